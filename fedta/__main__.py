@@ -1,0 +1,3 @@
+from fedta.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from fedta.cli import chip, training
+from fedta_hardware.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Train one spiking network across time resolutions, export it for Loihi, and check it in Lava.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (training.run, training.train, training.init, chip.export, chip.simulate, chip.energy):
+    app.command()(command)
+
+
+@app.callback()
+def _before_any_command() -> None:
+    from fedta.report.console import show_messages
+
+    show_messages()
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input, and 1 for anything else."""
+    try:
+        app(prog_name="fedta")
+    except (InputError, RunError, OSError, MemoryError) as error:
+        print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,79 @@
+"""The commands that start from a config."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from fedta.pipeline.folder import RunFolder
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a preset's name.")]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default a new one under runs/.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, such as federation.rounds=5."),
+]
+DeviceName = Annotated[Device, Option(help="Where to train. auto takes a GPU if there is one.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the run's last finished round.")]
+
+
+def run(
+    config: ConfigName,
+    out: Out = None,
+    settings: Settings = None,
+    device: DeviceName = Device.auto,
+    resume: Resume = False,
+) -> None:
+    """Train, export each resolution, check it in Lava, and compare energy."""
+    folder = _train(config, out, settings, device, resume)
+
+    from fedta.cli.output import show_summary
+    from fedta.pipeline.deploy import deploy
+
+    show_summary(folder, deploy(folder))
+
+
+def train(
+    config: ConfigName,
+    out: Out = None,
+    settings: Settings = None,
+    device: DeviceName = Device.auto,
+    resume: Resume = False,
+) -> None:
+    """Train and score the float model, and stop there."""
+    from fedta.cli.output import show_summary
+
+    folder = _train(config, out, settings, device, resume)
+    show_summary(folder, folder.read_results())
+
+
+def init(
+    preset: Annotated[str, Argument(help="A preset's name, such as demo or shd.")], settings: Settings = None
+) -> None:
+    """Print a commented config with every setting."""
+    from fedta.config.load import load_config, parse_overrides
+    from fedta.config.render import render_config
+
+    print(render_config(load_config(preset, parse_overrides(settings or []))), end="")
+
+
+def _train(name: str, out: Path | None, settings: list[str] | None, device: Device, resume: bool) -> "RunFolder":
+    from fedta.config.load import load_config, parse_overrides
+    from fedta.pipeline.folder import RunFolder, default_folder
+
+    config = load_config(name, parse_overrides(settings or []))
+    folder = RunFolder(out or default_folder(name, resume))
+
+    from fedta.pipeline import train
+
+    train.train(config, folder, device, resume)
+    return folder

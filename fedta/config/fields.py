@@ -1,0 +1,41 @@
+"""The kinds of value that settings have."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+from fedta.units import format_duration, parse_duration, plain
+
+
+class Section(BaseModel):
+    """Strict, so that `true` is never taken for 1, nor a misspelt key passed over."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def one_of(names: Iterable[str]) -> Any:
+    """A check against the keys of a table, which may grow."""
+
+    def check(value: str) -> str:
+        if value not in names:
+            raise ValueError(f"must be one of {', '.join(names)}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _longer_than_zero(nanoseconds: int) -> int:
+    if nanoseconds <= 0:
+        raise ValueError("must be longer than zero")
+    return nanoseconds
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+PositiveDuration = Annotated[Duration, AfterValidator(_longer_than_zero)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Resolution = Annotated[float, Field(gt=0, le=1e6), AfterValidator(plain), PlainSerializer(plain)]

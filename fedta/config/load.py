@@ -1,0 +1,129 @@
+"""Reading a config from a file or a preset, with `--set` on top."""
+
+import codecs
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from fedta.config.schema import Config
+from fedta_hardware import InputError
+
+PRESETS = Path(__file__).parent.parent / "presets"
+Table = dict[str, Any]
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """`name` is a TOML file or a preset. `overrides` has dotted keys; a path in it is relative to here."""
+    return validate(Config, with_overrides(read_config_table(name), overrides or {}), str(name))
+
+
+def read_config_table(name: str | Path, folder: Path = Path()) -> Table:
+    path = find_toml(name, PRESETS, folder)
+    return _anchored(read_toml(path), path.parent)
+
+
+def find_toml(name: str | Path, presets: Path, folder: Path = Path()) -> Path:
+    """The file of this name in `folder`, or else the preset."""
+    if (path := folder / name).is_file():
+        return path
+    names = sorted(preset.stem for preset in presets.glob("*.toml"))
+    if str(name) in names:
+        return presets / f"{name}.toml"
+    raise InputError(f"{name} is neither a file nor a preset. The presets are {', '.join(names)}.")
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        raw = path.read_bytes()
+        # PowerShell's `>` writes UTF-16, and Notepad may add a byte-order mark.
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. A config is a TOML file; see `fedta init`.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> Table:
+    """`KEY=VALUE` pairs. A value is TOML, and anything else is a string."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as federation.rounds=5")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text
+    return overrides
+
+
+def with_overrides(table: Table, overrides: Mapping[str, Any], folder: Path = Path()) -> Table:
+    """A copy of `table` with the dotted keys set. A relative data path starts at `folder`."""
+    table = deepcopy(table)
+    for key, value in overrides.items():
+        *sections, name = key.split(".")
+        target = table
+        for section in sections:
+            target = target.setdefault(section, {})
+            if not isinstance(target, dict):
+                raise InputError(f"{key} cannot be set: {section} is a value, not a section")
+        target[name] = value
+    return _anchored(table, folder)
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:
+    """Nested tables as dotted keys."""
+    flat: Table = {}
+    for key, value in table.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def validate(schema: type[Schema], table: Table, origin: str) -> Schema:
+    try:
+        return schema.model_validate(table)
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem, schema) for problem in error.errors())
+        raise InputError(f"{origin}: {problems}") from None
+
+
+def _anchored(table: Table, folder: Path) -> Table:
+    data = table.get("data")
+    if isinstance(data, dict) and isinstance(data.get("path"), str) and data["path"]:
+        data["path"] = str((folder / Path(data["path"]).expanduser()).resolve())
+    return table
+
+
+def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key}{_suggestion(key, _keys(schema))}"
+    if problem["type"] == "missing":
+        return f"{key} is missing"
+    if problem["type"] == "model_type":
+        return f"{key} must be a section, [{key}]"
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return f"{key} is {problem['input']!r}: {reason[0].lower()}{reason[1:]}" if key else reason
+
+
+def _suggestion(key: str, known: Sequence[str]) -> str:
+    misplaced = [name for name in known if name.split(".")[-1] == key.split(".")[-1].lower()]
+    close = misplaced or get_close_matches(key.lower(), known, n=1, cutoff=0.75)
+    return f" (did you mean {close[0]}?)" if close else " (`fedta init demo` prints every key)"
+
+
+def _keys(schema: type[BaseModel]) -> list[str]:
+    keys = list(schema.model_fields)
+    for name, field in schema.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            keys += [f"{name}.{key}" for key in _keys(field.annotation)]
+    return keys

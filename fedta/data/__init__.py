@@ -1,0 +1,7 @@
+"""Data sources. A new one is a module with `load(path, dt_ns) -> Dataset`, and a line in `SOURCES`."""
+
+SOURCES = {
+    "frames": "fedta.data.frames_file",
+    "synthetic": "fedta.data.synthetic",
+    "shd": "fedta.data.shd",
+}

@@ -1,0 +1,54 @@
+"""Samples as padded tensors on the training device."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedta_sim.frames import Frames, Indices
+
+# Frames stay on the device as one dense array while that takes at most this many times their sparse size.
+DENSE_ALLOWANCE = {"cpu": 2, "cuda": 16}
+
+
+class Batch(NamedTuple):
+    counts: Tensor  # [batch, time, channel], zero after each sample's end
+    lengths: Tensor  # [batch]
+    labels: Tensor  # [batch]
+
+
+class Samples:
+    """Labelled frames at one step."""
+
+    def __init__(self, frames: Frames, labels: Indices, device: torch.device) -> None:
+        self.device = device
+        self.lengths = frames.lengths
+        self._lengths, self._labels = (torch.from_numpy(part).to(device) for part in (self.lengths, labels))
+        dense_bytes = len(frames) * int(self.lengths.max()) * frames.channels
+        allowed_bytes = DENSE_ALLOWANCE.get(device.type, 2) * 8 * frames.counts.nnz
+        self._frames: Frames | Tensor = frames
+        if dense_bytes <= min(allowed_bytes, 1 << 32) and frames.counts.max() <= 255:
+            self._frames = torch.from_numpy(frames.padded(np.uint8)).to(device)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def in_order(self, batch_size: int) -> Iterator[Batch]:
+        return self._batches(torch.arange(len(self)), -(-len(self) // batch_size))
+
+    def shuffled(self, batch_size: int) -> Iterator[Batch]:
+        return self._batches(torch.randperm(len(self)), self.steps_per_epoch(batch_size))
+
+    def steps_per_epoch(self, batch_size: int) -> int:
+        """Batches are of nearly equal size, since batch norm cannot use a last one of a single sample."""
+        return max(1, min(-(-len(self) // batch_size), len(self) // 2))
+
+    def _batches(self, order: Tensor, count: int) -> Iterator[Batch]:
+        for chosen, on_device in zip(order.tensor_split(count), order.to(self.device).tensor_split(count), strict=True):
+            if isinstance(self._frames, Tensor):
+                counts = self._frames[:, : self.lengths[chosen.numpy()].max()].index_select(0, on_device).float()
+            else:
+                counts = torch.from_numpy(self._frames.select(chosen.numpy()).padded(np.float32)).to(self.device)
+            yield Batch(counts, self._lengths[on_device], self._labels[on_device])

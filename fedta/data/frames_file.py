@@ -1,0 +1,99 @@
+"""The `frames` source: an .npz file with x_train, y_train, x_test and y_test."""
+
+import zlib
+from pathlib import Path
+from tokenize import TokenError
+from zipfile import BadZipFile
+
+import numpy as np
+
+from fedta.data.dataset import Dataset, FrameRecordings
+from fedta_hardware import InputError
+from fedta_hardware.formats import GRADED_MESSAGE_BITS
+from fedta_sim.frames import Frames
+
+MAX_COUNT = (1 << GRADED_MESSAGE_BITS) - 1
+Arrays = dict[str, np.ndarray]
+
+
+def load(path: Path | None, dt_ns: int) -> Dataset:
+    assert path is not None
+    arrays = read_arrays(path, ("x_train", "y_train", "x_test", "y_test", "classes"))
+    splits = [split for split in ("train", "test") if {f"x_{split}", f"y_{split}"} & arrays.keys()]
+    if not splits:
+        raise InputError(f"{path} holds none of x_train, y_train, x_test and y_test")
+    for split in splits:
+        _check_split(path, arrays, split)
+    frames = {split: to_frames(arrays[f"x_{split}"], f"{path}: x_{split}") for split in splits}
+    shapes = {arrays[f"x_{split}"].shape[2:] for split in splits}
+    if len(shapes) > 1:
+        train, test = (list(arrays[f"x_{split}"].shape[2:]) for split in splits)
+        raise InputError(f"{path}: a step has the shape {train} in x_train, but {test} in x_test")
+
+    values = np.unique(np.concatenate([arrays[f"y_{split}"] for split in splits]))
+    classes = tuple(str(value) for value in values)
+    if "classes" in arrays:
+        classes = tuple(str(name) for name in np.ravel(arrays["classes"]).astype(str))
+        if values.dtype.kind == "U" or values.min() < 0 or values.max() >= len(classes):
+            raise InputError(f"{path}: with `classes`, labels must be numbers from 0 to {len(classes) - 1}")
+        values = np.arange(len(classes))
+    recordings = {
+        split: FrameRecordings(frames[split], np.searchsorted(values, arrays[f"y_{split}"]), dt_ns) for split in splits
+    }
+    return Dataset(str(path), shapes.pop(), classes, recordings.get("train"), recordings.get("test"))
+
+
+def read_arrays(path: Path, names: tuple[str, ...]) -> Arrays:
+    """Those of `names` that the file holds."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Frames are read from an .npz file.")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return {name: np.asarray(archive[name]) for name in names if name in archive}
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error, TokenError, NotImplementedError) as error:
+        raise InputError(f"{path} is damaged, or is no .npz file of plain arrays ({error})") from None
+
+
+def to_frames(counts: np.ndarray, name: str) -> Frames:
+    """Check that `counts` [sample, step, ...] are event counts."""
+    if counts.ndim < 3 or not counts.size:
+        raise InputError(f"{name} has the shape {list(counts.shape)}, and needs [sample, step, channel, ...]")
+    if counts.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {counts.dtype.name}, and needs numbers")
+    parts = []
+    for start in range(0, len(counts), 256):  # in pieces, to bound the temporaries
+        part = counts[start : start + 256]
+        if part.dtype.kind == "f":
+            _refuse(~np.isfinite(part), "NaN or infinity", name, start)
+            _refuse(part != np.rint(part), "a fraction", name, start)
+            part = part.astype(np.float32)
+        _refuse(part < 0, "a negative number", name, start)
+        _refuse(part > MAX_COUNT, f"a count over {MAX_COUNT}", name, start)
+        parts.append(Frames.from_dense(part.astype(np.int32)))
+    return Frames.concatenate(parts)
+
+
+def _refuse(wrong: np.ndarray, what: str, name: str, start: int) -> None:
+    if wrong.any():
+        sample, step = np.argwhere(wrong)[0][:2]
+        raise InputError(f"{name} holds {what} in sample {start + sample}, step {step}; it needs event counts")
+
+
+def _check_split(path: Path, arrays: Arrays, split: str) -> None:
+    """Also brings the labels to integers or text."""
+    x, y = f"x_{split}", f"y_{split}"
+    for name in (x, y):
+        if name not in arrays:
+            raise InputError(f"{path} has no {name}")
+    labels = arrays[y][:, 0] if arrays[y].shape[1:] == (1,) else arrays[y]
+    if labels.ndim != 1 or labels.shape != arrays[x].shape[:1]:
+        raise InputError(
+            f"{path}: {y} has the shape {list(labels.shape)} and {x} {list(arrays[x].shape)}; "
+            "there must be one label a sample"
+        )
+    if labels.dtype.kind in "SU":
+        arrays[y] = labels.astype(str)
+    elif labels.dtype.kind in "biuf" and np.isfinite(labels).all() and (labels == np.rint(labels)).all():
+        arrays[y] = labels.astype(np.int64)
+    else:
+        raise InputError(f"{path}: {y} must hold whole numbers or names, and no NaN")

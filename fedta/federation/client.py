@@ -1,0 +1,44 @@
+"""A client in this process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import isfinite
+from time import perf_counter
+
+import torch
+
+from fedta.data.batches import Samples
+from fedta.federation.messages import Update
+from fedta.federation.trainer import Trainer
+from fedta.neurons.base import State
+from fedta.seeds import seeded
+
+
+@dataclass(eq=False)
+class LocalClient:
+    index: int
+    dt_ns: int
+    samples: Samples
+    trainer: Trainer
+    on_epoch: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
+        self.name = f"client {self.index}"
+
+    def train(self, round_index: int, state: State) -> Update:
+        config, network, started = self.trainer.config, self.trainer.network, perf_counter()
+        epochs, batch_size = config.federation.local_epochs, config.training.batch_size
+        steps = self.samples.steps_per_epoch(batch_size)
+        network.load(state, self.dt_ns)
+        network.train()
+        with seeded(self.samples.device, config.seed, "training", self.index, round_index):
+            for epoch in range(round_index * epochs, (round_index + 1) * epochs):
+                losses = [
+                    self.trainer.step(batch, (epoch + step / steps) / (epochs * config.federation.rounds))
+                    for step, batch in enumerate(self.samples.shuffled(batch_size))
+                ]
+                loss = float(torch.stack(losses).mean())
+                if not isfinite(loss):
+                    break
+                self.on_epoch()
+        return Update(network.snapshot(), len(self.samples), {"loss": loss, "seconds": perf_counter() - started})

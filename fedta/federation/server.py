@@ -1,0 +1,61 @@
+"""One round of Algorithm 1: adapt and send, train, adapt back and average."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from math import isfinite
+
+from fedta.federation.messages import Client, Update
+from fedta.model.global_model import GlobalModel, split_state
+from fedta.neurons.base import State
+from fedta_hardware.errors import RunError
+
+Metrics = dict[str, dict[str, float]]  # by client
+
+
+class _Mean:
+    """A running weighted mean, so that the server's memory does not grow with the clients."""
+
+    def __init__(self) -> None:
+        self.total: State = {}
+        self.weight = 0.0
+
+    def add(self, state: State, weight: float) -> None:
+        for name, value in state.items():
+            if name in self.total:
+                self.total[name].add_(value, alpha=weight)
+            else:
+                self.total[name] = value.double() * weight
+        self.weight += weight
+
+    def result(self) -> State:
+        return {name: (value / self.weight).float() for name, value in self.total.items()}
+
+
+def run_round(model: GlobalModel, clients: Iterable[Client]) -> tuple[GlobalModel, Metrics]:
+    parameters, metrics = _Mean(), {}
+    statistics: dict[int, _Mean] = defaultdict(_Mean)
+    per_resolution = model.config.federation.norm == "per-resolution"
+    for client in clients:
+        update = client.train(model.rounds, model.state_at(client.dt_ns))
+        _check(update, client, model.rounds)
+        trained, measured = split_state(update.state)
+        parameters.add(model.adapt(trained, client.dt_ns, model.dt_ns), update.samples)
+        statistics[client.dt_ns if per_resolution else model.dt_ns].add(measured, update.samples)
+        metrics[client.name] = update.metrics
+    return replace(
+        model,
+        parameters=parameters.result(),
+        statistics=model.statistics | {dt_ns: mean.result() for dt_ns, mean in statistics.items()},
+        rounds=model.rounds + 1,
+    ), metrics
+
+
+def _check(update: Update, client: Client, finished: int) -> None:
+    # A NaN voltage never fires, so the weights can be lost while the loss still looks well.
+    if not (isfinite(update.metrics["loss"]) and all(value.isfinite().all() for value in update.state.values())):
+        kept = f"The model of round {finished} is kept" if finished else "No round had finished"
+        raise RunError(
+            f"the loss or the weights of {client.name} turned NaN in round {finished + 1}. {kept}. "
+            "Try a lower training.learning_rate."
+        )

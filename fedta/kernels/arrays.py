@@ -1,0 +1,17 @@
+"""What the numba kernels share."""
+
+import numpy as np
+from numba import njit
+from torch import Tensor
+
+Array = np.ndarray
+
+# Reordering sums lets them vectorise. NaN keeps its meaning, so that a diverged run is noticed.
+_MATH = {"reassoc", "contract", "nsz"}
+inner = njit(cache=True, fastmath=_MATH, error_model="numpy")
+parallel = njit(cache=True, fastmath=_MATH, error_model="numpy", parallel=True)
+
+
+def arrays(*tensors: Tensor) -> tuple[Array, ...]:
+    """Views where the tensors are contiguous, and copies where not."""
+    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)

@@ -1,0 +1,73 @@
+"""`axon` in numba. The dropout mask is a hash of a seed and the position, so it is never stored."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from fedta.kernels.arrays import Array, arrays, inner, parallel
+
+
+@inner
+def _drop(row: Array, key: int, dropout: float) -> None:
+    """The hash is MurmurHash3's finaliser."""
+    cut, scale = np.uint32(dropout * 2**32), np.float32(1 / (1 - dropout))
+    for n in range(len(row)):
+        bits = np.uint32(key + n)
+        bits = np.uint32((bits ^ (bits >> 16)) * 0x85EBCA6B)
+        bits = np.uint32((bits ^ (bits >> 13)) * 0xC2B2AE35)
+        row[n] = row[n] * scale if np.uint32(bits ^ (bits >> 16)) >= cut else np.float32(0)
+
+
+@inner
+def _shifted(source: Array, step: int, shift: Array, row: Array) -> None:
+    for n in range(len(row)):
+        at = np.uint64(step + shift[n])  # a step before the first wraps to a large one
+        row[n] = source[at, n] if at < np.uint64(len(source)) else np.float32(0)
+
+
+@inner
+def _copy(source: Array, row: Array) -> None:
+    for n in range(len(row)):
+        row[n] = source[n]
+
+
+@parallel
+def _transmit(source: Array, shift: Array, seed: int, dropout: float, forward: bool, result: Array) -> None:
+    """The mask belongs to the sender's steps: it comes before the shift going forward, and after it going back."""
+    batch, steps, neurons = source.shape
+    for b in prange(batch):
+        sample = source[b]
+        if dropout and forward and len(shift):
+            sample = sample.copy()
+            for t in range(steps):
+                _drop(sample[t], seed + (b * steps + t) * neurons, dropout)
+        for t in range(steps):
+            if len(shift):
+                _shifted(sample, t, shift, result[b, t])
+            else:
+                _copy(sample[t], result[b, t])
+            if dropout and not (forward and len(shift)):
+                _drop(result[b, t], seed + (b * steps + t) * neurons, dropout)
+
+
+class _Axon(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
+        ctx.delay = np.empty(0, np.int64) if delay is None else delay.numpy()
+        ctx.mask = int(torch.randint(2**32, ())) if dropout else 0, float(dropout)
+        sent = output.new_empty(output.shape)
+        _transmit(*arrays(output), -ctx.delay, *ctx.mask, True, sent.numpy())
+        return sent
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        grad_output = grad.new_empty(grad.shape)
+        _transmit(*arrays(grad), ctx.delay, *ctx.mask, False, grad_output.numpy())
+        return grad_output, None, None
+
+
+def axon(output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
+    return output if delay is None and not dropout else _Axon.apply(output, delay, dropout)

@@ -1,0 +1,33 @@
+"""The definition that the fast kernels are tested against."""
+
+import torch
+from torch import Tensor
+
+HARD_RESET, SOFT_RESET, NO_SPIKES = 0, 1, 2
+
+
+def spike(voltage: Tensor) -> Tensor:
+    """`v > 1`, with a boxcar for its gradient: 1 where `|v − 1| ≤ 0.5`."""
+    return (voltage > 1).to(voltage.dtype) + (voltage - voltage.detach()) * ((voltage - 1).abs() <= 0.5)
+
+
+def lif_scan(drive: Tensor, alpha: Tensor, gain: Tensor, bias: Tensor, mode: int) -> Tensor:
+    """`v[t] = α·r[t−1] + gain·drive[t] + bias` from rest, with `s[t] = v[t] > 1`.
+
+    HARD_RESET  `r = v·(1 − s)`, with no gradient through the reset. Returns `s`.
+    SOFT_RESET  `r = v − s`. Returns `s`.
+    NO_SPIKES   `r = v`. Returns `v`.
+
+    `drive` and the result are [batch, time, neuron], and the rest [neuron].
+    """
+    rest = torch.zeros_like(drive[:, 0])
+    outputs = []
+    for step in drive.unbind(1):
+        voltage = alpha * rest + (gain * step + bias)
+        if mode == NO_SPIKES:
+            output = rest = voltage
+        else:
+            output = spike(voltage)
+            rest = voltage * (1 - output.detach()) if mode == HARD_RESET else voltage - output
+        outputs.append(output)
+    return torch.stack(outputs, dim=1)

@@ -1,0 +1,1 @@
+"""The float network, the global model that spans resolutions, and its way to integers."""

@@ -1,0 +1,58 @@
+"""The float network at one resolution."""
+
+from math import prod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fedta.config import Config
+from fedta.model.layers import HiddenLayer, RateReadout
+from fedta.model.norm import is_statistic
+from fedta.neurons import neuron_class
+from fedta.neurons.base import State
+
+
+class Output(NamedTuple):
+    logits: Tensor  # [batch, class]
+    spikes: Tensor  # [hidden layer]: totals over the batch
+
+
+class Network(nn.Module):
+    def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
+        super().__init__()
+        model, sizes = config.model, [prod(shape), *config.model.hidden]
+        self.dt_ns = config.data.dt
+        self.layers: list[HiddenLayer] = []
+        for index, size in enumerate(model.hidden):
+            neuron = neuron_class(model.neuron).from_config(size, config)
+            # A delay before the readout, which sums over time, could only lose spikes.
+            max_delay_ns = (model.max_delay or 0) if index + 1 < len(model.hidden) else 0
+            self.layers.append(HiddenLayer(sizes[index], size, neuron, model.dropout, max_delay_ns))
+        self.hidden = nn.ModuleList(self.layers)
+        self.readout = RateReadout(sizes[-1], classes)
+
+    def forward(self, counts: Tensor, lengths: Tensor) -> Output:
+        """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing."""
+        spikes = []
+        for layer in self.layers:
+            counts, total = layer(counts, lengths, self.dt_ns)
+            spikes.append(total)
+        return Output(self.readout(counts, lengths), torch.stack(spikes))
+
+    def load(self, state: State, dt_ns: int) -> None:
+        """Statistics that `state` lacks start afresh."""
+        fresh = {
+            name: torch.full_like(value, name.endswith("variance"))
+            for name, value in self.named_buffers()
+            if is_statistic(name) and name not in state
+        }
+        self.load_state_dict(state | fresh)
+        self.dt_ns = dt_ns
+
+    def snapshot(self) -> State:
+        return {name: value.to("cpu", copy=True) for name, value in self.state_dict().items()}
+
+
+def is_dynamics(name: str) -> bool:
+    return ".neuron." in name

@@ -1,0 +1,43 @@
+"""Batch norm that skips padding, and hands its scale and shift to the next kernel."""
+
+import torch
+from torch import Tensor, nn
+
+from fedta.kernels.moments import moments
+
+MOMENTUM = 0.05
+EPSILON = 1e-5
+
+
+class Norm(nn.Module):
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(size))
+        self.shift = nn.Parameter(torch.zeros(size))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("batches", torch.zeros(1))
+
+    def forward(self, drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`drive` [batch, time, neuron], and the scale and shift [neuron] that normalise it."""
+        if not self.training:
+            return drive, *self.affine(self.mean, self.variance)
+        drive, mean, variance = moments(drive, lengths)
+        with torch.no_grad():
+            # A plain mean at first, or a short run would still be normalising by the initial values.
+            momentum = (1 / self.batches.add_(1)).clamp(min=MOMENTUM)
+            self.mean.lerp_(mean, momentum)
+            self.variance.lerp_(variance, momentum)
+        return drive, *self.affine(mean, variance)
+
+    def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        scale = self.scale * torch.rsqrt(variance + EPSILON)
+        return scale, self.shift - scale * mean
+
+
+def is_statistic(name: str) -> bool:
+    return name.endswith(("norm.mean", "norm.variance", "norm.batches"))

@@ -1,0 +1,105 @@
+"""A run folder's files."""
+
+import json
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from fedta.config import Config, load_config
+from fedta.config.load import flatten
+from fedta.config.render import render_config
+from fedta.units import plain
+from fedta_export.atomic import write_text
+from fedta_hardware import InputError
+
+RESULTS_FORMAT = 1
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def model_file(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def checkpoint_file(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def results_file(self) -> Path:
+        return self.path / "results.json"
+
+    def export_file(self, resolution: float, suffix: str = "net") -> Path:
+        return self.path / "export" / f"r{plain(resolution)}.{suffix}"
+
+    def check_free(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, and a run needs a folder. Choose another --out.")
+        for path in (
+            self.model_file,
+            self.results_file,
+            self.config_file,
+            self.checkpoint_file,
+            self.path / "export",
+        ):
+            if path.exists():
+                raise InputError(
+                    f"{self.path} already holds a run ({path.name}). Choose another --out, or add --resume."
+                )
+
+    def check_same(self, config: Config) -> None:
+        """A run can go on only with the settings that it began with. Its data may have moved."""
+        stored, given = (flatten(each.model_dump()) for each in (load_config(self.config_file), config))
+        for key in given:
+            if stored[key] != given[key] and key != "data.path":
+                raise InputError(
+                    f"cannot resume {self.path}: it began with {key} = {stored[key]!r}, not {given[key]!r}. "
+                    f"Give its own config, {self.config_file}, or choose another --out."
+                )
+
+    def write_config(self, config: Config) -> None:
+        try:
+            write_text(self.config_file, render_config(config))
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be written: {error.strerror}. Choose another --out.") from None
+
+    def write_results(self, results: Results) -> None:
+        write_text(self.results_file, json.dumps(results, indent=1, allow_nan=False) + "\n")
+
+    def read_results(self) -> Results:
+        if not self.results_file.is_file():
+            if self.config_file.is_file():
+                raise InputError(
+                    f"{self.path} has not finished training. "
+                    f"Go on with: fedta train {self.config_file} --out {self.path} --resume"
+                )
+            raise InputError(f"{self.path} is not a run folder: it has no results.json")
+        try:
+            results: Results = json.loads(self.results_file.read_text(encoding="utf-8-sig"))
+            newer = results["format"] > RESULTS_FORMAT
+            if not newer and not all(entry.keys() >= {"accuracy", "energy"} for entry in results["resolutions"]):
+                raise KeyError("accuracy or energy")
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{self.results_file} is damaged ({type(error).__name__}: {error})") from None
+        if newer:
+            raise InputError(f"{self.results_file} has a newer format than {RESULTS_FORMAT}. Upgrade fedta.")
+        return results
+
+
+def default_folder(config_name: str, resume: bool) -> Path:
+    """runs/NAME, then runs/NAME-2 and so on: the first that is free, or to resume, the last that is not."""
+    previous = first = Path("runs") / Path(config_name).stem
+    for number in count(1):
+        path = first if number == 1 else first.with_name(f"{first.name}-{number}")
+        if not path.exists():
+            break
+        previous = path
+    return previous if resume else path

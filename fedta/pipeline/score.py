@@ -1,0 +1,38 @@
+"""Scoring the float model on the test set at one resolution."""
+
+import logging
+
+import torch
+
+from fedta.data.dataset import Recordings
+from fedta.model.evaluate import evaluate
+from fedta.model.global_model import GlobalModel
+from fedta.pipeline.prepare import samples_of
+from fedta.pipeline.results import Entry, new_entry, record_counts
+from fedta.units import plain
+
+log = logging.getLogger(__name__)
+
+
+def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, device: torch.device) -> Entry:
+    """Without test data that can be binned at this resolution, the entry has no scores."""
+    config, dt_ns = model.config, model.config.step_ns(resolution)
+    entry = new_entry(resolution, dt_ns)
+    if config.federation.norm == "per-resolution" and not min(model.statistics) <= dt_ns <= max(model.statistics):
+        add_note(
+            entry,
+            "no client trained near it, so its batch-norm statistics may be far off. Measure them on unlabelled "
+            f"samples: fedta export RUN --resolution {plain(resolution)} --calibrate PATH",
+        )
+    if test is not None and test.can_bin(dt_ns):
+        samples = samples_of(test, config, resolution, device)
+        evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
+        entry["accuracy"]["float"] = evaluation.accuracy
+        record_counts(entry, "estimated", evaluation.counts)
+    return entry
+
+
+def add_note(entry: Entry, note: str) -> None:
+    """Say why a figure is missing or in doubt, now and in the results."""
+    entry["notes"].append(note)
+    log.warning("Resolution %s: %s", entry["resolution"], note)

@@ -1,0 +1,116 @@
+"""The training stage: all rounds, with a checkpoint after each, and then the float model's scores."""
+
+import logging
+import platform
+from dataclasses import replace
+from importlib.metadata import version
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from fedta.config import Config
+from fedta.federation.client import LocalClient
+from fedta.federation.server import run_round
+from fedta.federation.trainer import Trainer
+from fedta.model.evaluate import evaluate
+from fedta.model.global_model import GlobalModel
+from fedta.model.store import load_model, prefixed, save_model, within
+from fedta.neurons.base import State
+from fedta.pipeline.folder import RESULTS_FORMAT, Results, RunFolder
+from fedta.pipeline.prepare import Prepared, choose_device, prepare
+from fedta.pipeline.score import float_entry
+from fedta.report.progress import round_progress
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+History = list[dict[str, Any]]
+
+
+def train(config: Config, folder: RunFolder, device_name: str = "auto", resume: bool = False) -> Results:
+    resume = resume and folder.config_file.is_file()
+    if not resume:
+        folder.check_free()
+    device = choose_device(device_name)
+    prepared = prepare(config, device)
+    config = prepared.config
+    if resume:
+        folder.check_same(config)
+        if folder.results_file.is_file():
+            log.info("%s has finished training.", folder.path)
+            return folder.read_results()
+    folder.write_config(config)
+
+    model, history = _run_rounds(prepared, folder, device)
+    test = prepared.dataset.split("test")
+    results = {
+        "format": RESULTS_FORMAT,
+        "train_seconds": sum(entry["seconds"] for entry in history),
+        "resolutions": [float_entry(model, resolution, test, device) for resolution in config.resolutions],
+        "privacy": None,
+        "rounds": history,
+        "environment": _environment(device),
+    }
+    folder.write_results(results)
+    folder.checkpoint_file.unlink()
+    return results
+
+
+def _run_rounds(prepared: Prepared, folder: RunFolder, device: torch.device) -> tuple[GlobalModel, History]:
+    config, dataset = prepared.config, prepared.dataset
+    model = GlobalModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
+    network = model.network_at(model.dt_ns, device)
+    clients = [
+        LocalClient(index, config.step_ns(resolution), shard, Trainer(network, config, dataset.shape))
+        for index, (resolution, shard) in enumerate(zip(config.federation.resolutions, prepared.shards, strict=True))
+    ]
+    history: History = []
+    if folder.checkpoint_file.is_file():
+        model, history = _restore(folder, model, clients)
+
+    log.info("Training %d clients on %s, into %s", len(clients), device, folder.path)
+    with round_progress(config.federation.rounds, model.rounds) as progress:
+        while model.rounds < config.federation.rounds:
+            started = perf_counter()
+            on_epoch = progress.start(len(clients) * config.federation.local_epochs)
+            for client in clients:
+                client.on_epoch = on_epoch
+            model, metrics = run_round(model, clients)
+            validation = {
+                str(r): evaluate(
+                    model.network_at(config.step_ns(r), device), samples, config.training.batch_size
+                ).accuracy
+                for r, samples in prepared.validation.items()
+            }
+            history.append({"seconds": perf_counter() - started, "clients": metrics, "validation": validation})
+            _checkpoint(folder, model, clients, history)
+            progress.finish(history[-1])
+    return model, history
+
+
+def _checkpoint(folder: RunFolder, model: GlobalModel, clients: list[LocalClient], history: History) -> None:
+    optimizers: State = {}
+    for client in clients:
+        optimizers |= prefixed(client.name, client.trainer.state())
+    # In this order, a checkpoint of the last round means that the model file has that round too.
+    save_model(folder.model_file, model)
+    save_model(folder.checkpoint_file, model, optimizers, history=history)
+
+
+def _restore(folder: RunFolder, fresh: GlobalModel, clients: list[LocalClient]) -> tuple[GlobalModel, History]:
+    model, optimizers, notes = load_model(folder.checkpoint_file)
+    if (model.shape, model.classes) != (fresh.shape, fresh.classes):
+        raise InputError(f"cannot resume {folder.path}: the data's channels or classes have changed since it began")
+    for client in clients:
+        client.trainer.restore(within(client.name, optimizers))
+    log.info("Resuming after round %d.", model.rounds)
+    return replace(model, config=fresh.config), notes["history"]
+
+
+def _environment(device: torch.device) -> dict[str, str]:
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "python": platform.python_version(),
+        **{package: version(package) for package in ("fedta", "torch", "numba")},
+    }

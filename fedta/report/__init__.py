@@ -1,0 +1,1 @@
+"""Showing progress and results to people."""

@@ -1,0 +1,33 @@
+"""The terminal. Results go to stdout; progress and messages go to stderr."""
+
+import logging
+
+from rich.console import Console
+
+# Without markup, a user's file and class names stay text.
+stdout = Console(markup=False, highlight=False, emoji=False)
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _Handler(logging.Handler):
+    """Prints through the console, so that a line does not tear a progress bar. A warning shows once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warned: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            stderr.print(message)
+        elif message not in self.warned:
+            self.warned.add(message)
+            stderr.print(f"Warning: {message}", style="yellow")
+
+
+def show_messages() -> None:
+    handler = _Handler()
+    for package in ("fedta", "fedta_sim", "fedta_export", "fedta_hardware"):
+        logger = logging.getLogger(package)
+        logger.setLevel(logging.INFO)
+        logger.handlers = [handler]

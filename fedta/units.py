@@ -1,0 +1,32 @@
+"""Durations as users write them, and as integer nanoseconds."""
+
+import re
+from decimal import Decimal
+
+UNITS_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def parse_duration(text: object) -> int:
+    """`"2.5ms"` as nanoseconds."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|ms|us|ns)\s*", re.sub("[µμ]", "u", str(text).lower()))
+    if not match:
+        raise ValueError('must be a duration with a unit (s, ms, us or ns), such as "10ms"')
+    nanoseconds = round(Decimal(match[1]) * UNITS_NS[match[2]])
+    if nanoseconds >= 2**62:
+        raise ValueError("is too long a duration")
+    return nanoseconds
+
+
+def format_duration(nanoseconds: int) -> str:
+    """Exactly, in the largest unit that keeps the number at 1 or more."""
+    unit = next((name for name, size in UNITS_NS.items() if nanoseconds >= size), "ms")
+    return f"{(Decimal(nanoseconds) / UNITS_NS[unit]).normalize():f}{unit}"
+
+
+def step_ns(resolution: float, source_dt_ns: int) -> int:
+    return round(resolution * source_dt_ns)
+
+
+def plain(resolution: float) -> float:
+    """2.0 as 2, so that a resolution has one spelling in file names and results."""
+    return int(resolution) if resolution == int(resolution) else resolution

@@ -1,0 +1,22 @@
+"""Modelled energy in joules per sample, from event counts."""
+
+from collections.abc import Sequence
+
+from fedta_hardware.costs import MAC_JOULES, CostTable
+from fedta_sim.counts import LayerCounts
+
+
+def dense_energy_joules(counts: Sequence[LayerCounts]) -> float:
+    """The same network without spikes, at 45 nm: a MAC for each weight and each state at each step."""
+    return MAC_JOULES * sum(layer.dense_macs + layer.state_updates for layer in counts)
+
+
+def event_energy_joules(counts: Sequence[LayerCounts], costs: CostTable) -> float:
+    return sum(
+        costs.synaptic_operation * layer.synaptic_operations
+        + costs.state_update * layer.state_updates
+        + costs.active_update * layer.spikes
+        + costs.inactive_update * (layer.neuron_updates - layer.spikes)
+        + costs.message * layer.messages
+        for layer in counts
+    )

@@ -1,0 +1,105 @@
+"""Event counts by sample, step and channel, stored sparsely."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Samples of any lengths, with no padding.
+
+    `counts` is a sparse int32 matrix [step, channel] that holds the samples one after another, and sample
+    `i` is its rows `offsets[i]:offsets[i + 1]`.
+    """
+
+    counts: sparse.csr_array
+    offsets: Indices
+
+    @classmethod
+    def from_rows(cls, rows: ArrayLike | sparse.sparray, lengths: ArrayLike) -> Self:
+        """From a matrix [step, channel], dense or sparse, and each sample's number of steps."""
+        counts = sparse.csr_array(rows).astype(np.int32, copy=False)
+        if max(counts.nnz, *counts.shape) < 2**31:
+            counts.indices, counts.indptr = (
+                part.astype(np.int32, copy=False) for part in (counts.indices, counts.indptr)
+            )
+        return cls(counts, np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64))
+
+    @classmethod
+    def from_dense(cls, samples: NDArray[np.generic]) -> Self:
+        """From whole, non-negative counts [sample, step, ...]."""
+        count, steps = samples.shape[:2]
+        return cls.from_rows(samples.reshape(count * steps, -1), np.full(count, steps))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Frames"]) -> Self:
+        counts = sparse.vstack([part.counts for part in parts], format="csr")
+        return cls.from_rows(counts, np.concatenate([part.lengths for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def channels(self) -> int:
+        return int(self.counts.shape[1])
+
+    @property
+    def lengths(self) -> Indices:
+        return np.diff(self.offsets)
+
+    def sample(self, index: int) -> NDArray[np.int32]:
+        """One sample as a dense array [step, channel]."""
+        return np.asarray(self.counts[self.offsets[index] : self.offsets[index + 1]].toarray())
+
+    def select(self, indices: ArrayLike) -> Self:
+        chosen = np.asarray(indices, dtype=np.int64)
+        lengths = self.lengths[chosen]
+        rows = np.repeat(self.offsets[chosen], lengths) + _steps_within(lengths)
+        return self.from_rows(self.counts[rows], lengths)
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        for start in range(0, len(self), size):
+            yield self.select(np.arange(start, min(start + size, len(self))))
+
+    def coarsen(self, factor: int) -> Self:
+        """Sum each `factor` neighbouring steps, and keep the last partial bin."""
+        if factor == 1:
+            return self
+        lengths = -(-self.lengths // factor)
+        return self._moved(_steps_within(self.lengths) // factor, lengths)
+
+    def with_length(self, steps: int) -> Self:
+        """Cut every sample to `steps`, or fill it with silence."""
+        return self._moved(_steps_within(self.lengths), np.full(len(self), steps))
+
+    def padded(self, dtype: type[np.generic]) -> NDArray[np.generic]:
+        """A dense array [sample, step, channel], with zeros after each sample's end."""
+        steps = int(self.lengths.max())
+        counts = self.counts if (self.lengths == steps).all() else self.with_length(steps).counts
+        return np.asarray(counts.astype(dtype).toarray()).reshape(len(self), steps, self.channels)
+
+    def channel_totals(self) -> Indices:
+        return np.asarray(self.counts.sum(axis=0, dtype=np.int64))
+
+    def _moved(self, new_step: Indices, lengths: Indices) -> Self:
+        """Add each row into `new_step` of its sample, if that lies within the sample's new length."""
+        sample = np.repeat(np.arange(len(self)), self.lengths)
+        kept = np.flatnonzero(new_step < lengths[sample])
+        rows = ((np.cumsum(lengths) - lengths)[sample] + new_step)[kept]
+        move = sparse.csr_array(
+            (np.ones(len(kept), np.int32), (rows.astype(np.int32), kept.astype(np.int32))),
+            shape=(int(lengths.sum()), len(sample)),
+        )
+        return self.from_rows(move @ self.counts, lengths)
+
+
+def _steps_within(lengths: Indices) -> Indices:
+    """For lengths [2, 3], the steps [0, 1, 0, 1, 2]."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)

@@ -1,0 +1,6 @@
+"""Real Lava, in a process of its own."""
+
+from fedta_sim.lava.install import LavaUnavailableError
+from fedta_sim.lava.runner import LavaError, run_lava
+
+__all__ = ["LavaError", "LavaUnavailableError", "run_lava"]

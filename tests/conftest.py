@@ -1,0 +1,84 @@
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+from fedta_sim.lava.install import LavaUnavailableError, find_lava
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def lava():
+    try:
+        find_lava()
+    except LavaUnavailableError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def real_data(tmp_path_factory):
+    """A file in FEDTA_TEST_DATA, or the folder that an archive there unpacks to."""
+
+    def find(name):
+        path = Path(os.environ.get("FEDTA_TEST_DATA", "")) / name
+        if not path.is_file():
+            pytest.skip(f"needs {name} in the folder that FEDTA_TEST_DATA names")
+        if not name.endswith(".tar.xz"):
+            return path
+        folder = tmp_path_factory.getbasetemp() / name
+        if not folder.exists():
+            with tarfile.open(path) as archive:
+                archive.extractall(folder, filter="data")
+        return folder
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def arrays():
+    """Three classes, each loud on its own third of the channels."""
+    rng = np.random.default_rng(0)
+    made = {}
+    for split, size in (("train", 90), ("test", 30)):
+        labels = np.arange(size) % 3
+        rate = 0.1 + 0.8 * (np.arange(12) // 4 == labels[:, None])
+        made[f"x_{split}"] = rng.poisson(rate[:, None], (size, 22, 12)).astype(np.uint8)
+        made[f"y_{split}"] = labels
+    return made
+
+
+@pytest.fixture(scope="session")
+def small_config(tmp_path_factory, arrays):
+    folder = tmp_path_factory.mktemp("small")
+    np.savez(folder / "frames.npz", **arrays)
+    (folder / "small.toml").write_text(
+        '[data]\npath = "frames.npz"\n[model]\nhidden = [24, 16]\n'
+        "[federation]\nrounds = 3\nlocal_epochs = 4\n[training]\nbatch_size = 10\n"
+    )
+    return folder / "small.toml"
+
+
+@pytest.fixture
+def fedta(capsys, monkeypatch):
+    """Run a command in this process. Gives its exit status, stdout and stderr."""
+    from fedta.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fedta", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code or 0, *capsys.readouterr())
+
+    return run

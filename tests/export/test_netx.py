@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+
+from fedta_export import read_netx, write_netx
+from fedta_export.atomic import replacing
+from fedta_hardware import Cuba, DenseLayer, Encoding, InputError
+from tests.networks import network_of, random_case
+
+
+@pytest.fixture
+def written(tmp_path):
+    network, _ = random_case(0, "synaptic")
+    encoding = Encoding((network.inputs,), 25_000_000, 10_000_000, 16, 700_000_000)
+    network = replace(network, encoding=encoding, classes=("fünf", "<b>", "a, b"))
+    write_netx(network, tmp_path / "a.net")
+    return network, tmp_path / "a.net"
+
+
+def test_round_trip(written):
+    network, path = written
+    read = read_netx(path)
+    assert (read.encoding, read.classes) == (network.encoding, network.classes)
+    for ours, theirs in zip(network.layers, read.layers, strict=True):
+        assert ours.neuron == theirs.neuron
+        for field in ("weight", "bias", "delay"):
+            np.testing.assert_array_equal(getattr(ours, field), getattr(theirs, field))
+
+
+def test_attributes_are_plain(written):
+    with h5py.File(written[1]) as file:
+        assert file.attrs["fedta_format"] == 1
+        assert (file.attrs["dt_seconds"], file.attrs["source_dt_seconds"]) == (0.025, 0.01)
+        assert file.attrs["input_message_bits"] == 16
+        assert list(file.attrs["classes"]) == ["fünf", "<b>", "a, b"]
+        assert file["layer/0/neuron/vThMant"].dtype == np.int32
+
+
+@pytest.mark.parametrize("weight", [[0, 0], [-64, 0], [3, 2], [256, 2]])
+def test_weights_that_netx_would_change_are_refused(tmp_path, weight):
+    layer = DenseLayer(np.array([weight], np.int32), np.zeros(1, np.int32), Cuba(4096, 0, 1))
+    with pytest.raises(InputError, match="weight"):
+        write_netx(network_of([layer]), tmp_path / "a.net")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cut_file_is_named(written):
+    path = written[1]
+    path.write_bytes(path.read_bytes()[:3000])
+    with pytest.raises(InputError, match=r"a\.net is damaged"):
+        read_netx(path)
+
+
+def test_a_newer_format_is_refused(written):
+    with h5py.File(written[1], "r+") as file:
+        file.attrs["fedta_format"] = 2
+    with pytest.raises(InputError, match="Upgrade"):
+        read_netx(written[1])
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (tmp_path / "a").write_text("old")
+    with pytest.raises(OSError, match="full"), replacing(tmp_path / "a") as temporary:
+        temporary.write_text("ne")
+        raise OSError("full")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

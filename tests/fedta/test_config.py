@@ -1,0 +1,70 @@
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedta import InputError
+from fedta.config import load_config
+from fedta.config.load import PRESETS, flatten, parse_overrides
+from fedta.config.render import render_config
+from fedta.units import format_duration, parse_duration
+
+
+@given(st.integers(0, 10**15))
+def test_durations_are_written_exactly(nanoseconds):
+    assert parse_duration(format_duration(nanoseconds)) == nanoseconds
+
+
+@pytest.mark.parametrize("text", ["2.5ms", "2500 us", "2500µs", ".0025s", "2.5 MS"])
+def test_durations_as_people_write_them(text):
+    assert parse_duration(text) == 2_500_000
+
+
+@pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.toml")))
+def test_a_printed_preset_reads_back(tmp_path, preset):
+    (tmp_path / "a.toml").write_text(render_config(load_config(preset)), encoding="utf-8")
+    assert load_config(tmp_path / "a.toml") == load_config(preset)
+
+
+def test_a_runs_config_has_every_default():
+    config = load_config("demo").for_duration(10**9)
+    written = flatten(tomllib.loads(render_config(config)))
+    assert (written["model.time_constant"], written["model.max_delay"]) == ("170ms", "240ms")
+    assert (written["federation.server_resolution"], written["federation.adaptation"]) == (2, "delta")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "a.toml").write_bytes('[data]\r\npath = "é.npz"\r\n'.encode(encoding))
+    assert load_config(tmp_path / "a.toml").data.path == str(tmp_path / "é.npz")
+
+
+def test_overrides_are_toml_or_bare_words(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = load_config("demo", parse_overrides(["model.hidden=[3, 4]", "data.dt=5ms", "data.path=a b.npz"]))
+    assert (config.model.hidden, config.data.dt, config.data.path) == ([3, 4], 5_000_000, str(tmp_path / "a b.npz"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.hiden=[4]", r"unknown key model\.hiden \(did you mean model\.hidden"),
+        ("rounds=4", r"did you mean federation\.rounds"),
+        ("federation.rounds=0", r"federation\.rounds is 0"),
+        ("federation.rounds=true", r"federation\.rounds is True"),
+        ("federation.resolutions=[]", r"federation\.resolutions"),
+        ("federation.resolutions=[1, -2]", "greater than 0"),
+        ("training.learning_rate=nan", "finite"),
+        ("data.dt=10", "unit"),
+        ("data.dt=0ms", "longer than zero"),
+        ("model.neuron=relu", "one of .*loihi"),
+        ("model.max_delay=630ms", "at most 620ms"),
+        ("data.source=frames", r"data\.path is missing"),
+        ("model=3", "must be a section"),
+        ("seed", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named(setting, message):
+    with pytest.raises(InputError, match=message):
+        load_config("demo", parse_overrides([setting]))

@@ -1,0 +1,106 @@
+"""Every fast kernel against its reference: outputs and all gradients, at awkward sizes."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from fedta.kernels import lif
+from fedta.kernels.axon import axon
+from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
+from fedta.kernels.moments import moments
+
+CPU = torch.device("cpu")
+TRITON = torch.device("cuda") if torch.cuda.is_available() else CPU
+SHAPES = [(1, 1, 1), (2, 9, 7), (3, 5, 131)]
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def form(request):
+    if request.param == "gpu":
+        pytest.importorskip("triton")
+    torch.manual_seed(0)
+    return request.param, TRITON if request.param == "gpu" else CPU
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_lif(form, shape):
+    name, device = form
+    for arguments in lif.examples(device, shape):
+        assert_agree(lif.lif_scan.form(name), lif.lif_scan.form("reference"), arguments)
+
+
+@pytest.mark.parametrize("mode", [lif.HARD_RESET, lif.SOFT_RESET, lif.NO_SPIKES])
+def test_lif_on_long_strided_input(form, mode):
+    name, device = form
+    drive = (3 * torch.randn(101, 2, 5, device=device) + 1).requires_grad_().transpose(0, 1)
+    alpha = torch.tensor([0.8], device=device, requires_grad=True).expand(5)
+    gain, bias = (torch.rand(5, device=device).requires_grad_() for _ in range(2))
+    assert 0 < lif.lif_scan(drive, alpha, gain, bias, lif.HARD_RESET).mean() < 1
+    assert_agree(lif.lif_scan.form(name), lif.lif_scan.form("reference"), (drive, alpha, gain, bias, mode))
+
+
+def test_the_reference_follows_its_equations():
+    drive, half, zero = torch.full((1, 5, 1), 2.0), torch.tensor([0.5]), torch.zeros(1)
+    scan = lif.lif_scan.form("reference")
+    assert scan(drive, half, half, zero, lif.NO_SPIKES).flatten().tolist() == [1, 1.5, 1.75, 1.875, 1.9375]
+    assert scan(drive, half, half, zero, lif.HARD_RESET).flatten().tolist() == [0, 1, 0, 1, 0]  # a tie is no spike
+    assert scan(drive, half, half, zero, lif.SOFT_RESET).flatten().tolist() == [0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("shape", SHAPES[1:])
+def test_moments(shape):
+    torch.manual_seed(0)
+    drive, lengths = (5 + torch.randn(shape)).requires_grad_(), torch.randint(1, shape[1] + 1, shape[:1])
+    assert_agree(moments.form("cpu"), moments.form("reference"), (drive, lengths))
+    valid = torch.cat([sample[:length] for sample, length in zip(drive, lengths, strict=True)])
+    torch.testing.assert_close(moments(drive, lengths)[1:], (valid.mean(0), valid.var(0, correction=0)))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("dropout", [0, 0.3])
+@pytest.mark.parametrize("delayed", [False, True])
+def test_axon(shape, dropout, delayed):
+    def kernel(output, delay):
+        torch.manual_seed(1)
+        return axon(output, delay, dropout)
+
+    torch.manual_seed(0)
+    output = torch.randn(shape, requires_grad=True)
+    delay = torch.randint(0, shape[1] + 2, shape[2:]) if delayed else None
+    mask = kernel(torch.ones(shape), None)
+    assert_agree(kernel, lambda output, delay: axon.form("reference")(output * mask, delay, 0), (output, delay))
+
+
+def test_dropout_is_fair_and_fresh():
+    torch.manual_seed(0)
+    first, second = (axon(torch.ones(8, 100, 64), None, 0.25) for _ in range(2))
+    assert first.unique().tolist() == pytest.approx([0, 4 / 3])
+    for one, other in ((first, second), (first[1:], first[:-1]), (first[..., 1:], first[..., :-1])):
+        assert ((one == 0) & (other == 0)).float().mean() == pytest.approx(1 / 16, abs=0.005)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_a_gpu_kernel_is_checked_before_use(monkeypatch, caplog):
+    gpu = pytest.importorskip("fedta.kernels.lif.gpu")
+    operation = Operation("fedta.kernels.lif", "lif_scan", lambda device: lif.examples(device, (1, 4, 9)))
+    with torch.no_grad():
+        assert checked_gpu_form(operation, TRITON) is gpu.lif_scan
+    assert not caplog.records
+
+    reference = operation.form("reference")
+    for broken in (lambda drive, *rest: reference(drive * 2 - drive.detach(), *rest), lambda *_: 1 / 0):
+        monkeypatch.setattr(gpu, "lif_scan", broken)
+        assert checked_gpu_form(operation, TRITON) is reference
+    assert caplog.text.count("failed its check") == 2
+
+
+def test_triton_kernels_compile_for_a_real_gpu(tmp_path):
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.compile_triton"], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
