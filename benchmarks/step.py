@@ -11,6 +11,7 @@ from torch import nn
 from fedta.config import load_config
 from fedta.data.batches import Batch
 from fedta.federation.trainer import Trainer
+from fedta.memory import keep_freed_memory
 from fedta.model.network import Network
 from fedta.pipeline.prepare import choose_device
 
@@ -58,6 +59,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=30)
     options = parser.parse_args()
 
+    keep_freed_memory()  # as the command line does; the plain loop gains from it too
     torch.manual_seed(0)
     device = choose_device(options.device)
     counts, labels = (torch.from_numpy(array).to(device) for array in frames(options.data, BATCH))

@@ -73,7 +73,9 @@ def _train(name: str, out: Path | None, settings: list[str] | None, device: Devi
     config = load_config(name, parse_overrides(settings or []))
     folder = RunFolder(out or default_folder(name, resume))
 
+    from fedta.memory import keep_freed_memory
     from fedta.pipeline import train
 
+    keep_freed_memory()
     train.train(config, folder, device, resume)
     return folder

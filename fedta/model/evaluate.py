@@ -37,10 +37,10 @@ def estimate_counts(network: Network, steps: float, events: list[float]) -> list
     return [
         LayerCounts(
             dense_macs=steps * weight.numel(),
-            synaptic_operations=received * len(weight),
+            synaptic_operations=received * weight.shape[1],
             messages=received,
-            neuron_updates=steps * len(weight),
-            state_updates=steps * len(weight) * kept,
+            neuron_updates=steps * weight.shape[1],
+            state_updates=steps * weight.shape[1] * kept,
             spikes=sent,
         )
         for weight, kept, received, sent in zip(weights, states, events, [*events[1:], 0.0], strict=True)

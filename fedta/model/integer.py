@@ -41,7 +41,7 @@ def to_integer_network(model: GlobalModel, dt_ns: int) -> IntegerNetwork:
 def _folded(layer: HiddenLayer | RateReadout) -> tuple[np.ndarray, np.ndarray]:
     """The weights and bias of the synapses and their batch norm together."""
     scale, shift = layer.norm.affine(layer.norm.mean, layer.norm.variance)
-    return (layer.synapses.weight * scale[:, None]).double().numpy(), shift.double().numpy()
+    return (layer.synapses.weight * scale).T.double().numpy(), shift.double().numpy()
 
 
 def _delay_steps(layer: HiddenLayer, dt_ns: int) -> np.ndarray | None:

@@ -6,14 +6,9 @@ from torch import Tensor, nn
 from fedta.kernels.axon import axon
 from fedta.kernels.moments.reference import step_mask
 from fedta.model.norm import Norm
+from fedta.model.synapses import Dense
 from fedta.neurons.base import Neuron
 from fedta_hardware.formats import MAX_DELAY_STEPS
-
-
-def dense_synapses(inputs: int, outputs: int) -> nn.Linear:
-    linear = nn.Linear(inputs, outputs, bias=False)
-    nn.init.xavier_uniform_(linear.weight)
-    return linear
 
 
 class HiddenLayer(nn.Module):
@@ -23,7 +18,7 @@ class HiddenLayer(nn.Module):
 
     def __init__(self, inputs: int, size: int, neuron: Neuron, dropout: float, max_delay_ns: int) -> None:
         super().__init__()
-        self.synapses, self.norm, self.neuron = dense_synapses(inputs, size), Norm(size), neuron
+        self.synapses, self.norm, self.neuron = Dense(inputs, size), Norm(size), neuron
         self.dropout = dropout
         self.register_buffer("delay_seconds", torch.rand(size) * max_delay_ns / 1e9 if max_delay_ns else None)
 
@@ -44,7 +39,7 @@ class RateReadout(nn.Module):
 
     def __init__(self, inputs: int, classes: int) -> None:
         super().__init__()
-        self.synapses, self.norm = dense_synapses(inputs, classes), Norm(classes)
+        self.synapses, self.norm = Dense(inputs, classes), Norm(classes)
 
     def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
         """Logits [batch, class]."""

@@ -10,6 +10,7 @@ import torch
 from fedta.kernels import lif
 from fedta.kernels.axon import axon
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
+from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
 
 CPU = torch.device("cpu")
@@ -48,6 +49,20 @@ def test_the_reference_follows_its_equations():
     assert scan(drive, half, half, zero, lif.NO_SPIKES).flatten().tolist() == [1, 1.5, 1.75, 1.875, 1.9375]
     assert scan(drive, half, half, zero, lif.HARD_RESET).flatten().tolist() == [0, 1, 0, 1, 0]  # a tie is no spike
     assert scan(drive, half, half, zero, lif.SOFT_RESET).flatten().tolist() == [0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33)])
+@pytest.mark.parametrize("density", [0, 0.1, 0.9])
+def test_linear(shape, density):
+    torch.manual_seed(0)
+    received = torch.randn(shape) * (torch.rand(shape) < density)
+    weight = torch.randn(shape[2], 259, requires_grad=True)
+    half = received.to_sparse() / 2
+    doubled = torch.sparse_coo_tensor(
+        half.indices().repeat(1, 2), half.values().repeat(2), shape, check_invariants=True
+    )
+    for given in (doubled, received.requires_grad_()):
+        assert_agree(linear.form("cpu"), linear.form("reference"), (given, weight))
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:])

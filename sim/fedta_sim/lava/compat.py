@@ -3,9 +3,8 @@
 import dataclasses
 import importlib
 import sys
-from types import ModuleType
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import MagicMock, patch
 
 
 def prepare() -> None:
@@ -21,7 +20,6 @@ def prepare() -> None:
     with patch.object(dataclasses, "dataclass", with_hashable_encoders):
         importlib.import_module("lava.magma.compiler.var_model")
 
-    # netx imports SLAYER, and so torch, only for resonate-and-fire neurons.
-    resonate_and_fire = ModuleType("lava.lib.dl.slayer.neuron.rf")
-    vars(resonate_and_fire)["neuron_params"] = None
-    sys.modules[resonate_and_fire.__name__] = resonate_and_fire
+    # netx imports torch only for resonate-and-fire neurons and for converting torch modules.
+    for name in ("lava.lib.dl.slayer.neuron.rf", "lava.lib.dl.netx.sequential_modules"):
+        sys.modules[name] = MagicMock(name=name)

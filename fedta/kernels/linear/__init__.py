@@ -1,0 +1,5 @@
+"""Dense synapses, whose input is mostly zeros."""
+
+from fedta.kernels.dispatch import Operation
+
+linear = Operation(__name__, "linear")

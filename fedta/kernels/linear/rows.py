@@ -1,0 +1,77 @@
+"""Listing a matrix's non-zero entries by row, in numba."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from fedta.kernels.arrays import Array, inner, parallel
+
+
+class Rows(NamedTuple):
+    """Row `i` has the entries `starts[i]:starts[i + 1]`. A column may occur more than once."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+
+@inner
+def _count(values: Array) -> int:
+    total = np.int32(0)
+    for n in range(len(values)):
+        total = np.int32(total + (values[n] != 0))
+    return int(total)
+
+
+@parallel
+def row_starts(matrix: Array) -> Array:
+    totals = np.zeros(len(matrix) + 1, np.int64)
+    for row in prange(len(matrix)):
+        totals[row + 1] = _count(matrix[row])
+    return np.cumsum(totals)
+
+
+@inner
+def _list_row(row: Array, columns: Array, values: Array) -> None:
+    found = n = np.uint64(0)
+    while found < np.uint64(len(columns)):  # writing every candidate avoids a branch that cannot be predicted
+        columns[found] = n
+        found += np.uint64(row[n] != 0)
+        n += np.uint64(1)
+    for event in range(len(columns)):
+        values[event] = row[columns[event]]
+
+
+@parallel
+def from_dense(matrix: Array, starts: Array) -> Rows:
+    columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
+    for row in prange(len(matrix)):
+        first, last = starts[row], starts[row + 1]
+        _list_row(matrix[row], columns[first:last], values[first:last])
+    return Rows(starts, columns, values)
+
+
+@inner
+def from_entries(rows: Array, columns: Array, values: Array, count: int) -> Rows:
+    """A counting sort, which keeps the order within each of the `count` rows."""
+    starts = np.zeros(count + 1, np.int64)
+    for row in rows:
+        starts[row + 1] += 1
+    starts = np.cumsum(starts)
+    result, free = Rows(starts, np.empty(len(rows), np.uint32), np.empty(len(rows), np.float32)), starts.copy()
+    for entry, row in enumerate(rows):
+        result.columns[free[row]], result.values[free[row]] = columns[entry], values[entry]
+        free[row] += 1
+    return result
+
+
+@inner
+def transposed(matrix: Rows, first: int, last: int, columns: int) -> Rows:
+    """The transpose of the rows `first:last`, which keep their numbers."""
+    start, end = matrix.starts[first], matrix.starts[last]
+    rows = np.empty(end - start, np.uint32)
+    for row in range(first, last):
+        rows[matrix.starts[row] - start : matrix.starts[row + 1] - start] = row
+    result: Rows = from_entries(matrix.columns[start:end], rows, matrix.values[start:end], columns)
+    return result
