@@ -43,7 +43,7 @@ class ModelConfig(Section):
     dropout: Share = 0.1
     """The share of hidden outputs dropped in training."""
     time_constant: PositiveDuration | None = None
-    """The loihi neuron's initial time constant. Unset, 17% of a typical recording."""
+    """The loihi neuron's initial time constant. Unset, 5% of a typical recording."""
     max_delay: Duration | None = None
     """Axonal delays between hidden layers are drawn up to this. Unset, 24% of a typical recording."""
 
@@ -68,7 +68,7 @@ class TrainingConfig(Section):
     """Samples in a step."""
     learning_rate: Positive = 1e-2
     """AdamW's first rate for weights and normalisation. It falls along a cosine over all rounds."""
-    weight_decay: NonNegative = 1e-2
+    weight_decay: NonNegative = 0.05
     """AdamW's decay for weights and normalisation."""
     dynamics_learning_rate: NonNegative = 1e-3
     """The first rate for the neurons' own parameters."""
@@ -77,7 +77,7 @@ class TrainingConfig(Section):
 
 
 class AugmentConfig(Section):
-    channel_jitter: Share = 0.03
+    channel_jitter: Share = 0.05
     """Shift each sample across channels by up to this share of them. Use 0 if their order means nothing."""
     time_mask: Duration | None = None
     """Silence a stretch up to this long. Unset, 15% of a typical recording."""
@@ -148,7 +148,7 @@ class Config(Section):
         filled = self.model_copy(deep=True)
         model, augment = filled.model, filled.augment
         if model.time_constant is None:
-            model.time_constant = max(duration_ns * 17 // 100, self.data.dt)
+            model.time_constant = max(duration_ns * 5 // 100, self.data.dt)
         if model.max_delay is None:
             model.max_delay = min(duration_ns * 24 // 100, self._longest_delay_ns)
         if augment.time_mask is None:
