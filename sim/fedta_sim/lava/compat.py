@@ -3,8 +3,9 @@
 import dataclasses
 import importlib
 import sys
+from types import ModuleType
 from typing import Any
-from unittest.mock import MagicMock, patch
+from unittest.mock import patch
 
 
 def prepare() -> None:
@@ -22,4 +23,5 @@ def prepare() -> None:
 
     # netx imports torch only for resonate-and-fire neurons and for converting torch modules.
     for name in ("lava.lib.dl.slayer.neuron.rf", "lava.lib.dl.netx.sequential_modules"):
-        sys.modules[name] = MagicMock(name=name)
+        sys.modules[name] = ModuleType(name)
+        vars(sys.modules[name])["neuron_params"] = None
