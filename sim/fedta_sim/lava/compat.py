@@ -24,4 +24,4 @@ def prepare() -> None:
     # netx imports torch only for resonate-and-fire neurons and for converting torch modules.
     for name in ("lava.lib.dl.slayer.neuron.rf", "lava.lib.dl.netx.sequential_modules"):
         sys.modules[name] = ModuleType(name)
-        vars(sys.modules[name])["neuron_params"] = None
+        vars(sys.modules[name]).update(neuron_params=None, __file__=__file__)  # Lava's compiler asks for the file
