@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fedta.cli import chip, training
+from fedta.cli import chip, sweep, training
 from fedta_hardware.errors import InputError, RunError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (training.run, training.train, training.init, chip.export, chip.simulate, chip.energy):
+for command in (training.run, training.train, training.init, chip.export, chip.simulate, chip.energy, sweep.sweep):
     app.command()(command)
 
 

@@ -18,6 +18,10 @@ class Backend(StrEnum):
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+DataStep = Annotated[
+    str | None,
+    Option(metavar="STEP", help="The step of the frames to simulate or calibrate on. By default, the training data's."),
+]
 MovedData = Annotated[str | None, Option(metavar="PATH", help="The test data, if they are not where the run had them.")]
 
 
@@ -27,6 +31,11 @@ def export(
         list[float] | None,
         Option(metavar="R", help="Any positive number; may be repeated. By default, the run's own."),
     ] = None,
+    calibrate: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Unlabelled samples on which to measure the resolution's batch-norm statistics."),
+    ] = None,
+    data_dt: DataStep = None,
     data: MovedData = None,
 ) -> None:
     """Write a netx file for each resolution, score it, and check it in Lava."""
@@ -38,7 +47,7 @@ def export(
 
     from fedta.pipeline.deploy import deploy
 
-    show_summary(folder, deploy(folder, resolution or (), data))
+    show_summary(folder, deploy(folder, resolution or (), data, calibrate, _step_ns("--data-dt", data_dt)))
 
 
 def simulate(
@@ -46,10 +55,7 @@ def simulate(
     data: Annotated[str, Option(metavar="PATH", help="An .npz file, a data set's folder, or `synthetic`.")],
     backend: Annotated[Backend, Option(help="Our simulator, or Lava's, which is far slower.")] = Backend.fast,
     samples: Annotated[int | None, Option(min=1, metavar="N", help="Only the first N test samples.")] = None,
-    data_dt: Annotated[
-        str | None,
-        Option(metavar="STEP", help="The frames' step, such as 20ms. By default, the training data's."),
-    ] = None,
+    data_dt: DataStep = None,
     as_json: Json = False,
 ) -> None:
     """Run a netx file on the test split of a data set."""

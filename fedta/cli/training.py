@@ -37,9 +37,9 @@ def run(
     folder = _train(config, out, settings, device, resume)
 
     from fedta.cli.output import show_summary
-    from fedta.pipeline.deploy import deploy
+    from fedta.pipeline.deploy import deploy_if_spiking
 
-    show_summary(folder, deploy(folder))
+    show_summary(folder, deploy_if_spiking(folder))
 
 
 def train(
@@ -59,11 +59,15 @@ def train(
 def init(
     preset: Annotated[str, Argument(help="A preset's name, such as demo or shd.")], settings: Settings = None
 ) -> None:
-    """Print a commented config with every setting."""
-    from fedta.config.load import load_config, parse_overrides
+    """Print a commented config with every setting, or a sweep preset."""
+    from fedta.config.load import PRESETS, load_config, parse_overrides
     from fedta.config.render import render_config
 
-    print(render_config(load_config(preset, parse_overrides(settings or []))), end="")
+    sweeps = {path.stem: path for path in (PRESETS / "sweeps").glob("*.toml")}
+    if preset in sweeps and not settings:
+        print(sweeps[preset].read_text(encoding="utf-8"), end="")
+    else:
+        print(render_config(load_config(preset, parse_overrides(settings or []))), end="")
 
 
 def _train(name: str, out: Path | None, settings: list[str] | None, device: Device, resume: bool) -> "RunFolder":

@@ -1,93 +1,22 @@
-"""Every setting with its default. The docstrings become the comments that `fedta init` prints."""
+"""A whole config: its sections, the checks between them, and the defaults that depend on other settings."""
 
 from statistics import median_low
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedta.config.fields import (
-    Count,
-    Duration,
-    NonNegative,
-    Positive,
-    PositiveDuration,
-    Resolution,
-    Section,
-    Share,
-    one_of,
+from fedta.config.fields import Section
+from fedta.config.sections import (
+    AugmentConfig,
+    DataConfig,
+    ExportConfig,
+    FederationConfig,
+    ModelConfig,
+    TrainingConfig,
 )
-from fedta.data import SOURCES
 from fedta.neurons import NEURONS
 from fedta.units import format_duration, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
-
-
-class DataConfig(Section):
-    source: Annotated[str, one_of(SOURCES)] = "frames"
-    """frames (an .npz file), synthetic or shd."""
-    path: str | None = None
-    """The file or folder, relative to this file. A public data set is downloaded if it is not there."""
-    dt: PositiveDuration = 10_000_000
-    """The step of resolution 1. Frames are taken to be at this step."""
-    duration: PositiveDuration | None = None
-    """Cut or fill every recording to this length. Unset, each keeps its own."""
-    validation: Share = 0.1
-    """The share of each class that is held out of training, and scored after every round."""
-
-
-class ModelConfig(Section):
-    neuron: Annotated[str, one_of(NEURONS)] = "loihi"
-    """loihi."""
-    hidden: list[Count] = Field(default=[512, 512], min_length=1)
-    """Neurons in each hidden layer."""
-    dropout: Share = 0.1
-    """The share of hidden outputs dropped in training."""
-    time_constant: PositiveDuration | None = None
-    """The loihi neuron's initial time constant. Unset, 5% of a typical recording."""
-    max_delay: Duration | None = None
-    """Axonal delays between hidden layers are drawn up to this. Unset, 24% of a typical recording."""
-
-
-class FederationConfig(Section):
-    resolutions: list[Resolution] = Field(default=[1, 2, 4], min_length=1)
-    """One entry a client: its step as a multiple of data.dt."""
-    server_resolution: Resolution | None = None
-    """Where models are averaged. Unset, the clients' median."""
-    adaptation: Annotated[str, one_of(("none", "delta"))] | None = None
-    """How dynamics move between resolutions: delta, or none (FedAvg). Unset, the neuron's own rule."""
-    norm: Literal["per-resolution", "averaged"] = "per-resolution"
-    """Batch-norm statistics: per-resolution, or averaged over all clients as in the FedTA paper."""
-    rounds: Count = 20
-    """Rounds of local training and averaging."""
-    local_epochs: Count = 10
-    """A client's passes over its data in each round."""
-
-
-class TrainingConfig(Section):
-    batch_size: Annotated[int, Field(ge=2)] = 64
-    """Samples in a step."""
-    learning_rate: Positive = 1e-2
-    """AdamW's first rate for weights and normalisation. It falls along a cosine over all rounds."""
-    weight_decay: NonNegative = 0.05
-    """AdamW's decay for weights and normalisation."""
-    dynamics_learning_rate: NonNegative = 1e-3
-    """The first rate for the neurons' own parameters."""
-    dynamics_weight_decay: NonNegative = 0.0
-    """The decay for the neurons' own parameters."""
-
-
-class AugmentConfig(Section):
-    channel_jitter: Share = 0.05
-    """Shift each sample across channels by up to this share of them. Use 0 if their order means nothing."""
-    time_mask: Duration | None = None
-    """Silence a stretch up to this long. Unset, 15% of a typical recording."""
-    channel_mask: Share = 0.15
-    """Silence a block of up to this share of the channels."""
-
-
-class ExportConfig(Section):
-    lava_samples: Annotated[int, Field(ge=8)] = 8
-    """Test samples that Lava runs at each resolution."""
 
 
 class Config(Section):
@@ -103,10 +32,7 @@ class Config(Section):
     export: ExportConfig = Field(default_factory=ExportConfig)
 
     @model_validator(mode="after")
-    def _fill_and_check(self) -> Self:
-        federation, rules = self.federation, NEURONS[self.model.neuron].rules
-        federation.server_resolution = federation.server_resolution or median_low(federation.resolutions)
-        federation.adaptation = federation.adaptation or rules[0]
+    def _check_steps(self) -> Self:
         if self.data.source == "frames" and not self.data.path:
             raise ValueError('data.path is missing: source = "frames" needs an .npz file')
         for resolution in self.resolutions:
@@ -121,15 +47,48 @@ class Config(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_federation(self) -> Self:
+        federation, rules = self.federation, NEURONS[self.model.neuron].rules
+        if self.adaptation not in rules:
+            raise ValueError(
+                f'federation.adaptation = "{self.adaptation}" does not suit model.neuron = "{self.model.neuron}". '
+                f"Choose one of {', '.join(rules)}, or leave it unset."
+            )
+        if federation.adapt_when == "end" and len(set(federation.resolutions)) > 1:
+            raise ValueError(
+                f'federation.adapt_when = "end" needs clients of one resolution, not {federation.resolutions}'
+            )
+        clients = len(federation.resolutions) * federation.clients_each
+        if federation.shard_sizes is not None and len(federation.shard_sizes) != clients:
+            raise ValueError(f"federation.shard_sizes has {len(federation.shard_sizes)} entries for {clients} clients")
+        if (federation.only_client or 0) >= clients:
+            raise ValueError(f"federation.only_client must be a number from 0 to {clients - 1}")
+        return self
+
     @property
     def server_resolution(self) -> float:
-        assert self.federation.server_resolution is not None
-        return self.federation.server_resolution
+        return self.federation.server_resolution or median_low(self.federation.resolutions)
 
     @property
     def adaptation(self) -> str:
-        assert self.federation.adaptation is not None
-        return self.federation.adaptation
+        return self.federation.adaptation or NEURONS[self.model.neuron].rules[0]
+
+    @property
+    def readout(self) -> Literal["rate", "leaky"]:
+        return self.model.readout or NEURONS[self.model.neuron].readout
+
+    @property
+    def decay(self) -> Literal["layer", "neuron"]:
+        return self.model.decay or NEURONS[self.model.neuron].decay
+
+    @property
+    def spiking(self) -> bool:
+        return NEURONS[self.model.neuron].spiking
+
+    @property
+    def client_resolutions(self) -> list[float]:
+        return self.federation.resolutions * self.federation.clients_each
 
     @property
     def resolutions(self) -> list[float]:
@@ -144,13 +103,18 @@ class Config(Section):
         return step_ns(resolution, self.data.dt)
 
     def for_duration(self, duration_ns: int) -> Self:
-        """A copy whose unset lengths of time suit recordings of this duration."""
+        """A copy with every default filled in. Unset lengths of time suit recordings of this duration."""
         filled = self.model_copy(deep=True)
-        model, augment = filled.model, filled.augment
+        model, federation, augment = filled.model, filled.federation, filled.augment
+        federation.server_resolution, federation.adaptation = self.server_resolution, self.adaptation
+        model.readout, model.decay = self.readout, self.decay
         if model.time_constant is None:
             model.time_constant = max(duration_ns * 5 // 100, self.data.dt)
         if model.max_delay is None:
-            model.max_delay = min(duration_ns * 24 // 100, self._longest_delay_ns)
+            wanted_ns = duration_ns * 24 // 100 if NEURONS[model.neuron].delays else 0
+            model.max_delay = min(wanted_ns, self._longest_delay_ns)
         if augment.time_mask is None:
             augment.time_mask = duration_ns * 15 // 100
+        if augment.cutmix_length is None:
+            augment.cutmix_length = duration_ns // 2
         return filled

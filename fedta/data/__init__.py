@@ -4,4 +4,6 @@ SOURCES = {
     "frames": "fedta.data.frames_file",
     "synthetic": "fedta.data.synthetic",
     "shd": "fedta.data.shd",
+    "dvs-gesture": "fedta.data.dvs_gesture",
+    "nmnist": "fedta.data.nmnist",
 }

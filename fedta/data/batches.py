@@ -1,6 +1,7 @@
 """Samples as padded tensors on the training device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ from fedta_sim.frames import Frames, Indices
 
 # Frames stay on the device as one dense array while that takes at most this many times their sparse size.
 DENSE_ALLOWANCE = {"cpu": 2, "cuda": 16}
+SPARSE_BELOW = 0.1  # otherwise a batch stays a list of events, if no more than this share of it is filled
 
 
 class Batch(NamedTuple):
-    counts: Tensor  # [batch, time, channel], zero after each sample's end
+    counts: Tensor  # [batch, time, channel], dense or sparse; zero after each sample's end
     lengths: Tensor  # [batch]
     labels: Tensor  # [batch]
 
@@ -50,5 +52,25 @@ class Samples:
             if isinstance(self._frames, Tensor):
                 counts = self._frames[:, : self.lengths[chosen.numpy()].max()].index_select(0, on_device).float()
             else:
-                counts = torch.from_numpy(self._frames.select(chosen.numpy()).padded(np.float32)).to(self.device)
+                counts = _as_tensor(self._frames.select(chosen.numpy())).to(self.device)
             yield Batch(counts, self._lengths[on_device], self._labels[on_device])
+
+
+def sparse_counts(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
+    """A list of events as a tensor. It is left unsorted, and a place may occur more than once."""
+    return torch.sparse_coo_tensor(indices, values, tuple(shape), check_invariants=False)
+
+
+def total_events(counts: Tensor) -> Tensor:
+    return (counts._values() if counts.is_sparse else counts).sum()
+
+
+def _as_tensor(frames: Frames) -> Tensor:
+    shape, rows = (len(frames), int(frames.lengths.max()), frames.channels), frames.counts
+    if rows.nnz > SPARSE_BELOW * prod(shape):
+        return torch.from_numpy(frames.padded(np.float32))
+    per_row = np.diff(rows.indptr)
+    sample = np.repeat(np.arange(len(frames)), frames.lengths)
+    step = np.arange(len(sample)) - frames.offsets[sample]
+    indices = np.stack([np.repeat(sample, per_row), np.repeat(step, per_row), rows.indices])
+    return sparse_counts(torch.from_numpy(indices), torch.from_numpy(rows.data.astype(np.float32)), shape)

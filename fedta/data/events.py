@@ -1,17 +1,20 @@
 """Recordings that are lists of events, and binning them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from fedta.data.cache import cached_frames
 from fedta.data.dataset import Recordings
 from fedta.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Frames, Indices
 
 MAX_STEPS = 1_000_000
+CACHE_BLOCK = 64  # recordings in one file of the cache
 
 
 class Events(NamedTuple):
@@ -34,10 +37,28 @@ def bin_events(events: Events, channels: int, dt_ns: int) -> Frames:
 
 
 class EventRecordings(Recordings):
-    """`read(i)` gives recording `i`, so that only one is held as events at a time."""
+    """`read(i)` gives recording `i`, so that only one is held as events at a time.
 
-    def __init__(self, read: Callable[[int], Events], labels: Indices, channels: int) -> None:
-        self.read, self.labels, self.channels = read, labels, channels
+    With `stamp(i)`, a text that changes whenever recording `i` does, the frames are cached on disk.
+    """
+
+    def __init__(
+        self, read: Callable[[int], Events], labels: Indices, channels: int, stamp: Callable[[int], str] | None = None
+    ) -> None:
+        self.read, self.labels, self.channels, self.stamp = read, labels, channels, stamp
 
     def _bin(self, dt_ns: int, indices: Indices) -> Frames:
+        if self.stamp is None:
+            return self._parse(dt_ns, indices)
+        ordered, back = np.unique(indices, return_inverse=True)
+        blocks, parts = ordered // CACHE_BLOCK, []
+        for block in np.unique(blocks):
+            members = np.arange(block * CACHE_BLOCK, min((block + 1) * CACHE_BLOCK, len(self)))
+            key = "\n".join([str(dt_ns), *map(self.stamp, members)])
+            frames = cached_frames(key, partial(self._parse, dt_ns, members))
+            parts.append(frames.select(ordered[blocks == block] % CACHE_BLOCK))
+        frames = Frames.concatenate(parts)
+        return frames if np.array_equal(ordered, indices) else frames.select(back)
+
+    def _parse(self, dt_ns: int, indices: Indices) -> Frames:
         return Frames.concatenate([bin_events(self.read(index), self.channels, dt_ns) for index in indices])

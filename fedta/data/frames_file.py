@@ -44,10 +44,13 @@ def load(path: Path | None, dt_ns: int) -> Dataset:
 
 
 def read_arrays(path: Path, names: tuple[str, ...]) -> Arrays:
-    """Those of `names` that the file holds."""
+    """Those of `names` that the file holds. An .npy file's one array is called x."""
     if not path.is_file():
         raise InputError(f"{path}: no such file. Frames are read from an .npz file.")
     try:
+        if path.suffix.lower() == ".npy":
+            with path.open("rb") as file:
+                return {"x": np.lib.format.read_array(file)}
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return {name: np.asarray(archive[name]) for name in names if name in archive}
     except (OSError, ValueError, EOFError, BadZipFile, zlib.error, TokenError, NotImplementedError) as error:

@@ -1,8 +1,12 @@
 """Dividing a training set: a validation split, and a shard for each client."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fedta_sim.frames import Indices
+
+MIN_SHARD = 2  # batch norm needs two samples
 
 
 def hold_out(labels: Indices, share: float, rng: np.random.Generator) -> tuple[Indices, Indices]:
@@ -12,10 +16,35 @@ def hold_out(labels: Indices, share: float, rng: np.random.Generator) -> tuple[I
     return np.setdiff1d(np.arange(len(labels)), held), np.sort(held)
 
 
-def balanced_shards(labels: Indices, clients: int, rng: np.random.Generator) -> list[Indices]:
-    """Dealt like cards, so that sizes and each class's counts differ by at most one."""
-    order = np.concatenate(_by_class(labels, rng))
-    return [np.sort(order[client::clients]) for client in range(clients)]
+def balanced_shards(labels: Indices, sizes: Sequence[float], rng: np.random.Generator) -> list[Indices]:
+    """Dealt like cards, so that each client has each class in proportion to its entry of `sizes`."""
+    shares = np.divide(sizes, sum(sizes))
+    turns = [(np.arange(int(share * len(labels)) + 2) + 0.5) / share for share in shares]
+    clients = np.repeat(np.arange(len(sizes)), [len(own) for own in turns])
+    owners = np.empty(len(labels), np.int64)
+    owners[np.concatenate(_by_class(labels, rng))] = clients[np.concatenate(turns).argsort(stable=True)[: len(labels)]]
+    return _shards(owners, len(sizes), rng)
+
+
+def dirichlet_shards(
+    labels: Indices, sizes: Sequence[float], concentration: float, rng: np.random.Generator
+) -> list[Indices]:
+    """Each class is split by a draw of its own (Hsu et al. 2019). A client's expected share follows `sizes`."""
+    owners = np.empty(len(labels), np.int64)
+    for group in _by_class(labels, rng):
+        shares = rng.dirichlet(concentration * np.divide(sizes, np.mean(sizes)))
+        owners[group] = np.searchsorted(np.cumsum(shares)[:-1], (np.arange(len(group)) + 0.5) / len(group))
+    return _shards(owners, len(sizes), rng)
+
+
+def _shards(owners: Indices, clients: int, rng: np.random.Generator) -> list[Indices]:
+    """A client with too few samples takes them from the one with the most."""
+    sizes = np.bincount(owners, minlength=clients)
+    while sizes.min() < MIN_SHARD < sizes.max():
+        poorest, richest = sizes.argmin(), sizes.argmax()
+        owners[rng.choice(np.flatnonzero(owners == richest))] = poorest
+        sizes[[poorest, richest]] += 1, -1
+    return np.split(owners.argsort(stable=True), np.cumsum(sizes)[:-1])
 
 
 def _by_class(labels: Indices, rng: np.random.Generator) -> list[Indices]:

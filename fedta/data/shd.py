@@ -5,6 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download
 from fedta.data.events import EventRecordings, Events
@@ -48,4 +49,5 @@ def _read(path: Path) -> tuple[EventRecordings, tuple[str, ...]]:
             raise InputError(f"{path}: recording {index} has a unit outside 0 to {UNITS - 1}")
         return Events(np.rint(seconds * 1e9).astype(np.int64), channels // MERGED)
 
-    return EventRecordings(read, labels, CHANNELS), classes
+    stamp = file_stamp(path)
+    return EventRecordings(read, labels, CHANNELS, lambda index: f"{stamp}:{index}"), classes

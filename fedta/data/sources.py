@@ -36,12 +36,15 @@ def open_path(name: str | Path, dt_ns: int) -> Dataset:
     raise InputError(f"{name} {problem}. Give an .npz file, a data set's folder, or one of {names}.")
 
 
+def check_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    """A flattened frame passes for the whole one."""
+    if prod(found) != prod(wanted) or (len(found) == len(wanted) and found != wanted):
+        raise InputError(f"a step of {name} has the shape {list(found)}, but the network takes {list(wanted)}")
+
+
 def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple[str, ...]) -> Recordings:
     """The test split, labelled as a network with these classes counts them. It may lack some of them."""
-    if prod(dataset.shape) != prod(shape) or (len(dataset.shape) == len(shape) and dataset.shape != shape):
-        raise InputError(
-            f"a step of {dataset.name} has the shape {list(dataset.shape)}, but the network takes {list(shape)}"
-        )
+    check_shape(dataset.name, dataset.shape, shape)
     test = copy(dataset.split("test"))
     # A label is a class's name or, failing that, its number.
     numbers = {str(index): index for index in range(len(classes))} | {name: n for n, name in enumerate(classes)}

@@ -10,8 +10,13 @@ import torch
 from fedta.data.batches import Samples
 from fedta.federation.messages import Update
 from fedta.federation.trainer import Trainer
+from fedta.model.counts import estimate_counts, training_cost
 from fedta.neurons.base import State
 from fedta.seeds import seeded
+
+
+def client_name(index: int) -> str:
+    return f"client {index}"
 
 
 @dataclass(eq=False)
@@ -23,7 +28,7 @@ class LocalClient:
     on_epoch: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
-        self.name = f"client {self.index}"
+        self.name = client_name(self.index)
 
     def train(self, round_index: int, state: State) -> Update:
         config, network, started = self.trainer.config, self.trainer.network, perf_counter()
@@ -31,14 +36,19 @@ class LocalClient:
         steps = self.samples.steps_per_epoch(batch_size)
         network.load(state, self.dt_ns)
         network.train()
+        events = torch.zeros(len(network.layers) + 1, dtype=torch.float64)
         with seeded(self.samples.device, config.seed, "training", self.index, round_index):
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
-                losses = [
+                taken = [
                     self.trainer.step(batch, (epoch + step / steps) / (epochs * config.federation.rounds))
                     for step, batch in enumerate(self.samples.shuffled(batch_size))
                 ]
-                loss = float(torch.stack(losses).mean())
+                loss = float(torch.stack([step.loss for step in taken]).mean())
+                events += torch.stack([step.events for step in taken]).cpu().double().sum(0)
                 if not isfinite(loss):
                     break
                 self.on_epoch()
-        return Update(network.snapshot(), len(self.samples), {"loss": loss, "seconds": perf_counter() - started})
+        cost = training_cost(estimate_counts(network, epochs * int(self.samples.lengths.sum()), events.tolist()))
+        return Update(
+            network.snapshot(), len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost}
+        )

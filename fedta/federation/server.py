@@ -1,16 +1,19 @@
 """One round of Algorithm 1: adapt and send, train, adapt back and average."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import isfinite
+from typing import TypeVar
 
 from fedta.federation.messages import Client, Update
 from fedta.model.global_model import GlobalModel, split_state
 from fedta.neurons.base import State
+from fedta.seeds import generator
 from fedta_hardware.errors import RunError
 
 Metrics = dict[str, dict[str, float]]  # by client
+AnyClient = TypeVar("AnyClient", bound=Client)
 
 
 class _Mean:
@@ -32,16 +35,25 @@ class _Mean:
         return {name: (value / self.weight).float() for name, value in self.total.items()}
 
 
+def participants(model: GlobalModel, clients: Sequence[AnyClient]) -> list[AnyClient]:
+    """Those drawn for the next round: at least one."""
+    count = max(1, round(model.config.federation.participation * len(clients)))
+    drawn = generator(model.config.seed, "participants", model.rounds).choice(len(clients), count, replace=False)
+    return [clients[index] for index in sorted(drawn)]
+
+
 def run_round(model: GlobalModel, clients: Iterable[Client]) -> tuple[GlobalModel, Metrics]:
     parameters, metrics = _Mean(), {}
     statistics: dict[int, _Mean] = defaultdict(_Mean)
-    per_resolution = model.config.federation.norm == "per-resolution"
+    federation = model.config.federation
+    per_resolution = federation.norm == "per-resolution"
     for client in clients:
         update = client.train(model.rounds, model.state_at(client.dt_ns))
         _check(update, client, model.rounds)
         trained, measured = split_state(update.state)
-        parameters.add(model.adapt(trained, client.dt_ns, model.dt_ns), update.samples)
-        statistics[client.dt_ns if per_resolution else model.dt_ns].add(measured, update.samples)
+        weight = update.samples if federation.weighting == "size" else 1
+        parameters.add(model.adapt(trained, client.dt_ns, model.dt_ns), weight)
+        statistics[client.dt_ns if per_resolution else model.dt_ns].add(measured, weight)
         metrics[client.name] = update.metrics
     return replace(
         model,

@@ -1,6 +1,7 @@
 """One client's optimiser and training step."""
 
 from math import cos, pi
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +12,11 @@ from fedta.data.augment import augment
 from fedta.data.batches import Batch
 from fedta.model.network import Network, is_dynamics
 from fedta.neurons.base import State
+
+
+class Step(NamedTuple):
+    loss: Tensor
+    events: Tensor  # as in the network's output
 
 
 class Trainer:
@@ -29,16 +35,21 @@ class Trainer:
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True)
 
-    def step(self, batch: Batch, progress: float) -> Tensor:
-        """Learn from one batch, `progress` of the way through all rounds. Returns the loss."""
+    def step(self, batch: Batch, progress: float) -> Step:
+        """Learn from one batch, `progress` of the way through all rounds."""
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
             group["lr"] = rate * (1 + cos(pi * progress)) / 2
-        counts = augment(batch, self.config.augment, self.shape, self.network.dt_ns)
-        loss = cross_entropy(self.network(counts, batch.lengths).logits, batch.labels)
+        counts, borrowed = augment(batch, self.config.augment, self.shape, self.network.dt_ns)
+        logits, events = self.network(counts, batch.lengths)
+        losses = cross_entropy(logits, batch.labels, reduction="none")
+        if borrowed is not None:
+            losses = losses.lerp(cross_entropy(logits, batch.labels.roll(1), reduction="none"), borrowed)
+        loss = losses.mean()
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return loss.detach()
+        self.network.constrain()
+        return Step(loss.detach(), events.detach())
 
     def state(self) -> State:
         state = self.optimizer.state_dict()["state"]

@@ -9,6 +9,7 @@ import torch
 from fedta.config import Config
 from fedta.model.network import Network, is_dynamics
 from fedta.model.norm import is_statistic
+from fedta.model.readout import leak_class
 from fedta.model.statistics import statistics_at
 from fedta.neurons import neuron_class
 from fedta.neurons.base import State
@@ -32,6 +33,9 @@ class GlobalModel:
     def initial(cls, config: Config, shape: tuple[int, ...], classes: tuple[str, ...], longest_ns: int) -> Self:
         with seeded(CPU, config.seed, "model"):
             parameters, _ = split_state(Network(config, shape, len(classes)).snapshot())
+        if config.federation.adapt_when == "end":
+            # The model stays at the clients' step, so nothing is adapted until another step is asked for.
+            return cls(config, shape, classes, longest_ns, config.step_ns(config.client_resolutions[0]), parameters, {})
         model = cls(config, shape, classes, longest_ns, config.data.dt, parameters, {})
         return model.moved_to(config.step_ns(config.server_resolution))
 
@@ -44,11 +48,11 @@ class GlobalModel:
         for name in filter(is_dynamics, parameters):
             layer, own_name = name.split(".neuron.")
             layers[layer][own_name] = parameters[name]
-        adapt = neuron_class(self.config.model.neuron).adapt
+        hidden, leak = neuron_class(self.config.model.neuron), leak_class(self.config)
         return parameters | {
             f"{layer}.neuron.{name}": value
             for layer, state in layers.items()
-            for name, value in adapt(state, rule, to_ns / from_ns).items()
+            for name, value in (leak if layer == "readout" else hidden).adapt(state, rule, to_ns / from_ns).items()
         }
 
     def moved_to(self, dt_ns: int) -> Self:

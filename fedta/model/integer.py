@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from fedta.model.global_model import GlobalModel
-from fedta.model.layers import HiddenLayer, RateReadout
+from fedta.model.layers import HiddenLayer
+from fedta.model.readout import Readout
 from fedta.units import format_duration
 from fedta_hardware import Encoding, IntegerNetwork
 from fedta_hardware.formats import GRADED_MESSAGE_BITS, MAX_DELAY_STEPS
@@ -22,7 +23,7 @@ def to_integer_network(model: GlobalModel, dt_ns: int) -> IntegerNetwork:
     network = model.network_at(dt_ns)
     layers, delay = [], None
     for layer in network.layers:
-        alpha = float(layer.neuron.chip_decay())
+        alpha = float(layer.neuron.decay())
         weight, bias = _folded(layer)
         layers.append(quantize_spiking((1 - alpha) * weight, (1 - alpha) * bias, alpha, delay))
         delay = _delay_steps(layer, dt_ns)
@@ -38,7 +39,7 @@ def to_integer_network(model: GlobalModel, dt_ns: int) -> IntegerNetwork:
     return IntegerNetwork(tuple(layers), encoding, model.classes)
 
 
-def _folded(layer: HiddenLayer | RateReadout) -> tuple[np.ndarray, np.ndarray]:
+def _folded(layer: HiddenLayer | Readout) -> tuple[np.ndarray, np.ndarray]:
     """The weights and bias of the synapses and their batch norm together."""
     scale, shift = layer.norm.affine(layer.norm.mean, layer.norm.variance)
     return (layer.synapses.weight * scale).T.double().numpy(), shift.double().numpy()

@@ -1,4 +1,4 @@
-"""A hidden layer, and the readout."""
+"""A hidden layer."""
 
 import torch
 from torch import Tensor, nn
@@ -32,19 +32,3 @@ class HiddenLayer(nn.Module):
         if self.delay_seconds is None:
             return None
         return (self.delay_seconds.double() * (1e9 / dt_ns)).round().clamp(0, limit).long()
-
-
-class RateReadout(nn.Module):
-    """Mean rate, linear, batch norm. On the chip this is a layer that neither leaks nor fires."""
-
-    def __init__(self, inputs: int, classes: int) -> None:
-        super().__init__()
-        self.synapses, self.norm = Dense(inputs, classes), Norm(classes)
-
-    def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
-        """Logits [batch, class]."""
-        share = step_mask(lengths, received.shape[1]) / lengths[:, None]
-        rate = share[:, None].to(received.dtype) @ received
-        drive, scale, shift = self.norm(self.synapses(rate), torch.ones_like(lengths))
-        logits: Tensor = drive[:, 0] * scale + shift
-        return logits

@@ -7,22 +7,24 @@ import torch
 from torch import Tensor, nn
 
 from fedta.config import Config
-from fedta.model.layers import HiddenLayer, RateReadout
+from fedta.data.batches import total_events
+from fedta.model.layers import HiddenLayer
 from fedta.model.norm import is_statistic
+from fedta.model.readout import make_readout
 from fedta.neurons import neuron_class
-from fedta.neurons.base import State
+from fedta.neurons.base import Neuron, State
 
 
 class Output(NamedTuple):
     logits: Tensor  # [batch, class]
-    spikes: Tensor  # [hidden layer]: totals over the batch
+    events: Tensor  # [1 + hidden layer]: the batch's input events, and then each layer's spikes
 
 
 class Network(nn.Module):
     def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
         super().__init__()
         model, sizes = config.model, [prod(shape), *config.model.hidden]
-        self.dt_ns = config.data.dt
+        self.dt_ns, self.spiking = config.data.dt, config.spiking
         self.layers: list[HiddenLayer] = []
         for index, size in enumerate(model.hidden):
             neuron = neuron_class(model.neuron).from_config(size, config)
@@ -30,15 +32,21 @@ class Network(nn.Module):
             max_delay_ns = (model.max_delay or 0) if index + 1 < len(model.hidden) else 0
             self.layers.append(HiddenLayer(sizes[index], size, neuron, model.dropout, max_delay_ns))
         self.hidden = nn.ModuleList(self.layers)
-        self.readout = RateReadout(sizes[-1], classes)
+        self.readout = make_readout(sizes[-1], classes, config)
+        self._neurons = [module for module in self.modules() if isinstance(module, Neuron)]
 
     def forward(self, counts: Tensor, lengths: Tensor) -> Output:
         """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing."""
-        spikes = []
+        events = [total_events(counts)]
         for layer in self.layers:
             counts, total = layer(counts, lengths, self.dt_ns)
-            spikes.append(total)
-        return Output(self.readout(counts, lengths), torch.stack(spikes))
+            events.append(total if self.spiking else torch.zeros_like(total))
+        return Output(self.readout(counts, lengths), torch.stack(events))
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        for neuron in self._neurons:
+            neuron.constrain()
 
     def load(self, state: State, dt_ns: int) -> None:
         """Statistics that `state` lacks start afresh."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 
 from fedta.config import Config
 from fedta.model.global_model import GlobalModel
@@ -34,9 +34,15 @@ def save_model(path: Path, model: GlobalModel, tensors: State | None = None, **n
         **{name: getattr(model, name) for name in ("shape", "classes", "longest_ns", "dt_ns", "rounds")},
         "notes": notes,
     }
-    content = save({name: value.cpu().contiguous() for name, value in stored.items()}, {"fedta": json.dumps(header)})
+    stored = {name: value.cpu().contiguous() for name, value in stored.items()}
     with replacing(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.touch()
+        mode = temporary.stat().st_mode  # safetensors would leave the file readable by its owner alone
+        try:
+            save_file(stored, temporary, {"fedta": json.dumps(header)})
+        except SafetensorError as error:
+            raise OSError(f"{path} cannot be written: {error}") from None
+        temporary.chmod(mode)
 
 
 def load_model(path: Path) -> Stored:

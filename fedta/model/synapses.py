@@ -11,6 +11,7 @@ class Dense(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
+        self.inputs, self.outputs, self.connections = inputs, outputs, inputs * outputs
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
 
     def forward(self, received: Tensor) -> Tensor:

@@ -1,10 +1,13 @@
 """Neuron models. A new one is a subclass of `base.Neuron` in a module of its own, and a line in `NEURONS`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from fedta.neurons.base import Neuron
+
+RULES = ("none", "euler", "integral", "delta")
+DIRECT, DELTA = ("integral", "euler", "none"), ("delta", "none")
 
 
 class NeuronEntry(NamedTuple):
@@ -12,10 +15,19 @@ class NeuronEntry(NamedTuple):
 
     location: str  # "module:class"
     rules: tuple[str, ...]  # of adaptation; the first is the default
+    # What an unset key of [model] means. The paper's neurons keep to the paper.
+    readout: Literal["rate", "leaky"] = "leaky"
+    decay: Literal["layer", "neuron"] = "neuron"
+    delays: bool = False
+    spiking: bool = True
 
 
 NEURONS = {
-    "loihi": NeuronEntry("fedta.neurons.loihi:Loihi", ("delta", "none")),
+    "loihi": NeuronEntry("fedta.neurons.loihi:Loihi", DELTA, readout="rate", decay="layer", delays=True),
+    "lif": NeuronEntry("fedta.neurons.lif:StandardLif", DIRECT),
+    "delta-lif": NeuronEntry("fedta.neurons.lif:DeltaLif", DELTA),
+    "ssm": NeuronEntry("fedta.neurons.ssm:StandardSsm", DIRECT, spiking=False),
+    "delta-ssm": NeuronEntry("fedta.neurons.ssm:DeltaSsm", DELTA, spiking=False),
 }
 
 

@@ -1,7 +1,7 @@
 """What the network and the server need from a neuron."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import Self
 
 from torch import Tensor, nn
 
@@ -9,11 +9,14 @@ from fedta.config import Config
 
 State = dict[str, Tensor]
 
+# Trained directly, a decay could pass 1 and grow without bound, or reach 0, where no rule can adapt it.
+MIN_DECAY, MAX_DECAY = 1e-6, 1 - 1e-6
+
 
 class Neuron(nn.Module, ABC):
     """A layer of stateful neurons. Its initial values are those for resolution 1."""
 
-    states: ClassVar[int] = 1  # real numbers that each neuron keeps
+    macs: int = 1  # real multiply-accumulates in one neuron's step
 
     @classmethod
     @abstractmethod
@@ -31,6 +34,13 @@ class Neuron(nn.Module, ABC):
     def adapt(state: State, rule: str, ratio: float) -> State:
         """The parameters for a step `ratio` times as long. A pure function."""
 
-    def chip_decay(self) -> Tensor:
-        """`α` of the chip's neuron `v = α·v·(1 − s) + (1 − α)·u` that stands for this one."""
+    def constrain(self) -> None:
+        """Bring the parameters back into their range. Called after each training step, without gradients."""
+
+    def decay(self) -> Tensor:
+        """`α` [1] or [neuron] of the chip's neuron `v = α·v·(1 − s) + (1 − α)·u` that stands for this one."""
         raise NotImplementedError
+
+
+def decay_count(size: int, config: Config) -> int:
+    return size if config.decay == "neuron" else 1

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.config import load_config
 from fedta.data.dataset import Recordings
 from fedta.data.sources import matching_test_split, open_path, open_source
 from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.integer import to_integer_network
 from fedta.model.store import load_model
+from fedta.pipeline.calibrate import calibrate, model_for
 from fedta.pipeline.folder import Results, RunFolder
 from fedta.pipeline.results import Entry, record_counts
-from fedta.pipeline.score import add_note, float_entry
+from fedta.pipeline.score import add_note, float_entry, no_chip_form
 from fedta_export import read_netx, write_netx
 from fedta_hardware import InputError
 from fedta_sim import Simulator
@@ -23,23 +25,46 @@ from fedta_sim.score import score
 log = logging.getLogger(__name__)
 
 
-def deploy(folder: RunFolder, resolutions: Sequence[float] = (), data: str | None = None) -> Results:
+def deploy_if_spiking(folder: RunFolder) -> Results:
+    config = load_config(folder.config_file)
+    if config.spiking:
+        return deploy(folder)
+    log.info("Skipping the export and Lava: %s.", no_chip_form(config))
+    return folder.read_results()
+
+
+def deploy(
+    folder: RunFolder,
+    resolutions: Sequence[float] = (),
+    data: str | None = None,
+    unlabelled: str | None = None,
+    unlabelled_dt_ns: int | None = None,
+) -> Results:
     """Export `resolutions`, or all of the run's. `data` is where the test set is now, if it has moved."""
-    results, model = folder.read_results(), load_model(folder.model_file).model
+    results, trained = folder.read_results(), load_model(folder.model_file).model
+    config = trained.config
+    if not config.spiking:
+        raise InputError(f"{folder.path} cannot be exported: {no_chip_form(config)}. Train loihi, lif or delta-lif.")
     for resolution in resolutions:
-        if not 0 < resolution <= 1e6 or model.config.step_ns(resolution) < 1:
+        if not 0 < resolution <= 1e6 or config.step_ns(resolution) < 1:
             raise InputError(f"--resolution {resolution:g}: it must be a positive multiple of data.dt, such as 2.5")
-    test = _test_split(model, data)
-    for resolution in sorted(set(resolutions)) or model.config.resolutions:
-        path, dt_ns = folder.export_file(resolution), model.config.step_ns(resolution)
+    if unlabelled_dt_ns and not unlabelled:
+        raise InputError("--data-dt is the step of the frames given to --calibrate, and there are none")
+    resolutions = sorted(set(resolutions)) or config.resolutions
+    test = _test_split(trained, data)
+    if unlabelled is not None:
+        calibrate(folder, trained, resolutions, unlabelled, unlabelled_dt_ns or config.data.dt)
+    for resolution in resolutions:
+        model = model_for(folder, trained, resolution)
+        path, dt_ns = folder.export_file(resolution), config.step_ns(resolution)
         write_netx(to_integer_network(model, dt_ns), path)
         log.info("Wrote %s", path)
         entries = results.setdefault(
             "resolutions" if resolution in model.config.resolutions else "other_resolutions", []
         )
-        if test is None and any(entry["resolution"] == resolution for entry in entries):
+        if test is None and unlabelled is None and any(entry["resolution"] == resolution for entry in entries):
             continue  # what was measured when the data were at hand still holds
-        entry = float_entry(model, resolution, test, CPU)
+        entry = float_entry(model, resolution, test, CPU) | {"calibrated": model is not trained}
         if test is not None and test.can_bin(dt_ns):
             _simulate(entry, path, test, model.config.export.lava_samples)
         elif test is not None:

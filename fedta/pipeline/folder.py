@@ -40,6 +40,9 @@ class RunFolder:
     def export_file(self, resolution: float, suffix: str = "net") -> Path:
         return self.path / "export" / f"r{plain(resolution)}.{suffix}"
 
+    def calibrated_file(self, resolution: float) -> Path:
+        return self.path / "calibrated" / f"r{plain(resolution)}.safetensors"
+
     def check_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, and a run needs a folder. Choose another --out.")

@@ -9,7 +9,7 @@ import torch
 from fedta.config import Config
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset, Recordings
-from fedta.data.shards import balanced_shards, hold_out
+from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
 from fedta.data.sources import open_source
 from fedta.seeds import generator
 from fedta_hardware import InputError
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Prepared:
     config: Config  # with every default filled in
     dataset: Dataset
-    shards: list[Samples]  # one a client, at its own step
+    shards: dict[int, Samples]  # by client, each at its own step
     validation: dict[float, Samples]  # by resolution; empty where nothing is held out
     longest_ns: int
 
@@ -47,25 +47,43 @@ def samples_of(
     return Samples(frames, recordings.labels if indices is None else recordings.labels[indices], device)
 
 
-def prepare(config: Config, device: torch.device) -> Prepared:
-    dataset = open_source(config.data.source, config.data.path, config.data.dt)
+def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
+    """`dataset` is the config's own, where the caller has it open already."""
+    dataset = dataset or open_source(config.data.source, config.data.path, config.data.dt)
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
     test.frames(config.step_ns(max(config.resolutions)))  # a damaged recording should not wait until the end
 
-    resolutions = config.federation.resolutions
-    kept, held = hold_out(train.labels, config.data.validation, generator(config.seed, "validation"))
-    if len(kept) < 2 * len(resolutions):
-        raise InputError(
-            f"{len(kept)} training samples are too few for {len(resolutions)} clients: each needs at least 2"
-        )
-    shares = balanced_shards(train.labels[kept], len(resolutions), generator(config.seed, "shards"))
-    shards = [samples_of(train, config, r, device, kept[share]) for r, share in zip(resolutions, shares, strict=True)]
+    resolutions = config.client_resolutions
+    kept, held = validation_split(train, config)
+    shards = {
+        client: samples_of(train, config, resolutions[client], device, kept[share])
+        for client, share in enumerate(_shares(train.labels[kept], config))
+        if config.federation.only_client in (None, client)
+    }
     validation = {r: samples_of(train, config, r, device, held) for r in config.resolutions if len(held)}
 
-    durations = [shard.lengths * config.step_ns(r) for r, shard in zip(resolutions, shards, strict=True)]
-    typical_ns = int(np.median(durations[int(np.argmin(resolutions))]))
-    return Prepared(config.for_duration(typical_ns), dataset, shards, validation, int(np.concatenate(durations).max()))
+    durations = {client: shard.lengths * config.step_ns(resolutions[client]) for client, shard in shards.items()}
+    typical_ns = int(np.median(durations[min(shards, key=resolutions.__getitem__)]))
+    longest_ns = max(int(own.max()) for own in durations.values())
+    return Prepared(config.for_duration(typical_ns), dataset, shards, validation, longest_ns)
+
+
+def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:
+    """The samples that are trained on, and those held out."""
+    return hold_out(train.labels, config.data.validation, generator(config.seed, "validation"))
+
+
+def _shares(labels: Indices, config: Config) -> list[Indices]:
+    federation, clients, rng = config.federation, len(config.client_resolutions), generator(config.seed, "shards")
+    if len(labels) < MIN_SHARD * clients:
+        raise InputError(
+            f"{len(labels)} training samples are too few for {clients} clients: each needs at least {MIN_SHARD}"
+        )
+    sizes = federation.shard_sizes or [1.0] * clients
+    if federation.dirichlet is None:
+        return balanced_shards(labels, sizes, rng)
+    return dirichlet_shards(labels, sizes, federation.dirichlet, rng)
 
 
 def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> None:

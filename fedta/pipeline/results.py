@@ -11,6 +11,7 @@ from fedta_sim.energy import dense_energy_joules, event_energy_joules
 
 Entry = dict[str, Any]
 ENERGIES = ("dense_45nm", "estimated_45nm", "simulated_45nm", "estimated_loihi", "simulated_loihi")
+COSTS = ("macs", "additions", "energy_joules", "seconds")  # of training
 
 
 def new_entry(resolution: float, dt_ns: int) -> Entry:

@@ -4,6 +4,7 @@ import logging
 
 import torch
 
+from fedta.config import Config
 from fedta.data.dataset import Recordings
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
@@ -29,7 +30,14 @@ def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, 
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
         entry["accuracy"]["float"] = evaluation.accuracy
         record_counts(entry, "estimated", evaluation.counts)
+    if not config.spiking:
+        entry["energy"]["estimated_loihi"] = None
+        entry["notes"].append(no_chip_form(config))
     return entry
+
+
+def no_chip_form(config: Config) -> str:
+    return f"the {config.model.neuron} neuron has a complex state and sends no spikes, so it has no form on the chip"
 
 
 def add_note(entry: Entry, note: str) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from fedta.config import Config
-from fedta.federation.client import LocalClient
-from fedta.federation.server import run_round
+from fedta.data.dataset import Dataset
+from fedta.federation.client import LocalClient, client_name
+from fedta.federation.server import participants, run_round
 from fedta.federation.trainer import Trainer
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
@@ -19,6 +20,7 @@ from fedta.model.store import load_model, prefixed, save_model, within
 from fedta.neurons.base import State
 from fedta.pipeline.folder import RESULTS_FORMAT, Results, RunFolder
 from fedta.pipeline.prepare import Prepared, choose_device, prepare
+from fedta.pipeline.results import COSTS
 from fedta.pipeline.score import float_entry
 from fedta.report.progress import round_progress
 from fedta_hardware import InputError
@@ -28,12 +30,14 @@ log = logging.getLogger(__name__)
 History = list[dict[str, Any]]
 
 
-def train(config: Config, folder: RunFolder, device_name: str = "auto", resume: bool = False) -> Results:
+def train(
+    config: Config, folder: RunFolder, device_name: str = "auto", resume: bool = False, dataset: Dataset | None = None
+) -> Results:
     resume = resume and folder.config_file.is_file()
     if not resume:
         folder.check_free()
     device = choose_device(device_name)
-    prepared = prepare(config, device)
+    prepared = prepare(config, device, dataset)
     config = prepared.config
     if resume:
         folder.check_same(config)
@@ -49,6 +53,7 @@ def train(config: Config, folder: RunFolder, device_name: str = "auto", resume: 
         "train_seconds": sum(entry["seconds"] for entry in history),
         "resolutions": [float_entry(model, resolution, test, device) for resolution in config.resolutions],
         "privacy": None,
+        "training_cost": _training_cost(prepared, history),
         "rounds": history,
         "environment": _environment(device),
     }
@@ -58,12 +63,12 @@ def train(config: Config, folder: RunFolder, device_name: str = "auto", resume: 
 
 
 def _run_rounds(prepared: Prepared, folder: RunFolder, device: torch.device) -> tuple[GlobalModel, History]:
-    config, dataset = prepared.config, prepared.dataset
+    config, dataset, resolutions = prepared.config, prepared.dataset, prepared.config.client_resolutions
     model = GlobalModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
     network = model.network_at(model.dt_ns, device)
     clients = [
-        LocalClient(index, config.step_ns(resolution), shard, Trainer(network, config, dataset.shape))
-        for index, (resolution, shard) in enumerate(zip(config.federation.resolutions, prepared.shards, strict=True))
+        LocalClient(index, config.step_ns(resolutions[index]), shard, Trainer(network, config, dataset.shape))
+        for index, shard in prepared.shards.items()
     ]
     history: History = []
     if folder.checkpoint_file.is_file():
@@ -72,11 +77,11 @@ def _run_rounds(prepared: Prepared, folder: RunFolder, device: torch.device) -> 
     log.info("Training %d clients on %s, into %s", len(clients), device, folder.path)
     with round_progress(config.federation.rounds, model.rounds) as progress:
         while model.rounds < config.federation.rounds:
-            started = perf_counter()
-            on_epoch = progress.start(len(clients) * config.federation.local_epochs)
-            for client in clients:
+            started, drawn = perf_counter(), participants(model, clients)
+            on_epoch = progress.start(len(drawn) * config.federation.local_epochs)
+            for client in drawn:
                 client.on_epoch = on_epoch
-            model, metrics = run_round(model, clients)
+            model, metrics = run_round(model, drawn)
             validation = {
                 str(r): evaluate(
                     model.network_at(config.step_ns(r), device), samples, config.training.batch_size
@@ -106,6 +111,16 @@ def _restore(folder: RunFolder, fresh: GlobalModel, clients: list[LocalClient]) 
         client.trainer.restore(within(client.name, optimizers))
     log.info("Resuming after round %d.", model.rounds)
     return replace(model, config=fresh.config), notes["history"]
+
+
+def _training_cost(prepared: Prepared, history: History) -> dict[str, Any]:
+    resolutions, clients = prepared.config.client_resolutions, []
+    for index, shard in prepared.shards.items():
+        name = client_name(index)
+        rounds = [entry["clients"][name] for entry in history if name in entry["clients"]]
+        about = {"name": name, "resolution": resolutions[index], "samples": len(shard), "rounds": len(rounds)}
+        clients.append(about | {cost: sum(metrics[cost] for metrics in rounds) for cost in COSTS})
+    return {"total": {cost: sum(client[cost] for client in clients) for cost in COSTS}, "clients": clients}
 
 
 def _environment(device: torch.device) -> dict[str, str]:

@@ -15,13 +15,14 @@ class CostTable:
     """Joules for each kind of event. A neuron's update is active in a step in which it fires."""
 
     synaptic_operation: float = 0.0
+    multiplication: float = 0.0  # on top of a synaptic operation whose message carries a value
     state_update: float = 0.0
     active_update: float = 0.0
     inactive_update: float = 0.0
     message: float = 0.0
 
 
-CMOS_45NM = CostTable(synaptic_operation=ADD_JOULES, state_update=MAC_JOULES)
+CMOS_45NM = CostTable(synaptic_operation=ADD_JOULES, multiplication=MULTIPLY_JOULES, state_update=MAC_JOULES)
 
 # Loihi 1 before silicon: Davies et al., IEEE Micro 2018, table 2.
 LOIHI = CostTable(

@@ -19,6 +19,7 @@ class LayerCounts:
     neuron_updates: float
     state_updates: float
     spikes: float
+    multiplications: float = 0.0  # the synaptic operations whose message carries a value
 
 
 def count_events(network: IntegerNetwork, frames: Frames, trace: Trace) -> list[LayerCounts]:

@@ -14,6 +14,7 @@ def dense_energy_joules(counts: Sequence[LayerCounts]) -> float:
 def event_energy_joules(counts: Sequence[LayerCounts], costs: CostTable) -> float:
     return sum(
         costs.synaptic_operation * layer.synaptic_operations
+        + costs.multiplication * layer.multiplications
         + costs.state_update * layer.state_updates
         + costs.active_update * layer.spikes
         + costs.inactive_update * (layer.neuron_updates - layer.spikes)

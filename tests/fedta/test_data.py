@@ -73,7 +73,7 @@ def test_cutting_announces_what_it_drops(tmp_path, arrays, caplog):
 def test_shards_are_a_balanced_partition(labels, clients):
     labels, rng = np.array(labels), np.random.default_rng(0)
     kept, held = hold_out(labels, 0.2, rng)
-    shards = [kept[shard] for shard in balanced_shards(labels[kept], clients, rng)]
+    shards = [kept[shard] for shard in balanced_shards(labels[kept], [1] * clients, rng)]
     assert sorted(np.concatenate([held, *shards])) == list(range(len(labels)))
     assert np.ptp([np.bincount(labels[shard], minlength=5) for shard in shards], axis=0).max() <= 1
     assert np.abs(np.bincount(labels[held], minlength=5) - 0.2 * np.bincount(labels, minlength=5)).max() <= 0.5

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from fedta.kernels import lif
+from fedta.kernels import lif, ssm
 from fedta.kernels.axon import axon
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.linear import linear
@@ -41,6 +41,13 @@ def test_lif_on_long_strided_input(form, mode):
     gain, bias = (torch.rand(5, device=device).requires_grad_() for _ in range(2))
     assert 0 < lif.lif_scan(drive, alpha, gain, bias, lif.HARD_RESET).mean() < 1
     assert_agree(lif.lif_scan.form(name), lif.lif_scan.form("reference"), (drive, alpha, gain, bias, mode))
+
+
+@pytest.mark.parametrize(("shape", "states"), list(zip(SHAPES, (1, 3, 4), strict=True)))
+def test_ssm(form, shape, states):
+    name, device = form
+    for arguments in ssm.examples(device, shape, states):
+        assert_agree(ssm.ssm_scan.form(name), ssm.ssm_scan.form("reference"), arguments)
 
 
 def test_the_reference_follows_its_equations():

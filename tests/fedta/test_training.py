@@ -60,8 +60,8 @@ def test_the_integer_network_fires_like_the_float_one(trained, arrays, resolutio
         torch.from_numpy(frames.padded(np.float32)), torch.from_numpy(frames.lengths)
     )
     trace = Simulator(to_integer_network(model, resolution * 10 * MS)).run(frames)
-    assert output.spikes.min() > 20
-    assert [layer.counts.nnz for layer in trace.spikes] == pytest.approx([*output.spikes.tolist(), 0], rel=0.05)
+    assert output.events[1:].min() > 20
+    assert [layer.counts.nnz for layer in trace.spikes] == pytest.approx([*output.events[1:].tolist(), 0], rel=0.05)
     logits = output.logits.detach().numpy()
     assert np.corrcoef((logits - logits.mean(1, keepdims=True)).ravel(), trace.readout.ravel())[0, 1] > 0.97
 
@@ -77,7 +77,7 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(small_config):
     trainer = Trainer(Network(config, (12,), 3).to(meta), config, (12,))
     trainer.optimizer = torch.optim.AdamW([{"params": group["params"]} for group in trainer.optimizer.param_groups])
     whole = torch.ones(4, dtype=torch.long, device=meta)
-    assert trainer.step(Batch(torch.ones(4, 5, 12, device=meta), whole, whole), 0.5).device == meta
+    assert trainer.step(Batch(torch.ones(4, 5, 12, device=meta), whole, whole), 0.5).loss.device == meta
 
 
 def test_the_demo_needs_timing(tmp_path):

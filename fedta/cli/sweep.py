@@ -1,0 +1,58 @@
+"""The command that runs a grid of configs."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedta.cli.training import Device, DeviceName, Settings
+from fedta_hardware.errors import InputError, RunError
+
+
+def sweep(
+    name: Annotated[str, Argument(metavar="SWEEP", help="A TOML file, or table1, figure3 or figure4.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default sweeps/SWEEP. Runs in it are reused.")] = None,
+    config: Annotated[
+        str | None, Option("--config", metavar="CONFIG", help="The config to vary, in place of the sweep's own.")
+    ] = None,
+    settings: Settings = None,
+    seeds: Annotated[int | None, Option(min=1, metavar="N", help="Seeds 0 to N-1, in place of the sweep's.")] = None,
+    shard: Annotated[str, Option(metavar="I/N", help="Do only the I-th of N parts, counted from 1.")] = "1/1",
+    device: DeviceName = Device.auto,
+) -> None:
+    """Train a grid of settings and seeds, and write a CSV file, a table and a plot. Run it again to resume."""
+    from fedta.config.load import parse_overrides
+    from fedta.sweep.spec import load_sweep
+
+    part = _parse_shard(shard)
+    grid = load_sweep(name, config, parse_overrides(settings or []), seeds or 0)
+    out = out or Path("sweeps") / grid.name
+
+    from fedta.memory import keep_freed_memory
+    from fedta.report.console import stderr
+    from fedta.sweep.plots import save_plot
+    from fedta.sweep.results import collect, summarise
+    from fedta.sweep.run import run_sweep
+    from fedta.sweep.tables import as_csv, as_markdown
+    from fedta_export.atomic import write_text
+
+    keep_freed_memory()
+    failures = run_sweep(grid, out, device, part)
+    outcomes = collect(grid, out)
+    summary = summarise(grid, outcomes)
+    table = as_markdown(grid, summary)
+    write_text(out / f"{grid.name}.csv", as_csv(grid, outcomes))
+    write_text(out / f"{grid.name}.md", table)
+    save_plot(grid, summary, out / f"{grid.name}.png")
+    print(table, end="")
+    stderr.print(f"Wrote {out / grid.name}.csv, .md and .png")
+    if failures:
+        raise RunError(f"{failures} of the runs failed. The CSV file says why; run the sweep again to retry them.")
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard {text}: write I/N with I from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,122 @@
+"""Every setting with its default. The docstrings become the comments that `fedta init` prints."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedta.config.fields import (
+    Count,
+    Duration,
+    NonNegative,
+    Positive,
+    PositiveDuration,
+    Probability,
+    Resolution,
+    Section,
+    Share,
+    one_of,
+)
+from fedta.data import SOURCES
+from fedta.neurons import NEURONS, RULES
+
+
+class DataConfig(Section):
+    source: Annotated[str, one_of(SOURCES)] = "frames"
+    """frames (an .npz file), synthetic, shd, dvs-gesture or nmnist."""
+    path: str | None = None
+    """The file or folder, relative to this file. A public data set is downloaded if it is not there."""
+    dt: PositiveDuration = 10_000_000
+    """The step of resolution 1. Frames are taken to be at this step."""
+    duration: PositiveDuration | None = None
+    """Cut or fill every recording to this length. Unset, each keeps its own."""
+    validation: Share = 0.1
+    """The share of each class that is held out of training, and scored after every round."""
+
+
+class ModelConfig(Section):
+    neuron: Annotated[str, one_of(NEURONS)] = "loihi"
+    """loihi, or one of the FedTA paper's: lif, delta-lif, ssm, delta-ssm."""
+    hidden: list[Count] = Field(default=[512, 512], min_length=1)
+    """Neurons in each hidden layer."""
+    dropout: Share = 0.1
+    """The share of hidden outputs dropped in training."""
+    readout: Literal["rate", "leaky"] | None = None
+    """rate (linear in the mean spike rate) or leaky (the paper's). Unset, rate for loihi and leaky for the rest."""
+    decay: Literal["layer", "neuron"] | None = None
+    """One decay a layer, as the chip takes, or one a neuron. Unset, layer for loihi and neuron for the rest."""
+    states: Annotated[int, Field(ge=1, le=64)] = 4
+    """Complex states in an ssm or delta-ssm neuron."""
+    time_constant: PositiveDuration | None = None
+    """The loihi neuron's initial time constant. Unset, 5% of a typical recording."""
+    max_delay: Duration | None = None
+    """The longest axonal delay between hidden layers. Unset, 24% of a typical recording for loihi, else 0."""
+
+
+class FederationConfig(Section):
+    resolutions: list[Resolution] = Field(default=[1, 2, 4], min_length=1)
+    """One entry a client: its step as a multiple of data.dt."""
+    clients_each: Count = 1
+    """Repeat that list this many times."""
+    server_resolution: Resolution | None = None
+    """Where models are averaged. Unset, the clients' median."""
+    adaptation: Annotated[str, one_of(RULES)] | None = None
+    """How dynamics move between resolutions: delta, integral, euler, or none (FedAvg). Unset, the neuron's own rule."""
+    adapt_when: Literal["round", "end"] = "round"
+    """round, or end for the paper's -Post methods, which need clients of one resolution."""
+    norm: Literal["per-resolution", "averaged"] = "per-resolution"
+    """Batch-norm statistics: per-resolution, or averaged over all clients as in the FedTA paper."""
+    rounds: Count = 20
+    """Rounds of local training and averaging."""
+    local_epochs: Count = 10
+    """A client's passes over its data in each round."""
+    weighting: Literal["size", "equal"] = "size"
+    """Average the clients by the size of their shards, or equal as in the FedTA paper."""
+    participation: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the clients that is drawn to train in each round."""
+    shard_sizes: list[Positive] | None = None
+    """Each client's share of the training set, in proportion, such as [3, 1, 1]. Unset, all alike."""
+    dirichlet: Annotated[float, Field(ge=1e-3)] | None = None
+    """Spread each class unevenly, by a Dirichlet draw of this concentration. Unset, shards are class-balanced."""
+    only_client: Annotated[int, Field(ge=0)] | None = None
+    """A baseline: only this client, counted from 0, trains on its shard."""
+
+
+class TrainingConfig(Section):
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    """Samples in a step."""
+    learning_rate: Positive = 1e-2
+    """AdamW's first rate for weights and normalisation. It falls along a cosine over all rounds."""
+    weight_decay: NonNegative = 0.05
+    """AdamW's decay for weights and normalisation."""
+    dynamics_learning_rate: NonNegative = 1e-3
+    """The first rate for the neurons' own parameters."""
+    dynamics_weight_decay: NonNegative = 0.0
+    """The decay for the neurons' own parameters."""
+
+
+class AugmentConfig(Section):
+    time_mask: Duration | None = None
+    """Silence a stretch up to this long. Unset, 15% of a typical recording."""
+    channel_mask: Share = 0.15
+    """Silence a block of up to this share of the channels."""
+    cutmix: Probability = 0.0
+    """The chance that a stretch is taken from another sample. The label is mixed by the share of events."""
+    cutmix_length: Duration | None = None
+    """That stretch is up to this long. Unset, half of a typical recording."""
+    time_jitter: Duration = 0
+    """Move each frame in time, with this standard deviation."""
+    channel_jitter: Share = 0.05
+    """Shift each sample across channels by up to this share of them. Use 0 if their order means nothing."""
+    drop_time: Duration = 0
+    """Silence a stretch of just this length."""
+    drop_channels: Share = 0.0
+    """Silence a block of just this share of the channels."""
+    drop_chance: Probability = 0.5
+    """The chance of each of those two drops."""
+    noise_hz: Annotated[float, Field(ge=0, le=1000)] = 0.0
+    """Add this many random events a second to each channel."""
+
+
+class ExportConfig(Section):
+    lava_samples: Annotated[int, Field(ge=8)] = 8
+    """Test samples that Lava runs at each resolution."""

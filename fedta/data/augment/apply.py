@@ -1,0 +1,67 @@
+"""Carrying out a plan, on dense counts or on a list of events. Both give the same result."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fedta.data.augment.plan import Plan
+from fedta.data.batches import sparse_counts
+
+
+class Augmented(NamedTuple):
+    counts: Tensor
+    borrowed_share: Tensor | None  # [batch]: of each sample's events, those from the sample before
+
+
+def apply_plan(counts: Tensor, plan: Plan) -> Augmented:
+    return _on_events(counts, plan) if counts.is_sparse else _on_dense(counts, plan)
+
+
+def _on_dense(counts: Tensor, plan: Plan) -> Augmented:
+    share, channels = None, counts.shape[2]
+    if plan.borrowed is not None:
+        counts = torch.where(plan.borrowed[..., None], counts.roll(1, 0), counts)
+        share = _share(counts.sum(2), plan.borrowed)
+    if plan.channel_shift is not None:
+        source = torch.arange(channels, device=counts.device) - plan.channel_shift[:, None]
+        counts = counts.gather(2, source.clamp(0, channels - 1)[:, None].expand_as(counts))
+    counts = (counts * plan.channel_kept[:, None].to(counts.dtype)).mul_(plan.step_kept[..., None].to(counts.dtype))
+    if plan.new_step is not None:
+        counts = torch.zeros_like(counts).scatter_add_(1, plan.new_step[..., None].expand_as(counts), counts)
+    if plan.noise is not None:
+        step, channel, added = plan.noise
+        counts = counts.flatten(1).scatter_add_(1, step * channels + channel, added).view_as(counts)
+    return Augmented(counts, share)
+
+
+def _on_events(counts: Tensor, plan: Plan) -> Augmented:
+    (size, steps, channels), share = counts.shape, None
+    (sample, step, channel), values = counts._indices(), counts._values()
+    if plan.borrowed is not None:
+        following = (sample + 1) % size
+        own, lent = (mask.nonzero()[:, 0] for mask in (~plan.borrowed[sample, step], plan.borrowed[following, step]))
+        sample, both = torch.cat([sample[own], following[lent]]), torch.cat([own, lent])
+        step, channel, values = step[both], channel[both], values[both]
+        totals = values.new_zeros(size * steps).scatter_add_(0, sample * steps + step, values)
+        share = _share(totals.view(size, steps), plan.borrowed)
+    kept = plan.step_kept[sample, step]
+    if plan.channel_shift is not None:
+        moved = channel + plan.channel_shift[sample]
+        channel = moved.clamp(0, channels - 1)
+        kept &= moved == channel
+    kept &= plan.channel_kept[sample, channel]
+    if plan.new_step is not None:
+        step = plan.new_step[sample, step]
+    chosen = kept.nonzero()[:, 0]
+    indices, values = torch.stack([part[chosen] for part in (sample, step, channel)]), values[chosen]
+    if plan.noise is not None:
+        step, channel, added = plan.noise
+        sample = torch.arange(size, device=step.device)[:, None].expand_as(step)
+        indices = torch.cat([indices, torch.stack([sample, step, channel]).flatten(1)], dim=1)
+        values = torch.cat([values, added.flatten()])
+    return Augmented(sparse_counts(indices, values, counts.shape), share)
+
+
+def _share(events: Tensor, borrowed: Tensor) -> Tensor:
+    return (events * borrowed).sum(1) / events.sum(1).clamp(min=1)

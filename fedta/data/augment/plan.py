@@ -1,0 +1,102 @@
+"""Drawing one batch's augmentations. No array's size depends on a draw, so a GPU is never waited for.
+
+Lengths of time are rounded to steps at random, up or down, so that their mean is the same at every resolution.
+"""
+
+from math import ceil, prod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fedta.config.sections import AugmentConfig
+from fedta.data.batches import Batch
+
+MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
+
+
+class Plan(NamedTuple):
+    """In the order in which they are applied. None changes nothing."""
+
+    borrowed: Tensor | None  # [batch, time]: frames that come from the sample before
+    channel_shift: Tensor | None  # [batch]: how far each channel's number moves
+    channel_kept: Tensor  # [batch, channel], after the shift
+    step_kept: Tensor  # [batch, time]
+    new_step: Tensor | None  # [batch, time]
+    noise: tuple[Tensor, Tensor, Tensor] | None  # steps, channels, and counts of 0 or 1, each [batch, event]
+
+
+def draw_plan(batch: Batch, settings: AugmentConfig, shape: tuple[int, ...], dt_ns: int) -> Plan:
+    size, steps, channels = batch.counts.shape
+    lengths = batch.lengths
+    with lengths.device:
+        borrowed = None
+        if settings.cutmix:
+            width = torch.rand(size) * (settings.cutmix_length or 0) / dt_ns * _chance(size, settings.cutmix)
+            borrowed = _stretch(width, torch.minimum(lengths, lengths.roll(1)), steps)
+
+        shift, channel_kept = _shift(size, shape, settings.channel_jitter)
+        if settings.channel_mask:
+            channel_kept = channel_kept & ~_block(torch.rand(size) * settings.channel_mask, shape)
+        if settings.drop_channels:
+            channel_kept = channel_kept & ~_block(settings.drop_channels * _chance(size, settings.drop_chance), shape)
+
+        step_kept = ~_stretch(torch.rand(size) * (settings.time_mask or 0) / dt_ns, lengths, steps)
+        if settings.drop_time:
+            step_kept &= ~_stretch(settings.drop_time / dt_ns * _chance(size, settings.drop_chance), lengths, steps)
+
+        new_step = None
+        if settings.time_jitter:
+            moved = torch.arange(steps) + _rounded(torch.randn(size, steps) * settings.time_jitter / dt_ns)
+            new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
+
+        noise = _noise(lengths, steps, channels, settings.noise_hz * dt_ns / 1e9) if settings.noise_hz else None
+    return Plan(borrowed, shift, channel_kept, step_kept, new_step, noise)
+
+
+def _chance(size: int, probability: float) -> Tensor:
+    return (torch.rand(size) < probability).float()
+
+
+def _rounded(value: Tensor) -> Tensor:
+    return (value + torch.rand_like(value)).floor().long()
+
+
+def _stretch(width: Tensor, within: Tensor | int, size: int) -> Tensor:
+    """[batch, size]: true on a stretch of `width` [batch] that lies before `within`."""
+    width = _rounded(width).clamp(max=within)
+    start = (torch.rand(len(width)) * (within - width + 1)).floor()
+    at = torch.arange(size)
+    return (at >= start[:, None]) & (at < (start + width)[:, None])
+
+
+def _block(share: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """[batch, channel]: true on a box that covers `share` [batch] of the frame."""
+    axes = [axis for axis, extent in enumerate(shape) if extent >= MIN_AXIS]
+    inside = {axis: _stretch(share ** (1 / len(axes)) * shape[axis], shape[axis], shape[axis]) for axis in axes}
+    return _box(len(share), shape, inside) & bool(axes)
+
+
+def _shift(size: int, shape: tuple[int, ...], share: float) -> tuple[Tensor | None, Tensor]:
+    """Each sample's move in channel numbers, and the channels that something moves into."""
+    moves, filled = [], {}
+    for axis, extent in enumerate(shape):
+        if extent >= MIN_AXIS and (reach := round(share * extent)):
+            move = torch.randint(-reach, reach + 1, (size,))
+            source = torch.arange(extent) - move[:, None]
+            filled[axis] = (source >= 0) & (source < extent)
+            moves.append(move * prod(shape[axis + 1 :]))
+    return torch.stack(moves).sum(0) if moves else None, _box(size, shape, filled)
+
+
+def _box(size: int, shape: tuple[int, ...], inside: dict[int, Tensor]) -> Tensor:
+    box = torch.ones(size, *shape, dtype=torch.bool)
+    for axis, along in inside.items():
+        box &= along.view(size, *(extent if n == axis else 1 for n, extent in enumerate(shape)))
+    return box.flatten(1)
+
+
+def _noise(lengths: Tensor, steps: int, channels: int, per_bin: float) -> tuple[Tensor, Tensor, Tensor]:
+    size = len(lengths), ceil(per_bin * steps * channels)
+    counts = torch.arange(size[1]) < _rounded(lengths * per_bin * channels)[:, None]
+    return torch.randint(2**40, size) % lengths[:, None], torch.randint(channels, size), counts.float()

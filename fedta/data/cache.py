@@ -1,0 +1,50 @@
+"""Binned recordings on disk, so that a data set's events are parsed once for each step."""
+
+import logging
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+from scipy import sparse
+
+from fedta_export.atomic import replacing
+from fedta_sim.cache import cache_folder
+from fedta_sim.frames import Frames
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+def file_stamp(path: Path) -> str:
+    """Changes whenever the file does."""
+    status = path.stat()
+    return f"{path.absolute()}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def cached_frames(key: str, make: Callable[[], Frames]) -> Frames:
+    """The frames that `make` gave for this key before, or gives now. A damaged entry is made again."""
+    path = cache_folder() / f"frames-{FORMAT}" / f"{sha256(key.encode(errors='replace')).hexdigest()[:32]}.npz"
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            rows = sparse.csr_array(
+                (stored["counts"].astype(np.int32), stored["channels"].astype(np.int32), stored["starts"]),
+                shape=tuple(stored["shape"]),
+            )
+            return Frames.from_rows(rows, stored["lengths"])
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile, NotImplementedError):
+        frames = make()
+    rows = frames.counts
+    arrays = {"counts": _narrow(rows.data), "channels": _narrow(rows.indices), "starts": rows.indptr}
+    try:
+        with replacing(path) as temporary:
+            np.savez(temporary, shape=rows.shape, lengths=frames.lengths, **arrays)
+    except OSError as error:
+        log.warning("Frames are not cached, as %s cannot be written: %s", path.parent, error.strerror)
+    return frames
+
+
+def _narrow(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.min_scalar_type(values.max(initial=0)))

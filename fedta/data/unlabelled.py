@@ -1,0 +1,28 @@
+"""Samples without labels, on which batch-norm statistics are measured."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fedta.data.dataset import FrameRecordings, Recordings
+from fedta.data.frames_file import read_arrays, to_frames
+from fedta.data.sources import check_shape, open_path
+from fedta_hardware import InputError
+
+ARRAYS = ("x", "x_train", "arr_0", "x_test")
+
+
+def open_unlabelled(name: str, dt_ns: int, shape: tuple[int, ...]) -> Recordings:
+    """From an .npy or .npz file of frames at `dt_ns`, or from a data set. Training samples go before test samples."""
+    path = Path(name)
+    if not path.is_file():
+        dataset = open_path(name, dt_ns)
+        check_shape(dataset.name, dataset.shape, shape)
+        return dataset.train or dataset.split("test")
+    arrays = read_arrays(path, ARRAYS)
+    if not arrays:
+        raise InputError(f"{path} holds no array called x, x_train or x_test")
+    key, counts = next(iter(arrays.items()))
+    frames = to_frames(counts, f"{path}: {key}")
+    check_shape(name, counts.shape[2:], shape)
+    return FrameRecordings(frames, np.zeros(len(frames), np.int64), dt_ns)

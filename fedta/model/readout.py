@@ -1,0 +1,53 @@
+"""From the last hidden layer's output [batch, time, neuron] to logits [batch, class]."""
+
+import torch
+from torch import Tensor, nn
+
+from fedta.config import Config
+from fedta.kernels.lif import NO_SPIKES
+from fedta.kernels.moments.reference import step_mask
+from fedta.model.norm import Norm
+from fedta.model.synapses import Dense
+from fedta.neurons import NEURONS
+from fedta.neurons.lif import DeltaLif, Lif, StandardLif
+
+
+class Readout(nn.Module):
+    def __init__(self, inputs: int, classes: int) -> None:
+        super().__init__()
+        self.synapses, self.norm = Dense(inputs, classes), Norm(classes)
+
+
+class RateReadout(Readout):
+    """Mean rate, linear, batch norm. On the chip this is a layer that neither leaks nor fires."""
+
+    def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
+        share = step_mask(lengths, received.shape[1]) / lengths[:, None]
+        rate = share[:, None].to(received.dtype) @ received
+        drive, scale, shift = self.norm(self.synapses(rate), torch.ones_like(lengths))
+        logits: Tensor = drive[:, 0] * scale + shift
+        return logits
+
+
+class LeakyReadout(Readout):
+    """The paper's: linear, batch norm, leaky integrator, and the softmax summed over time."""
+
+    def __init__(self, inputs: int, classes: int, leak: type[Lif]) -> None:
+        super().__init__(inputs, classes)
+        self.neuron = leak(classes, NO_SPIKES)
+
+    def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
+        voltage = self.neuron(*self.norm(self.synapses(received), lengths))
+        logits: Tensor = (voltage.softmax(2) * step_mask(lengths, voltage.shape[1])[..., None]).sum(1)
+        return logits
+
+
+def leak_class(config: Config) -> type[Lif]:
+    """The readout's leak is dynamics too, in a form that the hidden neurons' rules can adapt."""
+    return DeltaLif if "delta" in NEURONS[config.model.neuron].rules else StandardLif
+
+
+def make_readout(inputs: int, classes: int, config: Config) -> Readout:
+    if config.readout == "rate":
+        return RateReadout(inputs, classes)
+    return LeakyReadout(inputs, classes, leak_class(config))

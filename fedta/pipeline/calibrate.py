@@ -1,0 +1,39 @@
+"""Statistics that were measured after training, which a run keeps beside its model."""
+
+import logging
+from dataclasses import replace
+
+from fedta.data.batches import Samples
+from fedta.data.shards import MIN_SHARD
+from fedta.data.unlabelled import open_unlabelled
+from fedta.model.calibrate import BATCH_SIZE, MAX_SAMPLES, measure_statistics
+from fedta.model.global_model import CPU, GlobalModel
+from fedta.model.store import load_model, save_model
+from fedta.pipeline.folder import RunFolder
+from fedta.seeds import generator
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+
+def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], path: str, data_dt_ns: int) -> None:
+    recordings = open_unlabelled(path, data_dt_ns, model.shape)
+    if len(recordings) < MIN_SHARD:
+        raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")
+    if len(recordings) < BATCH_SIZE:
+        log.warning("Statistics from %d samples may be far off. %d are plenty.", len(recordings), 4 * BATCH_SIZE)
+    chosen = generator(model.config.seed, "calibration").permutation(len(recordings))[:MAX_SAMPLES]
+    measured = {}
+    for resolution in resolutions:
+        dt_ns = model.config.step_ns(resolution)
+        samples = Samples(recordings.frames(dt_ns, chosen, model.config.data.duration), recordings.labels[chosen], CPU)
+        measured[resolution] = {dt_ns: measure_statistics(model, dt_ns, samples)}
+    for resolution, statistics in measured.items():
+        save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
+        log.info("Measured the statistics of resolution %g on %d samples", resolution, len(chosen))
+
+
+def model_for(folder: RunFolder, model: GlobalModel, resolution: float) -> GlobalModel:
+    """`model`, with the statistics that were measured for this resolution if there are any."""
+    path = folder.calibrated_file(resolution)
+    return replace(model, statistics=load_model(path).model.statistics) if path.is_file() else model

@@ -1,0 +1,82 @@
+"""What must be trained for a cell. Cells that differ only in how they are scored share a run."""
+
+import json
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from fedta.config import Config
+from fedta.config.sections import ExportConfig
+from fedta.pipeline.folder import RunFolder
+from fedta.sweep.spec import Cell
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One run, and one way of scoring it."""
+
+    training: Config
+    adaptation: str
+    export: ExportConfig
+    resolution: float
+    metric: str
+
+    @property
+    def run_name(self) -> str:
+        return _digest(self.training.model_dump(exclude_defaults=True))
+
+    def folder(self, out: Path) -> RunFolder:
+        return RunFolder(out / "runs" / self.run_name)
+
+    def score_file(self, out: Path) -> Path:
+        variant = _digest([self.adaptation, self.export.model_dump(exclude_defaults=True)])
+        return self.folder(out).path / "scores" / f"{self.metric}-r{self.resolution}-{variant}.json"
+
+    def failure_file(self, out: Path) -> Path:
+        return self.folder(out).path / "failure.txt"
+
+    def read_score(self, out: Path) -> dict[str, float] | None:
+        """None where it is yet to be measured, which also mends a damaged file."""
+        try:
+            score: dict[str, float] = json.loads(self.score_file(out).read_bytes())
+            return score if score["format"] == FORMAT else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+
+def jobs_of(cell: Cell, metric: str) -> list[Job]:
+    """The cell's accuracy is the mean over these. Only the baseline `alone` has more than one."""
+    config, resolution = cell.config, cell.resolution
+    trainings = [config]
+    if cell.baseline == "pooled":
+        single: dict[str, Any] = {"clients_each": 1, "shard_sizes": None, "dirichlet": None, "only_client": None}
+        trainings = [_changed(config, resolutions=[resolution], server_resolution=None, **single)]
+    elif cell.baseline == "alone":
+        resolutions = config.client_resolutions
+        clients = [client for client, own in enumerate(resolutions) if own == resolution] or range(len(resolutions))
+        trainings = [_changed(config, only_client=client, server_resolution=resolutions[client]) for client in clients]
+    return [Job(_shared(training), config.adaptation, config.export, resolution, metric) for training in trainings]
+
+
+def _shared(config: Config) -> Config:
+    """The plainest config that trains the same model."""
+    rule, server = config.adaptation, config.server_resolution
+    if config.federation.adapt_when == "end":
+        rule = "none"
+    if rule in ("none", "delta"):  # a shift of Δ_log commutes with averaging, so the server's step changes nothing
+        server = _changed(config, server_resolution=None).server_resolution
+    if {*config.federation.resolutions, server} == {1}:
+        rule = "none"
+    shared = _changed(config, adaptation=rule, adapt_when="round", server_resolution=server)
+    return shared.model_copy(update={"export": ExportConfig()})
+
+
+def _changed(config: Config, **federation: Any) -> Config:
+    return config.model_copy(update={"federation": config.federation.model_copy(update=federation)})
+
+
+def _digest(value: object) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

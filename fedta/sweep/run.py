@@ -1,0 +1,104 @@
+"""Training and scoring a sweep's runs, so that neither a stop nor a failure loses finished work."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fedta.data.dataset import Dataset
+from fedta.data.sources import open_source
+from fedta.model.evaluate import evaluate
+from fedta.model.integer import to_integer_network
+from fedta.model.store import load_model
+from fedta.pipeline.prepare import choose_device, samples_of, validation_split
+from fedta.pipeline.train import train
+from fedta.sweep.jobs import FORMAT, Job, jobs_of
+from fedta.sweep.spec import Sweep
+from fedta_export.atomic import write_text
+from fedta_hardware import InputError
+from fedta_sim.score import score
+
+log = logging.getLogger(__name__)
+
+
+def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[int, int] = (1, 1)) -> int:
+    """Do what is missing of the `shard[0]`-th of `shard[1]` parts. Returns the number of runs that failed."""
+    device, open_data = choose_device(device_name), lru_cache(maxsize=1)(open_source)
+    runs: dict[str, list[tuple[str, Job]]] = defaultdict(list)
+    for cell in sorted(sweep.cells, key=lambda cell: cell.config.seed):  # one whole table first, then more seeds
+        for job in jobs_of(cell, sweep.metric):
+            runs[job.run_name].append((", ".join([*cell.labels.values(), f"seed {cell.config.seed}"]), job))
+    own = list(runs.values())[shard[0] - 1 :: shard[1]]
+    waiting = [run for run in own if any(job.read_score(out) is None for _, job in run)]
+    sources = {(data.source, data.path, data.dt) for run in waiting for data in [run[0][1].training.data]}
+    if len(sources) == 1:
+        open_data(*sources.pop())  # if this fails every run would, and that is bad input
+    _make_folder(out)
+    log.info("%d cells need %d runs; %d are to do here.", len(sweep.cells), len(runs), len(waiting))
+
+    failures = 0
+    for number, run in enumerate(waiting, start=1):
+        label, first = run[0]
+        log.info("Run %d/%d: %s", number, len(waiting), label)
+        try:
+            data = first.training.data
+            with _quiet():
+                _finish([job for _, job in run], out, open_data(data.source, data.path, data.dt), device)
+            first.failure_file(out).unlink(missing_ok=True)
+        except Exception as error:
+            failures += 1
+            log.warning("The run of %s failed: %s", label, error)
+            write_text(first.failure_file(out), f"{type(error).__name__}: {error}\n")
+    return failures
+
+
+def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) -> None:
+    results = train(jobs[0].training, jobs[0].folder(out), device.type, resume=True, dataset=dataset)
+    for job in jobs:
+        if job.read_score(out) is None:
+            measured = {"accuracy": _accuracy(job, out, dataset, device), **results["training_cost"]["total"]}
+            write_text(job.score_file(out), json.dumps({"format": FORMAT, **measured}))
+
+
+def _accuracy(job: Job, out: Path, dataset: Dataset, device: torch.device) -> float:
+    model = load_model(job.folder(out).model_file).model
+    federation = model.config.federation.model_copy(update={"adaptation": job.adaptation})
+    config = model.config.model_copy(update={"federation": federation, "export": job.export})
+    model, dt_ns = replace(model, config=config), config.step_ns(job.resolution)
+    if job.metric == "quantized":
+        test = dataset.split("test")
+        scored = score(to_integer_network(model, dt_ns), test.frames(dt_ns, None, config.data.duration))
+        return float(np.mean(scored.predictions == test.labels))
+    if job.metric == "validation":
+        recordings = dataset.split("train")
+        samples = samples_of(recordings, config, job.resolution, device, validation_split(recordings, config)[1])
+    else:
+        samples = samples_of(dataset.split("test"), config, job.resolution, device)
+    return evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size).accuracy
+
+
+def _make_folder(out: Path) -> None:
+    try:
+        (out / "runs").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error.strerror}. Choose another --out.") from None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """A line for each round of hundreds of runs would bury the warnings."""
+    loggers = [logging.getLogger(name) for name in ("fedta.pipeline", "fedta.report")]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.setLevel(logging.NOTSET)

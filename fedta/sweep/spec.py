@@ -1,0 +1,116 @@
+"""Reading a sweep file, and spreading its grid into cells. docs/sweeps.md describes the file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal
+
+from pydantic import Field
+
+from fedta.config import Config
+from fedta.config.fields import Section
+from fedta.config.load import PRESETS, Table, find_toml, flatten, read_config_table, read_toml, validate, with_overrides
+from fedta.neurons import NEURONS, RULES
+from fedta_hardware import InputError
+
+BASELINES = ("alone", "pooled")
+RESOLUTION = "resolution"  # the axis that `score = "all"` adds
+Axis = dict[str, Table]  # the settings of each labelled choice
+
+
+class SweepFile(Section):
+    base: str
+    seeds: list[int] = Field(default=[0], min_length=1)
+    metric: Literal["float", "quantized", "validation"] = "float"
+    score: Literal["all", "server"] = "all"
+    rows: list[str] | None = None
+    plot: Literal["bars", "cost", "lines"] = "bars"
+    set: Table = Field(default_factory=dict)
+    grid: Table = Field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One accuracy: a choice on each axis, a seed, and the resolution that is scored."""
+
+    labels: dict[str, str]
+    config: Config
+    resolution: float
+    baseline: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    name: str
+    metric: str
+    plot: str
+    rows: list[str]
+    columns: list[str]
+    cells: list[Cell]
+
+
+def load_sweep(name: str, base: str | None = None, overrides: Mapping[str, Any] | None = None, seeds: int = 0) -> Sweep:
+    """`base` and a number of `seeds` replace the file's, and `overrides` go on top. Every cell is checked."""
+    path, overrides = find_toml(name, PRESETS / "sweeps"), overrides or {}
+    file = validate(SweepFile, read_toml(path), name)
+    axes = dict(_axes(file.grid, name))
+    varied = {"seed"} | {key for axis in axes.values() for settings in axis.values() for key in settings}
+    if clash := sorted(varied & overrides.keys()):
+        hint = "use --seeds N" if clash[0] == "seed" else "change the sweep's file (`fedta init` prints a preset)"
+        raise InputError(f"--set {clash[0]}: the sweep varies it; {hint}")
+    table = read_config_table(base) if base else read_config_table(file.base, path.parent)
+    table = with_overrides(with_overrides(table, flatten(file.set), path.parent), overrides)
+
+    cells = []
+    for choice in product(*axes.values()):
+        labels = dict(zip(axes, choice, strict=True))
+        settings = {key: value for axis, label in labels.items() for key, value in axes[axis][label].items()}
+        origin = f"{name} ({', '.join(choice)})" if choice else name
+        if (baseline := settings.pop("baseline", None)) not in (None, *BASELINES):
+            raise InputError(f"{origin}: baseline must be one of {', '.join(BASELINES)}")
+        if _unsuited(flatten(with_overrides(table, settings))) and varied & {"model.neuron", "federation.adaptation"}:
+            continue
+        for seed in range(seeds) if seeds else dict.fromkeys(file.seeds):
+            config = validate(Config, with_overrides(table, settings | {"seed": seed}, path.parent), origin)
+            _check_metric(file.metric, config, origin)
+            if file.score == "server":
+                cells.append(Cell(labels, config, config.server_resolution, baseline))
+            else:
+                cells += [Cell(labels | {RESOLUTION: str(r)}, config, r, baseline) for r in config.resolutions]
+    if not cells:
+        raise InputError(f"{name}: no neuron in the grid suits any of its adaptation rules")
+
+    names = list(cells[0].labels)
+    rows = file.rows if file.rows is not None else names[:-1]
+    if unknown := [row for row in rows if row not in names]:
+        raise InputError(f"{name}: rows names {unknown[0]}, but the axes are {', '.join(names)}")
+    return Sweep(path.stem, file.metric, file.plot, rows, [axis for axis in names if axis not in rows], cells)
+
+
+def _axes(grid: Table, origin: str, prefix: str = "") -> Iterator[tuple[str, Axis]]:
+    """A list varies one setting. A table of tables is an axis whose choices have names."""
+    for key, entry in grid.items():
+        name = prefix + key
+        if name in ("seed", RESOLUTION):
+            raise InputError(f"{origin}: no axis can be called {name}. For seeds, write seeds = [0, 1] above the grid.")
+        if not entry or not isinstance(entry, list | dict):
+            raise InputError(f"{origin}: grid.{name} must be a list of values, or a table of named choices")
+        if isinstance(entry, list):
+            yield name, {str(value): {name: value} for value in entry}
+        elif all(isinstance(choice, dict) for choice in entry.values()):
+            yield name, {label: flatten(settings) for label, settings in entry.items()}
+        else:
+            yield from _axes(entry, origin, f"{name}.")
+
+
+def _unsuited(settings: Table) -> bool:
+    """A grid of neurons and rules holds pairs that make no sense. Those are left out; a misspelling is not."""
+    entry, rule = NEURONS.get(str(settings.get("model.neuron", "loihi"))), settings.get("federation.adaptation")
+    return entry is not None and rule in RULES and rule not in entry.rules
+
+
+def _check_metric(metric: str, config: Config, origin: str) -> None:
+    if metric == "quantized" and not config.spiking:
+        raise InputError(f'{origin}: metric = "quantized" needs a spiking neuron, not {config.model.neuron}')
+    if metric == "validation" and not config.data.validation:
+        raise InputError(f'{origin}: metric = "validation" needs data.validation above 0')

@@ -1,0 +1,64 @@
+"""A sweep's results as CSV and Markdown. Labels are users' text, and stay text in both."""
+
+import csv
+import io
+import re
+
+from fedta.report.tables import joules
+from fedta.sweep.results import MEASURES, Labels, Outcome, Summary
+from fedta.sweep.spec import Sweep
+
+METRICS = {"float": "Test accuracy", "quantized": "Quantized test accuracy", "validation": "Validation accuracy"}
+
+
+def as_csv(sweep: Sweep, outcomes: list[Outcome]) -> str:
+    """A line for each cell and seed."""
+    axes, text = sweep.rows + sweep.columns, io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([*map(_inert, axes), "seed", "status", *MEASURES, "runs", "error"])
+    for cell, status, values, runs, error in outcomes:
+        labels, measures = (_inert(cell.labels[axis]) for axis in axes), (values.get(name) for name in MEASURES)
+        writer.writerow([*labels, cell.config.seed, status, *measures, " ".join(f"runs/{run}" for run in runs), error])
+    return text.getvalue()
+
+
+def as_markdown(sweep: Sweep, summary: Summary) -> str:
+    seeds = len({cell.config.seed for cell in sweep.cells})
+    over = f"mean ± s.d. over {seeds} seeds" if seeds > 1 else "one seed"
+    header = [*sweep.rows, *(" ".join(column) or "accuracy" for column in summary.columns)]
+    if sweep.columns and ((len(sweep.columns) == 1 and "." in sweep.columns[0]) or sweep.columns == ["resolution"]):
+        header[len(sweep.rows) :] = [f"{sweep.columns[0]} = {label}" for (label,) in summary.columns]
+    body = [[*row, *(_accuracy(summary, row, column) for column in summary.columns)] for row in summary.rows]
+    if sweep.plot == "cost":
+        header = [*sweep.rows, *sweep.columns, "accuracy", "MACs", "additions", "energy (modelled)", "seconds"]
+        body = [
+            [*row, *column, _accuracy(summary, row, column), *_costs(summary, row, column)]
+            for row, column in summary.outcomes
+        ]
+    lines = [[*map(_escaped, header)], ["---"] * len(header), *([*map(_escaped, line)] for line in body)]
+    return f"{METRICS[sweep.metric]} in %, {over}.\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _accuracy(summary: Summary, row: Labels, column: Labels) -> str:
+    outcomes = summary.outcomes.get((row, column), [])
+    if (row, column) not in summary.measures:
+        return "failed" if any(outcome.error for outcome in outcomes) else "waiting" if outcomes else ""
+    mean, deviation, seeds = summary.measures[row, column]["accuracy"]
+    text = f"{100 * mean:.1f} ± {100 * deviation:.1f}" if seeds > 1 else f"{100 * mean:.1f}"
+    return text if seeds == len(outcomes) else f"{text} ({seeds} of {len(outcomes)} seeds)"
+
+
+def _costs(summary: Summary, row: Labels, column: Labels) -> list[str]:
+    if (row, column) not in summary.measures:
+        return [""] * 4
+    macs, additions, energy, seconds = (summary.measures[row, column][name].mean for name in MEASURES[1:])
+    return [f"{macs:.2e}", f"{additions:.2e}", joules(energy), f"{seconds:.1f}"]
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run text that begins like a formula."""
+    return "'" + text if re.match(r"\s*[=+@-]", text) else text
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*|<>\[\]&~$]|\b_|_\b)", r"\\\1", " ".join(text.split()))
