@@ -18,6 +18,16 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def frames_cached_apart(tmp_path_factory):
+    """Lava stays in the user's cache, since it takes long to install."""
+    from fedta.data import cache
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cache, "cache_folder", lambda: tmp_path_factory.getbasetemp() / "cache")
+        yield
+
+
 @pytest.fixture(scope="session")
 def lava():
     try:

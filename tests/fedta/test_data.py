@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fedta import InputError
 from fedta.data import batches, synthetic
 from fedta.data.events import Events, bin_events
-from fedta.data.shards import balanced_shards, hold_out
+from fedta.data.shards import balanced_shards, dirichlet_shards, hold_out
 from fedta.data.sources import matching_test_split, open_path, open_source
 from fedta_sim import Frames
 
@@ -77,6 +77,22 @@ def test_shards_are_a_balanced_partition(labels, clients):
     assert sorted(np.concatenate([held, *shards])) == list(range(len(labels)))
     assert np.ptp([np.bincount(labels[shard], minlength=5) for shard in shards], axis=0).max() <= 1
     assert np.abs(np.bincount(labels[held], minlength=5) - 0.2 * np.bincount(labels, minlength=5)).max() <= 0.5
+
+
+def test_shards_of_unequal_sizes():
+    labels = np.arange(600) % 3
+    shards = balanced_shards(labels, [3, 1, 1e-9], np.random.default_rng(0))
+    assert [len(shard) for shard in shards] == [448, 150, 2]
+    assert np.bincount(labels[shards[1]]).tolist() == [50, 50, 50]
+
+
+@pytest.mark.parametrize("concentration", [0.1, 0.5, 20])
+def test_dirichlet_shards_have_a_dirichlets_variance(concentration):
+    labels = np.arange(100_000) % 500
+    shards = dirichlet_shards(labels, [1] * 4, concentration, np.random.default_rng(0))
+    np.testing.assert_array_equal(np.sort(np.concatenate(shards)), np.arange(len(labels)))
+    shares = np.array([np.bincount(labels[shard], minlength=500) for shard in shards]) / 200
+    assert shares.var() == pytest.approx(0.25 * 0.75 / (4 * concentration + 1), rel=0.1)
 
 
 @pytest.mark.parametrize("allowance", [0, 100])

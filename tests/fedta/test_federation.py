@@ -58,6 +58,8 @@ def test_fedavg_adapts_nothing_and_averages_everything():
 def test_larger_shards_weigh_more():
     model, _ = run_round(model_with(), [Scripted(10 * MS, 0, samples=30), Scripted(20 * MS, 4, samples=10)])
     assert (model.parameters[WEIGHT] == 1).all()
+    model, _ = run_round(model_with(weighting="equal"), [Scripted(10 * MS, 0, samples=30), Scripted(20 * MS, 4)])
+    assert (model.parameters[WEIGHT] == 2).all()
 
 
 @given(st.integers(MS, 200 * MS))

@@ -10,6 +10,7 @@ from fedta.federation.trainer import Trainer
 from fedta.model.integer import to_integer_network
 from fedta.model.network import Network
 from fedta.model.store import load_model
+from fedta.neurons import NEURONS
 from fedta.pipeline.folder import RunFolder
 from fedta.pipeline.train import train
 from fedta_hardware.errors import RunError
@@ -71,9 +72,10 @@ def test_a_finer_export_clamps_delays_and_warns(trained, caplog):
     assert "clamped" in caplog.text
 
 
-def test_a_step_stays_on_its_device_and_never_waits_for_it(small_config):
+@pytest.mark.parametrize("neuron", NEURONS)
+def test_a_step_stays_on_its_device_and_never_waits_for_it(neuron):
     """The meta device has no values, so reading one, or mixing in a CPU tensor, raises."""
-    config, meta = load_config(small_config).for_duration(220 * MS), torch.device("meta")
+    config, meta = load_config("paper-shd", {"model.neuron": neuron}).for_duration(220 * MS), torch.device("meta")
     trainer = Trainer(Network(config, (12,), 3).to(meta), config, (12,))
     trainer.optimizer = torch.optim.AdamW([{"params": group["params"]} for group in trainer.optimizer.param_groups])
     whole = torch.ones(4, dtype=torch.long, device=meta)
