@@ -1,16 +1,22 @@
 """Seeded random integer networks, built to reach the corners of Lava's arithmetic."""
 
+from dataclasses import replace
+from math import prod
+
 import numpy as np
 
-from fedta_hardware import Cuba, DenseLayer, Encoding, IntegerNetwork
+from fedta_export import read_netx, write_netx
+from fedta_hardware import Cuba, Encoding, Geometry, InputError, IntegerNetwork, Layer
 from fedta_hardware.network import INTEGRATOR
 from fedta_sim import Frames, Simulator
+from fedta_sim.lava.runner import Job
 
-KINDS = ("plain", "ties", "saturating", "axonal", "synaptic", "binary")
+KINDS = ("plain", "ties", "saturating", "axonal", "synaptic", "binary", "narrow", "varied", "conv", "pool", "streamed")
 
 
 def network_of(layers, message_bits=16):
-    encoding = Encoding((layers[0].inputs,), 10_000_000, 10_000_000, message_bits)
+    shape = layers[0].geometry.input_shape if layers[0].geometry else (layers[0].inputs,)
+    encoding = Encoding(shape, 10_000_000, 10_000_000, message_bits)
     return IntegerNetwork(tuple(layers), encoding, tuple(f"class {n}" for n in range(layers[-1].outputs)))
 
 
@@ -25,29 +31,67 @@ def random_layer(rng, inputs, outputs, kind):
     elif kind == "saturating":
         bias = rng.integers(-4095, 4096, outputs, dtype=np.int32)
         bias[:2] = -4095, 4095
-        neuron = Cuba(int(rng.integers(1, 60)), int(rng.integers(0, 20)), int(rng.integers(4096, 100_000)))
-    elif kind == "axonal":
+        neuron = Cuba(int(rng.integers(0, 60)), int(rng.integers(0, 20)), int(rng.integers(4096, 100_000)))
+    elif kind in ("axonal", "streamed"):
         delay = np.tile(rng.integers(0, 12, inputs, dtype=np.int32), (outputs, 1))
+        bias[0] = 300  # fires between samples too
     elif kind == "synaptic":
         delay = rng.integers(0, 63, (outputs, inputs), dtype=np.int32) // rng.choice([1, 8], (outputs, inputs))
         delay = delay.astype(np.int32)
-    weight[0, 0] = max(weight[0, 0], 2)
-    return DenseLayer(weight, bias, neuron, delay)
+    elif kind == "narrow":  # 2 to 7 bits, or the odd weights of an unquantized SLAYER network
+        step = int(rng.choice([1, 4, 8, 16, 32, 64, 128]))
+        weight = (weight - 1) // step * step
+    elif kind == "varied":
+        neuron = Cuba(*(tuple(rng.integers(*ends, outputs).tolist()) for ends in ((500, 4097), (0, 4097), (200, 600))))
+    weight[0, 0] = max(weight[0, 0], 128 if kind == "narrow" else 2)
+    return Layer(weight, bias, neuron, delay)
+
+
+def random_conv(rng, shape, pool):
+    """Its kernel, strides and padding differ between the axes."""
+    while True:
+        kernel, stride, padding, dilation = (tuple(rng.permutation(3)[:2].tolist()) for _ in range(4))
+        kernel, stride, dilation = (tuple(n + 1 for n in pair) for pair in (kernel, stride, dilation))
+        groups = int(rng.choice([1, shape[0]]))
+        try:
+            if pool:
+                geometry = Geometry(shape, shape[0], kernel, kernel, groups=shape[0])
+            else:
+                geometry = Geometry(shape, groups * int(rng.integers(1, 4)), kernel, stride, padding, dilation, groups)
+            break
+        except InputError:
+            pool = False
+    like = random_layer(rng, prod(geometry.weight_shape[1:]), geometry.channels, rng.choice(["plain", "varied"]))
+    weight = np.full_like(like.weight, 130) if pool else like.weight
+    return replace(like, weight=weight.reshape(geometry.weight_shape), geometry=geometry)
 
 
 def random_case(seed, kind):
     """A network whose every hidden layer fires, and samples of unequal lengths for it."""
     rng = np.random.default_rng([seed, KINDS.index(kind)])
     while True:
-        sizes = rng.integers(3, 14, rng.integers(3, 5))
-        layers = [random_layer(rng, *sizes[n : n + 2], kind) for n in range(len(sizes) - 1)]
-        readout = random_layer(rng, sizes[-1], 3, "plain")
-        network = network_of(
-            [*layers, DenseLayer(readout.weight, readout.bias, INTEGRATOR)], 0 if kind == "binary" else 16
-        )
+        sizes, layers = rng.integers(3, 14, rng.integers(3, 5)).tolist(), []
+        if kind in ("conv", "pool"):
+            layers.append(random_conv(rng, (2, *rng.permutation([7, 10, 13])[:2].tolist()), kind == "pool"))
+            layers.append(random_conv(rng, layers[0].shape, False))
+            sizes = [layers[-1].outputs, sizes[0]]
+        layers += [random_layer(rng, *sizes[n : n + 2], kind) for n in range(len(sizes) - 1)]
+        readout = replace(random_layer(rng, sizes[-1], 3, "plain"), neuron=INTEGRATOR)
+        network = network_of([*layers, readout], 0 if kind == "binary" else 16)
         lengths = rng.integers(25, 45, 4)
-        shape = (lengths.sum(), sizes[0])
+        shape = (lengths.sum(), network.inputs)
         counts = rng.integers(1, 250 if kind == "saturating" else 4, shape) * (rng.random(shape) < 0.3)
         frames = Frames.from_rows(counts, lengths)
         if all(0.02 < layer.counts.mean() < 0.9 for layer in Simulator(network).run(frames).spikes[:-1]):
             return network, frames
+
+
+def random_job(seed, kind, folder):
+    network, frames = random_case(seed, kind)
+    write_netx(network, path := folder / f"{kind}-{seed}.net")
+    return Job(path, read_netx(path), frames, back_to_back=kind == "streamed")
+
+
+def our_trace(job):
+    simulator = Simulator(job.network)
+    return simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)

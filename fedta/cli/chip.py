@@ -3,7 +3,7 @@
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,19 +14,32 @@ from fedta_hardware.errors import InputError, RunError
 class Backend(StrEnum):
     fast = "fast"
     lava = "lava"
+    loihi = "loihi"
 
 
-Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+class Format(StrEnum):
+    netx = "netx"
+    nir = "nir"
+
+
+class Input(StrEnum):
+    unary = "unary"
+    graded = "graded"
+
+
+DATA_HELP = "An .npz file, a data set's folder, or `synthetic`."
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Samples = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N test samples.")]
 DataStep = Annotated[
     str | None,
     Option(metavar="STEP", help="The step of the frames to simulate or calibrate on. By default, the training data's."),
 ]
-MovedData = Annotated[str | None, Option(metavar="PATH", help="The test data, if they are not where the run had them.")]
+FileStep = Annotated[str | None, Option(metavar="STEP", help="The network's step, for a file that SLAYER wrote.")]
+Chip = Annotated[Path | None, Option(metavar="TOML", help="A file whose [chip] section replaces the core limits.")]
 
 
 def export(
-    run: Run,
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
     resolution: Annotated[
         list[float] | None,
         Option(metavar="R", help="Any positive number; may be repeated. By default, the run's own."),
@@ -36,33 +49,46 @@ def export(
         Option(metavar="PATH", help="Unlabelled samples on which to measure the resolution's batch-norm statistics."),
     ] = None,
     data_dt: DataStep = None,
-    data: MovedData = None,
+    kind: Annotated[Format, Option("--format", help="netx is integer, for Lava. nir is float.")] = Format.netx,
+    data: Annotated[
+        str | None, Option(metavar="PATH", help="The test data, if they are not where the run had them.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a key of [export] or [chip], such as export.weight_bits=6."),
+    ] = None,
 ) -> None:
-    """Write a netx file for each resolution, score it, and check it in Lava."""
+    """Write a netx file for each resolution, score it, and check its fit and its spikes in Lava."""
     from fedta.cli.output import show_summary
+    from fedta.config.load import parse_overrides
     from fedta.pipeline.folder import RunFolder
 
-    folder = RunFolder(run)
+    folder, overrides = RunFolder(run), parse_overrides(settings or [])
     folder.read_results()  # refuse a wrong folder before the wait for torch
 
-    from fedta.pipeline.deploy import deploy
+    from fedta.pipeline.deploy import Request, export_netx, export_nir
 
-    show_summary(folder, deploy(folder, resolution or (), data, calibrate, _step_ns("--data-dt", data_dt)))
+    request = Request(resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides)
+    if kind == Format.nir:
+        print(*(f"Wrote {path}" for path in export_nir(folder, request)), sep="\n")
+    else:
+        show_summary(folder, export_netx(folder, request))
 
 
 def simulate(
-    file: Annotated[Path, Argument(metavar="FILE.net", help="A netx file.")],
-    data: Annotated[str, Option(metavar="PATH", help="An .npz file, a data set's folder, or `synthetic`.")],
-    backend: Annotated[Backend, Option(help="Our simulator, or Lava's, which is far slower.")] = Backend.fast,
-    samples: Annotated[int | None, Option(min=1, metavar="N", help="Only the first N test samples.")] = None,
+    file: Annotated[Path, Argument(metavar="FILE.net", help="A netx file, from fedta or SLAYER.")],
+    data: Annotated[str, Option(metavar="PATH", help=DATA_HELP)],
+    backend: Annotated[Backend, Option(help="Our simulator, Lava's far slower one, or a Loihi 2.")] = Backend.fast,
+    samples: Samples = None,
     data_dt: DataStep = None,
+    dt: FileStep = None,
+    chip: Chip = None,
     as_json: Json = False,
 ) -> None:
     """Run a netx file on the test split of a data set."""
     from fedta.cli.output import show_simulation
-    from fedta.pipeline import simulate
 
-    result = simulate.simulate(file, data, backend.value, samples, _step_ns("--data-dt", data_dt))
+    _, result = _simulate(file, data, backend, samples, data_dt, dt, chip)
     if as_json:
         print(json.dumps(result))
     else:
@@ -71,13 +97,52 @@ def simulate(
         raise RunError(f"Lava and our simulator disagree on {result['mismatches']} samples")
 
 
-def energy(run: Run, as_json: Json = False) -> None:
-    """Show a run's modelled energy per sample: dense, estimated and simulated."""
+def energy(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder; or a netx file, with --data.")],
+    costs: Annotated[Path | None, Option(metavar="TOML", help="Also price the counts by this table.")] = None,
+    counted: Annotated[Input, Option("--input", help="A count is that many spikes, or one message.")] = Input.unary,
+    data: Annotated[str | None, Option(metavar="PATH", help=DATA_HELP)] = None,
+    samples: Samples = None,
+    data_dt: DataStep = None,
+    dt: FileStep = None,
+    chip: Chip = None,
+    as_json: Json = False,
+) -> None:
+    """Show modelled energy per sample: dense, estimated and simulated, by layer and by kind."""
     from fedta.cli.output import show_energy
+    from fedta.config.load import read_toml
+    from fedta.pipeline.energy import energy_report
     from fedta.pipeline.folder import RunFolder
+    from fedta.pipeline.results import all_entries
+    from fedta.report.console import stderr
+    from fedta_hardware.costs import costs_from_table
 
-    folder = RunFolder(run)
-    show_energy(folder, folder.read_results(), as_json)
+    custom = costs_from_table(read_toml(costs), str(costs)) if costs else None
+    if run.is_file() or (data and not run.is_dir()):
+        if data is None:
+            raise InputError(f"{run} is a file, and its energy depends on its input. Give that with --data PATH.")
+        entries = [_simulate(run, data, Backend.fast, samples, data_dt, dt, chip)[0]]
+    elif any((data, samples, data_dt, dt, chip)):
+        raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
+    else:
+        entries = all_entries(RunFolder(run).read_results())
+    report = energy_report(entries, counted == Input.graded, custom)
+    if as_json:
+        print(json.dumps(report))
+    else:
+        show_energy(report)
+    if not any(entry["fit"] for entry in entries):
+        stderr.print("Simulated energy needs an exported network: see `fedta export`.")
+
+
+def _simulate(
+    file: Path, data: str, backend: Backend, samples: int | None, data_dt: str | None, dt: str | None, chip: Path | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    from fedta.config.load import load_chip_limits
+    from fedta.pipeline import simulate
+
+    test = simulate.TestData(data, samples, _step_ns("--data-dt", data_dt), _step_ns("--dt", dt))
+    return simulate.simulate(file, test, backend.value, load_chip_limits(chip))
 
 
 def _step_ns(option: str, text: str | None) -> int | None:

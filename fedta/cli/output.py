@@ -1,40 +1,46 @@
 """What the commands print when they end."""
 
-import json
 from typing import Any
 
 from fedta.pipeline.folder import Results, RunFolder
 from fedta.pipeline.results import all_entries
-from fedta.report.console import stderr, stdout
-from fedta.report.tables import energy_table, joules, percent, summary_table
+from fedta.report import tables
+from fedta.report.console import stdout
+from fedta.report.tables import MODELLED, joules, percent
 from fedta_hardware.errors import RunError
 
 
 def show_summary(folder: RunFolder, results: Results) -> None:
     entries = all_entries(results)
-    stdout.print(summary_table(entries))
-    stdout.print(f"The run is in {folder.path}", soft_wrap=True)
+    if exported := [entry for entry in entries if entry["fit"]]:
+        stdout.print(tables.decay_table(exported), "", tables.fit_table(exported), "")
+    stdout.print(tables.summary_table(entries), MODELLED)
+    print(f"The run is in {folder.path}")
     if differing := [str(entry["resolution"]) for entry in entries if entry["lava"] and entry["lava"]["mismatches"]]:
         raise RunError(f"Lava disagrees with our simulator at resolution {', '.join(differing)}. Do not use that file.")
 
 
-def show_energy(folder: RunFolder, results: Results, as_json: bool) -> None:
-    entries = all_entries(results)
-    if as_json:
-        keys = "resolution", "dt_seconds", "energy", "counts"
-        print(json.dumps({"resolutions": [{key: entry[key] for key in keys} for entry in entries]}))
-    else:
-        stdout.print(energy_table(entries))
-    if not any(entry["counts"]["simulated"] for entry in entries):
-        stderr.print(f"Simulated energy needs an exported network: fedta export {folder.path}")
+def show_energy(report: dict[str, Any]) -> None:
+    entries = report["resolutions"]
+    kind = "simulated" if any(entry["counts"]["simulated"] for entry in entries) else "estimated"
+    for name, table in report["tables"].items():
+        if any(f"{kind}_{name}" in entry["layers"] for entry in entries):
+            print(f"{kind.capitalize()} counts, priced by {table['source']}")
+            stdout.print(tables.layer_table(entries, f"{kind}_{name}"), "")
+    stdout.print(tables.energy_table(entries), MODELLED)
+    print("An input count is " + ("one graded message." if report["input"] == "graded" else "that many spikes."))
 
 
 def show_simulation(result: dict[str, Any]) -> None:
-    energy = {name: joules(value) for name, value in result["energy"].items()}
+    energy, fit = {name: joules(value) for name, value in result["energy"].items()}, result["fit"]
     print(f"Accuracy: {percent(result['accuracy'])} on {result['samples']} samples ({result['backend']} back end)")
+    print(f"Back to back in our simulator, as a chip runs them: {percent(result['back_to_back_accuracy'])}")
     if result["mismatches"] is not None:
         print(f"Samples that differ from our simulator: {result['mismatches']}")
+    print(f"Fits the chip: {'yes' if fit['fits'] else 'no'} (cores: {fit['cores']})")
     print(
         f"Modelled energy per sample: {energy['simulated_45nm']} at 45 nm ({energy['dense_45nm']} as dense MACs), "
         f"{energy['simulated_loihi']} with Loihi's costs"
     )
+    if profile := result["profile"]:
+        print(f"Lava's profiler, per sample: {joules(profile['energy_joules'])} in {profile['seconds'] * 1e3:.3g} ms")

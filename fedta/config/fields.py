@@ -31,6 +31,10 @@ def _longer_than_zero(nanoseconds: int) -> int:
     return nanoseconds
 
 
+def _on_both_axes(value: object) -> object:
+    return value if isinstance(value, list) else [value, value]
+
+
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_longer_than_zero)]
 Count = Annotated[int, Field(ge=1)]
@@ -39,3 +43,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Resolution = Annotated[float, Field(gt=0, le=1e6), AfterValidator(plain), PlainSerializer(plain)]
+Pair = Annotated[list[Count], BeforeValidator(_on_both_axes), Field(min_length=2, max_length=2)]
+Margins = Annotated[
+    list[Annotated[int, Field(ge=0)]], BeforeValidator(_on_both_axes), Field(min_length=2, max_length=2)
+]

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from fedta.config.schema import Config
+from fedta.config.sections import ChipConfig
 from fedta_hardware import InputError
+from fedta_hardware.limits import ChipLimits
 
 PRESETS = Path(__file__).parent.parent / "presets"
 Table = dict[str, Any]
@@ -21,6 +23,12 @@ Schema = TypeVar("Schema", bound=BaseModel)
 def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """`name` is a TOML file or a preset. `overrides` has dotted keys; a path in it is relative to here."""
     return validate(Config, with_overrides(read_config_table(name), overrides or {}), str(name))
+
+
+def load_chip_limits(path: Path | None) -> ChipLimits:
+    """From the [chip] section of any TOML file, or from a file of those keys alone."""
+    table = read_toml(path) if path else {}
+    return validate(ChipConfig, table.get("chip", table), str(path)).limits()
 
 
 def read_config_table(name: str | Path, folder: Path = Path()) -> Table:

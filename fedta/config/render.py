@@ -1,9 +1,11 @@
 """Writing a config as commented TOML."""
 
 from collections.abc import Iterator
+from typing import Any, cast
 
 import tomlkit
 from pydantic import BaseModel
+from tomlkit.items import Item
 
 from fedta.config.schema import Config
 
@@ -13,10 +15,19 @@ def render_config(config: Config) -> str:
 
 
 def _lines(section: BaseModel) -> Iterator[str]:
-    values = section.model_dump()
+    values = section.model_dump(exclude_none=True)
     for name, field in type(section).model_fields.items():
         if isinstance(child := getattr(section, name), BaseModel):
             yield from ("", f"[{name}]", *_lines(child))
         else:
             yield f"# {field.description}"
-            yield f"# {name} =" if child is None else tomlkit.dumps({name: values[name]}).strip()
+            yield f"# {name} =" if child is None else f"{name} = {_inline(values[name]).as_string()}"
+
+
+def _inline(value: Any) -> Item:
+    """Left to itself, tomlkit gives a list of tables headers of their own."""
+    if not isinstance(value, list):
+        return cast(Item, tomlkit.item(value))
+    array = tomlkit.array()
+    array.extend(value)
+    return array

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from fedta.config.fields import Section
 from fedta.config.sections import (
     AugmentConfig,
+    ChipConfig,
     DataConfig,
     ExportConfig,
     FederationConfig,
@@ -30,6 +31,7 @@ class Config(Section):
     training: TrainingConfig = Field(default_factory=TrainingConfig)
     augment: AugmentConfig = Field(default_factory=AugmentConfig)
     export: ExportConfig = Field(default_factory=ExportConfig)
+    chip: ChipConfig = Field(default_factory=ChipConfig)
 
     @model_validator(mode="after")
     def _check_steps(self) -> Self:
@@ -45,6 +47,18 @@ class Config(Section):
                 f"model.max_delay can be at most {format_duration(self._longest_delay_ns)}: "
                 f"the chip holds a spike for {MAX_DELAY_STEPS} of the finest steps"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        model, training = self.model, self.training
+        if not model.hidden and not model.conv:
+            raise ValueError("model.hidden needs at least one layer")
+        if model.current_time_constant and model.neuron != "loihi":
+            raise ValueError(f"model.current_time_constant is for the loihi neuron, and {model.neuron} has no current")
+        for key in ("activity_penalty", "quantization_aware"):
+            if getattr(training, key) and not self.spiking:
+                raise ValueError(f"training.{key} is for spiking neurons, and {model.neuron} is none")
         return self
 
     @model_validator(mode="after")
@@ -87,6 +101,11 @@ class Config(Section):
         return NEURONS[self.model.neuron].spiking
 
     @property
+    def quantization_aware(self) -> bool:
+        chosen = self.training.quantization_aware
+        return self.spiking and self.export.weight_bits < 6 if chosen is None else chosen
+
+    @property
     def client_resolutions(self) -> list[float]:
         return self.federation.resolutions * self.federation.clients_each
 
@@ -108,6 +127,7 @@ class Config(Section):
         model, federation, augment = filled.model, filled.federation, filled.augment
         federation.server_resolution, federation.adaptation = self.server_resolution, self.adaptation
         model.readout, model.decay = self.readout, self.decay
+        filled.training.quantization_aware = self.quantization_aware
         if model.time_constant is None:
             model.time_constant = max(duration_ns * 5 // 100, self.data.dt)
         if model.max_delay is None:

@@ -1,13 +1,15 @@
 """Every setting with its default. The docstrings become the comments that `fedta init` prints."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedta.config.fields import (
     Count,
     Duration,
+    Margins,
     NonNegative,
+    Pair,
     Positive,
     PositiveDuration,
     Probability,
@@ -18,6 +20,8 @@ from fedta.config.fields import (
 )
 from fedta.data import SOURCES
 from fedta.neurons import NEURONS, RULES
+from fedta_hardware.geometry import Geometry
+from fedta_hardware.limits import LOIHI_2, ChipLimits
 
 
 class DataConfig(Section):
@@ -33,11 +37,35 @@ class DataConfig(Section):
     """The share of each class that is held out of training, and scored after every round."""
 
 
+class ConvBlock(Section):
+    """A conv or a pool, with its batch norm and neurons. A size is one number, or [y, x]."""
+
+    channels: Count | None = None
+    kernel: Pair | None = None
+    stride: Pair | None = None
+    padding: Margins | None = None
+    pool: Pair | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        given = self.model_dump(exclude_none=True).keys()
+        if given != {"pool"} and ("pool" in given or not given >= {"channels", "kernel"}):
+            raise ValueError("must be {pool = 2}, or {channels = 8, kernel = 3} with an optional stride and padding")
+        return self
+
+    def geometry(self, shape: tuple[int, ...]) -> Geometry:
+        (y, x), (stride_y, stride_x) = self.pool or self.kernel or (1, 1), self.pool or self.stride or (1, 1)
+        (pad_y, pad_x), groups = self.padding or (0, 0), shape[0] if self.pool else 1
+        return Geometry(shape, self.channels or shape[0], (y, x), (stride_y, stride_x), (pad_y, pad_x), groups=groups)
+
+
 class ModelConfig(Section):
     neuron: Annotated[str, one_of(NEURONS)] = "loihi"
     """loihi, or one of the FedTA paper's: lif, delta-lif, ssm, delta-ssm."""
-    hidden: list[Count] = Field(default=[512, 512], min_length=1)
-    """Neurons in each hidden layer."""
+    conv: list[ConvBlock] = Field(default=[])
+    """Blocks before the dense layers, for frames [channel, y, x]: [{pool = 2}, {channels = 8, kernel = 3}]."""
+    hidden: list[Count] = Field(default=[512, 512])
+    """Neurons in each dense hidden layer."""
     dropout: Share = 0.1
     """The share of hidden outputs dropped in training."""
     readout: Literal["rate", "leaky"] | None = None
@@ -48,8 +76,12 @@ class ModelConfig(Section):
     """Complex states in an ssm or delta-ssm neuron."""
     time_constant: PositiveDuration | None = None
     """The loihi neuron's initial time constant. Unset, 5% of a typical recording."""
+    current_time_constant: Duration = 0
+    """The initial time constant of its current stage. 0ms leaves that stage out."""
     max_delay: Duration | None = None
-    """The longest axonal delay between hidden layers. Unset, 24% of a typical recording for loihi, else 0."""
+    """The longest axonal delay between dense layers. Unset, 24% of a typical recording for loihi, else 0."""
+    learn_delays: bool = False
+    """Train the delays. Otherwise they keep their random values."""
 
 
 class FederationConfig(Section):
@@ -92,6 +124,12 @@ class TrainingConfig(Section):
     """The first rate for the neurons' own parameters."""
     dynamics_weight_decay: NonNegative = 0.0
     """The decay for the neurons' own parameters."""
+    delay_learning_rate: NonNegative = 0.01
+    """The first rate for learned delays, as a share of model.max_delay."""
+    activity_penalty: NonNegative = 0.0
+    """Added to the loss for each Hz of the hidden neurons' mean rate. It trades accuracy for energy."""
+    quantization_aware: bool | None = None
+    """Train with the weights as the chip will have them. Unset, where export.weight_bits is under 6."""
 
 
 class AugmentConfig(Section):
@@ -118,5 +156,25 @@ class AugmentConfig(Section):
 
 
 class ExportConfig(Section):
+    weight_bits: Annotated[int, Field(ge=2, le=8)] = 8
+    """Bits in a weight, its sign included."""
     lava_samples: Annotated[int, Field(ge=8)] = 8
     """Test samples that Lava runs at each resolution."""
+
+
+class ChipConfig(Section):
+    chips: Count = LOIHI_2.chips
+    """Chips that the network may spread over."""
+    cores: Count = LOIHI_2.cores
+    """Cores on a chip. The limits below are for one core, and are cautious guesses."""
+    neurons: Count = LOIHI_2.neurons
+    """Neurons."""
+    synapse_bytes: Count = LOIHI_2.synapse_bytes
+    """Memory for weights and delays."""
+    axons: Count = LOIHI_2.axons
+    """Distinct inputs."""
+    populations: Count = LOIHI_2.populations
+    """Layers that share the core."""
+
+    def limits(self) -> ChipLimits:
+        return ChipLimits(**self.model_dump())

@@ -26,7 +26,7 @@ class Samples:
 
     def __init__(self, frames: Frames, labels: Indices, device: torch.device) -> None:
         self.device = device
-        self.lengths = frames.lengths
+        self.lengths, self.filled_bins = frames.lengths, frames.counts.nnz
         self._lengths, self._labels = (torch.from_numpy(part).to(device) for part in (self.lengths, labels))
         dense_bytes = len(frames) * int(self.lengths.max()) * frames.channels
         allowed_bytes = DENSE_ALLOWANCE.get(device.type, 2) * 8 * frames.counts.nnz

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from fedta.extras import import_extra
 from fedta_hardware import InputError
+from fedta_hardware.extras import import_extra
 from fedta_sim.cache import cache_folder
 
 log = logging.getLogger(__name__)

@@ -39,6 +39,7 @@ class LocalClient:
         events = torch.zeros(len(network.layers) + 1, dtype=torch.float64)
         with seeded(self.samples.device, config.seed, "training", self.index, round_index):
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
+                self.trainer.start_epoch(epoch / (epochs * config.federation.rounds), int(self.samples.lengths.max()))
                 taken = [
                     self.trainer.step(batch, (epoch + step / steps) / (epochs * config.federation.rounds))
                     for step, batch in enumerate(self.samples.shuffled(batch_size))

@@ -1,5 +1,6 @@
 """One client's optimiser and training step."""
 
+from collections import defaultdict
 from math import cos, pi
 from typing import NamedTuple
 
@@ -10,8 +11,11 @@ from torch.nn.functional import cross_entropy
 from fedta.config import Config
 from fedta.data.augment import augment
 from fedta.data.batches import Batch
+from fedta.model.fold import train_quantized
 from fedta.model.network import Network, is_dynamics
 from fedta.neurons.base import State
+
+FLOAT_SHARE = 0.25  # of training comes before the weights are quantized, while their scale still moves
 
 
 class Step(NamedTuple):
@@ -24,16 +28,22 @@ class Trainer:
 
     def __init__(self, network: Network, config: Config, shape: tuple[int, ...]) -> None:
         self.network, self.config, self.shape = network, config, shape
-        training, named = config.training, dict(network.named_parameters())
-        self._rates = training.learning_rate, training.dynamics_learning_rate
-        groups = [
-            {
-                "params": [named[name] for name in named if is_dynamics(name) == dynamics],
-                "weight_decay": decay,
-            }
-            for dynamics, decay in ((False, training.weight_decay), (True, training.dynamics_weight_decay))
-        ]
-        self.optimizer = torch.optim.AdamW(groups, fused=True)
+        training, groups = config.training, defaultdict(list)
+        for name, parameter in network.named_parameters():
+            if is_dynamics(name):
+                groups[training.dynamics_learning_rate, training.dynamics_weight_decay].append(parameter)
+            elif name.endswith("delay_seconds"):
+                groups[training.delay_learning_rate * (config.model.max_delay or 0) / 1e9, 0.0].append(parameter)
+            else:
+                groups[training.learning_rate, training.weight_decay].append(parameter)
+        self._rates = [rate for rate, _ in groups]
+        settings = [{"params": parameters, "weight_decay": decay} for (_, decay), parameters in groups.items()]
+        self.optimizer = torch.optim.AdamW(settings, fused=True)
+
+    def start_epoch(self, progress: float, steps: int) -> None:
+        """`steps` is the longest sample's."""
+        aware = self.config.quantization_aware and progress >= FLOAT_SHARE
+        train_quantized(self.network, self.config.export.weight_bits if aware else None, steps)
 
     def step(self, batch: Batch, progress: float) -> Step:
         """Learn from one batch, `progress` of the way through all rounds."""
@@ -45,11 +55,19 @@ class Trainer:
         if borrowed is not None:
             losses = losses.lerp(cross_entropy(logits, batch.labels.roll(1), reduction="none"), borrowed)
         loss = losses.mean()
-        loss.backward()
+        penalty = self.config.training.activity_penalty
+        (loss + penalty * self._mean_rate_hz(events, batch.lengths) if penalty else loss).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.network.constrain()
         return Step(loss.detach(), events.detach())
+
+    def _mean_rate_hz(self, events: Tensor, lengths: Tensor) -> Tensor:
+        """Each neuron counts by its outgoing synapses, so this follows the synaptic operations."""
+        fed = [block.synapses for block in self.network.blocks[1:]]
+        operations = sum(spikes * part.connections / part.inputs for spikes, part in zip(events[1:], fed, strict=True))
+        seconds = lengths.sum() * (self.network.dt_ns / 1e9)
+        return operations / (seconds * sum(part.connections for part in fed))
 
     def state(self) -> State:
         state = self.optimizer.state_dict()["state"]

@@ -12,7 +12,7 @@ TRAINING_PASSES = 3  # the backward pass costs about twice the forward pass
 
 def estimate_counts(network: Network, steps: float, events: Sequence[float]) -> list[LayerCounts]:
     """`events` is the number of input events in these steps, and then of spikes in each hidden layer."""
-    synapses = [layer.synapses for layer in network.layers] + [network.readout.synapses]
+    synapses = [block.synapses for block in network.blocks]
     macs = [layer.neuron.macs for layer in network.layers] + [1]
     counts = []
     for index, (part, received, sent) in enumerate(zip(synapses, events, [*events[1:], 0.0], strict=True)):

@@ -1,6 +1,6 @@
 """Scoring the float network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ class Evaluation:
     accuracy: float
     predictions: np.ndarray
     counts: list[LayerCounts]
+    graded_counts: list[LayerCounts]  # with an input count as one message
 
 
 @torch.no_grad()
@@ -26,6 +27,13 @@ def evaluate(network: Network, samples: Samples, batch_size: int) -> Evaluation:
         predictions.append(output.logits.argmax(1))
         correct.append(predictions[-1] == batch.labels)
         events.append(output.events)
-    mean_events = torch.stack(events).double().sum(0) / len(samples)
-    counts = estimate_counts(network, float(samples.lengths.mean()), mean_events.tolist())
-    return Evaluation(int(torch.cat(correct).sum()) / len(samples), torch.cat(predictions).cpu().numpy(), counts)
+    steps, (received, *spikes) = (
+        float(samples.lengths.mean()),
+        (torch.stack(events).double().sum(0) / len(samples)).tolist(),
+    )
+    counts = estimate_counts(network, steps, [received, *spikes])
+    first, *rest = estimate_counts(network, steps, [samples.filled_bins / len(samples), *spikes])
+    graded = [replace(first, multiplications=first.synaptic_operations), *rest]
+    return Evaluation(
+        int(torch.cat(correct).sum()) / len(samples), torch.cat(predictions).cpu().numpy(), counts, graded
+    )

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from fedta.config import Config
 from fedta.data.batches import total_events
-from fedta.model.layers import HiddenLayer
+from fedta.model.layers import Block, HiddenLayer
 from fedta.model.norm import is_statistic
 from fedta.model.readout import make_readout
+from fedta.model.synapses import Dense, Pool, Synapses, conv_synapses
 from fedta.neurons import neuron_class
 from fedta.neurons.base import Neuron, State
 
@@ -23,17 +24,28 @@ class Output(NamedTuple):
 class Network(nn.Module):
     def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
         super().__init__()
-        model, sizes = config.model, [prod(shape), *config.model.hidden]
+        model = config.model
         self.dt_ns, self.spiking = config.data.dt, config.spiking
         self.layers: list[HiddenLayer] = []
-        for index, size in enumerate(model.hidden):
-            neuron = neuron_class(model.neuron).from_config(size, config)
+
+        def append(synapses: Synapses, max_delay_ns: int = 0) -> tuple[int, ...]:
+            neuron = neuron_class(model.neuron).from_config(synapses.shape[0], config)
+            dropout = 0 if isinstance(synapses, Pool) else model.dropout
+            self.layers.append(HiddenLayer(synapses, neuron, dropout, max_delay_ns, model.learn_delays))
+            return synapses.shape
+
+        for block in model.conv:  # netx ignores a conv's delays
+            shape = append(conv_synapses(block, shape))
+        for number, size in enumerate(model.hidden, start=1):
             # A delay before the readout, which sums over time, could only lose spikes.
-            max_delay_ns = (model.max_delay or 0) if index + 1 < len(model.hidden) else 0
-            self.layers.append(HiddenLayer(sizes[index], size, neuron, model.dropout, max_delay_ns))
+            shape = append(Dense(prod(shape), size), (model.max_delay or 0) if number < len(model.hidden) else 0)
         self.hidden = nn.ModuleList(self.layers)
-        self.readout = make_readout(sizes[-1], classes, config)
-        self._neurons = [module for module in self.modules() if isinstance(module, Neuron)]
+        self.readout = make_readout(prod(shape), classes, config)
+        self._constrained = [module for module in self.modules() if isinstance(module, Neuron | HiddenLayer)]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [*self.layers, self.readout]
 
     def forward(self, counts: Tensor, lengths: Tensor) -> Output:
         """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing."""
@@ -45,8 +57,8 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def constrain(self) -> None:
-        for neuron in self._neurons:
-            neuron.constrain()
+        for module in self._constrained:
+            module.constrain()
 
     def load(self, state: State, dt_ns: int) -> None:
         """Statistics that `state` lacks start afresh."""

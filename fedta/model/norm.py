@@ -14,8 +14,10 @@ class Norm(nn.Module):
     variance: Tensor
     batches: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, neurons: int) -> None:
+        """`size` channels, whose neurons lie side by side."""
         super().__init__()
+        self.places = neurons // size
         self.scale = nn.Parameter(torch.ones(size))
         self.shift = nn.Parameter(torch.zeros(size))
         self.register_buffer("mean", torch.zeros(size))
@@ -25,18 +27,25 @@ class Norm(nn.Module):
     def forward(self, drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """`drive` [batch, time, neuron], and the scale and shift [neuron] that normalise it."""
         if not self.training:
-            return drive, *self.affine(self.mean, self.variance)
+            return drive, *self._spread(self.affine(self.mean, self.variance))
         drive, mean, variance = moments(drive, lengths)
+        if self.places > 1:
+            between, mean = torch.var_mean(mean.view(-1, self.places), dim=1, correction=0)
+            variance = variance.view(-1, self.places).mean(1) + between
         with torch.no_grad():
             # A plain mean at first, or a short run would still be normalising by the initial values.
             momentum = (1 / self.batches.add_(1)).clamp(min=MOMENTUM)
             self.mean.lerp_(mean, momentum)
             self.variance.lerp_(variance, momentum)
-        return drive, *self.affine(mean, variance)
+        return drive, *self._spread(self.affine(mean, variance))
 
     def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.scale * torch.rsqrt(variance + EPSILON)
         return scale, self.shift - scale * mean
+
+    def _spread(self, affine: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        scale, shift = (part.repeat_interleave(self.places) if self.places > 1 else part for part in affine)
+        return scale, shift
 
 
 def is_statistic(name: str) -> bool:

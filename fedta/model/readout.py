@@ -1,21 +1,23 @@
 """From the last hidden layer's output [batch, time, neuron] to logits [batch, class]."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fedta.config import Config
 from fedta.kernels.lif import NO_SPIKES
 from fedta.kernels.moments.reference import step_mask
-from fedta.model.norm import Norm
+from fedta.model.layers import Block
 from fedta.model.synapses import Dense
 from fedta.neurons import NEURONS
 from fedta.neurons.lif import DeltaLif, Lif, StandardLif
 
 
-class Readout(nn.Module):
+class Readout(Block):
     def __init__(self, inputs: int, classes: int) -> None:
-        super().__init__()
-        self.synapses, self.norm = Dense(inputs, classes), Norm(classes)
+        super().__init__(Dense(inputs, classes))
+
+    def offset(self, scaled: Tensor) -> Tensor:
+        return scaled.mean(1, keepdim=True)
 
 
 class RateReadout(Readout):
@@ -24,7 +26,7 @@ class RateReadout(Readout):
     def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
         share = step_mask(lengths, received.shape[1]) / lengths[:, None]
         rate = share[:, None].to(received.dtype) @ received
-        drive, scale, shift = self.norm(self.synapses(rate), torch.ones_like(lengths))
+        drive, scale, shift = self.drive(rate, torch.ones_like(lengths))
         logits: Tensor = drive[:, 0] * scale + shift
         return logits
 
@@ -37,7 +39,7 @@ class LeakyReadout(Readout):
         self.neuron = leak(classes, NO_SPIKES)
 
     def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
-        voltage = self.neuron(*self.norm(self.synapses(received), lengths))
+        voltage = self.neuron(*self.drive(received, lengths))
         logits: Tensor = (voltage.softmax(2) * step_mask(lengths, voltage.shape[1])[..., None]).sum(1)
         return logits
 

@@ -1,19 +1,73 @@
-"""The connections between layers."""
+"""The connections between layers. They map [batch, time, in] to [batch, time, out], with images flattened."""
+
+from abc import ABC, abstractmethod
+from math import prod
 
 import torch
 from torch import Tensor, nn
 
+from fedta.config.sections import ConvBlock
 from fedta.kernels.linear import linear
+from fedta_hardware import Geometry
 
 
-class Dense(nn.Module):
-    """The weight is [in, out], so that an event reads one run of memory."""
+class Synapses(nn.Module, ABC):
+    """The last axis of `weight` is the output's channel, so that an event reads one run of memory."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    weight: Tensor
+    geometry: Geometry | None = None
+
+    def __init__(self, inputs: int, shape: tuple[int, ...], connections: int) -> None:
         super().__init__()
-        self.inputs, self.outputs, self.connections = inputs, outputs, inputs * outputs
+        self.inputs, self.shape, self.outputs, self.connections = inputs, shape, prod(shape), connections
+
+    @abstractmethod
+    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
+        """`weight` is its own, or a quantized copy."""
+
+
+class Dense(Synapses):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, (outputs,), inputs * outputs)
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
 
-    def forward(self, received: Tensor) -> Tensor:
-        drive: Tensor = linear(received, self.weight)
+    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
+        drive: Tensor = linear(received, weight)
         return drive
+
+
+class Conv(Synapses):
+    geometry: Geometry
+
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__(prod(geometry.input_shape), geometry.shape, geometry.connections)
+        self.geometry = geometry
+        self.weight = nn.Parameter(
+            nn.init.xavier_uniform_(torch.empty(geometry.weight_shape)).movedim(0, -1).contiguous()
+        )
+
+    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
+        geometry = self.geometry
+        images = received.to_dense().reshape(-1, *geometry.input_shape)
+        drive = nn.functional.conv2d(images, weight.movedim(-1, 0), None, geometry.stride, geometry.padding)
+        return drive.reshape(*received.shape[:2], -1)
+
+
+class Pool(Synapses):
+    """Sums over windows. On the chip it is a strided conv that keeps the channels apart."""
+
+    geometry: Geometry
+
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__(prod(geometry.input_shape), geometry.shape, geometry.connections)
+        self.geometry = geometry
+        self.register_buffer("weight", torch.ones(geometry.weight_shape).movedim(0, -1), persistent=False)
+
+    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
+        images = received.to_dense().reshape(-1, *self.geometry.input_shape)
+        sums = nn.functional.avg_pool2d(images, self.geometry.kernel, divisor_override=1)
+        return (sums * weight[0, 0, 0, :, None, None]).reshape(*received.shape[:2], -1)
+
+
+def conv_synapses(block: ConvBlock, shape: tuple[int, ...]) -> Synapses:
+    return (Pool if block.pool else Conv)(block.geometry(shape))

@@ -14,7 +14,7 @@ MIN_DECAY, MAX_DECAY = 1e-6, 1 - 1e-6
 
 
 class Neuron(nn.Module, ABC):
-    """A layer of stateful neurons. Its initial values are those for resolution 1."""
+    """A layer of stateful neurons. `size` counts its channels. Its initial values are those for resolution 1."""
 
     macs: int = 1  # real multiply-accumulates in one neuron's step
 
@@ -41,6 +41,16 @@ class Neuron(nn.Module, ABC):
         """`α` [1] or [neuron] of the chip's neuron `v = α·v·(1 − s) + (1 − α)·u` that stands for this one."""
         raise NotImplementedError
 
+    def current_decay(self) -> Tensor | None:
+        """`β` of that neuron's current stage, if it has one."""
+        return None
+
 
 def decay_count(size: int, config: Config) -> int:
     return size if config.decay == "neuron" else 1
+
+
+def for_each_neuron(values: Tensor, drive: Tensor) -> Tensor:
+    """From one value, or one for each channel of a conv layer, along the last axis."""
+    channels = values.shape[-1]
+    return values[..., None].expand(*values.shape, drive.shape[-1] // channels).flatten(-2)

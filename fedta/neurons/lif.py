@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fedta.config import Config
 from fedta.kernels.lif import SOFT_RESET, lif_scan
 from fedta.neurons import adaptation
-from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, State, decay_count
+from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, State, decay_count, for_each_neuron
 
 
 class Lif(Neuron):
@@ -24,7 +24,7 @@ class Lif(Neuron):
         return cls(decay_count(size, config))
 
     def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        alpha = self.decay().expand_as(scale)
+        alpha = for_each_neuron(self.decay(), drive)
         output: Tensor = lif_scan(drive, alpha, (1 - alpha) * scale, (1 - alpha) * shift, self.mode)
         return output
 

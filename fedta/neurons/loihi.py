@@ -7,32 +7,46 @@ import torch
 from torch import Tensor, nn
 
 from fedta.config import Config
-from fedta.kernels.lif import HARD_RESET, lif_scan
+from fedta.kernels.lif import HARD_RESET, NO_SPIKES, lif_scan
 from fedta.neurons import adaptation
-from fedta.neurons.base import Neuron, State, decay_count
+from fedta.neurons.base import Neuron, State, decay_count, for_each_neuron
 
 
 class Loihi(Neuron):
-    """`v = α·v·(1 − s) + (1 − α)·u`, `s = v > 1`, with `α = exp(−exp(Δ_log + γ_log))`.
+    """SLAYER's CUBA neuron: `v = α·v·(1 − s) + (1 − α)·u`, `s = v > 1`, with `α = exp(−exp(Δ_log + γ_log))`.
 
-    By default the layer has one decay, as a population on the chip has.
+    A current stage `i = β·i + (1 − β)·u` may come first; its `β` shares `Δ_log`. The bias goes past that stage,
+    as on the chip. By default the layer has one decay, as a population on the chip has.
     """
 
-    def __init__(self, dt_seconds: float, time_constant_seconds: float, decays: int = 1) -> None:
+    log_current_rate: Tensor | None
+
+    def __init__(self, dt_seconds: float, voltage_seconds: float, current_seconds: float = 0, decays: int = 1) -> None:
         super().__init__()
         self.log_step = nn.Parameter(torch.tensor([log(dt_seconds)]))
-        self.log_rate = nn.Parameter(torch.full((decays,), -log(time_constant_seconds)))
+        self.log_rate = nn.Parameter(torch.full((decays,), -log(voltage_seconds)))
+        current_rate = nn.Parameter(torch.full((decays,), -log(current_seconds))) if current_seconds else None
+        self.register_parameter("log_current_rate", current_rate)
+        self.macs = 2 if current_seconds else 1
 
     @classmethod
     def from_config(cls, size: int, config: Config) -> Self:
-        assert config.model.time_constant is not None
-        return cls(config.data.dt / 1e9, config.model.time_constant / 1e9, decay_count(size, config))
+        model = config.model
+        assert model.time_constant is not None
+        dt, voltage, current = (ns / 1e9 for ns in (config.data.dt, model.time_constant, model.current_time_constant))
+        return cls(dt, voltage, current, decay_count(size, config))
 
     def decay(self) -> Tensor:
         return torch.exp(-torch.exp(self.log_step + self.log_rate))
 
+    def current_decay(self) -> Tensor | None:
+        return None if self.log_current_rate is None else torch.exp(-torch.exp(self.log_step + self.log_current_rate))
+
     def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        alpha = self.decay().expand_as(scale)
+        if (beta := self.current_decay()) is not None:
+            beta = for_each_neuron(beta, drive)
+            drive = lif_scan(drive, beta, 1 - beta, torch.zeros_like(beta), NO_SPIKES)
+        alpha = for_each_neuron(self.decay(), drive)
         spikes: Tensor = lif_scan(drive, alpha, (1 - alpha) * scale, (1 - alpha) * shift, HARD_RESET)
         return spikes
 

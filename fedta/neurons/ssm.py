@@ -13,7 +13,7 @@ from torch import Tensor, nn, view_as_complex, view_as_real
 from fedta.config import Config
 from fedta.kernels.ssm import ssm_scan
 from fedta.neurons import adaptation
-from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, State
+from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, State, for_each_neuron
 
 
 class Ssm(Neuron):
@@ -35,7 +35,7 @@ class Ssm(Neuron):
     def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         a, b, c = self.system()
         weight = (1 - 1j) * c * b  # Re(z) + Im(z) = Re((1 − j)·z)
-        planes = (view_as_real(value).movedim(-1, 0) for value in (a, weight))
+        planes = (for_each_neuron(view_as_real(value).movedim(-1, 0), drive) for value in (a, weight))
         return nn.functional.gelu(ssm_scan(drive, scale, shift, *planes))
 
 

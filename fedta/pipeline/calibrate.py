@@ -8,7 +8,7 @@ from fedta.data.shards import MIN_SHARD
 from fedta.data.unlabelled import open_unlabelled
 from fedta.model.calibrate import BATCH_SIZE, MAX_SAMPLES, measure_statistics
 from fedta.model.global_model import CPU, GlobalModel
-from fedta.model.store import load_model, save_model
+from fedta.model.store import save_model
 from fedta.pipeline.folder import RunFolder
 from fedta.seeds import generator
 from fedta_hardware import InputError
@@ -31,9 +31,3 @@ def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], p
     for resolution, statistics in measured.items():
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
         log.info("Measured the statistics of resolution %g on %d samples", resolution, len(chosen))
-
-
-def model_for(folder: RunFolder, model: GlobalModel, resolution: float) -> GlobalModel:
-    """`model`, with the statistics that were measured for this resolution if there are any."""
-    path = folder.calibrated_file(resolution)
-    return replace(model, statistics=load_model(path).model.statistics) if path.is_file() else model

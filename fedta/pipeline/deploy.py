@@ -1,8 +1,10 @@
-"""The chip stages, for each resolution: quantize, write, simulate, and check in Lava."""
+"""The chip stages, for each resolution: quantize, write, check the fit, simulate, and check in Lava."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,69 +12,80 @@ from fedta.config import load_config
 from fedta.data.dataset import Recordings
 from fedta.data.sources import matching_test_split, open_path, open_source
 from fedta.model.global_model import CPU, GlobalModel
-from fedta.model.integer import to_integer_network
-from fedta.model.store import load_model
-from fedta.pipeline.calibrate import calibrate, model_for
+from fedta.model.integer import to_folded_network
+from fedta.pipeline.calibrate import calibrate
 from fedta.pipeline.folder import Results, RunFolder
-from fedta.pipeline.results import Entry, record_counts
-from fedta.pipeline.score import add_note, float_entry, no_chip_form
+from fedta.pipeline.measure import Measurer
+from fedta.pipeline.results import TABLES, Entry, priced
+from fedta.pipeline.score import add_note, float_entry
+from fedta.pipeline.trained import check_resolution, model_for, no_chip_form, open_spiking
 from fedta_export import read_netx, write_netx
+from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError
-from fedta_sim import Simulator
-from fedta_sim.lava import LavaUnavailableError, run_lava
-from fedta_sim.score import score
+from fedta_hardware.decays import compare_decays
+from fedta_hardware.quantize import quantize
+from fedta_sim.lava import LavaUnavailableError
+from fedta_sim.lava.runner import Job, run_jobs
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    resolutions: Sequence[float] = ()  # by default, the run's own
+    data: str | None = None  # where the test set is now, if it has moved
+    unlabelled: str | None = None  # samples to calibrate on
+    unlabelled_dt_ns: int | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
 def deploy_if_spiking(folder: RunFolder) -> Results:
     config = load_config(folder.config_file)
     if config.spiking:
-        return deploy(folder)
+        return export_netx(folder, Request())
     log.info("Skipping the export and Lava: %s.", no_chip_form(config))
     return folder.read_results()
 
 
-def deploy(
-    folder: RunFolder,
-    resolutions: Sequence[float] = (),
-    data: str | None = None,
-    unlabelled: str | None = None,
-    unlabelled_dt_ns: int | None = None,
-) -> Results:
-    """Export `resolutions`, or all of the run's. `data` is where the test set is now, if it has moved."""
-    results, trained = folder.read_results(), load_model(folder.model_file).model
-    config = trained.config
-    if not config.spiking:
-        raise InputError(f"{folder.path} cannot be exported: {no_chip_form(config)}. Train loihi, lif or delta-lif.")
-    for resolution in resolutions:
-        if not 0 < resolution <= 1e6 or config.step_ns(resolution) < 1:
-            raise InputError(f"--resolution {resolution:g}: it must be a positive multiple of data.dt, such as 2.5")
-    if unlabelled_dt_ns and not unlabelled:
-        raise InputError("--data-dt is the step of the frames given to --calibrate, and there are none")
-    resolutions = sorted(set(resolutions)) or config.resolutions
-    test = _test_split(trained, data)
-    if unlabelled is not None:
-        calibrate(folder, trained, resolutions, unlabelled, unlabelled_dt_ns or config.data.dt)
-    for resolution in resolutions:
-        model = model_for(folder, trained, resolution)
-        path, dt_ns = folder.export_file(resolution), config.step_ns(resolution)
-        write_netx(to_integer_network(model, dt_ns), path)
-        log.info("Wrote %s", path)
-        entries = results.setdefault(
-            "resolutions" if resolution in model.config.resolutions else "other_resolutions", []
-        )
-        if test is None and unlabelled is None and any(entry["resolution"] == resolution for entry in entries):
-            continue  # what was measured when the data were at hand still holds
+def export_netx(folder: RunFolder, request: Request) -> Results:
+    results, trained = folder.read_results(), open_spiking(folder, request.overrides)
+    test = _test_split(trained, request.data)
+    for resolution, model in _models(folder, trained, request).items():
+        own = resolution in trained.config.resolutions
+        entries = results.setdefault("resolutions" if own else "other_resolutions", [])
         entry = float_entry(model, resolution, test, CPU) | {"calibrated": model is not trained}
-        if test is not None and test.can_bin(dt_ns):
-            _simulate(entry, path, test, model.config.export.lava_samples)
-        elif test is not None:
-            add_note(entry, "the test frames cannot be split to this step, so the file is not scored or checked")
-        entries[:] = [other for other in entries if other["resolution"] != resolution] + [entry]
-        entries.sort(key=lambda other: other["resolution"])
+        earlier = next((other for other in entries if other["resolution"] == resolution), None)
+        if test is None and earlier and request.unlabelled is None:
+            _keep_float_scores(entry, earlier)
+        _export(entry, model, folder.export_file(resolution), test)
+        entries[:] = sorted(
+            [entry, *(other for other in entries if other is not earlier)], key=lambda e: e["resolution"]
+        )
         folder.write_results(results)
     return results
+
+
+def export_nir(folder: RunFolder, request: Request) -> list[Path]:
+    import_nir()
+    paths = []
+    for resolution, model in _models(folder, open_spiking(folder, request.overrides), request).items():
+        paths.append(folder.export_file(resolution, "nir"))
+        write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
+    return paths
+
+
+def _models(folder: RunFolder, trained: GlobalModel, request: Request) -> dict[float, GlobalModel]:
+    config = trained.config
+    resolutions = sorted(set(request.resolutions)) or config.resolutions
+    for resolution in resolutions:
+        check_resolution(config, resolution)
+    if request.unlabelled is not None:
+        calibrate(folder, trained, resolutions, request.unlabelled, request.unlabelled_dt_ns or config.data.dt)
+    elif request.unlabelled_dt_ns:
+        raise InputError("--data-dt is the step of the frames given to --calibrate, and there are none")
+    if request.overrides:
+        folder.write_config(load_config(folder.config_file, request.overrides))
+    return {resolution: model_for(folder, trained, resolution) for resolution in resolutions}
 
 
 def _test_split(model: GlobalModel, data: str | None) -> Recordings | None:
@@ -87,19 +100,42 @@ def _test_split(model: GlobalModel, data: str | None) -> Recordings | None:
     return matching_test_split(dataset, model.shape, model.classes)
 
 
-def _simulate(entry: Entry, path: Path, test: Recordings, lava_samples: int) -> None:
-    """Both simulators read the file, so that it is the file that is checked."""
-    network = read_netx(path)
-    frames = test.frames(network.encoding.dt_ns, duration_ns=network.encoding.duration_ns)
-    scored = score(network, frames)
-    entry["accuracy"]["quantized"] = float(np.mean(scored.predictions == test.labels))
-    record_counts(entry, "simulated", scored.counts)
+def _keep_float_scores(entry: Entry, earlier: Entry) -> None:
+    """What was measured of the float model when the data were at hand still holds."""
+    entry["accuracy"]["float"] = earlier["accuracy"]["float"]
+    entry["counts"] |= {kind: counts for kind, counts in earlier["counts"].items() if kind.startswith("estimated")}
+    entry["energy"] = priced(entry, TABLES)
 
-    # Spread over the set, which may be sorted by class.
-    chosen = frames.select(np.unique(np.linspace(0, len(frames) - 1, lava_samples).round()))
-    log.info("Checking %d samples in Lava", len(chosen))
-    try:
-        mismatches = Simulator(network).run(chosen).mismatches(run_lava(path, chosen))
-        entry["lava"] = {"samples": len(chosen), "mismatches": len(mismatches)}
-    except LavaUnavailableError as error:
-        add_note(entry, f"not checked in Lava. {error}")
+
+def _export(entry: Entry, model: GlobalModel, path: Path, test: Recordings | None) -> None:
+    config, dt_ns = model.config, model.config.step_ns(entry["resolution"])
+    folded = to_folded_network(model, dt_ns)
+    write_netx(quantize(folded, config.export.weight_bits), path)
+    log.info("Wrote %s", path)
+    network = read_netx(path)  # so that it is the file that is checked
+    entry |= {"weight_bits": config.export.weight_bits, "decays": compare_decays(folded, network)}
+    measurer = Measurer(entry, network, config.chip.limits())
+    if test is not None and test.can_bin(dt_ns):
+        frames = test.frames(dt_ns, duration_ns=config.data.duration)
+        measurer.simulate(frames, test.labels)
+        _note_conversion(entry, model)
+        # Spread over the set, which may be sorted by class.
+        chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
+        job = Job(path, network, frames.select(chosen))
+        log.info("Checking %d samples in Lava", len(chosen))
+        try:
+            measurer.compare(job, run_jobs([job])[0])
+        except LavaUnavailableError as error:
+            add_note(entry, f"not checked in Lava. {error}")
+    elif test is not None:
+        add_note(entry, "the test frames cannot be split to this step, so the file is not scored or checked")
+    measurer.warn_of_misfit(path)
+
+
+def _note_conversion(entry: Entry, model: GlobalModel) -> None:
+    changes = ["a hard reset"] * (model.config.model.neuron != "loihi")
+    changes += ["a readout without leak or softmax"] * (model.config.readout != "rate")
+    if changes:
+        before, after = (entry["accuracy"][kind] for kind in ("float", "quantized"))
+        entry["conversion_loss"] = before - after
+        add_note(entry, f"converting to {' and '.join(changes)} takes the accuracy from {before:.1%} to {after:.1%}")

@@ -88,8 +88,10 @@ class RunFolder:
         try:
             results: Results = json.loads(self.results_file.read_text(encoding="utf-8-sig"))
             newer = results["format"] > RESULTS_FORMAT
-            if not newer and not all(entry.keys() >= {"accuracy", "energy"} for entry in results["resolutions"]):
-                raise KeyError("accuracy or energy")
+            if not newer and not all(
+                entry.keys() >= {"accuracy", "energy", "counts", "fit"} for entry in results["resolutions"]
+            ):
+                raise KeyError("a resolution lacks its accuracy, energy, counts or fit")
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{self.results_file} is damaged ({type(error).__name__}: {error})") from None
         if newer:

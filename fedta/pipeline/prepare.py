@@ -52,6 +52,7 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     dataset = dataset or open_source(config.data.source, config.data.path, config.data.dt)
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
+    _check_conv(config, dataset.shape)
     test.frames(config.step_ns(max(config.resolutions)))  # a damaged recording should not wait until the end
 
     resolutions = config.client_resolutions
@@ -91,3 +92,11 @@ def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> Non
         raise InputError(f"{dataset.name}: all training samples have one label, and at least two are needed")
     if unseen := [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)]:
         log.warning("These classes have test samples but no training samples: %s", ", ".join(unseen[:10]))
+
+
+def _check_conv(config: Config, shape: tuple[int, ...]) -> None:
+    for number, block in enumerate(config.model.conv, start=1):
+        try:
+            shape = block.geometry(shape).shape
+        except InputError as error:
+            raise InputError(f"block {number} of model.conv does not suit the data: {error}") from None

@@ -1,37 +1,53 @@
 """The entries of results.json. docs/formats.md describes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from fedta.units import plain
-from fedta_hardware.costs import CMOS_45NM, LOIHI
+from fedta_hardware.costs import CMOS_45NM, LOIHI, CostTable
 from fedta_sim.counts import LayerCounts
 from fedta_sim.energy import dense_energy_joules, event_energy_joules
 
 Entry = dict[str, Any]
-ENERGIES = ("dense_45nm", "estimated_45nm", "simulated_45nm", "estimated_loihi", "simulated_loihi")
+KINDS = ("estimated", "simulated")
+TABLES = {"45nm": CMOS_45NM, "loihi": LOIHI}
 COSTS = ("macs", "additions", "energy_joules", "seconds")  # of training
 
 
-def new_entry(resolution: float, dt_ns: int) -> Entry:
-    return {
-        "resolution": plain(resolution),
-        "dt_seconds": dt_ns / 1e9,
-        "accuracy": {"float": None, "quantized": None},
+def new_entry(resolution: float | None, dt_ns: int) -> Entry:
+    entry: Entry = {
+        "resolution": resolution and plain(resolution),
+        "dt_seconds": dt_ns / 1e9 or None,
+        "accuracy": dict.fromkeys(("float", "quantized", "back_to_back")),
         "lava": None,
-        "energy": dict.fromkeys(ENERGIES),
-        "counts": {"estimated": None, "simulated": None},
+        "fit": None,
+        "counts": dict.fromkeys(KINDS),
         "notes": [],
     }
+    return entry | {"energy": priced(entry, TABLES)}
 
 
-def record_counts(entry: Entry, kind: str, counts: Sequence[LayerCounts]) -> None:
-    """Enter the "estimated" or "simulated" counts, and their prices."""
-    entry["counts"][kind] = [asdict(layer) for layer in counts]
-    entry["energy"]["dense_45nm"] = dense_energy_joules(counts)
-    entry["energy"][f"{kind}_45nm"] = event_energy_joules(counts, CMOS_45NM)
-    entry["energy"][f"{kind}_loihi"] = event_energy_joules(counts, LOIHI)
+def record_counts(entry: Entry, kind: str, unary: Sequence[LayerCounts], graded: Sequence[LayerCounts]) -> None:
+    """Enter the "estimated" or "simulated" counts for both kinds of input, and the prices of the unary ones."""
+    entry["counts"] |= {kind: [*map(asdict, unary)], f"{kind}_graded": [*map(asdict, graded)]}
+    entry["energy"] = priced(entry, TABLES)
+
+
+def counts_of(entry: Entry, kind: str, graded: bool = False) -> list[LayerCounts]:
+    return [LayerCounts(**layer) for layer in entry["counts"].get(f"{kind}_graded" if graded else kind) or ()]
+
+
+def priced(entry: Entry, tables: Mapping[str, CostTable], graded: bool = False) -> dict[str, float | None]:
+    counts = {kind: counts_of(entry, kind, graded) for kind in KINDS}
+    either = counts["simulated"] or counts["estimated"]
+    energy = {"dense_45nm": dense_energy_joules(either) if either else None}
+    for name, costs in tables.items():
+        for kind, layers in counts.items():
+            # Hidden layers that send values are no spiking network, and Loihi's costs say nothing of them.
+            applies = layers and not (costs is LOIHI and layers[-1].multiplications and len(layers) > 1)
+            energy[f"{kind}_{name}"] = event_energy_joules(layers, costs) if applies else None
+    return energy
 
 
 def all_entries(results: dict[str, Any]) -> list[Entry]:

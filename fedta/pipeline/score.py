@@ -4,12 +4,12 @@ import logging
 
 import torch
 
-from fedta.config import Config
 from fedta.data.dataset import Recordings
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
 from fedta.pipeline.prepare import samples_of
 from fedta.pipeline.results import Entry, new_entry, record_counts
+from fedta.pipeline.trained import no_chip_form
 from fedta.units import plain
 
 log = logging.getLogger(__name__)
@@ -29,15 +29,10 @@ def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, 
         samples = samples_of(test, config, resolution, device)
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
         entry["accuracy"]["float"] = evaluation.accuracy
-        record_counts(entry, "estimated", evaluation.counts)
+        record_counts(entry, "estimated", evaluation.counts, evaluation.graded_counts)
     if not config.spiking:
-        entry["energy"]["estimated_loihi"] = None
         entry["notes"].append(no_chip_form(config))
     return entry
-
-
-def no_chip_form(config: Config) -> str:
-    return f"the {config.model.neuron} neuron has a complex state and sends no spikes, so it has no form on the chip"
 
 
 def add_note(entry: Entry, note: str) -> None:

@@ -1,48 +1,82 @@
-"""Running a netx file on a test set. Nothing here imports torch."""
+"""Running a netx file, ours or SLAYER's, on a test set. Nothing here imports torch."""
 
-from dataclasses import asdict
+import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fedta.data.dataset import FrameRecordings
 from fedta.data.sources import matching_test_split, open_path
-from fedta_export import read_netx
-from fedta_hardware.costs import CMOS_45NM, LOIHI
-from fedta_sim import Simulator
-from fedta_sim.counts import count_events
-from fedta_sim.energy import dense_energy_joules, event_energy_joules
-from fedta_sim.lava import run_lava
-from fedta_sim.score import Score, score
+from fedta.pipeline.measure import Measurer
+from fedta.pipeline.results import Entry, new_entry
+from fedta.units import format_duration
+from fedta_export.netx import read_encoding, read_netx
+from fedta_hardware import InputError, IntegerNetwork
+from fedta_hardware.limits import LOIHI_2, ChipLimits
+from fedta_sim.frames import Frames, Indices
+from fedta_sim.lava.install import require_chip_extension
+from fedta_sim.lava.runner import Job, run_jobs, run_on_chip
+
+log = logging.getLogger(__name__)
 
 
-def simulate(path: Path, data: str, backend: str, samples: int | None, data_dt_ns: int | None) -> dict[str, Any]:
-    """Score the test split's first `samples`. Lava's run is also compared with our simulator's."""
-    network = read_netx(path)
-    encoding = network.encoding
-    dataset = open_path(data, data_dt_ns or encoding.source_dt_ns)
-    test = matching_test_split(dataset, encoding.shape, network.classes)
-    indices = np.arange(len(test))[:samples]
-    frames = test.frames(encoding.dt_ns, indices, encoding.duration_ns)
+class TestData(NamedTuple):
+    path: str
+    samples: int | None = None  # only the first so many
+    frames_dt_ns: int | None = None  # the step that frames come at
+    dt_ns: int | None = None  # the network's step, for a file that does not record it
 
-    mismatches = None
-    if backend == "fast":
-        scored = score(network, frames)
-    else:
-        trace = run_lava(path, frames)
-        scored = Score(trace.predictions, count_events(network, frames, trace))
-        mismatches = len(Simulator(network).run(frames).mismatches(trace))
-    return {
+
+def simulate(
+    path: Path, data: TestData, backend: str = "fast", limits: ChipLimits = LOIHI_2
+) -> tuple[Entry, dict[str, Any]]:
+    """An entry like a run's, and what the back end itself predicted. Lava is also compared with our simulator."""
+    if backend == "loihi":
+        require_chip_extension()
+    network, frames, labels = _open(path, data)
+    encoding, last = network.encoding, network.layers[-1].neuron
+    if not last.fires and np.max(last.voltage_decay):
+        log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
+    entry = new_entry(encoding.dt_ns / encoding.source_dt_ns if encoding.source_dt_ns else None, encoding.dt_ns)
+    measurer = Measurer(entry, network, limits)
+    predictions, profile = measurer.simulate(frames, labels), None
+    measurer.warn_of_misfit(path)
+    if backend != "fast":
+        if backend == "loihi" and not entry["fit"]["fits"]:
+            raise InputError(f"{path} does not fit the chip. If your chip has more room, give its limits with --chip.")
+        job = Job(path, network, frames, back_to_back=backend == "loihi")
+        trace, profile = run_on_chip(job) if backend == "loihi" else (run_jobs([job])[0], None)
+        measurer.compare(job, trace)
+        predictions = trace.predictions(network)
+    return entry, {
         "backend": backend,
         "samples": len(frames),
-        "accuracy": float(np.mean(scored.predictions == test.labels[indices])),
-        "mismatches": mismatches,
-        "predictions": scored.predictions.tolist(),
+        "accuracy": float(np.mean(predictions == labels)),
+        "back_to_back_accuracy": entry["accuracy"]["back_to_back"],
+        "mismatches": entry["lava"] and entry["lava"]["mismatches"],
+        "predictions": predictions.tolist(),
         "classes": list(network.classes),
-        "energy": {
-            "dense_45nm": dense_energy_joules(scored.counts),
-            "simulated_45nm": event_energy_joules(scored.counts, CMOS_45NM),
-            "simulated_loihi": event_energy_joules(scored.counts, LOIHI),
-        },
-        "counts": [asdict(layer) for layer in scored.counts],
+        "energy": {name: value for name, value in entry["energy"].items() if value is not None},
+        "counts": entry["counts"],
+        "fit": entry["fit"],
+        "profile": profile,
     }
+
+
+def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices]:
+    own = read_encoding(path)
+    if own and own.dt_ns and data.dt_ns not in (None, own.dt_ns):
+        raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(own.dt_ns)}")
+    dt_ns = (own and own.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
+    # With no step given at all, frames are fed as they are, and any step will do for them.
+    dataset = open_path(data.path, data.frames_dt_ns or (own and own.source_dt_ns) or dt_ns or 1)
+    if not dt_ns and not isinstance(dataset.split("test"), FrameRecordings):
+        raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
+    network = read_netx(path, dataset.shape)
+    classes = dataset.classes if own is None and len(dataset.classes) == len(network.classes) else network.classes
+    network = replace(network, encoding=replace(network.encoding, dt_ns=dt_ns), classes=classes)
+    test = matching_test_split(dataset, network.encoding.shape, network.classes)
+    indices = np.arange(len(test))[: data.samples]
+    return network, test.frames(dt_ns or 1, indices, network.encoding.duration_ns), test.labels[indices]

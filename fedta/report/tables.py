@@ -9,40 +9,73 @@ from rich.table import Table
 from fedta.units import format_duration
 
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
+TABLE_NAMES = {"45nm": "45 nm", "loihi": "Loihi", "custom": "Yours"}
+Entries = Sequence[dict[str, Any]]
 
 
-def summary_table(entries: Sequence[dict[str, Any]]) -> Table:
+def summary_table(entries: Entries) -> Table:
     energies = ("estimated_45nm", "simulated_45nm", "estimated_loihi", "simulated_loihi")
-    table = _table(
-        "r",
-        "Step",
-        "Float",
-        "Quant.",
-        "Lava",
-        "45 nm\nestim.",
-        "45 nm\nsimul.",
-        "Loihi\nestim.",
-        "Loihi\nsimul.",
-    )
+    table = _table("r", "Step", "Float", "Quant.", "Lava", *map(_energy_header, energies))
     for entry in entries:
+        accuracies = (percent(entry["accuracy"][kind]) for kind in ("float", "quantized"))
         table.add_row(
             *_resolution(entry),
-            *(percent(entry["accuracy"][kind]) for kind in ("float", "quantized")),
+            *accuracies,
             _verdict(entry["lava"]),
             *(joules(entry["energy"][name]) for name in energies),
         )
     return table
 
 
-def energy_table(entries: Sequence[dict[str, Any]]) -> Table:
-    names = list(entries[0]["energy"])
-    table = _table(
-        "r",
-        "Step",
-        *(name.capitalize().replace("_45nm", "\n45 nm").replace("_loihi", "\nLoihi") for name in names),
-    )
+def fit_table(entries: Entries) -> Table:
+    table = _table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory", "Accuracy,\nback to back")
     for entry in entries:
-        table.add_row(*_resolution(entry), *(joules(entry["energy"][name]) for name in names))
+        fit = entry["fit"]
+        verdict = "yes" if fit["fits"] else "NO: " + ", ".join(dict.fromkeys(p["limit"] for p in fit["problems"]))
+        sizes = str(fit["cores"]), str(fit["chips"]), f"{fit['synapse_bytes'] / 1000:,.1f} kB"
+        table.add_row(
+            str(entry["resolution"]),
+            str(entry["weight_bits"]),
+            verdict,
+            *sizes,
+            percent(entry["accuracy"]["back_to_back"]),
+        )
+    return table
+
+
+def decay_table(entries: Entries) -> Table:
+    table = _table("r", "Layer", "Wanted decay", "On the chip", "Time constant's error")
+    for entry in entries:
+        for row in entry["decays"]:
+            error = "infinite" if row["error"] is None else f"{row['error']:+.2%}"
+            table.add_row(
+                str(entry["resolution"]),
+                str(row["layer"]),
+                f"{row['wanted']:.5f}",
+                f"{row['field']} {row['value']:>4}",
+                error,
+            )
+    return table
+
+
+def energy_table(entries: Entries) -> Table:
+    names = [name for name in entries[0]["energy"] if any(entry["energy"][name] is not None for entry in entries)]
+    gaps = ("counts", "prices") if any(entry["gap"] for entry in entries) else ()
+    table = _table("r", *map(_energy_header, names), *(f"Gap:\n{gap}" for gap in gaps))
+    for entry in entries:
+        factors = (f"×{entry['gap'][gap]:.3g}" if entry["gap"] else "-" for gap in gaps)
+        table.add_row(_resolution(entry)[0], *(joules(entry["energy"][name]) for name in names), *factors)
+    return table
+
+
+def layer_table(entries: Entries, name: str) -> Table:
+    """The energy called `name`, by layer and kind."""
+    kinds = "synapse", "neuron", "message"
+    table = _table("r", "Layer", "Synapses", "Neurons", "Messages", "All")
+    for entry in entries:
+        for index, layer in enumerate(entry["layers"].get(name, ())):
+            parts = [layer[kind] for kind in kinds]
+            table.add_row(_resolution(entry)[0], str(index), *map(joules, [*parts, sum(parts)]))
     return table
 
 
@@ -51,29 +84,29 @@ def percent(share: float | None) -> str:
 
 
 def joules(energy: float | None) -> str:
-    if energy is None:
-        return "-"
+    if not energy:
+        return "-" if energy is None else "0"
     units = (("J", 1), ("mJ", 1e-3), ("µJ", 1e-6), ("nJ", 1e-9))
     unit, size = next((unit for unit in units if energy >= 0.9995 * unit[1]), ("pJ", 1e-12))
     return f"{energy / size:.0f} {unit}" if energy / size >= 99.95 else f"{energy / size:#.3g} {unit}"
 
 
 def _table(*headers: str) -> Table:
-    table = Table(
-        box=box.SIMPLE_HEAD,
-        caption=MODELLED,
-        caption_justify="left",
-        show_edge=False,
-        padding=(0, 0, 0, 1),
-        pad_edge=False,
-    )
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0, pad_edge=False)
     for header in headers:
         table.add_column(header, justify="right", overflow="fold")
+    table.padding = (0, 0, 0, 1) if len(headers) < 10 else 0
     return table
 
 
+def _energy_header(name: str) -> str:
+    kind, table = name.split("_")
+    return f"{TABLE_NAMES[table]}\n{kind if kind == 'dense' else kind[:5] + '.'}"
+
+
 def _resolution(entry: dict[str, Any]) -> tuple[str, str]:
-    return str(entry["resolution"]), format_duration(round(entry["dt_seconds"] * 1e9))
+    step = format_duration(round(entry["dt_seconds"] * 1e9)) if entry["dt_seconds"] else "-"
+    return str(entry["resolution"] or "-"), step
 
 
 def _verdict(lava: dict[str, int] | None) -> str:

@@ -71,7 +71,12 @@ def _shared(config: Config) -> Config:
     if {*config.federation.resolutions, server} == {1}:
         rule = "none"
     shared = _changed(config, adaptation=rule, adapt_when="round", server_resolution=server)
-    return shared.model_copy(update={"export": ExportConfig()})
+    return shared if config.quantization_aware else _without_export(shared)
+
+
+def _without_export(config: Config) -> Config:
+    training = config.training.model_copy(update={"quantization_aware": None})
+    return config.model_copy(update={"export": ExportConfig(), "training": training})
 
 
 def _changed(config: Config, **federation: Any) -> Config:

@@ -11,8 +11,10 @@ MAX_THRESHOLD = (1 << 17) - 1
 MAX_BIAS = (1 << 12) - 1
 MAX_SYNAPTIC_INPUT = (1 << 15) - 1
 MAX_DELAY_STEPS = 62
+DELAY_BITS = 6
 
 # Eight bits with a sign: the even numbers in this range.
+WEIGHT_BITS = 8
 MIN_WEIGHT = -256
 MAX_WEIGHT = 254
 

@@ -1,51 +1,89 @@
-"""From float arrays to integer layers, with one weight scale a layer."""
+"""From float layers to integer ones, with one weight scale a layer."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fedta_hardware.formats import DECAY_ONE, MAX_BIAS, MAX_THRESHOLD, MAX_VOLTAGE_DECAY, MAX_WEIGHT
-from fedta_hardware.network import INTEGRATOR, Cuba, DenseLayer, Integers
+from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork, FoldedReadout
+from fedta_hardware.formats import DECAY_ONE, MAX_BIAS, MAX_THRESHOLD, MAX_VOLTAGE_DECAY, MIN_WEIGHT, WEIGHT_BITS
+from fedta_hardware.network import INTEGRATOR, Cuba, IntegerNetwork, Integers, Layer, Setting
 
-Floats = NDArray[np.floating]
-
-
-def quantize_decay(alpha: float) -> int:
-    """`vDecay` for a voltage that keeps the share `alpha` at each step."""
-    return min(round(DECAY_ONE * (1 - alpha)), MAX_VOLTAGE_DECAY)
+CLIPPING = np.geomspace(1, 16, 33)  # the scales that are tried, as multiples of the one that clips nothing
+SEARCHED_WEIGHTS = 1 << 16
 
 
-def quantize_spiking(weight: Floats, bias: Floats, alpha: float, delay: Integers | None = None) -> DenseLayer:
-    """The layer `v = alpha·v + weight·s + bias`, which fires above 1. `delay` is in steps, one an input."""
-    # The threshold is the scale. Taking it whole first keeps its rounding out of the result.
-    threshold = max(1, int(_largest_scale(weight, bias, MAX_THRESHOLD)))
-    return DenseLayer(
-        weight=_even_weights(weight * threshold),
+def quantize(network: FoldedNetwork, bits: int = WEIGHT_BITS) -> IntegerNetwork:
+    layers = [quantize_spiking(layer, bits) for layer in network.layers] + [quantize_readout(network.readout, bits)]
+    return IntegerNetwork(tuple(layers), network.encoding, network.classes)
+
+
+def quantize_spiking(layer: FoldedLayer, bits: int = WEIGHT_BITS) -> Layer:
+    (weight, bias), threshold = _with_gain(layer), spiking_scale(layer, bits)
+    current_decay = DECAY_ONE if layer.beta is None else quantize_decay(layer.beta, DECAY_ONE)
+    return Layer(
+        weight=_weights(weight * threshold, bits),
         bias=_biases(bias * threshold),
-        neuron=Cuba(DECAY_ONE, quantize_decay(alpha), threshold),
-        delay=np.tile(delay, (len(weight), 1)) if delay is not None and delay.any() else None,
+        neuron=Cuba(current_decay, quantize_decay(layer.alpha), threshold),
+        delay=np.tile(layer.delay, (len(weight), 1)) if layer.delay is not None and layer.delay.any() else None,
+        geometry=layer.geometry,
     )
 
 
-def quantize_readout(weight: Floats, bias: Floats, peak: float) -> DenseLayer:
-    """The layer `v += weight·s + bias`, scaled so that a `|v|` of `peak` still fits the state."""
-    # What all classes share cannot change the argmax, and would use up range.
-    weight, bias = weight - weight.mean(axis=0), bias - bias.mean()
-    scale = _largest_scale(weight, bias, MAX_THRESHOLD / max(peak, 1e-12))
-    return DenseLayer(_even_weights(weight * scale), _biases(bias * scale), INTEGRATOR)
+def quantize_readout(readout: FoldedReadout, bits: int = WEIGHT_BITS) -> Layer:
+    (weight, bias), scale = _centred(readout), readout_scale(readout, bits)
+    return Layer(_weights(weight * scale, bits), _biases(bias * scale), INTEGRATOR)
 
 
-def _largest_scale(weight: Floats, bias: Floats, limit: float) -> float:
+def spiking_scale(layer: FoldedLayer, bits: int) -> int:
+    """The scale is the threshold. Taking it whole first keeps its rounding out of the result."""
+    return max(1, int(_best_scale(*_with_gain(layer), bits, MAX_THRESHOLD - 1)))
+
+
+def readout_scale(readout: FoldedReadout, bits: int) -> float:
+    return _best_scale(*_centred(readout), bits, MAX_THRESHOLD / max(readout.peak, 1e-12))
+
+
+def quantize_decay(kept: Floats, largest: int = MAX_VOLTAGE_DECAY) -> Setting:
+    """`vDecay` or `iDecay` for a state that keeps this share at each step."""
+    decays = np.rint(DECAY_ONE * (1 - kept)).clip(0, largest).astype(int).tolist()
+    return decays[0] if len(set(decays)) == 1 else tuple(decays)
+
+
+def weight_grid(bits: int) -> tuple[int, int, int]:
+    """The step between weights, the least and the greatest. Fewer bits keep the range, and coarsen the step."""
+    step = 2 << (WEIGHT_BITS - bits)
+    return step, MIN_WEIGHT, -MIN_WEIGHT - step
+
+
+def _with_gain(layer: FoldedLayer) -> tuple[Floats, Floats]:
+    gain = (1 - layer.alpha) * (1 if layer.beta is None else 1 - layer.beta)
+    return (layer.weight.T * gain).T, layer.bias * (1 - layer.alpha)
+
+
+def _centred(readout: FoldedReadout) -> tuple[Floats, Floats]:
+    """What all classes share cannot change the argmax, and would use up range."""
+    return readout.weight - readout.weight.mean(axis=0), readout.bias - readout.bias.mean()
+
+
+def _best_scale(weight: Floats, bias: Floats, bits: int, limit: float) -> float:
+    """The scale with the least squared error in the weights. Clipping a few large ones refines all the rest."""
     with np.errstate(divide="ignore"):
-        return float(min(MAX_WEIGHT / np.abs(weight).max(), MAX_BIAS / np.abs(bias).max(), limit))
+        limit = min(limit, MAX_BIAS / np.abs(bias).max())
+        scales = np.minimum(CLIPPING * weight_grid(bits)[2] / np.abs(weight).max(), limit)
+    sample = weight.ravel()[:: weight.size // SEARCHED_WEIGHTS | 1]
+    return float(min(scales, key=lambda scale: np.square(_on_grid(sample * scale, bits) / scale - sample).sum()))
+
+
+def _on_grid(scaled: Floats, bits: int) -> Floats:
+    step, low, high = weight_grid(bits)
+    return np.clip(step * np.rint(scaled / step), low, high)
 
 
 def _biases(scaled: Floats) -> Integers:
     return np.clip(np.rint(scaled), -MAX_BIAS, MAX_BIAS).astype(np.int32)
 
 
-def _even_weights(scaled: Floats) -> Integers:
-    weight = np.clip(2 * np.rint(scaled / 2), -MAX_WEIGHT, MAX_WEIGHT).astype(np.int32)
+def _weights(scaled: Floats, bits: int) -> Integers:
+    weight = _on_grid(scaled, bits).astype(np.int32)
     # netx guesses the format from the values, and can guess wrong when none is positive.
     if weight.max() <= 0:
-        weight.flat[scaled.argmax()] = 2
+        weight.flat[scaled.argmax()] = weight_grid(bits)[0]
     return weight

@@ -11,13 +11,17 @@ def dense_energy_joules(counts: Sequence[LayerCounts]) -> float:
     return MAC_JOULES * sum(layer.dense_macs + layer.state_updates for layer in counts)
 
 
-def event_energy_joules(counts: Sequence[LayerCounts], costs: CostTable) -> float:
-    return sum(
-        costs.synaptic_operation * layer.synaptic_operations
-        + costs.multiplication * layer.multiplications
-        + costs.state_update * layer.state_updates
+def joules_by_kind(layer: LayerCounts, costs: CostTable) -> dict[str, float]:
+    return {
+        "synapse": costs.synaptic_operation * layer.synaptic_operations + costs.multiplication * layer.multiplications,
+        "neuron": costs.state_update * layer.state_updates
         + costs.active_update * layer.spikes
-        + costs.inactive_update * (layer.neuron_updates - layer.spikes)
-        + costs.message * layer.messages
-        for layer in counts
-    )
+        + costs.inactive_update * (layer.neuron_updates - layer.spikes),
+        "message": costs.message * layer.messages
+        + costs.hop_east_west * layer.hops_east_west
+        + costs.hop_north_south * layer.hops_north_south,
+    }
+
+
+def event_energy_joules(counts: Sequence[LayerCounts], costs: CostTable) -> float:
+    return sum(sum(joules_by_kind(layer, costs).values()) for layer in counts)

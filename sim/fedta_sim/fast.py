@@ -1,38 +1,54 @@
 """Our event-driven integer simulator, bit-exact with Lava's fixed-point CPU model."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from fedta_hardware import DenseLayer, InputError, IntegerNetwork
+from fedta_hardware import InputError, IntegerNetwork, Layer
 from fedta_sim import kernels
 from fedta_sim.frames import Frames, Indices
+from fedta_sim.stream import reset_interval, with_lead
 from fedta_sim.trace import Trace
 
 
 class Simulator:
-    """Runs `network` on samples, each from rest."""
+    """Memory grows with steps times neurons, so pass a large set in `frames.chunks()`."""
 
     def __init__(self, network: IntegerNetwork) -> None:
         self.network = network
         self._deliveries = [_delivery(layer) for layer in network.layers]
+        self._neurons = [
+            tuple(layer.for_each_neuron(values) for values in (*layer.neuron.fields.values(), layer.bias))
+            for layer in network.layers
+        ]
 
     def run(self, frames: Frames) -> Trace:
-        """Memory grows with steps times neurons, so pass a large set in `frames.chunks()`."""
-        events = as_input(self.network, frames)
-        spikes = []
-        for layer, deliver in zip(self.network.layers, self._deliveries, strict=True):
-            counts = events.counts
+        """Each sample from rest."""
+        return self._run(as_input(self.network, frames), frames.lengths, carry=False)
+
+    def run_back_to_back(self, frames: Frames, interval: int | None = None, before: Frames | None = None) -> Trace:
+        """As a chip would, with a sample every `interval` steps. `before` are the samples that it ran just before."""
+        interval = interval or reset_interval(self.network, frames)
+        stream = as_input(self.network, with_lead(self.network, frames, before))
+        trace = self._run(stream.with_length(interval), stream.lengths, carry=True)
+        own = np.arange(len(stream) - len(frames), len(stream))
+        return Trace(tuple(layer.select(own).with_length(frames.lengths) for layer in trace.spikes), trace.readout[own])
+
+    def _run(self, events: Frames, read_after: Indices, carry: bool) -> Trace:
+        spikes, overflows, offsets = [], [], events.offsets
+        for layer, deliver, neurons in zip(self.network.layers, self._deliveries, self._neurons, strict=True):
+            counts, reach = events.counts, int(layer.delay.max()) if carry and layer.delay is not None else 0
             drive = np.empty((counts.shape[0], layer.outputs), np.int32)
-            deliver((counts.indptr, counts.indices, counts.data), frames.offsets, drive)
-            neuron = (layer.neuron.current_decay, layer.neuron.voltage_decay, layer.neuron.threshold)
-            fired, voltage = kernels.integrate(drive, frames.offsets, layer.bias, neuron)
+            deliver((counts.indptr, counts.indices, counts.data), offsets, reach, drive)
+            fired, voltage, seen = kernels.integrate(drive, offsets, read_after, neurons)
             pointers, columns = kernels.list_spikes(fired)
             rows = sparse.csr_array((np.ones_like(columns), columns, pointers), shape=fired.shape)
-            events = Frames.from_rows(rows, frames.lengths)
+            events = Frames.from_rows(rows, events.lengths)
             spikes.append(events)
-        return Trace(tuple(spikes), voltage)
+            overflows.append(seen.sum(axis=0))
+        return Trace(tuple(spikes), voltage, np.array(overflows))
 
 
 def as_input(network: IntegerNetwork, frames: Frames) -> Frames:
@@ -44,12 +60,12 @@ def as_input(network: IntegerNetwork, frames: Frames) -> Frames:
     return Frames.from_rows(frames.counts != 0, frames.lengths)
 
 
-def _delivery(layer: DenseLayer) -> Callable[[kernels.Csr, Indices, np.ndarray], None]:
+def _delivery(layer: Layer) -> Callable[[kernels.Csr, Indices, int, np.ndarray], None]:
     """Lay the weights out by source, so that an event reads one run of memory."""
-    delay = np.broadcast_to(np.int32(0), layer.weight.shape) if layer.delay is None else layer.delay
-    if (delay == delay[0]).all():
-        rows, axonal = np.ascontiguousarray(layer.weight.T, dtype=np.int16), delay[0].copy()
-        return lambda events, offsets, drive: kernels.deliver_rows(events, offsets, rows, axonal, drive)
-    matrix = sparse.csr_array(layer.weight.T)
-    synapses, delays = (matrix.indptr, matrix.indices, matrix.data), delay.T[layer.weight.T != 0]
-    return lambda events, offsets, drive: kernels.deliver_synapses(events, offsets, synapses, delays, drive)
+    if layer.geometry is None and (layer.delay is None or (layer.delay == layer.delay[0]).all()):
+        axonal = np.zeros(layer.inputs, np.int32) if layer.delay is None else layer.delay[0].copy()
+        return partial(kernels.deliver_rows, np.ascontiguousarray(layer.weight.T, dtype=np.int16), axonal)
+    matrix = layer.synapses
+    delays = np.zeros(matrix.nnz, np.uint8) if layer.delay is None else layer.delay.T[layer.weight.T != 0]
+    synapses = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(np.int32)
+    return partial(kernels.deliver_synapses, synapses, delays.astype(np.uint8))

@@ -75,9 +75,9 @@ class Frames:
         lengths = -(-self.lengths // factor)
         return self._moved(_steps_within(self.lengths) // factor, lengths)
 
-    def with_length(self, steps: int) -> Self:
-        """Cut every sample to `steps`, or fill it with silence."""
-        return self._moved(_steps_within(self.lengths), np.full(len(self), steps))
+    def with_length(self, steps: int | Indices) -> Self:
+        """Cut each sample to `steps`, or fill it with silence."""
+        return self._moved(_steps_within(self.lengths), np.broadcast_to(steps, len(self)))
 
     def padded(self, dtype: type[np.generic]) -> NDArray[np.generic]:
         """A dense array [sample, step, channel], with zeros after each sample's end."""
@@ -87,6 +87,11 @@ class Frames:
 
     def channel_totals(self) -> Indices:
         return np.asarray(self.counts.sum(axis=0, dtype=np.int64))
+
+    def sample_totals(self) -> Indices:
+        """[sample, channel]."""
+        whole = self._moved(np.zeros(self.counts.shape[0], np.int64), np.ones(len(self), np.int64))
+        return np.asarray(whole.counts.toarray(), np.int64)
 
     def _moved(self, new_step: Indices, lengths: Indices) -> Self:
         """Add each row into `new_step` of its sample, if that lies within the sample's new length."""

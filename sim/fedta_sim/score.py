@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedta_hardware import IntegerNetwork
-from fedta_sim.counts import LayerCounts, count_events, pool_counts
+from fedta_hardware.fit import Overflows
+from fedta_sim.counts import Activity
 from fedta_sim.fast import Simulator
 from fedta_sim.frames import Frames, Indices
+from fedta_sim.stream import reset_interval
 
 CHUNK_STATES = 1 << 23  # steps times neurons of the widest layer, held at once
 
@@ -15,15 +17,33 @@ CHUNK_STATES = 1 << 23  # steps times neurons of the widest layer, held at once
 @dataclass(frozen=True, eq=False)
 class Score:
     predictions: Indices
-    counts: list[LayerCounts]
+    activity: Activity
+    overflows: list[Overflows]
 
 
 def score(network: IntegerNetwork, frames: Frames) -> Score:
-    simulator = Simulator(network)
-    states = int(frames.lengths.max()) * max(layer.outputs for layer in network.layers)
-    predictions, counts = [], []
-    for chunk in frames.chunks(max(2, CHUNK_STATES // states)):
+    simulator, predictions, activity, overflows = Simulator(network), [], None, []
+    for chunk in frames.chunks(_chunk_size(network, int(frames.lengths.max()))):
         trace = simulator.run(chunk)
-        predictions.append(trace.predictions)
-        counts.append(count_events(network, chunk, trace))
-    return Score(np.concatenate(predictions), pool_counts(counts, [len(part) for part in predictions]))
+        predictions.append(trace.predictions(network))
+        own = Activity.of(network, chunk, trace)
+        activity = own if activity is None else activity + own
+        overflows.append(np.asarray(trace.overflows))
+    assert activity is not None
+    totals = np.sum(overflows, axis=0)
+    if not network.layers[-1].neuron.fires:  # it fires only at the top of its range, and then loses its sum
+        totals[-1, -1] += activity.spikes[-1].sum()
+    return Score(np.concatenate(predictions), activity, [Overflows(*layer) for layer in totals.tolist()])
+
+
+def predict_back_to_back(network: IntegerNetwork, frames: Frames) -> Indices:
+    """The classes that a chip would give for these samples in this order."""
+    simulator, interval, predictions, before = Simulator(network), reset_interval(network, frames), [], None
+    for chunk in frames.chunks(max(_chunk_size(network, interval), len(network.longest_delays))):
+        predictions.append(simulator.run_back_to_back(chunk, interval, before).predictions(network))
+        before = chunk
+    return np.concatenate(predictions)
+
+
+def _chunk_size(network: IntegerNetwork, steps: int) -> int:
+    return max(2, CHUNK_STATES // (steps * max(layer.outputs for layer in network.layers)))

@@ -1,10 +1,13 @@
 """What a simulator saw, and comparing two of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedta_hardware import IntegerNetwork
 from fedta_sim.frames import Frames, Indices
 
 
@@ -17,10 +20,17 @@ class Trace:
 
     spikes: tuple[Frames, ...]
     readout: NDArray[np.int32]
+    overflows: Indices | None = None  # [layer, kind]; only our simulator looks for them
 
-    @property
-    def predictions(self) -> Indices:
-        return np.asarray(self.readout.argmax(axis=1))
+    @classmethod
+    def concatenate(cls, parts: Sequence["Trace"]) -> Self:
+        spikes = tuple(Frames.concatenate(layer) for layer in zip(*(part.spikes for part in parts), strict=True))
+        return cls(spikes, np.concatenate([part.readout for part in parts]))
+
+    def predictions(self, network: IntegerNetwork) -> Indices:
+        """The class with the highest voltage; or with the most spikes, where the last layer is one that fires."""
+        by_spikes = network.layers[-1].neuron.fires
+        return np.asarray((self.spikes[-1].sample_totals() if by_spikes else self.readout).argmax(axis=1))
 
     def mismatches(self, other: "Trace") -> Indices:
         """The samples in which any spike of any layer, or any readout value, differs."""

@@ -91,7 +91,7 @@ def test_axon(shape, dropout, delayed):
 
     torch.manual_seed(0)
     output = torch.randn(shape, requires_grad=True)
-    delay = torch.randint(0, shape[1] + 2, shape[2:]) if delayed else None
+    delay = (torch.rand(shape[2]) * (shape[1] + 1)).requires_grad_() if delayed else None
     mask = kernel(torch.ones(shape), None)
     assert_agree(kernel, lambda output, delay: axon.form("reference")(output * mask, delay, 0), (output, delay))
 

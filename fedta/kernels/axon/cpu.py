@@ -53,20 +53,39 @@ def _transmit(source: Array, shift: Array, seed: int, dropout: float, forward: b
                 _drop(result[b, t], seed + (b * steps + t) * neurons, dropout)
 
 
+@inner
+def _add_slope(grad: Array, next_grad: Array, sent: Array, next_sent: Array, total: Array) -> None:
+    for n in range(len(total)):
+        total[n] += next_grad[n] * sent[n] - grad[n] * next_sent[n]
+
+
+@parallel
+def _delay_slopes(grad: Array, sent: Array, totals: Array) -> None:
+    for b in prange(len(grad)):
+        for t in range(grad.shape[1] - 1):
+            _add_slope(grad[b, t], grad[b, t + 1], sent[b, t], sent[b, t + 1], totals[b])
+
+
 class _Axon(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
-        ctx.delay = np.empty(0, np.int64) if delay is None else delay.numpy()
+        ctx.delay = np.empty(0, np.int64) if delay is None else delay.detach().round().long().numpy()
         ctx.mask = int(torch.randint(2**32, ())) if dropout else 0, float(dropout)
         sent = output.new_empty(output.shape)
         _transmit(*arrays(output), -ctx.delay, *ctx.mask, True, sent.numpy())
+        if ctx.needs_input_grad[1]:
+            ctx.save_for_backward(sent)
         return sent
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         grad_output = grad.new_empty(grad.shape)
         _transmit(*arrays(grad), ctx.delay, *ctx.mask, False, grad_output.numpy())
-        return grad_output, None, None
+        if not ctx.needs_input_grad[1]:
+            return grad_output, None, None
+        totals = grad.new_zeros(len(grad), grad.shape[2])
+        _delay_slopes(*arrays(grad, *ctx.saved_tensors, totals))
+        return grad_output, totals.sum(0) / 2, None
 
 
 def axon(output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:

@@ -2,13 +2,21 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 def axon(output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
-    """`sent[t] = output[t − delay]` after dropout. `output` is [batch, time, neuron], `delay` whole steps."""
+    """`sent[t] = output[t − round(delay)]` after dropout. `output` is [batch, time, neuron], `delay` in steps.
+
+    The delay's gradient takes `d sent[t] / d delay` to be `(sent[t−1] − sent[t+1]) / 2`.
+    """
     if dropout:
         output = torch.nn.functional.dropout(output, dropout)
     if delay is None:
         return output
-    source = torch.arange(output.shape[1], device=output.device)[:, None] - delay
-    return output.gather(1, source.clamp(min=0).expand_as(output)) * (source >= 0)
+    source = torch.arange(output.shape[1], device=output.device)[:, None] - delay.detach().round().long()
+    sent = output.gather(1, source.clamp(min=0).expand_as(output)) * (source >= 0)
+    if not (delay.requires_grad and torch.is_grad_enabled()):
+        return sent
+    padded = pad(sent.detach(), (0, 0, 1, 1))
+    return sent + (delay - delay.detach()) * (padded[:, :-2] - padded[:, 2:]) / 2

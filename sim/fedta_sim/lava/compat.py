@@ -1,11 +1,14 @@
-"""What Lava needs in order to be imported on a current Python. None of it touches its arithmetic."""
+"""What Lava needs in order to run on a current Python and NumPy. None of it touches its arithmetic."""
 
 import dataclasses
 import importlib
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 from unittest.mock import patch
+
+import numpy as np
 
 
 def prepare() -> None:
@@ -21,7 +24,41 @@ def prepare() -> None:
     with patch.object(dataclasses, "dataclass", with_hashable_encoders):
         importlib.import_module("lava.magma.compiler.var_model")
 
-    # netx imports torch only for resonate-and-fire neurons and for converting torch modules.
-    for name in ("lava.lib.dl.slayer.neuron.rf", "lava.lib.dl.netx.sequential_modules"):
-        sys.modules[name] = ModuleType(name)
-        vars(sys.modules[name]).update(neuron_params=None, __file__=__file__)  # Lava's compiler asks for the file
+    # NumPy 2.4 dropped the argument `newshape`, which a flatten layer's port passes.
+    port = importlib.import_module("lava.magma.core.process.ports.ports").ReshapePort
+    port.get_transform_func_fwd = lambda self: _reshaper(self.shape)
+    port.get_transform_func_bwd = lambda self: _reshaper(self.old_shape)
+
+    # netx imports SLAYER only for resonate-and-fire neurons.
+    resonate_and_fire = ModuleType("lava.lib.dl.slayer.neuron.rf")
+    vars(resonate_and_fire)["neuron_params"] = None
+    sys.modules[resonate_and_fire.__name__] = resonate_and_fire
+
+
+def spare_the_search() -> None:
+    """To find a process's models, Lava runs every file near its class, each time. Once for each class is enough."""
+    graphs = importlib.import_module("lava.magma.compiler.compiler_graphs").ProcGroupDiGraphs
+    search, found = graphs._find_proc_models, dict[type, Any]()
+
+    def search_once(proc: Any) -> Any:
+        if type(proc) not in found:
+            found[type(proc)] = search(proc)
+        return found[type(proc)]
+
+    graphs._find_proc_models = staticmethod(search_once)
+
+    # Only netx's converters import torch, which takes seconds, and which a device's owner may lack.
+    sys.meta_path.insert(0, _NoTorch())
+    converters = ModuleType("lava.lib.dl.netx.sequential_modules")
+    converters.__file__ = __file__
+    sys.modules[converters.__name__] = converters
+
+
+class _NoTorch:
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        if name == "torch":
+            raise ModuleNotFoundError("torch is not used here", name=name)
+
+
+def _reshaper(shape: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda values: np.reshape(values, shape)

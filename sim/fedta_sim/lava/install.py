@@ -8,7 +8,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from fedta_hardware.errors import RunError
+from fedta_hardware.errors import InputError, RunError
 from fedta_sim.cache import cache_folder
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,19 @@ def find_lava() -> Path | None:
     return folder
 
 
-def _importable() -> bool:
+def require_chip_extension() -> None:
+    if not _importable(("proc/embedded_io",)):
+        raise InputError(
+            "--backend loihi needs a Loihi 2 host with Intel's extension of Lava (lava.proc.embedded_io), which "
+            "members of the Intel Neuromorphic Research Community get. Without it, use --backend lava."
+        )
+
+
+def _importable(parts: tuple[str, ...] = ("magma/core", "lib/dl/netx")) -> bool:
     # Asking for a submodule's spec would import its parents, which has side effects in Lava.
     spec = find_spec("lava")
     roots = [Path(root) for root in spec.submodule_search_locations or ()] if spec else []
-    return all(any((root / part).is_dir() for root in roots) for part in ("magma", "lib/dl/netx"))
+    return all(any((root / part).is_dir() for root in roots) for part in parts)
 
 
 def _install(folder: Path) -> None:

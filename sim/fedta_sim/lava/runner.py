@@ -1,107 +1,121 @@
-"""Running a netx file in Lava, and lining its output up with the input."""
+"""Running netx files in Lava, and lining its output up with the input."""
 
 import json
-import os
-import signal
-import subprocess
-import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from fedta_export import read_netx
+from fedta_export.netx import copy_for_lava, read_netx
 from fedta_hardware import IntegerNetwork
-from fedta_hardware.errors import RunError
 from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_sim.fast import as_input
 from fedta_sim.frames import Frames
-from fedta_sim.lava.install import find_lava
+from fedta_sim.lava.install import require_chip_extension
+from fedta_sim.lava.process import run_worker
+from fedta_sim.stream import reset_interval, with_lead
 from fedta_sim.trace import Trace
 
-JOB_VALUES = 1 << 27  # steps times channels in one Lava process, which holds its input densely
+PIECE_VALUES = 1 << 27  # steps times channels in one run of Lava, which holds its input densely
+WORKER_PIECES = 16  # Lava leaves files open, so a process does only so many
 
 
-class LavaError(RunError):
-    """Lava started, and then failed or hung."""
+@dataclass(frozen=True, eq=False)
+class Job:
+    path: Path
+    network: IntegerNetwork  # as read from `path`
+    frames: Frames
+    back_to_back: bool = False  # leave the delay buffers uncleared, as the chip must
 
 
-def run_lava(path: str | os.PathLike[str], frames: Frames) -> Trace:
-    """Run the samples one after another through stock netx, on Lava's fixed-point CPU model."""
-    network = read_netx(path)
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """One run of Lava. The first `lead` samples only fill the delay buffers."""
+
+    job: Job
+    interval: int
+    lead: int
+
+
+def run_lava(path: str | PathLike[str], frames: Frames) -> Trace:
+    """Run the samples, each from rest, through stock netx on Lava's fixed-point CPU model."""
+    return run_jobs([Job(Path(path), read_netx(path), frames)])[0]
+
+
+def run_jobs(jobs: Sequence[Job]) -> list[Trace]:
+    """Several at once, since Lava takes seconds to start."""
+    return [trace for trace, _ in _run(jobs, chip=False)]
+
+
+def run_on_chip(job: Job) -> tuple[Trace, dict[str, float]]:
+    """Also gives the profiler's energy and time for each sample, which include the steps between samples."""
+    require_chip_extension()
+    return _run([replace(job, back_to_back=True)], chip=True)[0]
+
+
+def _run(jobs: Sequence[Job], chip: bool) -> list[tuple[Trace, dict[str, float]]]:
+    divided = [_pieces(job) for job in jobs]
+    pieces, outcomes = [piece for own in divided for piece in own], {}
+    for start in range(0, len(pieces), WORKER_PIECES):
+        with tempfile.TemporaryDirectory(prefix="fedta-lava-") as name:
+            folders = {piece: Path(name, str(n)) for n, piece in enumerate(pieces[start : start + WORKER_PIECES])}
+            for piece, folder in folders.items():
+                _write(piece, folder, chip)
+            run_worker(list(folders.values()), sum(map(_time_limit_seconds, folders)) * (10 if chip else 1))
+            for piece, folder in folders.items():
+                profile = json.loads((folder / "profile.json").read_text()) if chip else {}
+                outcomes[piece] = _read(piece, folder), profile
+    results = []
+    for own in divided:
+        traces, profiles = zip(*(outcomes[piece] for piece in own), strict=True)
+        samples = sum(len(piece.job.frames) for piece in own)
+        means = {name: sum(profile[name] for profile in profiles) / samples for name in profiles[0]}
+        results.append((Trace.concatenate(traces), means))
+    return results
+
+
+def _pieces(job: Job) -> list[_Piece]:
+    network, frames = job.network, job.frames
     as_input(network, frames)  # Lava hangs on a wrong shape, so let that be refused here
-    per_job = max(1, JOB_VALUES // (int(frames.lengths.max()) * frames.channels))
-    traces = [_run_job(Path(path).absolute(), network, chunk) for chunk in frames.chunks(per_job)]
-    return Trace(
-        tuple(Frames.concatenate(layer) for layer in zip(*(trace.spikes for trace in traces), strict=True)),
-        np.concatenate([trace.readout for trace in traces]),
-    )
+    # From rest, one step between samples is when the delay buffers are cleared.
+    interval = reset_interval(network, frames) if job.back_to_back else int(frames.lengths.max()) + 1
+    pieces: list[_Piece] = []
+    for chunk in frames.chunks(max(1, PIECE_VALUES // (interval * frames.channels))):
+        stream = with_lead(network, chunk, pieces[-1].job.frames if pieces else None) if job.back_to_back else chunk
+        pieces.append(_Piece(replace(job, frames=stream), interval, len(stream) - len(chunk)))
+    return pieces
 
 
-def lava_environment() -> dict[str, str]:
-    """The environment for a process that imports Lava, which is installed if need be."""
-    paths = [str(path) for path in (find_lava(), *sys.path) if path]
-    # Lava forks a process for each part, and a pool of threads in each would only contend.
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
+def _write(piece: _Piece, folder: Path, chip: bool) -> None:
+    job, network = piece.job, piece.job.network
+    folder.mkdir()
+    copy_for_lava(job.path, network, folder / "network.net")
+    settings = {"interval": piece.interval, "clear_delays": not job.back_to_back, "chip": chip}
+    (folder / "job.json").write_text(json.dumps(settings | {"message_bits": network.encoding.message_bits}))
+    inputs = np.pad(job.frames.with_length(piece.interval).counts.toarray(), ((0, len(network.layers)), (0, 0)))
+    geometry = network.layers[0].geometry
+    np.save(folder / "input.npy", inputs.reshape(-1, *geometry.input_shape) if geometry else inputs)
 
 
-def _run_job(path: Path, network: IntegerNetwork, frames: Frames) -> Trace:
-    depth, lengths = len(network.layers), frames.lengths
-    # The step between samples is when the delay buffers are cleared.
-    interval = int(lengths.max()) + 1
-    inputs = np.pad(frames.with_length(interval).counts.toarray(), ((0, depth), (0, 0)))
-    starts = interval * np.arange(len(frames))
+def _read(piece: _Piece, folder: Path) -> Trace:
+    def rows_of(name: str, rows: np.ndarray) -> np.ndarray:
+        chosen = np.load(folder / name)[rows]
+        return np.moveaxis(chosen.T, -1, 0).reshape(len(rows), -1)
+
+    depth, lengths = len(piece.job.network.layers), piece.job.frames.lengths[piece.lead :]
+    starts = piece.interval * (piece.lead + np.arange(len(lengths)))
     rows = np.concatenate([start + np.arange(length) for start, length in zip(starts, lengths, strict=True)])
-
-    with tempfile.TemporaryDirectory(prefix="fedta-lava-") as name:
-        folder = Path(name)
-        job = {"path": str(path), "interval": interval, "message_bits": network.encoding.message_bits}
-        (folder / "job.json").write_text(json.dumps(job))
-        np.save(folder / "input.npy", inputs)
-        _run_worker(folder, _time_limit_seconds(network, len(inputs)))
-        # Each connection takes one step.
-        spikes = [np.load(folder / f"spikes-{index}.npy")[rows + index + 1] for index in range(depth)]
-        readout = np.load(folder / "voltage.npy")[starts + lengths - 1 + depth]
-    return Trace(tuple(Frames.from_rows(layer, lengths) for layer in spikes), readout)
+    # Each connection takes one step.
+    spikes = (Frames.from_rows(rows_of(f"spikes-{index}.npy", rows + index + 1), lengths) for index in range(depth))
+    return Trace(tuple(spikes), rows_of("voltage.npy", starts + lengths - 1 + depth))
 
 
-def _time_limit_seconds(network: IntegerNetwork, steps: int) -> float:
+def _time_limit_seconds(piece: _Piece) -> float:
     """Many times what Lava takes. It goes through a delayed matrix once for each possible delay."""
-    work = sum(layer.connections * (1 if layer.delay is None else MAX_DELAY_STEPS) for layer in network.layers)
-    return 120 + steps * (0.1 + 1e-7 * work)
-
-
-def _run_worker(folder: Path, limit_seconds: float) -> None:
-    command = [sys.executable, "-m", "fedta_sim.lava.worker", str(folder)]
-    environment, log = lava_environment(), folder / "log.txt"
-    with log.open("w") as output:
-        worker = subprocess.Popen(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    try:
-        status = worker.wait(limit_seconds)
-    except subprocess.TimeoutExpired:
-        raise LavaError(f"Lava did not finish in {limit_seconds:.0f} s, and was stopped") from None
-    finally:
-        _stop_group(worker)
-    if status:
-        tail = "\n".join(log.read_text(errors="replace").strip().splitlines()[-8:])
-        raise LavaError(f"Lava failed with status {status}. Its last words:\n{tail}")
-
-
-def _stop_group(worker: subprocess.Popen[bytes]) -> None:
-    # SIGTERM comes first, so that Lava's shared memory is freed.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(worker.pid, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            worker.wait(5)
-        if worker.returncode is None:
-            os.killpg(worker.pid, signal.SIGKILL)
-    worker.wait()
+    layers = piece.job.network.layers
+    work = sum(layer.connections * (1 if layer.delay is None else MAX_DELAY_STEPS) for layer in layers)
+    work += sum(layer.weight.size * layer.inputs // layer.geometry.input_shape[0] for layer in layers if layer.geometry)
+    return 120 + piece.interval * len(piece.job.frames) * (0.1 + 1e-7 * work)

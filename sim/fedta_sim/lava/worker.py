@@ -1,6 +1,7 @@
-"""The process in which Lava runs: `python -m fedta_sim.lava.worker FOLDER`.
+"""The process in which Lava runs: `python -m fedta_sim.lava.worker FOLDER...`.
 
-It reads `job.json` and `input.npy` [step, channel], and writes `spikes-<layer>.npy` and `voltage.npy`.
+In each folder it reads `job.json`, `network.net` and `input.npy` [step, ...], and writes `spikes-<layer>.npy`
+and `voltage.npy`. Images are [x, y, channel] in Lava, so its axes run the other way from ours.
 """
 
 import json
@@ -9,39 +10,36 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta_sim.lava.compat import prepare
+from fedta_sim.lava.compat import prepare, spare_the_search
 
 
 def run_job(folder: Path) -> None:
-    prepare()
     from lava.lib.dl.netx.hdf5 import Network
-    from lava.magma.core.run_conditions import RunSteps
-    from lava.magma.core.run_configs import Loihi2SimCfg
-    from lava.proc.io import reset, sink, source
+    from lava.proc.io import reset
 
-    from fedta_sim.lava.recorder import Recorder
+    from fedta_sim.lava.targets import Chip, Cpu
 
-    job = json.loads((folder / "job.json").read_text())
-    inputs, interval = np.load(folder / "input.npy"), job["interval"]
-    steps = len(inputs)
+    job, inputs = json.loads((folder / "job.json").read_text()), np.load(folder / "input.npy")
+    target, interval = (Chip if job["chip"] else Cpu)(folder, len(inputs)), job["interval"]
 
-    network = Network(job["path"], input_message_bits=job["message_bits"], reset_interval=interval, reset_offset=1)
-    source.RingBuffer(data=inputs.T).s_out.connect(network.inp)
+    def load() -> Network:
+        options = {"input_message_bits": job["message_bits"], "input_shape": inputs.shape[:0:-1]}
+        network = Network(str(folder / "network.net"), reset_interval=interval, reset_offset=1, **options)
+        target.feed(network, inputs.T, job["message_bits"])
+        return network
+
+    network = load()
     for index, layer in enumerate(network.layers):
-        path = folder / f"spikes-{index}.npy"
-        np.lib.format.open_memmap(path, "w+", np.uint8, (steps, *map(int, layer.out.shape)))
-        layer.out.connect(Recorder(layer.out.shape, str(path)).a_in)
-        if hasattr(layer.synapse, "delays"):  # spikes in flight survive the neurons' reset
+        target.record_spikes(layer.out, f"spikes-{index}.npy")
+        if job["clear_delays"] and hasattr(layer.synapse, "delays"):  # spikes in flight survive the neurons' reset
             reset.Reset(interval=interval, offset=(index - 1) % interval).connect_var(layer.synapse.a_buff)
-    voltage = sink.Read(buffer=steps)
-    voltage.connect_var(network.out_layer.neuron.v)
-
-    try:
-        network.run(condition=RunSteps(num_steps=steps), run_cfg=Loihi2SimCfg(select_tag="fixed_pt"))
-        np.save(folder / "voltage.npy", voltage.data.get().T.astype(np.int32))
-    finally:
-        network.stop()
+    target.run_and_read(network, network.out_layer.neuron.v, "voltage.npy")
+    if isinstance(target, Chip):  # a second run, so that the energy leaves out the recording
+        (folder / "profile.json").write_text(json.dumps(target.profile(load())))
 
 
 if __name__ == "__main__":
-    run_job(Path(sys.argv[1]))
+    prepare()
+    spare_the_search()
+    for name in sys.argv[1:]:
+        run_job(Path(name))

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from fedta_hardware import InputError
+from fedta_hardware.errors import InputError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

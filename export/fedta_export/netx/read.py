@@ -1,0 +1,87 @@
+"""Reading netx files, ours or SLAYER's, as netx itself reads them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+import h5py
+
+from fedta_export.netx.common import FORMAT, SYNAPTIC, groups_of, type_of
+from fedta_export.netx.layers import read_layer
+from fedta_hardware import Encoding, InputError, IntegerNetwork, Layer
+from fedta_hardware.formats import GRADED_MESSAGE_BITS
+
+
+def read_netx(path: str | PathLike[str], input_shape: tuple[int, ...] | None = None) -> IntegerNetwork:
+    """`input_shape` [channel, y, x] is for a file that starts with a conv or pool and does not record it.
+
+    A file that fedta did not write has no step and no class names. Its input is read as counts, as in SLAYER.
+    """
+    with _opened(path) as file:
+        encoding = _encoding(file.attrs)
+        layers = _layers(file, encoding.shape if encoding else input_shape)
+        if encoding is not None:
+            return IntegerNetwork(layers, encoding, tuple(str(name) for name in file.attrs["classes"]))
+        shape = layers[0].geometry.input_shape if layers[0].geometry else (layers[0].inputs,)
+        classes = tuple(str(index) for index in range(layers[-1].outputs))
+        return IntegerNetwork(layers, Encoding(shape, 0, 0, GRADED_MESSAGE_BITS), classes)
+
+
+def read_encoding(path: str | PathLike[str]) -> Encoding | None:
+    """None for a file that fedta did not write."""
+    with _opened(path) as file:
+        return _encoding(file.attrs)
+
+
+@contextmanager
+def _opened(path: str | PathLike[str]) -> Iterator[h5py.File]:
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        with h5py.File(path, "r") as file:
+            yield file
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError) as error:
+        raise InputError(f"{path} is damaged or is no netx file ({error}). Export it again.") from None
+
+
+def _encoding(attributes: h5py.AttributeManager) -> Encoding | None:
+    if "fedta_format" not in attributes:
+        return None
+    if attributes["fedta_format"] > FORMAT:
+        raise InputError(f"its format is {attributes['fedta_format']}, newer than {FORMAT}. Upgrade fedta.")
+    duration = attributes.get("duration_seconds")
+    return Encoding(
+        shape=tuple(int(size) for size in attributes["input_shape"]),
+        dt_ns=round(attributes["dt_seconds"] * 1e9),
+        source_dt_ns=round(attributes["source_dt_seconds"] * 1e9),
+        message_bits=int(attributes["input_message_bits"]),
+        duration_ns=None if duration is None else round(duration * 1e9),
+    )
+
+
+def _layers(file: h5py.File, shape: tuple[int, ...] | None) -> tuple[Layer, ...]:
+    layers: list[Layer] = []
+    for group in groups_of(file):
+        kind, name = type_of(group), group.name[1:]
+        if kind == "input" and "neuron" in group:
+            raise InputError(f"{name} is an input layer with neurons, which fedta lacks. Export the layers after it.")
+        if kind == "input":
+            shape = tuple(int(size) for size in group["shape"][()]) if "shape" in group else shape
+        elif kind == "flatten":
+            shape = ()
+        elif kind not in SYNAPTIC:
+            raise InputError(f"{name} has the type '{kind}', which fedta lacks. It has dense, conv, pool and flatten.")
+        elif kind == "dense" and layers and shape and len(shape) > 1:
+            raise InputError(f"{name} is dense and follows a conv or pool, so netx needs a flatten layer before it")
+        else:
+            try:
+                layers.append(read_layer(group, shape))
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            shape = layers[-1].shape
+    if not layers:
+        raise InputError("it has no dense, conv or pool layer")
+    return tuple(layers)

@@ -1,0 +1,72 @@
+"""The folded float network as a NIR graph. docs/interchange.md says what it cannot carry.
+
+NIR is in continuous time. One Euler step of `dt` with `τ = dt/(1 − α)` and `r = 1` is our neuron's step.
+"""
+
+import json
+from itertools import pairwise
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from fedta_export.atomic import replacing
+from fedta_hardware.extras import import_extra
+from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork
+
+FORMAT = 1
+
+
+def write_nir(network: FoldedNetwork, path: Path) -> None:
+    nir, encoding = import_nir(), network.encoding
+    dt_seconds, first = encoding.dt_ns / 1e9, network.layers[0]
+    shape = first.geometry.input_shape if first.geometry else first.weight.shape[1:]
+    nodes = {"input": nir.Input(np.array(shape))}
+    for index, layer in enumerate(network.layers):
+        if layer.geometry is None and len(shape) > 1:
+            nodes["flatten"] = nir.Flatten({"input": np.array(shape)}, start_dim=0)
+        if layer.delay is not None and layer.delay.any():
+            nodes[f"delay_{index}"] = nir.Delay(_single(layer.delay * dt_seconds))
+        shape = layer.geometry.shape if layer.geometry else layer.bias.shape
+        nodes[f"synapses_{index}"] = _synapses(nir, layer)
+        nodes[f"neurons_{index}"] = _neurons(nir, layer, shape, dt_seconds)
+    nodes["readout"] = nir.Affine(_single(network.readout.weight), _single(network.readout.bias))
+    nodes["sum"] = nir.I(_single(np.full(len(network.classes), 1 / dt_seconds)))
+    nodes["output"] = nir.Output(np.array([len(network.classes)]))
+
+    names = list(nodes)
+    metadata = {"fedta_format": FORMAT, "dt": dt_seconds, "classes": json.dumps(network.classes)}
+    with replacing(path) as temporary:
+        nir.write(temporary, nir.NIRGraph(nodes, list(pairwise(names)), metadata=metadata))
+
+
+def import_nir() -> ModuleType:
+    return import_extra("nir", "nir", "The NIR format")
+
+
+def _synapses(nir: ModuleType, layer: FoldedLayer) -> Any:
+    weight, bias = _single(layer.weight), _single(layer.bias * (layer.beta is None))
+    if (geometry := layer.geometry) is None:
+        return nir.Affine(weight, bias)
+    if geometry.groups > 1:  # nir works out a conv's input channels as if it had one group
+        blocks = np.split(weight, geometry.groups)
+        weight = np.einsum("gh,goiyx->gohiyx", np.eye(geometry.groups, dtype=np.float32), blocks)
+        weight = weight.reshape(geometry.channels, -1, *geometry.kernel)
+    return nir.Conv2d(geometry.input_shape[1:], weight, geometry.stride, geometry.padding, geometry.dilation, 1, bias)
+
+
+def _neurons(nir: ModuleType, layer: FoldedLayer, shape: tuple[int, ...], dt_seconds: float) -> Any:
+    def each(values: Floats | float) -> Floats:
+        return _single(np.broadcast_to(values, shape[::-1]).T)
+
+    shared = {"r": each(1), "v_threshold": each(1), "v_reset": each(0)}
+    if layer.beta is None:
+        return nir.LIF(tau=each(dt_seconds / (1 - layer.alpha)), v_leak=each(0), **shared)
+    # The bias goes past the current stage, which is what a leak potential does.
+    tau_syn, tau_mem = (each(dt_seconds / (1 - kept)) for kept in (layer.beta, layer.alpha))
+    return nir.CubaLIF(tau_syn=tau_syn, tau_mem=tau_mem, v_leak=each(layer.bias), w_in=each(1), **shared)
+
+
+def _single(values: np.ndarray) -> Floats:
+    return np.ascontiguousarray(values, np.float32)

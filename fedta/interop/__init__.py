@@ -1,0 +1,45 @@
+"""A trained run as another library's model. docs/interchange.md says what each can carry."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fedta.model.global_model import GlobalModel
+
+
+def to_slayer(run: str | PathLike[str], resolution: float) -> "nn.Sequential":
+    """The integer network as `slayer.block.cuba` blocks, which give our simulator's spikes and can be trained on.
+
+    It maps counts [batch, ..., time] to the readout's voltage [batch, class, time]. The class is the argmax at a
+    sample's last step. Lava is installed if need be, and `lava.lib.dl.slayer` can be imported afterwards.
+    """
+    from fedta.interop.slayer import slayer_blocks
+    from fedta.model.integer import to_integer_network
+
+    return slayer_blocks(to_integer_network(*_open(run, resolution)))
+
+
+def to_norse(run: str | PathLike[str], resolution: float) -> "nn.Module":
+    """The float network as a `norse.torch.SequentialState`, which takes one step: `out, state = model(x, state)`.
+
+    `x` is that step's counts [batch, ...]. The mean of `out` [batch, class] over a sample's steps is its logits.
+    """
+    from fedta_hardware.extras import import_extra
+
+    import_extra("norse.torch", "norse", "fedta.to_norse")
+    from fedta.interop.norse import norse_cells
+    from fedta.model.integer import to_folded_network
+
+    return norse_cells(to_folded_network(*_open(run, resolution)))
+
+
+def _open(run: str | PathLike[str], resolution: float) -> tuple["GlobalModel", int]:
+    from fedta.pipeline.folder import RunFolder
+    from fedta.pipeline.trained import model_for, open_spiking
+
+    folder = RunFolder(Path(run))
+    model = model_for(folder, open_spiking(folder), resolution)
+    return model, model.config.step_ns(resolution)
