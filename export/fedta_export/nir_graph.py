@@ -5,6 +5,7 @@ NIR is in continuous time. One Euler step of `dt` with `τ = dt/(1 − α)` and 
 
 import json
 from itertools import pairwise
+from math import prod
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from fedta_export.atomic import replacing
+from fedta_hardware import Geometry, InputError
 from fedta_hardware.extras import import_extra
 from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork
 
 FORMAT = 1
+MAX_DENSE_WEIGHTS = 1 << 26
 
 
 def write_nir(network: FoldedNetwork, path: Path) -> None:
@@ -24,6 +27,9 @@ def write_nir(network: FoldedNetwork, path: Path) -> None:
     shape = first.geometry.input_shape if first.geometry else first.weight.shape[1:]
     nodes = {"input": nir.Input(np.array(shape))}
     for index, layer in enumerate(network.layers):
+        # nir takes every kernel to be square, and has no node that turns a list of neurons back into an image.
+        if layer.geometry and (len(shape) == 1 or len(set(layer.geometry.kernel)) > 1):
+            layer = _as_dense(layer, layer.geometry)
         if layer.geometry is None and len(shape) > 1:
             nodes["flatten"] = nir.Flatten({"input": np.array(shape)}, start_dim=0)
         if layer.delay is not None and layer.delay.any():
@@ -43,6 +49,20 @@ def write_nir(network: FoldedNetwork, path: Path) -> None:
 
 def import_nir() -> ModuleType:
     return import_extra("nir", "nir", "The NIR format")
+
+
+def _as_dense(layer: FoldedLayer, geometry: Geometry) -> FoldedLayer:
+    if prod(geometry.input_shape) * prod(geometry.shape) > MAX_DENSE_WEIGHTS:
+        raise InputError(
+            "NIR holds only square kernels, and this network's conv layers are too large to write as dense ones. "
+            "Use square kernels and pools."
+        )
+
+    def each(values: Floats) -> Floats:
+        return np.broadcast_to(values, geometry.channels).repeat(prod(geometry.shape[1:]))
+
+    beta = None if layer.beta is None else each(layer.beta)
+    return FoldedLayer(geometry.matrix(layer.weight).toarray().T, each(layer.bias), each(layer.alpha), beta)
 
 
 def _synapses(nir: ModuleType, layer: FoldedLayer) -> Any:

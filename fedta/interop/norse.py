@@ -42,9 +42,9 @@ def norse_cells(network: FoldedNetwork) -> nn.Module:
             modules.append(Delay(layer.delay))
         modules += _synapses(layer.weight, layer.geometry)
         if layer.beta is not None:
-            modules.append(LIBoxCell(LIBoxParameters(tau_mem_inv=_tensor((1 - layer.beta) / dt).view(shape)), dt))
+            modules.append(LIBoxCell(LIBoxParameters(tau_mem_inv=_tensor((1 - layer.beta) / dt).view(shape)), dt=dt))
         modules.append(Bias(_tensor(layer.bias).view(shape)))
-        modules.append(LIFBoxCell(LIFBoxParameters(tau_mem_inv=_tensor((1 - layer.alpha) / dt).view(shape)), dt))
+        modules.append(LIFBoxCell(LIFBoxParameters(tau_mem_inv=_tensor((1 - layer.alpha) / dt).view(shape)), dt=dt))
     cells: nn.Module = SequentialState(
         *modules, *_synapses(network.readout.weight), Bias(_tensor(network.readout.bias))
     )

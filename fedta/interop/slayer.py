@@ -18,7 +18,7 @@ READOUT_SCALE = 1 << 12  # it has no threshold to take a scale from; this keeps 
 
 
 def import_slayer() -> ModuleType:
-    if (folder := find_lava()) is not None:
+    if (folder := find_lava()) is not None and str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
         return import_module("lava.lib.dl.slayer")
@@ -32,7 +32,7 @@ def import_slayer() -> ModuleType:
 
 def slayer_blocks(network: IntegerNetwork) -> nn.Sequential:
     """Each layer must have one threshold, and only delays that belong to a dense layer's neurons."""
-    slayer, blocks = import_slayer(), []
+    slayer, blocks = import_slayer(), list[Any]()
     with torch.random.fork_rng([]):
         for layer, following in zip(network.layers, [*network.layers[1:], None], strict=True):
             if (

@@ -55,9 +55,13 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
         entries = results.setdefault("resolutions" if own else "other_resolutions", [])
         entry = float_entry(model, resolution, test, CPU) | {"calibrated": model is not trained}
         earlier = next((other for other in entries if other["resolution"] == resolution), None)
+        path = folder.export_file(resolution)
+        before = path.read_bytes() if path.is_file() else None
         if test is None and earlier and request.unlabelled is None:
             _keep_float_scores(entry, earlier)
-        _export(entry, model, folder.export_file(resolution), test)
+        _export(entry, model, path, test)
+        if test is None and earlier and not request.overrides and path.read_bytes() == before:
+            continue  # the same file again, so what was measured of it still holds
         entries[:] = sorted(
             [entry, *(other for other in entries if other is not earlier)], key=lambda e: e["resolution"]
         )

@@ -19,7 +19,7 @@ def compare_decays(wanted: FoldedNetwork, found: IntegerNetwork) -> list[dict[st
                 continue
             decays = np.broadcast_to(layer.neuron.fields[field], kept.shape)
             with np.errstate(divide="ignore", invalid="ignore"):
-                errors = np.nan_to_num(np.log(kept.clip(1e-30)) / np.log1p(-decays / DECAY_ONE) - 1, posinf=np.inf)
+                errors = np.log(kept.clip(1e-30)) / np.log1p(-decays / DECAY_ONE) - 1
             worst = np.abs(errors).argmax()
             error = float(errors[worst]) if np.isfinite(errors[worst]) else None
             rows.append(

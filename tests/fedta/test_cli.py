@@ -41,6 +41,7 @@ def test_the_demo_keeps_its_promises(demo):
     for entry in results["resolutions"]:
         assert min(entry["accuracy"].values()) >= 0.9
         assert entry["lava"] == {"samples": 8, "mismatches": 0}
+        assert entry["fit"]["fits"] and abs(entry["accuracy"]["back_to_back"] - entry["accuracy"]["quantized"]) <= 0.005
         energy = entry["energy"]
         assert energy["simulated_45nm"] < min(energy["dense_45nm"], energy["simulated_loihi"])
         for table in ("45nm", "loihi"):
@@ -56,6 +57,25 @@ def test_simulate_and_energy_repeat_the_runs_figures(demo, fedta):
     assert (lava["predictions"], lava["mismatches"]) == (fast["predictions"][:3], 0)
     assert json.loads(fedta("energy", demo, "--json").stdout)["resolutions"][2]["energy"] == entry["energy"]
     assert "modelled" in fedta("energy", demo).stdout
+
+
+def test_energy_by_other_rules(demo, fedta, tmp_path):
+    (tmp_path / "costs.toml").write_text("synaptic_operation_pj = 2")
+    report = json.loads(fedta("energy", demo, "--costs", tmp_path / "costs.toml", "--input", "graded", "--json").stdout)
+    stored, entry = results_of(demo)["resolutions"][2], report["resolutions"][2]
+    operations = [layer["synaptic_operations"] for layer in stored["counts"]["simulated_graded"]]
+    assert [layer["synapse"] * 1e12 / 2 for layer in entry["layers"]["simulated_custom"]] == pytest.approx(operations)
+    assert entry["energy"]["simulated_custom"] * 1e12 == pytest.approx(2 * sum(operations))
+    assert entry["energy"]["simulated_loihi"] < stored["energy"]["simulated_loihi"]
+    gap, energy = entry["gap"], entry["energy"]
+    assert gap["counts"] * gap["prices"] == pytest.approx(energy["simulated_loihi"] / energy["estimated_45nm"])
+
+
+def test_a_smaller_chip_and_no_chip(demo, fedta, tmp_path):
+    simulate = "simulate", demo / "export/r4.net", "--data", "synthetic"
+    (tmp_path / "chip.toml").write_text("[chip]\ncores = 2\nneurons = 32")
+    assert "takes 5 cores, and there are 2" in fedta(*simulate, "--chip", tmp_path / "chip.toml").stderr
+    assert_refused(fedta(*simulate, "--backend", "loihi"), "Intel's extension")
 
 
 def test_simulating_imports_no_torch(demo):
@@ -85,7 +105,7 @@ def test_train_then_export_on_another_machine(lava, fedta, moved, small_config, 
 
     np.savez(tmp_path / "coarse.npz", x_test=arrays["x_test"].reshape(30, 11, 2, 12).sum(2), y_test=arrays["y_test"])
     done = fedta("simulate", moved / "export/r2.net", "--data", tmp_path / "coarse.npz", "--data-dt", "20ms", "--json")
-    assert json.loads(done.stdout)["counts"] == entry["counts"]["simulated"]
+    assert json.loads(done.stdout)["counts"]["simulated"] == entry["counts"]["simulated"]
     done = fedta("simulate", moved / "export/r2.5.net", "--data", tmp_path / "coarse.npz")
     assert done.returncode == 2 and "cannot be split" in done.stderr
 
@@ -94,18 +114,18 @@ def test_without_lava_the_run_says_so(fedta, small_config, tmp_path, monkeypatch
     def unavailable(*_):
         raise LavaUnavailableError("no index")
 
-    monkeypatch.setattr(deploy, "run_lava", unavailable)
+    monkeypatch.setattr(deploy, "run_jobs", unavailable)
     done = fedta("run", small_config, "--out", tmp_path)
     assert done.returncode == 0 and "not checked in Lava. no index" in done.stderr
     assert [entry["lava"] for entry in results_of(tmp_path)["resolutions"]] == [None] * 3
 
 
 def test_a_disagreement_with_lava_fails_the_run(fedta, small_config, tmp_path, monkeypatch):
-    def off_by_one(path, frames):
-        trace = Simulator(deploy.read_netx(path)).run(frames)
-        return replace(trace, readout=trace.readout + 1)
+    def off_by_one(jobs):
+        trace = Simulator(jobs[0].network).run(jobs[0].frames)
+        return [replace(trace, readout=trace.readout + 1)]
 
-    monkeypatch.setattr(deploy, "run_lava", off_by_one)
+    monkeypatch.setattr(deploy, "run_jobs", off_by_one)
     done = fedta("run", small_config, "--out", tmp_path)
     assert done.returncode == 1 and "Lava disagrees" in done.stderr
     assert results_of(tmp_path)["resolutions"][0]["lava"] == {"samples": 8, "mismatches": 8}

@@ -1,33 +1,61 @@
 """Our simulator against real Lava."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fedta_export import write_netx
 from fedta_hardware import InputError
-from fedta_sim import Frames, Simulator
+from fedta_sim import Frames, Simulator, score
 from fedta_sim.lava import LavaError, LavaUnavailableError, install, run_lava, runner
-from tests.networks import KINDS, random_case
+from fedta_sim.stream import reset_interval
+from tests.networks import KINDS, our_trace, random_case, random_job
 
 
 def with_first_layer(network, **changes):
     return replace(network, layers=(replace(network.layers[0], **changes), *network.layers[1:]))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_spike_for_spike(lava, tmp_path, kind):
-    network, frames = random_case(0, kind)
-    write_netx(network, tmp_path / "a.net")
-    theirs = run_lava(tmp_path / "a.net", frames)
-    assert all(layer.counts.nnz for layer in theirs.spikes[:-1])
-    assert not len(Simulator(network).run(frames).mismatches(theirs))
+@pytest.fixture(scope="module")
+def in_lava(lava, tmp_path_factory):
+    jobs = [random_job(seed, kind, tmp_path_factory.mktemp(kind)) for kind in KINDS for seed in range(2)]
+    return {job.path.stem: (job, trace) for job, trace in zip(jobs, runner.run_jobs(jobs), strict=True)}
 
-    weight = network.layers[0].weight.copy()
-    busiest = theirs.spikes[0].channel_totals().argmax() if kind != "saturating" else 2
-    weight[busiest, weight[busiest].argmax()] = -256
-    assert len(Simulator(with_first_layer(network, weight=weight)).run(frames).mismatches(theirs))
+
+@pytest.mark.parametrize("name", [f"{kind}-{seed}" for kind in KINDS for seed in range(2)])
+def test_spike_for_spike(in_lava, name):
+    job, theirs = in_lava[name]
+    assert all(layer.counts.nnz for layer in theirs.spikes[:-1])
+    assert not len(our_trace(job).mismatches(theirs))
+
+    weight = job.network.layers[0].weight.copy()
+    rows = weight.reshape(len(weight), -1)
+    busiest = theirs.spikes[0].channel_totals().reshape(len(rows), -1).sum(1).argmax() if "sat" not in name else 2
+    rows[busiest, rows[busiest].argmax()] = -256
+    assert len(our_trace(replace(job, network=with_first_layer(job.network, weight=weight))).mismatches(theirs))
+
+
+def test_back_to_back_is_not_from_rest_and_can_go_in_pieces(in_lava, monkeypatch):
+    job, theirs = in_lava["streamed-0"]
+    assert len(Simulator(job.network).run(job.frames).mismatches(theirs))
+    monkeypatch.setattr(runner, "PIECE_VALUES", 1)
+    assert not len(runner.run_jobs([job])[0].mismatches(theirs))
+    monkeypatch.setattr(score, "CHUNK_STATES", 1)
+    assert score.predict_back_to_back(job.network, job.frames).tolist() == theirs.predictions(job.network).tolist()
+
+
+def test_the_chips_path_with_a_stand_in_for_intels_extension(lava, tmp_path, monkeypatch):
+    job = random_job(0, "streamed", tmp_path)
+    with pytest.raises(InputError, match="Intel's extension"):
+        runner.run_on_chip(job)
+    monkeypatch.syspath_prepend(Path("tests/stand_in").absolute())
+    trace, profile = runner.run_on_chip(job)
+    assert not len(our_trace(job).mismatches(trace))
+    assert (
+        profile["energy_joules"] == profile["seconds"] == pytest.approx(reset_interval(job.network, job.frames), 0.02)
+    )
 
 
 def first_layer_states(network, frames):

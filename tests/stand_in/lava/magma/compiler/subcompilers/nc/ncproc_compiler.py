@@ -1,0 +1,2 @@
+class CompilerOptions:
+    """Lava looks for this to decide that a chip is available."""
