@@ -23,6 +23,10 @@ from lava.lib.dl.netx.hdf5 import Network  # noqa: E402
 from lava.magma.core.run_conditions import RunSteps  # noqa: E402
 from lava.magma.core.run_configs import Loihi2SimCfg  # noqa: E402
 from lava.proc import io  # noqa: E402
+from lava.proc.conv import utils  # noqa: E402
+
+convolve = utils.conv  # on NumPy 2, its int8 sizes would overflow with a large image
+utils.conv = lambda image, weight, *sizes: convolve(image, weight, *(size.tolist() for size in sizes))
 
 
 def classify(path, frames):

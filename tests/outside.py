@@ -21,7 +21,9 @@ def neurobench_operations(network, frames):
 
     model, counts = TorchModel(slayer_blocks(network)), slayer_input(network, frames)
     for synapses in model.connection_layers():
-        synapses.pre_hook_fx = None  # the weights are on the grid, and it would clip the ones that NeuroBench counts with
+        synapses.pre_hook_fx = (
+            None  # the weights are on the grid, and it would clip the ones that NeuroBench counts with
+        )
     model.register_hooks()
     with torch.no_grad():
         found = SynapticOperations()(model, model(counts), (counts,))

@@ -21,13 +21,15 @@ from fedta.pipeline.score import add_note, float_entry
 from fedta.pipeline.trained import check_resolution, model_for, no_chip_form, open_spiking
 from fedta_export import read_netx, write_netx
 from fedta_export.nir_graph import import_nir, write_nir
-from fedta_hardware import InputError
+from fedta_hardware import InputError, IntegerNetwork
 from fedta_hardware.decays import compare_decays
 from fedta_hardware.quantize import quantize
 from fedta_sim.lava import LavaUnavailableError
 from fedta_sim.lava.runner import Job, run_jobs
 
 log = logging.getLogger(__name__)
+
+SMALL_WEIGHT = 128  # a layer with none as large has not used its range
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ def _export(entry: Entry, model: GlobalModel, path: Path, test: Recordings | Non
     log.info("Wrote %s", path)
     network = read_netx(path)  # so that it is the file that is checked
     entry |= {"weight_bits": config.export.weight_bits, "decays": compare_decays(folded, network)}
+    _note_lost_bits(entry, network)
     measurer = Measurer(entry, network, config.chip.limits())
     if test is not None and test.can_bin(dt_ns):
         frames = test.frames(dt_ns, duration_ns=config.data.duration)
@@ -134,6 +137,17 @@ def _export(entry: Entry, model: GlobalModel, path: Path, test: Recordings | Non
     elif test is not None:
         add_note(entry, "the test frames cannot be split to this step, so the file is not scored or checked")
     measurer.warn_of_misfit(path)
+
+
+def _note_lost_bits(entry: Entry, network: IntegerNetwork) -> None:
+    for index, layer in enumerate(network.layers):
+        largest = int(np.abs(layer.weight).max())
+        if largest < SMALL_WEIGHT and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
+            add_note(
+                entry,
+                f"{zeros:.0%} of layer {index}'s weights round to zero, as the range of the chip's bias and voltage "
+                "allows no larger scale. Give it fewer inputs (model.conv), or shorter recordings if it is the last.",
+            )
 
 
 def _note_conversion(entry: Entry, model: GlobalModel) -> None:

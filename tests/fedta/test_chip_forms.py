@@ -25,7 +25,11 @@ CONV = [{"channels": 3, "kernel": [3, 2], "stride": [1, 2], "padding": [1, 0]}, 
 MODELS = {
     "dense": {},
     "conv": {"model.conv": CONV, "model.current_time_constant": "15ms", "model.learn_delays": True},
-    "varied": {"model.conv": [{"pool": 2}, {"channels": 3, "kernel": 3}], "model.decay": "neuron", "training.dynamics_learning_rate": 0.03},
+    "varied": {
+        "model.conv": [{"pool": 2}, {"channels": 3, "kernel": 3}],
+        "model.decay": "neuron",
+        "training.dynamics_learning_rate": 0.03,
+    },
 }
 
 

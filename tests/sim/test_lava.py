@@ -3,15 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 from fedta_export import write_netx
-from fedta_hardware import InputError
+from fedta_hardware import Geometry, InputError, Layer
+from fedta_hardware.network import INTEGRATOR
 from fedta_sim import Frames, Simulator, score
 from fedta_sim.lava import LavaError, LavaUnavailableError, install, run_lava, runner
 from fedta_sim.stream import reset_interval
-from tests.networks import KINDS, our_trace, random_case, random_job
+from tests.networks import KINDS, network_of, our_trace, random_case, random_job
 
 
 def with_first_layer(network, **changes):
@@ -33,7 +35,8 @@ def test_spike_for_spike(in_lava, name):
     weight = job.network.layers[0].weight.copy()
     rows = weight.reshape(len(weight), -1)
     busiest = theirs.spikes[0].channel_totals().reshape(len(rows), -1).sum(1).argmax() if "sat" not in name else 2
-    rows[busiest, rows[busiest].argmax()] = -256
+    delay = job.network.layers[0].delay
+    rows[busiest, rows[busiest].argmax() if delay is None else delay[busiest].argmin()] -= 256
     assert len(our_trace(replace(job, network=with_first_layer(job.network, weight=weight))).mismatches(theirs))
 
 
@@ -92,6 +95,23 @@ def test_a_run_past_its_limit_is_stopped(lava, tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "_time_limit_seconds", lambda *_: 0.05)
     with pytest.raises(LavaError, match="did not finish"):
         run_lava(tmp_path / "a.net", frames)
+
+
+def test_an_image_wider_than_an_int8(lava, tmp_path):
+    geometry = Geometry((1, 3, 130), 1, (3, 3), padding=(0, 1))
+    conv = Layer(np.full((1, 1, 3, 3), 2, np.int32), np.zeros(1, np.int32), INTEGRATOR, geometry=geometry)
+    write_netx(network_of([conv]), tmp_path / "a.net")
+    trace = run_lava(tmp_path / "a.net", Frames.from_dense(np.ones((1, 2, 390), int)))
+    assert (trace.readout[0] // (2 * 2 * 64)).tolist() == [6, *[9] * 128, 6]
+
+
+def test_a_crash_inside_lava_is_reported_at_once(lava, tmp_path):
+    job = random_job(0, "plain", tmp_path)
+    with h5py.File(job.path, "r+") as file:
+        del file["layer/0/neuron/vDecay"]
+        file["layer/0/neuron/vDecay"] = np.ones(99, np.int32)
+    with pytest.raises(LavaError, match="could not be broadcast"):
+        runner.run_jobs([job])
 
 
 def test_a_failed_install_leaves_nothing(tmp_path, monkeypatch):

@@ -2,7 +2,10 @@
 
 import dataclasses
 import importlib
+import os
+import signal
 import sys
+import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -29,6 +32,11 @@ def prepare() -> None:
     port.get_transform_func_fwd = lambda self: _reshaper(self.shape)
     port.get_transform_func_bwd = lambda self: _reshaper(self.old_shape)
 
+    # A conv keeps its sizes as int8, and NumPy 2 no longer widens them to meet an image of 128 pixels.
+    conv = importlib.import_module("lava.proc.conv.utils")
+    convolve = conv.conv
+    vars(conv)["conv"] = lambda image, weight, *sizes: convolve(image, weight, *(size.tolist() for size in sizes))
+
     # netx imports SLAYER only for resonate-and-fire neurons.
     resonate_and_fire = ModuleType("lava.lib.dl.slayer.neuron.rf")
     vars(resonate_and_fire)["neuron_params"] = None
@@ -52,6 +60,21 @@ def spare_the_search() -> None:
     converters = ModuleType("lava.lib.dl.netx.sequential_modules")
     converters.__file__ = __file__
     sys.modules[converters.__name__] = converters
+
+
+def fail_loudly() -> None:
+    """When one of its processes raises, Lava says nothing and waits for ever. Have that end the whole group."""
+    runtime = importlib.import_module("lava.magma.runtime.runtime")
+    start = runtime.target_fn
+
+    def start_or_end(*arguments: Any, **options: Any) -> None:
+        try:
+            start(*arguments, **options)
+        except Exception:
+            traceback.print_exc()
+            os.killpg(0, signal.SIGTERM)
+
+    vars(runtime)["target_fn"] = start_or_end
 
 
 class _NoTorch:

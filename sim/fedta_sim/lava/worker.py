@@ -5,12 +5,13 @@ and `voltage.npy`. Images are [x, y, channel] in Lava, so its axes run the other
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from fedta_sim.lava.compat import prepare, spare_the_search
+from fedta_sim.lava.compat import fail_loudly, prepare, spare_the_search
 
 
 def run_job(folder: Path) -> None:
@@ -41,5 +42,7 @@ def run_job(folder: Path) -> None:
 if __name__ == "__main__":
     prepare()
     spare_the_search()
+    if os.getpgrp() == os.getpid():  # as fedta starts it; any other group is not ours to end
+        fail_loudly()
     for name in sys.argv[1:]:
         run_job(Path(name))
