@@ -1,27 +1,38 @@
 """Our simulator against real Lava, spike for spike, on seeded random networks. Run it from the repository's root."""
 
 import argparse
+import logging
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from fedta_sim.lava.runner import run_jobs
+from fedta_export import read_netx
+from fedta_sim.lava.runner import Job, run_jobs
 
 sys.path.append(str(Path(__file__).parent.parent))
 
 from tests.networks import KINDS, our_trace, random_job
+from tests.slayer_files import SHAPE, random_file
+
+
+def slayer_job(seed, kind, folder):
+    frames, _ = random_file(seed, path := folder / f"{seed}.net", biased=bool(seed % 2))
+    return Job(path, read_netx(path, SHAPE), frames)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20, help=f"networks of each of {len(KINDS)} kinds")
+    parser.add_argument("--seeds", type=int, default=20, help="networks of each kind")
+    parser.add_argument("--kinds", nargs="+", default=[*KINDS, "slayer"], choices=[*KINDS, "slayer"])
     options = parser.parse_args()
 
+    logging.disable(logging.WARNING)  # of what netx misreads in SLAYER's files
     totals = Counter()
-    for kind in KINDS:
+    for kind in options.kinds:
+        make = slayer_job if kind == "slayer" else random_job
         with tempfile.TemporaryDirectory() as folder:
-            jobs = [random_job(seed, kind, Path(folder)) for seed in range(options.seeds)]
+            jobs = [make(seed, kind, Path(folder)) for seed in range(options.seeds)]
             found = Counter(networks=len(jobs))
             for job, trace in zip(jobs, run_jobs(jobs), strict=True):
                 spikes = sum(layer.counts.nnz for layer in trace.spikes)

@@ -15,6 +15,8 @@ from fedta.model.synapses import Dense, Pool, Synapses, conv_synapses
 from fedta.neurons import neuron_class
 from fedta.neurons.base import Neuron, State
 
+QUIET_BIAS = 0.95  # of the threshold: no spike without input, even after rounding
+
 
 class Output(NamedTuple):
     logits: Tensor  # [batch, class]
@@ -32,6 +34,9 @@ class Network(nn.Module):
             neuron = neuron_class(model.neuron).from_config(synapses.shape[0], config)
             dropout = 0 if isinstance(synapses, Pool) else model.dropout
             self.layers.append(HiddenLayer(synapses, neuron, dropout, max_delay_ns, model.learn_delays))
+            if max_delay_ns and config.spiking:
+                # A chip cannot clear its delay buffers, so spikes fired between samples would reach the next one.
+                self.layers[-1].norm.max_shift = QUIET_BIAS
             return synapses.shape
 
         for block in model.conv:  # netx ignores a conv's delays

@@ -18,6 +18,7 @@ class Norm(nn.Module):
         """`size` channels, whose neurons lie side by side."""
         super().__init__()
         self.places = neurons // size
+        self.max_shift: float | None = None  # of the result, which is the input in silence
         self.scale = nn.Parameter(torch.ones(size))
         self.shift = nn.Parameter(torch.zeros(size))
         self.register_buffer("mean", torch.zeros(size))
@@ -41,7 +42,8 @@ class Norm(nn.Module):
 
     def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.scale * torch.rsqrt(variance + EPSILON)
-        return scale, self.shift - scale * mean
+        shift = self.shift - scale * mean
+        return scale, shift if self.max_shift is None else shift.clamp(max=self.max_shift)
 
     def _spread(self, affine: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         scale, shift = (part.repeat_interleave(self.places) if self.places > 1 else part for part in affine)

@@ -12,7 +12,7 @@ from fedta_sim.frames import Frames
 
 def reset_interval(network: IntegerNetwork, frames: Frames) -> int:
     """The least power of two that lets the longest sample's own spikes leave the delay buffers."""
-    return 1 << (int(frames.lengths.max()) + max(network.longest_delays, default=0)).bit_length()
+    return 1 << (int(frames.lengths.max()) + sum(network.longest_delays)).bit_length()
 
 
 def with_lead(network: IntegerNetwork, frames: Frames, before: Frames | None = None) -> Frames:

@@ -9,11 +9,13 @@ import torch
 from fedta.config import load_config
 from fedta.kernels.axon import axon
 from fedta.model.fold import fold_layers, fold_readout, train_quantized
+from fedta.model.integer import to_integer_network
 from fedta.model.store import load_model
 from fedta.pipeline.folder import RunFolder
 from fedta.pipeline.train import train
 from fedta_export import read_netx
 from fedta_hardware.quantize import quantize_readout, quantize_spiking
+from fedta_sim import Frames, Simulator
 
 MS = 10**6
 
@@ -63,6 +65,16 @@ def test_delays_move_only_when_learned_and_keep_their_range(small_config, tmp_pa
         )
     assert (delays[0] - delays[1]).abs().mean() > 0.002
     assert delays[1].min() >= 0 and delays[1].max() <= 0.0528 + 1e-8
+
+
+def test_nothing_reaches_the_next_sample_through_the_delays(small_config, arrays, tmp_path):
+    trained(small_config, tmp_path, model__hidden=[24, 16, 16], model__max_delay="100ms")
+    model = load_model(tmp_path / "model.safetensors").model
+    for layer in range(3):
+        model.parameters[f"hidden.{layer}.norm.shift"] += 2  # these neurons would fire in silence
+    simulator, frames = Simulator(to_integer_network(model, 10 * MS)), Frames.from_dense(arrays["x_test"])
+    from_rest = simulator.run(frames)
+    assert from_rest.spikes[1].counts.nnz and not len(simulator.run_back_to_back(frames).mismatches(from_rest))
 
 
 def test_the_activity_penalty_saves_operations(small_config, tmp_path):
