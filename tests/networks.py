@@ -34,7 +34,7 @@ def random_layer(rng, inputs, outputs, kind):
         neuron = Cuba(int(rng.integers(0, 60)), int(rng.integers(0, 20)), int(rng.integers(4096, 100_000)))
     elif kind in ("axonal", "streamed"):
         delay = np.tile(rng.integers(0, 12, inputs, dtype=np.int32), (outputs, 1))
-        bias[0] = 300  # fires between samples too
+        bias[0], delay[:, 0] = 500, 9  # the first neuron fires between samples too, and its spikes linger
     elif kind == "synaptic":
         delay = rng.integers(0, 63, (outputs, inputs), dtype=np.int32) // rng.choice([1, 8], (outputs, inputs))
         delay = delay.astype(np.int32)

@@ -50,9 +50,10 @@ def train(
     resume: Resume = False,
 ) -> None:
     """Train and score the float model, and stop there."""
+    folder = _train(config, out, settings, device, resume)
+
     from fedta.cli.output import show_summary
 
-    folder = _train(config, out, settings, device, resume)
     show_summary(folder, folder.read_results())
 
 
@@ -72,14 +73,14 @@ def init(
 
 def _train(name: str, out: Path | None, settings: list[str] | None, device: Device, resume: bool) -> "RunFolder":
     from fedta.config.load import load_config, parse_overrides
-    from fedta.pipeline.folder import RunFolder, default_folder
 
     config = load_config(name, parse_overrides(settings or []))
-    folder = RunFolder(out or default_folder(name, resume))
 
     from fedta.memory import keep_freed_memory
     from fedta.pipeline import train
+    from fedta.pipeline.folder import RunFolder, default_folder
 
+    folder = RunFolder(out or default_folder(name, resume))
     keep_freed_memory()
     train.train(config, folder, device, resume)
     return folder

@@ -1,6 +1,6 @@
 """Every setting with its default. The docstrings become the comments that `fedta init` prints."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -20,8 +20,10 @@ from fedta.config.fields import (
 )
 from fedta.data import SOURCES
 from fedta.neurons import NEURONS, RULES
-from fedta_hardware.geometry import Geometry
 from fedta_hardware.limits import LOIHI_2, ChipLimits
+
+if TYPE_CHECKING:
+    from fedta_hardware.geometry import Geometry
 
 
 class DataConfig(Section):
@@ -53,7 +55,9 @@ class ConvBlock(Section):
             raise ValueError("must be {pool = 2}, or {channels = 8, kernel = 3} with an optional stride and padding")
         return self
 
-    def geometry(self, shape: tuple[int, ...]) -> Geometry:
+    def geometry(self, shape: tuple[int, ...]) -> "Geometry":
+        from fedta_hardware.geometry import Geometry  # a config is checked before NumPy is imported
+
         (y, x), (stride_y, stride_x) = self.pool or self.kernel or (1, 1), self.pool or self.stride or (1, 1)
         (pad_y, pad_x), groups = self.padding or (0, 0), shape[0] if self.pool else 1
         return Geometry(shape, self.channels or shape[0], (y, x), (stride_y, stride_x), (pad_y, pad_x), groups=groups)

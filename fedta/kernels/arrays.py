@@ -10,6 +10,9 @@ Array = np.ndarray
 _MATH = {"reassoc", "contract", "nsz"}
 inner = njit(cache=True, fastmath=_MATH, error_model="numpy")
 parallel = njit(cache=True, fastmath=_MATH, error_model="numpy", parallel=True)
+# For code on `lanes`, which needs no such help, and must round as the references do.
+exact = njit(cache=True, error_model="numpy", forceinline=True)
+exact_parallel = njit(cache=True, error_model="numpy", parallel=True)
 
 
 def arrays(*tensors: Tensor) -> tuple[Array, ...]:

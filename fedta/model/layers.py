@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from fedta.kernels.axon import axon
-from fedta.kernels.moments.reference import step_mask
+from fedta.kernels.moments import Drive
+from fedta.kernels.moments.reference import total_before_padding
+from fedta.kernels.relay import relay
 from fedta.model.norm import Norm
-from fedta.model.synapses import Synapses
-from fedta.neurons.base import Neuron
+from fedta.model.synapses import Dense, Synapses
+from fedta.neurons.base import Membrane, Neuron
 from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_hardware.quantize import weight_grid
 
@@ -20,12 +22,14 @@ class Block(nn.Module):
         self.synapses, self.norm = synapses, Norm(synapses.shape[0], synapses.outputs)
         self.grid: tuple[float, int] | None = None  # the integer scale and the bits to train with
 
-    def drive(self, received: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        weight = self.synapses.weight
+    def weight(self) -> Tensor:
         if self.grid is not None and self.training:
-            weight = weight + self.weight_error(*self.grid)  # the gradient passes straight through
-        normalised: tuple[Tensor, Tensor, Tensor] = self.norm(self.synapses(received, weight), lengths)
-        return normalised
+            return self.synapses.weight + self.weight_error(*self.grid)  # the gradient passes straight through
+        return self.synapses.weight
+
+    def receive(self, received: Tensor, lengths: Tensor) -> Drive:
+        drive: Drive = self.synapses(received, self.weight(), lengths)
+        return drive
 
     def gain(self) -> Tensor | float:
         """What the chip's weights carry besides batch norm's scale."""
@@ -59,11 +63,14 @@ class HiddenLayer(Block):
         delays = torch.rand(synapses.outputs) * self.max_delay_seconds if max_delay_ns else None
         self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, learn_delays))
 
-    def forward(self, received: Tensor, lengths: Tensor, dt_ns: int) -> tuple[Tensor, Tensor]:
-        """What the next layer receives [batch, time, neuron], and the sum of the outputs before padding."""
-        output = self.neuron(*self.drive(received, lengths))
-        total = (output.sum(2) * step_mask(lengths, output.shape[1])).sum()
-        return axon(output, self.delay_steps(dt_ns), self.dropout * self.training), total
+    def forward(self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int) -> tuple[Drive, Tensor]:
+        """From this layer's drive to that of `target`; and the sum of its outputs before padding."""
+        normalised, path = self.norm(drive), (self.delay_steps(dt_ns), self.dropout * self.training)
+        if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
+            *sent, total = relay(*self.neuron.scan_arguments(*normalised), *path, target.weight(), lengths)
+            return Drive(*sent), total
+        output = self.neuron(*normalised)
+        return target.receive(axon(output, *path), lengths), total_before_padding(output, lengths)
 
     def gain(self) -> Tensor:
         current = self.neuron.current_decay()

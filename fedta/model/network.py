@@ -1,5 +1,6 @@
 """The float network at one resolution."""
 
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -54,11 +55,11 @@ class Network(nn.Module):
 
     def forward(self, counts: Tensor, lengths: Tensor) -> Output:
         """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing."""
-        events = [total_events(counts)]
-        for layer in self.layers:
-            counts, total = layer(counts, lengths, self.dt_ns)
+        events, drive = [total_events(counts)], self.layers[0].receive(counts, lengths)
+        for layer, target in pairwise(self.blocks):
+            drive, total = layer(drive, target, lengths, self.dt_ns)
             events.append(total if self.spiking else torch.zeros_like(total))
-        return Output(self.readout(counts, lengths), torch.stack(events))
+        return Output(self.readout(drive, lengths), torch.stack(events))
 
     @torch.no_grad()
     def constrain(self) -> None:

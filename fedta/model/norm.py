@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from fedta.kernels.moments import moments
+from fedta.kernels.moments import Drive
 
 MOMENTUM = 0.05
 EPSILON = 1e-5
@@ -25,11 +25,11 @@ class Norm(nn.Module):
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("batches", torch.zeros(1))
 
-    def forward(self, drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """`drive` [batch, time, neuron], and the scale and shift [neuron] that normalise it."""
+    def forward(self, drive: Drive) -> tuple[Tensor, Tensor, Tensor]:
+        """The drive's values [batch, time, neuron], and the scale and shift [neuron] that normalise them."""
+        values, mean, variance = drive
         if not self.training:
-            return drive, *self._spread(self.affine(self.mean, self.variance))
-        drive, mean, variance = moments(drive, lengths)
+            return values, *self._spread(self.affine(self.mean, self.variance))
         if self.places > 1:
             between, mean = torch.var_mean(mean.view(-1, self.places), dim=1, correction=0)
             variance = variance.view(-1, self.places).mean(1) + between
@@ -38,7 +38,7 @@ class Norm(nn.Module):
             momentum = (1 / self.batches.add_(1)).clamp(min=MOMENTUM)
             self.mean.lerp_(mean, momentum)
             self.variance.lerp_(variance, momentum)
-        return drive, *self._spread(self.affine(mean, variance))
+        return values, *self._spread(self.affine(mean, variance))
 
     def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.scale * torch.rsqrt(variance + EPSILON)

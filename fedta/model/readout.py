@@ -1,10 +1,10 @@
-"""From the last hidden layer's output [batch, time, neuron] to logits [batch, class]."""
+"""From the readout's drive [batch, time, class] to logits [batch, class]."""
 
-import torch
 from torch import Tensor
 
 from fedta.config import Config
 from fedta.kernels.lif import NO_SPIKES
+from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import step_mask
 from fedta.model.layers import Block
 from fedta.model.synapses import Dense
@@ -23,11 +23,11 @@ class Readout(Block):
 class RateReadout(Readout):
     """Mean rate, linear, batch norm. On the chip this is a layer that neither leaks nor fires."""
 
-    def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
-        share = step_mask(lengths, received.shape[1]) / lengths[:, None]
-        rate = share[:, None].to(received.dtype) @ received
-        drive, scale, shift = self.drive(rate, torch.ones_like(lengths))
-        logits: Tensor = drive[:, 0] * scale + shift
+    def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
+        share = step_mask(lengths, drive.values.shape[1]) / lengths[:, None]
+        rate = (drive.values * share[..., None]).sum(1)
+        _, scale, shift = self.norm(Drive(rate, rate.mean(0), rate.var(0, correction=0)))
+        logits: Tensor = rate * scale + shift
         return logits
 
 
@@ -38,8 +38,8 @@ class LeakyReadout(Readout):
         super().__init__(inputs, classes)
         self.neuron = leak(classes, NO_SPIKES)
 
-    def forward(self, received: Tensor, lengths: Tensor) -> Tensor:
-        voltage = self.neuron(*self.drive(received, lengths))
+    def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
+        voltage = self.neuron(*self.norm(drive))
         logits: Tensor = (voltage.softmax(2) * step_mask(lengths, voltage.shape[1])[..., None]).sum(1)
         return logits
 

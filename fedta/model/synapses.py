@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fedta.config.sections import ConvBlock
 from fedta.kernels.linear import linear
+from fedta.kernels.moments import Drive, moments
 from fedta_hardware import Geometry
 
 
@@ -22,7 +23,7 @@ class Synapses(nn.Module, ABC):
         self.inputs, self.shape, self.outputs, self.connections = inputs, shape, prod(shape), connections
 
     @abstractmethod
-    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
         """`weight` is its own, or a quantized copy."""
 
 
@@ -31,8 +32,8 @@ class Dense(Synapses):
         super().__init__(inputs, (outputs,), inputs * outputs)
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
 
-    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
-        drive: Tensor = linear(received, weight)
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
+        drive: Drive = linear(received, weight, lengths)
         return drive
 
 
@@ -46,11 +47,11 @@ class Conv(Synapses):
             nn.init.xavier_uniform_(torch.empty(geometry.weight_shape)).movedim(0, -1).contiguous()
         )
 
-    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
         geometry = self.geometry
         images = received.to_dense().reshape(-1, *geometry.input_shape)
         drive = nn.functional.conv2d(images, weight.movedim(-1, 0), None, geometry.stride, geometry.padding)
-        return drive.reshape(*received.shape[:2], -1)
+        return Drive(*moments(drive.reshape(*received.shape[:2], -1), lengths))
 
 
 class Pool(Synapses):
@@ -63,10 +64,10 @@ class Pool(Synapses):
         self.geometry = geometry
         self.register_buffer("weight", torch.ones(geometry.weight_shape).movedim(0, -1), persistent=False)
 
-    def forward(self, received: Tensor, weight: Tensor) -> Tensor:
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
         images = received.to_dense().reshape(-1, *self.geometry.input_shape)
         sums = nn.functional.avg_pool2d(images, self.geometry.kernel, divisor_override=1)
-        return (sums * weight[0, 0, 0, :, None, None]).reshape(*received.shape[:2], -1)
+        return Drive(*moments((sums * weight[0, 0, 0, :, None, None]).reshape(*received.shape[:2], -1), lengths))
 
 
 def conv_synapses(block: ConvBlock, shape: tuple[int, ...]) -> Synapses:

@@ -6,6 +6,7 @@ from typing import Self
 from torch import Tensor, nn
 
 from fedta.config import Config
+from fedta.kernels.lif import lif_scan
 
 State = dict[str, Tensor]
 
@@ -44,6 +45,23 @@ class Neuron(nn.Module, ABC):
     def current_decay(self) -> Tensor | None:
         """`β` of that neuron's current stage, if it has one."""
         return None
+
+
+class Membrane(Neuron):
+    """A neuron that ends in `lif_scan`, which a layer can fuse with the synapses that follow."""
+
+    mode: int
+
+    def current(self, drive: Tensor) -> Tensor:
+        return drive
+
+    def scan_arguments(self, drive: Tensor, scale: Tensor, shift: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, int]:
+        alpha = for_each_neuron(self.decay(), drive)
+        return self.current(drive), alpha, (1 - alpha) * scale, (1 - alpha) * shift, self.mode
+
+    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        output: Tensor = lif_scan(*self.scan_arguments(drive, scale, shift))
+        return output
 
 
 def decay_count(size: int, config: Config) -> int:

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from fedta.config import Config
-from fedta.kernels.lif import SOFT_RESET, lif_scan
+from fedta.kernels.lif import SOFT_RESET
 from fedta.neurons import adaptation
-from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, State, decay_count, for_each_neuron
+from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Membrane, State, decay_count
 
 
-class Lif(Neuron):
+class Lif(Membrane):
     """`v = α·(v − s) + (1 − α)·u`, `s = v > 1`. In the mode NO_SPIKES it is the readout's leaky integrator."""
 
     def __init__(self, decays: int, mode: int = SOFT_RESET) -> None:
@@ -22,11 +22,6 @@ class Lif(Neuron):
     @classmethod
     def from_config(cls, size: int, config: Config) -> Self:
         return cls(decay_count(size, config))
-
-    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        alpha = for_each_neuron(self.decay(), drive)
-        output: Tensor = lif_scan(drive, alpha, (1 - alpha) * scale, (1 - alpha) * shift, self.mode)
-        return output
 
 
 class StandardLif(Lif):

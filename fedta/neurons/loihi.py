@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from fedta.config import Config
 from fedta.kernels.lif import HARD_RESET, NO_SPIKES, lif_scan
 from fedta.neurons import adaptation
-from fedta.neurons.base import Neuron, State, decay_count, for_each_neuron
+from fedta.neurons.base import Membrane, State, decay_count, for_each_neuron
 
 
-class Loihi(Neuron):
+class Loihi(Membrane):
     """SLAYER's CUBA neuron: `v = α·v·(1 − s) + (1 − α)·u`, `s = v > 1`, with `α = exp(−exp(Δ_log + γ_log))`.
 
     A current stage `i = β·i + (1 − β)·u` may come first; its `β` shares `Δ_log`. The bias goes past that stage,
     as on the chip. By default the layer has one decay, as a population on the chip has.
     """
 
+    mode = HARD_RESET
     log_current_rate: Tensor | None
 
     def __init__(self, dt_seconds: float, voltage_seconds: float, current_seconds: float = 0, decays: int = 1) -> None:
@@ -42,13 +43,11 @@ class Loihi(Neuron):
     def current_decay(self) -> Tensor | None:
         return None if self.log_current_rate is None else torch.exp(-torch.exp(self.log_step + self.log_current_rate))
 
-    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    def current(self, drive: Tensor) -> Tensor:
         if (beta := self.current_decay()) is not None:
             beta = for_each_neuron(beta, drive)
             drive = lif_scan(drive, beta, 1 - beta, torch.zeros_like(beta), NO_SPIKES)
-        alpha = for_each_neuron(self.decay(), drive)
-        spikes: Tensor = lif_scan(drive, alpha, (1 - alpha) * scale, (1 - alpha) * shift, HARD_RESET)
-        return spikes
+        return drive
 
     @staticmethod
     def adapt(state: State, rule: str, ratio: float) -> State:

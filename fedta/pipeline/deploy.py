@@ -51,8 +51,9 @@ def deploy_if_spiking(folder: RunFolder) -> Results:
 
 def export_netx(folder: RunFolder, request: Request) -> Results:
     results, trained = folder.read_results(), open_spiking(folder, request.overrides)
+    resolutions = _resolutions(trained, request)
     test = _test_split(trained, request.data)
-    for resolution, model in _models(folder, trained, request).items():
+    for resolution, model in _models(folder, trained, request, resolutions).items():
         own = resolution in trained.config.resolutions
         entries = results.setdefault("resolutions" if own else "other_resolutions", [])
         entry = float_entry(model, resolution, test, CPU) | {"calibrated": model is not trained}
@@ -73,18 +74,23 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
 
 def export_nir(folder: RunFolder, request: Request) -> list[Path]:
     import_nir()
-    paths = []
-    for resolution, model in _models(folder, open_spiking(folder, request.overrides), request).items():
+    paths, trained = [], open_spiking(folder, request.overrides)
+    for resolution, model in _models(folder, trained, request, _resolutions(trained, request)).items():
         paths.append(folder.export_file(resolution, "nir"))
         write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
     return paths
 
 
-def _models(folder: RunFolder, trained: GlobalModel, request: Request) -> dict[float, GlobalModel]:
+def _resolutions(trained: GlobalModel, request: Request) -> list[float]:
+    for resolution in request.resolutions:
+        check_resolution(trained.config, resolution)
+    return sorted(set(request.resolutions)) or trained.config.resolutions
+
+
+def _models(
+    folder: RunFolder, trained: GlobalModel, request: Request, resolutions: list[float]
+) -> dict[float, GlobalModel]:
     config = trained.config
-    resolutions = sorted(set(request.resolutions)) or config.resolutions
-    for resolution in resolutions:
-        check_resolution(config, resolution)
     if request.unlabelled is not None:
         calibrate(folder, trained, resolutions, request.unlabelled, request.unlabelled_dt_ns or config.data.dt)
     elif request.unlabelled_dt_ns:

@@ -71,9 +71,11 @@ def spikes_of(modules, call):
 def float_run(run, frames):
     network = load_model(run.model_file).model.network_at(20 * MS)
     counts, lengths = torch.from_numpy(frames.padded(np.float32)), torch.from_numpy(frames.lengths)
-    seen, output = spikes_of([layer.neuron for layer in network.layers], lambda: network(counts, lengths))
-    assert all(0.005 < own[0].mean() < 0.8 for own in seen)
-    return [own[0] for own in seen], output.logits
+    seen, output = spikes_of([layer.norm for layer in network.layers], lambda: network(counts, lengths))
+    with torch.no_grad():  # the fused kernel keeps its spikes to itself
+        spikes = [layer.neuron(*own[0]) for layer, own in zip(network.layers, seen, strict=True)]
+    assert all(0.005 < own.mean() < 0.8 for own in spikes)
+    return spikes, output.logits
 
 
 def test_the_integer_network_fires_like_the_float_one(run, frames):

@@ -6,12 +6,14 @@ import sys
 
 import pytest
 import torch
+from numba import get_num_threads, set_num_threads
 
 from fedta.kernels import lif, ssm
 from fedta.kernels.axon import axon
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
+from fedta.kernels.relay import relay
 
 CPU = torch.device("cpu")
 TRITON = torch.device("cuda") if torch.cuda.is_available() else CPU
@@ -68,8 +70,44 @@ def test_linear(shape, density):
     doubled = torch.sparse_coo_tensor(
         half.indices().repeat(1, 2), half.values().repeat(2), shape, check_invariants=True
     )
-    for given in (doubled, received.requires_grad_()):
-        assert_agree(linear.form("cpu"), linear.form("reference"), (given, weight))
+    lengths = torch.randint(1, shape[1] + 1, shape[:1])
+    for given in (doubled, received, received.clone().requires_grad_()):
+        assert_agree(linear.form("cpu"), linear.form("reference"), (given, weight, lengths))
+
+
+def relay_arguments(shape, outputs, mode, dropout, delayed):
+    """Short binary fractions, so that there are ties at the threshold and at both ends of the surrogate."""
+    torch.manual_seed(0)
+    *neurons, _ = lif.examples(CPU, shape)[0]
+    delay = (torch.rand(shape[2]) * shape[1]).requires_grad_() if delayed else None
+    weight = torch.randn(shape[2], outputs, requires_grad=True)
+    return *neurons, mode, delay, dropout, weight, torch.randint(1, shape[1] + 1, shape[:1])
+
+
+def with_one_mask(function):
+    def seeded(*arguments):
+        torch.manual_seed(1)
+        return function(*arguments)
+
+    return seeded
+
+
+@pytest.mark.parametrize(("shape", "outputs"), [*zip(SHAPES, (1, 20, 259), strict=True), ((4, 70, 128), 64)])
+@pytest.mark.parametrize("mode", [lif.HARD_RESET, lif.SOFT_RESET])
+@pytest.mark.parametrize(("dropout", "delayed"), [(0, False), (0.3, True)])
+def test_relay(shape, outputs, mode, dropout, delayed):
+    arguments = relay_arguments(shape, outputs, mode, dropout, delayed)
+    assert_agree(with_one_mask(relay.form("cpu")), with_one_mask(relay.form("reference")), arguments)
+
+
+def test_the_number_of_threads_changes_no_bit():
+    arguments, threads, results = relay_arguments((5, 30, 70), 200, lif.HARD_RESET, 0.2, True), get_num_threads(), []
+    leaves = [value for value in arguments if getattr(value, "requires_grad", False)]
+    for count in (1, threads):
+        set_num_threads(count)
+        outputs = with_one_mask(relay)(*arguments)
+        results.append([*outputs, *torch.autograd.grad(outputs, leaves, outputs)])
+    assert all(map(torch.equal, *results))
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:])

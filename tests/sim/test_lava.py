@@ -34,9 +34,10 @@ def test_spike_for_spike(in_lava, name):
 
     weight = job.network.layers[0].weight.copy()
     rows = weight.reshape(len(weight), -1)
-    busiest = theirs.spikes[0].channel_totals().reshape(len(rows), -1).sum(1).argmax() if "sat" not in name else 2
+    rates = theirs.spikes[0].counts.mean(0).reshape(len(rows), -1).mean(1)
+    unsure = np.abs(rates - 0.3).argmin() if "sat" not in name else 2  # one that always fires would not notice
     delay = job.network.layers[0].delay
-    rows[busiest, rows[busiest].argmax() if delay is None else delay[busiest].argmin()] -= 256
+    rows[unsure, rows[unsure].argmax() if delay is None else delay[unsure].argmin()] -= 256
     assert len(our_trace(replace(job, network=with_first_layer(job.network, weight=weight))).mismatches(theirs))
 
 

@@ -7,18 +7,27 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from fedta.kernels.arrays import Array, arrays, inner, parallel
+from fedta.kernels.arrays import Array, arrays, exact, inner, parallel
+
+
+def draw_key(dropout: float) -> int:
+    return int(torch.randint(2**32, ())) if dropout else 0
+
+
+@exact
+def survives(position: int, dropout: float) -> bool:
+    """`position` counts on from the key. The hash is MurmurHash3's finaliser."""
+    bits = np.uint32(position)
+    bits = np.uint32((bits ^ (bits >> 16)) * 0x85EBCA6B)
+    bits = np.uint32((bits ^ (bits >> 13)) * 0xC2B2AE35)
+    return bool(np.uint32(bits ^ (bits >> 16)) >= np.uint32(dropout * 2**32))
 
 
 @inner
 def _drop(row: Array, key: int, dropout: float) -> None:
-    """The hash is MurmurHash3's finaliser."""
-    cut, scale = np.uint32(dropout * 2**32), np.float32(1 / (1 - dropout))
+    scale = np.float32(1 / (1 - dropout))
     for n in range(len(row)):
-        bits = np.uint32(key + n)
-        bits = np.uint32((bits ^ (bits >> 16)) * 0x85EBCA6B)
-        bits = np.uint32((bits ^ (bits >> 13)) * 0xC2B2AE35)
-        row[n] = row[n] * scale if np.uint32(bits ^ (bits >> 16)) >= cut else np.float32(0)
+        row[n] = row[n] * scale if survives(key + n, dropout) else np.float32(0)
 
 
 @inner
@@ -70,7 +79,7 @@ class _Axon(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
         ctx.delay = np.empty(0, np.int64) if delay is None else delay.detach().round().long().numpy()
-        ctx.mask = int(torch.randint(2**32, ())) if dropout else 0, float(dropout)
+        ctx.mask = draw_key(dropout), float(dropout)
         sent = output.new_empty(output.shape)
         _transmit(*arrays(output), -ctx.delay, *ctx.mask, True, sent.numpy())
         if ctx.needs_input_grad[1]:

@@ -1,4 +1,4 @@
-"""Dense synapses, whose input is mostly zeros."""
+"""Dense synapses, whose input is mostly zeros, and their batch norm's statistics."""
 
 from fedta.kernels.dispatch import Operation
 

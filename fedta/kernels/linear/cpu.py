@@ -4,74 +4,85 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
-from fedta.kernels.arrays import Array, arrays, inner, parallel
-from fedta.kernels.linear.rows import Rows, from_dense, from_entries, row_starts, transposed
+from fedta.kernels.arrays import arrays
+from fedta.kernels.lanes import padded
+from fedta.kernels.linear import reference
+from fedta.kernels.linear.products import Gradient, gather, scatter
+from fedta.kernels.linear.rows import Rows, from_dense, from_entries, row_starts
+from fedta.kernels.moments import Drive, moments
+from fedta.kernels.moments.cpu import gradient_line, mean_and_variance
+from fedta.kernels.moments.reference import step_mask
 
-DENSE_ABOVE = 0.25  # the share of non-zero inputs at which multiplying everything is as quick
-CACHED_VALUES = 1 << 17  # what a core's second-level cache holds
-
-
-@inner
-def _add_rows(total: Array, dense: Array, rows: Array, values: Array) -> None:
-    """Four at a time, to spare loads and stores of `total`."""
-    whole = len(rows) // 4 * 4
-    for k in range(0, whole, 4):
-        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-        va, vb, vc, vd = values[k], values[k + 1], values[k + 2], values[k + 3]
-        for n in range(len(total)):
-            total[n] += va * dense[a, n] + vb * dense[b, n] + vc * dense[c, n] + vd * dense[d, n]
-    for k in range(whole, len(rows)):
-        a, va = rows[k], values[k]
-        for n in range(len(total)):
-            total[n] += va * dense[a, n]
+DENSE_ABOVE = 0.4  # the share of non-zero inputs at which multiplying everything is as quick
 
 
-@parallel
-def _multiply(events: Rows, dense: Array, result: Array, fresh: bool) -> None:
-    starts, columns, values = events
-    for row in prange(len(result)):
-        if fresh:
-            result[row] = 0
-        _add_rows(result[row], dense, columns[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]])
+def deliver(events: Rows, weight: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The drive of `events`, listed by step, with its mean and variance."""
+    drive = weight.new_empty(len(lengths), (len(events.starts) - 1) // len(lengths), weight.shape[1])
+    sums = gather(events, *arrays(weight, drive.flatten(0, 1), step_mask(lengths, drive.shape[1]).flatten()))
+    return drive, *mean_and_variance(torch.from_numpy(sums), lengths)
 
 
-def _weight_gradient(events: Rows, grad: Array, result: Array) -> None:
-    """In blocks of steps whose gradients stay in cache, unless going over `result` for each would cost more."""
-    size = max(CACHED_VALUES // grad.shape[1], 8 * len(result) * len(grad) // max(1, len(events.values)), 1)
-    for first in range(0, len(grad), size):
-        _multiply(transposed(events, first, min(first + size, len(grad)), len(result)), grad, result, first == 0)
+def joined_gradient(drive: Tensor, mean: Tensor, lengths: Tensor, *grads: Tensor) -> Gradient:
+    """From the gradients of the three results of `deliver`."""
+    line, counted = gradient_line(mean, lengths, *grads[1:]), step_mask(lengths, drive.shape[1])
+    return Gradient(*arrays(grads[0].flatten(0, 1), drive.flatten(0, 1), line, counted.flatten()))
 
 
-class _Linear(torch.autograd.Function):
+def trimmed(drive: tuple[Tensor, ...], size: int) -> Drive:
+    """Without the neurons that `padded` added."""
+    return Drive(*(part if part.shape[-1] == size else part[..., :size] for part in drive))
+
+
+class _ByStep(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, received: Tensor, weight: Tensor, events: Rows) -> Tensor:
-        drive = weight.new_empty(*received.shape[:2], weight.shape[1])
-        _multiply(events, *arrays(weight, drive.flatten(0, 1)), True)
-        ctx.save_for_backward(weight)
-        ctx.events = events
+    def forward(ctx: Any, weight: Tensor, events: Rows, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        drive, mean, variance = deliver(events, weight, lengths)
+        ctx.save_for_backward(drive, mean, lengths)
+        ctx.events, ctx.shape = events, weight.shape
+        return drive, mean, variance
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        grad_weight = grads[0].new_empty(ctx.shape)
+        scatter(ctx.events, joined_gradient(*ctx.saved_tensors, *grads), grad_weight.numpy())
+        return grad_weight, None, None
+
+
+class _ByChannel(torch.autograd.Function):
+    """For more channels than steps. The weights then pass through once, and it is the drive that stays in cache."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, events: Rows, steps: int) -> Tensor:
+        drive, (rows,) = weight.new_empty(steps, weight.shape[1]), arrays(weight)
+        ctx.events, ctx.uncounted = events, np.zeros(len(weight), bool)
+        scatter(events, Gradient(rows, rows, rows, ctx.uncounted), drive.numpy())
         return drive
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        (weight,) = ctx.saved_tensors
-        grad_weight = weight.new_empty(weight.shape)
-        _weight_gradient(ctx.events, *arrays(grad.flatten(0, 1), grad_weight))
-        return grad @ weight.T if ctx.needs_input_grad[0] else None, grad_weight, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        grad_weight = grad.new_empty(len(ctx.uncounted), grad.shape[1])
+        gather(ctx.events, grad.contiguous().numpy(), grad_weight.numpy(), ctx.uncounted)
+        return grad_weight, None, None
 
 
-def linear(received: Tensor, weight: Tensor) -> Tensor:
-    batch, steps, _ = received.shape
+def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
+    (batch, steps, channels), size = received.shape, weight.shape[1]
+    if received.requires_grad:
+        return reference.linear(received, weight, lengths)
     if received.is_sparse:
         (sample, step, channel), values = arrays(received._indices(), received._values())
+        if channels > batch * steps:
+            events = from_entries(channel, sample * steps + step, values, channels)
+            drive = _ByChannel.apply(padded(weight), events, batch * steps)
+            return trimmed(moments(drive.unflatten(0, (batch, steps)), lengths), size)
         events = from_entries(sample * steps + step, channel, values, batch * steps)
     else:
         (matrix,) = arrays(received.flatten(0, 1))
         starts = row_starts(matrix)
-        if starts[-1] > DENSE_ABOVE * np.prod(matrix.shape):
-            return received @ weight
+        if starts[-1] > DENSE_ABOVE * matrix.size:
+            return reference.linear(received, weight, lengths)
         events = from_dense(matrix, starts)
-    drive: Tensor = _Linear.apply(received, weight, events)
-    return drive
+    return trimmed(_ByStep.apply(padded(weight), events, lengths), size)

@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
+from fedta.kernels.moments import Drive, moments
 
-def linear(received: Tensor, weight: Tensor) -> Tensor:
+
+def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
     """`received` [batch, time, in], dense or sparse, times `weight` [in, out]."""
-    return received.to_dense() @ weight
+    return Drive(*moments(received.to_dense() @ weight, lengths))

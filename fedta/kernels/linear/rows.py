@@ -6,6 +6,7 @@ import numpy as np
 from numba import prange
 
 from fedta.kernels.arrays import Array, inner, parallel
+from fedta.kernels.lanes import WIDTH, bit_count, lowest_bit
 
 
 class Rows(NamedTuple):
@@ -67,11 +68,19 @@ def from_entries(rows: Array, columns: Array, values: Array, count: int) -> Rows
 
 
 @inner
-def transposed(matrix: Rows, first: int, last: int, columns: int) -> Rows:
-    """The transpose of the rows `first:last`, which keep their numbers."""
-    start, end = matrix.starts[first], matrix.starts[last]
-    rows = np.empty(end - start, np.uint32)
-    for row in range(first, last):
-        rows[matrix.starts[row] - start : matrix.starts[row + 1] - start] = row
-    result: Rows = from_entries(matrix.columns[start:end], rows, matrix.values[start:end], columns)
-    return result
+def from_bits(words: Array, value: float) -> Rows:
+    """From `words` [row, column / 64], whose set bits are entries of this value."""
+    starts = np.zeros(len(words) + 1, np.int64)
+    for row in range(len(words)):
+        starts[row + 1] = starts[row]
+        for index in range(words.shape[1]):
+            starts[row + 1] += bit_count(words[row, index])
+    columns, entry = np.empty(starts[-1], np.uint32), 0
+    for row in range(len(words)):
+        for index in range(words.shape[1]):
+            word = words[row, index]
+            while word:
+                columns[entry] = index * WIDTH + lowest_bit(word)
+                word &= word - 1
+                entry += 1
+    return Rows(starts, columns, np.full(len(columns), value, np.float32))

@@ -11,7 +11,7 @@ from fedta.kernels.arrays import Array, arrays, inner, parallel
 
 
 @inner
-def _add_powers(row: Array, first: Array, second: Array) -> None:
+def add_powers(row: Array, first: Array, second: Array) -> None:
     for n in range(len(row)):
         value = np.float64(row[n])  # the variance is a difference of these sums, so they need the precision
         first[n] += value
@@ -22,7 +22,7 @@ def _add_powers(row: Array, first: Array, second: Array) -> None:
 def _sums(drive: Array, lengths: Array, sums: Array) -> None:
     for b in prange(len(drive)):
         for t in range(lengths[b]):
-            _add_powers(drive[b, t], sums[b, 0], sums[b, 1])
+            add_powers(drive[b, t], sums[b, 0], sums[b, 1])
 
 
 @inner
@@ -41,22 +41,31 @@ def _backward(grad: Array, drive: Array, lengths: Array, slope: Array, offset: A
                 result[b, t, n] = grad[b, t, n]
 
 
+def mean_and_variance(sums: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """From the sums [2, neuron] of the drive and of its square."""
+    mean, square = sums / lengths.sum()
+    return mean.float(), (square - mean.square()).clamp(min=0).float()
+
+
+def gradient_line(mean: Tensor, lengths: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> Tensor:
+    """[2, neuron]: the mean and variance add `slope·drive + offset` to the drive's gradient."""
+    return torch.stack([2 * grad_variance, grad_mean - 2 * grad_variance * mean]) / lengths.sum()
+
+
 class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         sums = torch.zeros(len(drive), 2, drive.shape[2], dtype=torch.float64)
         _sums(*arrays(drive, lengths, sums))
-        mean, square = sums.sum(0) / lengths.sum()
-        variance = (square - mean.square()).clamp(min=0)
-        ctx.save_for_backward(drive, lengths, mean.float())
-        return drive.view_as(drive), mean.float(), variance.float()
+        mean, variance = mean_and_variance(sums.sum(0), lengths)
+        ctx.save_for_backward(drive, lengths, mean)
+        return drive.view_as(drive), mean, variance
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> tuple[Tensor, None]:
         drive, lengths, mean = ctx.saved_tensors
-        slope = 2 * grad_variance / lengths.sum()
         result = grad.new_empty(grad.shape)
-        _backward(*arrays(grad, drive, lengths, slope, grad_mean / lengths.sum() - slope * mean, result))
+        _backward(*arrays(grad, drive, lengths, *gradient_line(mean, lengths, grad_mean, grad_variance), result))
         return result, None
 
 

@@ -9,6 +9,10 @@ def step_mask(lengths: Tensor, steps: int) -> Tensor:
     return torch.arange(steps, device=lengths.device) < lengths[:, None]
 
 
+def total_before_padding(output: Tensor, lengths: Tensor) -> Tensor:
+    return (output.sum(2) * step_mask(lengths, output.shape[1])).sum()
+
+
 def moments(drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """`drive` [batch, time, neuron] itself, and each neuron's mean and biased variance.
 

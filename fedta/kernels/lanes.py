@@ -1,0 +1,171 @@
+"""A numba type for 64 floats side by side, which LLVM splits over the machine's vector registers.
+
+Numba's own vectoriser keeps a running sum in memory and checks every short loop for overlap. With this type a
+sum over events stays in registers. Its arithmetic is strict, so it rounds as the references do.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+from torch import Tensor
+from torch.nn.functional import pad
+
+WIDTH = 64
+CACHE_LINE = 16  # floats
+
+_FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, WIDTH)
+Lanes = Any  # exists only inside compiled code
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, front_type: Any) -> None:
+        super().__init__(manager, front_type, _VECTOR)
+
+
+_LANES = _LanesType()
+
+
+def padded(values: Tensor) -> Tensor:
+    """With zeros at the end of the last axis, up to a multiple of `WIDTH`."""
+    return pad(values, (0, missing)) if (missing := -values.shape[-1] % WIDTH) else values
+
+
+def _call(builder: Any, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments, **options)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _LANES:
+        return value
+    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, WIDTH)(None))
+
+
+def _on_lanes(emit: Callable[..., Any], returns: Any, *kinds: Any) -> tuple[Any, Callable[..., Any]]:
+    """An intrinsic's signature and code. A number among its arguments stands for that value in every lane."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return emit(builder, *(_spread(context, builder, *pair) for pair in zip(values, kinds, strict=True)))
+
+    return returns(*kinds), generate
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, *index_kinds = signature.args[:3]
+    index = [context.cast(builder, *pair, types.intp) for pair in zip(values[1:3], index_kinds, strict=True)]
+    array = context.make_array(kind)(context, builder, values[0])
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, index), _VECTOR.as_pointer())
+
+
+def _is_matrix(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
+
+
+@intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column : column + WIDTH]`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4)
+
+    return (_LANES(matrix, row, column), generate) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[3], _address(context, builder, signature, values), align=4)
+
+    return (types.void(matrix, row, column, _LANES), generate) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Ask for lanes ahead of their use: the machine does not foresee a walk down a column. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = builder.bitcast(_address(context, builder, signature, values), _FLOAT.as_pointer())
+        for lane in range(0, WIDTH, CACHE_LINE):
+            _call(builder, "prefetch.p0", ir.VoidType(), builder.gep(start, [_INDEX(lane)]), *map(_INDEX, (0, 2, 1)))
+
+    return (types.void(matrix, row, column), generate) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def filled(_: Any, value: Any) -> Any:
+    return _on_lanes(lambda _, lanes: lanes, _LANES, value)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a·b + c`, with one rounding where the machine can."""
+    return _on_lanes(lambda builder, *lanes: _call(builder, f"fmuladd.v{WIDTH}f32", _VECTOR, *lanes), _LANES, a, b, c)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        return _call(builder, f"vector.reduce.fadd.v{WIDTH}f32", _FLOAT, _FLOAT(-0.0), vector, fastmath=("reassoc",))
+
+    return _on_lanes(emit, types.float32, lanes)
+
+
+@intrinsic
+def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where `a > b`, and `no` in the rest."""
+
+    def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+    return _on_lanes(emit, _LANES, a, b, yes, no)
+
+
+@intrinsic
+def bits_above(_: Any, a: Any, b: Any) -> Any:
+    """Bit `n` says whether `a > b` in lane `n`."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(WIDTH))
+
+    return _on_lanes(emit, types.int64, a, b)
+
+
+@intrinsic
+def magnitude(_: Any, lanes: Any) -> Any:
+    return _on_lanes(lambda builder, vector: _call(builder, f"fabs.v{WIDTH}f32", _VECTOR, vector), _LANES, lanes)
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@intrinsic
+def bit_count(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+def _define(function: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _on_lanes(lambda builder, *lanes: getattr(builder, instruction)(*lanes), _LANES, a, b)
+
+    # Numba wants an overload's two signatures to be alike, annotations included.
+    overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

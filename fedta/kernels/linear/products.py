@@ -1,0 +1,107 @@
+"""Products of a list of events with a dense matrix, in which each event costs one row.
+
+Each thread takes a band of columns, and packs the side that events reach at random so that it stays in cache.
+A column's arithmetic does not depend on the bands, so neither does the result on the number of threads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import get_num_threads, prange
+
+from fedta.kernels.arrays import Array, exact, exact_parallel
+from fedta.kernels.lanes import WIDTH, Lanes, filled, load, multiply_add, prefetch, store
+from fedta.kernels.linear.rows import Rows
+from fedta.kernels.moments.cpu import add_powers
+
+CACHED_VALUES = 1 << 16  # what a core's second-level cache surely holds
+AHEAD = 4  # rows
+
+
+class Gradient(NamedTuple):
+    """Of a drive [step, neuron] that batch norm measured: `direct + slope·drive + offset`."""
+
+    direct: Array
+    drive: Array
+    line: Array  # [2, neuron]: slope and offset
+    counted: Array  # [step]: false in padding, which has only the direct part
+
+
+@exact
+def gradient_at(gradient: Gradient, row: int, column: int) -> Lanes:
+    direct, drive, line, counted = gradient
+    prefetch(direct, row + AHEAD, column)
+    prefetch(drive, row + AHEAD, column)
+    if not counted[row]:
+        return load(direct, row, column)
+    return load(direct, row, column) + multiply_add(
+        load(line, 0, column), load(drive, row, column), load(line, 1, column)
+    )
+
+
+def _bands(rows: int, columns: int) -> Array:
+    threads, tiles = get_num_threads(), columns // WIDTH
+    count = min(tiles, threads * -(-rows * columns // (CACHED_VALUES * threads)))
+    return np.arange(count + 1) * tiles // count * WIDTH
+
+
+def gather(events: Rows, dense: Array, result: Array, counted: Array) -> Array:
+    """`result = events @ dense`. Returns the sums [2, column] of the `counted` rows and of their squares."""
+    sums = np.zeros((2, dense.shape[1]))
+    _gather(events, dense, result, counted, sums, _bands(*dense.shape))
+    return sums
+
+
+def scatter(events: Rows, dense: Gradient, result: Array) -> None:
+    """`result = eventsᵀ @ dense`."""
+    _scatter(events, dense, result, _bands(*result.shape))
+
+
+@exact
+def aligned(rows: int, columns: int) -> Array:
+    """A matrix of zeros whose lanes do not straddle cache lines."""
+    room = np.zeros(rows * columns + 16, np.float32)
+    skip = -np.int64(room.ctypes.data) % 64 // 4
+    return room[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@exact_parallel
+def _gather(events: Rows, dense: Array, result: Array, counted: Array, sums: Array, bands: Array) -> None:
+    starts, sources, values = events
+    for band in prange(len(bands) - 1):
+        first, last = bands[band], bands[band + 1]
+        packed = aligned(len(dense), last - first)
+        for row in range(len(dense)):
+            for column in range(first, last, WIDTH):
+                store(packed, row, column - first, load(dense, row, column))
+        for row in range(len(result)):
+            for column in range(first, last, WIDTH):
+                prefetch(result, row + AHEAD, column)
+                lanes = filled(0)
+                for event in range(starts[row], starts[row + 1]):
+                    lanes = multiply_add(values[event], load(packed, sources[event], column - first), lanes)
+                store(result, row, column, lanes)
+            if counted[row]:
+                add_powers(result[row, first:last], sums[0, first:last], sums[1, first:last])
+
+
+@exact
+def _scatter_band(events: Rows, dense: Gradient, result: Array, first: int, last: int) -> None:
+    starts, targets, values = events
+    packed = aligned(len(result), last - first)
+    for row in range(len(starts) - 1):
+        if starts[row] < starts[row + 1]:
+            for column in range(first, last, WIDTH):
+                lanes, at = gradient_at(dense, row, column), column - first
+                for event in range(starts[row], starts[row + 1]):
+                    target = targets[event]
+                    store(packed, target, at, multiply_add(values[event], lanes, load(packed, target, at)))
+    for row in range(len(result)):
+        for column in range(first, last, WIDTH):
+            store(result, row, column, load(packed, row, column - first))
+
+
+@exact_parallel
+def _scatter(events: Rows, dense: Gradient, result: Array, bands: Array) -> None:
+    for band in prange(len(bands) - 1):
+        _scatter_band(events, dense, result, bands[band], bands[band + 1])

@@ -1,0 +1,63 @@
+"""`relay` in numba. Spikes exist only as bits and lists, and their gradient only where the surrogate is not zero."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedta.kernels.arrays import arrays
+from fedta.kernels.axon.cpu import draw_key
+from fedta.kernels.lanes import WIDTH, padded
+from fedta.kernels.lif import HARD_RESET
+from fedta.kernels.linear.cpu import deliver, joined_gradient, trimmed
+from fedta.kernels.linear.products import scatter
+from fedta.kernels.linear.rows import from_bits
+from fedta.kernels.relay import scans
+
+
+class _Relay(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, drive: Tensor, neurons: Tensor, delay: Tensor, weight: Tensor, lengths: Tensor, settings: tuple
+    ) -> tuple[Tensor, ...]:
+        (hard, dropout), rows = settings, drive.flatten(0, 1)
+        (own, steps, weights), learn = arrays(neurons, delay.round().long(), weight), ctx.needs_input_grad[2]
+        ctx.layer = scans.Layer(own, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
+        arrived = np.zeros((len(rows), rows.shape[1] // WIDTH), np.int64)
+        fired = scans.fire(*arrays(rows, lengths), ctx.layer, arrived)
+        ctx.events = from_bits(arrived, 1 / (1 - dropout))
+        sent, mean, variance = deliver(ctx.events, weight, lengths)
+        ctx.save_for_backward(drive, weight, sent, mean, lengths)
+        return sent, mean, variance, drive.new_tensor(fired.sum())
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        drive, weight, sent, mean, lengths = ctx.saved_tensors
+        gradient = joined_gradient(sent, mean, lengths, *grads[:3])
+        grad_drive, grad_weight = drive.new_empty(drive.shape), weight.new_empty(weight.shape)
+        scatter(ctx.events, gradient, grad_weight.numpy())
+        # Each sample has its own sums, so that the result does not depend on the number of threads.
+        sums = drive.new_zeros(len(drive), 4, drive.shape[2])
+        results = arrays(grad_drive.flatten(0, 1), sums)
+        scans.unfire(*arrays(drive.flatten(0, 1), lengths), ctx.layer, gradient, float(grads[3]), *results)
+        grad_neurons, grad_delay = sums.sum(0).split(3)
+        return grad_drive, grad_neurons, grad_delay[0], grad_weight, None, None
+
+
+def relay(
+    drive: Tensor,
+    alpha: Tensor,
+    gain: Tensor,
+    bias: Tensor,
+    mode: int,
+    delay: Tensor | None,
+    dropout: float,
+    weight: Tensor,
+    lengths: Tensor,
+) -> tuple[Tensor, ...]:
+    delay = torch.zeros_like(alpha) if delay is None else delay
+    # An added neuron has no gain and no bias, so it never nears the threshold.
+    tensors = map(padded, (drive, torch.stack([alpha, gain, bias]), delay, weight))
+    *sent, fired = _Relay.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout)))
+    return *trimmed(tuple(sent), weight.shape[1]), fired

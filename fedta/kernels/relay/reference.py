@@ -1,0 +1,24 @@
+"""The definition that the fast kernel is tested against: the separate operations, one after another."""
+
+from torch import Tensor
+
+from fedta.kernels.axon import axon
+from fedta.kernels.lif import lif_scan
+from fedta.kernels.linear import linear
+from fedta.kernels.moments.reference import total_before_padding
+
+
+def relay(
+    drive: Tensor,
+    alpha: Tensor,
+    gain: Tensor,
+    bias: Tensor,
+    mode: int,
+    delay: Tensor | None,
+    dropout: float,
+    weight: Tensor,
+    lengths: Tensor,
+) -> tuple[Tensor, ...]:
+    """The next layer's drive, its mean and its variance; and the number of spikes before padding."""
+    spikes = lif_scan(drive, alpha, gain, bias, mode)
+    return *linear(axon(spikes, delay, dropout), weight, lengths), total_before_padding(spikes, lengths)
