@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo test
+.PHONY: setup demo test bench
 
 setup: .venv/.dev
 
@@ -14,6 +14,15 @@ test: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# make bench DATA=digits.npz EVENTS=DVSGesture times real frames, and otherwise synthetic ones.
+bench: .venv-bench/.ready
+	.venv-bench/bin/python benchmarks/step.py $(if $(DATA),--data "$(DATA)") $(if $(EVENTS),--events "$(EVENTS)")
+
+.venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/requirements.txt
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fedta needs Python 3.11 or newer: make PYTHON=python3.11")'

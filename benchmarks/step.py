@@ -1,85 +1,141 @@
-"""One training step (140-512-512-20, batch 64, 100 steps), beside a plain PyTorch loop."""
+"""A training step beside the peers. Each has a process of its own, for its memory, and they take turns."""
 
 import argparse
+import json
+import multiprocessing
+import resource
+import sys
+from itertools import cycle
 from pathlib import Path
+from time import perf_counter, sleep
 
 import numpy as np
 import torch
-from common import CHANNELS, CLASSES, HIDDEN, STEPS, frames, hardware, in_turns
-from torch import nn
+from common import CHANNELS, CLASSES, HIDDEN, frames, hardware
+from matplotlib.figure import Figure
+from rivals import PEERS, RIVALS
 
-from fedta.config import load_config
-from fedta.data.batches import Batch
-from fedta.federation.trainer import Trainer
+from fedta.data.batches import Samples
 from fedta.memory import keep_freed_memory
-from fedta.model.network import Network
 from fedta.pipeline.prepare import choose_device
+from fedta_sim import Frames
 
-BATCH = 64
-
-
-class Spike(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, voltage):
-        ctx.save_for_backward(voltage)
-        return (voltage > 1).float()
-
-    @staticmethod
-    def backward(ctx, grad):
-        return grad * ((ctx.saved_tensors[0] - 1).abs() <= 0.5)
+GESTURE_STEPS, GESTURE_STEP_MS, PIXELS = 75, 80, 2 * 128 * 128
+SIZES = {"digits": [CHANNELS, *HIDDEN, CLASSES], "gestures": [PIXELS, 512, 512, 512, 11]}
+TITLES = {"digits": "140-512-512-20, batch 64, 100 steps", "gestures": "32,768-512-512-512-11, batch 16, 75 steps"}
+WARM_UP = 3
 
 
-class PlainLoop(nn.Module):
-    """The same network, with one product for all steps and a Python loop for the neurons. It has no delays."""
+def gestures(folder, count):
+    """Tonic's recordings, each looped to 6 s; or else synthetic events."""
+    rng, paths, samples = np.random.default_rng(0), sorted(folder.rglob("*.npy")) if folder else [], []
+    for index in range(count):
+        if paths:
+            x, y, polarity, ms = np.load(paths[index % len(paths)]).T.astype(int)
+            counts = np.zeros((ms.max() // GESTURE_STEP_MS + 1, PIXELS), np.int32)
+            np.add.at(counts, (ms // GESTURE_STEP_MS, (polarity * 128 + y) * 128 + x), 1)
+            counts = np.resize(counts, (GESTURE_STEPS, PIXELS))
+        else:
+            counts = rng.poisson(0.05, (GESTURE_STEPS, PIXELS))
+        samples.append(Frames.from_dense(counts[None]))
+    return Frames.concatenate(samples), np.arange(count) % 11
 
-    def __init__(self):
-        super().__init__()
-        sizes = [CHANNELS, *HIDDEN, CLASSES]
-        self.blocks = nn.ModuleList(
-            nn.Sequential(nn.Linear(sizes[n], sizes[n + 1], bias=False), nn.BatchNorm1d(sizes[n + 1])) for n in range(3)
-        )
-        self.log_rate = nn.Parameter(torch.full((2,), -np.log(17)))
 
-    def forward(self, x):
-        for block, alpha in zip(self.blocks[:-1], torch.exp(-self.log_rate.exp()), strict=True):
-            drive = (1 - alpha) * block(x.flatten(0, 1)).unflatten(0, x.shape[:2])
-            rest, spikes = 0, []
-            for step in drive.unbind(0):
-                voltage = alpha * rest + step
-                spikes.append(Spike.apply(voltage))
-                rest = voltage * (1 - spikes[-1].detach())
-            x = nn.functional.dropout(torch.stack(spikes), 0.1)
-        return self.blocks[-1](x.mean(0))
+def peak_bytes(device):
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def serve(pipe, name, sizes, data, batch_size, device):
+    keep_freed_memory()  # as fedta's command line does; the peers gain from it too
+    torch.manual_seed(0)
+    lay_out, step = RIVALS[name](sizes, device)
+    for batch in cycle(list(Samples(*data, device).in_order(batch_size))):
+        pipe.recv()
+        counts = lay_out(batch.counts)
+        torch.get_device_module(device).synchronize()
+        started = perf_counter()
+        step(counts, batch.labels)
+        torch.get_device_module(device).synchronize()
+        pipe.send((perf_counter() - started, peak_bytes(device)))
+
+
+def race(names, repeats, *settings):
+    """Each rival's quartiles in ms, and its process's peak memory in MB."""
+    context, pipes, workers = multiprocessing.get_context("spawn"), {}, []
+    for name in names:
+        pipes[name], theirs = context.Pipe()
+        workers.append(context.Process(target=serve, args=(theirs, name, *settings), daemon=True))
+        workers[-1].start()
+        theirs.close()
+    taken = {name: [] for name in names}
+    for _ in range(WARM_UP + repeats):
+        for name, pipe in list(pipes.items()):
+            try:
+                pipe.send(None)
+                taken[name].append(pipe.recv())
+            except (EOFError, ConnectionError):
+                print(f"{name} failed, and is left out", flush=True)
+                del pipes[name]
+            sleep(0.03)  # its threads spin for a while
+    for worker in workers:
+        worker.terminate()
+    return {
+        name: {"ms": np.percentile(own[:, 0] * 1e3, [25, 50, 75]).tolist(), "mb": own[-1, 1] / 1e6}
+        for name in pipes
+        for own in [np.array(taken[name][WARM_UP:])]
+    }
+
+
+def show(figures):
+    medians = {name: own["ms"][1] for name, own in figures.items()}
+    print("| | Median, ms | Quartiles | Peak memory, MB | Dense products as a share |\n|---|---|---|---|---|")
+    for name, own in figures.items():
+        (low, median, high), products = own["ms"], medians.get("dense products", np.nan)
+        print(f"| {name} | {median:.1f} | {low:.1f} to {high:.1f} | {own['mb']:.0f} | {products / median:.0%} |")
+    if "fedta" in medians and (peers := PEERS.keys() & medians):
+        best = min(peers, key=medians.get)
+        print(f"fedta is {medians[best] / medians['fedta']:.2f} times as fast as the fastest peer, {best}")
+
+
+def draw(results, path):
+    figure = Figure((4.8 * len(results), 3.2), layout="constrained")
+    for panel, (work, figures) in zip(figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True):
+        names = sorted(figures.keys() & {"fedta", *PEERS}, key=lambda name: -figures[name]["ms"][1])
+        low, median, high = np.array([figures[name]["ms"] for name in names]).T
+        colours = ["tab:blue" if name == "fedta" else "0.7" for name in names]
+        bars = panel.barh(names, median, xerr=[median - low, high - median], color=colours)
+        panel.bar_label(bars, fmt="%.0f", padding=3)
+        panel.set(title=TITLES[work], xlabel="ms a training step (median and quartiles)", xlim=(0, 1.15 * high.max()))
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="an .npz file of frames; by default, synthetic counts")
+    parser.add_argument("--events", type=Path, help="a folder of DVS-Gesture recordings; by default, synthetic events")
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
-    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--work", nargs="+", default=list(SIZES), choices=SIZES)
+    parser.add_argument("--rivals", nargs="+", default=list(RIVALS), choices=RIVALS)
+    parser.add_argument("--repeats", type=int, default=30, help="a third as many on the gestures")
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     options = parser.parse_args()
 
-    keep_freed_memory()  # as the command line does; the plain loop gains from it too
-    torch.manual_seed(0)
-    device = choose_device(options.device)
-    counts, labels = (torch.from_numpy(array).to(device) for array in frames(options.data, BATCH))
-    batch = Batch(counts.float(), torch.full_like(labels, STEPS), labels)
-    config = load_config("demo", {"model.hidden": HIDDEN}).for_duration(10**9)
-    trainer = Trainer(Network(config, (CHANNELS,), CLASSES).to(device), config, (CHANNELS,))
-    plain, time_first = PlainLoop().to(device), batch.counts.transpose(0, 1).contiguous()
-    optimizer = torch.optim.AdamW(plain.parameters(), 1e-2, fused=True)
-
-    def plain_step():
-        nn.functional.cross_entropy(plain(time_first), labels).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    seconds = in_turns({"fedta": lambda: trainer.step(batch, 0), "plain loop": plain_step}, options.repeats)
-    print(f"{hardware(device)}; {options.data.name if options.data else 'synthetic'} frames")
-    for name, times in seconds.items():
-        low, median, high = np.percentile(times * 1e3, [25, 50, 75])
-        print(f"{name:>10}: {median:.1f} ms a step (quartiles {low:.1f} to {high:.1f})")
-    print(f"fedta is {np.median(seconds['plain loop']) / np.median(seconds['fedta']):.2f} times as fast")
+    device, results = choose_device(options.device), {}
+    for work in options.work:
+        if work == "digits":
+            counts, labels = frames(options.data, 8 * 64)
+            source, repeats, data = options.data, options.repeats, ((Frames.from_dense(counts), labels), 64)
+        else:
+            source, repeats, data = options.events, -(-options.repeats // 3), (gestures(options.events, 16), 16)
+        print(f"\n{TITLES[work]}; {source.name if source else 'synthetic data'}; {hardware(device)}", flush=True)
+        results[work] = race(options.rivals, repeats, SIZES[work], *data, device)
+        show(results[work])
+    options.out.mkdir(parents=True, exist_ok=True)
+    (options.out / "step.json").write_text(json.dumps(results, indent=1))
+    draw(results, options.out / "step.png")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A client in this process."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isfinite
 from time import perf_counter
 
@@ -26,6 +26,7 @@ class LocalClient:
     samples: Samples
     trainer: Trainer
     on_epoch: Callable[[], None] = lambda: None
+    moments: State = field(default_factory=dict)  # AdamW's, kept from round to round
 
     def __post_init__(self) -> None:
         self.name = client_name(self.index)
@@ -36,6 +37,7 @@ class LocalClient:
         steps = self.samples.steps_per_epoch(batch_size)
         network.load(state, self.dt_ns)
         network.train()
+        self.trainer.restore(self.moments)
         events = torch.zeros(len(network.layers) + 1, dtype=torch.float64)
         with seeded(self.samples.device, config.seed, "training", self.index, round_index):
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
@@ -49,6 +51,7 @@ class LocalClient:
                 if not isfinite(loss):
                     break
                 self.on_epoch()
+        self.moments = self.trainer.moments()
         cost = training_cost(estimate_counts(network, epochs * int(self.samples.lengths.sum()), events.tolist()))
         return Update(
             network.snapshot(), len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost}

@@ -65,9 +65,9 @@ def train(
 def _run_rounds(prepared: Prepared, folder: RunFolder, device: torch.device) -> tuple[GlobalModel, History]:
     config, dataset, resolutions = prepared.config, prepared.dataset, prepared.config.client_resolutions
     model = GlobalModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
-    network = model.network_at(model.dt_ns, device)
+    trainer = Trainer(model.network_at(model.dt_ns, device), config, dataset.shape)
     clients = [
-        LocalClient(index, config.step_ns(resolutions[index]), shard, Trainer(network, config, dataset.shape))
+        LocalClient(index, config.step_ns(resolutions[index]), shard, trainer)
         for index, shard in prepared.shards.items()
     ]
     history: History = []
@@ -97,7 +97,7 @@ def _run_rounds(prepared: Prepared, folder: RunFolder, device: torch.device) -> 
 def _checkpoint(folder: RunFolder, model: GlobalModel, clients: list[LocalClient], history: History) -> None:
     optimizers: State = {}
     for client in clients:
-        optimizers |= prefixed(client.name, client.trainer.state())
+        optimizers |= prefixed(client.name, client.moments)
     # In this order, a checkpoint of the last round means that the model file has that round too.
     save_model(folder.model_file, model)
     save_model(folder.checkpoint_file, model, optimizers, history=history)
@@ -108,7 +108,7 @@ def _restore(folder: RunFolder, fresh: GlobalModel, clients: list[LocalClient]) 
     if (model.shape, model.classes) != (fresh.shape, fresh.classes):
         raise InputError(f"cannot resume {folder.path}: the data's channels or classes have changed since it began")
     for client in clients:
-        client.trainer.restore(within(client.name, optimizers))
+        client.moments = within(client.name, optimizers)
     log.info("Resuming after round %d.", model.rounds)
     return replace(model, config=fresh.config), notes["history"]
 

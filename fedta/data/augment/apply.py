@@ -31,7 +31,7 @@ def _on_dense(counts: Tensor, plan: Plan) -> Augmented:
         counts = torch.zeros_like(counts).scatter_add_(1, plan.new_step[..., None].expand_as(counts), counts)
     if plan.noise is not None:
         step, channel, added = plan.noise
-        counts = counts.flatten(1).scatter_add_(1, step * channels + channel, added).view_as(counts)
+        counts = counts.flatten(1).scatter_add_(1, step * channels + channel, added.to(counts.dtype)).view_as(counts)
     return Augmented(counts, share)
 
 

@@ -1,0 +1,88 @@
+"""Training through recorded graphs. Without a GPU, a recorder of torch's operations stands in for CUDA's.
+
+Like a CUDA graph, it freezes every Python value and every tensor's address. It cannot see into numba, so these
+networks are in float64, which takes the reference kernels.
+"""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from fedta.config import load_config
+from fedta.data.batches import Batch
+from fedta.federation.trainer import Trainer
+from fedta.model.network import Network
+
+MS = 10**6
+
+
+def _frozen(tensor):
+    return tensor.as_strided(tensor.shape, tensor.stride())
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        assert operation is not torch.ops.aten._local_scalar_dense.default, "a graph cannot read a value"
+        result = operation(*arguments, **keywords or {})
+        if operation.namespace == "aten" and not operation.is_view and torch.Tag.inplace_view not in operation.tags:
+            self.calls.append((operation, *tree_map_only(torch.Tensor, _frozen, (arguments, keywords or {}, result))))
+        return result
+
+
+def record(work):
+    with Recorder() as recorder:
+        results = work()
+
+    @torch.no_grad()
+    def replay():
+        for operation, arguments, keywords, kept in recorder.calls:
+            for old, new in zip(tree_leaves(kept), tree_leaves(operation(*arguments, **keywords)), strict=True):
+                if old is not None and old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+        return results
+
+    return replay
+
+
+def trained(neuron, capture, device="cpu", dtype=torch.float64):
+    """Two clients take turns, at their own steps and with batches of two sizes."""
+    torch.manual_seed(0)
+    config = load_config("paper-shd", {"model.neuron": neuron, "model.hidden": [9, 7]}).for_duration(200 * MS)
+    trainer = Trainer(Network(config, (12,), 3).to(device, dtype), config, (12,), capture)
+    moments, losses = {10: {}, 20: {}}, []
+    for turn, dt in enumerate([10, 20, 10, 20]):
+        trainer.network.load(trainer.network.snapshot(), dt * MS)
+        trainer.restore(moments[dt])
+        trainer.start_epoch(0, 16)
+        for index, size in enumerate([5, 4, 5]):
+            counts, lengths = torch.poisson(torch.ones(size, 16, 12, dtype=dtype)), torch.randint(8, 17, (size,))
+            batch = Batch(*(part.to(device) for part in (counts, lengths, torch.randint(3, (size,)))))
+            losses.append(trainer.step(batch, (3 * turn + index) / 12).loss)
+        moments[dt] = trainer.moments()
+    return losses, trainer.network.snapshot()
+
+
+@pytest.mark.parametrize("neuron", ["loihi", "lif", "delta-ssm"])
+def test_graphs_change_no_result(neuron, caplog):
+    captured = []
+    torch.testing.assert_close(trained(neuron, lambda work: captured.append(1) or record(work)), trained(neuron, None))
+    assert len(captured) == 4 and not caplog.records
+
+
+@pytest.mark.parametrize("capture", [lambda work: 1 / 0, lambda work: lambda results=work(): results])  # noqa: B008
+def test_a_failed_or_idle_graph_is_dropped(capture, caplog):
+    torch.testing.assert_close(trained("loihi", capture), trained("loihi", None))
+    assert caplog.text.count("failed its check") == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_graphs_change_no_result(monkeypatch, caplog):
+    with_graphs = trained("loihi", None, "cuda", torch.float32)
+    monkeypatch.setenv("FEDTA_CUDA_GRAPHS", "0")
+    torch.testing.assert_close(with_graphs, trained("loihi", None, "cuda", torch.float32), rtol=1e-2, atol=1e-3)
+    assert not caplog.records
