@@ -1,6 +1,8 @@
 """What the benchmarks share: their input, and timing rivals in turns."""
 
 import platform
+import resource
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
@@ -37,3 +39,12 @@ def in_turns(rivals: dict[str, Callable[[], object]], repeats: int, warm_up: int
 def hardware(device: torch.device) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
     return f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+
+def peak_bytes(device: torch.device) -> int:
+    """Of this process."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated()
+    if sys.platform == "linux":  # where ru_maxrss would include the parent's
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

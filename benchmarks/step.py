@@ -3,15 +3,13 @@
 import argparse
 import json
 import multiprocessing
-import resource
-import sys
 from itertools import cycle
 from pathlib import Path
 from time import perf_counter, sleep
 
 import numpy as np
 import torch
-from common import CHANNELS, CLASSES, HIDDEN, frames, hardware
+from common import CHANNELS, CLASSES, HIDDEN, frames, hardware, peak_bytes
 from matplotlib.figure import Figure
 from rivals import PEERS, RIVALS
 
@@ -39,12 +37,6 @@ def gestures(folder, count):
             counts = rng.poisson(0.05, (GESTURE_STEPS, PIXELS))
         samples.append(Frames.from_dense(counts[None]))
     return Frames.concatenate(samples), np.arange(count) % 11
-
-
-def peak_bytes(device):
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def serve(pipe, name, sizes, data, batch_size, device):
