@@ -33,7 +33,12 @@ def classify(path, frames):
     with h5py.File(path) as file:
         about = dict(file.attrs)
     factor = round(about["dt_seconds"] / about["source_dt_seconds"])
+    if not np.isclose(factor * about["source_dt_seconds"], about["dt_seconds"], atol=0):
+        sys.exit(f"These frames cannot be split. Bin your events at {about['dt_seconds']} s for this file.")
     frames = np.add.reduceat(frames.astype(np.int32), np.arange(0, frames.shape[1], factor), axis=1)
+    if "duration_seconds" in about:
+        wanted = int(np.ceil(about["duration_seconds"] / about["dt_seconds"] - 1e-9))
+        frames = np.pad(frames, [(0, 0), (0, wanted)] + [(0, 0)] * (frames.ndim - 2))[:, :wanted]
     samples, steps = frames.shape[:2]
     interval = steps + 1  # one silent step between samples, in which the delay buffers are cleared
 

@@ -37,6 +37,8 @@ def write_nir(network: FoldedNetwork, path: Path) -> None:
         shape = layer.geometry.shape if layer.geometry else layer.bias.shape
         nodes[f"synapses_{index}"] = _synapses(nir, layer)
         nodes[f"neurons_{index}"] = _neurons(nir, layer, shape, dt_seconds)
+    if len(shape) > 1:
+        nodes["flatten"] = nir.Flatten({"input": np.array(shape)}, start_dim=0)
     nodes["readout"] = nir.Affine(_single(network.readout.weight), _single(network.readout.bias))
     nodes["sum"] = nir.I(_single(np.full(len(network.classes), 1 / dt_seconds)))
     nodes["output"] = nir.Output(np.array([len(network.classes)]))

@@ -32,3 +32,7 @@ def main() -> None:
     except (InputError, RunError, OSError, MemoryError) as error:
         print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except RuntimeError as error:
+        if "can't allocate memory" not in str(error) and "out of memory" not in str(error):
+            raise
+        sys.exit("Error: out of memory. Lower model.hidden or training.batch_size, or use a longer data.dt.")

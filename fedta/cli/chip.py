@@ -131,7 +131,7 @@ def energy(
         print(json.dumps(report))
     else:
         show_energy(report)
-    if not any(entry["fit"] for entry in entries):
+    if any(entry["energy"]["estimated_loihi"] and not entry["fit"] for entry in entries):
         stderr.print("Simulated energy needs an exported network: see `fedta export`.")
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from fedta_hardware.errors import InputError
+
 if TYPE_CHECKING:
     from fedta.pipeline.folder import RunFolder
 
@@ -65,7 +67,9 @@ def init(
     from fedta.config.render import render_config
 
     sweeps = {path.stem: path for path in (PRESETS / "sweeps").glob("*.toml")}
-    if preset in sweeps and not settings:
+    if preset in sweeps:
+        if settings:
+            raise InputError(f"{preset} is a sweep, which is printed as it is. Give --set to `fedta sweep`.")
         print(sweeps[preset].read_text(encoding="utf-8"), end="")
     else:
         print(render_config(load_config(preset, parse_overrides(settings or []))), end="")

@@ -51,6 +51,7 @@ class LocalClient:
                 if not isfinite(loss):
                     break
                 self.on_epoch()
+        network.measure_peak(self.samples.loudest())
         self.moments = self.trainer.moments()
         cost = training_cost(estimate_counts(network, epochs * int(self.samples.lengths.sum()), events.tolist()))
         return Update(

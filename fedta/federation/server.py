@@ -17,22 +17,25 @@ AnyClient = TypeVar("AnyClient", bound=Client)
 
 
 class _Mean:
-    """A running weighted mean, so that the server's memory does not grow with the clients."""
+    """A running weighted mean, so that memory does not grow with the clients. Peaks take the largest."""
 
     def __init__(self) -> None:
         self.total: State = {}
+        self.peaks: State = {}
         self.weight = 0.0
 
     def add(self, state: State, weight: float) -> None:
         for name, value in state.items():
-            if name in self.total:
+            if name.endswith("norm.peak"):
+                self.peaks[name] = value.maximum(self.peaks.get(name, value))
+            elif name in self.total:
                 self.total[name].add_(value, alpha=weight)
             else:
                 self.total[name] = value.double() * weight
         self.weight += weight
 
     def result(self) -> State:
-        return {name: (value / self.weight).float() for name, value in self.total.items()}
+        return {name: (value / self.weight).float() for name, value in self.total.items()} | self.peaks
 
 
 def participants(model: GlobalModel, clients: Sequence[AnyClient]) -> list[AnyClient]:

@@ -10,6 +10,7 @@ from fedta_hardware.folded import FoldedLayer, FoldedReadout
 from fedta_hardware.quantize import readout_scale, spiking_scale
 
 READOUT_DEVIATIONS = 6  # the room that the readout's voltage gets, in deviations of a logit
+PEAK_MARGIN = 1.25  # over the largest drive in the training data
 
 
 @torch.no_grad()
@@ -18,7 +19,9 @@ def fold_layers(network: Network) -> tuple[FoldedLayer, ...]:
     for layer in network.layers:
         current = layer.neuron.current_decay()
         beta = None if current is None else _array(current)
-        layers.append(FoldedLayer(*_folded(layer), _array(layer.neuron.decay()), beta, delay, layer.synapses.geometry))
+        peak = PEAK_MARGIN * _array(layer.norm.affine(layer.norm.mean, layer.norm.variance)[0].abs() * layer.norm.peak)
+        alpha, geometry = _array(layer.neuron.decay()), layer.synapses.geometry
+        layers.append(FoldedLayer(*_folded(layer), alpha, beta, delay, geometry, peak))
         steps = layer.delay_steps(network.dt_ns)
         delay = None if steps is None else _array(steps.round()).astype(np.int32)
     return tuple(layers)

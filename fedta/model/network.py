@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fedta.config import Config
-from fedta.data.batches import total_events
+from fedta.data.batches import Batch, total_events
 from fedta.model.layers import Block, HiddenLayer
 from fedta.model.norm import is_statistic
 from fedta.model.readout import make_readout
@@ -60,6 +60,13 @@ class Network(nn.Module):
             drive, total = layer(drive, target, lengths, self.dt_ns)
             events.append(total if self.spiking else torch.zeros_like(total))
         return Output(self.readout(drive, lengths), torch.stack(events))
+
+    @torch.no_grad()
+    def measure_peak(self, loudest: Batch) -> None:
+        """An export leaves room for it in the chip's synaptic input."""
+        first = self.layers[0]
+        sizes = first.receive(loudest.counts, loudest.lengths).values.abs().amax((0, 1))
+        first.norm.peak.copy_(sizes.view(len(first.norm.peak), -1).amax(1))
 
     @torch.no_grad()
     def constrain(self) -> None:

@@ -13,6 +13,7 @@ class Norm(nn.Module):
     mean: Tensor
     variance: Tensor
     batches: Tensor
+    peak: Tensor  # the largest size of the drive. Only the first layer's is measured, since counts have no bound
 
     def __init__(self, size: int, neurons: int) -> None:
         """`size` channels, whose neurons lie side by side."""
@@ -24,6 +25,7 @@ class Norm(nn.Module):
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("batches", torch.zeros(1))
+        self.register_buffer("peak", torch.zeros(size))
 
     def forward(self, drive: Drive) -> tuple[Tensor, Tensor, Tensor]:
         """The drive's values [batch, time, neuron], and the scale and shift [neuron] that normalise them."""
@@ -51,4 +53,4 @@ class Norm(nn.Module):
 
 
 def is_statistic(name: str) -> bool:
-    return name.endswith(("norm.mean", "norm.variance", "norm.batches"))
+    return name.endswith(("norm.mean", "norm.variance", "norm.batches", "norm.peak"))

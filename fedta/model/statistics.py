@@ -24,4 +24,5 @@ def statistics_at(known: dict[int, State], dt_ns: int) -> State:
         ratio = torch.lerp(known[below][prefix + "mean"] / low, known[above][prefix + "mean"] / high, share)
         result[prefix + "mean"] = ratio * deviation
         result[prefix + "variance"] = (deviation.square() - EPSILON).clamp(min=0)
+        result[prefix + "peak"] = known[below][prefix + "peak"] ** (1 - share) * known[above][prefix + "peak"] ** share
     return result

@@ -27,7 +27,12 @@ def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], p
     for resolution in resolutions:
         dt_ns = model.config.step_ns(resolution)
         samples = Samples(recordings.frames(dt_ns, chosen, model.config.data.duration), recordings.labels[chosen], CPU)
+        if not samples.filled_bins:
+            raise InputError(f"{path} holds no events, so it says nothing of the statistics")
         measured[resolution] = {dt_ns: measure_statistics(model, dt_ns, samples)}
     for resolution, statistics in measured.items():
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
-        log.info("Measured the statistics of resolution %g on %d samples", resolution, len(chosen))
+        log.info(
+            "Measured the statistics of resolution %g on %d samples. Later exports use them, until you delete %s",
+            *(resolution, len(chosen), folder.calibrated_file(resolution)),
+        )

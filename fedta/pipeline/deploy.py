@@ -23,13 +23,12 @@ from fedta_export import read_netx, write_netx
 from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError, IntegerNetwork
 from fedta_hardware.decays import compare_decays
+from fedta_hardware.fit import Overflows
 from fedta_hardware.quantize import quantize
 from fedta_sim.lava import LavaUnavailableError
 from fedta_sim.lava.runner import Job, run_jobs
 
 log = logging.getLogger(__name__)
-
-SMALL_WEIGHT = 128  # a layer with none as large has not used its range
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Request:
     resolutions: Sequence[float] = ()  # by default, the run's own
     data: str | None = None  # where the test set is now, if it has moved
     unlabelled: str | None = None  # samples to calibrate on
-    unlabelled_dt_ns: int | None = None
+    data_dt_ns: int | None = None  # of the frames in both
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -52,19 +51,28 @@ def deploy_if_spiking(folder: RunFolder) -> Results:
 def export_netx(folder: RunFolder, request: Request) -> Results:
     results, trained = folder.read_results(), open_spiking(folder, request.overrides)
     resolutions = _resolutions(trained, request)
-    test = _test_split(trained, request.data)
-    for resolution, model in _models(folder, trained, request, resolutions).items():
+    test = _test_split(trained, request)
+    models = _models(folder, trained, request, resolutions)
+    if request.overrides:
+        folder.write_config(load_config(folder.config_file, request.overrides))
+        log.info("%s keeps these settings for later exports.", folder.config_file)
+    for resolution, model in models.items():
         own = resolution in trained.config.resolutions
         entries = results.setdefault("resolutions" if own else "other_resolutions", [])
-        entry = float_entry(model, resolution, test, CPU) | {"calibrated": model is not trained}
+        entry = float_entry(model, resolution, test, CPU)
+        entry["calibrated"] = model is not trained
         earlier = next((other for other in entries if other["resolution"] == resolution), None)
         path = folder.export_file(resolution)
         before = path.read_bytes() if path.is_file() else None
         if test is None and earlier and request.unlabelled is None:
             _keep_float_scores(entry, earlier)
         _export(entry, model, path, test)
-        if test is None and earlier and not request.overrides and path.read_bytes() == before:
-            continue  # the same file again, so what was measured of it still holds
+        if test is None and earlier and earlier["fit"] and path.read_bytes() == before:
+            entry = _with_new_limits(earlier, entry)
+        elif test is None:
+            entry["notes"].append("the test data were not at hand, so the file is not scored or checked in Lava")
+        elif request.data:
+            entry["notes"].append(f"scored on the {len(test)} test samples of {request.data}")
         entries[:] = sorted(
             [entry, *(other for other in entries if other is not earlier)], key=lambda e: e["resolution"]
         )
@@ -90,20 +98,17 @@ def _resolutions(trained: GlobalModel, request: Request) -> list[float]:
 def _models(
     folder: RunFolder, trained: GlobalModel, request: Request, resolutions: list[float]
 ) -> dict[float, GlobalModel]:
-    config = trained.config
     if request.unlabelled is not None:
-        calibrate(folder, trained, resolutions, request.unlabelled, request.unlabelled_dt_ns or config.data.dt)
-    elif request.unlabelled_dt_ns:
-        raise InputError("--data-dt is the step of the frames given to --calibrate, and there are none")
-    if request.overrides:
-        folder.write_config(load_config(folder.config_file, request.overrides))
+        calibrate(folder, trained, resolutions, request.unlabelled, request.data_dt_ns or trained.config.data.dt)
+    elif request.data_dt_ns and request.data is None:
+        raise InputError("--data-dt is the step of the frames given to --calibrate or --data, and there are none")
     return {resolution: model_for(folder, trained, resolution) for resolution in resolutions}
 
 
-def _test_split(model: GlobalModel, data: str | None) -> Recordings | None:
+def _test_split(model: GlobalModel, request: Request) -> Recordings | None:
     settings = model.config.data
-    if data is not None:
-        dataset = open_path(data, settings.dt)
+    if request.data is not None:
+        dataset = open_path(request.data, request.data_dt_ns or settings.dt)
     elif settings.path and not Path(settings.path).exists():
         log.warning("%s is not here, so the files are not scored or checked. Give --data PATH.", settings.path)
         return None
@@ -114,9 +119,17 @@ def _test_split(model: GlobalModel, data: str | None) -> Recordings | None:
 
 def _keep_float_scores(entry: Entry, earlier: Entry) -> None:
     """What was measured of the float model when the data were at hand still holds."""
-    entry["accuracy"]["float"] = earlier["accuracy"]["float"]
+    entry["accuracy"]["float"], entry["test_samples"] = earlier["accuracy"]["float"], earlier["test_samples"]
     entry["counts"] |= {kind: counts for kind, counts in earlier["counts"].items() if kind.startswith("estimated")}
     entry["energy"] = priced(entry, TABLES)
+
+
+def _with_new_limits(earlier: Entry, entry: Entry) -> Entry:
+    """For the same file again, of which all that was simulated still holds."""
+    seen = [problem for problem in earlier["fit"]["problems"] if problem["limit"] in Overflows._fields]
+    problems = entry["fit"]["problems"] + seen
+    fit = entry["fit"] | {"fits": not problems, "problems": problems, "simulated": earlier["fit"]["simulated"]}
+    return earlier | {"fit": fit}
 
 
 def _export(entry: Entry, model: GlobalModel, path: Path, test: Recordings | None) -> None:
@@ -147,12 +160,11 @@ def _export(entry: Entry, model: GlobalModel, path: Path, test: Recordings | Non
 
 def _note_lost_bits(entry: Entry, network: IntegerNetwork) -> None:
     for index, layer in enumerate(network.layers):
-        largest = int(np.abs(layer.weight).max())
-        if largest < SMALL_WEIGHT and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
+        if layer.weight_bits < entry["weight_bits"] and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
             add_note(
                 entry,
-                f"{zeros:.0%} of layer {index}'s weights round to zero, as the range of the chip's bias and voltage "
-                "allows no larger scale. Give it fewer inputs (model.conv), or shorter recordings if it is the last.",
+                f"{zeros:.0%} of layer {index}'s weights round to zero, as the chip's bias, input and voltage "
+                "allow no larger scale. Give it fewer inputs (model.conv), or shorter recordings if it is the last.",
             )
 
 

@@ -14,6 +14,7 @@ from fedta_export.atomic import write_text
 from fedta_hardware import InputError
 
 RESULTS_FORMAT = 1
+CHANGEABLE = ("export", "chip")  # the sections of the config that can change after training
 Results = dict[str, Any]
 
 
@@ -43,9 +44,17 @@ class RunFolder:
     def calibrated_file(self, resolution: float) -> Path:
         return self.path / "calibrated" / f"r{plain(resolution)}.safetensors"
 
+    def has_begun(self) -> bool:
+        """A run fills in its config's defaults, which tells it from a config that the user keeps here."""
+        return self.config_file.is_file() and (
+            self.model_file.is_file() or load_config(self.config_file).training.quantization_aware is not None
+        )
+
     def check_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, and a run needs a folder. Choose another --out.")
+        if self.config_file.is_file() and not self.has_begun():
+            raise InputError(f"a run in {self.path} would replace your config.toml there. Choose another --out.")
         for path in (
             self.model_file,
             self.results_file,
@@ -61,8 +70,9 @@ class RunFolder:
     def check_same(self, config: Config) -> None:
         """A run can go on only with the settings that it began with. Its data may have moved."""
         stored, given = (flatten(each.model_dump()) for each in (load_config(self.config_file), config))
+        free = ("data.path", *(f"{name}." for name in CHANGEABLE if self.results_file.is_file()))
         for key in given:
-            if stored[key] != given[key] and key != "data.path":
+            if stored[key] != given[key] and not key.startswith(free):
                 raise InputError(
                     f"cannot resume {self.path}: it began with {key} = {stored[key]!r}, not {given[key]!r}. "
                     f"Give its own config, {self.config_file}, or choose another --out."
@@ -81,7 +91,7 @@ class RunFolder:
         if not self.results_file.is_file():
             if self.config_file.is_file():
                 raise InputError(
-                    f"{self.path} has not finished training. "
+                    f"{self.path} has no results.json, so its training has not finished. "
                     f"Go on with: fedta train {self.config_file} --out {self.path} --resume"
                 )
             raise InputError(f"{self.path} is not a run folder: it has no results.json")

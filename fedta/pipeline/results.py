@@ -19,6 +19,7 @@ def new_entry(resolution: float | None, dt_ns: int) -> Entry:
     entry: Entry = {
         "resolution": resolution and plain(resolution),
         "dt_seconds": dt_ns / 1e9 or None,
+        "test_samples": None,
         "accuracy": dict.fromkeys(("float", "quantized", "back_to_back")),
         "lava": None,
         "fit": None,

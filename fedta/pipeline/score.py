@@ -28,7 +28,7 @@ def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, 
     if test is not None and test.can_bin(dt_ns):
         samples = samples_of(test, config, resolution, device)
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
-        entry["accuracy"]["float"] = evaluation.accuracy
+        entry["accuracy"]["float"], entry["test_samples"] = evaluation.accuracy, len(samples)
         record_counts(entry, "estimated", evaluation.counts, evaluation.graded_counts)
     if not config.spiking:
         entry["notes"].append(no_chip_form(config))

@@ -33,7 +33,7 @@ History = list[dict[str, Any]]
 def train(
     config: Config, folder: RunFolder, device_name: str = "auto", resume: bool = False, dataset: Dataset | None = None
 ) -> Results:
-    resume = resume and folder.config_file.is_file()
+    resume = resume and folder.has_begun()
     if not resume:
         folder.check_free()
     device = choose_device(device_name)
@@ -41,30 +41,32 @@ def train(
     config = prepared.config
     if resume:
         folder.check_same(config)
-        if folder.results_file.is_file():
-            log.info("%s has finished training.", folder.path)
-            return folder.read_results()
+    model = GlobalModel.initial(config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns)
     folder.write_config(config)
+    if folder.results_file.is_file():
+        log.info("%s has finished training.", folder.path)
+        return folder.read_results()
 
-    model, history = _run_rounds(prepared, folder, device)
+    model, history = _run_rounds(model, prepared, folder, device)
     test = prepared.dataset.split("test")
     results = {
         "format": RESULTS_FORMAT,
-        "train_seconds": sum(entry["seconds"] for entry in history),
+        "train_seconds": sum(entry["seconds"] for entry in history) if history else None,
         "resolutions": [float_entry(model, resolution, test, device) for resolution in config.resolutions],
         "privacy": None,
-        "training_cost": _training_cost(prepared, history),
+        "training_cost": _training_cost(prepared, history) if history else None,
         "rounds": history,
         "environment": _environment(device),
     }
     folder.write_results(results)
-    folder.checkpoint_file.unlink()
+    folder.checkpoint_file.unlink(missing_ok=True)
     return results
 
 
-def _run_rounds(prepared: Prepared, folder: RunFolder, device: torch.device) -> tuple[GlobalModel, History]:
+def _run_rounds(
+    model: GlobalModel, prepared: Prepared, folder: RunFolder, device: torch.device
+) -> tuple[GlobalModel, History]:
     config, dataset, resolutions = prepared.config, prepared.dataset, prepared.config.client_resolutions
-    model = GlobalModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
     trainer = Trainer(model.network_at(model.dt_ns, device), config, dataset.shape)
     clients = [
         LocalClient(index, config.step_ns(resolutions[index]), shard, trainer)
@@ -73,6 +75,12 @@ def _run_rounds(prepared: Prepared, folder: RunFolder, device: torch.device) -> 
     history: History = []
     if folder.checkpoint_file.is_file():
         model, history = _restore(folder, model, clients)
+    elif (
+        folder.model_file.is_file()
+        and (stored := load_model(folder.model_file).model).rounds == config.federation.rounds
+    ):
+        log.warning("%s has all its rounds, but their record is gone. It is only scored again.", folder.model_file)
+        return replace(stored, config=config), history
 
     log.info("Training %d clients on %s, into %s", len(clients), device, folder.path)
     with round_progress(config.federation.rounds, model.rounds) as progress:

@@ -7,14 +7,12 @@ from typing import Any
 from fedta.config import Config, load_config
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import load_model
-from fedta.pipeline.folder import RunFolder
+from fedta.pipeline.folder import CHANGEABLE, RunFolder
 from fedta_hardware import InputError
-
-CHANGEABLE = ("export", "chip")  # the sections that training does not depend on
 
 
 def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> GlobalModel:
-    """The run's model, with [export] and [chip] as its config.toml has them now."""
+    """The run's model, with [export], [chip] and data.path as its config.toml has them now."""
     folder.read_results()
     model = load_model(folder.model_file).model
     if not model.config.spiking:
@@ -27,7 +25,9 @@ def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) 
     if not folder.config_file.is_file() and not overrides:
         return model
     current = load_config(folder.config_file, overrides)
-    return replace(model, config=model.config.model_copy(update={name: getattr(current, name) for name in CHANGEABLE}))
+    changes = {name: getattr(current, name) for name in CHANGEABLE}
+    changes["data"] = model.config.data.model_copy(update={"path": current.data.path})
+    return replace(model, config=model.config.model_copy(update=changes))
 
 
 def model_for(folder: RunFolder, model: GlobalModel, resolution: float) -> GlobalModel:

@@ -31,7 +31,9 @@ def fit_table(entries: Entries) -> Table:
     table = _table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory", "Accuracy,\nback to back")
     for entry in entries:
         fit = entry["fit"]
-        verdict = "yes" if fit["fits"] else "NO: " + ", ".join(dict.fromkeys(p["limit"] for p in fit["problems"]))
+        verdict = "yes" if fit["simulated"] else "yes; overflow not checked"
+        if not fit["fits"]:
+            verdict = "NO: " + ", ".join(dict.fromkeys(problem["limit"] for problem in fit["problems"]))
         sizes = str(fit["cores"]), str(fit["chips"]), f"{fit['synapse_bytes'] / 1000:,.1f} kB"
         table.add_row(
             str(entry["resolution"]),

@@ -2,7 +2,8 @@
 
 import json
 from dataclasses import dataclass
-from hashlib import sha256
+from functools import cache
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ class Job:
 
     @property
     def run_name(self) -> str:
-        return _digest(self.training.model_dump(exclude_defaults=True))
+        settings = self.training.model_dump(exclude_defaults=True, exclude={"data": {"path"}})
+        return _digest([settings, _contents(self.training.data.path)])
 
     def folder(self, out: Path) -> RunFolder:
         return RunFolder(out / "runs" / self.run_name)
@@ -81,6 +83,23 @@ def _without_export(config: Config) -> Config:
 
 def _changed(config: Config, **federation: Any) -> Config:
     return config.model_copy(update={"federation": config.federation.model_copy(update=federation)})
+
+
+def _contents(path: str | None) -> object:
+    """Stands for the data wherever they lie, so that moving them keeps the runs and changing them does not."""
+    if path is None or not Path(path).exists():
+        return None
+    status = Path(path).stat()
+    return _read_contents(Path(path), status.st_size, status.st_mtime_ns)
+
+
+@cache
+def _read_contents(path: Path, *stamp: int) -> object:
+    if path.is_dir():
+        files = (file for file in path.rglob("[!.]*") if file.suffix in (".h5", ".bin", ".npy"))
+        return _digest(sorted((file.relative_to(path).as_posix(), file.stat().st_size) for file in files))
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def _digest(value: object) -> str:

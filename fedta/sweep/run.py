@@ -31,19 +31,19 @@ log = logging.getLogger(__name__)
 def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[int, int] = (1, 1)) -> int:
     """Do what is missing of the `shard[0]`-th of `shard[1]` parts. Returns the number of runs that failed."""
     device, open_data = choose_device(device_name), lru_cache(maxsize=1)(open_source)
+    sources = {(data.source, data.path, data.dt) for cell in sweep.cells for data in [cell.config.data]}
+    if len(sources) == 1:
+        open_data(*sources.pop())  # if this fails every run would, and that is bad input
     runs: dict[str, list[tuple[str, Job]]] = defaultdict(list)
     for cell in sorted(sweep.cells, key=lambda cell: cell.config.seed):  # one whole table first, then more seeds
         for job in jobs_of(cell, sweep.metric):
             runs[job.run_name].append((", ".join([*cell.labels.values(), f"seed {cell.config.seed}"]), job))
     own = list(runs.values())[shard[0] - 1 :: shard[1]]
     waiting = [run for run in own if any(job.read_score(out) is None for _, job in run)]
-    sources = {(data.source, data.path, data.dt) for run in waiting for data in [run[0][1].training.data]}
-    if len(sources) == 1:
-        open_data(*sources.pop())  # if this fails every run would, and that is bad input
     _make_folder(out)
     log.info("%d cells need %d runs; %d are to do here.", len(sweep.cells), len(runs), len(waiting))
 
-    failures = 0
+    failures: list[Exception] = []
     for number, run in enumerate(waiting, start=1):
         label, first = run[0]
         log.info("Run %d/%d: %s", number, len(waiting), label)
@@ -53,10 +53,12 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
                 _finish([job for _, job in run], out, open_data(data.source, data.path, data.dt), device)
             first.failure_file(out).unlink(missing_ok=True)
         except Exception as error:
-            failures += 1
+            failures.append(error.with_traceback(None))
             log.warning("The run of %s failed: %s", label, error)
             write_text(first.failure_file(out), f"{type(error).__name__}: {error}\n")
-    return failures
+    if len(failures) == len(runs) and all(isinstance(error, InputError) for error in failures):
+        raise failures[0]
+    return len(failures)
 
 
 def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) -> None:

@@ -12,7 +12,7 @@ from fedta_hardware.network import IntegerNetwork, Layer
 from fedta_hardware.placement import RESOURCES, Placement
 
 FEWER_INPUTS = "Put pooling or a strided conv before it (model.conv), or narrow the layer before it."
-SMALLER_INPUT = "Use a finer step, so that counts are smaller."
+SMALLER_INPUT = "Export with --calibrate on data as loud as these, which makes room; or use a finer step."
 
 
 class Overflows(NamedTuple):
@@ -92,7 +92,8 @@ def _overflows(seen: Overflows) -> Iterator[tuple[str, str]]:
     if seen.synaptic_input:
         yield "synaptic_input", f"had a synaptic input beyond 16 bits {seen.synaptic_input:,} times. {SMALLER_INPUT}"
     if seen.current:
-        yield "current", f"had its 24-bit current wrap {seen.current:,} times. Shorten the current's time constant."
+        cure = SMALLER_INPUT if seen.synaptic_input else "Shorten the current's time constant."
+        yield "current", f"had its 24-bit current wrap {seen.current:,} times. {cure}"
     if seen.voltage:
         yield (
             "voltage",

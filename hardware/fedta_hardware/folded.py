@@ -21,6 +21,7 @@ class FoldedLayer:
     beta: Floats | None = None  # likewise; None without a current stage
     delay: Integers | None = None  # in steps, of each input
     geometry: Geometry | None = None
+    peak: Floats | None = None  # [channel]: the largest `|weight·s|` that the chip must hold, where it is known
 
 
 @dataclass(frozen=True, eq=False)

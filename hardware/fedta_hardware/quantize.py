@@ -1,9 +1,19 @@
 """From float layers to integer ones, with one weight scale a layer."""
 
+from math import prod
+
 import numpy as np
 
 from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork, FoldedReadout
-from fedta_hardware.formats import DECAY_ONE, MAX_BIAS, MAX_THRESHOLD, MAX_VOLTAGE_DECAY, MIN_WEIGHT, WEIGHT_BITS
+from fedta_hardware.formats import (
+    DECAY_ONE,
+    MAX_BIAS,
+    MAX_SYNAPTIC_INPUT,
+    MAX_THRESHOLD,
+    MAX_VOLTAGE_DECAY,
+    MIN_WEIGHT,
+    WEIGHT_BITS,
+)
 from fedta_hardware.network import INTEGRATOR, Cuba, IntegerNetwork, Integers, Layer, Setting
 
 CLIPPING = np.geomspace(1, 16, 33)  # the scales that are tried, as multiples of the one that clips nothing
@@ -16,10 +26,10 @@ def quantize(network: FoldedNetwork, bits: int = WEIGHT_BITS) -> IntegerNetwork:
 
 
 def quantize_spiking(layer: FoldedLayer, bits: int = WEIGHT_BITS) -> Layer:
-    (weight, bias), threshold = _with_gain(layer), spiking_scale(layer, bits)
+    (weight, bias), (threshold, shrink) = _with_gain(layer), _threshold(layer, bits)
     current_decay = DECAY_ONE if layer.beta is None else quantize_decay(layer.beta, DECAY_ONE)
     return Layer(
-        weight=_weights(weight * threshold, bits),
+        weight=_weights(weight * threshold * shrink, bits) // shrink,
         bias=_biases(bias * threshold),
         neuron=Cuba(current_decay, quantize_decay(layer.alpha), threshold),
         delay=np.tile(layer.delay, (len(weight), 1)) if layer.delay is not None and layer.delay.any() else None,
@@ -33,12 +43,13 @@ def quantize_readout(readout: FoldedReadout, bits: int = WEIGHT_BITS) -> Layer:
 
 
 def spiking_scale(layer: FoldedLayer, bits: int) -> int:
-    """The scale is the threshold. Taking it whole first keeps its rounding out of the result."""
-    return max(1, int(_best_scale(*_with_gain(layer), bits, MAX_THRESHOLD - 1)))
+    """What brings the weights onto `weight_grid`."""
+    return prod(_threshold(layer, bits))
 
 
 def readout_scale(readout: FoldedReadout, bits: int) -> float:
-    return _best_scale(*_centred(readout), bits, MAX_THRESHOLD / max(readout.peak, 1e-12))
+    weight, bias = _centred(readout)
+    return _best_scale(weight, bits, min(_room(MAX_BIAS, bias), _room(MAX_THRESHOLD, readout.peak)))
 
 
 def quantize_decay(kept: Floats, largest: int = MAX_VOLTAGE_DECAY) -> Setting:
@@ -53,9 +64,29 @@ def weight_grid(bits: int) -> tuple[int, int, int]:
     return step, MIN_WEIGHT, -MIN_WEIGHT - step
 
 
+def _threshold(layer: FoldedLayer, bits: int) -> tuple[int, int]:
+    """The threshold is the scale. Taking it whole first keeps its rounding out of the result.
+
+    Also the power of two by which the grid shrinks: with few bits, that makes room and loses no level.
+    """
+    (weight, bias), peak = _with_gain(layer), 0.0 if layer.peak is None else layer.peak * _gain(layer)
+    limit = min(MAX_THRESHOLD - 1, _room(MAX_BIAS, bias), _room(MAX_SYNAPTIC_INPUT, peak))
+    scale, shrink = _best_scale(weight, bits, limit * (1 << WEIGHT_BITS - bits)), 1
+    while scale / shrink > limit:
+        shrink *= 2
+    return max(1, int(scale / shrink)), shrink
+
+
+def _room(largest: int, values: Floats | float) -> float:
+    return largest / max(float(np.abs(values).max()), 1e-12)
+
+
+def _gain(layer: FoldedLayer) -> Floats:
+    return (1 - layer.alpha) * (1 if layer.beta is None else 1 - layer.beta)
+
+
 def _with_gain(layer: FoldedLayer) -> tuple[Floats, Floats]:
-    gain = (1 - layer.alpha) * (1 if layer.beta is None else 1 - layer.beta)
-    return (layer.weight.T * gain).T, layer.bias * (1 - layer.alpha)
+    return (layer.weight.T * _gain(layer)).T, layer.bias * (1 - layer.alpha)
 
 
 def _centred(readout: FoldedReadout) -> tuple[Floats, Floats]:
@@ -63,11 +94,9 @@ def _centred(readout: FoldedReadout) -> tuple[Floats, Floats]:
     return readout.weight - readout.weight.mean(axis=0), readout.bias - readout.bias.mean()
 
 
-def _best_scale(weight: Floats, bias: Floats, bits: int, limit: float) -> float:
+def _best_scale(weight: Floats, bits: int, limit: float) -> float:
     """The scale with the least squared error in the weights. Clipping a few large ones refines all the rest."""
-    with np.errstate(divide="ignore"):
-        limit = min(limit, MAX_BIAS / np.abs(bias).max())
-        scales = np.minimum(CLIPPING * weight_grid(bits)[2] / np.abs(weight).max(), limit)
+    scales = np.minimum(CLIPPING * _room(weight_grid(bits)[2], weight), limit)
     sample = weight.ravel()[:: weight.size // SEARCHED_WEIGHTS | 1]
     return float(min(scales, key=lambda scale: np.square(_on_grid(sample * scale, bits) / scale - sample).sum()))
 

@@ -25,6 +25,7 @@ CONV = [{"channels": 3, "kernel": [3, 2], "stride": [1, 2], "padding": [1, 0]}, 
 MODELS = {
     "dense": {},
     "conv": {"model.conv": CONV, "model.current_time_constant": "15ms", "model.learn_delays": True},
+    "conv alone": {"model.conv": [{"channels": 4, "kernel": 3, "stride": 2}], "model.hidden": []},
     "varied": {
         "model.conv": [{"pool": 2}, {"channels": 3, "kernel": 3}],
         "model.decay": "neuron",

@@ -1,6 +1,7 @@
 """Training for the chip: few bits, learned delays, few spikes, and the paper's LIF converted."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,13 +10,14 @@ import torch
 from fedta.config import load_config
 from fedta.kernels.axon import axon
 from fedta.model.fold import fold_layers, fold_readout, train_quantized
-from fedta.model.integer import to_integer_network
+from fedta.model.integer import to_folded_network, to_integer_network
 from fedta.model.store import load_model
 from fedta.pipeline.folder import RunFolder
 from fedta.pipeline.train import train
 from fedta_export import read_netx
-from fedta_hardware.quantize import quantize_readout, quantize_spiking
+from fedta_hardware.quantize import quantize, quantize_readout, quantize_spiking
 from fedta_sim import Frames, Simulator
+from fedta_sim.score import score
 
 MS = 10**6
 
@@ -40,7 +42,8 @@ def test_training_sees_the_weights_that_are_exported(small_config, tmp_path, bit
         seen = (block.synapses.weight + block.weight_error(*other.grid)) * unit - block.offset(
             block.synapses.weight * unit
         )
-        np.testing.assert_allclose(seen.detach().T, layer.weight, atol=0.01)
+        shrink = other.grid[0] / layer.neuron.threshold if layer.neuron.fires else 1
+        np.testing.assert_allclose(seen.detach().T, layer.weight * shrink, atol=0.01)
         assert len(np.unique(layer.weight)) <= 2**bits
 
 
@@ -99,3 +102,16 @@ def test_the_papers_lif_is_converted(lava, fedta, small_config, tmp_path, neuron
     assert entry["accuracy"]["quantized"] > 0.7 and entry["lava"]["mismatches"] == 0
     assert read_netx(tmp_path / "export/r2.net").layers[0].weight_bits == entry["weight_bits"] == 6
     assert fedta("export", tmp_path, "--set", "model.dropout=0.5").returncode == 2
+
+
+def test_rare_loud_steps_get_room_in_the_synaptic_input(small_config, arrays, tmp_path):
+    loud = {name: values.copy() for name, values in arrays.items()}
+    loud["x_train"][:12, 5] = loud["x_test"][:2, 5] = 250
+    np.savez(tmp_path / "loud.npz", **loud)
+    trained(small_config, tmp_path / "run", data__path=str(tmp_path / "loud.npz"))
+    model, frames = load_model(tmp_path / "run/model.safetensors").model, Frames.from_dense(loud["x_test"])
+    for resolution in (1, 3, 4):
+        folded, coarse = to_folded_network(model, resolution * 10 * MS), frames.coarsen(resolution)
+        careless = replace(folded, layers=tuple(replace(layer, peak=None) for layer in folded.layers))
+        assert score(quantize(careless), coarse).overflows[0].synaptic_input
+        assert not score(quantize(folded), coarse).overflows[0].synaptic_input

@@ -2,6 +2,7 @@ import csv
 import json
 from statistics import mean, stdev
 
+import numpy as np
 import pytest
 
 from fedta import InputError
@@ -123,3 +124,19 @@ def test_a_bad_sweep_is_named(sweep_file, text, message):
 def test_bad_options_write_nothing(fedta, sweep_file, tmp_path, options):
     assert fedta("sweep", sweep_file(""), "--out", tmp_path / "out", *options).returncode == 2
     assert not (tmp_path / "out").exists()
+
+
+def test_runs_follow_their_data(fedta, sweep_file, tmp_path, arrays):
+    def runs_after(name, **changes):
+        np.savez(tmp_path / name, **arrays | changes)
+        assert (
+            fedta("sweep", sweep_file(""), "--out", tmp_path, "--set", f"data.path={tmp_path / name}").returncode == 0
+        )
+        return len(list((tmp_path / "runs").iterdir()))
+
+    assert [runs_after("a.npz"), runs_after("moved.npz"), runs_after("a.npz", y_test=arrays["y_test"][::-1])] == [
+        1,
+        1,
+        2,
+    ]
+    assert fedta("sweep", sweep_file(""), "--out", tmp_path, "--set", "model.conv=[{pool=2}]").returncode == 2

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fedta_hardware import Encoding
 from fedta_hardware.decays import compare_decays
 from fedta_hardware.folded import FoldedLayer, FoldedNetwork, FoldedReadout
-from fedta_hardware.quantize import quantize, quantize_decay, quantize_readout, quantize_spiking
+from fedta_hardware.quantize import quantize, quantize_decay, quantize_readout, quantize_spiking, spiking_scale
 
 
 def test_a_layer_worked_by_hand():
@@ -23,12 +23,22 @@ def test_every_field_fits(seed, log_weight, log_bias, bits):
     rng = np.random.default_rng(seed)
     weight, bias = rng.normal(size=(5, 7)) * 10**log_weight, rng.normal(size=5) * 10**log_bias
     layer = quantize_spiking(FoldedLayer(weight, bias, np.array([0.9])), bits)
-    scale, step = layer.neuron.threshold / 10, 2 ** (9 - bits)
+    scale = layer.neuron.threshold / 10
+    shrink = spiking_scale(FoldedLayer(weight, bias, np.array([0.9])), bits) // layer.neuron.threshold
+    step, reach = 2 ** (9 - bits) // shrink, 256 // shrink
     assert layer.neuron.fires and np.abs(layer.bias).max() < 2**12 and layer.weight_bits <= bits
     assert not (layer.weight % step).any() and 0 < layer.weight.max() <= 254 and layer.weight.min() >= -256
-    error = np.abs(layer.weight - (weight * scale).clip(-256, 256 - step))
+    error = np.abs(layer.weight - (weight * scale).clip(-reach, reach - step))
     assert np.count_nonzero(error > step / 2 + 1e-9) <= 1  # the one that is made positive
     assert np.abs(layer.bias - bias * scale).max() <= 0.5 + 1e-9
+
+
+def test_a_large_input_gets_room_and_few_bits_keep_their_levels():
+    weight = np.random.default_rng(0).normal(size=(20, 300))
+    for bits, levels in ((8, 16), (4, 16)):
+        layer = quantize_spiking(FoldedLayer(weight, np.zeros(20), np.zeros(1), peak=np.full(20, 3000.0)), bits)
+        assert 2**14 < 3000 * layer.neuron.threshold < 2**15
+        assert len(np.unique(layer.weight)) >= levels and not (layer.weight % 2).any()
 
 
 def test_few_bits_clip_where_theory_says():

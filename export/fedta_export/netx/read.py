@@ -40,6 +40,8 @@ def _opened(path: str | PathLike[str]) -> Iterator[h5py.File]:
         raise InputError(f"{path}: no such file")
     try:
         with h5py.File(path, "r") as file:
+            if "node" in file and "layer" not in file:
+                raise InputError("it is a NIR graph, which has no integers to run. Give the .net file.")
             yield file
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
