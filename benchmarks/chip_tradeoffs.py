@@ -22,7 +22,7 @@ CONFIG = Path(__file__).parent.parent / "examples/digits.toml"
 # A label, the run's name, what it is trained with, and what only its export changes.
 VARIANTS = [
     ("8 bits", "default", {}, {}),
-    ("8 bits, activity penalty", "penalty", {"training.activity_penalty": 0.15}, {}),
+    ("8 bits, activity penalty", "penalty", {"training.activity_penalty": 0.035}, {}),
     ("4 bits, quantization-aware", "aware", {"export.weight_bits": 4}, {}),
     ("4 bits, quantized afterwards", "default", {}, {"export.weight_bits": 4}),
 ]

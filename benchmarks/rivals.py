@@ -16,7 +16,7 @@ from fedta.federation.trainer import Trainer
 from fedta.interop.slayer import import_slayer
 from fedta.model.network import Network
 
-TAU_STEPS, DROPOUT = 5.0, 0.1
+TAU_STEPS, DROPOUT = 2.5, 0.1
 
 
 def fedta(sizes, device, neuron="loihi"):

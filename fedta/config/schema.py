@@ -129,7 +129,7 @@ class Config(Section):
         model.readout, model.decay = self.readout, self.decay
         filled.training.quantization_aware = self.quantization_aware
         if model.time_constant is None:
-            model.time_constant = max(duration_ns * 5 // 100, self.data.dt)
+            model.time_constant = max(duration_ns * 2 // 100, self.data.dt)
         if model.max_delay is None:
             wanted_ns = duration_ns * 24 // 100 if NEURONS[model.neuron].delays else 0
             model.max_delay = min(wanted_ns, self._longest_delay_ns)

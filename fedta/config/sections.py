@@ -79,7 +79,7 @@ class ModelConfig(Section):
     states: Annotated[int, Field(ge=1, le=64)] = 4
     """Complex states in an ssm or delta-ssm neuron."""
     time_constant: PositiveDuration | None = None
-    """The loihi neuron's initial time constant. Unset, 5% of a typical recording."""
+    """The loihi neuron's initial time constant. Unset, 2% of a typical recording, and at least data.dt."""
     current_time_constant: Duration = 0
     """The initial time constant of its current stage. 0ms leaves that stage out."""
     max_delay: Duration | None = None
@@ -118,11 +118,11 @@ class FederationConfig(Section):
 
 
 class TrainingConfig(Section):
-    batch_size: Annotated[int, Field(ge=2)] = 64
+    batch_size: Annotated[int, Field(ge=2)] = 32
     """Samples in a step."""
-    learning_rate: Positive = 1e-2
+    learning_rate: Positive = 2e-2
     """AdamW's first rate for weights and normalisation. It falls along a cosine over all rounds."""
-    weight_decay: NonNegative = 0.05
+    weight_decay: NonNegative = 0.01
     """AdamW's decay for weights and normalisation."""
     dynamics_learning_rate: NonNegative = 1e-3
     """The first rate for the neurons' own parameters."""
@@ -147,8 +147,16 @@ class AugmentConfig(Section):
     """That stretch is up to this long. Unset, half of a typical recording."""
     time_jitter: Duration = 0
     """Move each frame in time, with this standard deviation."""
-    channel_jitter: Share = 0.05
+    time_stretch: Share = 0.2
+    """Play each sample faster or slower, by a factor of up to e to this power."""
+    channel_jitter: Share = 0.06
     """Shift each sample across channels by up to this share of them. Use 0 if their order means nothing."""
+    channel_stretch: Share = 0.08
+    """Stretch a row of channels about its middle, as time_stretch does. Use 0 if their order means nothing."""
+    gain: Share = 0.2
+    """Scale each sample's counts, by a factor of up to e to this power."""
+    channel_gain: Share = 0.3
+    """The same with a factor that changes smoothly along a row of channels."""
     drop_time: Duration = 0
     """Silence a stretch of just this length."""
     drop_channels: Share = 0.0

@@ -60,6 +60,7 @@ class HiddenLayer(Block):
     ) -> None:
         super().__init__(synapses)
         self.neuron, self.dropout, self.max_delay_seconds = neuron, dropout, max_delay_ns / 1e9
+        nn.init.constant_(self.norm.scale, neuron.initial_scale)
         delays = torch.rand(synapses.outputs) * self.max_delay_seconds if max_delay_ns else None
         self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, learn_delays))
 

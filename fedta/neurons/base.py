@@ -18,6 +18,7 @@ class Neuron(nn.Module, ABC):
     """A layer of stateful neurons. `size` counts its channels. Its initial values are those for resolution 1."""
 
     macs: int = 1  # real multiply-accumulates in one neuron's step
+    initial_scale: float = 1.0  # of the batch norm before it
 
     @classmethod
     @abstractmethod

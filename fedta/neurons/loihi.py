@@ -20,6 +20,7 @@ class Loihi(Membrane):
     """
 
     mode = HARD_RESET
+    initial_scale = 2.0  # at 1, too few neurons fire for a short run to learn quickly
     log_current_rate: Tensor | None
 
     def __init__(self, dt_seconds: float, voltage_seconds: float, current_seconds: float = 0, decays: int = 1) -> None:

@@ -7,8 +7,10 @@ from fedta.data.batches import Batch
 
 MS = 10**6
 OFF = {"time_mask": "0ms", "channel_mask": 0.0, "channel_jitter": 0.0}
+OFF |= {"time_stretch": 0.0, "channel_stretch": 0.0, "gain": 0.0, "channel_gain": 0.0}
 ALL = {"time_mask": "60ms", "channel_mask": 0.3, "cutmix": 0.8, "cutmix_length": "90ms", "time_jitter": "9ms"}
 ALL |= {"channel_jitter": 0.2, "drop_time": "20ms", "drop_channels": 0.1, "noise_hz": 3.0}
+ALL |= {"time_stretch": 0.5, "channel_stretch": 0.3, "gain": 0.2, "channel_gain": 0.3}
 
 
 def augmented(counts, dt_ms=10, shape=None, lengths=None, **settings):
@@ -26,7 +28,8 @@ def test_dense_and_sparse_agree_and_padding_stays_empty(shape):
     padding = torch.arange(20) >= lengths[:, None]
     counts = torch.poisson(torch.full((6, 20, *shape), 0.4)).flatten(2) * ~padding[..., None]
     dense, sparse = (augmented(given, 10, shape, lengths, **ALL) for given in (counts.clone(), counts.to_sparse()))
-    assert sparse.counts.is_sparse and torch.equal(sparse.counts.to_dense(), dense.counts)
+    assert sparse.counts.is_sparse
+    torch.testing.assert_close(sparse.counts.to_dense(), dense.counts)
     torch.testing.assert_close(sparse.borrowed_share, dense.borrowed_share)
     assert not dense.counts[padding].any() and not torch.equal(dense.counts, counts)
     assert torch.equal(augmented(counts, 10, shape, lengths).counts, counts)
@@ -75,3 +78,20 @@ def test_blocks_of_channels(shape):
     dropped = 1 - augmented(ones, shape=shape, drop_channels=0.25, drop_chance=1.0).counts
     assert (dropped.mean(2) == 0.25).all()
     assert (dropped.view(2000, -1, shape[-1]).diff().abs().sum(2) <= 2).all()
+
+
+def test_stretching_keeps_the_rate_and_spans_its_range():
+    burst = torch.zeros(500, 200, 200)
+    burst[:, :100, 50:150] = 1
+    for setting, axis in (("time_stretch", 2), ("channel_stretch", 1)):
+        counts = augmented(burst, **{setting: 0.3}).counts
+        extents = counts.amax(axis).sum(1) / 100
+        assert counts.unique().tolist() == [0, 1]
+        assert [float(end) for end in extents.log().aminmax()] == pytest.approx([-0.3, 0.3], abs=0.02)
+
+
+def test_gains_span_their_range():
+    whole, smooth = (augmented(torch.ones(500, 1, 51), **{key: 0.4}).counts[:, 0] for key in ("gain", "channel_gain"))
+    assert not whole.diff().any() and 0 < smooth.diff().abs().max() < 0.1
+    for gains in (whole, smooth):
+        assert [float(end) for end in gains.log().aminmax()] == pytest.approx([-0.4, 0.4], abs=0.01)

@@ -71,4 +71,4 @@ def test_adapting_there_and_back_is_the_identity(dt_ns):
 def test_the_time_constant_is_the_same_at_every_step():
     for dt in (10, 25, 40):
         alpha = model_with().network_at(dt * MS).layers[0].neuron.decay()
-        assert -dt / log(alpha.item()) == pytest.approx(50, rel=1e-4)
+        assert -dt / log(alpha.item()) == pytest.approx(20, rel=1e-4)

@@ -23,10 +23,14 @@ def _on_dense(counts: Tensor, plan: Plan) -> Augmented:
     if plan.borrowed is not None:
         counts = torch.where(plan.borrowed[..., None], counts.roll(1, 0), counts)
         share = _share(counts.sum(2), plan.borrowed)
+    if plan.source_step is not None:
+        counts = counts[torch.arange(len(counts), device=counts.device)[:, None], plan.source_step]
+    if plan.source_channel is not None:
+        counts = counts.gather(2, plan.source_channel[:, None].expand_as(counts))
     if plan.channel_shift is not None:
         source = torch.arange(channels, device=counts.device) - plan.channel_shift[:, None]
         counts = counts.gather(2, source.clamp(0, channels - 1)[:, None].expand_as(counts))
-    counts = (counts * plan.channel_kept[:, None].to(counts.dtype)).mul_(plan.step_kept[..., None].to(counts.dtype))
+    counts = (counts * plan.channel_gain[:, None]).mul_(plan.step_kept[..., None].to(counts.dtype))
     if plan.new_step is not None:
         counts = torch.zeros_like(counts).scatter_add_(1, plan.new_step[..., None].expand_as(counts), counts)
     if plan.noise is not None:
@@ -45,12 +49,19 @@ def _on_events(counts: Tensor, plan: Plan) -> Augmented:
         step, channel, values = step[both], channel[both], values[both]
         totals = values.new_zeros(size * steps).scatter_add_(0, sample * steps + step, values)
         share = _share(totals.view(size, steps), plan.borrowed)
+    if plan.source_step is not None:
+        events, step = _taken(sample, step, plan.source_step)
+        sample, channel, values = sample[events], channel[events], values[events]
+    if plan.source_channel is not None:
+        events, channel = _taken(sample, channel, plan.source_channel)
+        sample, step, values = sample[events], step[events], values[events]
     kept = plan.step_kept[sample, step]
     if plan.channel_shift is not None:
         moved = channel + plan.channel_shift[sample]
         channel = moved.clamp(0, channels - 1)
         kept &= moved == channel
-    kept &= plan.channel_kept[sample, channel]
+    values = values * plan.channel_gain[sample, channel]
+    kept &= values != 0
     if plan.new_step is not None:
         step = plan.new_step[sample, step]
     chosen = kept.nonzero()[:, 0]
@@ -61,6 +72,19 @@ def _on_events(counts: Tensor, plan: Plan) -> Augmented:
         indices = torch.cat([indices, torch.stack([sample, step, channel]).flatten(1)], dim=1)
         values = torch.cat([values, added.flatten()])
     return Augmented(sparse_counts(indices, values, counts.shape), share)
+
+
+def _taken(sample: Tensor, place: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
+    """The events that `source` [batch, place] takes, each as often as it does, and their new places.
+
+    `source` never falls along a row, so the places that take one event lie side by side.
+    """
+    edges = torch.arange(source.shape[1] + 1, device=source.device).repeat(len(source), 1)
+    starts = torch.searchsorted(source, edges)
+    copies = starts.diff()[sample, place]
+    events = torch.repeat_interleave(copies)
+    first = starts[sample, place] - (copies.cumsum(0) - copies)
+    return events, first[events] + torch.arange(len(events), device=source.device)
 
 
 def _share(events: Tensor, borrowed: Tensor) -> Tensor:

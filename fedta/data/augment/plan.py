@@ -8,19 +8,23 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from fedta.config.sections import AugmentConfig
 from fedta.data.batches import Batch
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
+GAIN_KNOTS = 6  # along a row of channels
 
 
 class Plan(NamedTuple):
     """In the order in which they are applied. None changes nothing."""
 
     borrowed: Tensor | None  # [batch, time]: frames that come from the sample before
+    source_step: Tensor | None  # [batch, time]: where each frame is taken from
+    source_channel: Tensor | None  # [batch, channel]: likewise
     channel_shift: Tensor | None  # [batch]: how far each channel's number moves
-    channel_kept: Tensor  # [batch, channel], after the shift
+    channel_gain: Tensor  # [batch, channel], after the shift; 0 where it is silenced
     step_kept: Tensor  # [batch, time]
     new_step: Tensor | None  # [batch, time]
     noise: tuple[Tensor, Tensor, Tensor] | None  # steps, channels, and counts of 0 or 1, each [batch, event]
@@ -36,12 +40,29 @@ def draw_plan(batch: Batch, settings: AugmentConfig, shape: tuple[int, ...], dt_
             borrowed = _stretch(width, torch.minimum(lengths, lengths.roll(1)), steps)
 
         shift, channel_kept = _shift(size, shape, settings.channel_jitter)
+        in_a_row, source_channel = len(shape) == 1 and channels >= MIN_AXIS, None
+        if settings.channel_stretch and in_a_row:
+            # This takes in the shift, so that the channels are gathered once.
+            moved = torch.arange(channels) - (0 if shift is None else shift[:, None]) + (1 - channels) / 2
+            source = (moved * _factors(settings.channel_stretch, size, 1) + channels / 2).floor().long()
+            shift, source_channel = None, source.clamp(0, channels - 1)
+            channel_kept = channel_kept & (source == source_channel)
         if settings.channel_mask:
             channel_kept = channel_kept & ~_block(torch.rand(size) * settings.channel_mask, shape)
         if settings.drop_channels:
             channel_kept = channel_kept & ~_block(settings.drop_channels * _chance(size, settings.drop_chance), shape)
 
+        channel_gain = channel_kept * _factors(settings.gain, size, 1)
+        if settings.channel_gain and in_a_row:
+            knots = _factors(settings.channel_gain, size, 1, GAIN_KNOTS)
+            channel_gain = channel_gain * interpolate(knots, channels, mode="linear", align_corners=True)[:, 0]
+
         step_kept = ~_stretch(torch.rand(size) * (settings.time_mask or 0) / dt_ns, lengths, steps)
+        source_step = None
+        if settings.time_stretch:
+            source = ((torch.arange(steps) + 0.5) * _factors(settings.time_stretch, size, 1)).long()
+            source_step = source.clamp(max=steps - 1)
+            step_kept &= torch.maximum(source, torch.arange(steps)) < lengths[:, None]
         if settings.drop_time:
             step_kept &= ~_stretch(settings.drop_time / dt_ns * _chance(size, settings.drop_chance), lengths, steps)
 
@@ -51,7 +72,11 @@ def draw_plan(batch: Batch, settings: AugmentConfig, shape: tuple[int, ...], dt_
             new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
 
         noise = _noise(lengths, steps, channels, settings.noise_hz * dt_ns / 1e9) if settings.noise_hz else None
-    return Plan(borrowed, shift, channel_kept, step_kept, new_step, noise)
+    return Plan(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)
+
+
+def _factors(reach: float, *size: int) -> Tensor:
+    return torch.empty(size).uniform_(-reach, reach).exp()
 
 
 def _chance(size: int, probability: float) -> Tensor:
