@@ -6,6 +6,7 @@ augments its batch, and only fedta and SLAYER have delays.
 
 from functools import partial
 from itertools import pairwise
+from math import prod
 
 import torch
 from torch import nn
@@ -17,12 +18,16 @@ from fedta.interop.slayer import import_slayer
 from fedta.model.network import Network
 
 TAU_STEPS, DROPOUT = 2.5, 0.1
+CAMERA = (2, 128, 128)
 
 
 def fedta(sizes, device, neuron="loihi"):
     settings = {"model.hidden": sizes[1:-1], "model.neuron": neuron, "model.dropout": DROPOUT}
-    config = load_config("demo", settings).for_duration(10**9)
-    trainer = Trainer(Network(config, (sizes[0],), sizes[-1]).to(device), config, (sizes[0],))
+    config, shape = (
+        load_config("demo", settings).for_duration(10**9),
+        CAMERA if sizes[0] == prod(CAMERA) else (sizes[0],),
+    )
+    trainer = Trainer(Network(config, shape, sizes[-1]).to(device), config, shape)
     return (
         lambda counts: counts,
         lambda counts, labels: trainer.step(Batch(counts, torch.full_like(labels, counts.shape[1]), labels), 0),

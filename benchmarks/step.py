@@ -3,6 +3,7 @@
 import argparse
 import json
 import multiprocessing
+import warnings
 from itertools import cycle
 from pathlib import Path
 from time import perf_counter, sleep
@@ -42,9 +43,11 @@ def gestures(folder, count):
 def serve(pipe, name, sizes, data, batch_size, device):
     keep_freed_memory()  # as fedta's command line does; the peers gain from it too
     torch.manual_seed(0)
+    warnings.simplefilter("ignore", FutureWarning)
     lay_out, step = RIVALS[name](sizes, device)
     for batch in cycle(list(Samples(*data, device).in_order(batch_size))):
-        pipe.recv()
+        if not pipe.recv():
+            return
         counts = lay_out(batch.counts)
         torch.get_device_module(device).synchronize()
         started = perf_counter()
@@ -65,14 +68,16 @@ def race(names, repeats, *settings):
     for _ in range(WARM_UP + repeats):
         for name, pipe in list(pipes.items()):
             try:
-                pipe.send(None)
+                pipe.send(True)
                 taken[name].append(pipe.recv())
             except (EOFError, ConnectionError):
                 print(f"{name} failed, and is left out", flush=True)
                 del pipes[name]
             sleep(0.03)  # its threads spin for a while
+    for pipe in pipes.values():
+        pipe.send(False)
     for worker in workers:
-        worker.terminate()
+        worker.join()
     return {
         name: {"ms": np.percentile(own[:, 0] * 1e3, [25, 50, 75]).tolist(), "mb": own[-1, 1] / 1e6}
         for name in pipes

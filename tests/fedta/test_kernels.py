@@ -13,6 +13,7 @@ from fedta.kernels.axon import axon
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
+from fedta.kernels.rearrange import rearrange
 from fedta.kernels.relay import relay
 
 CPU = torch.device("cpu")
@@ -60,7 +61,7 @@ def test_the_reference_follows_its_equations():
     assert scan(drive, half, half, zero, lif.SOFT_RESET).flatten().tolist() == [0, 1, 1, 1, 1]
 
 
-@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33)])
+@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33), (2, 7, 1301)])
 @pytest.mark.parametrize("density", [0, 0.1, 0.9])
 def test_linear(shape, density):
     torch.manual_seed(0)
@@ -73,6 +74,14 @@ def test_linear(shape, density):
     lengths = torch.randint(1, shape[1] + 1, shape[:1])
     for given in (doubled, received, received.clone().requires_grad_()):
         assert_agree(linear.form("cpu"), linear.form("reference"), (given, weight, lengths))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_rearrange(shape):
+    torch.manual_seed(0)
+    step, channel = (torch.randint(size, (shape[0], size)) for size in shape[1:])
+    arguments = torch.randn(shape), step, torch.rand(step.shape) < 0.7, channel, torch.rand(channel.shape)
+    torch.testing.assert_close(rearrange.form("cpu")(*arguments), rearrange.form("reference")(*arguments))
 
 
 def relay_arguments(shape, outputs, mode, dropout, delayed):

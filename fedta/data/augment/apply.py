@@ -7,6 +7,7 @@ from torch import Tensor
 
 from fedta.data.augment.plan import Plan
 from fedta.data.batches import sparse_counts
+from fedta.kernels.rearrange import rearrange
 
 
 class Augmented(NamedTuple):
@@ -19,18 +20,16 @@ def apply_plan(counts: Tensor, plan: Plan) -> Augmented:
 
 
 def _on_dense(counts: Tensor, plan: Plan) -> Augmented:
-    share, channels = None, counts.shape[2]
+    (size, steps, channels), share = counts.shape, None
     if plan.borrowed is not None:
         counts = torch.where(plan.borrowed[..., None], counts.roll(1, 0), counts)
         share = _share(counts.sum(2), plan.borrowed)
-    if plan.source_step is not None:
-        counts = counts[torch.arange(len(counts), device=counts.device)[:, None], plan.source_step]
-    if plan.source_channel is not None:
-        counts = counts.gather(2, plan.source_channel[:, None].expand_as(counts))
+    own_step, own_channel = (torch.arange(n, device=counts.device).expand(size, n) for n in (steps, channels))
+    step = own_step if plan.source_step is None else plan.source_step
+    channel = own_channel if plan.source_channel is None else plan.source_channel
     if plan.channel_shift is not None:
-        source = torch.arange(channels, device=counts.device) - plan.channel_shift[:, None]
-        counts = counts.gather(2, source.clamp(0, channels - 1)[:, None].expand_as(counts))
-    counts = (counts * plan.channel_gain[:, None]).mul_(plan.step_kept[..., None].to(counts.dtype))
+        channel = channel.gather(1, (own_channel - plan.channel_shift[:, None]).clamp(0, channels - 1))
+    counts = rearrange(counts, step, plan.step_kept, channel, plan.channel_gain)
     if plan.new_step is not None:
         counts = torch.zeros_like(counts).scatter_add_(1, plan.new_step[..., None].expand_as(counts), counts)
     if plan.noise is not None:

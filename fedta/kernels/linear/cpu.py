@@ -10,18 +10,20 @@ from fedta.kernels.arrays import arrays
 from fedta.kernels.lanes import padded
 from fedta.kernels.linear import reference
 from fedta.kernels.linear.products import Gradient, gather, scatter
-from fedta.kernels.linear.rows import Rows, from_dense, from_entries, row_starts
+from fedta.kernels.linear.rows import Rows, from_dense, from_entries, row_starts, transposed
 from fedta.kernels.moments import Drive, moments
 from fedta.kernels.moments.cpu import gradient_line, mean_and_variance
 from fedta.kernels.moments.reference import step_mask
 
 DENSE_ABOVE = 0.4  # the share of non-zero inputs at which multiplying everything is as quick
+BLOCK = 512  # channels of a wide input whose weights are in cache at once
 
 
 def deliver(events: Rows, weight: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The drive of `events`, listed by step, with its mean and variance."""
     drive = weight.new_empty(len(lengths), (len(events.starts) - 1) // len(lengths), weight.shape[1])
-    sums = gather(events, *arrays(weight, drive.flatten(0, 1), step_mask(lengths, drive.shape[1]).flatten()))
+    rows, result, counted = arrays(weight, drive.flatten(0, 1), step_mask(lengths, drive.shape[1]).flatten())
+    sums = gather(events, rows, result, counted, len(weight))
     return drive, *mean_and_variance(torch.from_numpy(sums), lengths)
 
 
@@ -36,7 +38,7 @@ def trimmed(drive: tuple[Tensor, ...], size: int) -> Drive:
     return Drive(*(part if part.shape[-1] == size else part[..., :size] for part in drive))
 
 
-class _ByStep(torch.autograd.Function):
+class _Narrow(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, events: Rows, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         drive, mean, variance = deliver(events, weight, lengths)
@@ -51,20 +53,21 @@ class _ByStep(torch.autograd.Function):
         return grad_weight, None, None
 
 
-class _ByChannel(torch.autograd.Function):
-    """For more channels than steps. The weights then pass through once, and it is the drive that stays in cache."""
+class _Wide(torch.autograd.Function):
+    """For weights far beyond the cache, which then pass through it only once in each direction."""
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, events: Rows, steps: int) -> Tensor:
         drive, (rows,) = weight.new_empty(steps, weight.shape[1]), arrays(weight)
-        ctx.events, ctx.uncounted = events, np.zeros(len(weight), bool)
-        scatter(events, Gradient(rows, rows, rows, ctx.uncounted), drive.numpy())
+        gather(events, rows, drive.numpy(), np.zeros(steps, bool), BLOCK)
+        ctx.events, ctx.channels = events, len(weight)
         return drive
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        grad_weight = grad.new_empty(len(ctx.uncounted), grad.shape[1])
-        gather(ctx.events, grad.contiguous().numpy(), grad_weight.numpy(), ctx.uncounted)
+        grad_weight, (rows,) = grad.new_empty(ctx.channels, grad.shape[1]), arrays(grad)
+        by_channel = transposed(ctx.events, len(grad), BLOCK)
+        gather(by_channel, rows, grad_weight.numpy(), np.zeros(ctx.channels, bool), len(grad))
         return grad_weight, None, None
 
 
@@ -72,17 +75,18 @@ def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
     (batch, steps, channels), size = received.shape, weight.shape[1]
     if received.requires_grad:
         return reference.linear(received, weight, lengths)
+    rows = batch * steps
+    block = BLOCK if channels > max(rows, BLOCK) else channels
     if received.is_sparse:
         (sample, step, channel), values = arrays(received._indices(), received._values())
-        if channels > batch * steps:
-            events = from_entries(channel, sample * steps + step, values, channels)
-            drive = _ByChannel.apply(padded(weight), events, batch * steps)
-            return trimmed(moments(drive.unflatten(0, (batch, steps)), lengths), size)
-        events = from_entries(sample * steps + step, channel, values, batch * steps)
+        listed = channel // block * rows + sample * steps + step
+        events = from_entries(listed, channel % block, values, -(-channels // block) * rows)
     else:
         (matrix,) = arrays(received.flatten(0, 1))
-        starts = row_starts(matrix)
+        starts = row_starts(matrix, block)
         if starts[-1] > DENSE_ABOVE * matrix.size:
             return reference.linear(received, weight, lengths)
-        events = from_dense(matrix, starts)
-    return trimmed(_ByStep.apply(padded(weight), events, lengths), size)
+        events = from_dense(matrix, starts, block)
+    if block == channels:
+        return trimmed(_Narrow.apply(padded(weight), events, lengths), size)
+    return trimmed(moments(_Wide.apply(padded(weight), events, rows).unflatten(0, (batch, steps)), lengths), size)

@@ -45,10 +45,13 @@ def _bands(rows: int, columns: int) -> Array:
     return np.arange(count + 1) * tiles // count * WIDTH
 
 
-def gather(events: Rows, dense: Array, result: Array, counted: Array) -> Array:
-    """`result = events @ dense`. Returns the sums [2, column] of the `counted` rows and of their squares."""
+def gather(events: Rows, dense: Array, result: Array, counted: Array, block: int) -> Array:
+    """`result = events @ dense`, from events that are listed in blocks of this many columns.
+
+    Returns the sums [2, column] of the `counted` rows and of their squares.
+    """
     sums = np.zeros((2, dense.shape[1]))
-    _gather(events, dense, result, counted, sums, _bands(*dense.shape))
+    _gather(events, dense, result, counted, block, sums, _bands(block, dense.shape[1]))
     return sums
 
 
@@ -65,24 +68,31 @@ def aligned(rows: int, columns: int) -> Array:
     return room[skip : skip + rows * columns].reshape(rows, columns)
 
 
-@exact_parallel
-def _gather(events: Rows, dense: Array, result: Array, counted: Array, sums: Array, bands: Array) -> None:
+@exact
+def _gather_row(events: Rows, listed: int, packed: Array, result: Array, row: int, first: int, fresh: bool) -> None:
     starts, sources, values = events
+    for at in range(0, packed.shape[1], WIDTH):
+        prefetch(result, row + AHEAD, first + at)
+        lanes = filled(0) if fresh else load(result, row, first + at)
+        for event in range(starts[listed], starts[listed + 1]):
+            lanes = multiply_add(values[event], load(packed, sources[event], at), lanes)
+        store(result, row, first + at, lanes)
+
+
+@exact_parallel
+def _gather(events: Rows, dense: Array, result: Array, counted: Array, block: int, sums: Array, bands: Array) -> None:
     for band in prange(len(bands) - 1):
         first, last = bands[band], bands[band + 1]
-        packed = aligned(len(dense), last - first)
-        for row in range(len(dense)):
-            for column in range(first, last, WIDTH):
-                store(packed, row, column - first, load(dense, row, column))
-        for row in range(len(result)):
-            for column in range(first, last, WIDTH):
-                prefetch(result, row + AHEAD, column)
-                lanes = filled(0)
-                for event in range(starts[row], starts[row + 1]):
-                    lanes = multiply_add(values[event], load(packed, sources[event], column - first), lanes)
-                store(result, row, column, lanes)
-            if counted[row]:
-                add_powers(result[row, first:last], sums[0, first:last], sums[1, first:last])
+        packed = aligned(block, last - first)
+        for low in range(0, len(dense), block):
+            for row in range(low, min(low + block, len(dense))):
+                for column in range(first, last, WIDTH):
+                    prefetch(dense, row + AHEAD, column)
+                    store(packed, row - low, column - first, load(dense, row, column))
+            for row in range(len(result)):
+                _gather_row(events, low // block * len(result) + row, packed, result, row, first, low == 0)
+                if counted[row] and low + block >= len(dense):
+                    add_powers(result[row, first:last], sums[0, first:last], sums[1, first:last])
 
 
 @exact

@@ -26,11 +26,13 @@ def _count(values: Array) -> int:
 
 
 @parallel
-def row_starts(matrix: Array) -> Array:
-    totals = np.zeros(len(matrix) + 1, np.int64)
+def row_starts(matrix: Array, block: int) -> Array:
+    """The matrix is cut into blocks of this many columns, which are listed one under another."""
+    totals = np.zeros((-(-matrix.shape[1] // block), len(matrix)), np.int64)
     for row in prange(len(matrix)):
-        totals[row + 1] = _count(matrix[row])
-    return np.cumsum(totals)
+        for index in range(len(totals)):
+            totals[index, row] = _count(matrix[row, index * block : (index + 1) * block])
+    return np.concatenate((np.zeros(1, np.int64), np.cumsum(totals)))
 
 
 @inner
@@ -45,11 +47,12 @@ def _list_row(row: Array, columns: Array, values: Array) -> None:
 
 
 @parallel
-def from_dense(matrix: Array, starts: Array) -> Rows:
+def from_dense(matrix: Array, starts: Array, block: int) -> Rows:
     columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
     for row in prange(len(matrix)):
-        first, last = starts[row], starts[row + 1]
-        _list_row(matrix[row], columns[first:last], values[first:last])
+        for index in range(-(-matrix.shape[1] // block)):
+            first, last = starts[index * len(matrix) + row], starts[index * len(matrix) + row + 1]
+            _list_row(matrix[row, index * block :], columns[first:last], values[first:last])
     return Rows(starts, columns, values)
 
 
@@ -65,6 +68,34 @@ def from_entries(rows: Array, columns: Array, values: Array, count: int) -> Rows
         result.columns[free[row]], result.values[free[row]] = columns[entry], values[entry]
         free[row] += 1
     return result
+
+
+@parallel
+def transposed(blocks: Rows, rows: int, block: int) -> Rows:
+    """The transpose of a matrix of this many rows that is listed in blocks. Each block is sorted within the cache."""
+    count = (len(blocks.starts) - 1) // rows
+    starts, columns, values = np.zeros(count * block + 1, np.int64), blocks.columns.copy(), blocks.values.copy()
+    for index in prange(count):
+        bounds = blocks.starts[index * rows : (index + 1) * rows + 1]
+        first, last = bounds[0], bounds[-1]
+        _number_rows(bounds, columns)
+        own = from_entries(blocks.columns[first:last], columns[first:last], values[first:last], block)
+        _place(own, starts[index * block + 1 :], first, columns[first:last], values[first:last])
+    return Rows(starts, columns, values)
+
+
+@inner
+def _number_rows(starts: Array, numbers: Array) -> None:
+    for row in range(len(starts) - 1):
+        numbers[starts[row] : starts[row + 1]] = row
+
+
+@inner
+def _place(part: Rows, ends: Array, first: int, columns: Array, values: Array) -> None:
+    for row in range(len(part.starts) - 1):
+        ends[row] = first + part.starts[row + 1]
+    for entry in range(len(columns)):
+        columns[entry], values[entry] = part.columns[entry], part.values[entry]
 
 
 @inner

@@ -1,0 +1,5 @@
+"""Augmentation's moves and gains on dense frames."""
+
+from fedta.kernels.dispatch import Operation
+
+rearrange = Operation(__name__, "rearrange")
