@@ -48,6 +48,8 @@ def rounds(path, clients_each, count, epochs):
     """The median seconds of a round and of its part outside the clients, after the first; and peak memory."""
     keep_freed_memory()
     settings = {"data.source": "frames", "data.path": str(path), "data.validation": 0.0, "training.batch_size": 64}
+    # The work follows the spike rates, so these hold them still.
+    settings |= {"training.learning_rate": 1e-9, "model.time_constant": "20ms", "model.max_delay": "240ms"}
     federation = {"clients_each": clients_each, "rounds": count, "local_epochs": epochs}
     settings |= {"model.hidden": HIDDEN} | {f"federation.{key}": value for key, value in federation.items()}
     saving, checkpoint = [], train._checkpoint
