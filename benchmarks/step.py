@@ -3,6 +3,7 @@
 import argparse
 import json
 import multiprocessing
+import sys
 import warnings
 from itertools import cycle
 from pathlib import Path
@@ -54,6 +55,7 @@ def serve(pipe, name, sizes, data, batch_size, device):
         step(counts, batch.labels)
         torch.get_device_module(device).synchronize()
         pipe.send((perf_counter() - started, peak_bytes(device)))
+        del counts
 
 
 def race(names, repeats, *settings):
@@ -97,7 +99,7 @@ def show(figures):
 
 
 def draw(results, path):
-    figure = Figure((4.8 * len(results), 3.2), layout="constrained")
+    figure = Figure((5.2 * len(results), 3.2), layout="constrained")
     for panel, (work, figures) in zip(figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True):
         names = sorted(figures.keys() & {"fedta", *PEERS}, key=lambda name: -figures[name]["ms"][1])
         low, median, high = np.array([figures[name]["ms"] for name in names]).T
@@ -130,6 +132,8 @@ def main():
         print(f"\n{TITLES[work]}; {source.name if source else 'synthetic data'}; {hardware(device)}", flush=True)
         results[work] = race(options.rivals, repeats, SIZES[work], *data, device)
         show(results[work])
+        if failed := [name for name in options.rivals if name not in results[work]]:
+            sys.exit(f"These failed, so the comparison is not whole: {', '.join(failed)}")
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "step.json").write_text(json.dumps(results, indent=1))
     draw(results, options.out / "step.png")

@@ -1,6 +1,8 @@
 """A whole training step as one CUDA graph. Launching its few hundred small kernels would take longer than they do."""
 
+import gc
 import logging
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -16,16 +18,18 @@ Capture = Callable[[Work], Work]
 
 def cuda_capture() -> Capture:
     """Graphs share their memory: only one runs at a time, and its results are copied out at once."""
+    warnings.filterwarnings("ignore", ".*capturable=True.*")  # of the plain step that a graph is checked against
     pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
     def capture(work: Work) -> Work:
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            work()  # libraries set up their workspace for each stream, which they cannot do while it is recorded
-        torch.cuda.current_stream().wait_stream(stream)
+        gc.collect()  # freeing an earlier run's graphs would spoil the recording
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool, stream):
-            results = work()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):  # which also leads back from a failed recording
+            work()  # libraries set up their workspace for each stream, which they cannot do while it is recorded
+            with torch.cuda.graph(graph, pool, stream):
+                results = work()
+        torch.cuda.current_stream().wait_stream(stream)
 
         def replay() -> Tensors:
             graph.replay()
@@ -64,12 +68,14 @@ class Graphs:
             replay = self._undone(lambda: self._capture(work))
             for found, wanted in zip(self._try_out(replay), expected, strict=True):
                 # Adam magnifies the rounding of a gradient near zero, so a few values may differ.
-                if (found - wanted).abs().mean() > 1e-4 * wanted.abs().mean() + 1e-6:
+                if not (found - wanted).abs().mean() <= 1e-4 * wanted.abs().mean() + 1e-6:
                     raise ValueError("it differs from the plain step")
             self._recorded[key] = held, replay
         except Exception as error:  # from the driver, the allocator or any kernel
             reason = " ".join(str(error).split())[:200]
-            log.warning("The CUDA graph failed its check (%s). Training without graphs, which is slower.", reason)
+            log.warning(
+                "The CUDA graph failed its check (%s). Going on without; FEDTA_CUDA_GRAPHS=0 skips them.", reason
+            )
             self._failed = True
 
     def _try_out(self, work: Work) -> Tensors:

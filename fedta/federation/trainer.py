@@ -44,7 +44,7 @@ class Trainer:
         ]
         if device.type == "cuda" and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
-        self.optimizer = torch.optim.AdamW(settings, fused=True, capturable=device.type == "cuda")
+        self.optimizer = torch.optim.AdamW(settings, fused=True, capturable=bool(capture) and device.type == "cuda")
         self._moments: State = {}
         for name, parameter in trained.items():
             own = {"step": torch.zeros((), device=device)}

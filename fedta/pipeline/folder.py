@@ -1,6 +1,7 @@
 """A run folder's files."""
 
 import json
+import logging
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,8 @@ from fedta.config.render import render_config
 from fedta.units import plain
 from fedta_export.atomic import write_text
 from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
 
 RESULTS_FORMAT = 1
 CHANGEABLE = ("export", "chip")  # the sections of the config that can change after training
@@ -45,10 +48,11 @@ class RunFolder:
         return self.path / "calibrated" / f"r{plain(resolution)}.safetensors"
 
     def has_begun(self) -> bool:
-        """A run fills in its config's defaults, which tells it from a config that the user keeps here."""
-        return self.config_file.is_file() and (
-            self.model_file.is_file() or load_config(self.config_file).training.quantization_aware is not None
-        )
+        """A run writes its config in full, which tells it from a config that the user keeps here."""
+        if not self.config_file.is_file() or self.model_file.is_file():
+            return self.config_file.is_file()
+        stored = load_config(self.config_file)
+        return stored.model.readout is not None and render_config(stored) == self.config_file.read_text("utf-8-sig")
 
     def check_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -77,6 +81,14 @@ class RunFolder:
                     f"cannot resume {self.path}: it began with {key} = {stored[key]!r}, not {given[key]!r}. "
                     f"Give its own config, {self.config_file}, or choose another --out."
                 )
+
+    def follow_data(self, config: Config) -> None:
+        """Of a finished run's config, take only where the data are now."""
+        stored = load_config(self.config_file)
+        if any(getattr(stored, name) != getattr(config, name) for name in CHANGEABLE):
+            log.warning("%s keeps its own [export] and [chip]. Change them with `fedta export --set`.", self.path)
+        if stored.data.path != config.data.path:
+            self.write_config(stored.model_copy(update={"data": config.data}))
 
     def write_config(self, config: Config) -> None:
         try:

@@ -41,11 +41,12 @@ def train(
     config = prepared.config
     if resume:
         folder.check_same(config)
+        if folder.results_file.is_file():
+            log.info("%s has finished training.", folder.path)
+            folder.follow_data(config)
+            return folder.read_results()
     model = GlobalModel.initial(config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns)
     folder.write_config(config)
-    if folder.results_file.is_file():
-        log.info("%s has finished training.", folder.path)
-        return folder.read_results()
 
     model, history = _run_rounds(model, prepared, folder, device)
     test = prepared.dataset.split("test")

@@ -62,7 +62,10 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
 
 
 def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) -> None:
-    results = train(jobs[0].training, jobs[0].folder(out), device.type, resume=True, dataset=dataset)
+    folder = jobs[0].folder(out)
+    if not (folder.results_file.is_file() or folder.checkpoint_file.is_file()):
+        folder.model_file.unlink(missing_ok=True)  # the cost of its training is lost
+    results = train(jobs[0].training, folder, device.type, resume=True, dataset=dataset)
     for job in jobs:
         if job.read_score(out) is None:
             measured = {"accuracy": _accuracy(job, out, dataset, device), **results["training_cost"]["total"]}

@@ -74,7 +74,12 @@ def test_graphs_change_no_result(neuron, caplog):
     assert len(captured) == 4 and not caplog.records
 
 
-@pytest.mark.parametrize("capture", [lambda work: 1 / 0, lambda work: lambda results=work(): results])  # noqa: B008
+def idle(work):
+    results = work()
+    return lambda: results
+
+
+@pytest.mark.parametrize("capture", [lambda work: 1 / 0, idle, lambda work: lambda: [torch.nan * r for r in work()]])
 def test_a_failed_or_idle_graph_is_dropped(capture, caplog):
     torch.testing.assert_close(trained("loihi", capture), trained("loihi", None))
     assert caplog.text.count("failed its check") == 1

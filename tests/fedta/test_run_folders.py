@@ -39,6 +39,14 @@ def test_new_limits_keep_what_was_simulated(fedta, project):
     assert before["fit"]["fits"] and not after["fit"]["fits"] and after["fit"]["simulated"]
     assert after | {"fit": None} == before | {"fit": None} and after["accuracy"]["quantized"]
     assert fedta("train", "small.toml", "--out", "run", "--resume").returncode == 0
+    assert "axons = 5\n" in Path("run/config.toml").read_text()
+
+
+def test_a_run_that_stopped_in_its_first_round_can_go_on(fedta, small_config, tmp_path):
+    assert fedta("train", small_config, "--out", tmp_path).returncode == 0
+    for name in ("model.safetensors", "results.json"):
+        (tmp_path / name).unlink()
+    assert fedta("train", small_config, "--out", tmp_path, "--resume").returncode == 0
 
 
 def test_a_finished_model_is_not_trained_again(fedta, project, tmp_path):

@@ -22,7 +22,8 @@ class _Relay(torch.autograd.Function):
         ctx: Any, drive: Tensor, neurons: Tensor, delay: Tensor, weight: Tensor, lengths: Tensor, settings: tuple
     ) -> tuple[Tensor, ...]:
         (hard, dropout), rows = settings, drive.flatten(0, 1)
-        (own, steps, weights), learn = arrays(neurons, delay.round().long(), weight), ctx.needs_input_grad[2]
+        whole = delay.nan_to_num(0).round().clamp(0, drive.shape[1]).long()  # the kernels check no index
+        (own, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
         ctx.layer = scans.Layer(own, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
         arrived = np.zeros((len(rows), rows.shape[1] // WIDTH), np.int64)
         fired = scans.fire(*arrays(rows, lengths), ctx.layer, arrived)
