@@ -13,7 +13,6 @@ from fedta_sim.frames import Frames, Indices
 # Frames stay on the device as one dense array while that takes at most this many times their sparse size.
 DENSE_ALLOWANCE = {"cpu": 2, "cuda": 16}
 SPARSE_BELOW = 0.1  # otherwise a batch stays a list of events, if no more than this share of it is filled
-LOUDEST_STEPS = 128
 
 
 class Batch(NamedTuple):
@@ -29,8 +28,6 @@ class Samples:
         self.device = device
         self.lengths, self.filled_bins = frames.lengths, frames.counts.nnz
         self._lengths, self._labels = (torch.from_numpy(part).to(device) for part in (self.lengths, labels))
-        loudest = np.argsort(frames.counts.astype(np.float32).power(2).sum(axis=1), kind="stable")[-LOUDEST_STEPS:]
-        self._loudest = Frames.from_rows(frames.counts[loudest], [len(loudest)])
         dense_bytes = len(frames) * int(self.lengths.max()) * frames.channels
         allowed_bytes = DENSE_ALLOWANCE.get(device.type, 2) * 8 * frames.counts.nnz
         self._frames: Frames | Tensor = frames
@@ -39,11 +36,6 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.lengths)
-
-    def loudest(self) -> Batch:
-        """The steps with the largest counts, as one sample."""
-        lengths = torch.from_numpy(self._loudest.lengths).to(self.device)
-        return Batch(_as_tensor(self._loudest).to(self.device), lengths, torch.zeros_like(lengths))
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:
         return self._batches(torch.arange(len(self)), -(-len(self) // batch_size))

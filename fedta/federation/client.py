@@ -51,7 +51,8 @@ class LocalClient:
                 if not isfinite(loss):
                     break
                 self.on_epoch()
-        network.measure_peak(self.samples.loudest())
+        if round_index + 1 == config.federation.rounds or config.federation.participation < 1:  # it may be our last
+            network.measure_peak(self.samples.in_order(batch_size))
         self.moments = self.trainer.moments()
         cost = training_cost(estimate_counts(network, epochs * int(self.samples.lengths.sum()), events.tolist()))
         return Update(

@@ -22,5 +22,5 @@ def measure_statistics(model: GlobalModel, dt_ns: int, samples: Samples) -> Stat
     with seeded(samples.device, model.config.seed, "calibration"):
         for batch in samples.shuffled(BATCH_SIZE):
             network(batch.counts, batch.lengths)
-    network.measure_peak(samples.loudest())
+    network.measure_peak(samples.in_order(BATCH_SIZE))
     return split_state(network.snapshot())[1]

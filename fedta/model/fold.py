@@ -10,7 +10,7 @@ from fedta_hardware.folded import FoldedLayer, FoldedReadout
 from fedta_hardware.quantize import readout_scale, spiking_scale
 
 READOUT_DEVIATIONS = 6  # the room that the readout's voltage gets, in deviations of a logit
-PEAK_MARGIN = 1.25  # over the largest drive in the training data
+PEAK_MARGIN = 1.1  # over the largest drive in the training data
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """The float network at one resolution."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -62,11 +63,11 @@ class Network(nn.Module):
         return Output(self.readout(drive, lengths), torch.stack(events))
 
     @torch.no_grad()
-    def measure_peak(self, loudest: Batch) -> None:
+    def measure_peak(self, batches: Iterable[Batch]) -> None:
         """An export leaves room for it in the chip's synaptic input."""
         first = self.layers[0]
-        sizes = first.receive(loudest.counts, loudest.lengths).values.abs().amax((0, 1))
-        first.norm.peak.copy_(sizes.view(len(first.norm.peak), -1).amax(1))
+        sizes = [first.receive(batch.counts, batch.lengths).values.abs().amax((0, 1)) for batch in batches]
+        first.norm.peak.copy_(torch.stack(sizes).amax(0).view(len(first.norm.peak), -1).amax(1))
 
     @torch.no_grad()
     def constrain(self) -> None:
