@@ -64,6 +64,7 @@ def test_padding_changes_nothing(small_config, neuron, training):
 )
 def test_training_cost_on_paper(small_config, neuron, macs, additions):
     settings = {"model.neuron": neuron, "model.hidden": [4], "augment.time_mask": "0ms", "augment.channel_mask": 0.0}
+    settings |= {"augment.gain": 0.0, "augment.time_stretch": 0.0}
     config = load_config(small_config, settings).for_duration(50 * MS)
     network = Network(config, (3,), 2)
     samples = Samples(Frames.from_dense(np.full((2, 5, 3), 2)), np.arange(2), torch.device("cpu"))
@@ -88,8 +89,9 @@ def test_a_share_of_uneven_clients_each_round(small_config, tmp_path):
 
 
 def test_statistics_between_two_steps_follow_a_power_law():
-    known = {dt: {"a.mean": torch.tensor([-0.5 * dt]), "a.variance": torch.tensor([9.0 * dt**2])} for dt in (10, 40)}
-    assert [float(value) for value in statistics_at(known, 30).values()] == pytest.approx([-15, 8100])
+    names = "a.mean", "a.variance", "a.peak"
+    known = {dt: dict(zip(names, torch.tensor([-0.5 * dt, 9 * dt**2, 7 * dt]), strict=True)) for dt in (10, 40)}
+    assert [float(value) for value in statistics_at(known, 30).values()] == pytest.approx([-15, 8100, 210])
     assert statistics_at(known, 5) is known[10]
 
 
