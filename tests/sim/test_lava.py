@@ -54,6 +54,7 @@ def test_the_chips_path_with_a_stand_in_for_intels_extension(lava, tmp_path, mon
     job = random_job(0, "streamed", tmp_path)
     with pytest.raises(InputError, match="Intel's extension"):
         runner.run_on_chip(job)
+    monkeypatch.setattr(runner, "_time_limit_seconds", lambda *_: 12)  # ten times this, on a chip
     monkeypatch.syspath_prepend(Path("tests/stand_in").absolute())
     trace, profile = runner.run_on_chip(job)
     assert not len(our_trace(job).mismatches(trace))

@@ -14,10 +14,13 @@ from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 
 
 class Recorder(AbstractProcess):
-    """Fills the array [step, ...] in the .npy file at `path`, which must exist."""
+    """Fills the array [step, ...] in the .npy file at `path`, which must exist.
 
-    def __init__(self, shape: tuple[int, ...], path: str) -> None:
-        super().__init__(shape=shape, path=path)
+    A state is sent `late`, once its step has ended. Waiting for it within the step would stop the run for ever.
+    """
+
+    def __init__(self, shape: tuple[int, ...], path: str, late: bool) -> None:
+        super().__init__(shape=shape, path=path, late=late)
         self.a_in = InPort(shape=shape)
 
 
@@ -30,6 +33,14 @@ class RecorderModel(PyLoihiProcessModel):
     def __init__(self, proc_params: Any) -> None:
         super().__init__(proc_params)
         self.record = np.load(proc_params["path"], mmap_mode="r+")
+        self.late: bool = proc_params["late"]
 
     def run_spk(self) -> None:
+        if not self.late:
+            self.run_post_mgmt()
+
+    def post_guard(self) -> bool:
+        return self.late
+
+    def run_post_mgmt(self) -> None:
         self.record[self.time_step - 1] = self.a_in.recv()

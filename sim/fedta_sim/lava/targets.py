@@ -42,9 +42,9 @@ class Cpu:
     def _exit(self, port: Any) -> Any:
         return port
 
-    def _record(self, port: Any, name: str, dtype: type) -> None:
+    def _record(self, port: Any, name: str, dtype: type, late: bool = False) -> None:
         np.lib.format.open_memmap(self.folder / name, "w+", dtype, (self.steps, *map(int, port.shape)))
-        port.connect(Recorder(port.shape, str(self.folder / name)).a_in)
+        port.connect(Recorder(port.shape, str(self.folder / name), late).a_in)
 
 
 class Chip(Cpu):
@@ -58,7 +58,7 @@ class Chip(Cpu):
         state = self.adapters.state
         reader = (state.ReadConv if len(variable.shape) > 1 else state.Read)(shape=variable.shape)
         reader.connect_var(variable)
-        self._record(reader.out, name, np.int32)
+        self._record(reader.out, name, np.int32, late=True)
         self._run(network, self._configuration())
         raw = np.load(self.folder / name)
         np.save(self.folder / name, (raw << 8) >> 8)  # the chip hands over 24 bits without their sign
