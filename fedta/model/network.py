@@ -38,7 +38,8 @@ class Network(nn.Module):
             self.layers.append(HiddenLayer(synapses, neuron, dropout, max_delay_ns, model.learn_delays))
             if max_delay_ns and config.spiking:
                 # A chip cannot clear its delay buffers, so spikes fired between samples would reach the next one.
-                self.layers[-1].norm.max_shift = QUIET_BIAS
+                for layer in self.layers:  # earlier layers would pass theirs on
+                    layer.norm.max_shift = QUIET_BIAS
             return synapses.shape
 
         for block in model.conv:  # netx ignores a conv's delays
