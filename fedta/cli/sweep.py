@@ -18,6 +18,9 @@ def sweep(
     ] = None,
     settings: Settings = None,
     seeds: Annotated[int | None, Option(min=1, metavar="N", help="Seeds 0 to N-1, in place of the sweep's.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="AXIS=LABEL,...", help="Keep only these choices of an axis.")
+    ] = None,
     shard: Annotated[str, Option(metavar="I/N", help="Do only the I-th of N parts, counted from 1.")] = "1/1",
     device: DeviceName = Device.auto,
 ) -> None:
@@ -26,7 +29,7 @@ def sweep(
     from fedta.sweep.spec import load_sweep
 
     part = _parse_shard(shard)
-    grid = load_sweep(name, config, parse_overrides(settings or []), seeds or 0)
+    grid = load_sweep(name, config, parse_overrides(settings or []), seeds or 0, only or ())
     out = out or Path("sweeps") / grid.name
 
     from fedta.memory import keep_freed_memory

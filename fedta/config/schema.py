@@ -15,7 +15,7 @@ from fedta.config.sections import (
     ModelConfig,
     TrainingConfig,
 )
-from fedta.neurons import NEURONS
+from fedta.neurons import DELTA, NEURONS
 from fedta.units import format_duration, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
 
@@ -69,6 +69,8 @@ class Config(Section):
                 f'federation.adaptation = "{self.adaptation}" does not suit model.neuron = "{self.model.neuron}". '
                 f"Choose one of {', '.join(rules)}, or leave it unset."
             )
+        if self.coarser_views and self.adaptation not in DELTA:
+            raise ValueError(f'training.coarser_views needs the adaptation "delta" or "none", not "{self.adaptation}"')
         if federation.adapt_when == "end" and len(set(federation.resolutions)) > 1:
             raise ValueError(
                 f'federation.adapt_when = "end" needs clients of one resolution, not {federation.resolutions}'
@@ -106,6 +108,11 @@ class Config(Section):
         return self.spiking and self.export.weight_bits < 6 if chosen is None else chosen
 
     @property
+    def coarser_views(self) -> float:
+        chosen = self.training.coarser_views
+        return NEURONS[self.model.neuron].coarser_views if chosen is None else chosen
+
+    @property
     def client_resolutions(self) -> list[float]:
         return self.federation.resolutions * self.federation.clients_each
 
@@ -128,13 +135,12 @@ class Config(Section):
         federation.server_resolution, federation.adaptation = self.server_resolution, self.adaptation
         model.readout, model.decay = self.readout, self.decay
         filled.training.quantization_aware = self.quantization_aware
+        filled.training.coarser_views = self.coarser_views
         if model.time_constant is None:
             model.time_constant = max(duration_ns * 2 // 100, self.data.dt)
         if model.max_delay is None:
             wanted_ns = duration_ns * 24 // 100 if NEURONS[model.neuron].delays else 0
             model.max_delay = min(wanted_ns, self._longest_delay_ns)
-        if augment.time_mask is None:
-            augment.time_mask = duration_ns * 15 // 100
         if augment.cutmix_length is None:
             augment.cutmix_length = duration_ns // 2
         return filled

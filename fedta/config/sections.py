@@ -70,7 +70,9 @@ class ModelConfig(Section):
     """Blocks before the dense layers, for frames [channel, y, x]: [{pool = 2}, {channels = 8, kernel = 3}]."""
     hidden: list[Count] = Field(default=[512, 512])
     """Neurons in each dense hidden layer."""
-    dropout: Share = 0.1
+    scale_input: bool = False
+    """Divide the input's counts by the resolution, so that their size is the same on every device."""
+    dropout: Share = 0.05
     """The share of hidden outputs dropped in training."""
     readout: Literal["rate", "leaky"] | None = None
     """rate (linear in the mean spike rate) or leaky (the paper's). Unset, rate for loihi and leaky for the rest."""
@@ -101,6 +103,8 @@ class FederationConfig(Section):
     """round, or end for the paper's -Post methods, which need clients of one resolution."""
     norm: Literal["per-resolution", "averaged"] = "per-resolution"
     """Batch-norm statistics: per-resolution, or averaged over all clients as in the FedTA paper."""
+    remeasure: bool = True
+    """After the last round, the clients measure per-resolution statistics again, under the averaged weights."""
     rounds: Count = 20
     """Rounds of local training and averaging."""
     local_epochs: Count = 10
@@ -121,15 +125,21 @@ class TrainingConfig(Section):
     batch_size: Annotated[int, Field(ge=2)] = 32
     """Samples in a step."""
     learning_rate: Positive = 2e-2
-    """AdamW's first rate for weights and normalisation. It falls along a cosine over all rounds."""
+    """AdamW's highest rate for weights and normalisation."""
+    schedule: Literal["trapezoid", "cosine"] = "trapezoid"
+    """Over all rounds, the rates rise, hold and fall to 0 (trapezoid), or fall along a cosine as in the FedTA paper."""
+    beta2: Share = 0.99
+    """How much of its mean squared gradient AdamW keeps at each step."""
     weight_decay: NonNegative = 0.01
     """AdamW's decay for weights and normalisation."""
     dynamics_learning_rate: NonNegative = 1e-3
-    """The first rate for the neurons' own parameters."""
+    """The highest rate for the neurons' own parameters."""
     dynamics_weight_decay: NonNegative = 0.0
     """The decay for the neurons' own parameters."""
     delay_learning_rate: NonNegative = 0.01
-    """The first rate for learned delays, as a share of model.max_delay."""
+    """The highest rate for learned delays, as a share of model.max_delay."""
+    coarser_views: Share | None = None
+    """The share of batches that a client bins to a coarser client's step. Unset, 0.4 for loihi, else 0."""
     activity_penalty: NonNegative = 0.0
     """Added to the loss for each Hz of the hidden neurons' mean rate. It trades accuracy for energy."""
     quantization_aware: bool | None = None
@@ -137,9 +147,9 @@ class TrainingConfig(Section):
 
 
 class AugmentConfig(Section):
-    time_mask: Duration | None = None
-    """Silence a stretch up to this long. Unset, 15% of a typical recording."""
-    channel_mask: Share = 0.15
+    time_mask: Duration = 0
+    """Silence a stretch up to this long."""
+    channel_mask: Share = 0.0
     """Silence a block of up to this share of the channels."""
     cutmix: Probability = 0.0
     """The chance that a stretch is taken from another sample. The label is mixed by the share of events."""

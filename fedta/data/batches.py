@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from fedta_sim.frames import Frames, Indices
 
@@ -19,6 +20,19 @@ class Batch(NamedTuple):
     counts: Tensor  # [batch, time, channel], dense or sparse; zero after each sample's end
     lengths: Tensor  # [batch]
     labels: Tensor  # [batch]
+
+    def coarsened(self, factor: int) -> "Batch":
+        """At a step this many times as long. The last partial bin is kept."""
+        if factor == 1:
+            return self
+        size, steps, channels = self.counts.shape
+        if self.counts.is_sparse:
+            sample, step, channel = self.counts._indices()
+            shape = size, -(-steps // factor), channels
+            counts = sparse_counts(torch.stack([sample, step // factor, channel]), self.counts._values(), shape)
+        else:
+            counts = pad(self.counts, (0, 0, 0, -steps % factor)).unflatten(1, (-1, factor)).sum(2)
+        return Batch(counts, -(-self.lengths // factor), self.labels)
 
 
 class Samples:

@@ -1,6 +1,6 @@
 """A client in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from time import perf_counter
@@ -10,6 +10,7 @@ import torch
 from fedta.data.batches import Samples
 from fedta.federation.messages import Update
 from fedta.federation.trainer import Trainer
+from fedta.model.calibrate import measure_statistics
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.neurons.base import State
 from fedta.seeds import seeded
@@ -25,6 +26,7 @@ class LocalClient:
     dt_ns: int
     samples: Samples
     trainer: Trainer
+    views: Sequence[int] = ()  # the coarser steps that it also trains at, as multiples of its own
     on_epoch: Callable[[], None] = lambda: None
     moments: State = field(default_factory=dict)  # AdamW's, kept from round to round
 
@@ -39,22 +41,37 @@ class LocalClient:
         network.train()
         self.trainer.restore(self.moments)
         events = torch.zeros(len(network.layers) + 1, dtype=torch.float64)
+        binned, total = 0, epochs * config.federation.rounds
         with seeded(self.samples.device, config.seed, "training", self.index, round_index):
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
-                self.trainer.start_epoch(epoch / (epochs * config.federation.rounds), int(self.samples.lengths.max()))
+                self.trainer.start_epoch(epoch / total, int(self.samples.lengths.max()))
                 taken = [
-                    self.trainer.step(batch, (epoch + step / steps) / (epochs * config.federation.rounds))
+                    self.trainer.step(batch, (epoch + step / steps) / total, self._draw_factor())
                     for step, batch in enumerate(self.samples.shuffled(batch_size))
                 ]
                 loss = float(torch.stack([step.loss for step in taken]).mean())
                 events += torch.stack([step.events for step in taken]).cpu().double().sum(0)
+                binned += int(torch.stack([step.steps for step in taken]).sum())
                 if not isfinite(loss):
                     break
                 self.on_epoch()
-        if round_index + 1 == config.federation.rounds or config.federation.participation < 1:  # it may be our last
-            network.measure_peak(self.samples.in_order(batch_size))
         self.moments = self.trainer.moments()
-        cost = training_cost(estimate_counts(network, epochs * int(self.samples.lengths.sum()), events.tolist()))
+        cost = training_cost(estimate_counts(network, binned, events.tolist()))
         return Update(
             network.snapshot(), len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost}
         )
+
+    def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
+        config, network, measured = self.trainer.config, self.trainer.network, {}
+        for dt_ns, state in states.items():
+            network.load(state, dt_ns)
+            with seeded(self.samples.device, config.seed, "statistics", self.index):
+                statistics = measure_statistics(network, self.samples, dt_ns // self.dt_ns, self.trainer.augmented)
+            measured[dt_ns] = Update(statistics, len(self.samples), {})
+        return measured
+
+    def _draw_factor(self) -> int:
+        share = self.trainer.config.coarser_views
+        if self.views and share and (drawn := float(torch.rand(()))) < share:
+            return self.views[int(drawn / share * len(self.views))]
+        return 1

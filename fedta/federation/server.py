@@ -6,12 +6,13 @@ from dataclasses import replace
 from math import isfinite
 from typing import TypeVar
 
-from fedta.federation.messages import Client, Update
+from fedta.federation.messages import Client, Update, view_factors
 from fedta.model.global_model import GlobalModel, split_state
 from fedta.neurons.base import State
 from fedta.seeds import generator
 from fedta_hardware.errors import RunError
 
+PEAK = "hidden.0.norm.peak"
 Metrics = dict[str, dict[str, float]]  # by client
 AnyClient = TypeVar("AnyClient", bound=Client)
 
@@ -64,6 +65,31 @@ def run_round(model: GlobalModel, clients: Iterable[Client]) -> tuple[GlobalMode
         statistics=model.statistics | {dt_ns: mean.result() for dt_ns, mean in statistics.items()},
         rounds=model.rounds + 1,
     ), metrics
+
+
+def settle_statistics(model: GlobalModel, clients: Sequence[Client]) -> GlobalModel:
+    """After the last round. Each client's running statistics were for its own weights, and not for their average."""
+    federation, steps = model.config.federation, {client.dt_ns for client in clients}
+    per_resolution = federation.norm == "per-resolution"
+    pooled: dict[int, _Mean] = defaultdict(_Mean)
+    for client in clients:
+        factors = [1, *(view_factors(client.dt_ns, steps) if per_resolution else ())]
+        states = {client.dt_ns * factor: model.state_at(client.dt_ns * factor) for factor in factors}
+        for dt_ns, update in client.measure(states).items():
+            pooled[dt_ns if per_resolution else model.dt_ns].add(_add_squared_means(update.state, 1), update.samples)
+    statistics = {dt_ns: _add_squared_means(mean.result(), -1) for dt_ns, mean in pooled.items()}
+    if not (per_resolution and federation.remeasure):  # an export still needs the peak
+        statistics = {dt_ns: own | {PEAK: statistics[dt_ns][PEAK]} for dt_ns, own in model.statistics.items()}
+    return replace(model, statistics=statistics)
+
+
+def _add_squared_means(statistics: State, sign: int) -> State:
+    """Variances to mean squares, and back. Averaging those takes in how the clients' means differ."""
+    return statistics | {
+        name: (value + sign * statistics[name.removesuffix("variance") + "mean"].square()).clamp(min=0)
+        for name, value in statistics.items()
+        if name.endswith("variance")
+    }
 
 
 def _check(update: Update, client: Client, finished: int) -> None:

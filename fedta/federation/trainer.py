@@ -2,7 +2,6 @@
 
 import os
 from collections import defaultdict
-from math import cos, pi
 from typing import NamedTuple
 
 import torch
@@ -10,9 +9,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
 from fedta.config import Config
-from fedta.data.augment import augment
+from fedta.data.augment import Augmented, augment
 from fedta.data.batches import Batch
 from fedta.federation.graphs import Capture, Graphs, cuda_capture
+from fedta.federation.schedules import SCHEDULES
 from fedta.model.fold import train_quantized
 from fedta.model.network import Network, is_dynamics
 from fedta.neurons.base import State
@@ -24,6 +24,7 @@ GRAPH_STEPS = 16  # batches of unequal recordings are padded to a multiple of th
 class Step(NamedTuple):
     loss: Tensor
     events: Tensor  # as in the network's output
+    steps: Tensor  # of all its samples
 
 
 class Trainer:
@@ -44,7 +45,9 @@ class Trainer:
         ]
         if device.type == "cuda" and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
-        self.optimizer = torch.optim.AdamW(settings, fused=True, capturable=bool(capture) and device.type == "cuda")
+        self.optimizer = torch.optim.AdamW(
+            settings, betas=(0.9, config.training.beta2), fused=True, capturable=bool(capture) and device.type == "cuda"
+        )
         self._moments: State = {}
         for name, parameter in trained.items():
             own = {"step": torch.zeros((), device=device)}
@@ -59,20 +62,27 @@ class Trainer:
         aware, self._longest = self.config.quantization_aware and progress >= FLOAT_SHARE, steps
         train_quantized(self.network, self.config.export.weight_bits if aware else None, steps)
 
-    def step(self, batch: Batch, progress: float) -> Step:
-        """Learn from one batch, `progress` of the way through all rounds."""
+    def step(self, batch: Batch, progress: float, factor: int = 1) -> Step:
+        """Learn from one batch, `progress` of the way through all rounds, at `factor` times its own step."""
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
-            group["lr"].fill_(rate * (1 + cos(pi * progress)) / 2)
+            group["lr"].fill_(rate * SCHEDULES[self.config.training.schedule](progress))
+        with self.network.coarser(factor):
+            return self._dispatch(batch.coarsened(factor), factor)
+
+    def _dispatch(self, batch: Batch, factor: int) -> Step:
         if self._graphs is None or self.network.readout.grid:  # a graph would hold on to one epoch's grid
             return self._learn(*batch)
         counts, steps = batch.counts.to_dense(), batch.counts.shape[1]
-        if steps < self._longest:
-            counts = pad(counts, (0, 0, 0, min(-steps % GRAPH_STEPS, self._longest - steps)))
-        return Step(*self._graphs(self.network.dt_ns, (counts, batch.lengths, batch.labels)))
+        if steps < (longest := -(-self._longest // factor)):
+            counts = pad(counts, (0, 0, 0, min(-steps % GRAPH_STEPS, longest - steps)))
+        return Step(*self._graphs((self.network.dt_ns, factor), (counts, batch.lengths, batch.labels)))
+
+    def augmented(self, batch: Batch) -> Augmented:
+        return augment(batch, self.config.augment, self.shape, self.network.dt_ns)
 
     def _learn(self, counts: Tensor, lengths: Tensor, labels: Tensor) -> Step:
         self.optimizer.zero_grad()
-        counts, borrowed = augment(Batch(counts, lengths, labels), self.config.augment, self.shape, self.network.dt_ns)
+        counts, borrowed = self.augmented(Batch(counts, lengths, labels))
         logits, events = self.network(counts, lengths)
         losses = cross_entropy(logits, labels, reduction="none")
         if borrowed is not None:
@@ -82,7 +92,7 @@ class Trainer:
         (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward()
         self.optimizer.step()
         self.network.constrain()
-        return Step(loss.detach(), events.detach())
+        return Step(loss.detach(), events.detach(), lengths.sum())
 
     def _mean_rate_hz(self, events: Tensor, lengths: Tensor) -> Tensor:
         """Each neuron counts by its outgoing synapses, so this follows the synaptic operations."""

@@ -1,26 +1,36 @@
-"""Measuring batch-norm statistics for one resolution on unlabelled samples."""
+"""Measuring batch-norm statistics under fixed weights. It needs no labels."""
+
+from collections.abc import Callable
+from itertools import islice
 
 import torch
 
-from fedta.data.batches import Samples
-from fedta.model.global_model import GlobalModel, split_state
+from fedta.data.augment import Augmented
+from fedta.data.batches import Batch, Samples
+from fedta.model.global_model import split_state
+from fedta.model.network import Network
 from fedta.model.norm import MOMENTUM
 from fedta.neurons.base import State
-from fedta.seeds import seeded
 
 BATCH_SIZE = 64
-MAX_SAMPLES = BATCH_SIZE * round(1 / MOMENTUM)  # over this many, the running statistics are a plain mean
+BATCHES = round(1 / MOMENTUM)  # over this many, the running statistics are a plain mean
 
 
 @torch.no_grad()
-def measure_statistics(model: GlobalModel, dt_ns: int, samples: Samples) -> State:
-    """Dropout stays on, since the weights were trained on statistics that include its variance."""
-    network = model.network_at(dt_ns).train()
-    for name, buffer in network.named_buffers():
-        if name.endswith("norm.batches"):
-            buffer.zero_()
-    with seeded(samples.device, model.config.seed, "calibration"):
-        for batch in samples.shuffled(BATCH_SIZE):
-            network(batch.counts, batch.lengths)
-    network.measure_peak(samples.in_order(BATCH_SIZE))
+def measure_statistics(
+    network: Network, samples: Samples, factor: int = 1, augmented: Callable[[Batch], Augmented] | None = None
+) -> State:
+    """For a network at `factor` times the samples' step.
+
+    Dropout stays on, since the weights were trained on statistics that include its variance.
+    """
+    network.train()
+    for block in network.blocks:
+        block.grid = None
+        block.norm.batches.zero_()
+    size = min(BATCH_SIZE, network.config.training.batch_size)  # which is known to fit in memory
+    for batch in islice(samples.shuffled(size), BATCHES):
+        batch = batch.coarsened(factor)
+        network(augmented(batch).counts if augmented else batch.counts, batch.lengths)
+    network.measure_peak(batch.coarsened(factor) for batch in samples.in_order(size))
     return split_state(network.snapshot())[1]

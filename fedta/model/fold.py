@@ -52,7 +52,7 @@ def train_quantized(network: Network, bits: int | None, steps: int = 0) -> None:
 
 
 def _folded(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    scale, shift = block.norm.affine(block.norm.mean, block.norm.variance)
+    scale, shift = block.folded_norm()
     return _array((block.synapses.weight * scale).movedim(-1, 0)), _array(shift)
 
 

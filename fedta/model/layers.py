@@ -21,11 +21,18 @@ class Block(nn.Module):
         super().__init__()
         self.synapses, self.norm = synapses, Norm(synapses.shape[0], synapses.outputs)
         self.grid: tuple[float, int] | None = None  # the integer scale and the bits to train with
+        self.input_scale = 1.0
 
     def weight(self) -> Tensor:
-        if self.grid is not None and self.training:
-            return self.synapses.weight + self.weight_error(*self.grid)  # the gradient passes straight through
-        return self.synapses.weight
+        weight = self.synapses.weight
+        if self.grid is not None and self.training and self.norm.tracking:  # the grid is for the tracked step alone
+            weight = weight + self.weight_error(*self.grid)  # the gradient passes straight through
+        return weight if self.input_scale == 1 else weight * self.input_scale
+
+    def folded_norm(self) -> tuple[Tensor, Tensor]:
+        """The factor on each channel's stored weights, and its bias, once training is over."""
+        scale, shift = self.norm.affine(self.norm.mean, self.norm.variance)
+        return scale * self.input_scale, shift
 
     def receive(self, received: Tensor, lengths: Tensor) -> Drive:
         drive: Drive = self.synapses(received, self.weight(), lengths)
@@ -43,7 +50,7 @@ class Block(nn.Module):
     def weight_error(self, scale: float, bits: int, rounded: bool = True) -> Tensor:
         """What the chip's range, and its rounding, add to the weights."""
         step, low, high = weight_grid(bits)
-        unit = scale * self.gain() * self.norm.affine(self.norm.mean, self.norm.variance)[0]
+        unit = scale * self.gain() * self.folded_norm()[0]
         scaled = self.synapses.weight * unit
         scaled = scaled - self.offset(scaled)
         held = ((scaled / step).round() * step).clamp(low, high) if rounded else scaled.clamp(low, high)

@@ -1,6 +1,7 @@
 """The float network at one resolution."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -29,7 +30,7 @@ class Network(nn.Module):
     def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
         super().__init__()
         model = config.model
-        self.dt_ns, self.spiking = config.data.dt, config.spiking
+        self.config, self.spiking = config, config.spiking
         self.layers: list[HiddenLayer] = []
 
         def append(synapses: Synapses, max_delay_ns: int = 0) -> tuple[int, ...]:
@@ -50,6 +51,16 @@ class Network(nn.Module):
         self.hidden = nn.ModuleList(self.layers)
         self.readout = make_readout(prod(shape), classes, config)
         self._constrained = [module for module in self.modules() if isinstance(module, Neuron | HiddenLayer)]
+        self.dt_ns = config.data.dt
+
+    @property
+    def dt_ns(self) -> int:
+        return self._dt_ns
+
+    @dt_ns.setter
+    def dt_ns(self, dt_ns: int) -> None:
+        self._dt_ns = dt_ns
+        self.layers[0].input_scale = self.config.data.dt / dt_ns if self.config.model.scale_input else 1.0
 
     @property
     def blocks(self) -> list[Block]:
@@ -74,6 +85,29 @@ class Network(nn.Module):
     def constrain(self) -> None:
         for module in self._constrained:
             module.constrain()
+
+    @contextmanager
+    def coarser(self, factor: int) -> Iterator[None]:
+        """Within the block, train at a step this many times as long. The running statistics stay as they are."""
+        own_ns = self.dt_ns
+        self._move_to(own_ns * factor, tracking=factor == 1)
+        try:
+            yield
+        finally:
+            self._move_to(own_ns, tracking=True)
+
+    @torch.no_grad()
+    def _move_to(self, dt_ns: int, tracking: bool) -> None:
+        if dt_ns == self.dt_ns:
+            return
+        for neuron in self._constrained:
+            if isinstance(neuron, Neuron) and self.config.adaptation != "none":
+                own: State = dict(neuron.named_parameters())
+                for name, value in neuron.adapt(own, self.config.adaptation, dt_ns / self.dt_ns).items():
+                    own[name].copy_(value)
+        for block in self.blocks:
+            block.norm.tracking = tracking
+        self.dt_ns = dt_ns
 
     def load(self, state: State, dt_ns: int) -> None:
         """Statistics that `state` lacks start afresh."""

@@ -20,6 +20,7 @@ class Norm(nn.Module):
         super().__init__()
         self.places = neurons // size
         self.max_shift: float | None = None  # of the result, which is the input in silence
+        self.tracking = True  # whether training adds to the running statistics
         self.scale = nn.Parameter(torch.ones(size))
         self.shift = nn.Parameter(torch.zeros(size))
         self.register_buffer("mean", torch.zeros(size))
@@ -35,12 +36,16 @@ class Norm(nn.Module):
         if self.places > 1:
             between, mean = torch.var_mean(mean.view(-1, self.places), dim=1, correction=0)
             variance = variance.view(-1, self.places).mean(1) + between
-        with torch.no_grad():
-            # A plain mean at first, or a short run would still be normalising by the initial values.
-            momentum = (1 / self.batches.add_(1)).clamp(min=MOMENTUM)
-            self.mean.lerp_(mean, momentum)
-            self.variance.lerp_(variance, momentum)
+        if self.tracking:
+            self._track(mean, variance)
         return values, *self._spread(self.affine(mean, variance))
+
+    @torch.no_grad()
+    def _track(self, mean: Tensor, variance: Tensor) -> None:
+        # A plain mean at first, or a short run would still be normalising by the initial values.
+        momentum = (1 / self.batches.add_(1)).clamp(min=MOMENTUM)
+        self.mean.lerp_(mean, momentum)
+        self.variance.lerp_(variance, momentum)
 
     def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.scale * torch.rsqrt(variance + EPSILON)

@@ -15,15 +15,16 @@ class NeuronEntry(NamedTuple):
 
     location: str  # "module:class"
     rules: tuple[str, ...]  # of adaptation; the first is the default
-    # What an unset key of [model] means. The paper's neurons keep to the paper.
+    # What an unset key of the config means. The paper's neurons keep to the paper.
     readout: Literal["rate", "leaky"] = "leaky"
     decay: Literal["layer", "neuron"] = "neuron"
     delays: bool = False
+    coarser_views: float = 0.0
     spiking: bool = True
 
 
 NEURONS = {
-    "loihi": NeuronEntry("fedta.neurons.loihi:Loihi", DELTA, readout="rate", decay="layer", delays=True),
+    "loihi": NeuronEntry("fedta.neurons.loihi:Loihi", DELTA, "rate", "layer", delays=True, coarser_views=0.4),
     "lif": NeuronEntry("fedta.neurons.lif:StandardLif", DIRECT),
     "delta-lif": NeuronEntry("fedta.neurons.lif:DeltaLif", DELTA),
     "ssm": NeuronEntry("fedta.neurons.ssm:StandardSsm", DIRECT, spiking=False),

@@ -6,11 +6,11 @@ from dataclasses import replace
 from fedta.data.batches import Samples
 from fedta.data.shards import MIN_SHARD
 from fedta.data.unlabelled import open_unlabelled
-from fedta.model.calibrate import BATCH_SIZE, MAX_SAMPLES, measure_statistics
+from fedta.model.calibrate import BATCH_SIZE, BATCHES, measure_statistics
 from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.store import save_model
 from fedta.pipeline.folder import RunFolder
-from fedta.seeds import generator
+from fedta.seeds import generator, seeded
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -22,14 +22,15 @@ def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], p
         raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")
     if len(recordings) < BATCH_SIZE:
         log.warning("Statistics from %d samples may be far off. %d are plenty.", len(recordings), 4 * BATCH_SIZE)
-    chosen = generator(model.config.seed, "calibration").permutation(len(recordings))[:MAX_SAMPLES]
+    chosen = generator(model.config.seed, "calibration").permutation(len(recordings))[: BATCHES * BATCH_SIZE]
     measured = {}
     for resolution in resolutions:
         dt_ns = model.config.step_ns(resolution)
         samples = Samples(recordings.frames(dt_ns, chosen, model.config.data.duration), recordings.labels[chosen], CPU)
         if not samples.filled_bins:
             raise InputError(f"{path} holds no events, so it says nothing of the statistics")
-        measured[resolution] = {dt_ns: measure_statistics(model, dt_ns, samples)}
+        with seeded(CPU, model.config.seed, "calibration"):
+            measured[resolution] = {dt_ns: measure_statistics(model.network_at(dt_ns), samples)}
     for resolution, statistics in measured.items():
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
         log.info(

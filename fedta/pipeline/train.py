@@ -12,7 +12,8 @@ import torch
 from fedta.config import Config
 from fedta.data.dataset import Dataset
 from fedta.federation.client import LocalClient, client_name
-from fedta.federation.server import participants, run_round
+from fedta.federation.messages import view_factors
+from fedta.federation.server import participants, run_round, settle_statistics
 from fedta.federation.trainer import Trainer
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
@@ -69,8 +70,10 @@ def _run_rounds(
 ) -> tuple[GlobalModel, History]:
     config, dataset, resolutions = prepared.config, prepared.dataset, prepared.config.client_resolutions
     trainer = Trainer(model.network_at(model.dt_ns, device), config, dataset.shape)
+    steps = {index: config.step_ns(resolutions[index]) for index in prepared.shards}
+    distinct = set(steps.values())
     clients = [
-        LocalClient(index, config.step_ns(resolutions[index]), shard, trainer)
+        LocalClient(index, steps[index], shard, trainer, view_factors(steps[index], distinct))
         for index, shard in prepared.shards.items()
     ]
     history: History = []
@@ -91,6 +94,8 @@ def _run_rounds(
             for client in drawn:
                 client.on_epoch = on_epoch
             model, metrics = run_round(model, drawn)
+            if model.rounds == config.federation.rounds:
+                model = settle_statistics(model, clients)
             validation = {
                 str(r): evaluate(
                     model.network_at(config.step_ns(r), device), samples, config.training.batch_size

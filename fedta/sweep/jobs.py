@@ -49,7 +49,7 @@ class Job:
             return None
 
 
-def jobs_of(cell: Cell, metric: str) -> list[Job]:
+def jobs_of(cell: Cell) -> list[Job]:
     """The cell's accuracy is the mean over these. Only the baseline `alone` has more than one."""
     config, resolution = cell.config, cell.resolution
     trainings = [config]
@@ -60,7 +60,7 @@ def jobs_of(cell: Cell, metric: str) -> list[Job]:
         resolutions = config.client_resolutions
         clients = [client for client, own in enumerate(resolutions) if own == resolution] or range(len(resolutions))
         trainings = [_changed(config, only_client=client, server_resolution=resolutions[client]) for client in clients]
-    return [Job(_shared(training), config.adaptation, config.export, resolution, metric) for training in trainings]
+    return [Job(_shared(training), config.adaptation, config.export, resolution, cell.metric) for training in trainings]
 
 
 def _shared(config: Config) -> Config:

@@ -41,7 +41,7 @@ class Summary:
 def collect(sweep: Sweep, out: Path) -> list[Outcome]:
     outcomes = []
     for cell in sweep.cells:
-        jobs = jobs_of(cell, sweep.metric)
+        jobs = jobs_of(cell)
         runs, scores = [job.run_name for job in jobs], [score for job in jobs if (score := job.read_score(out))]
         if len(scores) == len(jobs):
             outcomes.append(Outcome(cell, "done", {name: mean(s[name] for s in scores) for name in MEASURES}, runs))

@@ -36,7 +36,7 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
         open_data(*sources.pop())  # if this fails every run would, and that is bad input
     runs: dict[str, list[tuple[str, Job]]] = defaultdict(list)
     for cell in sorted(sweep.cells, key=lambda cell: cell.config.seed):  # one whole table first, then more seeds
-        for job in jobs_of(cell, sweep.metric):
+        for job in jobs_of(cell):
             runs[job.run_name].append((", ".join([*cell.labels.values(), f"seed {cell.config.seed}"]), job))
     own = list(runs.values())[shard[0] - 1 :: shard[1]]
     waiting = [run for run in own if any(job.read_score(out) is None for _, job in run)]

@@ -1,9 +1,9 @@
 """Reading a sweep file, and spreading its grid into cells. docs/sweeps.md describes the file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ from fedta.neurons import NEURONS, RULES
 from fedta_hardware import InputError
 
 BASELINES = ("alone", "pooled")
+Metric = Literal["float", "quantized", "validation"]
 RESOLUTION = "resolution"  # the axis that `score = "all"` adds
 Axis = dict[str, Table]  # the settings of each labelled choice
 
@@ -21,7 +22,7 @@ Axis = dict[str, Table]  # the settings of each labelled choice
 class SweepFile(Section):
     base: str
     seeds: list[int] = Field(default=[0], min_length=1)
-    metric: Literal["float", "quantized", "validation"] = "float"
+    metric: Metric = "float"
     score: Literal["all", "server"] = "all"
     rows: list[str] | None = None
     plot: Literal["bars", "cost", "lines"] = "bars"
@@ -37,6 +38,7 @@ class Cell:
     config: Config
     resolution: float
     baseline: str | None
+    metric: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +51,20 @@ class Sweep:
     cells: list[Cell]
 
 
-def load_sweep(name: str, base: str | None = None, overrides: Mapping[str, Any] | None = None, seeds: int = 0) -> Sweep:
-    """`base` and a number of `seeds` replace the file's, and `overrides` go on top. Every cell is checked."""
+def load_sweep(
+    name: str,
+    base: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    seeds: int = 0,
+    only: Sequence[str] = (),
+) -> Sweep:
+    """`base` and a number of `seeds` replace the file's, and `overrides` go on top. Every cell is checked.
+
+    `only` narrows axes, each entry written `AXIS=LABEL,LABEL`.
+    """
     path, overrides = find_toml(name, PRESETS / "sweeps"), overrides or {}
     file = validate(SweepFile, read_toml(path), name)
-    axes = dict(_axes(file.grid, name))
+    axes = _narrowed(dict(_axes(file.grid, name)), only)
     varied = {"seed"} | {key for axis in axes.values() for settings in axis.values() for key in settings}
     if clash := sorted(varied & overrides.keys()):
         hint = "use --seeds N" if clash[0] == "seed" else "change the sweep's file (`fedta init` prints a preset)"
@@ -68,15 +79,19 @@ def load_sweep(name: str, base: str | None = None, overrides: Mapping[str, Any] 
         origin = f"{name} ({', '.join(choice)})" if choice else name
         if (baseline := settings.pop("baseline", None)) not in (None, *BASELINES):
             raise InputError(f"{origin}: baseline must be one of {', '.join(BASELINES)}")
+        if (metric := settings.pop("metric", file.metric)) not in get_args(Metric):
+            raise InputError(f"{origin}: metric must be one of {', '.join(get_args(Metric))}")
+        if (metric == "validation") != (file.metric == "validation"):
+            raise InputError(f"{origin}: one table cannot mix validation and test scores")
         if _unsuited(flatten(with_overrides(table, settings))) and varied & {"model.neuron", "federation.adaptation"}:
             continue
         for seed in range(seeds) if seeds else dict.fromkeys(file.seeds):
             config = validate(Config, with_overrides(table, settings | {"seed": seed}, path.parent), origin)
-            _check_metric(file.metric, config, origin)
+            _check_metric(metric, config, origin)
             if file.score == "server":
-                cells.append(Cell(labels, config, config.server_resolution, baseline))
+                cells.append(Cell(labels, config, config.server_resolution, baseline, metric))
             else:
-                cells += [Cell(labels | {RESOLUTION: str(r)}, config, r, baseline) for r in config.resolutions]
+                cells += [Cell(labels | {RESOLUTION: str(r)}, config, r, baseline, metric) for r in config.resolutions]
     if not cells:
         raise InputError(f"{name}: no neuron in the grid suits any of its adaptation rules")
 
@@ -101,6 +116,22 @@ def _axes(grid: Table, origin: str, prefix: str = "") -> Iterator[tuple[str, Axi
             yield name, {label: flatten(settings) for label, settings in entry.items()}
         else:
             yield from _axes(entry, origin, f"{name}.")
+
+
+def _narrowed(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
+    wanted: dict[str, list[str]] = {}
+    for entry in only:
+        axis, _, text = (part.strip() for part in entry.partition("="))
+        if axis not in axes:
+            raise InputError(f"--only {entry}: write AXIS=LABEL, where the axes are {', '.join(axes)}")
+        labels = [text] if text in axes[axis] else [label.strip() for label in text.split(",")]
+        if not set(labels) <= axes[axis].keys():
+            raise InputError(f"--only {entry}: the labels of {axis} are {', '.join(axes[axis])}")
+        wanted.setdefault(axis, []).extend(labels)
+    return {
+        axis: {label: own for label, own in choices.items() if label in wanted.get(axis, choices)}
+        for axis, choices in axes.items()
+    }
 
 
 def _unsuited(settings: Table) -> bool:

@@ -33,7 +33,7 @@ def rows_of(path):
 
 def runs_of(sweep, **labels):
     cells = [cell for cell in sweep.cells if labels.items() <= cell.labels.items()]
-    return {job.run_name for cell in cells for job in jobs_of(cell, "float")}
+    return {job.run_name for cell in cells for job in jobs_of(cell)}
 
 
 def test_the_presets_train_once_what_they_can():

@@ -57,7 +57,7 @@ def draw_plan(batch: Batch, settings: AugmentConfig, shape: tuple[int, ...], dt_
             knots = _factors(settings.channel_gain, size, 1, GAIN_KNOTS)
             channel_gain = channel_gain * interpolate(knots, channels, mode="linear", align_corners=True)[:, 0]
 
-        step_kept = ~_stretch(torch.rand(size) * (settings.time_mask or 0) / dt_ns, lengths, steps)
+        step_kept = ~_stretch(torch.rand(size) * settings.time_mask / dt_ns, lengths, steps)
         source_step = None
         if settings.time_stretch:
             source = ((torch.arange(steps) + 0.5) * _factors(settings.time_stretch, size, 1)).long()
