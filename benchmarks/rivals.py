@@ -30,7 +30,7 @@ def fedta(sizes, device, neuron="loihi"):
     trainer = Trainer(Network(config, shape, sizes[-1]).to(device), config, shape)
     return (
         lambda counts: counts,
-        lambda counts, labels: trainer.step(Batch(counts, torch.full_like(labels, counts.shape[1]), labels), 0),
+        lambda counts, labels: trainer.step(Batch(counts, torch.full_like(labels, counts.shape[1]), labels), 0.1),
     )
 
 

@@ -15,7 +15,7 @@ from common import CHANNELS, CLASSES, HIDDEN, frames, hardware, peak_bytes
 from matplotlib.figure import Figure
 from rivals import PEERS, RIVALS
 
-from fedta.data.batches import Samples
+from fedta.data.batches import FrameSamples
 from fedta.memory import keep_freed_memory
 from fedta.pipeline.prepare import choose_device
 from fedta_sim import Frames
@@ -46,7 +46,7 @@ def serve(pipe, name, sizes, data, batch_size, device):
     torch.manual_seed(0)
     warnings.simplefilter("ignore", FutureWarning)
     lay_out, step = RIVALS[name](sizes, device)
-    for batch in cycle(list(Samples(*data, device).in_order(batch_size))):
+    for batch in cycle(list(FrameSamples(*data, device).in_order(batch_size))):
         if not pipe.recv():
             return
         counts = lay_out(batch.counts)

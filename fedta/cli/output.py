@@ -14,7 +14,12 @@ def show_summary(folder: RunFolder, results: Results) -> None:
     entries = all_entries(results)
     if exported := [entry for entry in entries if entry["fit"]]:
         stdout.print(tables.decay_table(exported), "", tables.fit_table(exported), "")
+    if privacy := results.get("privacy"):
+        stdout.print(tables.privacy_table(privacy["clients"]), "")
     stdout.print(tables.summary_table(entries), MODELLED)
+    if privacy:
+        spent = f"Privacy spent: ε = {privacy['epsilon']:.3g}, δ = {privacy['delta']:g}, for one sample of one client"
+        print("; but ".join([spent, *privacy["notes"]]) + ".")
     print(f"The run is in {folder.path}")
     if differing := [str(entry["resolution"]) for entry in entries if entry["lava"] and entry["lava"]["mismatches"]]:
         raise RunError(f"Lava disagrees with our simulator at resolution {', '.join(differing)}. Do not use that file.")

@@ -11,7 +11,7 @@ from fedta_hardware.errors import InputError, RunError
 
 
 def sweep(
-    name: Annotated[str, Argument(metavar="SWEEP", help="A TOML file, or table1, figure3 or figure4.")],
+    name: Annotated[str, Argument(metavar="SWEEP", help="A TOML file, or table1, figure3, figure4 or privacy.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="By default sweeps/SWEEP. Runs in it are reused.")] = None,
     config: Annotated[
         str | None, Option("--config", metavar="CONFIG", help="The config to vary, in place of the sweep's own.")

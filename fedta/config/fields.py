@@ -1,9 +1,11 @@
 """The kinds of value that settings have."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from types import UnionType
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic.fields import FieldInfo
 
 from fedta.units import format_duration, parse_duration, plain
 
@@ -12,6 +14,12 @@ class Section(BaseModel):
     """Strict, so that `true` is never taken for 1, nor a misspelt key passed over."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def section_of(field: FieldInfo) -> type[Section] | None:
+    """The section that a field holds, or may hold."""
+    kinds = get_args(field.annotation) if isinstance(field.annotation, UnionType) else (field.annotation,)
+    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)
 
 
 def one_of(names: Iterable[str]) -> Any:

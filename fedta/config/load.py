@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from fedta.config.fields import section_of
 from fedta.config.schema import Config
 from fedta.config.sections import ChipConfig
 from fedta_hardware import InputError
@@ -132,6 +133,6 @@ def _suggestion(key: str, known: Sequence[str]) -> str:
 def _keys(schema: type[BaseModel]) -> list[str]:
     keys = list(schema.model_fields)
     for name, field in schema.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            keys += [f"{name}.{key}" for key in _keys(field.annotation)]
+        if section := section_of(field):
+            keys += [f"{name}.{key}" for key in _keys(section)]
     return keys

@@ -7,6 +7,7 @@ import tomlkit
 from pydantic import BaseModel
 from tomlkit.items import Item
 
+from fedta.config.fields import section_of
 from fedta.config.schema import Config
 
 
@@ -19,6 +20,10 @@ def _lines(section: BaseModel) -> Iterator[str]:
     for name, field in type(section).model_fields.items():
         if isinstance(child := getattr(section, name), BaseModel):
             yield from ("", f"[{name}]", *_lines(child))
+        elif absent := section_of(field):
+            yield from ("", f"# [{name}]")
+            for key, own in absent.model_fields.items():
+                yield from (f"# {own.description}", f"# {key} =")
         else:
             yield f"# {field.description}"
             yield f"# {name} =" if child is None else f"{name} = {_inline(values[name]).as_string()}"

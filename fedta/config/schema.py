@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from fedta.config.fields import Section
+from fedta.config.private import check_private, with_private_recipe
 from fedta.config.sections import (
     AugmentConfig,
     ChipConfig,
@@ -13,8 +14,10 @@ from fedta.config.sections import (
     ExportConfig,
     FederationConfig,
     ModelConfig,
+    PrivacyConfig,
     TrainingConfig,
 )
+from fedta.data import ENCODERS, STILL_IMAGES
 from fedta.neurons import DELTA, NEURONS
 from fedta.units import format_duration, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
@@ -30,15 +33,21 @@ class Config(Section):
     federation: FederationConfig = Field(default_factory=FederationConfig)
     training: TrainingConfig = Field(default_factory=TrainingConfig)
     augment: AugmentConfig = Field(default_factory=AugmentConfig)
+    privacy: PrivacyConfig | None = None
     export: ExportConfig = Field(default_factory=ExportConfig)
     chip: ChipConfig = Field(default_factory=ChipConfig)
+
+    _recipe = model_validator(mode="before")(with_private_recipe)
+    _check_privacy = model_validator(mode="after")(check_private)
 
     @model_validator(mode="after")
     def _check_steps(self) -> Self:
         if self.data.source == "frames" and not self.data.path:
             raise ValueError('data.path is missing: source = "frames" needs an .npz file')
+        if self.data.encoder and self.data.source not in STILL_IMAGES:
+            raise ValueError(f"data.encoder is for still images ({', '.join(STILL_IMAGES)}), not {self.data.source}")
         for resolution in self.resolutions:
-            if self.data.source == "frames" and resolution != int(resolution):
+            if self.data.source in ("frames", *STILL_IMAGES) and resolution != int(resolution):
                 raise ValueError(f"frames cannot be split, so resolution {resolution} must be a whole number")
             if self.step_ns(resolution) < 1:
                 raise ValueError(f"resolution {resolution} makes a step shorter than a nanosecond")
@@ -56,6 +65,8 @@ class Config(Section):
             raise ValueError("model.hidden needs at least one layer")
         if model.current_time_constant and model.neuron != "loihi":
             raise ValueError(f"model.current_time_constant is for the loihi neuron, and {model.neuron} has no current")
+        if model.surrogate_height != 1 and model.neuron != "dp-lif":
+            raise ValueError(f"model.surrogate_height is for the dp-lif neuron, and that of {model.neuron} is fixed")
         for key in ("activity_penalty", "quantization_aware"):
             if getattr(training, key) and not self.spiking:
                 raise ValueError(f"training.{key} is for spiking neurons, and {model.neuron} is none")
@@ -108,6 +119,22 @@ class Config(Section):
         return self.spiking and self.export.weight_bits < 6 if chosen is None else chosen
 
     @property
+    def validation(self) -> float:
+        return (0.0 if self.privacy else 0.1) if self.data.validation is None else self.data.validation
+
+    @property
+    def batch_norm(self) -> bool:
+        return self.privacy is None if self.model.batch_norm is None else self.model.batch_norm
+
+    @property
+    def scale_input(self) -> bool:
+        return not self.batch_norm if self.model.scale_input is None else self.model.scale_input
+
+    @property
+    def clipping(self) -> Literal["temporal", "naive"]:
+        return (self.privacy and self.privacy.clipping) or ("temporal" if self.spiking else "naive")
+
+    @property
     def coarser_views(self) -> float:
         chosen = self.training.coarser_views
         return NEURONS[self.model.neuron].coarser_views if chosen is None else chosen
@@ -136,6 +163,11 @@ class Config(Section):
         model.readout, model.decay = self.readout, self.decay
         filled.training.quantization_aware = self.quantization_aware
         filled.training.coarser_views = self.coarser_views
+        filled.data.validation, model.batch_norm, model.scale_input = self.validation, self.batch_norm, self.scale_input
+        if filled.privacy:
+            filled.privacy.clipping = self.clipping
+        if self.data.source in STILL_IMAGES:
+            filled.data.encoder = self.data.encoder or ENCODERS[0]
         if model.time_constant is None:
             model.time_constant = max(duration_ns * 2 // 100, self.data.dt)
         if model.max_delay is None:

@@ -18,7 +18,7 @@ from fedta.config.fields import (
     Share,
     one_of,
 )
-from fedta.data import SOURCES
+from fedta.data import ENCODERS, SOURCES
 from fedta.neurons import NEURONS, RULES
 from fedta_hardware.limits import LOIHI_2, ChipLimits
 
@@ -28,15 +28,17 @@ if TYPE_CHECKING:
 
 class DataConfig(Section):
     source: Annotated[str, one_of(SOURCES)] = "frames"
-    """frames (an .npz file), synthetic, shd, dvs-gesture or nmnist."""
+    """frames (an .npz file), synthetic, shd, dvs-gesture, nmnist, mnist, cifar10 or cifar10-dvs."""
     path: str | None = None
     """The file or folder, relative to this file. A public data set is downloaded if it is not there."""
     dt: PositiveDuration = 10_000_000
     """The step of resolution 1. Frames are taken to be at this step."""
     duration: PositiveDuration | None = None
     """Cut or fill every recording to this length. Unset, each keeps its own."""
-    validation: Share = 0.1
-    """The share of each class that is held out of training, and scored after every round."""
+    encoder: Annotated[str, one_of(ENCODERS)] | None = None
+    """How a still image becomes events: direct (the default), rate or latency. It lasts data.duration, or 8 steps."""
+    validation: Share | None = None
+    """The share of each class that is held out of training, and scored each round. Unset, 0.1; with [privacy], 0."""
 
 
 class ConvBlock(Section):
@@ -46,13 +48,16 @@ class ConvBlock(Section):
     kernel: Pair | None = None
     stride: Pair | None = None
     padding: Margins | None = None
+    filters: Literal["gabor"] | None = None  # fixed, in place of learned ones
     pool: Pair | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         given = self.model_dump(exclude_none=True).keys()
         if given != {"pool"} and ("pool" in given or not given >= {"channels", "kernel"}):
-            raise ValueError("must be {pool = 2}, or {channels = 8, kernel = 3} with an optional stride and padding")
+            raise ValueError("must be {pool = 2}, or {channels = 8, kernel = 3} with optional stride, padding, filters")
+        if self.filters and min(self.kernel or [0]) < 3:
+            raise ValueError("needs a kernel of at least 3 for Gabor filters")
         return self
 
     def geometry(self, shape: tuple[int, ...]) -> "Geometry":
@@ -65,13 +70,17 @@ class ConvBlock(Section):
 
 class ModelConfig(Section):
     neuron: Annotated[str, one_of(NEURONS)] = "loihi"
-    """loihi, or one of the FedTA paper's: lif, delta-lif, ssm, delta-ssm."""
+    """loihi; the FedTA paper's lif, delta-lif, ssm or delta-ssm; or the privacy paper's dp-lif."""
     conv: list[ConvBlock] = Field(default=[])
     """Blocks before the dense layers, for frames [channel, y, x]: [{pool = 2}, {channels = 8, kernel = 3}]."""
     hidden: list[Count] = Field(default=[512, 512])
     """Neurons in each dense hidden layer."""
-    scale_input: bool = False
-    """Divide the input's counts by the resolution, so that their size is the same on every device."""
+    batch_norm: bool | None = None
+    """Otherwise each layer has a scale that needs no data. Unset, on, and off with [privacy]."""
+    scale_input: bool | None = None
+    """Divide the input's counts by the resolution. Unset, where there is no batch norm."""
+    input_rms: Positive = 1.0
+    """Without batch norm: about how large a count is at resolution 1, as a root mean square."""
     dropout: Share = 0.05
     """The share of hidden outputs dropped in training."""
     readout: Literal["rate", "leaky"] | None = None
@@ -81,9 +90,11 @@ class ModelConfig(Section):
     states: Annotated[int, Field(ge=1, le=64)] = 4
     """Complex states in an ssm or delta-ssm neuron."""
     time_constant: PositiveDuration | None = None
-    """The loihi neuron's initial time constant. Unset, 2% of a typical recording, and at least data.dt."""
+    """The initial time constant of loihi and dp-lif. Unset, 2% of a typical recording, and at least data.dt."""
     current_time_constant: Duration = 0
-    """The initial time constant of its current stage. 0ms leaves that stage out."""
+    """The initial time constant of loihi's current stage. 0ms leaves that stage out."""
+    surrogate_height: Positive = 1.0
+    """The surrogate gradient of dp-lif near its threshold, the paper's C_surr. The other neurons have 1."""
     max_delay: Duration | None = None
     """The longest axonal delay between dense layers. Unset, 24% of a typical recording for loihi, else 0."""
     learn_delays: bool = False
@@ -123,15 +134,17 @@ class FederationConfig(Section):
 
 class TrainingConfig(Section):
     batch_size: Annotated[int, Field(ge=2)] = 32
-    """Samples in a step."""
+    """Samples in a step. With [privacy], their expected number."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    """adamw, or sgd with a momentum of 0.9."""
     learning_rate: Positive = 2e-2
-    """AdamW's highest rate for weights and normalisation."""
+    """The highest rate for weights and normalisation."""
     schedule: Literal["trapezoid", "cosine"] = "trapezoid"
     """Over all rounds, the rates rise, hold and fall to 0 (trapezoid), or fall along a cosine as in the FedTA paper."""
     beta2: Share = 0.99
     """How much of its mean squared gradient AdamW keeps at each step."""
     weight_decay: NonNegative = 0.01
-    """AdamW's decay for weights and normalisation."""
+    """The decay for weights and normalisation."""
     dynamics_learning_rate: NonNegative = 1e-3
     """The highest rate for the neurons' own parameters."""
     dynamics_weight_decay: NonNegative = 0.0
@@ -175,6 +188,19 @@ class AugmentConfig(Section):
     """The chance of each of those two drops."""
     noise_hz: Annotated[float, Field(ge=0, le=1000)] = 0.0
     """Add this many random events a second to each channel."""
+
+
+class PrivacyConfig(Section):
+    epsilon: Annotated[float, Field(ge=0.05, le=100)]
+    """Each client's budget over all rounds."""
+    delta: Annotated[float, Field(ge=1e-10, le=0.1)] = 1e-5
+    """The budget's δ. Keep it under one over a client's samples."""
+    clipping: Literal["temporal", "naive"] | None = None
+    """naive clips at clip_norm, and temporal widens that by the privacy paper's bound. Unset, temporal if spiking."""
+    clip_norm: Positive = 1.0
+    """The paper's C_naive: the longest gradient that one sample may add."""
+    repeatable: bool = False
+    """Take the noise from the seed, and allow data.validation. For experiments: the run is then NOT private."""
 
 
 class ExportConfig(Section):

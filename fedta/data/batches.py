@@ -1,5 +1,6 @@
 """Samples as padded tensors on the training device."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple
@@ -35,39 +36,61 @@ class Batch(NamedTuple):
         return Batch(counts, -(-self.lengths // factor), self.labels)
 
 
-class Samples:
-    """Labelled frames at one step."""
+class Samples(ABC):
+    """Labelled samples at one step."""
 
+    def __init__(self, lengths: Indices, labels: Indices, filled_bins: int, device: torch.device) -> None:
+        self.lengths, self.filled_bins, self.device = lengths, filled_bins, device
+        self._lengths, self._labels = (torch.from_numpy(part).to(device) for part in (lengths, labels))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def in_order(self, batch_size: int) -> Iterator[Batch]:
+        return self.batches(torch.arange(len(self)), -(-len(self) // batch_size))
+
+    def shuffled(self, batch_size: int) -> Iterator[Batch]:
+        return self.batches(torch.randperm(len(self)), self.steps_per_epoch(batch_size))
+
+    def steps_per_epoch(self, batch_size: int) -> int:
+        """Batches are of nearly equal size, since batch norm cannot use a last one of a single sample."""
+        return max(1, min(-(-len(self) // batch_size), len(self) // 2))
+
+    def batches(self, order: Tensor, count: int) -> Iterator[Batch]:
+        """The samples of these numbers, in `count` parts."""
+        for chosen, on_device in zip(order.tensor_split(count), order.to(self.device).tensor_split(count), strict=True):
+            yield Batch(self._counts(chosen.numpy(), on_device), self._lengths[on_device], self._labels[on_device])
+
+    @abstractmethod
+    def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor: ...
+
+
+class FrameSamples(Samples):
     def __init__(self, frames: Frames, labels: Indices, device: torch.device) -> None:
-        self.device = device
-        self.lengths, self.filled_bins = frames.lengths, frames.counts.nnz
-        self._lengths, self._labels = (torch.from_numpy(part).to(device) for part in (self.lengths, labels))
+        super().__init__(frames.lengths, labels, frames.counts.nnz, device)
         dense_bytes = len(frames) * int(self.lengths.max()) * frames.channels
         allowed_bytes = DENSE_ALLOWANCE.get(device.type, 2) * 8 * frames.counts.nnz
         self._frames: Frames | Tensor = frames
         if dense_bytes <= min(allowed_bytes, 1 << 32) and frames.counts.max() <= 255:
             self._frames = torch.from_numpy(frames.padded(np.uint8)).to(device)
 
-    def __len__(self) -> int:
-        return len(self.lengths)
+    def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:
+        if isinstance(self._frames, Tensor):
+            return self._frames[:, : self.lengths[chosen].max()].index_select(0, on_device).float()
+        return _as_tensor(self._frames.select(chosen)).to(self.device)
 
-    def in_order(self, batch_size: int) -> Iterator[Batch]:
-        return self._batches(torch.arange(len(self)), -(-len(self) // batch_size))
 
-    def shuffled(self, batch_size: int) -> Iterator[Batch]:
-        return self._batches(torch.randperm(len(self)), self.steps_per_epoch(batch_size))
+class ImageSamples(Samples):
+    """Still images, which are encoded a batch at a time. `table` [step, pixel value] holds the counts."""
 
-    def steps_per_epoch(self, batch_size: int) -> int:
-        """Batches are of nearly equal size, since batch norm cannot use a last one of a single sample."""
-        return max(1, min(-(-len(self) // batch_size), len(self) // 2))
+    def __init__(self, pixels: np.ndarray, table: np.ndarray, labels: Indices, device: torch.device) -> None:
+        self._pixels, self._table = torch.from_numpy(pixels).to(device), torch.from_numpy(table).float().to(device)
+        filled_bins = self._pixels.flatten().bincount(minlength=256).cpu().numpy() @ np.count_nonzero(table, axis=0)
+        super().__init__(np.full(len(pixels), len(table)), labels, int(filled_bins), device)
 
-    def _batches(self, order: Tensor, count: int) -> Iterator[Batch]:
-        for chosen, on_device in zip(order.tensor_split(count), order.to(self.device).tensor_split(count), strict=True):
-            if isinstance(self._frames, Tensor):
-                counts = self._frames[:, : self.lengths[chosen.numpy()].max()].index_select(0, on_device).float()
-            else:
-                counts = _as_tensor(self._frames.select(chosen.numpy())).to(self.device)
-            yield Batch(counts, self._lengths[on_device], self._labels[on_device])
+    def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:
+        shape = len(chosen), len(self._table), -1
+        return self._table.expand(shape).gather(2, self._pixels[on_device].long()[:, None].expand(shape))
 
 
 def sparse_counts(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:

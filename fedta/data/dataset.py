@@ -53,12 +53,16 @@ class FrameRecordings(Recordings):
         return dt_ns % self.dt_ns == 0
 
     def _bin(self, dt_ns: int, indices: Indices) -> Frames:
-        if not self.can_bin(dt_ns):
-            raise InputError(
-                f"frames of {format_duration(self.dt_ns)} cannot be split into steps of "
-                f"{format_duration(dt_ns)}. Use events, or frames whose step divides that one."
-            )
-        return self._frames.select(indices).coarsen(dt_ns // self.dt_ns)
+        return self._frames.select(indices).coarsen(whole_factor(dt_ns, self.dt_ns))
+
+
+def whole_factor(dt_ns: int, frames_dt_ns: int) -> int:
+    if dt_ns % frames_dt_ns:
+        raise InputError(
+            f"frames of {format_duration(frames_dt_ns)} cannot be split into steps of "
+            f"{format_duration(dt_ns)}. Use events, or frames whose step divides that one."
+        )
+    return dt_ns // frames_dt_ns
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,16 +9,20 @@ import numpy as np
 
 from fedta.data import SOURCES
 from fedta.data.dataset import Dataset, Recordings
+from fedta.data.images import ImageRecordings
 from fedta_hardware import InputError
 
 
-def open_source(source: str, path: str | Path | None, dt_ns: int) -> Dataset:
-    """`dt_ns` is the step of frames that come already binned."""
+def open_source(source: str, path: str | Path | None, dt_ns: int, encoder: str | None = None) -> Dataset:
+    """`dt_ns` is the step of frames that come already binned, and of the `encoder` of still images."""
     dataset: Dataset = import_module(SOURCES[source]).load(Path(path) if path else None, dt_ns)
+    for split in (dataset.train, dataset.test):
+        if encoder and isinstance(split, ImageRecordings):
+            split.encoder = encoder
     return dataset
 
 
-def open_path(name: str | Path, dt_ns: int) -> Dataset:
+def open_path(name: str | Path, dt_ns: int, encoder: str | None = None) -> Dataset:
     """An .npz file, a data set's folder, or the name of a source that needs no path."""
     path = Path(name)
     if path.is_file():
@@ -28,9 +32,9 @@ def open_path(name: str | Path, dt_ns: int) -> Dataset:
             if holds_data := getattr(import_module(module), "holds_data", None):
                 for folder in (path, path / import_module(module).NAME):
                     if holds_data(folder):
-                        return open_source(source, folder, dt_ns)
+                        return open_source(source, folder, dt_ns, encoder)
     if str(name) in SOURCES and str(name) != "frames":
-        return open_source(str(name), None, dt_ns)
+        return open_source(str(name), None, dt_ns, encoder)
     names = ", ".join(source for source in SOURCES if source != "frames")
     problem = "holds no data set that fedta knows" if path.is_dir() else "does not exist"
     raise InputError(f"{name} {problem}. Give an .npz file, a data set's folder, or one of {names}.")

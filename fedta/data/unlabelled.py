@@ -12,11 +12,11 @@ from fedta_hardware import InputError
 ARRAYS = ("x", "x_train", "arr_0", "x_test")
 
 
-def open_unlabelled(name: str, dt_ns: int, shape: tuple[int, ...]) -> Recordings:
+def open_unlabelled(name: str, dt_ns: int, shape: tuple[int, ...], encoder: str | None = None) -> Recordings:
     """From an .npy or .npz file of frames at `dt_ns`, or from a data set. Training samples go before test samples."""
     path = Path(name)
     if not path.is_file():
-        dataset = open_path(name, dt_ns)
+        dataset = open_path(name, dt_ns, encoder)
         check_shape(dataset.name, dataset.shape, shape)
         return dataset.train or dataset.split("test")
     arrays = read_arrays(path, ARRAYS)

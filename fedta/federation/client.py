@@ -1,5 +1,6 @@
 """A client in this process."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
@@ -21,17 +22,33 @@ def client_name(index: int) -> str:
 
 
 @dataclass(eq=False)
-class LocalClient:
+class BaseClient(ABC):
     index: int
     dt_ns: int
     samples: Samples
-    trainer: Trainer
     views: Sequence[int] = ()  # the coarser steps that it also trains at, as multiples of its own
     on_epoch: Callable[[], None] = lambda: None
-    moments: State = field(default_factory=dict)  # AdamW's, kept from round to round
+    moments: State = field(default_factory=dict)  # the optimiser's, kept from round to round
 
     def __post_init__(self) -> None:
         self.name = client_name(self.index)
+
+    @abstractmethod
+    def train(self, round_index: int, state: State) -> Update: ...
+
+    def can_train(self) -> bool:
+        return True
+
+    def view_factor(self, share: float, draw: Callable[[], float]) -> int:
+        """One of its views for this share of the draws, and otherwise 1."""
+        if self.views and share and (drawn := draw()) < share:
+            return self.views[int(drawn / share * len(self.views))]
+        return 1
+
+
+@dataclass(eq=False)
+class LocalClient(BaseClient):
+    trainer: Trainer = field(kw_only=True)
 
     def train(self, round_index: int, state: State) -> Update:
         config, network, started = self.trainer.config, self.trainer.network, perf_counter()
@@ -39,23 +56,23 @@ class LocalClient:
         steps = self.samples.steps_per_epoch(batch_size)
         network.load(state, self.dt_ns)
         network.train()
-        self.trainer.restore(self.moments)
+        self.trainer.optimizer.restore(self.moments)
         events = torch.zeros(len(network.layers) + 1, dtype=torch.float64)
         binned, total = 0, epochs * config.federation.rounds
         with seeded(self.samples.device, config.seed, "training", self.index, round_index):
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
                 self.trainer.start_epoch(epoch / total, int(self.samples.lengths.max()))
-                taken = [
-                    self.trainer.step(batch, (epoch + step / steps) / total, self._draw_factor())
-                    for step, batch in enumerate(self.samples.shuffled(batch_size))
-                ]
+                taken = []
+                for step, batch in enumerate(self.samples.shuffled(batch_size)):
+                    factor = self.view_factor(config.coarser_views, lambda: float(torch.rand(())))
+                    taken.append(self.trainer.step(batch, (epoch + step / steps) / total, factor))
                 loss = float(torch.stack([step.loss for step in taken]).mean())
                 events += torch.stack([step.events for step in taken]).cpu().double().sum(0)
                 binned += int(torch.stack([step.steps for step in taken]).sum())
                 if not isfinite(loss):
                     break
                 self.on_epoch()
-        self.moments = self.trainer.moments()
+        self.moments = self.trainer.optimizer.moments()
         cost = training_cost(estimate_counts(network, binned, events.tolist()))
         return Update(
             network.snapshot(), len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost}
@@ -69,9 +86,3 @@ class LocalClient:
                 statistics = measure_statistics(network, self.samples, dt_ns // self.dt_ns, self.trainer.augmented)
             measured[dt_ns] = Update(statistics, len(self.samples), {})
         return measured
-
-    def _draw_factor(self) -> int:
-        share = self.trainer.config.coarser_views
-        if self.views and share and (drawn := float(torch.rand(()))) < share:
-            return self.views[int(drawn / share * len(self.views))]
-        return 1

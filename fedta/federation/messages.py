@@ -20,6 +20,10 @@ class Client(Protocol):
 
     def train(self, round_index: int, state: State) -> Update: ...
 
+
+class MeasuringClient(Client, Protocol):
+    """Any that is not private."""
+
     def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
         """The batch-norm statistics of each state on its data. The keys are its own step, and multiples of it."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import isfinite
 from typing import TypeVar
 
-from fedta.federation.messages import Client, Update, view_factors
+from fedta.federation.messages import Client, MeasuringClient, Update, view_factors
 from fedta.model.global_model import GlobalModel, split_state
 from fedta.neurons.base import State
 from fedta.seeds import generator
@@ -67,7 +67,7 @@ def run_round(model: GlobalModel, clients: Iterable[Client]) -> tuple[GlobalMode
     ), metrics
 
 
-def settle_statistics(model: GlobalModel, clients: Sequence[Client]) -> GlobalModel:
+def settle_statistics(model: GlobalModel, clients: Sequence[MeasuringClient]) -> GlobalModel:
     """After the last round. Each client's running statistics were for its own weights, and not for their average."""
     federation, steps = model.config.federation, {client.dt_ns for client in clients}
     per_resolution = federation.norm == "per-resolution"
@@ -94,7 +94,7 @@ def _add_squared_means(statistics: State, sign: int) -> State:
 
 def _check(update: Update, client: Client, finished: int) -> None:
     # A NaN voltage never fires, so the weights can be lost while the loss still looks well.
-    if not (isfinite(update.metrics["loss"]) and all(value.isfinite().all() for value in update.state.values())):
+    if not (isfinite(update.metrics.get("loss", 0)) and all(value.isfinite().all() for value in update.state.values())):
         kept = f"The model of round {finished} is kept" if finished else "No round had finished"
         raise RunError(
             f"the loss or the weights of {client.name} turned NaN in round {finished + 1}. {kept}. "

@@ -9,7 +9,7 @@ from fedta.data.augment import Augmented
 from fedta.data.batches import Batch, Samples
 from fedta.model.global_model import split_state
 from fedta.model.network import Network
-from fedta.model.norm import MOMENTUM
+from fedta.model.norm import MOMENTUM, BatchNorm
 from fedta.neurons.base import State
 
 BATCH_SIZE = 64
@@ -26,6 +26,7 @@ def measure_statistics(
     """
     network.train()
     for block in network.blocks:
+        assert isinstance(block.norm, BatchNorm)
         block.grid = None
         block.norm.batches.zero_()
     size = min(BATCH_SIZE, network.config.training.batch_size)  # which is known to fit in memory

@@ -10,6 +10,8 @@ from fedta.model.counts import estimate_counts
 from fedta.model.network import Network
 from fedta_sim.counts import LayerCounts
 
+MAX_BATCH = 128  # a private run's batches can be far larger than what is held at once
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -22,7 +24,7 @@ class Evaluation:
 @torch.no_grad()
 def evaluate(network: Network, samples: Samples, batch_size: int) -> Evaluation:
     predictions, correct, events = [], [], []
-    for batch in samples.in_order(batch_size):
+    for batch in samples.in_order(min(batch_size, MAX_BATCH)):
         output = network(batch.counts, batch.lengths)
         predictions.append(output.logits.argmax(1))
         correct.append(predictions[-1] == batch.labels)

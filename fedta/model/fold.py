@@ -4,13 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedta.model.layers import Block
-from fedta.model.network import Network
+from fedta.config import Config
+from fedta.model.layers import Block, HiddenLayer
+from fedta.model.network import SPIKE_RMS, Network
+from fedta.model.norm import BatchNorm
 from fedta_hardware.folded import FoldedLayer, FoldedReadout
 from fedta_hardware.quantize import readout_scale, spiking_scale
 
+FLOAT_SHARE = 0.25  # of training comes before the weights are quantized, while their scale still moves
 READOUT_DEVIATIONS = 6  # the room that the readout's voltage gets, in deviations of a logit
 PEAK_MARGIN = 1.1  # over the largest drive in the training data
+ASSUMED_PEAK = 32  # in thresholds, where nothing is measured
 
 
 @torch.no_grad()
@@ -19,7 +23,7 @@ def fold_layers(network: Network) -> tuple[FoldedLayer, ...]:
     for layer in network.layers:
         current = layer.neuron.current_decay()
         beta = None if current is None else _array(current)
-        peak = PEAK_MARGIN * _array(layer.norm.affine(layer.norm.mean, layer.norm.variance)[0].abs() * layer.norm.peak)
+        peak = _array(_peak(layer)) if layer is network.layers[0] else None
         alpha, geometry = _array(layer.neuron.decay()), layer.synapses.geometry
         layers.append(FoldedLayer(*_folded(layer), alpha, beta, delay, geometry, peak))
         steps = layer.delay_steps(network.dt_ns)
@@ -33,8 +37,14 @@ def fold_readout(network: Network, steps: int) -> FoldedReadout:
     weight, bias = _folded(network.readout)
     norm = network.readout.norm
     # Within a sample the bias and the spikes need not cancel yet, so each gets room of its own.
-    logit = np.abs(bias) + _array(norm.shift.abs() + READOUT_DEVIATIONS * norm.scale.abs())
+    deviation = _array(norm.scale.abs()) if isinstance(norm, BatchNorm) else SPIKE_RMS * np.linalg.norm(weight, axis=1)
+    logit = np.abs(bias) + _array(norm.shift.abs()) + READOUT_DEVIATIONS * deviation
     return FoldedReadout(weight, bias, peak=float(logit.max()) * steps)
+
+
+def training_bits(config: Config, progress: float) -> int | None:
+    """What `train_quantized` takes, this share of the way through all rounds."""
+    return config.export.weight_bits if config.quantization_aware and progress >= FLOAT_SHARE else None
 
 
 def train_quantized(network: Network, bits: int | None, steps: int = 0) -> None:
@@ -47,8 +57,14 @@ def train_quantized(network: Network, bits: int | None, steps: int = 0) -> None:
             network.blocks, [*scales, readout_scale(fold_readout(network, steps), bits)], strict=True
         ):
             block.grid = scale, bits
-            if block.synapses.weight.requires_grad:  # or the float model would keep weights that training never saw
+            if block.synapses.learns:  # or the float model would keep weights that training never saw
                 block.synapses.weight.data += block.weight_error(scale, bits, rounded=False)
+
+
+def _peak(layer: HiddenLayer) -> Tensor:
+    if isinstance(layer.norm, BatchNorm):
+        return PEAK_MARGIN * layer.norm.peak * layer.folded_norm()[0].abs() / layer.input_scale
+    return (ASSUMED_PEAK / layer.gain()).expand_as(layer.norm.scale)
 
 
 def _folded(block: Block) -> tuple[np.ndarray, np.ndarray]:

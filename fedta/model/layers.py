@@ -3,36 +3,45 @@
 import torch
 from torch import Tensor, nn
 
+from fedta.config import Config
 from fedta.kernels.axon import axon
+from fedta.kernels.linear import Received
 from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import total_before_padding
 from fedta.kernels.relay import relay
-from fedta.model.norm import Norm
-from fedta.model.synapses import Dense, Synapses
+from fedta.model.norm import BatchNorm, Norm
+from fedta.model.synapses import Dense, Pool, Synapses
 from fedta.neurons.base import Membrane, Neuron
 from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_hardware.quantize import weight_grid
 
 
 class Block(nn.Module):
-    """Synapses and their batch norm, which the chip takes as one matrix."""
+    """Synapses and their norm, which the chip takes as one matrix."""
 
-    def __init__(self, synapses: Synapses) -> None:
+    def __init__(self, synapses: Synapses, batch_norm: bool) -> None:
         super().__init__()
-        self.synapses, self.norm = synapses, Norm(synapses.shape[0], synapses.outputs)
+        self.synapses = synapses
+        self.norm = (BatchNorm if batch_norm else Norm)(synapses.shape[0], synapses.outputs)
         self.grid: tuple[float, int] | None = None  # the integer scale and the bits to train with
         self.input_scale = 1.0
 
     def weight(self) -> Tensor:
         weight = self.synapses.weight
-        if self.grid is not None and self.training and self.norm.tracking:  # the grid is for the tracked step alone
+        if self.grid is not None and self.training:
             weight = weight + self.weight_error(*self.grid)  # the gradient passes straight through
         return weight if self.input_scale == 1 else weight * self.input_scale
 
     def folded_norm(self) -> tuple[Tensor, Tensor]:
         """The factor on each channel's stored weights, and its bias, once training is over."""
-        scale, shift = self.norm.affine(self.norm.mean, self.norm.variance)
+        scale, shift = self.norm.settled()
         return scale * self.input_scale, shift
+
+    @torch.no_grad()
+    def expect(self, input_rms: float) -> None:
+        """In place of batch norm: divide by the size of the drive that inputs of this size would give."""
+        order = 1 if isinstance(self.synapses, Pool) else 2  # neighbours fire together; other inputs partly cancel
+        self.norm.scale /= input_rms * self.synapses.weight.flatten(0, -2).norm(order, dim=0)
 
     def receive(self, received: Tensor, lengths: Tensor) -> Drive:
         drive: Drive = self.synapses(received, self.weight(), lengths)
@@ -58,27 +67,32 @@ class Block(nn.Module):
 
 
 class HiddenLayer(Block):
-    """Synapses, batch norm, neuron, dropout, axonal delay."""
+    """Synapses, norm, neuron, dropout, axonal delay."""
 
     delay_seconds: Tensor | None
 
-    def __init__(
-        self, synapses: Synapses, neuron: Neuron, dropout: float, max_delay_ns: int, learn_delays: bool
-    ) -> None:
-        super().__init__(synapses)
-        self.neuron, self.dropout, self.max_delay_seconds = neuron, dropout, max_delay_ns / 1e9
+    def __init__(self, synapses: Synapses, neuron: Neuron, config: Config, max_delay_ns: int) -> None:
+        super().__init__(synapses, config.batch_norm)
+        self.neuron, self.max_delay_seconds = neuron, max_delay_ns / 1e9
+        self.dropout = 0 if isinstance(synapses, Pool) else config.model.dropout
         nn.init.constant_(self.norm.scale, neuron.initial_scale)
         delays = torch.rand(synapses.outputs) * self.max_delay_seconds if max_delay_ns else None
-        self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, learn_delays))
+        learned = config.model.learn_delays
+        self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, learned))
 
-    def forward(self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int) -> tuple[Drive, Tensor]:
-        """From this layer's drive to that of `target`; and the sum of its outputs before padding."""
+    def forward(self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int) -> tuple[Drive, Tensor, Received]:
+        """The drive of `target`, the sum of this layer's outputs before padding, and what `target` received."""
         normalised, path = self.norm(drive), (self.delay_steps(dt_ns), self.dropout * self.training)
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
-            *sent, total = relay(*self.neuron.scan_arguments(*normalised), *path, target.weight(), lengths)
-            return Drive(*sent), total
+            *sent, total, received = relay(*self.neuron.scan_arguments(*normalised), *path, target.weight(), lengths)
+            return Drive(*sent), total, received
         output = self.neuron(*normalised)
-        return target.receive(axon(output, *path), lengths), total_before_padding(output, lengths)
+        received = axon(output, *path)
+        return target.receive(received, lengths), total_before_padding(output, lengths), received
+
+    def folded_norm(self) -> tuple[Tensor, Tensor]:
+        (scale, shift), gain = super().folded_norm(), self.neuron.gain_over_chip()
+        return scale * gain, shift * gain
 
     def gain(self) -> Tensor:
         current = self.neuron.current_decay()

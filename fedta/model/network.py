@@ -1,6 +1,6 @@
 """The float network at one resolution."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from math import prod
@@ -11,19 +11,22 @@ from torch import Tensor, nn
 
 from fedta.config import Config
 from fedta.data.batches import Batch, total_events
+from fedta.kernels.linear import Received
 from fedta.model.layers import Block, HiddenLayer
-from fedta.model.norm import is_statistic
+from fedta.model.norm import BatchNorm, is_statistic
 from fedta.model.readout import make_readout
-from fedta.model.synapses import Dense, Pool, Synapses, conv_synapses
+from fedta.model.synapses import Dense, Synapses, conv_synapses
 from fedta.neurons import neuron_class
 from fedta.neurons.base import Neuron, State
 
 QUIET_BIAS = 0.95  # of the threshold: no spike without input, even after rounding
+SPIKE_RMS = 0.3  # what a layer without batch norm expects: a spike in about a tenth of the steps
 
 
 class Output(NamedTuple):
     logits: Tensor  # [batch, class]
     events: Tensor  # [1 + hidden layer]: the batch's input events, and then each layer's spikes
+    flows: list[tuple[Received, Tensor]]  # what each block's synapses received, and their drive
 
 
 class Network(nn.Module):
@@ -35,8 +38,7 @@ class Network(nn.Module):
 
         def append(synapses: Synapses, max_delay_ns: int = 0) -> tuple[int, ...]:
             neuron = neuron_class(model.neuron).from_config(synapses.shape[0], config)
-            dropout = 0 if isinstance(synapses, Pool) else model.dropout
-            self.layers.append(HiddenLayer(synapses, neuron, dropout, max_delay_ns, model.learn_delays))
+            self.layers.append(HiddenLayer(synapses, neuron, config, max_delay_ns))
             if max_delay_ns and config.spiking:
                 # A chip cannot clear its delay buffers, so spikes fired between samples would reach the next one.
                 for layer in self.layers:  # earlier layers would pass theirs on
@@ -52,6 +54,9 @@ class Network(nn.Module):
         self.readout = make_readout(prod(shape), classes, config)
         self._constrained = [module for module in self.modules() if isinstance(module, Neuron | HiddenLayer)]
         self.dt_ns = config.data.dt
+        if not config.batch_norm:
+            for index, block in enumerate(self.blocks):
+                block.expect(SPIKE_RMS if index else model.input_rms)
 
     @property
     def dt_ns(self) -> int:
@@ -60,24 +65,31 @@ class Network(nn.Module):
     @dt_ns.setter
     def dt_ns(self, dt_ns: int) -> None:
         self._dt_ns = dt_ns
-        self.layers[0].input_scale = self.config.data.dt / dt_ns if self.config.model.scale_input else 1.0
+        self.layers[0].input_scale = self.config.data.dt / dt_ns if self.config.scale_input else 1.0
 
     @property
     def blocks(self) -> list[Block]:
         return [*self.layers, self.readout]
 
-    def forward(self, counts: Tensor, lengths: Tensor) -> Output:
-        """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing."""
-        events, drive = [total_events(counts)], self.layers[0].receive(counts, lengths)
-        for layer, target in pairwise(self.blocks):
-            drive, total = layer(drive, target, lengths, self.dt_ns)
+    def forward(self, counts: Tensor, lengths: Tensor, first: int = 0) -> Output:
+        """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing.
+
+        They enter the block of the number `first`, and the output tells only of it and those after it.
+        """
+        blocks = self.blocks[first:]
+        events, drive = [total_events(counts)], blocks[0].receive(counts, lengths)
+        flows: list[tuple[Received, Tensor]] = [(counts, drive.values)]
+        for layer, target in pairwise(blocks):
+            drive, total, received = layer(drive, target, lengths, self.dt_ns)
+            flows.append((received, drive.values))
             events.append(total if self.spiking else torch.zeros_like(total))
-        return Output(self.readout(drive, lengths), torch.stack(events))
+        return Output(self.readout(drive, lengths), torch.stack(events), flows)
 
     @torch.no_grad()
     def measure_peak(self, batches: Iterable[Batch]) -> None:
         """An export leaves room for it in the chip's synaptic input."""
         first = self.layers[0]
+        assert isinstance(first.norm, BatchNorm)
         sizes = [first.receive(batch.counts, batch.lengths).values.abs().amax((0, 1)) for batch in batches]
         first.norm.peak.copy_(torch.stack(sizes).amax(0).view(len(first.norm.peak), -1).amax(1))
 
@@ -88,25 +100,31 @@ class Network(nn.Module):
 
     @contextmanager
     def coarser(self, factor: int) -> Iterator[None]:
-        """Within the block, train at a step this many times as long. The running statistics stay as they are."""
-        own_ns = self.dt_ns
-        self._move_to(own_ns * factor, tracking=factor == 1)
+        """Within the block, train at a step this many times as long.
+
+        The running statistics and the weights' grid are for the network's own step, so both are set aside.
+        """
+        if factor == 1:
+            yield
+            return
+        own_ns, grids = self.dt_ns, [block.grid for block in self.blocks]
+        self._move_to(own_ns * factor, [None] * len(grids), tracking=False)
         try:
             yield
         finally:
-            self._move_to(own_ns, tracking=True)
+            self._move_to(own_ns, grids, tracking=True)
 
     @torch.no_grad()
-    def _move_to(self, dt_ns: int, tracking: bool) -> None:
-        if dt_ns == self.dt_ns:
-            return
+    def _move_to(self, dt_ns: int, grids: Sequence[tuple[float, int] | None], tracking: bool) -> None:
         for neuron in self._constrained:
             if isinstance(neuron, Neuron) and self.config.adaptation != "none":
                 own: State = dict(neuron.named_parameters())
                 for name, value in neuron.adapt(own, self.config.adaptation, dt_ns / self.dt_ns).items():
                     own[name].copy_(value)
-        for block in self.blocks:
-            block.norm.tracking = tracking
+        for block, grid in zip(self.blocks, grids, strict=True):
+            block.grid = grid
+            if isinstance(block.norm, BatchNorm):
+                block.norm.tracking = tracking
         self.dt_ns = dt_ns
 
     def load(self, state: State, dt_ns: int) -> None:

@@ -1,4 +1,4 @@
-"""Batch norm that skips padding, and hands its scale and shift to the next kernel."""
+"""Normalising a layer's drive. The scale and shift are handed to the next kernel, which applies them."""
 
 import torch
 from torch import Tensor, nn
@@ -10,35 +10,60 @@ EPSILON = 1e-5
 
 
 class Norm(nn.Module):
-    mean: Tensor
-    variance: Tensor
-    batches: Tensor
-    peak: Tensor  # the largest size of the drive. Only the first layer's is measured, since counts have no bound
+    """A scale and a shift that need no data."""
 
     def __init__(self, size: int, neurons: int) -> None:
         """`size` channels, whose neurons lie side by side."""
         super().__init__()
         self.places = neurons // size
         self.max_shift: float | None = None  # of the result, which is the input in silence
-        self.tracking = True  # whether training adds to the running statistics
         self.scale = nn.Parameter(torch.ones(size))
         self.shift = nn.Parameter(torch.zeros(size))
+
+    def forward(self, drive: Drive) -> tuple[Tensor, Tensor, Tensor]:
+        """The drive's values [batch, time, neuron], and the scale and shift [neuron] that normalise them."""
+        affine = self._in_training(drive) if self.training else self.settled()
+        scale, shift = (part.repeat_interleave(self.places) if self.places > 1 else part for part in affine)
+        return drive.values, scale, shift
+
+    def settled(self) -> tuple[Tensor, Tensor]:
+        """The scale and shift [channel] outside training."""
+        return self.scale, self._limited(self.shift)
+
+    def _in_training(self, drive: Drive) -> tuple[Tensor, Tensor]:
+        return self.settled()
+
+    def _limited(self, shift: Tensor) -> Tensor:
+        return shift if self.max_shift is None else shift.clamp(max=self.max_shift)
+
+
+class BatchNorm(Norm):
+    """It skips padding."""
+
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+    peak: Tensor  # the largest size of the drive. Only the first layer's is measured, since counts have no bound
+
+    def __init__(self, size: int, neurons: int) -> None:
+        super().__init__(size, neurons)
+        self.tracking = True  # whether training adds to the running statistics
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("batches", torch.zeros(1))
         self.register_buffer("peak", torch.zeros(size))
 
-    def forward(self, drive: Drive) -> tuple[Tensor, Tensor, Tensor]:
-        """The drive's values [batch, time, neuron], and the scale and shift [neuron] that normalise them."""
-        values, mean, variance = drive
-        if not self.training:
-            return values, *self._spread(self.affine(self.mean, self.variance))
+    def settled(self) -> tuple[Tensor, Tensor]:
+        return self._affine(self.mean, self.variance)
+
+    def _in_training(self, drive: Drive) -> tuple[Tensor, Tensor]:
+        _, mean, variance = drive
         if self.places > 1:
             between, mean = torch.var_mean(mean.view(-1, self.places), dim=1, correction=0)
             variance = variance.view(-1, self.places).mean(1) + between
         if self.tracking:
             self._track(mean, variance)
-        return values, *self._spread(self.affine(mean, variance))
+        return self._affine(mean, variance)
 
     @torch.no_grad()
     def _track(self, mean: Tensor, variance: Tensor) -> None:
@@ -47,14 +72,9 @@ class Norm(nn.Module):
         self.mean.lerp_(mean, momentum)
         self.variance.lerp_(variance, momentum)
 
-    def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    def _affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         scale = self.scale * torch.rsqrt(variance + EPSILON)
-        shift = self.shift - scale * mean
-        return scale, shift if self.max_shift is None else shift.clamp(max=self.max_shift)
-
-    def _spread(self, affine: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        scale, shift = (part.repeat_interleave(self.places) if self.places > 1 else part for part in affine)
-        return scale, shift
+        return scale, self._limited(self.shift - scale * mean)
 
 
 def is_statistic(name: str) -> bool:

@@ -13,8 +13,8 @@ from fedta.neurons.lif import DeltaLif, Lif, StandardLif
 
 
 class Readout(Block):
-    def __init__(self, inputs: int, classes: int) -> None:
-        super().__init__(Dense(inputs, classes))
+    def __init__(self, inputs: int, classes: int, config: Config) -> None:
+        super().__init__(Dense(inputs, classes), config.batch_norm)
 
     def offset(self, scaled: Tensor) -> Tensor:
         return scaled.mean(1, keepdim=True)
@@ -34,9 +34,9 @@ class RateReadout(Readout):
 class LeakyReadout(Readout):
     """The paper's: linear, batch norm, leaky integrator, and the softmax summed over time."""
 
-    def __init__(self, inputs: int, classes: int, leak: type[Lif]) -> None:
-        super().__init__(inputs, classes)
-        self.neuron = leak(classes, NO_SPIKES)
+    def __init__(self, inputs: int, classes: int, config: Config) -> None:
+        super().__init__(inputs, classes, config)
+        self.neuron = leak_class(config)(classes, NO_SPIKES)
 
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
         voltage = self.neuron(*self.norm(drive))
@@ -50,6 +50,4 @@ def leak_class(config: Config) -> type[Lif]:
 
 
 def make_readout(inputs: int, classes: int, config: Config) -> Readout:
-    if config.readout == "rate":
-        return RateReadout(inputs, classes)
-    return LeakyReadout(inputs, classes, leak_class(config))
+    return (RateReadout if config.readout == "rate" else LeakyReadout)(inputs, classes, config)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fedta.config.sections import ConvBlock
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import Drive, moments
+from fedta.model.gabor import gabor
 from fedta_hardware import Geometry
 
 
@@ -21,6 +22,10 @@ class Synapses(nn.Module, ABC):
     def __init__(self, inputs: int, shape: tuple[int, ...], connections: int) -> None:
         super().__init__()
         self.inputs, self.shape, self.outputs, self.connections = inputs, shape, prod(shape), connections
+
+    @property
+    def learns(self) -> bool:
+        return isinstance(self.weight, nn.Parameter)
 
     @abstractmethod
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
@@ -40,12 +45,14 @@ class Dense(Synapses):
 class Conv(Synapses):
     geometry: Geometry
 
-    def __init__(self, geometry: Geometry) -> None:
+    def __init__(self, geometry: Geometry, fixed: Tensor | None = None) -> None:
         super().__init__(prod(geometry.input_shape), geometry.shape, geometry.connections)
         self.geometry = geometry
-        self.weight = nn.Parameter(
-            nn.init.xavier_uniform_(torch.empty(geometry.weight_shape)).movedim(0, -1).contiguous()
-        )
+        if fixed is None:
+            drawn = nn.init.xavier_uniform_(torch.empty(geometry.weight_shape))
+            self.weight = nn.Parameter(drawn.movedim(0, -1).contiguous())
+        else:
+            self.register_buffer("weight", fixed.movedim(0, -1), persistent=False)
 
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
         geometry = self.geometry
@@ -71,4 +78,5 @@ class Pool(Synapses):
 
 
 def conv_synapses(block: ConvBlock, shape: tuple[int, ...]) -> Synapses:
-    return (Pool if block.pool else Conv)(block.geometry(shape))
+    geometry = block.geometry(shape)
+    return Pool(geometry) if block.pool else Conv(geometry, gabor(*geometry.weight_shape) if block.filters else None)

@@ -27,6 +27,7 @@ NEURONS = {
     "loihi": NeuronEntry("fedta.neurons.loihi:Loihi", DELTA, "rate", "layer", delays=True, coarser_views=0.4),
     "lif": NeuronEntry("fedta.neurons.lif:StandardLif", DIRECT),
     "delta-lif": NeuronEntry("fedta.neurons.lif:DeltaLif", DELTA),
+    "dp-lif": NeuronEntry("fedta.neurons.dp_lif:DpLif", DELTA, "rate", "layer"),
     "ssm": NeuronEntry("fedta.neurons.ssm:StandardSsm", DIRECT, spiking=False),
     "delta-ssm": NeuronEntry("fedta.neurons.ssm:DeltaSsm", DELTA, spiking=False),
 }

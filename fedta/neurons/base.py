@@ -18,7 +18,7 @@ class Neuron(nn.Module, ABC):
     """A layer of stateful neurons. `size` counts its channels. Its initial values are those for resolution 1."""
 
     macs: int = 1  # real multiply-accumulates in one neuron's step
-    initial_scale: float = 1.0  # of the batch norm before it
+    initial_scale: float = 1.0  # of the norm before it
 
     @classmethod
     @abstractmethod
@@ -46,6 +46,10 @@ class Neuron(nn.Module, ABC):
     def current_decay(self) -> Tensor | None:
         """`β` of that neuron's current stage, if it has one."""
         return None
+
+    def gain_over_chip(self) -> Tensor | float:
+        """How much more of its input it takes in than that neuron."""
+        return 1.0
 
 
 class Membrane(Neuron):

@@ -3,13 +3,13 @@
 import logging
 from dataclasses import replace
 
-from fedta.data.batches import Samples
 from fedta.data.shards import MIN_SHARD
 from fedta.data.unlabelled import open_unlabelled
 from fedta.model.calibrate import BATCH_SIZE, BATCHES, measure_statistics
 from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.store import save_model
 from fedta.pipeline.folder import RunFolder
+from fedta.pipeline.prepare import samples_of
 from fedta.seeds import generator, seeded
 from fedta_hardware import InputError
 
@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], path: str, data_dt_ns: int) -> None:
-    recordings = open_unlabelled(path, data_dt_ns, model.shape)
+    if not model.config.batch_norm:
+        cause = "is private, and statistics would leave without noise" if model.config.privacy else "has no batch norm"
+        raise InputError(f"--calibrate: {folder.path} {cause}. It exports at any resolution without them.")
+    recordings = open_unlabelled(path, data_dt_ns, model.shape, model.config.data.encoder)
     if len(recordings) < MIN_SHARD:
         raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")
     if len(recordings) < BATCH_SIZE:
@@ -26,7 +29,7 @@ def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], p
     measured = {}
     for resolution in resolutions:
         dt_ns = model.config.step_ns(resolution)
-        samples = Samples(recordings.frames(dt_ns, chosen, model.config.data.duration), recordings.labels[chosen], CPU)
+        samples = samples_of(recordings, model.config, resolution, CPU, chosen)
         if not samples.filled_bins:
             raise InputError(f"{path} holds no events, so it says nothing of the statistics")
         with seeded(CPU, model.config.seed, "calibration"):

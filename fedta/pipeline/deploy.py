@@ -108,12 +108,12 @@ def _models(
 def _test_split(model: GlobalModel, request: Request) -> Recordings | None:
     settings = model.config.data
     if request.data is not None:
-        dataset = open_path(request.data, request.data_dt_ns or settings.dt)
+        dataset = open_path(request.data, request.data_dt_ns or settings.dt, settings.encoder)
     elif settings.path and not Path(settings.path).exists():
         log.warning("%s is not here, so the files are not scored or checked. Give --data PATH.", settings.path)
         return None
     else:
-        dataset = open_source(settings.source, settings.path, settings.dt)
+        dataset = open_source(settings.source, settings.path, settings.dt, settings.encoder)
     return matching_test_split(dataset, model.shape, model.classes)
 
 

@@ -47,6 +47,9 @@ class RunFolder:
     def calibrated_file(self, resolution: float) -> Path:
         return self.path / "calibrated" / f"r{plain(resolution)}.safetensors"
 
+    def ledger_file(self, client: int) -> Path:
+        return self.path / "privacy" / f"client-{client}.json"
+
     def has_begun(self) -> bool:
         """A run writes its config in full, which tells it from a config that the user keeps here."""
         if not self.config_file.is_file() or self.model_file.is_file():
@@ -65,6 +68,7 @@ class RunFolder:
             self.config_file,
             self.checkpoint_file,
             self.path / "export",
+            self.path / "privacy",
         ):
             if path.exists():
                 raise InputError(
@@ -75,10 +79,10 @@ class RunFolder:
         """A run can go on only with the settings that it began with. Its data may have moved."""
         stored, given = (flatten(each.model_dump()) for each in (load_config(self.config_file), config))
         free = ("data.path", *(f"{name}." for name in CHANGEABLE if self.results_file.is_file()))
-        for key in given:
-            if stored[key] != given[key] and not key.startswith(free):
+        for key in given | stored:
+            if stored.get(key) != given.get(key) and not key.startswith(free):
                 raise InputError(
-                    f"cannot resume {self.path}: it began with {key} = {stored[key]!r}, not {given[key]!r}. "
+                    f"cannot resume {self.path}: it began with {key} = {stored.get(key)!r}, not {given.get(key)!r}. "
                     f"Give its own config, {self.config_file}, or choose another --out."
                 )
 

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 
 from fedta.config import Config
-from fedta.data.batches import Samples
+from fedta.data.batches import FrameSamples, ImageSamples, Samples
 from fedta.data.dataset import Dataset, Recordings
+from fedta.data.events import EventRecordings
+from fedta.data.images import ImageRecordings
 from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
 from fedta.data.sources import open_source
 from fedta.seeds import generator
@@ -43,17 +45,24 @@ def samples_of(
     device: torch.device,
     indices: Indices | None = None,
 ) -> Samples:
-    frames = recordings.frames(config.step_ns(resolution), indices, config.data.duration)
-    return Samples(frames, recordings.labels if indices is None else recordings.labels[indices], device)
+    dt_ns, duration_ns = config.step_ns(resolution), config.data.duration
+    chosen = np.arange(len(recordings)) if indices is None else indices
+    labels = recordings.labels[chosen]
+    if isinstance(recordings, ImageRecordings):
+        return ImageSamples(recordings.pixels[chosen], recordings.table(dt_ns, duration_ns), labels, device)
+    if config.privacy and duration_ns:  # without the warning, which counts the events that are cut
+        return FrameSamples(recordings.frames(dt_ns, chosen).with_length(-(-duration_ns // dt_ns)), labels, device)
+    return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns), labels, device)
 
 
 def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
     """`dataset` is the config's own, where the caller has it open already."""
-    dataset = dataset or open_source(config.data.source, config.data.path, config.data.dt)
+    dataset = dataset or open_source(config.data.source, config.data.path, config.data.dt, config.data.encoder)
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
-    _check_conv(config, dataset.shape)
-    test.frames(config.step_ns(max(config.resolutions)))  # a damaged recording should not wait until the end
+    check_conv(config, dataset.shape)
+    if isinstance(test, EventRecordings):  # a damaged recording should not wait until the end
+        test.frames(config.step_ns(max(config.resolutions)))
 
     resolutions = config.client_resolutions
     kept, held = validation_split(train, config)
@@ -72,7 +81,7 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
 
 def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:
     """The samples that are trained on, and those held out."""
-    return hold_out(train.labels, config.data.validation, generator(config.seed, "validation"))
+    return hold_out(train.labels, config.validation, generator(config.seed, "validation"))
 
 
 def _shares(labels: Indices, config: Config) -> list[Indices]:
@@ -94,7 +103,7 @@ def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> Non
         log.warning("These classes have test samples but no training samples: %s", ", ".join(unseen[:10]))
 
 
-def _check_conv(config: Config, shape: tuple[int, ...]) -> None:
+def check_conv(config: Config, shape: tuple[int, ...]) -> None:
     for number, block in enumerate(config.model.conv, start=1):
         try:
             shape = block.geometry(shape).shape

@@ -19,7 +19,8 @@ def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, 
     """Without test data that can be binned at this resolution, the entry has no scores."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
     entry = new_entry(resolution, dt_ns)
-    if config.federation.norm == "per-resolution" and not min(model.statistics) <= dt_ns <= max(model.statistics):
+    per_resolution = config.batch_norm and config.federation.norm == "per-resolution"
+    if per_resolution and not min(model.statistics) <= dt_ns <= max(model.statistics):
         add_note(
             entry,
             "no client trained near it, so its batch-norm statistics may be far off. Measure them on unlabelled "

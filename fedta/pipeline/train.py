@@ -5,30 +5,26 @@ import platform
 from dataclasses import replace
 from importlib.metadata import version
 from time import perf_counter
-from typing import Any
 
 import torch
 
 from fedta.config import Config
 from fedta.data.dataset import Dataset
-from fedta.federation.client import LocalClient, client_name
-from fedta.federation.messages import view_factors
+from fedta.federation.client import BaseClient, LocalClient
 from fedta.federation.server import participants, run_round, settle_statistics
-from fedta.federation.trainer import Trainer
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import load_model, prefixed, save_model, within
 from fedta.neurons.base import State
+from fedta.pipeline.clients import History, check_ledgers, make_clients, privacy_spent, training_cost
 from fedta.pipeline.folder import RESULTS_FORMAT, Results, RunFolder
 from fedta.pipeline.prepare import Prepared, choose_device, prepare
-from fedta.pipeline.results import COSTS
 from fedta.pipeline.score import float_entry
 from fedta.report.progress import round_progress
 from fedta_hardware import InputError
+from fedta_hardware.errors import RunError
 
 log = logging.getLogger(__name__)
-
-History = list[dict[str, Any]]
 
 
 def train(
@@ -47,16 +43,17 @@ def train(
             folder.follow_data(config)
             return folder.read_results()
     model = GlobalModel.initial(config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns)
+    clients = make_clients(model, prepared, folder, device)
     folder.write_config(config)
 
-    model, history = _run_rounds(model, prepared, folder, device)
+    model, history = _run_rounds(model, clients, prepared, folder, device)
     test = prepared.dataset.split("test")
     results = {
         "format": RESULTS_FORMAT,
         "train_seconds": sum(entry["seconds"] for entry in history) if history else None,
         "resolutions": [float_entry(model, resolution, test, device) for resolution in config.resolutions],
-        "privacy": None,
-        "training_cost": _training_cost(prepared, history) if history else None,
+        "privacy": privacy_spent(model, clients),
+        "training_cost": training_cost(model, clients, history) if history else None,
         "rounds": history,
         "environment": _environment(device),
     }
@@ -66,19 +63,14 @@ def train(
 
 
 def _run_rounds(
-    model: GlobalModel, prepared: Prepared, folder: RunFolder, device: torch.device
+    model: GlobalModel, clients: list[BaseClient], prepared: Prepared, folder: RunFolder, device: torch.device
 ) -> tuple[GlobalModel, History]:
-    config, dataset, resolutions = prepared.config, prepared.dataset, prepared.config.client_resolutions
-    trainer = Trainer(model.network_at(model.dt_ns, device), config, dataset.shape)
-    steps = {index: config.step_ns(resolutions[index]) for index in prepared.shards}
-    distinct = set(steps.values())
-    clients = [
-        LocalClient(index, steps[index], shard, trainer, view_factors(steps[index], distinct))
-        for index, shard in prepared.shards.items()
-    ]
+    config = prepared.config
     history: History = []
     if folder.checkpoint_file.is_file():
         model, history = _restore(folder, model, clients)
+    elif config.privacy and folder.model_file.is_file() and not folder.ledger_file(0).parent.is_dir():
+        raise InputError(f"cannot resume {folder.path}: its privacy folder, which says what was spent, is missing")
     elif (
         folder.model_file.is_file()
         and (stored := load_model(folder.model_file).model).rounds == config.federation.rounds
@@ -89,13 +81,16 @@ def _run_rounds(
     log.info("Training %d clients on %s, into %s", len(clients), device, folder.path)
     with round_progress(config.federation.rounds, model.rounds) as progress:
         while model.rounds < config.federation.rounds:
-            started, drawn = perf_counter(), participants(model, clients)
+            started, drawn = perf_counter(), _willing(participants(model, clients))
+            if not drawn:
+                log.warning("Training ends after round %d.", model.rounds)
+                break
             on_epoch = progress.start(len(drawn) * config.federation.local_epochs)
             for client in drawn:
                 client.on_epoch = on_epoch
             model, metrics = run_round(model, drawn)
-            if model.rounds == config.federation.rounds:
-                model = settle_statistics(model, clients)
+            if model.rounds == config.federation.rounds and config.batch_norm:
+                model = settle_statistics(model, [client for client in clients if isinstance(client, LocalClient)])
             validation = {
                 str(r): evaluate(
                     model.network_at(config.step_ns(r), device), samples, config.training.batch_size
@@ -105,10 +100,18 @@ def _run_rounds(
             history.append({"seconds": perf_counter() - started, "clients": metrics, "validation": validation})
             _checkpoint(folder, model, clients, history)
             progress.finish(history[-1])
+    if not folder.model_file.is_file():
+        raise RunError(f"no round finished before the privacy budget in {folder.path} was used up")
     return model, history
 
 
-def _checkpoint(folder: RunFolder, model: GlobalModel, clients: list[LocalClient], history: History) -> None:
+def _willing(clients: list[BaseClient]) -> list[BaseClient]:
+    if refusing := [client.name for client in clients if not client.can_train()]:
+        log.warning("Left out, as rounds that were lost have used up their privacy budget: %s.", ", ".join(refusing))
+    return [client for client in clients if client.can_train()]
+
+
+def _checkpoint(folder: RunFolder, model: GlobalModel, clients: list[BaseClient], history: History) -> None:
     optimizers: State = {}
     for client in clients:
         optimizers |= prefixed(client.name, client.moments)
@@ -117,24 +120,15 @@ def _checkpoint(folder: RunFolder, model: GlobalModel, clients: list[LocalClient
     save_model(folder.checkpoint_file, model, optimizers, history=history)
 
 
-def _restore(folder: RunFolder, fresh: GlobalModel, clients: list[LocalClient]) -> tuple[GlobalModel, History]:
+def _restore(folder: RunFolder, fresh: GlobalModel, clients: list[BaseClient]) -> tuple[GlobalModel, History]:
     model, optimizers, notes = load_model(folder.checkpoint_file)
     if (model.shape, model.classes) != (fresh.shape, fresh.classes):
         raise InputError(f"cannot resume {folder.path}: the data's channels or classes have changed since it began")
     for client in clients:
         client.moments = within(client.name, optimizers)
+    check_ledgers(clients, notes["history"])
     log.info("Resuming after round %d.", model.rounds)
     return replace(model, config=fresh.config), notes["history"]
-
-
-def _training_cost(prepared: Prepared, history: History) -> dict[str, Any]:
-    resolutions, clients = prepared.config.client_resolutions, []
-    for index, shard in prepared.shards.items():
-        name = client_name(index)
-        rounds = [entry["clients"][name] for entry in history if name in entry["clients"]]
-        about = {"name": name, "resolution": resolutions[index], "samples": len(shard), "rounds": len(rounds)}
-        clients.append(about | {cost: sum(metrics[cost] for metrics in rounds) for cost in COSTS})
-    return {"total": {cost: sum(client[cost] for client in clients) for cost in COSTS}, "clients": clients}
 
 
 def _environment(device: torch.device) -> dict[str, str]:

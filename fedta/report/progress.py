@@ -25,14 +25,14 @@ class RoundProgress:
 
     def finish(self, entry: dict[str, Any]) -> None:
         self.finished += 1
-        loss = mean(client["loss"] for client in entry["clients"].values())
+        losses = [client["loss"] for client in entry["clients"].values() if "loss" in client]
         scores = ", ".join(f"r{name} {accuracy:.1%}" for name, accuracy in entry["validation"].items())
         validation = f"; validation {scores}" if scores else ""
         log.info(
-            "Round %d/%d: loss %.3f%s (%.1f s)",
+            "Round %d/%d: %s%s (%.1f s)",
             self.finished,
             self.rounds,
-            loss,
+            f"loss {mean(losses):.3f}" if losses else "trained with noise",
             validation,
             entry["seconds"],
         )

@@ -15,7 +15,7 @@ Entries = Sequence[dict[str, Any]]
 
 def summary_table(entries: Entries) -> Table:
     energies = ("estimated_45nm", "simulated_45nm", "estimated_loihi", "simulated_loihi")
-    table = _table("r", "Step", "Float", "Quant.", "Lava", *map(_energy_header, energies))
+    table = new_table("r", "Step", "Float", "Quant.", "Lava", *map(_energy_header, energies))
     for entry in entries:
         accuracies = (percent(entry["accuracy"][kind]) for kind in ("float", "quantized"))
         table.add_row(
@@ -28,7 +28,7 @@ def summary_table(entries: Entries) -> Table:
 
 
 def fit_table(entries: Entries) -> Table:
-    table = _table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory", "Accuracy,\nback to back")
+    table = new_table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory", "Accuracy,\nback to back")
     for entry in entries:
         fit = entry["fit"]
         verdict = "yes" if fit["simulated"] else "yes; overflow not checked"
@@ -45,8 +45,16 @@ def fit_table(entries: Entries) -> Table:
     return table
 
 
+def privacy_table(clients: Entries) -> Table:
+    table = new_table("Client", "r", "Samples", "Steps", "Clipping norm", "Noise over it", "ε")
+    for client in clients:
+        counts = (str(client[key]) for key in ("name", "resolution", "samples", "steps"))
+        table.add_row(*counts, *(f"{client[key]:.3g}" for key in ("clip_norm", "noise_multiplier", "epsilon")))
+    return table
+
+
 def decay_table(entries: Entries) -> Table:
-    table = _table("r", "Layer", "Wanted decay", "On the chip", "Time constant's error")
+    table = new_table("r", "Layer", "Wanted decay", "On the chip", "Time constant's error")
     for entry in entries:
         for row in entry["decays"]:
             error = "infinite" if row["error"] is None else f"{row['error']:+.2%}"
@@ -63,7 +71,7 @@ def decay_table(entries: Entries) -> Table:
 def energy_table(entries: Entries) -> Table:
     names = [name for name in entries[0]["energy"] if any(entry["energy"][name] is not None for entry in entries)]
     gaps = ("counts", "prices") if any(entry["gap"] for entry in entries) else ()
-    table = _table("r", *map(_energy_header, names), *(f"Gap:\n{gap}" for gap in gaps))
+    table = new_table("r", *map(_energy_header, names), *(f"Gap:\n{gap}" for gap in gaps))
     for entry in entries:
         factors = (f"×{entry['gap'][gap]:.3g}" if entry["gap"] else "-" for gap in gaps)
         table.add_row(_resolution(entry)[0], *(joules(entry["energy"][name]) for name in names), *factors)
@@ -73,7 +81,7 @@ def energy_table(entries: Entries) -> Table:
 def layer_table(entries: Entries, name: str) -> Table:
     """The energy called `name`, by layer and kind."""
     kinds = "synapse", "neuron", "message"
-    table = _table("r", "Layer", "Synapses", "Neurons", "Messages", "All")
+    table = new_table("r", "Layer", "Synapses", "Neurons", "Messages", "All")
     for entry in entries:
         for index, layer in enumerate(entry["layers"].get(name, ())):
             parts = [layer[kind] for kind in kinds]
@@ -93,7 +101,7 @@ def joules(energy: float | None) -> str:
     return f"{energy / size:.0f} {unit}" if energy / size >= 99.95 else f"{energy / size:#.3g} {unit}"
 
 
-def _table(*headers: str) -> Table:
+def new_table(*headers: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0, pad_edge=False)
     for header in headers:
         table.add_column(header, justify="right", overflow="fold")

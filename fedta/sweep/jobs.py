@@ -1,6 +1,7 @@
 """What must be trained for a cell. Cells that differ only in how they are scored share a run."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cache
 from hashlib import file_digest, sha256
@@ -13,6 +14,7 @@ from fedta.pipeline.folder import RunFolder
 from fedta.sweep.spec import Cell
 
 FORMAT = 1
+DATA_FILE = re.compile(r"(\.(h5|bin|npy|aedat4?)|ubyte(\.gz)?|_batch(_\d)?)$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,7 @@ def _contents(path: str | None) -> object:
 @cache
 def _read_contents(path: Path, *stamp: int) -> object:
     if path.is_dir():
-        files = (file for file in path.rglob("[!.]*") if file.suffix in (".h5", ".bin", ".npy"))
+        files = (file for file in path.rglob("[!.]*") if DATA_FILE.search(file.name) and file.is_file())
         return _digest(sorted((file.relative_to(path).as_posix(), file.stat().st_size) for file in files))
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()

@@ -44,7 +44,8 @@ def collect(sweep: Sweep, out: Path) -> list[Outcome]:
         jobs = jobs_of(cell)
         runs, scores = [job.run_name for job in jobs], [score for job in jobs if (score := job.read_score(out))]
         if len(scores) == len(jobs):
-            outcomes.append(Outcome(cell, "done", {name: mean(s[name] for s in scores) for name in MEASURES}, runs))
+            known = [name for name in MEASURES if scores[0][name] is not None]  # a private run counts no operations
+            outcomes.append(Outcome(cell, "done", {name: mean(s[name] for s in scores) for name in known}, runs))
         elif failed := [path for job in jobs if (path := job.failure_file(out)).is_file()]:
             outcomes.append(Outcome(cell, "failed", {}, runs, failed[0].read_text(encoding="utf-8").strip()))
         else:
@@ -58,7 +59,7 @@ def summarise(sweep: Sweep, outcomes: list[Outcome]) -> Summary:
         row, column = (tuple(outcome.cell.labels[axis] for axis in axes) for axes in (sweep.rows, sweep.columns))
         groups[row, column].append(outcome)
     measures = {
-        key: {name: _spread([outcome.values[name] for outcome in done]) for name in MEASURES}
+        key: {name: _spread([outcome.values[name] for outcome in done]) for name in done[0].values}
         for key, group in groups.items()
         if (done := [outcome for outcome in group if outcome.values])
     }

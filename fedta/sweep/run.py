@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[int, int] = (1, 1)) -> int:
     """Do what is missing of the `shard[0]`-th of `shard[1]` parts. Returns the number of runs that failed."""
     device, open_data = choose_device(device_name), lru_cache(maxsize=1)(open_source)
-    sources = {(data.source, data.path, data.dt) for cell in sweep.cells for data in [cell.config.data]}
+    sources = {(data.source, data.path, data.dt, data.encoder) for cell in sweep.cells for data in [cell.config.data]}
     if len(sources) == 1:
         open_data(*sources.pop())  # if this fails every run would, and that is bad input
     runs: dict[str, list[tuple[str, Job]]] = defaultdict(list)
@@ -50,7 +50,7 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
         try:
             data = first.training.data
             with _quiet():
-                _finish([job for _, job in run], out, open_data(data.source, data.path, data.dt), device)
+                _finish([job for _, job in run], out, open_data(data.source, data.path, data.dt, data.encoder), device)
             first.failure_file(out).unlink(missing_ok=True)
         except Exception as error:
             failures.append(error.with_traceback(None))

@@ -87,6 +87,8 @@ def load_sweep(
             continue
         for seed in range(seeds) if seeds else dict.fromkeys(file.seeds):
             config = validate(Config, with_overrides(table, settings | {"seed": seed}, path.parent), origin)
+            if file.plot == "cost" and config.privacy:
+                raise InputError(f'{origin}: plot = "cost" needs spike rates from training, which [privacy] rules out')
             _check_metric(metric, config, origin)
             if file.score == "server":
                 cells.append(Cell(labels, config, config.server_resolution, baseline, metric))
@@ -143,5 +145,5 @@ def _unsuited(settings: Table) -> bool:
 def _check_metric(metric: str, config: Config, origin: str) -> None:
     if metric == "quantized" and not config.spiking:
         raise InputError(f'{origin}: metric = "quantized" needs a spiking neuron, not {config.model.neuron}')
-    if metric == "validation" and not config.data.validation:
+    if metric == "validation" and not config.validation:
         raise InputError(f'{origin}: metric = "validation" needs data.validation above 0')

@@ -117,6 +117,7 @@ class Encoding:
     source_dt_ns: int  # the step of the training data at resolution 1
     message_bits: int  # 0 reads any count as one spike
     duration_ns: int | None = None  # set where recordings are cut or filled to one length
+    encoder: str | None = None  # set where still images are turned into events
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import torch
 
 from fedta import InputError
 from fedta.data import cache, events
-from fedta.data.batches import Samples
+from fedta.data.batches import FrameSamples
 from fedta.data.sources import open_path
 
 MS = 10**6
@@ -32,7 +32,7 @@ def test_gestures_are_binned_by_polarity_y_and_x(gestures):
     assert frames.lengths.tolist() == [3, 11, 3]
     sample = frames.sample(0).reshape(3, 2, 128, 128)
     assert (sample[0, 1, 5, 3], sample[2, 0, 0, 127], sample.sum()) == (2, 1, 3)
-    batch = next(Samples(frames, np.arange(3), torch.device("cpu")).in_order(3))
+    batch = next(FrameSamples(frames, np.arange(3), torch.device("cpu")).in_order(3))
     assert batch.counts.is_sparse
     np.testing.assert_array_equal(batch.counts.to_dense(), frames.padded(np.float32))
 

@@ -38,7 +38,7 @@ def test_training_sees_the_weights_that_are_exported(small_config, tmp_path, bit
     untouched = model.network_at(20 * MS)
     train_quantized(network, bits, 11)
     for block, other, layer in zip(untouched.blocks, network.blocks, exported, strict=True):
-        unit = other.grid[0] * block.gain() * block.norm.affine(block.norm.mean, block.norm.variance)[0]
+        unit = other.grid[0] * block.gain() * block.norm.settled()[0]
         seen = (block.synapses.weight + block.weight_error(*other.grid)) * unit - block.offset(
             block.synapses.weight * unit
         )

@@ -100,7 +100,7 @@ def test_an_epoch_has_each_sample_once(monkeypatch, allowance):
     monkeypatch.setitem(batches.DENSE_ALLOWANCE, "cpu", allowance)
     lengths = np.arange(1, 10)
     frames = Frames.from_rows(np.repeat(lengths, lengths)[:, None], lengths)
-    epoch = list(batches.Samples(frames, lengths, torch.device("cpu")).shuffled(4))
+    epoch = list(batches.FrameSamples(frames, lengths, torch.device("cpu")).shuffled(4))
     assert sorted(torch.cat([batch.labels for batch in epoch]).tolist()) == lengths.tolist()
     for batch in epoch:
         assert len(batch.labels) == 3 and batch.counts.shape[1] == batch.lengths.max()

@@ -57,13 +57,13 @@ def trained(neuron, capture, device="cpu", dtype=torch.float64):
     moments, losses = {10: {}, 20: {}}, []
     for turn, dt in enumerate([10, 20, 10, 20]):
         trainer.network.load(trainer.network.snapshot(), dt * MS)
-        trainer.restore(moments[dt])
+        trainer.optimizer.restore(moments[dt])
         trainer.start_epoch(0, 16)
         for index, size in enumerate([5, 4, 5]):
             counts, lengths = torch.poisson(torch.ones(size, 16, 12, dtype=dtype)), torch.randint(8, 17, (size,))
             batch = Batch(*(part.to(device) for part in (counts, lengths, torch.randint(3, (size,)))))
             losses.append(trainer.step(batch, (3 * turn + index) / 12).loss)
-        moments[dt] = trainer.moments()
+        moments[dt] = trainer.optimizer.moments()
     return losses, trainer.network.snapshot()
 
 

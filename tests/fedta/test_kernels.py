@@ -96,7 +96,7 @@ def relay_arguments(shape, outputs, mode, dropout, delayed):
 def with_one_mask(function):
     def seeded(*arguments):
         torch.manual_seed(1)
-        return function(*arguments)
+        return function(*arguments)[:4]
 
     return seeded
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fedta.config import load_config
-from fedta.data.batches import Samples
+from fedta.data.batches import FrameSamples
 from fedta.federation.client import LocalClient
 from fedta.federation.trainer import Trainer
 from fedta.model.network import Network
@@ -47,8 +47,8 @@ def test_padding_changes_nothing(small_config, neuron, training):
         network = Network(config, (12,), 3).train(training)
         for layer in network.layers:
             layer.norm.shift.data += 2  # so that neurons go on firing in the padding
-        found.append((network(counts[:, :steps], lengths), network.snapshot()))
-    assert found[0][0].events[1:].all() == NEURONS[neuron].spiking
+        found.append((*network(counts[:, :steps], lengths)[:2], network.snapshot()))
+    assert found[0][1][1:].all() == NEURONS[neuron].spiking
     torch.testing.assert_close(*found)
 
 
@@ -63,13 +63,12 @@ def test_padding_changes_nothing(small_config, neuron, training):
     ],
 )
 def test_training_cost_on_paper(small_config, neuron, macs, additions):
-    settings = {"model.neuron": neuron, "model.hidden": [4], "augment.time_mask": "0ms", "augment.channel_mask": 0.0}
-    settings |= {"augment.gain": 0.0, "augment.time_stretch": 0.0}
+    settings = {"model.neuron": neuron, "model.hidden": [4], "augment.gain": 0.0, "augment.time_stretch": 0.0}
     config = load_config(small_config, settings).for_duration(50 * MS)
     network = Network(config, (3,), 2)
-    samples = Samples(Frames.from_dense(np.full((2, 5, 3), 2)), np.arange(2), torch.device("cpu"))
+    samples = FrameSamples(Frames.from_dense(np.full((2, 5, 3), 2)), np.arange(2), torch.device("cpu"))
     state = network.snapshot() | {"hidden.0.norm.shift": torch.full((4,), 1000.0)}
-    metrics = LocalClient(0, 10 * MS, samples, Trainer(network, config, (3,))).train(0, state).metrics
+    metrics = LocalClient(0, 10 * MS, samples, trainer=Trainer(network, config, (3,))).train(0, state).metrics
     passes = 3 * config.federation.local_epochs
     assert (metrics["macs"], metrics["additions"]) == (passes * macs, passes * additions)
     assert metrics["energy_joules"] * 1e12 == pytest.approx(passes * (3.2 * macs + 0.1 * additions))
@@ -77,8 +76,8 @@ def test_training_cost_on_paper(small_config, neuron, macs, additions):
 
 def test_a_share_of_uneven_clients_each_round(small_config, tmp_path):
     federation = {"clients_each": 2, "participation": 0.5, "shard_sizes": [4, 1, 1, 1, 1, 1], "rounds": 6}
-    config = load_config(small_config, {f"federation.{key}": value for key, value in federation.items()})
-    results = train(config, RunFolder(tmp_path), "cpu")
+    settings = {f"federation.{key}": value for key, value in federation.items()} | {"training.coarser_views": 0.0}
+    results = train(load_config(small_config, settings), RunFolder(tmp_path), "cpu")
     drawn = [tuple(entry["clients"]) for entry in results["rounds"]]
     assert {len(names) for names in drawn} == {3} and len(set(drawn)) > 1
     clients, total = (results["training_cost"][key] for key in ("clients", "total"))

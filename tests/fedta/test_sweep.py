@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 from statistics import mean, stdev
 
 import numpy as np
@@ -140,3 +141,18 @@ def test_runs_follow_their_data(fedta, sweep_file, tmp_path, arrays):
         2,
     ]
     assert fedta("sweep", sweep_file(""), "--out", tmp_path, "--set", "model.conv=[{pool=2}]").returncode == 2
+
+
+def test_only_narrows_an_axis():
+    narrow = load_sweep("table1", seeds=1, only=["scenario=A", "method=FedAvg, FedTA-Δ", "neuron=Δ-LIF"])
+    assert len(narrow.cells) == 3 * 2 and runs_of(narrow) < runs_of(load_sweep("table1", seeds=1))
+    for entry, message in (("senario=A", "the axes are scenario"), ("scenario=C", "the labels of scenario are A, B")):
+        with pytest.raises(InputError, match=message):
+            load_sweep("table1", only=[entry])
+
+
+@pytest.mark.parametrize("name", ["headline", "bounds", "cures", "ablation", "imbalance", "readme"])
+def test_the_sweeps_behind_the_results_load(name):
+    sweep = load_sweep(str(Path(__file__).parents[2] / f"benchmarks/accuracy/{name}.toml"))
+    ours = [cell for cell in sweep.cells if cell.config.model.neuron == "loihi"]
+    assert sweep.cells and all((cell.metric == "quantized") == (cell in ours) for cell in sweep.cells)

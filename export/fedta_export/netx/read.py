@@ -61,6 +61,7 @@ def _encoding(attributes: h5py.AttributeManager) -> Encoding | None:
         source_dt_ns=round(attributes["source_dt_seconds"] * 1e9),
         message_bits=int(attributes["input_message_bits"]),
         duration_ns=None if duration is None else round(duration * 1e9),
+        encoder=str(attributes["encoder"]) if "encoder" in attributes else None,
     )
 
 

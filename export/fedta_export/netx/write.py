@@ -27,6 +27,8 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
         file.attrs["classes"] = np.array(network.classes, dtype=h5py.string_dtype())
         if encoding.duration_ns is not None:
             file.attrs["duration_seconds"] = encoding.duration_ns / 1e9
+        if encoding.encoder is not None:
+            file.attrs["encoder"] = encoding.encoder
 
         groups, before = file.create_group("layer"), None
         for layer in network.layers:

@@ -8,3 +8,7 @@ from fedta.data.batches import Batch
 
 def augment(batch: Batch, settings: AugmentConfig, shape: tuple[int, ...], dt_ns: int) -> Augmented:
     return apply_plan(batch.counts, draw_plan(batch, settings, shape, dt_ns))
+
+
+def changes_anything(settings: AugmentConfig) -> bool:
+    return any(value for name, value in settings if name not in ("drop_chance", "cutmix_length"))

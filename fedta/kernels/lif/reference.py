@@ -6,9 +6,10 @@ from torch import Tensor
 HARD_RESET, SOFT_RESET, NO_SPIKES = 0, 1, 2
 
 
-def spike(voltage: Tensor) -> Tensor:
-    """`v > 1`, with a boxcar for its gradient: 1 where `|v − 1| ≤ 0.5`."""
-    return (voltage > 1).to(voltage.dtype) + (voltage - voltage.detach()) * ((voltage - 1).abs() <= 0.5)
+def spike(voltage: Tensor, height: float = 1) -> Tensor:
+    """`v > 1`, with a boxcar for its gradient: `height` where `|v − 1| ≤ 0.5`."""
+    near = (voltage - 1).abs() <= 0.5
+    return torch.add((voltage > 1).to(voltage.dtype), (voltage - voltage.detach()) * near, alpha=height)
 
 
 def lif_scan(drive: Tensor, alpha: Tensor, gain: Tensor, bias: Tensor, mode: int) -> Tensor:

@@ -1,5 +1,14 @@
 """Dense synapses, whose input is mostly zeros, and their batch norm's statistics."""
 
+from typing import TYPE_CHECKING, TypeAlias
+
+from torch import Tensor
+
 from fedta.kernels.dispatch import Operation
+
+if TYPE_CHECKING:
+    from fedta.kernels.linear.rows import Rows
+
+Received: TypeAlias = "Tensor | Rows"  # [batch, time, in], or its events listed by sample and step
 
 linear = Operation(__name__, "linear")

@@ -71,22 +71,26 @@ class _Wide(torch.autograd.Function):
         return grad_weight, None, None
 
 
+def list_events(received: Tensor, block: int) -> Rows | None:
+    """In blocks of this many channels. None where there are too many to be worth it."""
+    batch, steps, channels = received.shape
+    if received.is_sparse:
+        (sample, step, channel), values = arrays(received._indices(), received._values())
+        listed = (channel // block * batch + sample) * steps + step
+        return from_entries(listed, channel % block, values, -(-channels // block) * batch * steps)
+    (matrix,) = arrays(received.flatten(0, 1))
+    starts = row_starts(matrix, block)
+    return None if starts[-1] > DENSE_ABOVE * matrix.size else from_dense(matrix, starts, block)
+
+
 def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
     (batch, steps, channels), size = received.shape, weight.shape[1]
     if received.requires_grad:
         return reference.linear(received, weight, lengths)
     rows = batch * steps
     block = BLOCK if channels > max(rows, BLOCK) else channels
-    if received.is_sparse:
-        (sample, step, channel), values = arrays(received._indices(), received._values())
-        listed = channel // block * rows + sample * steps + step
-        events = from_entries(listed, channel % block, values, -(-channels // block) * rows)
-    else:
-        (matrix,) = arrays(received.flatten(0, 1))
-        starts = row_starts(matrix, block)
-        if starts[-1] > DENSE_ABOVE * matrix.size:
-            return reference.linear(received, weight, lengths)
-        events = from_dense(matrix, starts, block)
+    if (events := list_events(received, block)) is None:
+        return reference.linear(received, weight, lengths)
     if block == channels:
         return trimmed(_Narrow.apply(padded(weight), events, lengths), size)
     return trimmed(moments(_Wide.apply(padded(weight), events, rows).unflatten(0, (batch, steps)), lengths), size)

@@ -20,7 +20,7 @@ class _Relay(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, drive: Tensor, neurons: Tensor, delay: Tensor, weight: Tensor, lengths: Tensor, settings: tuple
-    ) -> tuple[Tensor, ...]:
+    ) -> tuple[Any, ...]:
         (hard, dropout), rows = settings, drive.flatten(0, 1)
         whole = delay.nan_to_num(0).round().clamp(0, drive.shape[1]).long()  # the kernels check no index
         (own, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
@@ -30,14 +30,16 @@ class _Relay(torch.autograd.Function):
         ctx.events = from_bits(arrived, 1 / (1 - dropout))
         sent, mean, variance = deliver(ctx.events, weight, lengths)
         ctx.save_for_backward(drive, weight, sent, mean, lengths)
-        return sent, mean, variance, drive.new_tensor(fired.sum())
+        return sent, mean, variance, drive.new_tensor(fired.sum()), ctx.events
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         drive, weight, sent, mean, lengths = ctx.saved_tensors
         gradient = joined_gradient(sent, mean, lengths, *grads[:3])
-        grad_drive, grad_weight = drive.new_empty(drive.shape), weight.new_empty(weight.shape)
-        scatter(ctx.events, gradient, grad_weight.numpy())
+        grad_drive, grad_weight = drive.new_empty(drive.shape), None
+        if ctx.needs_input_grad[3]:
+            grad_weight = weight.new_empty(weight.shape)
+            scatter(ctx.events, gradient, grad_weight.numpy())
         # Each sample has its own sums, so that the result does not depend on the number of threads.
         sums = drive.new_zeros(len(drive), 4, drive.shape[2])
         results = arrays(grad_drive.flatten(0, 1), sums)
@@ -56,9 +58,9 @@ def relay(
     dropout: float,
     weight: Tensor,
     lengths: Tensor,
-) -> tuple[Tensor, ...]:
+) -> tuple[Any, ...]:
     delay = torch.zeros_like(alpha) if delay is None else delay
     # An added neuron has no gain and no bias, so it never nears the threshold.
     tensors = map(padded, (drive, torch.stack([alpha, gain, bias]), delay, weight))
-    *sent, fired = _Relay.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout)))
-    return *trimmed(tuple(sent), weight.shape[1]), fired
+    *sent, fired, events = _Relay.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout)))
+    return *trimmed(tuple(sent), weight.shape[1]), fired, events

@@ -19,6 +19,7 @@ def relay(
     weight: Tensor,
     lengths: Tensor,
 ) -> tuple[Tensor, ...]:
-    """The next layer's drive, its mean and its variance; and the number of spikes before padding."""
+    """The next layer's drive, its mean and its variance; the number of spikes before padding; and what arrived."""
     spikes = lif_scan(drive, alpha, gain, bias, mode)
-    return *linear(axon(spikes, delay, dropout), weight, lengths), total_before_padding(spikes, lengths)
+    received = axon(spikes, delay, dropout)
+    return *linear(received, weight, lengths), total_before_padding(spikes, lengths), received

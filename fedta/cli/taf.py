@@ -1,0 +1,48 @@
+"""The command that measures how gradients grow with the steps."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fedta.cli.training import ConfigName, Settings
+from fedta_hardware.errors import InputError
+
+MAX_STEPS = 4096
+
+
+def taf(
+    config: ConfigName,
+    out: Annotated[Path | None, Option(metavar="DIR", help="For taf.csv and taf.png. By default taf/CONFIG.")] = None,
+    settings: Settings = None,
+    steps: Annotated[str, Option(metavar="T,T,...", help="The numbers of steps.")] = "1,2,4,8,16,32,64",
+    samples: Annotated[int, Option(min=1, metavar="N", help="Training samples to average over.")] = 256,
+) -> None:
+    """Measure the Temporal Amplification Factor against the number of steps. Its output is not private."""
+    from fedta.config.load import load_config, parse_overrides
+
+    step_counts, loaded = _parse_steps(steps), load_config(config, parse_overrides(settings or []))
+
+    from fedta.data.sources import open_source
+    from fedta.pipeline.prepare import check_conv
+    from fedta.privacy.taf import measure_taf
+    from fedta.report.console import stderr, stdout
+    from fedta.report.taf import NOT_PRIVATE, save_csv, save_plot, taf_table
+
+    out, data = out or Path("taf") / Path(config).stem, loaded.data
+    if out.is_file():
+        raise InputError(f"{out} is a file, and --out needs a folder")
+    dataset = open_source(data.source, data.path, data.dt, data.encoder)
+    check_conv(loaded, dataset.shape)
+    points = measure_taf(loaded, dataset, step_counts, samples)
+    stdout.print(taf_table(points), NOT_PRIVATE)
+    save_csv(points, out / "taf.csv")
+    save_plot(points, out / "taf.png")
+    stderr.print(f"Wrote {out / 'taf'}.csv and .png")
+
+
+def _parse_steps(text: str) -> list[int]:
+    parts = text.replace(",", " ").split()
+    if not parts or not all(part.isdecimal() and 1 <= int(part) <= MAX_STEPS for part in parts):
+        raise InputError(f"--steps {text}: write whole numbers from 1 to {MAX_STEPS}, such as 1,2,4,8")
+    return sorted(set(map(int, parts)))

@@ -1,0 +1,51 @@
+"""What a [privacy] section changes in the rest of a config, and what it rules out."""
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fedta.data import FIXED_LENGTH
+
+if TYPE_CHECKING:
+    from fedta.config.schema import Config
+
+AnyConfig = TypeVar("AnyConfig", bound="Config")
+
+# Under noise, few large steps do better than many small ones, and the noise is regularisation enough.
+RECIPE: dict[str, dict[str, Any]] = {
+    "model": {"dropout": 0.0},
+    "training": {"batch_size": 256, "learning_rate": 5e-3, "weight_decay": 0.0, "coarser_views": 0.0},
+    "augment": dict.fromkeys(("time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"), 0.0),
+}
+
+
+def with_private_recipe(table: Any) -> Any:
+    """Keys that the user gave stay as they are."""
+    if not isinstance(table, dict) or table.get("privacy") is None:
+        return table
+    given = {name: table.get(name, {}) for name in RECIPE}
+    return table | {name: RECIPE[name] | own for name, own in given.items() if isinstance(own, dict)}
+
+
+def check_private(config: AnyConfig) -> AnyConfig:
+    if config.privacy is None:
+        return config
+    data, model = config.data, config.model
+    refused = {
+        "model.batch_norm: its statistics mix samples, and would leave the client without noise": model.batch_norm,
+        "augment.cutmix: it lets one sample change another's gradient": config.augment.cutmix,
+        "data.validation: its scores would leave the client without noise": (
+            data.validation and not config.privacy.repeatable
+        ),
+        "training.activity_penalty: it is a mean over the batch's samples": config.training.activity_penalty,
+        "model.learn_delays: only the weights are clipped and trained": model.learn_delays,
+    }
+    for reason, asked in refused.items():
+        if asked:
+            raise ValueError(f"[privacy] rules out {reason}. Leave that key unset.")
+    if data.duration is None and data.source not in FIXED_LENGTH:
+        raise ValueError(
+            f"[privacy] needs data.duration for {data.source}: the recordings' own lengths are private, "
+            "and would show in the model's settings"
+        )
+    if config.clipping == "temporal" and not config.spiking:
+        raise ValueError(f'privacy.clipping = "temporal" needs a spiking neuron, and {model.neuron} is none')
+    return config

@@ -1,0 +1,50 @@
+"""Still images as recordings. An encoder is a table of the events that each pixel value sends at each step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedta.data import ENCODERS
+from fedta.data.dataset import Recordings, whole_factor
+from fedta_sim.frames import Frames, Indices
+
+DEFAULT_STEPS = 8
+DIRECT_LEVELS = 15  # events that a white pixel sends at each step
+CHUNK = 256  # images that are dense at once
+
+
+def encoding_table(encoder: str, steps: int) -> Indices:
+    """[step, pixel value]. All three are free of chance, so a device can do the same."""
+    brightness, step = np.arange(256) / 255, np.arange(steps + 1)[:, None]
+    sent_before = {
+        "direct": step * np.rint(DIRECT_LEVELS * brightness),
+        "rate": np.floor(step * brightness + 0.5),  # single spikes, evenly spaced
+        "latency": (step > np.floor((1 - brightness) * steps)) & (brightness > 0),  # one spike, early if bright
+    }[encoder]
+    return np.diff(sent_before.astype(np.int64), axis=0)
+
+
+@dataclass(eq=False)
+class ImageRecordings(Recordings):
+    pixels: np.ndarray  # uint8 [image, pixel]
+    labels: Indices
+    dt_ns: int
+    encoder: str = ENCODERS[0]
+
+    def can_bin(self, dt_ns: int) -> bool:
+        return dt_ns % self.dt_ns == 0
+
+    def table(self, dt_ns: int, duration_ns: int | None) -> Indices:
+        """An image is shown for the whole duration, so nothing is cut or filled."""
+        steps = DEFAULT_STEPS if duration_ns is None else -(-duration_ns // self.dt_ns)
+        starts = np.arange(0, steps, whole_factor(dt_ns, self.dt_ns))
+        return np.add.reduceat(encoding_table(self.encoder, steps), starts)
+
+    def frames(self, dt_ns: int, indices: Indices | None = None, duration_ns: int | None = None) -> Frames:
+        table = self.table(dt_ns, duration_ns).astype(np.int32)
+        pixels = self.pixels if indices is None else self.pixels[indices]
+        parts = (table[:, pixels[start : start + CHUNK]].swapaxes(0, 1) for start in range(0, len(pixels), CHUNK))
+        return Frames.concatenate([Frames.from_dense(part) for part in parts])
+
+    def _bin(self, dt_ns: int, indices: Indices) -> Frames:
+        return self.frames(dt_ns, indices)

@@ -1,0 +1,1 @@
+"""Differentially private training. docs/privacy.md says what it protects."""

@@ -1,0 +1,42 @@
+"""Private training changes only weights, so layers with fixed ones at a network's start need to run only once."""
+
+from itertools import takewhile
+
+import torch
+from torch import Tensor
+
+from fedta.data.augment import changes_anything
+from fedta.data.batches import Samples
+from fedta.model.network import Network
+from fedta_sim.frames import Indices
+
+MAX_BYTES = 1 << 30  # for each client
+
+
+class FixedSpikes(Samples):
+    """What the first `depth` layers send for each sample."""
+
+    @torch.no_grad()
+    def __init__(self, network: Network, samples: Samples, depth: int, batch_size: int) -> None:
+        self.depth, shape = depth, (len(samples), int(samples.lengths.max()), network.blocks[depth].synapses.inputs)
+        self._spikes, done, labels = torch.zeros(shape, dtype=torch.uint8, device=samples.device), 0, []
+        for sent, lengths, own_labels in samples.in_order(batch_size):
+            for layer in network.layers[:depth]:
+                sent = layer.neuron(*layer.norm(layer.receive(sent, lengths)))
+            self._spikes[done : done + len(sent), : sent.shape[1]] = sent
+            done += len(sent)
+            labels.append(own_labels)
+        super().__init__(samples.lengths, torch.cat(labels).cpu().numpy(), 0, samples.device)
+
+    def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:
+        return self._spikes.index_select(0, on_device).float()
+
+
+def fixed_depth(network: Network, samples: Samples) -> int:
+    """The number of layers whose spikes are the same in every epoch, and small enough to keep."""
+    config = network.config
+    if config.model.dropout or config.coarser_views or config.quantization_aware or changes_anything(config.augment):
+        return 0
+    depth = len(list(takewhile(lambda layer: not layer.synapses.learns, network.layers)))
+    size = len(samples) * int(samples.lengths.max()) * network.blocks[depth].synapses.inputs
+    return depth if config.spiking and size <= MAX_BYTES else 0

@@ -1,0 +1,79 @@
+"""Each sample's gradient of the weights, and their clipped sum (Abadi et al. 2016)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, pad
+
+from fedta.data.batches import Batch
+from fedta.kernels.linear import Received
+from fedta.kernels.per_sample import SampleGradients, per_sample
+from fedta.model.layers import Block
+from fedta.model.network import Network
+from fedta.neurons.base import State
+from fedta_hardware import Geometry
+
+
+def learned_weights(network: Network) -> State:
+    """All that private training changes, in the order of the layers."""
+    return {name: value for name, value in network.named_parameters() if name.endswith("synapses.weight")}
+
+
+def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[SampleGradients]:
+    """For each of `learned_weights`, of each sample's own loss. `first` is as in the network's `forward`."""
+    assert not network.config.batch_norm  # with which no sample has a gradient of its own
+    with _only_first_weight(network):
+        logits, _, flows = network(batch.counts, batch.lengths, first)
+        blocks = zip(network.blocks[first:], flows, strict=True)
+        learning = [(block, *flow) for block, flow in blocks if block.synapses.learns]
+        loss = cross_entropy(logits, batch.labels, reduction="sum")
+        grads = torch.autograd.grad(loss, [drive for *_, drive in learning])
+    return [_of_block(block, received, grad) for (block, received, _), grad in zip(learning, grads, strict=True)]
+
+
+def gradient_norms(gradients: list[SampleGradients]) -> Tensor:
+    return torch.stack([own.squares for own in gradients]).sum(0).sqrt()
+
+
+def clipped_sum(network: Network, batch: Batch, limit: float, first: int = 0) -> list[Tensor]:
+    """No sample adds more than `limit`, over all weights together."""
+    gradients = sample_gradients(network, batch, first)
+    factors = limit / gradient_norms(gradients).clamp(min=limit)
+    return [own.weighted_sum(factors) for own in gradients]
+
+
+@contextmanager
+def _only_first_weight(network: Network) -> Iterator[None]:
+    """That is enough for autograd to reach every drive, and spares it the batch's summed gradients."""
+    first, before = next(iter(learned_weights(network).values())), [p.requires_grad for p in network.parameters()]
+    for parameter in network.parameters():
+        parameter.requires_grad_(parameter is first)
+    try:
+        yield
+    finally:
+        for parameter, required in zip(network.parameters(), before, strict=True):
+            parameter.requires_grad_(required)
+
+
+def _of_block(block: Block, received: Received, grad: Tensor) -> SampleGradients:
+    synapses, scale = block.synapses, block.input_scale
+    if synapses.geometry is None:
+        squares, weighted_sum = per_sample(grad, received, synapses.inputs)
+    else:
+        assert isinstance(received, Tensor)
+        squares, weighted_sum = _of_conv(synapses.geometry, received, grad)
+    return SampleGradients(squares * scale**2, lambda factors: weighted_sum(factors * scale))
+
+
+def _of_conv(geometry: Geometry, received: Tensor, grad: Tensor) -> SampleGradients:
+    """A kernel is small, so each sample's gradient is held whole."""
+    (size, steps, _), (pad_y, pad_x) = grad.shape, geometry.padding
+    images = pad(received.detach().to_dense().unflatten(2, geometry.input_shape), (pad_x, pad_x, pad_y, pad_y))
+    for axis, kernel, stride in zip((3, 4), geometry.kernel, geometry.stride, strict=True):
+        images = images.unfold(axis, kernel, stride)
+    patches = images.permute(0, 2, 5, 6, 1, 3, 4).flatten(4).flatten(1, 3)  # [batch, tap, step·place]
+    outputs = grad.reshape(size, steps, geometry.channels, -1).transpose(1, 2).flatten(2)
+    own = (patches @ outputs.mT).unflatten(1, geometry.weight_shape[1:])
+    return SampleGradients(own.square().flatten(1).sum(1), lambda factors: torch.tensordot(factors, own, 1))
