@@ -9,10 +9,11 @@ if TYPE_CHECKING:
 
 AnyConfig = TypeVar("AnyConfig", bound="Config")
 
-# Under noise, few large steps do better than many small ones, and the noise is regularisation enough.
+# Noise falls on every weight at every step, so there are few of both. It is also regularisation enough.
 RECIPE: dict[str, dict[str, Any]] = {
-    "model": {"dropout": 0.0},
-    "training": {"batch_size": 256, "learning_rate": 5e-3, "weight_decay": 0.0, "coarser_views": 0.0},
+    "model": {"hidden": [64, 256], "dropout": 0.0},
+    "federation": {"local_epochs": 1},
+    "training": {"batch_size": 256, "learning_rate": 0.015, "weight_decay": 0.0, "coarser_views": 0.0},
     "augment": dict.fromkeys(("time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"), 0.0),
 }
 

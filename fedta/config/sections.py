@@ -81,6 +81,8 @@ class ModelConfig(Section):
     """Divide the input's counts by the resolution. Unset, where there is no batch norm."""
     input_rms: Positive = 1.0
     """Without batch norm: about how large a count is at resolution 1, as a root mean square."""
+    readout_gain: Positive = 15.0
+    """Without batch norm: how much faster the readout learns. A mean over many steps varies little, and needs this."""
     dropout: Share = 0.05
     """The share of hidden outputs dropped in training."""
     readout: Literal["rate", "leaky"] | None = None

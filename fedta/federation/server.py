@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from fedta.federation.messages import Client, MeasuringClient, Update, view_factors
 from fedta.model.global_model import GlobalModel, split_state
+from fedta.model.norm import PEAK
 from fedta.neurons.base import State
 from fedta.seeds import generator
 from fedta_hardware.errors import RunError
 
-PEAK = "hidden.0.norm.peak"
 Metrics = dict[str, dict[str, float]]  # by client
 AnyClient = TypeVar("AnyClient", bound=Client)
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fedta.config import Config
 from fedta.data.batches import Batch, total_events
 from fedta.kernels.linear import Received
+from fedta.model.filters import bands
 from fedta.model.layers import Block, HiddenLayer
 from fedta.model.norm import BatchNorm, is_statistic
 from fedta.model.readout import make_readout
@@ -32,7 +33,7 @@ class Output(NamedTuple):
 class Network(nn.Module):
     def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
         super().__init__()
-        model = config.model
+        model, in_a_row = config.model, len(shape) == 1
         self.config, self.spiking = config, config.spiking
         self.layers: list[HiddenLayer] = []
 
@@ -55,8 +56,18 @@ class Network(nn.Module):
         self._constrained = [module for module in self.modules() if isinstance(module, Neuron | HiddenLayer)]
         self.dt_ns = config.data.dt
         if not config.batch_norm:
-            for index, block in enumerate(self.blocks):
-                block.expect(SPIKE_RMS if index else model.input_rms)
+            self._start_without_data(in_a_row)
+
+    @torch.no_grad()
+    def _start_without_data(self, in_a_row: bool) -> None:
+        """Under noise the weights cannot move far, so where they start matters."""
+        model, first = self.config.model, self.layers[0].synapses.weight
+        if in_a_row:
+            first.copy_(bands(*first.shape) * first.norm(dim=0))
+        for index, block in enumerate(self.blocks):
+            block.expect(SPIKE_RMS if index else model.input_rms)
+        self.readout.synapses.weight /= model.readout_gain
+        self.readout.norm.scale *= model.readout_gain
 
     @property
     def dt_ns(self) -> int:

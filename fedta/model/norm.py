@@ -7,6 +7,7 @@ from fedta.kernels.moments import Drive
 
 MOMENTUM = 0.05
 EPSILON = 1e-5
+PEAK = "hidden.0.norm.peak"  # in a network's state
 
 
 class Norm(nn.Module):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fedta.config.sections import ConvBlock
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import Drive, moments
-from fedta.model.gabor import gabor
+from fedta.model.filters import gabor
 from fedta_hardware import Geometry
 
 

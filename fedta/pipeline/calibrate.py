@@ -7,6 +7,7 @@ from fedta.data.shards import MIN_SHARD
 from fedta.data.unlabelled import open_unlabelled
 from fedta.model.calibrate import BATCH_SIZE, BATCHES, measure_statistics
 from fedta.model.global_model import CPU, GlobalModel
+from fedta.model.norm import PEAK
 from fedta.model.store import save_model
 from fedta.pipeline.folder import RunFolder
 from fedta.pipeline.prepare import samples_of
@@ -14,6 +15,8 @@ from fedta.seeds import generator, seeded
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
+
+PEAK_ROOM = 1.3  # a few hundred samples seldom include the loudest
 
 
 def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], path: str, data_dt_ns: int) -> None:
@@ -33,7 +36,8 @@ def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], p
         if not samples.filled_bins:
             raise InputError(f"{path} holds no events, so it says nothing of the statistics")
         with seeded(CPU, model.config.seed, "calibration"):
-            measured[resolution] = {dt_ns: measure_statistics(model.network_at(dt_ns), samples)}
+            statistics = measure_statistics(model.network_at(dt_ns), samples)
+        measured[resolution] = {dt_ns: statistics | {PEAK: PEAK_ROOM * statistics[PEAK]}}
     for resolution, statistics in measured.items():
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
         log.info(

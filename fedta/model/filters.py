@@ -1,4 +1,4 @@
-"""Edge and line detectors that need no data, and so cost no privacy (after Tramèr and Boneh, 2021)."""
+"""Feature detectors that need no data, and so cost no privacy (after Tramèr and Boneh, 2021)."""
 
 from math import pi
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 PHASES = 4  # an edge and a line, each of both signs, since a spike has none
 WAVELENGTH, WIDTH = 0.8, 0.22  # as shares of the kernel
+BAND_WIDTH, BAND_FREQUENCY = 0.043, 1.2  # as a share of the channels, and in radians for each width
 
 
 def gabor(channels: int, inputs: int, height: int, width: int) -> Tensor:
@@ -19,3 +20,11 @@ def gabor(channels: int, inputs: int, height: int, width: int) -> Tensor:
     filters = window * (wave - (window * wave).sum((1, 2), keepdim=True) / window.sum())
     filters = filters[:, None].expand(-1, inputs, -1, -1)
     return filters / filters.square().sum((1, 2, 3), keepdim=True).sqrt()
+
+
+def bands(inputs: int, outputs: int) -> Tensor:
+    """[in, out]: for each neuron, a ripple around a random place in a row of channels. Each has unit length."""
+    place, width, phase = torch.rand(3, outputs)
+    x = (torch.arange(inputs)[:, None] + 0.5 - place * inputs) / (max(1, BAND_WIDTH * inputs) * (0.5 + width))
+    filters = torch.exp(-(x**2) / 2) * torch.cos(BAND_FREQUENCY * x + 2 * pi * phase)
+    return filters / filters.square().sum(0).sqrt()
