@@ -208,6 +208,8 @@ class PrivacyConfig(Section):
 class ExportConfig(Section):
     weight_bits: Annotated[int, Field(ge=2, le=8)] = 8
     """Bits in a weight, its sign included."""
+    input_peak: Positive = 96.0
+    """Without batch norm: the room for the first layer's drive, in thresholds. More makes its weights coarser."""
     lava_samples: Annotated[int, Field(ge=8)] = 8
     """Test samples that Lava runs at each resolution."""
 

@@ -14,7 +14,6 @@ from fedta_hardware.quantize import readout_scale, spiking_scale
 FLOAT_SHARE = 0.25  # of training comes before the weights are quantized, while their scale still moves
 READOUT_DEVIATIONS = 6  # the room that the readout's voltage gets, in deviations of a logit
 PEAK_MARGIN = 1.1  # over the largest drive in the training data
-ASSUMED_PEAK = 32  # in thresholds, where nothing is measured
 
 
 @torch.no_grad()
@@ -23,7 +22,7 @@ def fold_layers(network: Network) -> tuple[FoldedLayer, ...]:
     for layer in network.layers:
         current = layer.neuron.current_decay()
         beta = None if current is None else _array(current)
-        peak = _array(_peak(layer)) if layer is network.layers[0] else None
+        peak = _array(_peak(layer, network.config)) if layer is network.layers[0] else None
         alpha, geometry = _array(layer.neuron.decay()), layer.synapses.geometry
         layers.append(FoldedLayer(*_folded(layer), alpha, beta, delay, geometry, peak))
         steps = layer.delay_steps(network.dt_ns)
@@ -61,10 +60,10 @@ def train_quantized(network: Network, bits: int | None, steps: int = 0) -> None:
                 block.synapses.weight.data += block.weight_error(scale, bits, rounded=False)
 
 
-def _peak(layer: HiddenLayer) -> Tensor:
+def _peak(layer: HiddenLayer, config: Config) -> Tensor:
     if isinstance(layer.norm, BatchNorm):
         return PEAK_MARGIN * layer.norm.peak * layer.folded_norm()[0].abs() / layer.input_scale
-    return (ASSUMED_PEAK / layer.gain()).expand_as(layer.norm.scale)
+    return (config.export.input_peak / layer.gain()).expand_as(layer.norm.scale)
 
 
 def _folded(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from fedta_hardware.network import IntegerNetwork, Layer
 from fedta_hardware.placement import RESOURCES, Placement
 
 FEWER_INPUTS = "Put pooling or a strided conv before it (model.conv), or narrow the layer before it."
-SMALLER_INPUT = "Export with --calibrate on data as loud as these, which makes room; or use a finer step."
+SMALLER_INPUT = "Make room with --calibrate on data as loud as these, or without batch norm with export.input_peak."
 
 
 class Overflows(NamedTuple):
