@@ -21,7 +21,7 @@ def encoding_table(encoder: str, steps: int) -> Indices:
         "rate": np.floor(step * brightness + 0.5),  # single spikes, evenly spaced
         "latency": (step > np.floor((1 - brightness) * steps)) & (brightness > 0),  # one spike, early if bright
     }[encoder]
-    return np.diff(sent_before.astype(np.int64), axis=0)
+    return np.diff(sent_before.astype(int), axis=0).astype(np.int64)
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from fedta.federation.graphs import Capture, Graphs, cuda_capture
 from fedta.federation.optimizer import Optimizer
 from fedta.model.fold import train_quantized, training_bits
 from fedta.model.network import Network
+from fedta.neurons.base import State
 
 GRAPH_STEPS = 16  # batches of unequal recordings are padded to a multiple of this, so that few graphs serve
 
@@ -28,7 +29,7 @@ class Trainer:
         self, network: Network, config: Config, shape: tuple[int, ...], capture: Capture | None = None
     ) -> None:
         self.network, self.config, self.shape = network, config, shape
-        trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
+        trained: State = {name: value for name, value in network.named_parameters() if value.requires_grad}
         on_gpu = network.readout.norm.scale.is_cuda
         if on_gpu and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()

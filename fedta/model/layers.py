@@ -41,7 +41,7 @@ class Block(nn.Module):
     def expect(self, input_rms: float) -> None:
         """In place of batch norm: divide by the size of the drive that inputs of this size would give."""
         order = 1 if isinstance(self.synapses, Pool) else 2  # neighbours fire together; other inputs partly cancel
-        self.norm.scale /= input_rms * self.synapses.weight.flatten(0, -2).norm(order, dim=0)
+        self.norm.scale.div_(input_rms * self.synapses.weight.flatten(0, -2).norm(order, dim=0))
 
     def receive(self, received: Tensor, lengths: Tensor) -> Drive:
         drive: Drive = self.synapses(received, self.weight(), lengths)

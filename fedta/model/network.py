@@ -66,8 +66,8 @@ class Network(nn.Module):
             first.copy_(bands(*first.shape) * first.norm(dim=0))
         for index, block in enumerate(self.blocks):
             block.expect(SPIKE_RMS if index else model.input_rms)
-        self.readout.synapses.weight /= model.readout_gain
-        self.readout.norm.scale *= model.readout_gain
+        self.readout.synapses.weight.div_(model.readout_gain)
+        self.readout.norm.scale.mul_(model.readout_gain)
 
     @property
     def dt_ns(self) -> int:

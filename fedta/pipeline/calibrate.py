@@ -36,8 +36,8 @@ def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], p
         if not samples.filled_bins:
             raise InputError(f"{path} holds no events, so it says nothing of the statistics")
         with seeded(CPU, model.config.seed, "calibration"):
-            statistics = measure_statistics(model.network_at(dt_ns), samples)
-        measured[resolution] = {dt_ns: statistics | {PEAK: PEAK_ROOM * statistics[PEAK]}}
+            found = measure_statistics(model.network_at(dt_ns), samples)
+        measured[resolution] = {dt_ns: found | {PEAK: PEAK_ROOM * found[PEAK]}}
     for resolution, statistics in measured.items():
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
         log.info(

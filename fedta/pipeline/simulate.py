@@ -72,7 +72,9 @@ def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices]:
         raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(own.dt_ns)}")
     dt_ns = (own and own.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
     # With no step given at all, frames are fed as they are, and any step will do for them.
-    dataset = open_path(data.path, data.frames_dt_ns or (own and own.source_dt_ns) or dt_ns or 1, own and own.encoder)
+    dataset = open_path(
+        data.path, data.frames_dt_ns or (own and own.source_dt_ns) or dt_ns or 1, own.encoder if own else None
+    )
     if not dt_ns and not isinstance(dataset.split("test"), FrameRecordings | ImageRecordings):
         raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
     network = read_netx(path, dataset.shape)

@@ -27,9 +27,9 @@ def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[Sam
     with _only_first_weight(network):
         logits, _, flows = network(batch.counts, batch.lengths, first)
         blocks = zip(network.blocks[first:], flows, strict=True)
-        learning = [(block, *flow) for block, flow in blocks if block.synapses.learns]
+        learning = [(block, received, drive) for block, (received, drive) in blocks if block.synapses.learns]
         loss = cross_entropy(logits, batch.labels, reduction="sum")
-        grads = torch.autograd.grad(loss, [drive for *_, drive in learning])
+        grads = torch.autograd.grad(loss, [drive for _, _, drive in learning])
     return [_of_block(block, received, grad) for (block, received, _), grad in zip(learning, grads, strict=True)]
 
 
