@@ -17,7 +17,7 @@ def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) 
     model = load_model(folder.model_file).model
     if not model.config.spiking:
         raise InputError(
-            f"{folder.path} cannot be exported: {no_chip_form(model.config)}. Train loihi, lif or delta-lif."
+            f"{folder.path} cannot be exported: {no_chip_form(model.config)}. Train a spiking neuron, such as loihi."
         )
     for key in overrides or {}:
         if key.split(".")[0] not in CHANGEABLE:
