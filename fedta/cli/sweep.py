@@ -44,12 +44,12 @@ def sweep(
     failures = run_sweep(grid, out, device, part)
     outcomes = collect(grid, out)
     summary = summarise(grid, outcomes)
-    table = as_markdown(grid, summary)
-    write_text(out / f"{grid.name}.csv", as_csv(grid, outcomes))
-    write_text(out / f"{grid.name}.md", table)
-    save_plot(grid, summary, out / f"{grid.name}.png")
+    table, stem = as_markdown(grid, summary), f"{grid.name}-part" if only else grid.name
+    write_text(out / f"{stem}.csv", as_csv(grid, outcomes))
+    write_text(out / f"{stem}.md", table)
+    save_plot(grid, summary, out / f"{stem}.png")
     print(table, end="")
-    stderr.print(f"Wrote {out / grid.name}.csv, .md and .png")
+    stderr.print(f"Wrote {out / stem}.csv, .md and .png")
     if failures:
         raise RunError(f"{failures} of the runs failed. The CSV file says why; run the sweep again to retry them.")
 

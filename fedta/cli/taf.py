@@ -27,15 +27,15 @@ def taf(
     from fedta.pipeline.prepare import check_conv
     from fedta.privacy.taf import measure_taf
     from fedta.report.console import stderr, stdout
-    from fedta.report.taf import NOT_PRIVATE, save_csv, save_plot, taf_table
+    from fedta.report.taf import BOUND, NOT_PRIVATE, save_csv, save_plot, taf_table
 
     out, data = out or Path("taf") / Path(config).stem, loaded.data
-    if out.is_file():
-        raise InputError(f"{out} is a file, and --out needs a folder")
+    if file := next(filter(Path.is_file, (out, *out.parents)), None):
+        raise InputError(f"{file} is a file, and --out needs a folder")
     dataset = open_source(data.source, data.path, data.dt, data.encoder)
     check_conv(loaded, dataset.shape)
     points = measure_taf(loaded, dataset, step_counts, samples)
-    stdout.print(taf_table(points), NOT_PRIVATE)
+    stdout.print(taf_table(points), BOUND, NOT_PRIVATE, sep="\n")
     save_csv(points, out / "taf.csv")
     save_plot(points, out / "taf.png")
     stderr.print(f"Wrote {out / 'taf'}.csv and .png")

@@ -198,8 +198,8 @@ class PrivacyConfig(Section):
     delta: Annotated[float, Field(ge=1e-10, le=0.1)] = 1e-5
     """The budget's δ. Keep it under one over a client's samples."""
     clipping: Literal["temporal", "naive"] | None = None
-    """naive clips at clip_norm, and temporal widens that by the privacy paper's bound. Unset, temporal if spiking."""
-    clip_norm: Positive = 1.0
+    """temporal (the default) widens clip_norm by the paper's bound, a heuristic but for dp-lif. naive does not."""
+    clip_norm: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     """The paper's C_naive: the longest gradient that one sample may add."""
     repeatable: bool = False
     """Take the noise from the seed, and allow data.validation. For experiments: the run is then NOT private."""

@@ -1,13 +1,16 @@
 """A run's clients, and what they report when it ends."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from fedta.federation.client import BaseClient, LocalClient
 from fedta.federation.messages import view_factors
+from fedta.federation.server import participants
 from fedta.federation.trainer import Trainer
 from fedta.model.global_model import GlobalModel
 from fedta.pipeline.folder import RunFolder
@@ -21,7 +24,7 @@ from fedta_hardware import InputError
 log = logging.getLogger(__name__)
 
 History = list[dict[str, Any]]
-NOT_PRIVATE = "privacy.repeatable takes the noise from the run's seed, so this run is NOT private"
+NOT_PRIVATE = "privacy.repeatable takes the noise from the seed, so the model is NOT private"
 
 
 def make_clients(model: GlobalModel, prepared: Prepared, folder: RunFolder, device: torch.device) -> list[BaseClient]:
@@ -45,18 +48,25 @@ def make_clients(model: GlobalModel, prepared: Prepared, folder: RunFolder, devi
     return clients
 
 
-def check_ledgers(clients: Sequence[BaseClient], history: History) -> None:
+def _turns(model: GlobalModel, clients: Sequence[BaseClient]) -> Counter[str]:
+    """How often each was drawn in the model's rounds."""
+    return Counter(
+        client.name for n in range(model.rounds) for client in participants(replace(model, rounds=n), clients)
+    )
+
+
+def check_ledgers(model: GlobalModel, clients: Sequence[BaseClient]) -> None:
     """A ledger that was lost, or put back from a copy, would grant its budget a second time."""
+    turns = _turns(model, clients)
     for client in clients:
-        rounds = sum(client.name in entry["clients"] for entry in history)
-        if isinstance(client, PrivateClient) and client.ledger.steps < rounds * client.steps_per_round:
+        if isinstance(client, PrivateClient) and client.ledger.steps < turns[client.name] * client.steps_per_round:
             raise InputError(
-                f"cannot resume: {client.ledger.path} is missing or behind the checkpoint, "
+                f"cannot resume: {client.ledger.path} is missing or behind the model, "
                 f"so it is unknown what {client.name} has spent. Put that file back."
             )
 
 
-def privacy_spent(model: GlobalModel, clients: Sequence[BaseClient]) -> dict[str, Any] | None:
+def privacy_spent(model: GlobalModel, clients: Sequence[BaseClient], history: History) -> dict[str, Any] | None:
     config = model.config
     if config.privacy is None:
         return None
@@ -65,13 +75,19 @@ def privacy_spent(model: GlobalModel, clients: Sequence[BaseClient]) -> dict[str
         for client in clients
         if isinstance(client, PrivateClient)
     ]
+    notes = [NOT_PRIVATE] * config.privacy.repeatable
+    missed = _turns(model, clients) - Counter(name for entry in history for name in entry["clients"])
+    if model.rounds < config.federation.rounds:
+        notes.append(f"lost rounds used up the budget, so training ended after round {model.rounds}")
+    elif history and missed:
+        notes.append(f"lost rounds used up the budget of {', '.join(missed)}, which then sat out")
     return {
         "epsilon": max(own["epsilon"] for own in spending),
         "delta": config.privacy.delta,
         "private": not config.privacy.repeatable,
         "clipping": config.clipping,
         "clients": spending,
-        "notes": [NOT_PRIVATE] * config.privacy.repeatable,
+        "notes": notes,
     }
 
 

@@ -50,7 +50,7 @@ def samples_of(
     labels = recordings.labels[chosen]
     if isinstance(recordings, ImageRecordings):
         return ImageSamples(recordings.pixels[chosen], recordings.table(dt_ns, duration_ns), labels, device)
-    if config.privacy and duration_ns:  # without the warning, which counts the events that are cut
+    if config.privacy and duration_ns and indices is not None:  # of a shard, even the events that are cut are private
         return FrameSamples(recordings.frames(dt_ns, chosen).with_length(-(-duration_ns // dt_ns)), labels, device)
     return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns), labels, device)
 

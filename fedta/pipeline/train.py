@@ -52,7 +52,7 @@ def train(
         "format": RESULTS_FORMAT,
         "train_seconds": sum(entry["seconds"] for entry in history) if history else None,
         "resolutions": [float_entry(model, resolution, test, device) for resolution in config.resolutions],
-        "privacy": privacy_spent(model, clients),
+        "privacy": privacy_spent(model, clients, history),
         "training_cost": training_cost(model, clients, history) if history else None,
         "rounds": history,
         "environment": _environment(device),
@@ -69,14 +69,13 @@ def _run_rounds(
     history: History = []
     if folder.checkpoint_file.is_file():
         model, history = _restore(folder, model, clients)
-    elif config.privacy and folder.model_file.is_file() and not folder.ledger_file(0).parent.is_dir():
-        raise InputError(f"cannot resume {folder.path}: its privacy folder, which says what was spent, is missing")
-    elif (
-        folder.model_file.is_file()
-        and (stored := load_model(folder.model_file).model).rounds == config.federation.rounds
-    ):
-        log.warning("%s has all its rounds, but their record is gone. It is only scored again.", folder.model_file)
-        return replace(stored, config=config), history
+        save_model(folder.model_file, model)  # a stop may have come between the two files
+    elif folder.model_file.is_file():
+        stored = replace(load_model(folder.model_file).model, config=config)
+        if stored.rounds == config.federation.rounds or config.privacy:  # whose budget allows no second try
+            check_ledgers(stored, clients)
+            log.warning("The record of its rounds is gone, so %s is only scored again.", folder.model_file)
+            return stored, history
 
     log.info("Training %d clients on %s, into %s", len(clients), device, folder.path)
     with round_progress(config.federation.rounds, model.rounds) as progress:
@@ -101,7 +100,10 @@ def _run_rounds(
             _checkpoint(folder, model, clients, history)
             progress.finish(history[-1])
     if not folder.model_file.is_file():
-        raise RunError(f"no round finished before the privacy budget in {folder.path} was used up")
+        raise RunError(
+            f"the privacy budget of {folder.path} went into a round that was lost, and there is no model. "
+            "Remove that folder to train again, with a new budget."
+        )
     return model, history
 
 
@@ -115,9 +117,9 @@ def _checkpoint(folder: RunFolder, model: GlobalModel, clients: list[BaseClient]
     optimizers: State = {}
     for client in clients:
         optimizers |= prefixed(client.name, client.moments)
-    # In this order, a checkpoint of the last round means that the model file has that round too.
-    save_model(folder.model_file, model)
+    # In this order, the model file is never ahead of the checkpoint, from which a run goes on.
     save_model(folder.checkpoint_file, model, optimizers, history=history)
+    save_model(folder.model_file, model)
 
 
 def _restore(folder: RunFolder, fresh: GlobalModel, clients: list[BaseClient]) -> tuple[GlobalModel, History]:
@@ -126,7 +128,7 @@ def _restore(folder: RunFolder, fresh: GlobalModel, clients: list[BaseClient]) -
         raise InputError(f"cannot resume {folder.path}: the data's channels or classes have changed since it began")
     for client in clients:
         client.moments = within(client.name, optimizers)
-    check_ledgers(clients, notes["history"])
+    check_ledgers(model, clients)
     log.info("Resuming after round %d.", model.rounds)
     return replace(model, config=fresh.config), notes["history"]
 

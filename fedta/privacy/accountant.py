@@ -10,12 +10,15 @@ from types import ModuleType
 from fedta_hardware import InputError
 from fedta_hardware.extras import import_extra
 
+log = logging.getLogger(__name__)
+
 PRECISION = 1 / 500  # of the budget. The accountant adds its own error, so ε stays an upper bound
 
 
 @cache
 def noise_for(budget: float, delta: float, sample_rate: float, steps: int) -> float:
     """The least noise, as a multiple of the clipping norm, with which these steps keep to the budget."""
+    log.info("Finding the noise for ε = %g over %d steps", budget, steps)
     with _accountants(budget, delta) as opacus:
         noise = opacus.utils.get_noise_multiplier(
             target_epsilon=budget,
@@ -36,7 +39,7 @@ def spent(budget: float, delta: float, sample_rate: float, steps: int, noise: fl
     with _accountants(budget, delta) as opacus:
         accountant = opacus.create_accountant("prv")
         accountant.history = [(noise, sample_rate, steps)]
-        return float(accountant.get_epsilon(delta, eps_error=budget * PRECISION))
+        return max(0.0, float(accountant.get_epsilon(delta, eps_error=budget * PRECISION)))
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Each sample's gradient of the weights, and their clipped sum (Abadi et al. 2016)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -30,7 +30,14 @@ def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[Sam
         learning = [(block, received, drive) for block, (received, drive) in blocks if block.synapses.learns]
         loss = cross_entropy(logits, batch.labels, reduction="sum")
         grads = torch.autograd.grad(loss, [drive for _, _, drive in learning])
-    return [_of_block(block, received, grad) for (block, received, _), grad in zip(learning, grads, strict=True)]
+
+    def of_blocks(grads: Iterable[Tensor]) -> list[SampleGradients]:
+        return [_of_block(block, received, grad) for (block, received, _), grad in zip(learning, grads, strict=True)]
+
+    gradients = of_blocks(grads)
+    # A gradient that overflows counts as zero. Clipping cannot shorten NaN, which would give its sample away.
+    finite = gradient_norms(gradients).isfinite()
+    return gradients if finite.all() else of_blocks(grad.where(finite[:, None, None], 0) for grad in grads)
 
 
 def gradient_norms(gradients: list[SampleGradients]) -> Tensor:

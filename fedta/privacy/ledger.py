@@ -48,6 +48,8 @@ class Ledger:
 
     def spend(self, steps: int) -> None:
         self.check(steps)
+        if (self._read()[1] if self.path.is_file() else 0) != self.steps:
+            raise RunError(f"{self.path} has changed during this round. Is another process training in that folder?")
         self.steps += steps
         stored = {"format": FORMAT, "plan": asdict(self.plan), "noise_multiplier": self.noise, "steps": self.steps}
         write_text(self.path, json.dumps(stored, indent=1) + "\n")

@@ -11,6 +11,7 @@ from fedta.privacy.taf import Point
 from fedta.report.tables import new_table
 from fedta_export.atomic import replacing
 
+BOUND = "The bound is proved for one dp-lif neuron. For a network, and for other neurons, it is a heuristic."
 NOT_PRIVATE = "From raw gradients of training samples: this is not private."
 
 

@@ -30,7 +30,7 @@ class Job:
     @property
     def run_name(self) -> str:
         settings = self.training.model_dump(exclude_defaults=True, exclude={"data": {"path"}})
-        return _digest([settings, _contents(self.training.data.path)])
+        return _digest([settings, _contents(self.training.data.path, bool(self.training.privacy))])
 
     def folder(self, out: Path) -> RunFolder:
         return RunFolder(out / "runs" / self.run_name)
@@ -42,10 +42,10 @@ class Job:
     def failure_file(self, out: Path) -> Path:
         return self.folder(out).path / "failure.txt"
 
-    def read_score(self, out: Path) -> dict[str, float] | None:
+    def read_score(self, out: Path) -> dict[str, Any] | None:
         """None where it is yet to be measured, which also mends a damaged file."""
         try:
-            score: dict[str, float] = json.loads(self.score_file(out).read_bytes())
+            score: dict[str, Any] = json.loads(self.score_file(out).read_bytes())
             return score if score["format"] == FORMAT else None
         except (OSError, ValueError, KeyError, TypeError):
             return None
@@ -87,11 +87,13 @@ def _changed(config: Config, **federation: Any) -> Config:
     return config.model_copy(update={"federation": config.federation.model_copy(update=federation)})
 
 
-def _contents(path: str | None) -> object:
+def _contents(path: str | None, private: bool) -> object:
     """Stands for the data wherever they lie, so that moving them keeps the runs and changing them does not."""
     if path is None or not Path(path).exists():
         return None
     status = Path(path).stat()
+    if private:  # a hash would confirm a guess at one sample
+        return Path(path).name, status.st_mtime_ns
     return _read_contents(Path(path), status.st_size, status.st_mtime_ns)
 
 

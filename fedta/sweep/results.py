@@ -20,6 +20,7 @@ class Outcome(NamedTuple):
     values: dict[str, float]
     runs: list[str]
     error: str = ""
+    notes: tuple[str, ...] = ()
 
 
 class Spread(NamedTuple):
@@ -44,8 +45,11 @@ def collect(sweep: Sweep, out: Path) -> list[Outcome]:
         jobs = jobs_of(cell)
         runs, scores = [job.run_name for job in jobs], [score for job in jobs if (score := job.read_score(out))]
         if len(scores) == len(jobs):
-            known = [name for name in MEASURES if scores[0][name] is not None]  # a private run counts no operations
-            outcomes.append(Outcome(cell, "done", {name: mean(s[name] for s in scores) for name in known}, runs))
+            # A private run counts no operations.
+            known = [name for name in MEASURES if all(score[name] is not None for score in scores)]
+            values = {name: mean(score[name] for score in scores) for name in known}
+            notes = tuple(dict.fromkeys(note for score in scores for note in score.get("notes", ())))
+            outcomes.append(Outcome(cell, "done", values, runs, notes=notes))
         elif failed := [path for job in jobs if (path := job.failure_file(out)).is_file()]:
             outcomes.append(Outcome(cell, "failed", {}, runs, failed[0].read_text(encoding="utf-8").strip()))
         else:
@@ -59,7 +63,7 @@ def summarise(sweep: Sweep, outcomes: list[Outcome]) -> Summary:
         row, column = (tuple(outcome.cell.labels[axis] for axis in axes) for axes in (sweep.rows, sweep.columns))
         groups[row, column].append(outcome)
     measures = {
-        key: {name: _spread([outcome.values[name] for outcome in done]) for name in done[0].values}
+        key: {name: _spread([own.values[name] for own in done if name in own.values]) for name in done[0].values}
         for key, group in groups.items()
         if (done := [outcome for outcome in group if outcome.values])
     }

@@ -18,6 +18,7 @@ from fedta.model.evaluate import evaluate
 from fedta.model.integer import to_integer_network
 from fedta.model.store import load_model
 from fedta.pipeline.prepare import choose_device, samples_of, validation_split
+from fedta.pipeline.results import COSTS
 from fedta.pipeline.train import train
 from fedta.sweep.jobs import FORMAT, Job, jobs_of
 from fedta.sweep.spec import Sweep
@@ -63,12 +64,14 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
 
 def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) -> None:
     folder = jobs[0].folder(out)
-    if not (folder.results_file.is_file() or folder.checkpoint_file.is_file()):
+    if not (folder.results_file.is_file() or folder.checkpoint_file.is_file() or jobs[0].training.privacy):
         folder.model_file.unlink(missing_ok=True)  # the cost of its training is lost
     results = train(jobs[0].training, folder, device.type, resume=True, dataset=dataset)
+    costs = results["training_cost"]["total"] if results["training_cost"] else dict.fromkeys(COSTS)
+    notes = results["privacy"]["notes"] if results["privacy"] else []
     for job in jobs:
         if job.read_score(out) is None:
-            measured = {"accuracy": _accuracy(job, out, dataset, device), **results["training_cost"]["total"]}
+            measured = {"accuracy": _accuracy(job, out, dataset, device), **costs, "notes": notes}
             write_text(job.score_file(out), json.dumps({"format": FORMAT, **measured}))
 
 
@@ -99,7 +102,7 @@ def _make_folder(out: Path) -> None:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """A line for each round of hundreds of runs would bury the warnings."""
-    loggers = [logging.getLogger(name) for name in ("fedta.pipeline", "fedta.report")]
+    loggers = [logging.getLogger(name) for name in ("fedta.pipeline", "fedta.privacy", "fedta.report")]
     for logger in loggers:
         logger.setLevel(logging.WARNING)
     try:

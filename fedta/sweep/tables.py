@@ -15,10 +15,11 @@ def as_csv(sweep: Sweep, outcomes: list[Outcome]) -> str:
     """A line for each cell and seed."""
     axes, text = sweep.rows + sweep.columns, io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*map(_inert, axes), "seed", "status", *MEASURES, "runs", "error"])
-    for cell, status, values, runs, error in outcomes:
+    writer.writerow([*map(_inert, axes), "seed", "status", *MEASURES, "runs", "error", "notes"])
+    for cell, status, values, runs, error, notes in outcomes:
         labels, measures = (_inert(cell.labels[axis]) for axis in axes), (values.get(name) for name in MEASURES)
-        writer.writerow([*labels, cell.config.seed, status, *measures, " ".join(f"runs/{run}" for run in runs), error])
+        folders = " ".join(f"runs/{run}" for run in runs)
+        writer.writerow([*labels, cell.config.seed, status, *measures, folders, error, "; ".join(notes)])
     return text.getvalue()
 
 
@@ -36,7 +37,9 @@ def as_markdown(sweep: Sweep, summary: Summary) -> str:
             for row, column in summary.outcomes
         ]
     lines = [[*map(_escaped, header)], ["---"] * len(header), *([*map(_escaped, line)] for line in body)]
-    return f"{METRICS[sweep.metric]} in %, {over}.\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    notes = dict.fromkeys(note for group in summary.outcomes.values() for outcome in group for note in outcome.notes)
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"{METRICS[sweep.metric]} in %, {over}.\n\n{table}" + "".join(f"\nIn some runs, {note}.\n" for note in notes)
 
 
 def _accuracy(summary: Summary, row: Labels, column: Labels) -> str:

@@ -128,6 +128,13 @@ def test_one_more_sample_moves_the_sum_by_at_most_the_clipping_norm(kind, loudne
     assert 0.99 * limit < (with_it - without).norm() <= limit * (1 + 1e-4)
 
 
+def test_a_gradient_that_overflows_adds_nothing():
+    network = network_of("paper", **{"model.surrogate_height": 1e30, "privacy.clipping": "naive"})
+    batch = batch_of(3)
+    assert not one_by_one(network, batch).isfinite().all(1).any()
+    assert not flat(clipped_sum(network, batch, 1)).any()
+
+
 def test_fixed_layers_that_run_once_give_the_same_gradients():
     network, batch = network_of("fixed"), batch_of(9)
     assert fixed_depth(network, samples_of(batch)) == 2

@@ -102,7 +102,12 @@ def interrupted(small_config, tmp_path, monkeypatch):
 
 
 def test_a_lost_round_counts(small_config, interrupted, caplog):
-    assert not any("generator" in name for name in load_model(interrupted / "checkpoint.safetensors").tensors)
+    _, tensors, notes = load_model(interrupted / "checkpoint.safetensors")
+    assert notes.keys() == {"history"} and {name.split("/")[-1] for name in tensors} == {
+        "step",
+        "exp_avg",
+        "exp_avg_sq",
+    }
     results = train(small_config, interrupted, resume=True)
     assert [list(entry["clients"]) for entry in results["rounds"]][1:] == [
         ["client 0", "client 1", "client 2"],
@@ -110,6 +115,17 @@ def test_a_lost_round_counts(small_config, interrupted, caplog):
     ]
     assert "used up their privacy budget: client 0" in caplog.text
     assert [client["steps"] for client in results["privacy"]["clients"]] == [36] * 3
+    assert "client 0, which then sat out" in results["privacy"]["notes"][0]
+
+
+def test_without_its_checkpoint_a_model_is_scored_and_never_trained_again(small_config, interrupted):
+    (interrupted / "checkpoint.safetensors").unlink()
+    before, privacy = weights(interrupted), train(small_config, interrupted, resume=True)["privacy"]
+    assert torch.equal(weights(interrupted), before) and "ended after round 1" in privacy["notes"][0]
+    for file in (interrupted / "results.json", interrupted / "privacy/client-2.json"):
+        file.unlink()
+    with pytest.raises(InputError, match="unknown what client 2 has spent"):
+        train(small_config, interrupted, resume=True)
 
 
 @pytest.mark.parametrize("harm", ["delete", "damage", "weaken"])
@@ -128,6 +144,9 @@ def test_a_ledger_refuses_to_overspend(tmp_path):
     with pytest.raises(RunError, match="would pass the budget"):
         ledger.spend(7)
     assert ledger.steps == 30 and 12 < ledger.epsilon() < 14.5
+    Ledger(tmp_path / "ledger.json", plan).spend(3)
+    with pytest.raises(RunError, match="another process"):
+        ledger.spend(6)
 
 
 @pytest.mark.parametrize(
@@ -157,10 +176,12 @@ def test_privacy_can_be_added_to_a_printed_config(tmp_path):
 
 
 def test_a_private_sweep(fedta, small_config, tmp_path):
-    assert len(load_sweep("privacy").cells) == 8
-    done = fedta("sweep", "privacy", "--config", small_config, "--out", tmp_path, "--only", "privacy.epsilon=15")
-    assert done.returncode == 0, done.stderr
-    with (tmp_path / "privacy.csv").open(newline="") as file:
+    for preset in (None, "mnist", "cifar10", "cifar10-dvs", "private-dvs-gesture"):
+        assert len(load_sweep("privacy", preset).cells) == 8
+    options = "--only", "privacy.epsilon=15", "--set", "privacy.repeatable=true"
+    done = fedta("sweep", "privacy", "--config", small_config, "--out", tmp_path, *options)
+    assert done.returncode == 0 and "NOT private" in done.stdout
+    with (tmp_path / "privacy-part.csv").open(newline="") as file:
         rows = [(row["privacy.clipping"], row["status"], row["macs"]) for row in csv.DictReader(file)]
     assert rows == [("naive", "done", ""), ("temporal", "done", "")]
 
