@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fedta.config import load_config
+from fedta.config.load import flatten
 from fedta.data.sources import open_source
 from fedta.memory import keep_freed_memory
 from fedta.model.integer import to_integer_network
@@ -19,6 +20,13 @@ from fedta.sweep.plots import COLOURS
 from fedta_export.atomic import write_text
 
 CONFIG = Path(__file__).parent.parent / "examples/digits.toml"
+# The recipe that these figures were measured with. It is fixed here, so that they do not move with the defaults.
+RECIPE = {
+    "model.dropout": 0.1,
+    "federation.remeasure": False,
+    "training": {"schedule": "cosine", "beta2": 0.999, "coarser_views": 0.0},
+    "augment": {"time_mask": "150ms", "channel_mask": 0.15},
+}
 # A label, the run's name, what it is trained with, and what only its export changes.
 VARIANTS = [
     ("8 bits", "default", {}, {}),
@@ -32,7 +40,7 @@ def measure(options, seed, name, trained_with, exported_with):
     folder = RunFolder(options.out / f"{name}-{seed}")
     stored = folder.path / f"measured-{len(exported_with)}.json"
     if not stored.is_file():
-        config = load_config(CONFIG, {"data.path": str(options.data), "seed": seed} | trained_with)
+        config = load_config(CONFIG, flatten(RECIPE) | {"data.path": str(options.data), "seed": seed} | trained_with)
         dataset = open_source("frames", options.data, config.data.dt)
         entries = train(config, folder, "cpu", resume=True, dataset=dataset)["resolutions"]
         model = open_spiking(folder, exported_with)

@@ -23,6 +23,7 @@ CAMERA = (2, 128, 128)
 
 def fedta(sizes, device, neuron="loihi"):
     settings = {"model.hidden": sizes[1:-1], "model.neuron": neuron, "model.dropout": DROPOUT}
+    settings |= {"augment.time_mask": "150ms", "augment.channel_mask": 0.15}  # fixed, whatever the defaults are
     config, shape = (
         load_config("demo", settings).for_duration(10**9),
         CAMERA if sizes[0] == prod(CAMERA) else (sizes[0],),

@@ -50,6 +50,7 @@ def rounds(path, clients_each, count, epochs):
     settings = {"data.source": "frames", "data.path": str(path), "data.validation": 0.0, "training.batch_size": 64}
     # The work follows the spike rates, so these hold them still.
     settings |= {"training.learning_rate": 1e-9, "model.time_constant": "20ms", "model.max_delay": "240ms"}
+    settings |= {"training.coarser_views": 0.0, "model.dropout": 0.1}
     federation = {"clients_each": clients_each, "rounds": count, "local_epochs": epochs}
     settings |= {"model.hidden": HIDDEN} | {f"federation.{key}": value for key, value in federation.items()}
     saving, checkpoint = [], train._checkpoint
@@ -95,7 +96,7 @@ def main():
             base = base or seconds
             print(f"{label}: {seconds:.2f} s a round ({seconds / base:.1f} times), {peak / 1e6:.0f} MB", flush=True)
         for clients_each in (1, 5):
-            seconds, outside, _ = fresh.submit(rounds, path, clients_each, 3, 3).result()
+            seconds, outside, _ = fresh.submit(rounds, path, clients_each, 4, 3).result()
             print(f"{3 * clients_each} clients, 3 epochs: {outside / seconds:.2%} of {seconds:.1f} s outside them")
         for clients in (10, 1000):
             print(f"A server of {clients} clients: {fresh.submit(server_peak, clients).result() / 1e6:.0f} MB")

@@ -71,7 +71,7 @@ class Trainer:
         (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward()
         self.optimizer.step()
         self.network.constrain()
-        return Step(loss.detach(), events.detach(), lengths.sum())
+        return Step(loss.detach(), events.detach(), lengths.double().sum())
 
     def _mean_rate_hz(self, events: Tensor, lengths: Tensor) -> Tensor:
         """Each neuron counts by its outgoing synapses, so this follows the synaptic operations."""

@@ -108,7 +108,7 @@ def test_there_and_back_is_the_identity(neuron, rule):
     for dt_ms in (2.5, 7) if rule == "euler" else (2.5, 40, 170):  # Euler's clamp loses what it cuts off
         moved = model.moved_to(int(dt_ms * MS))
         changed = {name for name, value in moved.parameters.items() if not torch.equal(value, model.parameters[name])}
-        layers = {"hidden.0", "hidden.1"} | ({"readout"} if neuron != "loihi" else set())
+        layers = {"hidden.0", "hidden.1"} | ({"readout"} if NEURONS[neuron].readout == "leaky" else set())
         assert {name.split(".neuron.")[0] for name in changed} == (set() if rule == "none" else layers)
         torch.testing.assert_close(moved.moved_to(model.dt_ns).parameters, model.parameters)
 
