@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 PHASES = 4  # an edge and a line, each of both signs, since a spike has none
-WAVELENGTH, WIDTH = 0.8, 0.22  # as shares of the kernel
+WAVELENGTH, WIDTH = 0.8, 0.22  # as shares of the kernel. Stored models rely on them: the filters are not stored
 BAND_WIDTH, BAND_FREQUENCY = 0.043, 1.2  # as a share of the channels, and in radians for each width
 
 
