@@ -9,11 +9,12 @@ setup: .venv/.dev
 demo: .venv/.core
 	$(BIN)/fedta run demo
 
+# The tests share the cores, so an idle thread must sleep and not spin.
 test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # make bench DATA=digits.npz EVENTS=DVSGesture times real frames, and otherwise synthetic ones.
 bench: .venv-bench/.ready
