@@ -15,7 +15,7 @@ from fedta.pipeline.train import train
 
 BUDGETS, KINDS = (3, 10, 15, 20), ("naive", "temporal")
 # Rates are powers of two times these. Where a search starts changes only how long it takes.
-BASE_RATE, START = {"sgd": 0.025, "adamw": 0.01}, {("sgd", "naive"): 3}
+BASE_RATE, START = {"sgd": 0.025, "adamw": 0.01}, {("sgd", "naive"): 5, ("sgd", "temporal"): 2}
 
 
 def best_power(validation, power):

@@ -1,6 +1,7 @@
 """A private step beside a plain one, and beside Opacus on the same network."""
 
 import argparse
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,7 @@ def main():
     options = parser.parse_args()
 
     keep_freed_memory()
+    warnings.filterwarnings("ignore", "Full backward hook")  # Opacus's, on a first layer whose input has no gradient
     (counts, labels), device = frames(options.data, BATCH), choose_device(options.device)
     samples = FrameSamples(Frames.from_dense(counts), labels, device)
     print(f"Batch {BATCH}; {options.data.name if options.data else 'synthetic data'}; {hardware(device)}")
