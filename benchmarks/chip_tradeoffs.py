@@ -41,7 +41,7 @@ def measure(options, seed, name, trained_with, exported_with):
     stored = folder.path / f"measured-{len(exported_with)}.json"
     if not stored.is_file():
         config = load_config(CONFIG, flatten(RECIPE) | {"data.path": str(options.data), "seed": seed} | trained_with)
-        dataset = open_source("frames", options.data, config.data.dt)
+        dataset = open_source("frames", options.data, config.reading())
         entries = train(config, folder, "cpu", resume=True, dataset=dataset)["resolutions"]
         model = open_spiking(folder, exported_with)
         for entry in entries:

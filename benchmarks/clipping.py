@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from fedta.config import load_config
-from fedta.data.sources import open_source
 from fedta.memory import keep_freed_memory
+from fedta.pipeline.data import open_data
 from fedta.pipeline.folder import RunFolder
 from fedta.pipeline.train import train
 
@@ -34,8 +34,7 @@ def main():
 
     keep_freed_memory()
     common = {"data.path": str(options.data), "data.validation": 0.1, "privacy.repeatable": True, "seed": options.seed}
-    data = load_config("paper-mnist", common).data
-    dataset = open_source(data.source, data.path, data.dt, data.encoder)
+    dataset = open_data(load_config("paper-mnist", common))
 
     @cache
     def scores(epsilon, kind, optimizer, power):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fedta.config.load import read_toml
+from fedta.data import Reading
 from fedta.data.sources import open_path
 from fedta_export import read_netx
 from fedta_hardware.costs import costs_from_table
@@ -44,7 +45,7 @@ def main():
     options = parser.parse_args()
 
     network = read_netx(options.file)
-    test, placement = open_path(options.data, network.encoding.source_dt_ns).split("test"), place(network)
+    test, placement = open_path(options.data, Reading(network.encoding.source_dt_ns)).split("test"), place(network)
     frames = test.frames(network.encoding.dt_ns, np.linspace(0, len(test) - 1, options.samples).astype(int))
     activity = score(network, frames).activity
 

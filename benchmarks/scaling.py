@@ -16,9 +16,10 @@ from common import CHANNELS, CLASSES, HIDDEN, hardware, peak_bytes
 
 from fedta.config import load_config
 from fedta.federation.messages import Update
-from fedta.federation.server import run_round
+from fedta.federation.server import aggregate, in_turn
 from fedta.memory import keep_freed_memory
 from fedta.model.global_model import CPU, GlobalModel
+from fedta.pipeline import rounds as loop
 from fedta.pipeline import train
 from fedta.pipeline.folder import RunFolder
 
@@ -53,14 +54,14 @@ def rounds(path, clients_each, count, epochs):
     settings |= {"training.coarser_views": 0.0, "model.dropout": 0.1}
     federation = {"clients_each": clients_each, "rounds": count, "local_epochs": epochs}
     settings |= {"model.hidden": HIDDEN} | {f"federation.{key}": value for key, value in federation.items()}
-    saving, checkpoint = [], train._checkpoint
+    saving, checkpoint = [], loop.save_checkpoint
 
     def timed(*arguments):
         started = perf_counter()
         checkpoint(*arguments)
         saving.append(perf_counter() - started)
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(train, "_checkpoint", timed):
+    with tempfile.TemporaryDirectory() as folder, patch.object(loop, "save_checkpoint", timed):
         history = train.train(load_config("demo", settings), RunFolder(Path(folder)), "cpu")["rounds"]
     whole = np.add([entry["seconds"] for entry in history], saving)
     inside = [sum(client["seconds"] for client in entry["clients"].values()) for entry in history]
@@ -79,7 +80,7 @@ class Echo:
 def server_peak(clients):
     config = load_config("demo", {"model.hidden": HIDDEN}).for_duration(10**9)
     model = GlobalModel.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 10**9)
-    run_round(model, (Echo(str(index), config.step_ns(1 << index % 3)) for index in range(clients)))
+    aggregate(model, in_turn(model, (Echo(str(n), config.step_ns(1 << n % 3)) for n in range(clients))))
     return peak_bytes(CPU)
 
 

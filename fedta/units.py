@@ -4,14 +4,15 @@ import re
 from decimal import Decimal
 
 UNITS_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+LONG_UNITS_NS = {"h": 3600 * 10**9, "min": 60 * 10**9}
 
 
 def parse_duration(text: object) -> int:
     """`"2.5ms"` as nanoseconds."""
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|ms|us|ns)\s*", re.sub("[µμ]", "u", str(text).lower()))
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(h|min|s|ms|us|ns)\s*", re.sub("[µμ]", "u", str(text).lower()))
     if not match:
-        raise ValueError('must be a duration with a unit (s, ms, us or ns), such as "10ms"')
-    nanoseconds = round(Decimal(match[1]) * UNITS_NS[match[2]])
+        raise ValueError('must be a duration with a unit (h, min, s, ms, us or ns), such as "10ms"')
+    nanoseconds = round(Decimal(match[1]) * (UNITS_NS | LONG_UNITS_NS)[match[2]])
     if nanoseconds >= 2**62:
         raise ValueError("is too long a duration")
     return nanoseconds
@@ -25,6 +26,12 @@ def format_duration(nanoseconds: int) -> str:
 
 def step_ns(resolution: float, source_dt_ns: int) -> int:
     return round(resolution * source_dt_ns)
+
+
+def resolution_of(dt_ns: int, source_dt_ns: int) -> float:
+    """With no more digits than it takes to give that step again."""
+    roundings = (round(dt_ns / source_dt_ns, digits) for digits in range(20))
+    return plain(next((r for r in roundings if step_ns(r, source_dt_ns) == dt_ns), dt_ns / source_dt_ns))
 
 
 def plain(resolution: float) -> float:

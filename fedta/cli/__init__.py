@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fedta.cli import chip, sweep, taf, training
+from fedta.cli import chip, remote, sweep, taf, training
 from fedta_hardware.errors import InputError, RunError
 
 app = typer.Typer(
@@ -14,7 +14,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-COMMANDS = training.run, training.train, training.init, chip.export, chip.simulate, chip.energy, sweep.sweep, taf.taf
+COMMANDS = (
+    *(training.run, training.train, training.init),
+    *(chip.export, chip.simulate, chip.energy),
+    *(remote.serve, remote.invite, remote.join),
+    *(sweep.sweep, taf.taf),
+)
 for command in COMMANDS:
     app.command()(command)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fedta.units import parse_duration
+from fedta.cli.options import Json, RunPath, duration_ns
 from fedta_hardware.errors import InputError, RunError
 
 
@@ -28,7 +28,6 @@ class Input(StrEnum):
 
 
 DATA_HELP = "An .npz file, a data set's folder, or `synthetic`."
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Samples = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N test samples.")]
 DataStep = Annotated[
     str | None,
@@ -39,7 +38,7 @@ Chip = Annotated[Path | None, Option(metavar="TOML", help="A file whose [chip] s
 
 
 def export(
-    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    run: RunPath,
     resolution: Annotated[
         list[float] | None,
         Option(metavar="R", help="Any positive number; may be repeated. By default, the run's own."),
@@ -146,9 +145,4 @@ def _simulate(
 
 
 def _step_ns(option: str, text: str | None) -> int | None:
-    try:
-        if text is not None and not parse_duration(text):
-            raise ValueError("must be longer than zero")
-        return None if text is None else parse_duration(text)
-    except ValueError as error:
-        raise InputError(f"{option} {text}: it {error}") from None
+    return None if text is None else duration_ns(option, text)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedta.cli.training import Device, DeviceName, Settings
+from fedta.cli.options import Device, DeviceName, Settings
 from fedta_hardware.errors import InputError, RunError
 
 

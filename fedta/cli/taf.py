@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fedta.cli.training import ConfigName, Settings
+from fedta.cli.options import ConfigName, Settings
 from fedta_hardware.errors import InputError
 
 MAX_STEPS = 4096
@@ -23,16 +23,16 @@ def taf(
 
     step_counts, loaded = _parse_steps(steps), load_config(config, parse_overrides(settings or []))
 
-    from fedta.data.sources import open_source
+    from fedta.pipeline.data import open_data
     from fedta.pipeline.prepare import check_conv
     from fedta.privacy.taf import measure_taf
     from fedta.report.console import stderr, stdout
     from fedta.report.taf import BOUND, NOT_PRIVATE, save_csv, save_plot, taf_table
 
-    out, data = out or Path("taf") / Path(config).stem, loaded.data
+    out = out or Path("taf") / Path(config).stem
     if file := next(filter(Path.is_file, (out, *out.parents)), None):
         raise InputError(f"{file} is a file, and --out needs a folder")
-    dataset = open_source(data.source, data.path, data.dt, data.encoder)
+    dataset = open_data(loaded)
     check_conv(loaded, dataset.shape)
     points = measure_taf(loaded, dataset, step_counts, samples)
     stdout.print(taf_table(points), BOUND, NOT_PRIVATE, sep="\n")

@@ -1,31 +1,15 @@
 """The commands that start from a config."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
+from fedta.cli.options import ConfigName, Device, DeviceName, Out, Resume, Settings
 from fedta_hardware.errors import InputError
 
 if TYPE_CHECKING:
     from fedta.pipeline.folder import RunFolder
-
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-
-
-ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a preset's name.")]
-Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default a new one under runs/.")]
-Settings = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Change a setting, such as federation.rounds=5."),
-]
-DeviceName = Annotated[Device, Option(help="Where to train. auto takes a GPU if there is one.")]
-Resume = Annotated[bool, Option("--resume", help="Go on from the run's last finished round.")]
 
 
 def run(

@@ -1,7 +1,6 @@
 """The kinds of value that settings have."""
 
 from collections.abc import Iterable
-from types import UnionType
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
@@ -17,8 +16,8 @@ class Section(BaseModel):
 
 
 def section_of(field: FieldInfo) -> type[Section] | None:
-    """The section that a field holds, or may hold."""
-    kinds = get_args(field.annotation) if isinstance(field.annotation, UnionType) else (field.annotation,)
+    """The section that a field holds, may hold, or holds a list of."""
+    kinds = get_args(field.annotation) or (field.annotation,)
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)
 
 
@@ -39,12 +38,19 @@ def _longer_than_zero(nanoseconds: int) -> int:
     return nanoseconds
 
 
+def _printable(name: str) -> str:
+    if not (name.isprintable() and name == name.strip() and 0 < len(name) <= 64):
+        raise ValueError("must be 1 to 64 printable characters, with no space at either end")
+    return name
+
+
 def _on_both_axes(value: object) -> object:
     return value if isinstance(value, list) else [value, value]
 
 
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_longer_than_zero)]
+Name = Annotated[str, AfterValidator(_printable)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from fedta.config.fields import section_of
 from fedta.config.schema import Config
 from fedta.config.sections import ChipConfig
+from fedta.data import SOURCES
 from fedta_hardware import InputError
 from fedta_hardware.limits import ChipLimits
 
@@ -105,10 +106,17 @@ def validate(schema: type[Schema], table: Table, origin: str) -> Schema:
         raise InputError(f"{origin}: {problems}") from None
 
 
+def anchored_path(text: str, folder: Path, public: bool = True) -> str:
+    """With `public`, the name of a data set stays as it is, unless a file has that name."""
+    path = folder / Path(text).expanduser()
+    return text if public and text in SOURCES and not path.exists() else str(path.resolve())
+
+
 def _anchored(table: Table, folder: Path) -> Table:
-    data = table.get("data")
-    if isinstance(data, dict) and isinstance(data.get("path"), str) and data["path"]:
-        data["path"] = str((folder / Path(data["path"]).expanduser()).resolve())
+    data, clients = table.get("data"), table.get("clients")
+    for part in [data, *(clients if isinstance(clients, list) else ())]:
+        if isinstance(part, dict) and isinstance(part.get("path"), str) and part["path"]:
+            part["path"] = anchored_path(part["path"], folder, public=part is not data)
     return table
 
 

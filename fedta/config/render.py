@@ -20,8 +20,11 @@ def _lines(section: BaseModel) -> Iterator[str]:
     for name, field in type(section).model_fields.items():
         if isinstance(child := getattr(section, name), BaseModel):
             yield from ("", f"[{name}]", *_lines(child))
-        elif absent := section_of(field):
-            yield from ("", f"# [{name}]")
+        elif name == "clients" and child:
+            for client in child:
+                yield from ("", f"[[{name}]]", *_lines(client))
+        elif isinstance(section, Config) and (absent := section_of(field)):
+            yield from ("", f"# [[{name}]]" if name == "clients" else f"# [{name}]")
             for key, own in absent.model_fields.items():
                 yield from (f"# {own.description}", f"# {key} =")
         else:

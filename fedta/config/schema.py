@@ -1,7 +1,8 @@
 """A whole config: its sections, the checks between them, and the defaults that depend on other settings."""
 
+from collections import Counter
 from statistics import median_low
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +11,7 @@ from fedta.config.private import check_private, with_private_recipe
 from fedta.config.sections import (
     AugmentConfig,
     ChipConfig,
+    ClientConfig,
     DataConfig,
     ExportConfig,
     FederationConfig,
@@ -17,10 +19,12 @@ from fedta.config.sections import (
     PrivacyConfig,
     TrainingConfig,
 )
-from fedta.data import ENCODERS, STILL_IMAGES
+from fedta.data import ENCODERS, STILL_IMAGES, Reading
 from fedta.neurons import DELTA, NEURONS
-from fedta.units import format_duration, step_ns
+from fedta.units import format_duration, resolution_of, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
+
+PATHS: dict[str, Any] = {"data": {"path"}, "clients": {"__all__": {"path"}}}  # to leave out of a dump
 
 
 class Config(Section):
@@ -36,22 +40,41 @@ class Config(Section):
     privacy: PrivacyConfig | None = None
     export: ExportConfig = Field(default_factory=ExportConfig)
     chip: ChipConfig = Field(default_factory=ChipConfig)
+    clients: list[ClientConfig] = Field(default=[])
 
     _recipe = model_validator(mode="before")(with_private_recipe)
     _check_privacy = model_validator(mode="after")(check_private)
 
     @model_validator(mode="after")
+    def _take_clients(self) -> Self:
+        if not self.clients:
+            return self
+        federation, names = self.federation, Counter(client.name for client in self.clients)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two [[clients]] are called {twice[0]}")
+        if self.data.path:
+            raise ValueError("[[clients]] have their own data, so leave data.path unset")
+        if federation.clients_each > 1 or federation.shard_sizes or federation.dirichlet:
+            raise ValueError("[[clients]] have their own data, so leave clients_each, shard_sizes and dirichlet unset")
+        for client in self.clients:
+            if client.dt % (client.data_dt or client.dt):
+                raise ValueError(
+                    f"frames cannot be split, so the dt of {client.name} must be a multiple of its data_dt"
+                )
+        federation.resolutions = [resolution_of(client.dt, self.data.dt) for client in self.clients]
+        return self
+
+    @model_validator(mode="after")
     def _check_steps(self) -> Self:
-        if self.data.source == "frames" and not self.data.path:
-            raise ValueError('data.path is missing: source = "frames" needs an .npz file')
         if self.data.encoder and self.data.source not in STILL_IMAGES:
             raise ValueError(f"data.encoder is for still images ({', '.join(STILL_IMAGES)}), not {self.data.source}")
         for resolution in self.resolutions:
-            if self.data.source in ("frames", *STILL_IMAGES) and resolution != int(resolution):
+            if self.data.source in ("frames", *STILL_IMAGES) and resolution != int(resolution) and not self.clients:
                 raise ValueError(f"frames cannot be split, so resolution {resolution} must be a whole number")
             if self.step_ns(resolution) < 1:
                 raise ValueError(f"resolution {resolution} makes a step shorter than a nanosecond")
-        if (self.model.max_delay or 0) > self._longest_delay_ns:
+        # A finer device may join a run that has begun. Its delays are clamped, with a warning.
+        if (self.model.max_delay or 0) > self._longest_delay_ns and not self.clients:
             raise ValueError(
                 f"model.max_delay can be at most {format_duration(self._longest_delay_ns)}: "
                 f"the chip holds a spike for {MAX_DELAY_STEPS} of the finest steps"
@@ -154,6 +177,25 @@ class Config(Section):
 
     def step_ns(self, resolution: float) -> int:
         return step_ns(resolution, self.data.dt)
+
+    @property
+    def data_paths(self) -> list[str | None]:
+        return [client.path for client in self.clients] or [self.data.path]
+
+    def with_paths_of(self, other: "Config") -> Self:
+        """The data may move after a run has begun."""
+        moved, paths = self.model_copy(deep=True), {client.name: client.path for client in other.clients}
+        moved.data.path = other.data.path
+        for client in moved.clients:
+            client.path = paths.get(client.name)
+        return moved
+
+    def reading(self, client: ClientConfig | None = None) -> Reading:
+        return Reading((client.data_dt or client.dt) if client else self.data.dt, self.data.encoder)
+
+    def reading_at(self, dt_ns: int) -> Reading:
+        """As the data were read that trained this step."""
+        return self.reading(next((client for client in self.clients if client.dt == dt_ns), None))
 
     def for_duration(self, duration_ns: int) -> Self:
         """A copy with every default filled in. Unset lengths of time suit recordings of this duration."""

@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from fedta.config.fields import (
     Count,
     Duration,
     Margins,
+    Name,
     NonNegative,
     Pair,
     Positive,
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
     from fedta_hardware.geometry import Geometry
 
 
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("must not hold a name twice")
+    return names
+
+
 class DataConfig(Section):
     source: Annotated[str, one_of(SOURCES)] = "frames"
     """frames (an .npz file), synthetic, shd, dvs-gesture, nmnist, mnist, cifar10 or cifar10-dvs."""
@@ -39,6 +46,19 @@ class DataConfig(Section):
     """How a still image becomes events: direct (the default), rate or latency. It lasts data.duration, or 8 steps."""
     validation: Share | None = None
     """The share of each class that is held out of training, and scored each round. Unset, 0.1; with [privacy], 0."""
+    classes: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2)] | None = None
+    """All class names, in the readout's order. Unset, those that the data have."""
+
+
+class ClientConfig(Section):
+    name: Name
+    """What results call this client."""
+    path: str | None = None
+    """Its own file or folder, relative to this file. `fedta serve` needs none."""
+    dt: PositiveDuration
+    """Its step."""
+    data_dt: PositiveDuration | None = None
+    """The step of its frames, if they are finer. Unset, dt."""
 
 
 class ConvBlock(Section):
@@ -105,7 +125,7 @@ class ModelConfig(Section):
 
 class FederationConfig(Section):
     resolutions: list[Resolution] = Field(default=[1, 2, 4], min_length=1)
-    """One entry a client: its step as a multiple of data.dt."""
+    """One entry a client: its step as a multiple of data.dt. [[clients]], or the devices that join, replace this."""
     clients_each: Count = 1
     """Repeat that list this many times."""
     server_resolution: Resolution | None = None

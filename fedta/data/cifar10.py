@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fedta.data import ENCODERS, Reading
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download, from_urls
 from fedta.data.images import ImageRecordings
@@ -36,9 +37,9 @@ def holds_data(folder: Path) -> bool:
     return any(_files(folder, split) for split in SPLITS)
 
 
-def load(path: Path | None, dt_ns: int) -> Dataset:
+def load(path: Path | None, reading: Reading) -> Dataset:
     folder = find_or_download(path, NAME, holds_data, partial(from_urls, URLS))
-    return Dataset(str(folder), SHAPE, CLASSES, *(_split(_files(folder, split), dt_ns) for split in SPLITS))
+    return Dataset(str(folder), SHAPE, CLASSES, *(_split(_files(folder, split), reading) for split in SPLITS))
 
 
 def _files(folder: Path, split: str) -> list[Path]:
@@ -46,11 +47,11 @@ def _files(folder: Path, split: str) -> list[Path]:
     return next(filter(None, versions), [])
 
 
-def _split(files: list[Path], dt_ns: int) -> ImageRecordings | None:
+def _split(files: list[Path], reading: Reading) -> ImageRecordings | None:
     if not files:
         return None
     pixels, labels = map(np.concatenate, zip(*map(_read, files), strict=True))
-    return ImageRecordings(pixels, labels, dt_ns)
+    return ImageRecordings(pixels, labels, reading.dt_ns, reading.encoder or ENCODERS[0])
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:

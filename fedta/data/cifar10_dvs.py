@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data import Reading
 from fedta.data.camera import Columns, camera_recordings
 from fedta.data.cifar10 import CLASSES
 from fedta.data.dataset import Dataset
@@ -21,7 +22,7 @@ def holds_data(folder: Path) -> bool:
     return any(_files(folder / name) for name in CLASSES)
 
 
-def load(path: Path | None, dt_ns: int) -> Dataset:
+def load(path: Path | None, reading: Reading) -> Dataset:
     folder = find_or_download(path, NAME, holds_data, from_tonic_whole)
     train, test = [], []
     for label, name in enumerate(CLASSES):

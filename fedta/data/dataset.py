@@ -2,7 +2,8 @@
 
 import logging
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,21 +22,32 @@ class Recordings(ABC):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def can_bin(self, dt_ns: int) -> bool:
-        return True
+    def at(self, dt_ns: int) -> "Recordings | None":
+        """Those that can be binned at this step."""
+        return self
+
+    def renumbered(self, numbers: Indices) -> "Recordings":
+        """With label `n` changed to `numbers[n]`."""
+        changed = copy(self)
+        changed.labels = numbers[self.labels]
+        return changed
 
     @abstractmethod
-    def _bin(self, dt_ns: int, indices: Indices) -> Frames:
-        """The chosen recordings, in that order, each at its own length."""
+    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
+        """The chosen recordings, in that order, each at its own length. A still image lasts `duration_ns`."""
 
-    def frames(self, dt_ns: int, indices: Indices | None = None, duration_ns: int | None = None) -> Frames:
-        """Counts in bins of `dt_ns`, from each recording's time zero. The last partial bin is kept."""
-        frames = self._bin(dt_ns, np.arange(len(self)) if indices is None else indices)
-        if duration_ns is None:
+    def frames(
+        self, dt_ns: int, indices: Indices | None = None, duration_ns: int | None = None, secret: bool = False
+    ) -> Frames:
+        """Counts in bins of `dt_ns`, from each recording's time zero. The last partial bin is kept.
+
+        Of `secret` recordings, not even the number of events that are cut off is told.
+        """
+        frames = self.binned(dt_ns, np.arange(len(self)) if indices is None else indices, duration_ns)
+        if duration_ns is None or (frames.lengths == (steps := -(-duration_ns // dt_ns))).all():
             return frames
-        fitted = frames.with_length(-(-duration_ns // dt_ns))
-        events = int(frames.channel_totals().sum())
-        if dropped := events - int(fitted.channel_totals().sum()):
+        fitted, events = frames.with_length(steps), int(frames.channel_totals().sum())
+        if not secret and (dropped := events - int(fitted.channel_totals().sum())):
             log.warning(
                 "Cutting %d recordings to %s drops %d of their %d events. Raise data.duration to keep them.",
                 *(len(frames), format_duration(duration_ns), dropped, events),
@@ -43,16 +55,20 @@ class Recordings(ABC):
         return fitted
 
 
-class FrameRecordings(Recordings):
-    """Recordings that come already binned, at `dt_ns`."""
+class SteppedRecordings(Recordings):
+    """They come at `dt_ns`, and cannot be split."""
 
+    dt_ns: int
+
+    def at(self, dt_ns: int) -> Recordings | None:
+        return None if dt_ns % self.dt_ns else self
+
+
+class FrameRecordings(SteppedRecordings):
     def __init__(self, frames: Frames, labels: Indices, dt_ns: int) -> None:
         self._frames, self.labels, self.dt_ns = frames, labels, dt_ns
 
-    def can_bin(self, dt_ns: int) -> bool:
-        return dt_ns % self.dt_ns == 0
-
-    def _bin(self, dt_ns: int, indices: Indices) -> Frames:
+    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
         return self._frames.select(indices).coarsen(whole_factor(dt_ns, self.dt_ns))
 
 
@@ -74,6 +90,7 @@ class Dataset:
     classes: tuple[str, ...]
     train: Recordings | None
     test: Recordings | None
+    shape_is_least: bool = field(default=False, kw_only=True)  # found from the events: the sensor may be larger
 
     def split(self, name: str) -> Recordings:
         recordings: Recordings | None = getattr(self, name)

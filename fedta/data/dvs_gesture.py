@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data import Reading
 from fedta.data.camera import Columns, camera_recordings
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download
@@ -21,7 +22,7 @@ def holds_data(folder: Path) -> bool:
     return any((folder / split).is_dir() for split in SPLITS)
 
 
-def load(path: Path | None, dt_ns: int) -> Dataset:
+def load(path: Path | None, reading: Reading) -> Dataset:
     folder = find_or_download(path, NAME, holds_data)
     train, test = (camera_recordings(_files(folder / split), _read, SHAPE) for split in SPLITS)
     return Dataset(str(folder), SHAPE, CLASSES, train, test)

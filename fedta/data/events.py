@@ -47,7 +47,7 @@ class EventRecordings(Recordings):
     ) -> None:
         self.read, self.labels, self.channels, self.stamp = read, labels, channels, stamp
 
-    def _bin(self, dt_ns: int, indices: Indices) -> Frames:
+    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
         if self.stamp is None:
             return self._parse(dt_ns, indices)
         ordered, back = np.unique(indices, return_inverse=True)

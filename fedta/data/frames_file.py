@@ -7,6 +7,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from fedta.data import Reading
 from fedta.data.dataset import Dataset, FrameRecordings
 from fedta_hardware import InputError
 from fedta_hardware.formats import GRADED_MESSAGE_BITS
@@ -16,7 +17,7 @@ MAX_COUNT = (1 << GRADED_MESSAGE_BITS) - 1
 Arrays = dict[str, np.ndarray]
 
 
-def load(path: Path | None, dt_ns: int) -> Dataset:
+def load(path: Path | None, reading: Reading) -> Dataset:
     assert path is not None
     arrays = read_arrays(path, ("x_train", "y_train", "x_test", "y_test", "classes"))
     splits = [split for split in ("train", "test") if {f"x_{split}", f"y_{split}"} & arrays.keys()]
@@ -38,7 +39,8 @@ def load(path: Path | None, dt_ns: int) -> Dataset:
             raise InputError(f"{path}: with `classes`, labels must be numbers from 0 to {len(classes) - 1}")
         values = np.arange(len(classes))
     recordings = {
-        split: FrameRecordings(frames[split], np.searchsorted(values, arrays[f"y_{split}"]), dt_ns) for split in splits
+        split: FrameRecordings(frames[split], np.searchsorted(values, arrays[f"y_{split}"]), reading.dt_ns)
+        for split in splits
     }
     return Dataset(str(path), shapes.pop(), classes, recordings.get("train"), recordings.get("test"))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedta.data import ENCODERS
-from fedta.data.dataset import Recordings, whole_factor
+from fedta.data.dataset import SteppedRecordings, whole_factor
 from fedta_sim.frames import Frames, Indices
 
 DEFAULT_STEPS = 8
@@ -25,14 +25,11 @@ def encoding_table(encoder: str, steps: int) -> Indices:
 
 
 @dataclass(eq=False)
-class ImageRecordings(Recordings):
+class ImageRecordings(SteppedRecordings):
     pixels: np.ndarray  # uint8 [image, pixel]
     labels: Indices
     dt_ns: int
     encoder: str = ENCODERS[0]
-
-    def can_bin(self, dt_ns: int) -> bool:
-        return dt_ns % self.dt_ns == 0
 
     def table(self, dt_ns: int, duration_ns: int | None) -> Indices:
         """An image is shown for the whole duration, so nothing is cut or filled."""
@@ -40,11 +37,8 @@ class ImageRecordings(Recordings):
         starts = np.arange(0, steps, whole_factor(dt_ns, self.dt_ns))
         return np.add.reduceat(encoding_table(self.encoder, steps), starts)
 
-    def frames(self, dt_ns: int, indices: Indices | None = None, duration_ns: int | None = None) -> Frames:
+    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
         table = self.table(dt_ns, duration_ns).astype(np.int32)
-        pixels = self.pixels if indices is None else self.pixels[indices]
+        pixels = self.pixels[indices]
         parts = (table[:, pixels[start : start + CHUNK]].swapaxes(0, 1) for start in range(0, len(pixels), CHUNK))
         return Frames.concatenate([Frames.from_dense(part) for part in parts])
-
-    def _bin(self, dt_ns: int, indices: Indices) -> Frames:
-        return self.frames(dt_ns, indices)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data import ENCODERS, Reading
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download, from_urls
 from fedta.data.images import ImageRecordings
@@ -28,12 +29,12 @@ def holds_data(folder: Path) -> bool:
     return any(_find(folder, f"{split}-images") for split in SPLITS)
 
 
-def load(path: Path | None, dt_ns: int) -> Dataset:
+def load(path: Path | None, reading: Reading) -> Dataset:
     folder = find_or_download(path, NAME, holds_data, partial(from_urls, URLS))
-    return Dataset(str(folder), SHAPE, CLASSES, *(_split(folder, split, dt_ns) for split in SPLITS))
+    return Dataset(str(folder), SHAPE, CLASSES, *(_split(folder, split, reading) for split in SPLITS))
 
 
-def _split(folder: Path, split: str, dt_ns: int) -> ImageRecordings | None:
+def _split(folder: Path, split: str, reading: Reading) -> ImageRecordings | None:
     images_file, labels_file = (_find(folder, f"{split}-{part}") for part in ("images", "labels"))
     if images_file is None:
         return None
@@ -42,7 +43,12 @@ def _split(folder: Path, split: str, dt_ns: int) -> ImageRecordings | None:
     images, labels = _read(images_file), _read(labels_file)
     if images.shape[1:] != SHAPE[1:] or labels.shape != images.shape[:1] or labels.max(initial=0) >= len(CLASSES):
         raise InputError(f"{images_file} and {labels_file.name} do not hold 28 × 28 images with one digit for each")
-    return ImageRecordings(images.reshape(len(images), np.prod(SHAPE)), labels.astype(np.int64), dt_ns)
+    return ImageRecordings(
+        images.reshape(len(images), np.prod(SHAPE)),
+        labels.astype(np.int64),
+        reading.dt_ns,
+        reading.encoder or ENCODERS[0],
+    )
 
 
 def _find(folder: Path, stem: str) -> Path | None:

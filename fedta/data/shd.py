@@ -5,6 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download
@@ -20,7 +21,7 @@ def holds_data(folder: Path) -> bool:
     return any((folder / f"shd_{split}.h5").is_file() for split in ("train", "test"))
 
 
-def load(path: Path | None, dt_ns: int) -> Dataset:
+def load(path: Path | None, reading: Reading) -> Dataset:
     folder = find_or_download(path, NAME, holds_data)
     splits = {}
     classes: tuple[str, ...] = ()

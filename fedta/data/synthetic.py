@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.events import EventRecordings, Events
 
@@ -22,7 +23,7 @@ BURST_EVENTS, NOISE_EVENTS = 3.0, 1.0  # means for each channel
 _ORDERS = np.random.default_rng(0).permuted(np.tile(np.arange(GROUPS), (CLASSES, 1)), axis=1)
 
 
-def load(path: Path | None, dt_ns: int) -> Dataset:
+def load(path: Path | None, reading: Reading) -> Dataset:
     train, test = (
         EventRecordings(partial(_recording, split), np.arange(samples) % CLASSES, CHANNELS)
         for split, samples in enumerate(SAMPLES.values())

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data import Reading
 from fedta.data.dataset import FrameRecordings, Recordings
 from fedta.data.frames_file import read_arrays, to_frames
 from fedta.data.sources import check_shape, open_path
@@ -12,11 +13,11 @@ from fedta_hardware import InputError
 ARRAYS = ("x", "x_train", "arr_0", "x_test")
 
 
-def open_unlabelled(name: str, dt_ns: int, shape: tuple[int, ...], encoder: str | None = None) -> Recordings:
-    """From an .npy or .npz file of frames at `dt_ns`, or from a data set. Training samples go before test samples."""
+def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...]) -> Recordings:
+    """From an .npy or .npz file of frames, or from a data set. Training samples go before test samples."""
     path = Path(name)
     if not path.is_file():
-        dataset = open_path(name, dt_ns, encoder)
+        dataset = open_path(name, reading)
         check_shape(dataset.name, dataset.shape, shape)
         return dataset.train or dataset.split("test")
     arrays = read_arrays(path, ARRAYS)
@@ -25,4 +26,4 @@ def open_unlabelled(name: str, dt_ns: int, shape: tuple[int, ...], encoder: str 
     key, counts = next(iter(arrays.items()))
     frames = to_frames(counts, f"{path}: {key}")
     check_shape(name, counts.shape[2:], shape)
-    return FrameRecordings(frames, np.zeros(len(frames), np.int64), dt_ns)
+    return FrameRecordings(frames, np.zeros(len(frames), np.int64), reading.dt_ns)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from time import perf_counter
+from zlib import crc32
 
 import torch
 
@@ -17,10 +18,6 @@ from fedta.neurons.base import State
 from fedta.seeds import seeded
 
 
-def client_name(index: int) -> str:
-    return f"client {index}"
-
-
 @dataclass(eq=False)
 class BaseClient(ABC):
     index: int
@@ -29,9 +26,12 @@ class BaseClient(ABC):
     views: Sequence[int] = ()  # the coarser steps that it also trains at, as multiples of its own
     on_epoch: Callable[[], None] = lambda: None
     moments: State = field(default_factory=dict)  # the optimiser's, kept from round to round
+    name: str = ""
 
     def __post_init__(self) -> None:
-        self.name = client_name(self.index)
+        # A name decides its random draws, so that they are the same in whatever order devices join.
+        self.stream = crc32(self.name.encode()) if self.name else self.index
+        self.name = self.name or f"client {self.index}"
 
     @abstractmethod
     def train(self, round_index: int, state: State) -> Update: ...
@@ -59,7 +59,7 @@ class LocalClient(BaseClient):
         self.trainer.optimizer.restore(self.moments)
         events = torch.zeros(len(network.layers) + 1, dtype=torch.float64)
         binned, total = 0, epochs * config.federation.rounds
-        with seeded(self.samples.device, config.seed, "training", self.index, round_index):
+        with seeded(self.samples.device, config.seed, "training", self.stream, round_index):
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
                 self.trainer.start_epoch(epoch / total, int(self.samples.lengths.max()))
                 taken = []
@@ -79,10 +79,11 @@ class LocalClient(BaseClient):
         )
 
     def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
+        """The batch-norm statistics of each state on its data. The keys are its own step, and multiples of it."""
         config, network, measured = self.trainer.config, self.trainer.network, {}
         for dt_ns, state in states.items():
             network.load(state, dt_ns)
-            with seeded(self.samples.device, config.seed, "statistics", self.index):
+            with seeded(self.samples.device, config.seed, "statistics", self.stream):
                 statistics = measure_statistics(network, self.samples, dt_ns // self.dt_ns, self.trainer.augmented)
             measured[dt_ns] = Update(statistics, len(self.samples), {})
         return measured

@@ -1,7 +1,8 @@
 """What the round loop needs from a client, however a message reaches it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from math import isfinite
 from typing import Protocol
 
 from fedta.neurons.base import State
@@ -14,18 +15,19 @@ class Update:
     metrics: dict[str, float]
 
 
-class Client(Protocol):
+class Member(Protocol):
     name: str
     dt_ns: int
 
+
+class Client(Member, Protocol):
     def train(self, round_index: int, state: State) -> Update: ...
 
 
-class MeasuringClient(Client, Protocol):
-    """Any that is not private."""
-
-    def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
-        """The batch-norm statistics of each state on its data. The keys are its own step, and multiples of it."""
+def fault_of(update: Update) -> str | None:
+    # A NaN voltage never fires, so the weights can be lost while the loss still looks well.
+    sound = all(map(isfinite, update.metrics.values())) and all(v.isfinite().all() for v in update.state.values())
+    return None if sound else "turned NaN"
 
 
 def view_factors(dt_ns: int, steps_ns: Iterable[int]) -> list[int]:

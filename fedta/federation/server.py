@@ -1,20 +1,21 @@
 """One round of Algorithm 1: adapt and send, train, adapt back and average."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import isfinite
 from typing import TypeVar
 
-from fedta.federation.messages import Client, MeasuringClient, Update, view_factors
+from fedta.config import Config
+from fedta.federation.messages import Client, Member, Update, fault_of, view_factors
 from fedta.model.global_model import GlobalModel, split_state
 from fedta.model.norm import PEAK
+from fedta.model.statistics import statistics_at
 from fedta.neurons.base import State
 from fedta.seeds import generator
 from fedta_hardware.errors import RunError
 
 Metrics = dict[str, dict[str, float]]  # by client
-AnyClient = TypeVar("AnyClient", bound=Client)
+AnyMember = TypeVar("AnyMember", bound=Member)
 
 
 class _Mean:
@@ -39,21 +40,36 @@ class _Mean:
         return {name: (value / self.weight).float() for name, value in self.total.items()} | self.peaks
 
 
-def participants(model: GlobalModel, clients: Sequence[AnyClient]) -> list[AnyClient]:
-    """Those drawn for the next round: at least one."""
-    count = max(1, round(model.config.federation.participation * len(clients)))
+def draw_size(config: Config, clients: int) -> int:
+    return max(1, round(config.federation.participation * clients))
+
+
+def participants(model: GlobalModel, clients: Sequence[AnyMember], at_least: int = 1) -> list[AnyMember]:
+    """Those drawn for the next round."""
+    count = min(max(at_least, draw_size(model.config, len(clients))), len(clients))
     drawn = generator(model.config.seed, "participants", model.rounds).choice(len(clients), count, replace=False)
     return [clients[index] for index in sorted(drawn)]
 
 
-def run_round(model: GlobalModel, clients: Iterable[Client]) -> tuple[GlobalModel, Metrics]:
+def in_turn(model: GlobalModel, clients: Iterable[Client]) -> Iterator[tuple[Member, Update]]:
+    """The updates of clients in this process. Here a NaN is no one device's fault, so it ends the run."""
+    for client in clients:
+        update = client.train(model.rounds, model.state_at(client.dt_ns))
+        if fault := fault_of(update):
+            kept = f"The model of round {model.rounds} is kept" if model.rounds else "No round had finished"
+            raise RunError(
+                f"the loss or the weights of {client.name} {fault} in round {model.rounds + 1}. {kept}. "
+                "Try a lower training.learning_rate."
+            )
+        yield client, update
+
+
+def aggregate(model: GlobalModel, updates: Iterable[tuple[Member, Update]]) -> tuple[GlobalModel, Metrics]:
     parameters, metrics = _Mean(), {}
     statistics: dict[int, _Mean] = defaultdict(_Mean)
     federation = model.config.federation
     per_resolution = federation.norm == "per-resolution"
-    for client in clients:
-        update = client.train(model.rounds, model.state_at(client.dt_ns))
-        _check(update, client, model.rounds)
+    for client, update in updates:
         trained, measured = split_state(update.state)
         weight = update.samples if federation.weighting == "size" else 1
         parameters.add(model.adapt(trained, client.dt_ns, model.dt_ns), weight)
@@ -67,20 +83,27 @@ def run_round(model: GlobalModel, clients: Iterable[Client]) -> tuple[GlobalMode
     ), metrics
 
 
-def settle_statistics(model: GlobalModel, clients: Sequence[MeasuringClient]) -> GlobalModel:
+def states_to_measure(model: GlobalModel, dt_ns: int, steps_ns: Iterable[int]) -> dict[int, State]:
+    """For a client of this step, in a federation of those."""
+    coarser = view_factors(dt_ns, steps_ns) if model.config.federation.norm == "per-resolution" else []
+    return {dt_ns * factor: model.state_at(dt_ns * factor) for factor in (1, *coarser)}
+
+
+def settle_statistics(model: GlobalModel, measured: Iterable[Mapping[int, Update]]) -> GlobalModel:
     """After the last round. Each client's running statistics were for its own weights, and not for their average."""
-    federation, steps = model.config.federation, {client.dt_ns for client in clients}
+    federation = model.config.federation
     per_resolution = federation.norm == "per-resolution"
     pooled: dict[int, _Mean] = defaultdict(_Mean)
-    for client in clients:
-        factors = [1, *(view_factors(client.dt_ns, steps) if per_resolution else ())]
-        states = {client.dt_ns * factor: model.state_at(client.dt_ns * factor) for factor in factors}
-        for dt_ns, update in client.measure(states).items():
+    for own in measured:
+        for dt_ns, update in own.items():
             pooled[dt_ns if per_resolution else model.dt_ns].add(_add_squared_means(update.state, 1), update.samples)
-    statistics = {dt_ns: _add_squared_means(mean.result(), -1) for dt_ns, mean in pooled.items()}
-    if not (per_resolution and federation.remeasure):  # an export still needs the peak
-        statistics = {dt_ns: own | {PEAK: statistics[dt_ns][PEAK]} for dt_ns, own in model.statistics.items()}
-    return replace(model, statistics=statistics)
+    found = {dt_ns: _add_squared_means(mean.result(), -1) for dt_ns, mean in pooled.items()}
+    # An export needs a peak even where nothing else is measured. A longer step holds at most that many more events.
+    running = {
+        dt_ns: own | {PEAK: statistics_at(found, dt_ns)[PEAK] * max(1, dt_ns / max(found))}
+        for dt_ns, own in model.statistics.items()
+    }
+    return replace(model, statistics=running | found if per_resolution and federation.remeasure else running)
 
 
 def _add_squared_means(statistics: State, sign: int) -> State:
@@ -90,13 +113,3 @@ def _add_squared_means(statistics: State, sign: int) -> State:
         for name, value in statistics.items()
         if name.endswith("variance")
     }
-
-
-def _check(update: Update, client: Client, finished: int) -> None:
-    # A NaN voltage never fires, so the weights can be lost while the loss still looks well.
-    if not (isfinite(update.metrics.get("loss", 0)) and all(value.isfinite().all() for value in update.state.values())):
-        kept = f"The model of round {finished} is kept" if finished else "No round had finished"
-        raise RunError(
-            f"the loss or the weights of {client.name} turned NaN in round {finished + 1}. {kept}. "
-            "Try a lower training.learning_rate."
-        )

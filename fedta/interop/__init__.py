@@ -38,8 +38,9 @@ def to_norse(run: str | PathLike[str], resolution: float) -> "nn.Module":
 
 def _open(run: str | PathLike[str], resolution: float) -> tuple["GlobalModel", int]:
     from fedta.pipeline.folder import RunFolder
-    from fedta.pipeline.trained import model_for, open_spiking
+    from fedta.pipeline.trained import check_resolution, model_for, open_spiking
 
     folder = RunFolder(Path(run))
-    model = model_for(folder, open_spiking(folder), resolution)
-    return model, model.config.step_ns(resolution)
+    model = open_spiking(folder)
+    check_resolution(model.config, resolution)
+    return model_for(folder, model, resolution), model.config.step_ns(resolution)

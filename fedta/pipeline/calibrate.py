@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from fedta.data import Reading
 from fedta.data.shards import MIN_SHARD
 from fedta.data.unlabelled import open_unlabelled
 from fedta.model.calibrate import BATCH_SIZE, BATCHES, measure_statistics
@@ -19,11 +20,11 @@ log = logging.getLogger(__name__)
 PEAK_ROOM = 1.3  # a few hundred samples seldom include the loudest
 
 
-def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], path: str, data_dt_ns: int) -> None:
+def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], path: str, reading: Reading) -> None:
     if not model.config.batch_norm:
         cause = "is private, and statistics would leave without noise" if model.config.privacy else "has no batch norm"
         raise InputError(f"--calibrate: {folder.path} {cause}. It exports at any resolution without them.")
-    recordings = open_unlabelled(path, data_dt_ns, model.shape, model.config.data.encoder)
+    recordings = open_unlabelled(path, reading, model.shape)
     if len(recordings) < MIN_SHARD:
         raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")
     if len(recordings) < BATCH_SIZE:

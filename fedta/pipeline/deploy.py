@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedta.config import load_config
+from fedta.data import Reading
 from fedta.data.dataset import Recordings
-from fedta.data.sources import matching_test_split, open_path, open_source
+from fedta.data.sources import matching_test_split, open_path
 from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.integer import to_folded_network
 from fedta.pipeline.calibrate import calibrate
+from fedta.pipeline.data import missing_data, open_data
 from fedta.pipeline.folder import Results, RunFolder
 from fedta.pipeline.measure import Measurer
 from fedta.pipeline.results import TABLES, Entry, priced
@@ -25,7 +27,7 @@ from fedta_hardware import InputError, IntegerNetwork
 from fedta_hardware.decays import compare_decays
 from fedta_hardware.fit import Overflows
 from fedta_hardware.quantize import quantize
-from fedta_sim.lava import LavaUnavailableError
+from fedta_sim.lava.install import LavaUnavailableError, has_lava
 from fedta_sim.lava.runner import Job, run_jobs
 
 log = logging.getLogger(__name__)
@@ -49,28 +51,25 @@ def deploy_if_spiking(folder: RunFolder) -> Results:
 
 
 def export_netx(folder: RunFolder, request: Request) -> Results:
-    results, trained = folder.read_results(), open_spiking(folder, request.overrides)
-    resolutions = _resolutions(trained, request)
+    results, trained = folder.read_results(), _opened(folder, request)
     test = _test_split(trained, request)
-    models = _models(folder, trained, request, resolutions)
+    models = _models(folder, trained, request)
     if request.overrides:
         folder.write_config(load_config(folder.config_file, request.overrides))
         log.info("%s keeps these settings for later exports.", folder.config_file)
     for resolution, model in models.items():
-        own = resolution in trained.config.resolutions
-        entries = results.setdefault("resolutions" if own else "other_resolutions", [])
-        entry = float_entry(model, resolution, test, CPU)
-        entry["calibrated"] = model is not trained
+        entries = results.setdefault(
+            "resolutions" if resolution in trained.config.resolutions else "other_resolutions", []
+        )
         earlier = next((other for other in entries if other["resolution"] == resolution), None)
         path = folder.export_file(resolution)
         before = path.read_bytes() if path.is_file() else None
-        if test is None and earlier and request.unlabelled is None:
-            _keep_float_scores(entry, earlier)
-        _export(entry, model, path, test)
-        if test is None and earlier and earlier["fit"] and path.read_bytes() == before:
-            entry = _with_new_limits(earlier, entry)
-        elif test is None:
-            entry["notes"].append("the test data were not at hand, so the file is not scored or checked in Lava")
+        entry = exported_entry(model, resolution, path, test)
+        entry["calibrated"] = model is not trained
+        if test is None:
+            entry = _unscored(
+                entry, earlier, same_model=request.unlabelled is None, same_file=path.read_bytes() == before
+            )
         elif request.data:
             entry["notes"].append(f"scored on the {len(test)} test samples of {request.data}")
         entries[:] = sorted(
@@ -80,82 +79,97 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
     return results
 
 
+def exported_entry(
+    model: GlobalModel, resolution: float, path: Path, test: Recordings | None, install_lava: bool = True
+) -> Entry:
+    """Write one netx file, and measure all that the test data allow."""
+    config, dt_ns = model.config, model.config.step_ns(resolution)
+    entry, folded = float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
+    write_netx(quantize(folded, config.export.weight_bits), path)
+    log.info("Wrote %s", path)
+    network = read_netx(path)  # so that it is the file that is checked
+    entry |= {"weight_bits": config.export.weight_bits, "decays": compare_decays(folded, network), "calibrated": False}
+    _note_lost_bits(entry, network)
+    measurer = Measurer(entry, network, config.chip.limits())
+    if recordings := test and test.at(dt_ns):
+        frames = recordings.frames(dt_ns, duration_ns=config.data.duration)
+        measurer.simulate(frames, recordings.labels)
+        _note_conversion(entry, model)
+        # Spread over the set, which may be sorted by class.
+        chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
+        if install_lava or has_lava():
+            _check_in_lava(measurer, Job(path, network, frames.select(chosen)))
+        else:
+            add_note(entry, f"not checked in Lava, which is not installed. Run: fedta export {path.parents[1]}")
+    elif test is not None:
+        add_note(entry, "the test frames cannot be split to this step, so the file is not scored or checked")
+    measurer.warn_of_misfit(path)
+    return entry
+
+
 def export_nir(folder: RunFolder, request: Request) -> list[Path]:
     import_nir()
-    paths, trained = [], open_spiking(folder, request.overrides)
-    for resolution, model in _models(folder, trained, request, _resolutions(trained, request)).items():
+    paths, trained = [], _opened(folder, request)
+    for resolution, model in _models(folder, trained, request).items():
         paths.append(folder.export_file(resolution, "nir"))
         write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
     return paths
 
 
-def _resolutions(trained: GlobalModel, request: Request) -> list[float]:
-    for resolution in request.resolutions:
-        check_resolution(trained.config, resolution)
-    return sorted(set(request.resolutions)) or trained.config.resolutions
-
-
-def _models(
-    folder: RunFolder, trained: GlobalModel, request: Request, resolutions: list[float]
-) -> dict[float, GlobalModel]:
+def _models(folder: RunFolder, trained: GlobalModel, request: Request) -> dict[float, GlobalModel]:
+    resolutions = sorted(set(request.resolutions)) or trained.config.resolutions
     if request.unlabelled is not None:
-        calibrate(folder, trained, resolutions, request.unlabelled, request.data_dt_ns or trained.config.data.dt)
+        calibrate(folder, trained, resolutions, request.unlabelled, _reading(trained, request))
     elif request.data_dt_ns and request.data is None:
         raise InputError("--data-dt is the step of the frames given to --calibrate or --data, and there are none")
     return {resolution: model_for(folder, trained, resolution) for resolution in resolutions}
 
 
+def _opened(folder: RunFolder, request: Request) -> GlobalModel:
+    trained = open_spiking(folder, request.overrides)
+    for resolution in request.resolutions:
+        check_resolution(trained.config, resolution)
+    return trained
+
+
+def _reading(model: GlobalModel, request: Request) -> Reading:
+    clients = model.config.clients
+    reading = model.config.reading(clients[0] if len(clients) == 1 else None)
+    return replace(reading, dt_ns=request.data_dt_ns or reading.dt_ns)
+
+
 def _test_split(model: GlobalModel, request: Request) -> Recordings | None:
-    settings = model.config.data
     if request.data is not None:
-        dataset = open_path(request.data, request.data_dt_ns or settings.dt, settings.encoder)
-    elif settings.path and not Path(settings.path).exists():
-        log.warning("%s is not here, so the files are not scored or checked. Give --data PATH.", settings.path)
+        dataset = open_path(request.data, _reading(model, request))
+    elif reason := missing_data(model.config):
+        log.warning("The files are not scored or checked, as %s. Give --data PATH.", reason)
         return None
     else:
-        dataset = open_source(settings.source, settings.path, settings.dt, settings.encoder)
+        dataset = open_data(model.config)
     return matching_test_split(dataset, model.shape, model.classes)
 
 
-def _keep_float_scores(entry: Entry, earlier: Entry) -> None:
-    """What was measured of the float model when the data were at hand still holds."""
-    entry["accuracy"]["float"], entry["test_samples"] = earlier["accuracy"]["float"], earlier["test_samples"]
-    entry["counts"] |= {kind: counts for kind, counts in earlier["counts"].items() if kind.startswith("estimated")}
-    entry["energy"] = priced(entry, TABLES)
+def _unscored(entry: Entry, earlier: Entry | None, same_model: bool, same_file: bool) -> Entry:
+    """What was measured when the data were at hand still holds, where the model or the file is the same."""
+    if earlier and earlier["fit"] and same_file:
+        seen = [problem for problem in earlier["fit"]["problems"] if problem["limit"] in Overflows._fields]
+        problems = entry["fit"]["problems"] + seen
+        fit = entry["fit"] | {"fits": not problems, "problems": problems, "simulated": earlier["fit"]["simulated"]}
+        return earlier | {"fit": fit}
+    if earlier and same_model:
+        entry["accuracy"]["float"], entry["test_samples"] = earlier["accuracy"]["float"], earlier["test_samples"]
+        entry["counts"] |= {kind: counts for kind, counts in earlier["counts"].items() if kind.startswith("estimated")}
+        entry["energy"] = priced(entry, TABLES)
+    entry["notes"].append("the test data were not at hand, so the file is not scored or checked in Lava")
+    return entry
 
 
-def _with_new_limits(earlier: Entry, entry: Entry) -> Entry:
-    """For the same file again, of which all that was simulated still holds."""
-    seen = [problem for problem in earlier["fit"]["problems"] if problem["limit"] in Overflows._fields]
-    problems = entry["fit"]["problems"] + seen
-    fit = entry["fit"] | {"fits": not problems, "problems": problems, "simulated": earlier["fit"]["simulated"]}
-    return earlier | {"fit": fit}
-
-
-def _export(entry: Entry, model: GlobalModel, path: Path, test: Recordings | None) -> None:
-    config, dt_ns = model.config, model.config.step_ns(entry["resolution"])
-    folded = to_folded_network(model, dt_ns)
-    write_netx(quantize(folded, config.export.weight_bits), path)
-    log.info("Wrote %s", path)
-    network = read_netx(path)  # so that it is the file that is checked
-    entry |= {"weight_bits": config.export.weight_bits, "decays": compare_decays(folded, network)}
-    _note_lost_bits(entry, network)
-    measurer = Measurer(entry, network, config.chip.limits())
-    if test is not None and test.can_bin(dt_ns):
-        frames = test.frames(dt_ns, duration_ns=config.data.duration)
-        measurer.simulate(frames, test.labels)
-        _note_conversion(entry, model)
-        # Spread over the set, which may be sorted by class.
-        chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
-        job = Job(path, network, frames.select(chosen))
-        log.info("Checking %d samples in Lava", len(chosen))
-        try:
-            measurer.compare(job, run_jobs([job])[0])
-        except LavaUnavailableError as error:
-            add_note(entry, f"not checked in Lava. {error}")
-    elif test is not None:
-        add_note(entry, "the test frames cannot be split to this step, so the file is not scored or checked")
-    measurer.warn_of_misfit(path)
+def _check_in_lava(measurer: Measurer, job: Job) -> None:
+    log.info("Checking %d samples in Lava", len(job.frames))
+    try:
+        measurer.compare(job, run_jobs([job])[0])
+    except LavaUnavailableError as error:
+        add_note(measurer.entry, f"not checked in Lava. {error}")
 
 
 def _note_lost_bits(entry: Entry, network: IntegerNetwork) -> None:

@@ -2,6 +2,8 @@
 
 import json
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -10,8 +12,10 @@ from typing import Any
 from fedta.config import Config, load_config
 from fedta.config.load import flatten
 from fedta.config.render import render_config
+from fedta.config.schema import PATHS
+from fedta.locks import locked
 from fedta.units import plain
-from fedta_export.atomic import write_text
+from fedta_export.atomic import remove_unfinished, write_text
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -75,10 +79,11 @@ class RunFolder:
                     f"{self.path} already holds a run ({path.name}). Choose another --out, or add --resume."
                 )
 
-    def check_same(self, config: Config) -> None:
+    def check_same(self, config: Config, began: Config | None = None) -> None:
         """A run can go on only with the settings that it began with. Its data may have moved."""
-        stored, given = (flatten(each.model_dump()) for each in (load_config(self.config_file), config))
-        free = ("data.path", *(f"{name}." for name in CHANGEABLE if self.results_file.is_file()))
+        began = began or load_config(self.config_file)
+        stored, given = (flatten(each.model_dump(exclude=PATHS)) for each in (began, config))
+        free = tuple(f"{name}." for name in CHANGEABLE if self.results_file.is_file())
         for key in given | stored:
             if stored.get(key) != given.get(key) and not key.startswith(free):
                 raise InputError(
@@ -91,14 +96,18 @@ class RunFolder:
         stored = load_config(self.config_file)
         if any(getattr(stored, name) != getattr(config, name) for name in CHANGEABLE):
             log.warning("%s keeps its own [export] and [chip]. Change them with `fedta export --set`.", self.path)
-        if stored.data.path != config.data.path:
-            self.write_config(stored.model_copy(update={"data": config.data}))
+        if stored.data_paths != config.data_paths:
+            self.write_config(stored.with_paths_of(config))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other processes from training here, and clear away what a killed one left half written."""
+        with locked(self.path, f"another process is at work in {self.path}. Stop it, or choose another --out."):
+            remove_unfinished(self.path)
+            yield
 
     def write_config(self, config: Config) -> None:
-        try:
-            write_text(self.config_file, render_config(config))
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be written: {error.strerror}. Choose another --out.") from None
+        write_text(self.config_file, render_config(config))
 
     def write_results(self, results: Results) -> None:
         write_text(self.results_file, json.dumps(results, indent=1, allow_nan=False) + "\n")

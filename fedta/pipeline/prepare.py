@@ -1,6 +1,7 @@
 """Everything that can refuse a run before it trains: the device, the data and the shards."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,10 @@ from fedta.data.batches import FrameSamples, ImageSamples, Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.events import EventRecordings
 from fedta.data.images import ImageRecordings
+from fedta.data.joined import Joined
 from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
-from fedta.data.sources import open_source
+from fedta.pipeline.data import open_data
+from fedta.pipeline.durations import Durations, overall, warn_if_unlike
 from fedta.seeds import generator
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -25,7 +28,7 @@ class Prepared:
     config: Config  # with every default filled in
     dataset: Dataset
     shards: dict[int, Samples]  # by client, each at its own step
-    validation: dict[float, Samples]  # by resolution; empty where nothing is held out
+    validation: dict[float, list[Samples]]  # by resolution
     longest_ns: int
 
 
@@ -44,39 +47,54 @@ def samples_of(
     resolution: float,
     device: torch.device,
     indices: Indices | None = None,
+    secret: bool = False,
 ) -> Samples:
     dt_ns, duration_ns = config.step_ns(resolution), config.data.duration
     chosen = np.arange(len(recordings)) if indices is None else indices
     labels = recordings.labels[chosen]
     if isinstance(recordings, ImageRecordings):
         return ImageSamples(recordings.pixels[chosen], recordings.table(dt_ns, duration_ns), labels, device)
-    if config.privacy and duration_ns and indices is not None:  # of a shard, even the events that are cut are private
-        return FrameSamples(recordings.frames(dt_ns, chosen).with_length(-(-duration_ns // dt_ns)), labels, device)
-    return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns), labels, device)
+    return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device)
 
 
 def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
     """`dataset` is the config's own, where the caller has it open already."""
-    dataset = dataset or open_source(config.data.source, config.data.path, config.data.dt, config.data.encoder)
+    dataset = dataset or open_data(config)
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
     check_conv(config, dataset.shape)
-    if isinstance(test, EventRecordings):  # a damaged recording should not wait until the end
-        test.frames(config.step_ns(max(config.resolutions)))
+    for part in test.parts if isinstance(test, Joined) else [test]:
+        if isinstance(part, EventRecordings):  # a damaged recording should not wait until the end
+            part.frames(config.step_ns(max(config.resolutions)))
 
     resolutions = config.client_resolutions
-    kept, held = validation_split(train, config)
-    shards = {
-        client: samples_of(train, config, resolutions[client], device, kept[share])
-        for client, share in enumerate(_shares(train.labels[kept], config))
-        if config.federation.only_client in (None, client)
-    }
-    validation = {r: samples_of(train, config, r, device, held) for r in config.resolutions if len(held)}
+    validation: dict[float, list[Samples]] = defaultdict(list)
+    training = [client for client in range(len(resolutions)) if config.federation.only_client in (None, client)]
+    if isinstance(train, Joined):
+        shards = {}
+        for client in sorted(training, key=lambda client: config.clients[client].name):
+            shards[client], own = own_samples(train.parts[client], config, client, device)
+            validation[resolutions[client]] += [own] if own else []
+    else:
+        kept, held = validation_split(train, config)
+        shares, secret = _shares(train.labels[kept], config), bool(config.privacy)
+        shards = {n: samples_of(train, config, resolutions[n], device, kept[shares[n]], secret) for n in training}
+        validation |= {r: [samples_of(train, config, r, device, held)] for r in config.resolutions if len(held)}
 
-    durations = {client: shard.lengths * config.step_ns(resolutions[client]) for client, shard in shards.items()}
-    typical_ns = int(np.median(durations[min(shards, key=resolutions.__getitem__)]))
-    longest_ns = max(int(own.max()) for own in durations.values())
-    return Prepared(config.for_duration(typical_ns), dataset, shards, validation, longest_ns)
+    durations = [Durations.of(shard, config.step_ns(resolutions[client])) for client, shard in shards.items()]
+    if config.clients:
+        warn_if_unlike(durations)
+    typical_ns, longest_ns = overall(durations)
+    return Prepared(config.for_duration(typical_ns), dataset, shards, dict(sorted(validation.items())), longest_ns)
+
+
+def own_samples(train: Recordings, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
+    """What one of the [[clients]] trains on, and what it holds out."""
+    resolution, (kept, held) = config.client_resolutions[client], validation_split(train, config)
+    if len(kept) < MIN_SHARD:
+        raise InputError(f"{config.clients[client].name} has one training sample, and needs at least {MIN_SHARD}")
+    shard = samples_of(train, config, resolution, device, kept, bool(config.privacy))
+    return shard, samples_of(train, config, resolution, device, held) if len(held) else None
 
 
 def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:

@@ -26,8 +26,8 @@ def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, 
             "no client trained near it, so its batch-norm statistics may be far off. Measure them on unlabelled "
             f"samples: fedta export RUN --resolution {plain(resolution)} --calibrate PATH",
         )
-    if test is not None and test.can_bin(dt_ns):
-        samples = samples_of(test, config, resolution, device)
+    if recordings := test and test.at(dt_ns):
+        samples = samples_of(recordings, config, resolution, device)
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
         entry["accuracy"]["float"], entry["test_samples"] = evaluation.accuracy, len(samples)
         record_counts(entry, "estimated", evaluation.counts, evaluation.graded_counts)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedta.data.dataset import FrameRecordings
-from fedta.data.images import ImageRecordings
+from fedta.data import Reading
+from fedta.data.dataset import SteppedRecordings
 from fedta.data.sources import matching_test_split, open_path
 from fedta.pipeline.measure import Measurer
 from fedta.pipeline.results import Entry, new_entry
@@ -73,9 +73,9 @@ def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices]:
     dt_ns = (own and own.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
     # With no step given at all, frames are fed as they are, and any step will do for them.
     dataset = open_path(
-        data.path, data.frames_dt_ns or (own and own.source_dt_ns) or dt_ns or 1, own.encoder if own else None
+        data.path, Reading(data.frames_dt_ns or (own and own.source_dt_ns) or dt_ns or 1, own.encoder if own else None)
     )
-    if not dt_ns and not isinstance(dataset.split("test"), FrameRecordings | ImageRecordings):
+    if not dt_ns and not isinstance(dataset.split("test"), SteppedRecordings):
         raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
     network = read_netx(path, dataset.shape)
     classes = dataset.classes if own is None and len(dataset.classes) == len(network.classes) else network.classes

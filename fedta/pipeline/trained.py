@@ -12,7 +12,7 @@ from fedta_hardware import InputError
 
 
 def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> GlobalModel:
-    """The run's model, with [export], [chip] and data.path as its config.toml has them now."""
+    """The run's model, with [export], [chip] and the data's paths as its config.toml has them now."""
     folder.read_results()
     model = load_model(folder.model_file).model
     if not model.config.spiking:
@@ -26,13 +26,11 @@ def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) 
         return model
     current = load_config(folder.config_file, overrides)
     changes = {name: getattr(current, name) for name in CHANGEABLE}
-    changes["data"] = model.config.data.model_copy(update={"path": current.data.path})
-    return replace(model, config=model.config.model_copy(update=changes))
+    return replace(model, config=model.config.with_paths_of(current).model_copy(update=changes))
 
 
 def model_for(folder: RunFolder, model: GlobalModel, resolution: float) -> GlobalModel:
     """`model`, with the statistics that were measured for this resolution if there are any."""
-    check_resolution(model.config, resolution)
     path = folder.calibrated_file(resolution)
     return replace(model, statistics=load_model(path).model.statistics) if path.is_file() else model
 

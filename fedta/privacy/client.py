@@ -45,7 +45,7 @@ class PrivateClient(BaseClient):
         self.trainer.optimizer.restore(self.moments)
         # Without a seed, NumPy takes 128 bits from the operating system.
         repeatable = config.privacy.repeatable
-        rng = generator(config.seed, "noise", self.index, round_index) if repeatable else np.random.default_rng()
+        rng = generator(config.seed, "noise", self.stream, round_index) if repeatable else np.random.default_rng()
         for step in range(round_index * self.steps_per_round, (round_index + 1) * self.steps_per_round):
             if step % per_epoch == 0:
                 train_quantized(network, training_bits(config, step / plan.steps), int(self.samples.lengths.max()))

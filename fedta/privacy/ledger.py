@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from fedta.config import Config
 from fedta.privacy.accountant import noise_for, spent
@@ -29,6 +29,12 @@ class Plan:
         per_epoch = max(1, round(samples / config.training.batch_size))
         epochs = config.federation.rounds * config.federation.local_epochs
         return cls(config.privacy.epsilon, config.privacy.delta, 1 / per_epoch, per_epoch * epochs)
+
+
+class Spent(NamedTuple):
+    plan: Plan
+    noise: float
+    steps: int
 
 
 class Ledger:
@@ -58,18 +64,22 @@ class Ledger:
         return spent(self.plan.epsilon, self.plan.delta, self.plan.sample_rate, self.steps, self.noise)
 
     def _read(self) -> tuple[float, int]:
-        try:
-            stored = json.loads(self.path.read_bytes())
-            if stored["format"] > FORMAT:
-                raise InputError(f"{self.path} has a newer format than {FORMAT}. Upgrade fedta.")
-            plan, noise, steps = Plan(**stored["plan"]), float(stored["noise_multiplier"]), int(stored["steps"])
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.path} is damaged ({error}), so it is unknown what this client has spent") from None
+        plan, noise, steps = read_ledger(self.path)
         if plan != self.plan:
             raise InputError(
                 f"{self.path} was kept for another budget, schedule or number of samples. "
-                "Go on with the same ones, or choose another --out."
+                "Go on with the same ones, or begin another run."
             )
         return noise, steps
+
+
+def read_ledger(path: Path) -> Spent:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] > FORMAT:
+            raise InputError(f"{path} has a newer format than {FORMAT}. Upgrade fedta.")
+        return Spent(Plan(**stored["plan"]), float(stored["noise_multiplier"]), int(stored["steps"]))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}), so it is unknown what this client has spent") from None

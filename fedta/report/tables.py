@@ -48,8 +48,11 @@ def fit_table(entries: Entries) -> Table:
 def privacy_table(clients: Entries) -> Table:
     table = new_table("Client", "r", "Samples", "Steps", "Clipping norm", "Noise over it", "ε")
     for client in clients:
-        counts = (str(client[key]) for key in ("name", "resolution", "samples", "steps"))
-        table.add_row(*counts, *(f"{client[key]:.3g}" for key in ("clip_norm", "noise_multiplier", "epsilon")))
+        counts = (
+            "-" if client[key] is None else str(client[key]) for key in ("name", "resolution", "samples", "steps")
+        )
+        sizes = (client[key] for key in ("clip_norm", "noise_multiplier", "epsilon"))
+        table.add_row(*counts, *("-" if size is None else f"{size:.3g}" for size in sizes))
     return table
 
 

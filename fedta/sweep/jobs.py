@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fedta.config import Config
+from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
 from fedta.pipeline.folder import RunFolder
 from fedta.sweep.spec import Cell
@@ -29,8 +30,8 @@ class Job:
 
     @property
     def run_name(self) -> str:
-        settings = self.training.model_dump(exclude_defaults=True, exclude={"data": {"path"}})
-        return _digest([settings, _contents(self.training.data.path, bool(self.training.privacy))])
+        settings = self.training.model_dump(exclude_defaults=True, exclude=PATHS)
+        return _digest([settings, *(_contents(path, bool(self.training.privacy)) for path in self.training.data_paths)])
 
     def folder(self, out: Path) -> RunFolder:
         return RunFolder(out / "runs" / self.run_name)
@@ -93,7 +94,7 @@ def _contents(path: str | None, private: bool) -> object:
         return None
     status = Path(path).stat()
     if private:  # a hash would confirm a guess at one sample
-        return Path(path).name, status.st_mtime_ns
+        return Path(path).name, max(part.stat().st_mtime_ns for part in (Path(path), *Path(path).rglob("[!.]*")))
     return _read_contents(Path(path), status.st_size, status.st_mtime_ns)
 
 

@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from fedta.config import Config
 from fedta.data.dataset import Dataset
-from fedta.data.sources import open_source
 from fedta.model.evaluate import evaluate
 from fedta.model.integer import to_integer_network
 from fedta.model.store import load_model
+from fedta.pipeline.data import open_data
 from fedta.pipeline.prepare import choose_device, samples_of, validation_split
 from fedta.pipeline.results import COSTS
 from fedta.pipeline.train import train
@@ -31,10 +32,10 @@ log = logging.getLogger(__name__)
 
 def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[int, int] = (1, 1)) -> int:
     """Do what is missing of the `shard[0]`-th of `shard[1]` parts. Returns the number of runs that failed."""
-    device, open_data = choose_device(device_name), lru_cache(maxsize=1)(open_source)
-    sources = {(data.source, data.path, data.dt, data.encoder) for cell in sweep.cells for data in [cell.config.data]}
-    if len(sources) == 1:
-        open_data(*sources.pop())  # if this fails every run would, and that is bad input
+    device, configs = choose_device(device_name), {_data_key(cell.config): cell.config for cell in sweep.cells}
+    opened = lru_cache(maxsize=1)(lambda key: open_data(configs[key]))
+    if len(configs) == 1:
+        opened(*configs)  # if this fails every run would, and that is bad input
     runs: dict[str, list[tuple[str, Job]]] = defaultdict(list)
     for cell in sorted(sweep.cells, key=lambda cell: cell.config.seed):  # one whole table first, then more seeds
         for job in jobs_of(cell):
@@ -49,9 +50,8 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
         label, first = run[0]
         log.info("Run %d/%d: %s", number, len(waiting), label)
         try:
-            data = first.training.data
             with _quiet():
-                _finish([job for _, job in run], out, open_data(data.source, data.path, data.dt, data.encoder), device)
+                _finish([job for _, job in run], out, opened(_data_key(first.training)), device)
             first.failure_file(out).unlink(missing_ok=True)
         except Exception as error:
             failures.append(error.with_traceback(None))
@@ -60,6 +60,10 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
     if len(failures) == len(runs) and all(isinstance(error, InputError) for error in failures):
         raise failures[0]
     return len(failures)
+
+
+def _data_key(config: Config) -> str:
+    return config.model_dump_json(include={"data", "clients"})
 
 
 def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) -> None:
@@ -80,15 +84,15 @@ def _accuracy(job: Job, out: Path, dataset: Dataset, device: torch.device) -> fl
     federation = model.config.federation.model_copy(update={"adaptation": job.adaptation})
     config = model.config.model_copy(update={"federation": federation, "export": job.export})
     model, dt_ns = replace(model, config=config), config.step_ns(job.resolution)
-    if job.metric == "quantized":
-        test = dataset.split("test")
-        scored = score(to_integer_network(model, dt_ns), test.frames(dt_ns, None, config.data.duration))
-        return float(np.mean(scored.predictions == test.labels))
     if job.metric == "validation":
         recordings = dataset.split("train")
         samples = samples_of(recordings, config, job.resolution, device, validation_split(recordings, config)[1])
     else:
-        samples = samples_of(dataset.split("test"), config, job.resolution, device)
+        test = dataset.split("test").at(dt_ns) or dataset.split("test")
+        if job.metric == "quantized":
+            scored = score(to_integer_network(model, dt_ns), test.frames(dt_ns, None, config.data.duration))
+            return float(np.mean(scored.predictions == test.labels))
+        samples = samples_of(test, config, job.resolution, device)
     return evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size).accuracy
 
 

@@ -89,6 +89,12 @@ def load_sweep(
             config = validate(Config, with_overrides(table, settings | {"seed": seed}, path.parent), origin)
             if file.plot == "cost" and config.privacy:
                 raise InputError(f'{origin}: plot = "cost" needs spike rates from training, which [privacy] rules out')
+            if config.clients and (
+                baseline == "pooled" or "federation.resolutions" in settings or metric == "validation"
+            ):
+                raise InputError(
+                    f"{origin}: with [[clients]] a sweep cannot pool, vary resolutions or score validation"
+                )
             _check_metric(metric, config, origin)
             if file.score == "server":
                 cells.append(Cell(labels, config, config.server_resolution, baseline, metric))

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fedta import InputError
-from fedta.data import cache, events
+from fedta.data import Reading, cache, events
 from fedta.data.batches import FrameSamples
 from fedta.data.sources import open_path
 
@@ -26,7 +26,7 @@ def gestures(tmp_path):
 
 
 def test_gestures_are_binned_by_polarity_y_and_x(gestures):
-    dataset = open_path(gestures.parents[2], 80 * MS)
+    dataset = open_path(gestures.parents[2], Reading(80 * MS))
     assert (dataset.train, dataset.test.labels.tolist(), dataset.shape) == (None, [0, 10, 2], (2, 128, 128))
     frames = dataset.test.frames(80 * MS, np.array([2, 1, 2]))
     assert frames.lengths.tolist() == [3, 11, 3]
@@ -43,7 +43,7 @@ def test_the_cache_is_used_mended_and_renewed(gestures, tmp_path, monkeypatch):
     monkeypatch.setattr(events, "bin_events", lambda *given: parsed.append(1) or honest(*given))
 
     def total(dt_ms=80):
-        return open_path(gestures.parents[1], MS).test.frames(dt_ms * MS).counts.sum(), len(parsed)
+        return open_path(gestures.parents[1], Reading(MS)).test.frames(dt_ms * MS).counts.sum(), len(parsed)
 
     assert total() == total() == (9, 3)
     (entry,) = (tmp_path / "cache").rglob("*.npz")
@@ -61,7 +61,7 @@ def test_the_cache_is_used_mended_and_renewed(gestures, tmp_path, monkeypatch):
 def test_a_bad_recording_is_named(gestures, content, message):
     np.save(gestures / "2.npy", content)
     with pytest.raises(InputError, match=rf"2\.npy .*{message}"):
-        open_path(gestures.parents[1], MS).test.frames(80 * MS)
+        open_path(gestures.parents[1], Reading(MS)).test.frames(80 * MS)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_against_tonic(real_data, tmp_path, monkeypatch, archive, name, split, d
     shutil.copytree(real_data(archive), tmp_path, dirs_exist_ok=True)
     kind = getattr(tonic.datasets, name)
     monkeypatch.setattr(kind, "_check_exists", lambda _: True)  # or Tonic would download
-    theirs, ours = kind(str(tmp_path), train=split == "train"), open_path(tmp_path, MS).split(split)
+    theirs, ours = kind(str(tmp_path), train=split == "train"), open_path(tmp_path, Reading(MS)).split(split)
     frames = ours.frames(dt_us * 1000)
     to_frame = tonic.transforms.ToFrame(kind.sensor_size, time_window=dt_us, start_time=0, include_incomplete=True)
     assert len(ours) == len(theirs) >= 10

@@ -141,6 +141,7 @@ def assert_refused(done, message):
     [
         (["--set", "federation.round=3"], "unknown key federation.round"),
         (["--set", "federation.resolutions=[1.5]"], "whole number"),
+        (["--set", 'data.path=""'], "data.path is missing"),
         (["--set", "data.path=missing.npz"], "missing.npz: no such file"),
         (["--set", f"data.path={__file__}"], "is damaged, or is no .npz"),
         (["--set", f"federation.resolutions={[1] * 50}"], "too few for 50 clients"),

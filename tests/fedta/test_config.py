@@ -60,7 +60,6 @@ def test_overrides_are_toml_or_bare_words(tmp_path, monkeypatch):
         ("data.dt=0ms", "longer than zero"),
         ("model.neuron=relu", "one of .*loihi"),
         ("model.max_delay=630ms", "at most 620ms"),
-        ("data.source=frames", r"data\.path is missing"),
         ("federation.adapt_when=end", "clients of one resolution"),
         ("federation.shard_sizes=[1, 2]", "2 entries for 3 clients"),
         ("model=3", "must be a section"),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedta import InputError
-from fedta.data import batches, synthetic
+from fedta.data import Reading, batches, synthetic
 from fedta.data.events import Events, bin_events
 from fedta.data.shards import balanced_shards, dirichlet_shards, hold_out
 from fedta.data.sources import matching_test_split, open_path, open_source
@@ -19,7 +19,7 @@ MS = 10**6
 
 def saved(tmp_path, arrays, **changes):
     np.savez(tmp_path / "a.npz", **{name: value for name, value in (arrays | changes).items() if value is not None})
-    return open_path(tmp_path / "a.npz", 10 * MS)
+    return open_path(tmp_path / "a.npz", Reading(10 * MS))
 
 
 def test_bins_start_at_zero_and_keep_the_last_partial_one():
@@ -108,7 +108,7 @@ def test_an_epoch_has_each_sample_once(monkeypatch, allowance):
 
 
 def test_synthetic_classes_have_the_same_counts():
-    train = open_path("synthetic", 10 * MS).train
+    train = open_path("synthetic", Reading(10 * MS)).train
     totals = train.frames(640 * MS).padded(np.float64)[:, 0]
     means = np.array([totals[train.labels == label].mean(0) for label in range(synthetic.CLASSES)])
     assert np.abs(means - 4).max() < 4 * np.sqrt(4 / 120)  # four standard errors of a Poisson mean
@@ -117,7 +117,7 @@ def test_synthetic_classes_have_the_same_counts():
 def test_shd_against_tonic(real_data, tmp_path):
     tonic = pytest.importorskip("tonic")
     shutil.copytree(real_data("shd-layout-200.tar.xz"), tmp_path, dirs_exist_ok=True)
-    dataset = open_path(tmp_path, 10 * MS)
+    dataset = open_path(tmp_path, Reading(10 * MS))
     assert (len(dataset.train), len(dataset.test), dataset.classes[11]) == (160, 40, "eins")
     (tmp_path / "SHD" / "shd_test.h5.zip").touch()  # or Tonic would download
     theirs, frames = tonic.datasets.SHD(str(tmp_path), train=False), dataset.test.frames(25 * MS)
@@ -142,7 +142,7 @@ def test_a_download_is_whole_or_absent(real_data, tmp_path, monkeypatch, fails):
     monkeypatch.setattr(tonic.datasets.SHD, "download", download)
     if fails:
         with pytest.raises(InputError, match=r"could not be downloaded \(no route"):
-            open_source("shd", tmp_path, MS)
+            open_source("shd", tmp_path, Reading(MS))
         assert not list(tmp_path.iterdir())
     else:
-        assert len(open_source("shd", tmp_path, MS).train) == 160
+        assert len(open_source("shd", tmp_path, Reading(MS)).train) == 160

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fedta.config import load_config
 from fedta.federation.messages import Update
-from fedta.federation.server import run_round
+from fedta.federation.server import aggregate, in_turn
 from fedta.model.global_model import GlobalModel
 
 MS = 10**6
@@ -20,6 +20,10 @@ STEP, WEIGHT, MEAN = "hidden.0.neuron.log_step", "hidden.0.synapses.weight", "hi
 def model_with(**federation):
     overrides = {f"federation.{key}": value for key, value in federation.items()} | {"model.hidden": [4, 4]}
     return GlobalModel.initial(load_config("demo", overrides).for_duration(10**9), (3,), ("a", "b"), 10**9)
+
+
+def run_round(model, clients):
+    return aggregate(model, in_turn(model, clients))
 
 
 @dataclass

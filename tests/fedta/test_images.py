@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from fedta import InputError
-from fedta.data import ENCODERS, cifar10
+from fedta.data import ENCODERS, Reading, cifar10
 from fedta.data.batches import ImageSamples
 from fedta.data.cifar10 import CLASSES
 from fedta.data.images import ImageRecordings, encoding_table
@@ -58,16 +58,16 @@ def test_training_and_the_chip_see_the_same_events(encoder):
 @pytest.mark.parametrize(("place", "pack"), [("MNIST/raw", False), ("plain", True)])
 def test_mnist_files(tmp_path, place, pack):
     images, labels = write_mnist(tmp_path / place, pack)
-    test = open_path(tmp_path / place if pack else tmp_path, MS).test
+    test = open_path(tmp_path / place if pack else tmp_path, Reading(MS)).test
     assert np.array_equal(test.pixels, images.reshape(20, -1)) and np.array_equal(test.labels, labels)
     file = next((tmp_path / place).glob("train-images*"))
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"train-images.* is damaged"):
-        open_source("mnist", tmp_path / place, MS)
+        open_source("mnist", tmp_path / place, Reading(MS))
 
 
 def test_real_mnist_has_its_known_figures(real_data):
-    dataset = open_source("mnist", real_data("mnist.tar.xz"), MS)
+    dataset = open_source("mnist", real_data("mnist.tar.xz"), Reading(MS))
     assert (len(dataset.train), len(dataset.test), dataset.test.labels[:5].tolist()) == (
         60_000,
         10_000,
@@ -82,10 +82,10 @@ def test_a_download_is_whole_or_absent(tmp_path, monkeypatch):
     archive = Path(shutil.make_archive(tmp_path / "cifar", "gztar", tmp_path, "cifar-10-batches-bin"))
     monkeypatch.setattr(cifar10, "URLS", [archive.as_uri(), (tmp_path / "missing").as_uri()])
     with pytest.raises(InputError, match="could not be downloaded"):
-        open_source("cifar10", tmp_path / "data", MS)
+        open_source("cifar10", tmp_path / "data", Reading(MS))
     assert not list((tmp_path / "data").iterdir())
     cifar10.URLS.pop()
-    assert len(open_source("cifar10", tmp_path / "data", MS).test) == 1
+    assert len(open_source("cifar10", tmp_path / "data", Reading(MS)).test) == 1
 
 
 def test_the_encoder_travels_with_the_export(lava, fedta, tmp_path):
@@ -113,7 +113,7 @@ def test_cifar10_files(tmp_path, version):
             (folder / f"{name}.bin").write_bytes(b"".join(bytes([n]) + pixels[n].tobytes() for n in own))
         else:
             (folder / name).write_bytes(pickle.dumps({b"data": pixels[own], b"labels": own}, protocol=2))
-    dataset = open_path(tmp_path, MS)
+    dataset = open_path(tmp_path, Reading(MS))
     assert (dataset.shape, dataset.train.labels.tolist()) == ((3, 32, 32), [0, 1, 2, 3])
     assert np.array_equal(dataset.test.pixels, pixels[4:])
 
@@ -125,7 +125,7 @@ def test_a_cifar10_pickle_runs_no_code(tmp_path):
 
     (tmp_path / "test_batch").write_bytes(pickle.dumps(Folder()))
     with pytest.raises(InputError, match="may hold only arrays"):
-        open_source("cifar10", tmp_path, MS)
+        open_source("cifar10", tmp_path, Reading(MS))
     assert not (tmp_path / "made").exists()
 
 
@@ -147,11 +147,11 @@ def test_cifar10_dvs_files(tmp_path, suffix):
         for n in range(11):
             events = [(70_000, n, 5, True), (70_900, n, 5, True), (72_000, 127, 0, False)]
             write_aedat(tmp_path / name / f"cifar10_{name}_{n}.{suffix}", events)
-    dataset = open_path(tmp_path, MS)
+    dataset = open_path(tmp_path, Reading(MS))
     assert (len(dataset.train), dataset.test.labels.tolist()) == (18, [2, 2, 3, 3])
     frames = dataset.test.frames(MS).padded(np.int32).reshape(4, 3, 2, 128, 128)
     assert sorted(np.argwhere(frames[:2, 0] == 2)[:, 1:].tolist()) == [[1, 5, 9], [1, 5, 10]]
     assert (frames[:, 2, 0, 0, 127] == 1).all() and frames.sum() == 12
     (tmp_path / "cat" / f"cifar10_cat_10.{suffix}").write_bytes(b"not events")
     with pytest.raises(InputError, match=r"cifar10_cat_10.* is damaged"):
-        open_path(tmp_path, MS).test.frames(MS)
+        open_path(tmp_path, Reading(MS)).test.frames(MS)

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from fedta.config import load_config
+from fedta.data import Reading
 from fedta.data.batches import Batch
 from fedta.data.sources import open_path
 from fedta.federation.client import LocalClient
@@ -83,7 +84,7 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(neuron):
 
 
 def test_the_demo_needs_timing(tmp_path):
-    dataset, rng, arrays = open_path("synthetic", 10 * MS), np.random.default_rng(0), {}
+    dataset, rng, arrays = open_path("synthetic", Reading(10 * MS)), np.random.default_rng(0), {}
     for split in ("train", "test"):
         samples = dataset.split(split).frames(10 * MS).padded(np.uint8)
         arrays |= {

@@ -41,6 +41,11 @@ def find_lava() -> Path | None:
     return folder
 
 
+def has_lava() -> bool:
+    """Without installing it."""
+    return _importable() or (cache_folder() / FOLDER).is_dir()
+
+
 def require_chip_extension() -> None:
     if not _importable(("proc/embedded_io",)):
         raise InputError(

@@ -1,0 +1,37 @@
+"""Options that several commands have."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedta.units import parse_duration
+from fedta_hardware.errors import InputError
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a preset's name.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default a new one under runs/.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, such as federation.rounds=5."),
+]
+DeviceName = Annotated[Device, Option(help="Where to train. auto takes a GPU if there is one.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the run's last finished round.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def duration_ns(option: str, text: str) -> int:
+    try:
+        if not (nanoseconds := parse_duration(text)):
+            raise ValueError("must be longer than zero")
+    except ValueError as error:
+        raise InputError(f"{option} {text}: it {error}") from None
+    return nanoseconds

@@ -1,0 +1,145 @@
+"""The commands of a federation across machines."""
+
+import shlex
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fedta.cli.options import ConfigName, Device, DeviceName, Out, Resume, Settings, duration_ns
+from fedta.remote import require_flower
+from fedta.remote.address import PORT, Address
+from fedta_hardware.errors import InputError
+
+KeyFolder = Annotated[Path, Option("--keys", metavar="DIR", help="The server's keys, and who is invited.")]
+Insecure = Annotated[bool, Option("--insecure", help="No encryption and no invites: anyone can read along and join.")]
+KEYS = Path("fedta-keys")
+
+
+def serve(
+    config: ConfigName,
+    out: Out = None,
+    settings: Settings = None,
+    listen: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help=f"By default 0.0.0.0:{PORT}; with --insecure, 127.0.0.1:{PORT}."),
+    ] = None,
+    clients: Annotated[
+        int | None, Option(min=1, metavar="N", help="Begin when this many have joined. By default, as in the config.")
+    ] = None,
+    quorum: Annotated[
+        int | None, Option(min=1, metavar="N", help="The updates that a round needs. By default, more than half.")
+    ] = None,
+    deadline: Annotated[str, Option(metavar="TIME", help="How long a round waits for a client.")] = "1h",
+    keys: KeyFolder = KEYS,
+    insecure: Insecure = False,
+    resume: Resume = False,
+) -> None:
+    """Be the server of devices that keep their data. It needs none itself."""
+    from fedta.config.load import load_config, parse_overrides
+
+    loaded, seconds = load_config(config, parse_overrides(settings or [])), duration_ns("--deadline", deadline) / 1e9
+    address, clients = (
+        Address.parse(listen or ("127.0.0.1" if insecure else "0.0.0.0")),
+        clients or len(loaded.client_resolutions),
+    )
+    if quorum and quorum > clients and not resume:
+        raise InputError(
+            f"--quorum {quorum} is more than the {clients} clients that the run begins with. Raise --clients."
+        )
+    require_flower("fedta serve")
+
+    from fedta.cli.output import show_summary
+    from fedta.pipeline.folder import RunFolder, default_folder
+    from fedta.remote.federation import Rules
+    from fedta.remote.keys import Keys
+    from fedta.remote.serve import Hosting, serve
+
+    folder = RunFolder(out or default_folder(config, resume))
+    hosting = Hosting(address, None if insecure else Keys(keys), clients, Rules(quorum, seconds))
+    show_summary(folder, serve(loaded, folder, hosting, resume))
+
+
+def invite(
+    name: Annotated[str, Argument(metavar="NAME", help="What the device is called.")],
+    address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where the device finds the server. By default, this host's name.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="By default NAME.invite.")] = None,
+    keys: KeyFolder = KEYS,
+) -> None:
+    """Make the one file that a device needs to join. Run it on the server, before or during a run."""
+    server, out = Address.parse(address or socket.gethostname()), out or Path(f"{name}.invite")
+    require_flower("fedta invite")
+
+    from fedta.remote.keys import Keys
+
+    Keys(keys).invite(name, server, out)
+    print(f"Wrote {out}, for the server at {server}. It holds a key, so hand it over privately. On the device:")
+    print(f"  fedta join --invite {shlex.quote(out.name)} --data PATH --dt STEP")
+
+
+def join(
+    data: Annotated[str, Option(metavar="PATH", help="The device's own file or folder.")],
+    dt: Annotated[str, Option(metavar="STEP", help="The device's step, such as 20ms.")],
+    address: Annotated[str | None, Argument(metavar="[ADDRESS]", help="HOST:PORT. By default, the invite's.")] = None,
+    invite: Annotated[Path | None, Option(metavar="FILE", help="From `fedta invite` on the server.")] = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the invite's.")] = None,
+    data_dt: Annotated[str | None, Option(metavar="STEP", help="The step of its frames, if finer than --dt.")] = None,
+    epsilon: Annotated[
+        float | None, Option(min=0.05, max=100, metavar="E", help="The most that these data give to all runs together.")
+    ] = None,
+    delta: Annotated[
+        float | None, Option(min=1e-10, max=0.1, metavar="D", help="That budget's δ. By default 1e-5.")
+    ] = None,
+    budget: Annotated[
+        Path | None, Option(metavar="DIR", help="Where its spending is kept. By default, in the user's data folder.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="By default a folder under runs/, one a run.")] = None,
+    wait: Annotated[str, Option(metavar="TIME", help="How long to wait for a server that is away.")] = "10min",
+    device: DeviceName = Device.auto,
+    insecure: Insecure = False,
+) -> None:
+    """Train on this device's data, and get the netx file for its step. After a stop, run the same command again."""
+    from fedta.config.load import anchored_path, validate
+    from fedta.config.sections import ClientConfig
+
+    if (invite is None) != insecure:
+        raise InputError("give either --invite FILE, from `fedta invite NAME` on the server, or --insecure")
+    if insecure and not (address and name):
+        raise InputError("--insecure needs the server's ADDRESS and a --name")
+    if delta and not epsilon:
+        raise InputError("--delta is part of a privacy budget, which needs --epsilon")
+    if data_dt and duration_ns("--dt", dt) % duration_ns("--data-dt", data_dt):
+        raise InputError("frames cannot be split, so --dt must be a multiple of --data-dt")
+    patience_seconds, path = duration_ns("--wait", wait) / 1e9, anchored_path(data, Path())
+    require_flower("fedta join")
+
+    from fedta.data.sources import source_of
+    from fedta.remote.keys import read_invite
+
+    given = read_invite(invite) if invite else None
+    if given and name not in (None, given.name):
+        raise InputError(f"{invite} is for {given.name}, and not for {name}. Leave out --name.")
+    server = Address.parse(address or (given.address if given else ""))
+    own = validate(
+        ClientConfig, {"name": given.name if given else name, "path": path, "dt": dt, "data_dt": data_dt}, "fedta join"
+    )
+    source_of(path)
+
+    from fedta.cli.output import show_summary
+    from fedta.memory import keep_freed_memory
+    from fedta.pipeline.prepare import choose_device
+    from fedta.privacy.budget import Budget
+    from fedta.remote import device as devices
+    from fedta.remote.join import take_part
+
+    keep_freed_memory()
+    with ExitStack() as held:
+        spending = Budget.of(path, None if epsilon is None else (epsilon, delta or 1e-5), budget)
+        worker = devices.Device(own, spending, out, choose_device(device), held)
+        take_part(worker, server, given, patience_seconds)
+    assert worker.folder is not None
+    show_summary(worker.folder, worker.folder.read_results())

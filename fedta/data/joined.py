@@ -1,0 +1,75 @@
+"""Several clients' data as one data set, with their classes matched by name."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fedta.data.dataset import Dataset, Recordings
+from fedta_hardware import InputError
+from fedta_sim.frames import Frames, Indices
+
+
+class Joined(Recordings):
+    """One part after another."""
+
+    def __init__(self, parts: Sequence[Recordings]) -> None:
+        self.parts, self.labels = parts, np.concatenate([part.labels for part in parts])
+
+    def at(self, dt_ns: int) -> Recordings | None:
+        parts = [part for part in self.parts if part.at(dt_ns) is not None]
+        return Joined(parts) if parts else None
+
+    def renumbered(self, numbers: Indices) -> Recordings:
+        return Joined([part.renumbered(numbers) for part in self.parts])
+
+    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
+        starts = np.cumsum([0, *map(len, self.parts)])
+        owners = np.searchsorted(starts, indices, side="right") - 1
+        frames = Frames.concatenate(
+            [self.parts[n].binned(dt_ns, indices[owners == n] - starts[n], duration_ns) for n in np.unique(owners)]
+        )
+        return frames if (np.diff(owners) >= 0).all() else frames.select(owners.argsort(stable=True).argsort())
+
+
+def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
+    """`datasets` are by client. Part `n` of the training split is that of client `n`."""
+    first_name, first = next(iter(datasets.items()))
+    for name, dataset in datasets.items():
+        if dataset.shape != first.shape:
+            raise InputError(
+                f"a step has the shape {list(dataset.shape)} for {name}, but {list(first.shape)} for {first_name}. "
+                "One network needs the same channels on every client."
+            )
+    matched = [with_classes(dataset, classes) for dataset in datasets.values()]
+    tests = [dataset.test for dataset in matched if dataset.test]
+    train = Joined([dataset.split("train") for dataset in matched])
+    return Dataset("the clients' data", first.shape, classes, train, Joined(tests) if tests else None)
+
+
+def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
+    if unknown := [name for name in dataset.classes if name not in classes]:
+        raise InputError(f"{dataset.name} has classes that data.classes lacks: {', '.join(unknown[:10])}")
+    numbers = np.array([classes.index(name) for name in dataset.classes])
+    train, test = (split and split.renumbered(numbers) for split in (dataset.train, dataset.test))
+    return replace(dataset, classes=classes, train=train, test=test)
+
+
+def common_classes(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    """All the names, whichever client comes first. A list that has them all keeps its order."""
+    ordered = sorted(lists)
+    names = {name for own in ordered for name in own}
+    return next((own for own in ordered if len(own) == len(names)), tuple(sorted(names, key=natural_order)))
+
+
+def common_shape(shapes: Sequence[tuple[tuple[int, ...], bool]]) -> tuple[int, ...]:
+    """The least that holds all that are like the first. Each comes with whether it may grow."""
+    first = next((shape for shape, least in shapes if not least), shapes[0][0])
+    alike = [shape for shape, least in shapes if least and len(shape) == len(first)]
+    return tuple(map(max, zip(first, *alike, strict=True)))
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """Puts 2 before 10."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]{1,18})", name.casefold()))], name

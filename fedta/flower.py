@@ -1,0 +1,132 @@
+"""FedTA as a strategy for your own Flower `ServerApp` and your own model. It needs the extra `flower`."""
+
+import logging
+from collections.abc import Callable, Iterable
+from math import isfinite, log
+from typing import Any
+
+import numpy as np
+
+from fedta_hardware.extras import import_extra
+
+import_extra("flwr.app", "flower", "fedta.flower")
+
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict  # noqa: E402
+from flwr.serverapp import Grid  # noqa: E402
+from flwr.serverapp.strategy import FedAvg  # noqa: E402
+
+__all__ = ["FedTA", "shift_log_steps"]
+
+logger = logging.getLogger("flwr")
+
+Arrays = dict[str, np.ndarray]
+STATISTICS = ("running_mean", "running_var", "num_batches_tracked")  # of PyTorch's batch norm
+
+
+def shift_log_steps(arrays: Arrays, ratio: float) -> Arrays:
+    """The Δ rule: add `ln ratio` to each array whose name ends in `log_step`, as those of `fedta.nn` do."""
+    return {name: value + log(ratio) if name.endswith("log_step") else value for name, value in arrays.items()}
+
+
+class FedTA(FedAvg):
+    """FedAvg, with the model adapted to each node's step on the way out and back.
+
+    The global arrays are for the step `dt_seconds`. A node tells its own by answering a query with a `MetricRecord`
+    that holds `dt-seconds`. `adapt(arrays, ratio)` gives the arrays for a step `ratio` times as long. Arrays whose
+    names end in one of `per_step` are averaged only among nodes of one step. Other options are those of `FedAvg`.
+    """
+
+    def __init__(
+        self,
+        dt_seconds: float,
+        *,
+        adapt: Callable[[Arrays, float], Arrays] = shift_log_steps,
+        per_step: Iterable[str] = STATISTICS,
+        query_timeout: float = 120,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if not (isfinite(dt_seconds) and dt_seconds > 0):
+            raise ValueError(f"dt_seconds must be a positive number of seconds, and is {dt_seconds}")
+        self.dt_seconds, self._adapt, self._per_step, self._timeout = dt_seconds, adapt, tuple(per_step), query_timeout
+        self._steps: dict[int, float] = {}  # by node
+        self._statistics: dict[float, Arrays] = {}
+        self._sent: Arrays = {}
+
+    def arrays_at(self, arrays: ArrayRecord, dt_seconds: float) -> ArrayRecord:
+        """The global `arrays` for a device of this step, with the statistics of the nearest step that trained."""
+        adapted = self._adapt(_from_record(arrays), dt_seconds / self.dt_seconds)
+        nearest = min(self._statistics, key=lambda step: abs(log(step / dt_seconds)), default=None)
+        return _to_record(adapted | (self._statistics[nearest] if nearest else {}))
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        self._sent = _from_record(arrays)
+        return self._adapted(super().configure_train(server_round, arrays, config, grid), arrays, grid)
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        return self._adapted(super().configure_evaluate(server_round, arrays, config, grid), arrays, grid)
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        usable, by_step = [], dict[float, list[tuple[Arrays, float]]]()
+        for reply in replies:
+            if reply.has_content():
+                step = self._steps[reply.metadata.src_node_id]
+                if (taken := self._taken_back(reply, step)) is None:
+                    logger.warning("FedTA leaves out node %d, for NaN or wrong shapes", reply.metadata.src_node_id)
+                    continue
+                by_step.setdefault(step, []).append(taken)
+            usable.append(reply)
+        for step, updates in by_step.items():
+            self._statistics[step] = {
+                name: np.average([own[name] for own, _ in updates], 0, [size for _, size in updates]).astype(like.dtype)
+                for name, like in self._sent.items()
+                if name.endswith(self._per_step)
+            }
+        return super().aggregate_train(server_round, usable)
+
+    def _taken_back(self, reply: Message, step: float) -> tuple[Arrays, float] | None:
+        """Brings the reply's arrays to the server's step, in place. Gives them, and their weight."""
+        try:
+            ((key, record),), (metrics,) = reply.content.array_records.items(), reply.content.metric_records.values()
+            arrays, weight = _from_record(record), float(metrics[self.weighted_by_key])  # type: ignore[arg-type]
+        except (KeyError, TypeError, ValueError):
+            return None
+        if {name: value.shape for name, value in arrays.items()} != {n: v.shape for n, v in self._sent.items()}:
+            return None
+        arrays = self._adapt(arrays, self.dt_seconds / step)
+        if not (0 < weight < np.inf and all(np.isfinite(value).all() for value in arrays.values())):
+            return None
+        reply.content[key] = _to_record(arrays)
+        return arrays, weight
+
+    def _adapted(self, messages: Iterable[Message], arrays: ArrayRecord, grid: Grid) -> list[Message]:
+        messages = list(messages)
+        self._ask_for_steps({message.metadata.dst_node_id for message in messages} - self._steps.keys(), grid)
+        known = [(m, self._steps[m.metadata.dst_node_id]) for m in messages if m.metadata.dst_node_id in self._steps]
+        records = {step: self.arrays_at(arrays, step) for _, step in known}
+        for message, step in known:
+            message.content = RecordDict({**message.content, self.arrayrecord_key: records[step]})
+        return [message for message, _ in known]
+
+    def _ask_for_steps(self, nodes: set[int], grid: Grid) -> None:
+        queries = [Message(RecordDict(), node, "query") for node in nodes]
+        for reply in grid.send_and_receive(queries, timeout=self._timeout) if queries else ():
+            for metrics in reply.content.metric_records.values() if reply.has_content() else ():
+                if isinstance(step := metrics.get("dt-seconds"), int | float) and 0 < step < np.inf:
+                    self._steps[reply.metadata.src_node_id] = step
+        for node in nodes - self._steps.keys():
+            logger.warning("FedTA leaves out node %d, which did not answer a query with its dt-seconds", node)
+
+
+def _from_record(record: ArrayRecord) -> Arrays:
+    return {name: array.numpy() for name, array in record.items()}
+
+
+def _to_record(arrays: Arrays) -> ArrayRecord:
+    return ArrayRecord({name: Array(np.asarray(value)) for name, value in arrays.items()})

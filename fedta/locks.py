@@ -1,0 +1,28 @@
+"""Keeping two processes out of one folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fedta_hardware import InputError
+
+
+@contextmanager
+def locked(folder: Path, refusal: str, wait_seconds: float = 0) -> Iterator[None]:
+    """The system lets go of the lock when a process is killed."""
+    lock = FileLock(folder / ".lock", timeout=wait_seconds)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(refusal) from None
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another folder.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()

@@ -1,0 +1,20 @@
+"""A federation across machines, over Flower's SuperLink and SuperNodes. docs/federation.md describes it."""
+
+import logging
+import os
+
+from fedta_hardware.extras import import_extra
+
+STAY_HOME = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+}
+
+
+def require_flower(purpose: str) -> None:
+    """Call it before importing anything that uses Flower, which reads these variables as it loads."""
+    os.environ.update(STAY_HOME)
+    for module in ("flwr.app", "psutil"):
+        import_extra(module, "flower", purpose)
+    logging.getLogger("flwr").disabled = True  # we say the same, with the clients' names

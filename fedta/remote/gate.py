@@ -1,0 +1,64 @@
+"""What stands between the network and Flower's SuperLink."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable
+from time import monotonic
+
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest
+from flwr.server.superlink.linkstate import LinkState
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+log = logging.getLogger(__name__)
+
+MAX_REQUEST_BYTES = 16 << 20  # Flower sends arrays in pieces of 5 MiB
+HOLD_SECONDS = 20  # a SuperNode gives up after 30
+
+
+class FleetOnly:
+    """Flower serves its Control and Runtime APIs on the devices' port, without authentication. Neither gets through."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app, self.sent_bytes, self.received_bytes = app, 0, 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def counted(message: Message) -> None:
+            self.sent_bytes += len(message.get("body", b""))
+            await send(message)
+
+        headers = dict(scope["headers"])
+        size = int(headers.get(b"content-length", 0))
+        if not (scope["path"].startswith("/v1/fleet/") or scope["path"] == "/health"):
+            await JSONResponse({"detail": "Not Found"}, 404)(scope, receive, send)
+        elif size > MAX_REQUEST_BYTES or b"transfer-encoding" in headers:
+            await JSONResponse({"detail": "Content Too Large"}, 413)(scope, receive, send)
+        else:
+            self.received_bytes += size
+            await self.app(scope, receive, counted)
+
+
+class Attendant:
+    """Runs after Flower has checked a node's signature."""
+
+    def __init__(self, app: ASGIApp, state: LinkState, starts: Counter[int], has_mail: Callable[[int], bool]) -> None:
+        self.app, self.state, self.starts, self.has_mail = app, state, starts, has_mail
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = scope.get("state", {}).get("protobuf_request")
+        if isinstance(request, ActivateNodeRequest):
+            if (node := self.state.get_node_id_by_public_key(request.public_key)) is None:
+                log.warning("Refused a device at %s, which has no invite.", scope["client"][0])
+            else:  # Flower would turn a killed node away until its heartbeat had run out
+                self.state.deactivate_node(node)
+                self.starts[node] += 1
+        elif isinstance(request, PullMessagesRequest):
+            # A SuperNode that finds no message sleeps for 3 s, so it is kept waiting here instead.
+            node, until = request.node.node_id, monotonic() + HOLD_SECONDS
+            start = self.starts[node]
+            while start == self.starts[node] and not self.has_mail(node) and monotonic() < until:
+                await asyncio.sleep(0.05)
+            if start != self.starts[node]:  # the message is for the process that has taken its place
+                return await JSONResponse({"detail": "Replaced"}, 409)(scope, receive, send)
+        await self.app(scope, receive, send)

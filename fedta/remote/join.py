@@ -1,0 +1,77 @@
+"""`fedta join`: keep a SuperNode running, and answer its messages until the server says stop."""
+
+import logging
+
+from fedta.privacy.budget import BudgetSpentError
+from fedta.remote.address import Address
+from fedta.remote.device import Device, RefusalError
+from fedta.remote.keys import Invite
+from fedta.remote.protocol import Declined, Hello, Letter, Stop, Task, UnreadableError, pack, unpack
+from fedta.remote.reach import wait_for_server
+from fedta.remote.supernode import Delivery, SuperNode
+from fedta_hardware.errors import InputError, RunError
+
+log = logging.getLogger(__name__)
+
+FAILED_STARTS = 3  # in a row. A new invite takes the server a second to notice
+
+
+def take_part(device: Device, server: Address, invite: Invite | None, patience_seconds: float) -> None:
+    failures = 0
+    while wait_for_server(server, invite, 0 if device.finished else patience_seconds):
+        with SuperNode.started(server, invite) as node:
+            if node.connected.is_set():
+                failures = 0
+                log.info("Connected to %s%s.", server, "" if invite else ", without encryption")
+                if _answer_all(device, node):
+                    return
+                log.info("Lost the server.")
+                continue
+            (refused, reason), failures = node.failure(), failures + 1
+        if refused and failures > 1:
+            raise InputError(f"the server refused this device: {reason}.")
+        if failures == FAILED_STARTS:
+            raise RunError(f"Flower's SuperNode does not start: {reason}")
+    if not device.finished:
+        raise RunError(f"no server at {server} for {patience_seconds:g} s. Run the same command when it is back.")
+
+
+def _answer_all(device: Device, node: SuperNode) -> bool:
+    """False if the connection ends before the run does."""
+    while node.alive:
+        if (delivery := node.receive()) is None:
+            continue
+        try:
+            if (reply := _reply(device, delivery)) is None:
+                return True
+        except Exception as error:
+            delivery.answer(pack(Declined(reason=_for_the_server(error))))
+            node.flush()
+            raise
+        delivery.answer(pack(*reply))
+    return False
+
+
+def _reply(device: Device, delivery: Delivery) -> Letter | None:
+    try:
+        record, tensors = unpack(delivery.message.content)
+    except UnreadableError as error:
+        raise RunError(f"the server {error}") from None
+    if isinstance(record, Hello):
+        return Letter(device.about(record), {})
+    if isinstance(record, Task):
+        return device.work(record, tensors)
+    if isinstance(record, Stop) and record.refusal:
+        raise InputError(f"the server refused this device: {record.refusal}")
+    if not device.finished:
+        raise RunError("the run has ended without this device. Ask for its netx file, which the server has.")
+    return None
+
+
+def _for_the_server(error: Exception) -> str:
+    """An error's own text may name files, or tell of the data."""
+    if isinstance(error, RefusalError):
+        return f"will not take part: {error}"
+    if isinstance(error, BudgetSpentError):
+        return "has no privacy budget left"
+    return "cannot use its data or its folder" if isinstance(error, InputError) else "has failed"

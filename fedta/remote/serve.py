@@ -1,0 +1,109 @@
+"""`fedta serve`: wait for the devices, run the rounds, and hand out the result."""
+
+import logging
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+from fedta.config import Config
+from fedta.config.schema import PATHS
+from fedta.model.global_model import GlobalModel
+from fedta.model.store import load_model, save_model
+from fedta.pipeline.durations import Durations, overall, warn_if_unlike
+from fedta.pipeline.folder import Results, RunFolder
+from fedta.pipeline.prepare import check_conv
+from fedta.pipeline.rounds import run_rounds, save_checkpoint
+from fedta.remote.address import Address
+from fedta.remote.admission import Layout, client_config
+from fedta.remote.configs import shared_table, with_clients
+from fedta.remote.exchange import GRACE_SECONDS
+from fedta.remote.federation import RemoteFederation, Rules
+from fedta.remote.finish import server_results
+from fedta.remote.keys import Keys
+from fedta.remote.protocol import About
+from fedta.remote.roster import Peer, Roster
+from fedta.remote.superlink import SuperLink
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Hosting:
+    address: Address
+    keys: Keys | None
+    clients: int  # to wait for before the first round
+    rules: Rules
+
+
+def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> Results:
+    resume = resume and (folder.checkpoint_file.is_file() or folder.results_file.is_file())
+    if not resume:
+        folder.check_free()
+    elif not folder.checkpoint_file.is_file():
+        log.info("%s has finished.", folder.path)
+        return folder.read_results()
+    link = SuperLink(hosting.keys)
+    with link.listening(hosting.address), folder.held():
+        log.info("Listening at %s, %s.", hosting.address, "for invited devices" if hosting.keys else "for anyone")
+        if hosting.keys and not hosting.keys.guests():
+            log.warning("Nobody is invited yet. Run `fedta invite NAME` in this folder.")
+        model, federation, history = (_resume if resume else _begin)(config, folder, link, hosting)
+        model = federation.with_newcomers(run_rounds(model, history, federation, folder))
+        told = federation.finish(model)
+        folder.write_config(model.config)
+        save_model(folder.model_file, model)
+        members = {name: peer.about for name, peer in federation.roster.peers.items()}
+        folder.write_results(results := server_results(model, history, members, told, folder))
+        folder.checkpoint_file.unlink()
+        federation.roster.dismiss()
+    return results
+
+
+Start = tuple[GlobalModel, RemoteFederation, list[dict[str, Any]]]
+
+
+def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
+    roster = Roster(link, uuid4().hex, given)
+    log.info("Waiting for %d clients.", hosting.clients)
+    while len(roster.ready()) < hosting.clients:
+        roster.poll()
+    members = [peer.about for peer in roster.ready()]
+    roster.layout = layout = Layout.of(given, members)
+    if len(layout.classes) < 2:
+        raise InputError("the devices have one class between them. List all classes in data.classes.")
+    warn_if_unlike(durations := [Durations(own.dt_ns, own.typical_ns, own.longest_ns) for own in members])
+    typical_ns, longest_ns = overall(durations)
+    roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
+    check_conv(roster.config, layout.shape)
+    model = GlobalModel.initial(roster.config, layout.shape, layout.classes, longest_ns)
+    notes = {
+        "run": roster.run,
+        "first_clients": len(members),
+        "given": given.model_dump(exclude_none=True, exclude=PATHS),
+    }
+    federation = RemoteFederation(roster, hosting.rules, model, notes)
+    save_checkpoint(folder, model, federation, [])  # so that devices find the same run after a stop in its first round
+    folder.write_config(model.config)
+    return model, federation, []
+
+
+def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
+    model, _, notes = load_model(folder.checkpoint_file)
+    if "run" not in notes:
+        raise InputError(f"{folder.path} began in one process. Go on with `fedta run --resume`.")
+    if shared_table(given) != shared_table(model.config):  # which it is for the run's own config.toml
+        folder.check_same(given, Config.model_validate(notes["given"]))
+    folder.write_config(model.config)
+    roster, history = Roster(link, notes["run"], model.config), notes.pop("history")
+    roster.layout = Layout(model.shape, model.classes)
+    roster.peers = {member["name"]: Peer(About.model_validate(member)) for member in notes["members"]}
+    federation = RemoteFederation(roster, hosting.rules, model, notes)
+    log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
+    while len(roster.ready()) < federation.quorum:
+        roster.poll()
+    until = monotonic() + GRACE_SECONDS
+    while len(roster.ready()) < len(roster.peers) and monotonic() < until:
+        roster.poll()
+    return model, federation, history

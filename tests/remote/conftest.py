@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from fedta.remote import require_flower
+from tests.processes import Site
+
+require_flower("These tests")
+
+CONFIG = """
+[model]
+hidden = [24, 16]
+[federation]
+rounds = {rounds}
+local_epochs = 3
+[training]
+batch_size = 10
+"""
+
+
+@pytest.fixture
+def site(tmp_path, arrays, monkeypatch):
+    """With a third of the frames in each of a.npz, b.npz and c.npz, and configs that name no data."""
+    for index, name in enumerate("abc"):
+        np.savez(tmp_path / name, **{key: np.array_split(values, 3)[index] for key, values in arrays.items()})
+    for rounds in (3, 7):
+        (tmp_path / f"{rounds}.toml").write_text(CONFIG.format(rounds=rounds))
+    monkeypatch.chdir(tmp_path)
+    with Site(tmp_path) as site:
+        yield site

@@ -1,0 +1,136 @@
+"""A device's answers to a server that may mean it harm. No network is involved."""
+
+import json
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+import torch
+from flwr.app import ConfigRecord, RecordDict
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedta import InputError
+from fedta.config import load_config
+from fedta.config.sections import ClientConfig
+from fedta.model.global_model import CPU, GlobalModel
+from fedta.model.store import model_parts
+from fedta.privacy.budget import Budget
+from fedta.remote.configs import shared_table
+from fedta.remote.device import Device
+from fedta.remote.protocol import Declined, Hello, Setting, Task, UnreadableError, pack, unpack
+
+RUN, OTHER_RUN = "a" * 32, "b" * 32
+LAX = {"privacy.epsilon": 100, "privacy.delta": 0.01, "privacy.repeatable": True, "data.validation": 0.3}
+
+
+class Server:
+    def __init__(self, device, run, settings):
+        config = load_config("3.toml", settings).for_duration(220 * 10**6)
+        self.device, self.about = device, device.about(Hello(run=run, config=shared_table(config)))
+        self.model = GlobalModel.initial(config, (12,), ("0", "1", "2"), 220 * 10**6)
+        layout = {"shape": (12,), "classes": self.model.classes, "steps_ns": [10**7]}
+        self.setting = Setting(run=run, session=device.session, config=shared_table(config), **layout)
+
+    def ask(self, kind, rounds=0, nudge=0.0):
+        header, tensors = model_parts(self.model) if kind == "finish" else ({}, self.model.state_at(10**7))
+        task = Task(kind=kind, setting=self.setting, rounds=rounds, model=header)
+        return self.device.work(task, {name: value + nudge for name, value in tensors.items()})
+
+
+@contextmanager
+def joined(total=(15, 1e-5), run=RUN, settings=LAX, out=None):
+    own = ClientConfig(name="a", path=str(Path("a.npz").resolve()), dt="10ms")
+    with ExitStack() as held:
+        yield Server(Device(own, Budget(Path("budget"), total), out, CPU, held), run, settings)
+
+
+def steps_spent():
+    return json.loads(Path("budget", f"{RUN}.json").read_text())["steps"]
+
+
+def test_the_server_cannot_weaken_a_budget(site, monkeypatch):
+    monkeypatch.setenv("FEDTA_CACHE", "cache")
+    with joined() as server:
+        assert server.about.budget == (15, 1e-5) and server.about.samples == 30
+        first = server.ask("train")
+        assert first.record.metrics.keys() == {"seconds", "clip_norm"} and steps_spent() == 9
+        assert isinstance(server.ask("measure").record, Declined) and server.ask("validate").record.samples == 0
+    with joined() as server:
+        torch.testing.assert_close(server.ask("train").tensors, first.tensors, rtol=0, atol=0)
+        assert steps_spent() == 9
+        again = server.ask("train", nudge=1e-9).tensors["readout.synapses.weight"]
+        assert steps_spent() == 18 and not torch.allclose(again, first.tensors["readout.synapses.weight"], atol=1e-3)
+        server.ask("train", rounds=1)
+        assert "used up" in server.ask("train", rounds=2).record.reason and steps_spent() == 27
+        told = server.ask("finish", rounds=3).record
+        assert told.score is None and 14.9 < told.spending.epsilon <= 15
+        assert server.device.folder.read_results()["resolutions"][0]["test_samples"] == 10
+    with (
+        pytest.raises(InputError, match="another budget, schedule"),
+        joined(settings=LAX | {"federation.rounds": 30}) as server,
+    ):
+        server.ask("train")
+    with pytest.raises(InputError, match=r"have given ε = 15 and δ = 1e-05"), joined(run=OTHER_RUN):
+        pass
+    with joined((20, 2e-5), OTHER_RUN) as server:
+        assert server.about.budget == (5, 1e-5)
+
+
+def test_a_private_device_refuses_a_run_without_privacy(site):
+    with pytest.raises(InputError, match="trains only privately"), joined(settings={}):
+        pass
+
+
+def test_a_lost_round_is_trained_again_from_the_optimiser_before_it(site):
+    with joined(None, settings={}) as server:
+        server.ask("train")
+        wanted = server.ask("train", rounds=1).tensors
+        server.ask("train", rounds=1, nudge=0.1)
+    with joined(None, settings={}) as server:
+        torch.testing.assert_close(server.ask("train", rounds=1).tensors, wanted, rtol=0, atol=0)
+
+
+def test_a_folder_belongs_to_one_run_and_one_process(site):
+    with joined(None, settings={}, out=Path("own")) as server:
+        server.ask("train")
+        with pytest.raises(InputError, match="another process"), joined(None, settings={}, out=Path("own")) as twin:
+            twin.ask("train")
+    with pytest.raises(InputError, match="not from this run"), joined(None, OTHER_RUN, {}, Path("own")):
+        pass
+
+
+@given(st.data())
+def test_a_damaged_message_is_unreadable_and_nothing_worse(data):
+    content = pack(Declined(reason="\x1b[2J"), {"weight": torch.ones(3)})
+    assert unpack(content).record.reason == " [2J"
+    array, record = content["tensors"]["all"], content["fedta"]["record"]
+    array.data = array.data[: data.draw(st.integers(0, len(array.data) - 1))]
+    for damaged in (
+        content,
+        RecordDict(
+            {"fedta": ConfigRecord({"version": 1, "record": record[: data.draw(st.integers(0, len(record) - 1))]})}
+        ),
+    ):
+        with pytest.raises(UnreadableError):
+            unpack(damaged)
+
+
+def test_an_invite_is_secret_and_never_replaced(site, fedta):
+    assert fedta("invite", "a").returncode == 0
+    assert {Path(name).stat().st_mode & 0o777 for name in ("a.invite", "fedta-keys/authority.pem")} == {0o600}
+    Path("cut.invite").write_text(Path("a.invite").read_text()[:-40])
+    data = "--data", "a.npz", "--dt", "10ms"
+    for arguments, words in (
+        (["invite", "a"], "invited already"),
+        (["invite", "../a"], "cannot name an invite"),
+        (["invite", "b", "--address", "http://127.0.0.1"], "is no address"),
+        (["join", site.address, *data], "give either --invite"),
+        (["join", "--invite", "cut.invite", *data], "is damaged"),
+        (["join", "--invite", "a.invite", "--name", "b", *data], "is for a"),
+        (["serve", "3.toml", "--quorum", 4], "more than the 3 clients"),
+    ):
+        done = fedta(*arguments)
+        assert done.returncode == 2 and words in done.stderr
+    alone = fedta("join", site.address, "--invite", "a.invite", *data, "--wait", "1ms")
+    assert alone.returncode == 1 and "no server at" in alone.stderr
