@@ -1,17 +1,20 @@
 """A federation of real processes over TLS on loopback, beside the same run in one process.
 
-python -m benchmarks.federation digits.npz --clients 3
-python -m benchmarks.federation digits.npz --clients 1000 --in-process
+python benchmarks/federation.py digits.npz --clients 3
+python benchmarks/federation.py digits.npz --clients 1000 --in-process
 """
 
 import argparse
 import json
+import sys
 import tempfile
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 from safetensors.numpy import load_file
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from tests import processes
 from tests.processes import Site

@@ -1,13 +1,17 @@
 """Kill a run at random moments, resume it each time, and compare it with one that was left alone.
 
-python -m benchmarks.kills
+python benchmarks/kills.py
 """
 
 import argparse
 import random
 import shutil
+import sys
 import tempfile
+from pathlib import Path
 from time import perf_counter, sleep
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from tests.processes import Site
 
