@@ -1,6 +1,20 @@
 """Federated spiking networks across time resolutions, exported for Loihi and checked in Lava."""
 
-from fedta.interop import to_norse, to_slayer
-from fedta_hardware import InputError
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["InputError", "to_norse", "to_slayer"]
+from fedta.api import Run, load, run
+from fedta.interop import to_norse, to_slayer
+from fedta_hardware.errors import InputError, RunError
+
+__all__ = ["InputError", "Run", "RunError", "load", "nn", "run", "to_norse", "to_slayer"]
+
+if TYPE_CHECKING:
+    from fedta import nn
+else:
+
+    def __getattr__(name: str) -> object:
+        """`nn` needs torch, which simulating a file must not import."""
+        if name != "nn":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return import_module("fedta.nn")

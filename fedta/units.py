@@ -5,14 +5,25 @@ from decimal import Decimal
 
 UNITS_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 LONG_UNITS_NS = {"h": 3600 * 10**9, "min": 60 * 10**9}
+UNIT_WORDS = {
+    "s": ("s", "sec", "secs", "second", "seconds"),
+    "ms": ("ms", "msec", "millis", "millisecond", "milliseconds"),
+    "us": ("us", "usec", "micros", "microsecond", "microseconds"),
+    "ns": ("ns", "nsec", "nanos", "nanosecond", "nanoseconds"),
+}
+
+
+def unit_named(word: str) -> str | None:
+    word = re.sub("[µμ]", "u", word.strip().lower())
+    return next((unit for unit, words in UNIT_WORDS.items() if word in words), None)
 
 
 def parse_duration(text: object) -> int:
     """`"2.5ms"` as nanoseconds."""
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(h|min|s|ms|us|ns)\s*", re.sub("[µμ]", "u", str(text).lower()))
-    if not match:
+    match = re.fullmatch(r"\s*([0-9]+(?:\.[0-9]*|,(?![0-9]{3}\D)[0-9]+)?|\.[0-9]+)\s*(\D+?)\s*", str(text).lower())
+    if not (match and (size := LONG_UNITS_NS.get(match[2]) or UNITS_NS.get(unit_named(match[2]) or ""))):
         raise ValueError('must be a duration with a unit (h, min, s, ms, us or ns), such as "10ms"')
-    nanoseconds = round(Decimal(match[1]) * (UNITS_NS | LONG_UNITS_NS)[match[2]])
+    nanoseconds = round(Decimal(match[1].replace(",", ".")) * size)
     if nanoseconds >= 2**62:
         raise ValueError("is too long a duration")
     return nanoseconds

@@ -15,8 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 COMMANDS = (
-    *(training.run, training.train, training.init),
-    *(chip.export, chip.simulate, chip.energy),
+    *(training.run, training.train, training.check, training.init),
+    *(chip.export, chip.simulate, chip.energy, chip.report),
     *(remote.serve, remote.invite, remote.join),
     *(sweep.sweep, taf.taf),
 )
@@ -26,7 +26,7 @@ for command in COMMANDS:
 
 @app.callback()
 def _before_any_command() -> None:
-    from fedta.report.console import show_messages
+    from fedta.terminal import show_messages
 
     show_messages()
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fedta.cli.options import Json, RunPath, duration_ns
+from fedta.cli.options import Json, Rate, RunPath, TimeUnit, duration_ns
 from fedta_hardware.errors import InputError, RunError
 
 
@@ -27,7 +27,7 @@ class Input(StrEnum):
     graded = "graded"
 
 
-DATA_HELP = "An .npz file, a data set's folder, or `synthetic`."
+DATA_HELP = "A data set's file or folder, one recording, or `synthetic`."
 Samples = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N test samples.")]
 DataStep = Annotated[
     str | None,
@@ -81,13 +81,15 @@ def simulate(
     samples: Samples = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
+    time_unit: TimeUnit = None,
+    rate_hz: Rate = None,
     chip: Chip = None,
     as_json: Json = False,
 ) -> None:
-    """Run a netx file on the test split of a data set."""
+    """Run a netx file on the test split of a data set, or on one recording."""
     from fedta.cli.output import show_simulation
 
-    _, result = _simulate(file, data, backend, samples, data_dt, dt, chip)
+    _, result = _simulate(file, backend, chip, data, samples, data_dt, dt, time_unit, rate_hz)
     if as_json:
         print(json.dumps(result))
     else:
@@ -104,6 +106,8 @@ def energy(
     samples: Samples = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
+    time_unit: TimeUnit = None,
+    rate_hz: Rate = None,
     chip: Chip = None,
     as_json: Json = False,
 ) -> None:
@@ -113,34 +117,52 @@ def energy(
     from fedta.pipeline.energy import energy_report
     from fedta.pipeline.folder import RunFolder
     from fedta.pipeline.results import all_entries
-    from fedta.report.console import stderr
+    from fedta.terminal import stderr
     from fedta_hardware.costs import costs_from_table
 
     custom = costs_from_table(read_toml(costs), str(costs)) if costs else None
     if run.is_file() or (data and not run.is_dir()):
         if data is None:
             raise InputError(f"{run} is a file, and its energy depends on its input. Give that with --data PATH.")
-        entries = [_simulate(run, data, Backend.fast, samples, data_dt, dt, chip)[0]]
-    elif any((data, samples, data_dt, dt, chip)):
+        entries = [_simulate(run, Backend.fast, chip, data, samples, data_dt, dt, time_unit, rate_hz)[0]]
+    elif any((data, samples, data_dt, dt, time_unit, rate_hz, chip)):
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
         entries = all_entries(RunFolder(run).read_results())
-    report = energy_report(entries, counted == Input.graded, custom)
+    priced = energy_report(entries, counted == Input.graded, custom)
     if as_json:
-        print(json.dumps(report))
+        print(json.dumps(priced))
     else:
-        show_energy(report)
+        show_energy(priced)
     if any(entry["energy"]["estimated_loihi"] and not entry["fit"] for entry in entries):
         stderr.print("Simulated energy needs an exported network: see `fedta export`.")
 
 
+def report(run: RunPath) -> None:
+    """Write the run's report.html, which needs no other file and no network."""
+    from fedta.pipeline.folder import RunFolder
+    from fedta.report.page import write_report
+
+    print(f"Wrote {write_report(RunFolder(run))}")
+
+
 def _simulate(
-    file: Path, data: str, backend: Backend, samples: int | None, data_dt: str | None, dt: str | None, chip: Path | None
+    file: Path,
+    backend: Backend,
+    chip: Path | None,
+    data: str,
+    samples: int | None,
+    data_dt: str | None,
+    dt: str | None,
+    time_unit: TimeUnit,
+    rate_hz: Rate,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     from fedta.config.load import load_chip_limits
     from fedta.pipeline import simulate
 
-    test = simulate.TestData(data, samples, _step_ns("--data-dt", data_dt), _step_ns("--dt", dt))
+    test = simulate.TestData(
+        data, samples, _step_ns("--data-dt", data_dt), _step_ns("--dt", dt), time_unit and time_unit.value, rate_hz
+    )
     return simulate.simulate(file, test, backend.value, load_chip_limits(chip))
 
 

@@ -16,6 +16,13 @@ class Device(StrEnum):
     cuda = "cuda"
 
 
+class Unit(StrEnum):
+    s = "s"
+    ms = "ms"
+    us = "us"
+    ns = "ns"
+
+
 ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a preset's name.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default a new one under runs/.")]
@@ -25,6 +32,10 @@ Settings = Annotated[
 ]
 DeviceName = Annotated[Device, Option(help="Where to train. auto takes a GPU if there is one.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the run's last finished round.")]
+TimeUnit = Annotated[Unit | None, Option(help="The unit of times that have none in their header, if not the run's.")]
+Rate = Annotated[
+    float | None, Option(min=1e-6, max=1e9, metavar="HZ", help="Samples a second, for signals without a time column.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -1,16 +1,17 @@
 """What the commands print when they end."""
 
+import json
 from typing import Any
 
 from fedta.pipeline.folder import Results, RunFolder
-from fedta.pipeline.results import all_entries
+from fedta.pipeline.results import all_entries, check_agreement
 from fedta.report import tables
-from fedta.report.console import stdout
 from fedta.report.tables import MODELLED, joules, percent
-from fedta_hardware.errors import RunError
+from fedta.terminal import stdout
 
 
-def show_summary(folder: RunFolder, results: Results) -> None:
+def show_summary(folder: RunFolder, results: Results, report: bool = True) -> None:
+    """Also writes report.html."""
     entries = all_entries(results)
     if exported := [entry for entry in entries if entry["fit"]]:
         stdout.print(tables.decay_table(exported), "", tables.fit_table(exported), "")
@@ -20,9 +21,33 @@ def show_summary(folder: RunFolder, results: Results) -> None:
     if privacy:
         spent = f"Privacy spent: ε = {privacy['epsilon']:.3g}, δ = {privacy['delta']:g}, for one sample of one client"
         print("; but ".join([spent, *privacy["notes"]]) + ".")
-    print(f"The run is in {folder.path}")
-    if differing := [str(entry["resolution"]) for entry in entries if entry["lava"] and entry["lava"]["mismatches"]]:
-        raise RunError(f"Lava disagrees with our simulator at resolution {', '.join(differing)}. Do not use that file.")
+    if report:
+        from fedta.report.page import write_report
+
+        write_report(folder)
+    print(f"The run is in {folder.path}" + (f", and its report is {folder.report_file}" if report else ""))
+    check_agreement(results)
+
+
+def show_check(found: dict[str, Any]) -> None:
+    shown = ", ".join(found["classes"][:20]) + ", …" * (len(found["classes"]) > 20)
+    stdout.print(f"{len(found['classes'])} classes: {shown}", soft_wrap=True)
+    print(f"A step has the shape {found['shape']}. There are {found['test_samples']} test samples.")
+    if found["signals"]:
+        print(
+            "The encoder is", *(f"{key} = {json.dumps(value)}" for key, value in found["signals"].items()), sep="\n  "
+        )
+    stdout.print("", tables.client_table(found["clients"]), "")
+    warnings = [f"{client['name']} {text}." for client in found["clients"] for text in client["warnings"]]
+    for text in warnings[:20] + [f"--json lists {len(warnings) - 20} more."] * (len(warnings) > 20):
+        stdout.print(f"Warning: {text}", soft_wrap=True)
+    if fit := found["fit"]:
+        verdict = "should fit" if fit["fits"] else "will NOT fit"
+        print(f"The model {verdict} the chip: {fit['cores']} of {fit['cores_available']} cores, before training.")
+        print(*(f"  {problem['message']}\n" for problem in fit["problems"]), sep="", end="")
+    else:
+        print("The model sends no spikes, so it has no form on the chip.")
+    print(f"Training should take roughly {tables.rough_time(found['estimated_seconds'])} ({found['device']}).")
 
 
 def show_energy(report: dict[str, Any]) -> None:
@@ -37,6 +62,8 @@ def show_energy(report: dict[str, Any]) -> None:
 
 
 def show_simulation(result: dict[str, Any]) -> None:
+    if result["accuracy"] is None:
+        return stdout.print(result["classes"][result["predictions"][0]], soft_wrap=True)
     energy, fit = {name: joules(value) for name, value in result["energy"].items()}, result["fit"]
     print(f"Accuracy: {percent(result['accuracy'])} on {result['samples']} samples ({result['backend']} back end)")
     print(f"Back to back in our simulator, as a chip runs them: {percent(result['back_to_back_accuracy'])}")

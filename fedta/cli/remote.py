@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedta.cli.options import ConfigName, Device, DeviceName, Out, Resume, Settings, duration_ns
+from fedta.cli.options import ConfigName, Device, DeviceName, Out, Rate, Resume, Settings, TimeUnit, duration_ns
 from fedta.remote import require_flower
 from fedta.remote.address import PORT, Address
 from fedta_hardware.errors import InputError
@@ -49,6 +49,11 @@ def serve(
         raise InputError(
             f"--quorum {quorum} is more than the {clients} clients that the run begins with. Raise --clients."
         )
+    if loaded.data.source == "signals" and not (loaded.data.columns and loaded.data.threshold):
+        raise InputError(
+            "all devices must turn signals into events alike, so set data.columns and data.threshold. "
+            "`fedta check` suggests them from one device's data."
+        )
     require_flower("fedta serve")
 
     from fedta.cli.output import show_summary
@@ -88,6 +93,8 @@ def join(
     invite: Annotated[Path | None, Option(metavar="FILE", help="From `fedta invite` on the server.")] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the invite's.")] = None,
     data_dt: Annotated[str | None, Option(metavar="STEP", help="The step of its frames, if finer than --dt.")] = None,
+    time_unit: TimeUnit = None,
+    rate_hz: Rate = None,
     epsilon: Annotated[
         float | None, Option(min=0.05, max=100, metavar="E", help="The most that these data give to all runs together.")
     ] = None,
@@ -117,6 +124,7 @@ def join(
     patience_seconds, path = duration_ns("--wait", wait) / 1e9, anchored_path(data, Path())
     require_flower("fedta join")
 
+    from fedta.data import Reading
     from fedta.data.sources import source_of
     from fedta.remote.keys import read_invite
 
@@ -124,10 +132,9 @@ def join(
     if given and name not in (None, given.name):
         raise InputError(f"{invite} is for {given.name}, and not for {name}. Leave out --name.")
     server = Address.parse(address or (given.address if given else ""))
-    own = validate(
-        ClientConfig, {"name": given.name if given else name, "path": path, "dt": dt, "data_dt": data_dt}, "fedta join"
-    )
-    source_of(path)
+    table = {"path": path, "dt": dt, "data_dt": data_dt, "time_unit": time_unit and time_unit.value, "rate_hz": rate_hz}
+    own = validate(ClientConfig, table | {"name": given.name if given else name}, "fedta join")
+    source_of(path, Reading(own.dt))
 
     from fedta.cli.output import show_summary
     from fedta.memory import keep_freed_memory

@@ -24,16 +24,16 @@ def taf(
     step_counts, loaded = _parse_steps(steps), load_config(config, parse_overrides(settings or []))
 
     from fedta.pipeline.data import open_data
-    from fedta.pipeline.prepare import check_conv
+    from fedta.pipeline.prepare import check_network
     from fedta.privacy.taf import measure_taf
-    from fedta.report.console import stderr, stdout
     from fedta.report.taf import BOUND, NOT_PRIVATE, save_csv, save_plot, taf_table
+    from fedta.terminal import stderr, stdout
 
     out = out or Path("taf") / Path(config).stem
     if file := next(filter(Path.is_file, (out, *out.parents)), None):
         raise InputError(f"{file} is a file, and --out needs a folder")
     dataset = open_data(loaded)
-    check_conv(loaded, dataset.shape)
+    check_network(loaded, dataset.shape)
     points = measure_taf(loaded, dataset, step_counts, samples)
     stdout.print(taf_table(points), BOUND, NOT_PRIVATE, sep="\n")
     save_csv(points, out / "taf.csv")

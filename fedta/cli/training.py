@@ -1,11 +1,12 @@
 """The commands that start from a config."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from fedta.cli.options import ConfigName, Device, DeviceName, Out, Resume, Settings
+from fedta.cli.options import ConfigName, Device, DeviceName, Json, Out, Resume, Settings
 from fedta_hardware.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,7 +41,29 @@ def train(
 
     from fedta.cli.output import show_summary
 
-    show_summary(folder, folder.read_results())
+    show_summary(folder, folder.read_results(), report=False)
+
+
+def check(
+    config: ConfigName, settings: Settings = None, device: DeviceName = Device.auto, as_json: Json = False
+) -> None:
+    """Read the config and the data, and say what a run would meet. It trains no model, and writes no run."""
+    from fedta.config.load import load_config, parse_overrides
+
+    loaded = load_config(config, parse_overrides(settings or []))
+
+    from fedta.cli.output import show_check
+    from fedta.memory import keep_freed_memory
+    from fedta.pipeline.check import check
+    from fedta.terminal import recorded_warnings
+
+    keep_freed_memory()
+    with recorded_warnings() as warnings:
+        found = check(loaded, device)
+    if as_json:
+        print(json.dumps(found | {"warnings": warnings}))
+    else:
+        show_check(found)
 
 
 def init(

@@ -1,12 +1,12 @@
 """The kinds of value that settings have."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 from pydantic.fields import FieldInfo
 
-from fedta.units import format_duration, parse_duration, plain
+from fedta.units import format_duration, parse_duration, plain, unit_named
 
 
 class Section(BaseModel):
@@ -51,6 +51,7 @@ def _on_both_axes(value: object) -> object:
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_longer_than_zero)]
 Name = Annotated[str, AfterValidator(_printable)]
+TimeUnit = Annotated[Literal["s", "ms", "us", "ns"], BeforeValidator(lambda name: unit_named(str(name)) or name)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]

@@ -1,6 +1,7 @@
 """Reading a config from a file or a preset, with `--set` on top."""
 
-import codecs
+import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -13,11 +14,19 @@ from pydantic import BaseModel, ValidationError
 from fedta.config.fields import section_of
 from fedta.config.schema import Config
 from fedta.config.sections import ChipConfig
-from fedta.data import SOURCES
+from fedta.data import is_source
+from fedta.text import read_text
 from fedta_hardware import InputError
 from fedta_hardware.limits import ChipLimits
 
 PRESETS = Path(__file__).parent.parent / "presets"
+SLIPS = {
+    "[“”„‘’]": 'Use straight quotes: "text"',
+    r"\\": "Write a path with / or in single quotes",
+    r"=\s*\d+,\d": "Write a decimal point: 0.5",
+    r"=\s*(True|False|TRUE|FALSE)": "Write true or false in lower case",
+    r"=\s*[\d.]*\s*[^\W\d]": 'Text needs quotes: "10ms"',
+}
 Table = dict[str, Any]
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -25,6 +34,10 @@ Schema = TypeVar("Schema", bound=BaseModel)
 def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """`name` is a TOML file or a preset. `overrides` has dotted keys; a path in it is relative to here."""
     return validate(Config, with_overrides(read_config_table(name), overrides or {}), str(name))
+
+
+def parse_config(table: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Config:
+    return validate(Config, with_overrides(_as_toml(table), overrides or {}), "the config")
 
 
 def load_chip_limits(path: Path | None) -> ChipLimits:
@@ -50,16 +63,13 @@ def find_toml(name: str | Path, presets: Path, folder: Path = Path()) -> Path:
 
 def read_toml(path: Path) -> Table:
     try:
-        raw = path.read_bytes()
-        # PowerShell's `>` writes UTF-16, and Notepad may add a byte-order mark.
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(text := read_text(path))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. A config is a TOML file; see `fedta init`.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+        raise InputError(f"{path} is not valid TOML: {error}{_usual_slip(text, str(error))}") from None
+    except (RecursionError, ValueError) as error:
+        raise error if isinstance(error, InputError) else InputError(f"{path} is not valid TOML") from None
 
 
 def parse_overrides(assignments: Iterable[str]) -> Table:
@@ -86,7 +96,7 @@ def with_overrides(table: Table, overrides: Mapping[str, Any], folder: Path = Pa
             target = target.setdefault(section, {})
             if not isinstance(target, dict):
                 raise InputError(f"{key} cannot be set: {section} is a value, not a section")
-        target[name] = value
+        target[name] = _as_toml(value)
     return _anchored(table, folder)
 
 
@@ -108,8 +118,25 @@ def validate(schema: type[Schema], table: Table, origin: str) -> Schema:
 
 def anchored_path(text: str, folder: Path, public: bool = True) -> str:
     """With `public`, the name of a data set stays as it is, unless a file has that name."""
-    path = folder / Path(text).expanduser()
-    return text if public and text in SOURCES and not path.exists() else str(path.resolve())
+    if "\0" in text:
+        raise InputError(f"{text!r} is no path")
+    path = folder / os.path.expanduser(text)  # noqa: PTH111, as Path's own fails on ~ before an unknown user
+    return text if public and is_source(text) and not path.exists() else str(path.resolve())
+
+
+def _as_toml(value: Any) -> Any:
+    """From Python, a path may be a `Path` and a list a tuple."""
+    if isinstance(value, Mapping):
+        return {key: _as_toml(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_toml(own) for own in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _usual_slip(text: str, error: str) -> str:
+    place = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    return next((f". {cure}" for pattern, cure in SLIPS.items() if re.search(pattern, line)), "")
 
 
 def _anchored(table: Table, folder: Path) -> Table:

@@ -1,6 +1,7 @@
 """A whole config: its sections, the checks between them, and the defaults that depend on other settings."""
 
 from collections import Counter
+from math import prod
 from statistics import median_low
 from typing import Annotated, Any, Literal, Self
 
@@ -20,10 +21,13 @@ from fedta.config.sections import (
     TrainingConfig,
 )
 from fedta.data import ENCODERS, STILL_IMAGES, Reading
+from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.neurons import DELTA, NEURONS
 from fedta.units import format_duration, resolution_of, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
+from fedta_hardware.inputs import DeltaEncoder
 
+CHANNEL_JITTER = 0.06
 PATHS: dict[str, Any] = {"data": {"path"}, "clients": {"__all__": {"path"}}}  # to leave out of a dump
 
 
@@ -79,6 +83,23 @@ class Config(Section):
                 f"model.max_delay can be at most {format_duration(self._longest_delay_ns)}: "
                 f"the chip holds a spike for {MAX_DELAY_STEPS} of the finest steps"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_data(self) -> Self:
+        data = self.data
+        if data.source != "signals" and (data.columns or data.threshold or data.rate_hz):
+            raise ValueError('data.columns, threshold and rate_hz are for source = "signals"')
+        if data.threshold and len(data.threshold) not in (1, len(data.columns or ())):
+            raise ValueError("data.threshold must be one number, or one for each of data.columns")
+        if data.threshold and data.columns and len(data.threshold) == 1:
+            data.threshold *= len(data.columns)
+        if data.source == "signals" and self.privacy and not data.threshold:
+            raise ValueError("[privacy] needs data.threshold: one that is found from the signals would tell of them")
+        if (data.duration or 0) > MAX_STEPS * (finest := self.step_ns(min(self.resolutions))):
+            raise ValueError(f"data.duration is over the limit of {MAX_STEPS:,} steps of {format_duration(finest)}")
+        if prod(data.shape or ()) > MAX_CHANNELS:
+            raise ValueError(f"data.shape is over the limit of {MAX_CHANNELS:,} channels")
         return self
 
     @model_validator(mode="after")
@@ -191,7 +212,24 @@ class Config(Section):
         return moved
 
     def reading(self, client: ClientConfig | None = None) -> Reading:
-        return Reading((client.data_dt or client.dt) if client else self.data.dt, self.data.encoder)
+        data, own = self.data, client or self.data
+        delta = DeltaEncoder(tuple(data.columns or ()), tuple(data.threshold or ()), own.rate_hz or data.rate_hz)
+        return Reading(
+            (client.data_dt or client.dt) if client else data.dt,
+            data.encoder,
+            tuple(data.shape) if data.shape else None,
+            own.time_unit or data.time_unit,
+            delta if data.source == "signals" else None,
+        )
+
+    def with_found(self, reading: Reading | None) -> Self:
+        """With what was found in the data, so that other data are read in the same way."""
+        filled = self.model_copy(deep=True)
+        if reading and reading.delta:
+            filled.data.columns, filled.data.threshold = list(reading.delta.columns), list(reading.delta.thresholds)
+        elif reading and reading.shape:
+            filled.data.shape = list(reading.shape)
+        return filled
 
     def reading_at(self, dt_ns: int) -> Reading:
         """As the data were read that trained this step."""
@@ -210,6 +248,8 @@ class Config(Section):
             filled.privacy.clipping = self.clipping
         if self.data.source in STILL_IMAGES:
             filled.data.encoder = self.data.encoder or ENCODERS[0]
+        if augment.channel_jitter is None:
+            augment.channel_jitter = 0.0 if self.data.source == "signals" else CHANNEL_JITTER
         if model.time_constant is None:
             model.time_constant = max(duration_ns * 2 // 100, self.data.dt)
         if model.max_delay is None:

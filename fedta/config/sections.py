@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fedta.config.fields import (
     Count,
@@ -17,14 +17,21 @@ from fedta.config.fields import (
     Resolution,
     Section,
     Share,
+    TimeUnit,
     one_of,
 )
-from fedta.data import ENCODERS, SOURCES
+from fedta.data import ENCODERS, SOURCES, TONIC, is_source
 from fedta.neurons import NEURONS, RULES
 from fedta_hardware.limits import LOIHI_2, ChipLimits
 
 if TYPE_CHECKING:
     from fedta_hardware.geometry import Geometry
+
+
+def _known_source(name: str) -> str:
+    if not is_source(name):
+        raise ValueError(f"must be one of {', '.join(SOURCES)}; or for any of Tonic's data sets, {TONIC}NAME")
+    return name
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -33,9 +40,13 @@ def _distinct(names: list[str]) -> list[str]:
     return names
 
 
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
 class DataConfig(Section):
-    source: Annotated[str, one_of(SOURCES)] = "frames"
-    """frames (an .npz file), synthetic, shd, dvs-gesture, nmnist, mnist, cifar10 or cifar10-dvs."""
+    source: Annotated[str, AfterValidator(_known_source)] = "frames"
+    """frames, events or signals; or synthetic, shd, dvs-gesture, nmnist, mnist, cifar10(-dvs) or tonic:NAME."""
     path: str | None = None
     """The file or folder, relative to this file. A public data set is downloaded if it is not there."""
     dt: PositiveDuration = 10_000_000
@@ -48,6 +59,16 @@ class DataConfig(Section):
     """The share of each class that is held out of training, and scored each round. Unset, 0.1; with [privacy], 0."""
     classes: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2)] | None = None
     """All class names, in the readout's order. Unset, those that the data have."""
+    time_unit: TimeUnit | None = None
+    """The unit of times in events and signals, where a header gives none: s, ms, us or ns."""
+    shape: Annotated[list[Count], Field(min_length=1, max_length=3)] | None = None
+    """The sensor of events: [x], [polarity, x] or [polarity, y, x]. Unset, the least that holds them all."""
+    columns: Annotated[list[str], AfterValidator(_distinct), Field(min_length=1)] | None = None
+    """The signals to use, by their headers. Unset, every column of numbers besides the time."""
+    threshold: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    """The change in a signal that makes an event: one number, or one a column. Unset, a quarter of its deviation."""
+    rate_hz: Positive | None = None
+    """Samples a second, for signals without a time column."""
 
 
 class ClientConfig(Section):
@@ -59,6 +80,10 @@ class ClientConfig(Section):
     """Its step."""
     data_dt: PositiveDuration | None = None
     """The step of its frames, if they are finer. Unset, dt."""
+    time_unit: TimeUnit | None = None
+    """In place of data.time_unit."""
+    rate_hz: Positive | None = None
+    """In place of data.rate_hz."""
 
 
 class ConvBlock(Section):
@@ -194,8 +219,8 @@ class AugmentConfig(Section):
     """Move each frame in time, with this standard deviation."""
     time_stretch: Share = 0.2
     """Play each sample faster or slower, by a factor of up to e to this power."""
-    channel_jitter: Share = 0.06
-    """Shift each sample across channels by up to this share of them. Use 0 if their order means nothing."""
+    channel_jitter: Share | None = None
+    """Shift across up to this share of the channels; 0 if their order means nothing. Unset, 0.06; for signals, 0."""
     channel_stretch: Share = 0.08
     """Stretch a row of channels about its middle, as time_stretch does. Use 0 if their order means nothing."""
     gain: Share = 0.2

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder
+
 SOURCES = {
     "frames": "fedta.data.frames_file",
+    "events": "fedta.data.own.events",
+    "signals": "fedta.data.own.signals",
     "synthetic": "fedta.data.synthetic",
     "shd": "fedta.data.shd",
     "dvs-gesture": "fedta.data.dvs_gesture",
@@ -12,10 +16,11 @@ SOURCES = {
     "cifar10": "fedta.data.cifar10",
     "cifar10-dvs": "fedta.data.cifar10_dvs",
 }
-NEEDS_PATH = ("frames",)
+NEEDS_PATH = ("frames", "events", "signals")
+TONIC = "tonic:"  # before the name of any of its data sets
 STILL_IMAGES = ("mnist", "cifar10")
 FIXED_LENGTH = ("frames", "synthetic", *STILL_IMAGES)  # their recordings' length says nothing of any one sample
-ENCODERS = ("direct", "rate", "latency")  # of still images; the first is the default
+ENCODERS = IMAGE_ENCODERS
 
 
 @dataclass(frozen=True)
@@ -25,3 +30,9 @@ class Reading:
     dt_ns: int  # of frames that come already binned, and of the encoder of still images
     encoder: str | None = None
     shape: tuple[int, ...] | None = None  # of the sensor
+    time_unit: str | None = None  # where a file's header has none
+    delta: DeltaEncoder | None = None  # set where tables hold sampled signals, and not events
+
+
+def is_source(name: str) -> bool:
+    return name in SOURCES or name.startswith(TONIC)

@@ -1,21 +1,26 @@
 """Binned recordings on disk, so that a data set's events are parsed once for each step."""
 
+import json
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 from scipy import sparse
 
-from fedta_export.atomic import replacing
+from fedta_export.atomic import replacing, write_text
 from fedta_sim.cache import cache_folder
 from fedta_sim.frames import Frames
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+VERSION = version("fedta")  # another release may read a file in another way
 
 
 def file_stamp(path: Path) -> str:
@@ -26,7 +31,7 @@ def file_stamp(path: Path) -> str:
 
 def cached_frames(key: str, make: Callable[[], Frames]) -> Frames:
     """The frames that `make` gave for this key before, or gives now. A damaged entry is made again."""
-    path = cache_folder() / f"frames-{FORMAT}" / f"{sha256(key.encode(errors='replace')).hexdigest()[:32]}.npz"
+    path = _entry(key, "npz")
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             rows = sparse.csr_array(
@@ -44,6 +49,22 @@ def cached_frames(key: str, make: Callable[[], Frames]) -> Frames:
     except OSError as error:
         log.warning("Frames are not cached, as %s cannot be written: %s", path.parent, error.strerror)
     return frames
+
+
+def cached_values(key: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The same for plain values."""
+    path = _entry(key, "json")
+    with suppress(OSError, ValueError):
+        return dict(json.loads(path.read_bytes()))
+    values = make()
+    with suppress(OSError):
+        write_text(path, json.dumps(values))
+    return values
+
+
+def _entry(key: str, suffix: str) -> Path:
+    digest = sha256((VERSION + key).encode(errors="backslashreplace")).hexdigest()
+    return cache_folder() / f"frames-{FORMAT}" / f"{digest[:32]}.{suffix}"
 
 
 def _narrow(values: np.ndarray) -> np.ndarray:

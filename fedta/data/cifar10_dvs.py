@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.camera import Columns, camera_recordings
+from fedta.data.camera import Columns, camera_recordings, read_camera_file
 from fedta.data.cifar10 import CLASSES
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download, from_tonic_whole
-from fedta_hardware.extras import import_extra
 
 NAME = "CIFAR10DVS"
 SHAPE = (2, 128, 128)
@@ -58,10 +57,5 @@ def _read_version_2(path: Path) -> Columns:
 
 
 def _read_version_4(path: Path) -> Columns:
-    aedat = import_extra("aedat", "datasets", "Reading .aedat4 files")
-    try:
-        packets = [packet["events"] for packet in aedat.Decoder(str(path)) if "events" in packet]
-    except RuntimeError as error:
-        raise ValueError(str(error)) from None
-    events = np.concatenate(packets or [np.empty(0, [(key, np.int64) for key in ("t", "on", "y", "x")])])
+    events, _ = read_camera_file(path)
     return events["t"], events["on"], events["y"], events["x"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedta.data import Reading
 from fedta.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Frames, Indices
@@ -91,6 +92,7 @@ class Dataset:
     train: Recordings | None
     test: Recordings | None
     shape_is_least: bool = field(default=False, kw_only=True)  # found from the events: the sensor may be larger
+    reading: Reading | None = field(default=None, kw_only=True)  # where some of it was found in the data
 
     def split(self, name: str) -> Recordings:
         recordings: Recordings | None = getattr(self, name)

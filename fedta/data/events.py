@@ -9,11 +9,9 @@ from scipy import sparse
 
 from fedta.data.cache import cached_frames
 from fedta.data.dataset import Recordings
-from fedta.units import format_duration
-from fedta_hardware import InputError
+from fedta.data.limits import check_steps
 from fedta_sim.frames import Frames, Indices
 
-MAX_STEPS = 1_000_000
 CACHE_BLOCK = 64  # recordings in one file of the cache
 
 
@@ -27,11 +25,7 @@ def bin_events(events: Events, channels: int, dt_ns: int) -> Frames:
     """One recording. Even an empty one has a step."""
     steps = events.times_ns // dt_ns
     length = max(int(steps.max(initial=0)) + 1, -(-events.duration_ns // dt_ns))
-    if length > MAX_STEPS:
-        raise InputError(
-            f"a recording has {length:,} steps of {format_duration(dt_ns)}, and the limit is {MAX_STEPS:,}. "
-            "Check data.dt and the unit of the times."
-        )
+    check_steps((length - 1) * dt_ns, dt_ns, "a recording")
     counts = sparse.coo_array((np.ones(len(steps), np.int32), (steps, events.channels)), (length, channels))
     return Frames.from_rows(counts, [length])
 

@@ -1,14 +1,16 @@
 """The `frames` source: an .npz file with x_train, y_train, x_test and y_test."""
 
 import zlib
+from math import prod
 from pathlib import Path
 from tokenize import TokenError
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset, FrameRecordings
+from fedta.data.limits import MAX_STEPS, check_size
 from fedta_hardware import InputError
 from fedta_hardware.formats import GRADED_MESSAGE_BITS
 from fedta_sim.frames import Frames
@@ -45,8 +47,19 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     return Dataset(str(path), shapes.pop(), classes, recordings.get("train"), recordings.get("test"))
 
 
-def read_arrays(path: Path, names: tuple[str, ...]) -> Arrays:
-    """Those of `names` that the file holds. An .npy file's one array is called x."""
+def holds_frames(path: Path) -> bool:
+    """As opposed to one recording."""
+    try:
+        with ZipFile(path) as archive:
+            return any(name.startswith(("x_t", "y_t")) for name in archive.namelist())
+    except (OSError, BadZipFile, ValueError, NotImplementedError):
+        return path.suffix.lower() == ".npz"
+
+
+def read_arrays(path: Path, names: tuple[str, ...] | None = None) -> Arrays:
+    """Those of `names` that the file holds, or all. An .npy file's one array is called x."""
+    if path.is_dir() or (path.exists() and path.suffix.lower() in (".csv", ".tsv", ".h5", ".hdf5")):
+        raise InputError(f'{path} is no .npz file of frames. For recordings, set data.source to "events" or "signals".')
     if not path.is_file():
         raise InputError(f"{path}: no such file. Frames are read from an .npz file.")
     try:
@@ -54,8 +67,17 @@ def read_arrays(path: Path, names: tuple[str, ...]) -> Arrays:
             with path.open("rb") as file:
                 return {"x": np.lib.format.read_array(file)}
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return {name: np.asarray(archive[name]) for name in names if name in archive}
-    except (OSError, ValueError, EOFError, BadZipFile, zlib.error, TokenError, NotImplementedError) as error:
+            return {name: np.asarray(archive[name]) for name in names or archive.files if name in archive}
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        BadZipFile,
+        zlib.error,
+        TokenError,
+        NotImplementedError,
+        SyntaxError,
+    ) as error:
         raise InputError(f"{path} is damaged, or is no .npz file of plain arrays ({error})") from None
 
 
@@ -63,8 +85,11 @@ def to_frames(counts: np.ndarray, name: str) -> Frames:
     """Check that `counts` [sample, step, ...] are event counts."""
     if counts.ndim < 3 or not counts.size:
         raise InputError(f"{name} has the shape {list(counts.shape)}, and needs [sample, step, channel, ...]")
+    check_size(name, prod(counts.shape[2:]), 0, prod(counts.shape[:2]))
     if counts.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {counts.dtype.name}, and needs numbers")
+    if counts.shape[1] > MAX_STEPS:
+        raise InputError(f"{name} has {counts.shape[1]:,} steps, and the limit is {MAX_STEPS:,}")
     parts = []
     for start in range(0, len(counts), 256):  # in pieces, to bound the temporaries
         part = counts[start : start + 256]

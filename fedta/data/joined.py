@@ -1,5 +1,6 @@
 """Several clients' data as one data set, with their classes matched by name."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,8 @@ import numpy as np
 from fedta.data.dataset import Dataset, Recordings
 from fedta_hardware import InputError
 from fedta_sim.frames import Frames, Indices
+
+log = logging.getLogger(__name__)
 
 
 class Joined(Recordings):
@@ -45,7 +48,13 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
     matched = [with_classes(dataset, classes) for dataset in datasets.values()]
     tests = [dataset.test for dataset in matched if dataset.test]
     train = Joined([dataset.split("train") for dataset in matched])
-    return Dataset("the clients' data", first.shape, classes, train, Joined(tests) if tests else None)
+    reading = next((dataset.reading for dataset in matched if dataset.reading), None)
+    spellings = {name.casefold(): name for name in classes}
+    if twin := next((name for name in classes if spellings[name.casefold()] != name), None):
+        log.warning(
+            "%r and %r count as two classes. Rename one if they are the same.", twin, spellings[twin.casefold()]
+        )
+    return Dataset("the clients' data", first.shape, classes, train, Joined(tests) if tests else None, reading=reading)
 
 
 def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:

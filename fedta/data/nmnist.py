@@ -25,7 +25,7 @@ def holds_data(folder: Path) -> bool:
 
 def load(path: Path | None, reading: Reading) -> Dataset:
     folder = find_or_download(path, NAME, holds_data)
-    train, test = (camera_recordings(_files(folder / split), _read, SHAPE) for split in SPLITS)
+    train, test = (camera_recordings(_files(folder / split), read_recording, SHAPE) for split in SPLITS)
     return Dataset(str(folder), SHAPE, CLASSES, train, test)
 
 
@@ -33,7 +33,7 @@ def _files(split: Path) -> list[tuple[Path, int]]:
     return [(file, label) for label, name in enumerate(CLASSES) for file in split.glob(f"{name}/[!.]*.bin")]
 
 
-def _read(path: Path) -> Columns:
+def read_recording(path: Path) -> Columns:
     records = np.frombuffer(path.read_bytes(), RECORD)
     polarity, high = np.divmod(records["high"].astype(np.int64), 128)
     overflow = records["y"] == OVERFLOW_Y

@@ -31,15 +31,26 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     return Dataset(str(folder), (CHANNELS,), classes, splits.get("train"), splits.get("test"))
 
 
-def _read(path: Path) -> tuple[EventRecordings, tuple[str, ...]]:
+def read_layout(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Each recording's times, its units and its class's number; and the classes, which are optional in the file."""
     try:
         with h5py.File(path, "r") as file:
-            times, units = file["spikes/times"][()], file["spikes/units"][()]
-            labels, classes = file["labels"][()].astype(np.int64), tuple(file["extra/keys"].asstr()[()])
-    except (OSError, KeyError, TypeError, ValueError) as error:
+            times, units, labels = (file[name][()] for name in ("spikes/times", "spikes/units", "labels"))
+            if "extra/keys" in file:
+                labels, classes = labels.astype(np.int64), tuple(file["extra/keys"].asstr("utf-8")[()])
+            else:
+                names, labels = np.unique(labels, return_inverse=True)
+                classes = tuple(name.decode() if isinstance(name, bytes) else str(name) for name in names.tolist())
+            matching = len(times) == len(units) == len(labels) and np.isin(labels, range(len(classes))).all()
+    except (OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged, or is not in SHD's layout ({error})") from None
-    if not len(times) == len(units) == len(labels) or not np.isin(labels, range(len(classes))).all():
+    if not matching:
         raise InputError(f"{path}: its labels do not match its recordings and class names")
+    return times, units, labels, classes
+
+
+def _read(path: Path) -> tuple[EventRecordings, tuple[str, ...]]:
+    times, units, labels, classes = read_layout(path)
 
     def read(index: int) -> Events:
         seconds = times[index].astype(np.float64)  # they are float16, which would overflow below

@@ -6,37 +6,43 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data import NEEDS_PATH, SOURCES, Reading
+from fedta.data import NEEDS_PATH, SOURCES, TONIC, Reading, is_source
 from fedta.data.dataset import Dataset, Recordings
+from fedta.data.frames_file import holds_frames
 from fedta_hardware import InputError
 
 
 def open_source(source: str, path: str | Path | None, reading: Reading) -> Dataset:
     if not path and source in NEEDS_PATH:
         raise InputError(f'data.path is missing: source = "{source}" needs your files')
+    if source.startswith(TONIC):
+        from fedta.data.by_tonic import load_named
+
+        return load_named(source.removeprefix(TONIC), Path(path) if path else None, reading)
     dataset: Dataset = import_module(SOURCES[source]).load(Path(path) if path else None, reading)
     return dataset
 
 
 def open_path(name: str | Path, reading: Reading) -> Dataset:
-    return open_source(*source_of(name), reading)
+    return open_source(*source_of(name, reading), reading)
 
 
-def source_of(name: str | Path) -> tuple[str, Path | None]:
-    """`name` is an .npz file, a data set's folder, or a source that needs no path."""
-    path, public = Path(name), [source for source in SOURCES if source not in NEEDS_PATH]
+def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
+    """`name` is a file, a folder, or a source that needs no path."""
+    path, own = Path(name), "signals" if reading.delta else "events"
     if path.is_file():
-        return "frames", path
+        return "frames" if holds_frames(path) else own, path
     if path.is_dir():
         for source, module in SOURCES.items():
-            if holds_data := getattr(import_module(module), "holds_data", None):
+            if source not in NEEDS_PATH and (holds_data := getattr(import_module(module), "holds_data", None)):
                 for folder in (path, path / import_module(module).NAME):
                     if holds_data(folder):
                         return source, folder
-    if str(name) in public:
+        return own, path
+    if is_source(str(name)) and str(name) not in NEEDS_PATH:
         return str(name), None
-    problem = "holds no data set that fedta knows" if path.is_dir() else "does not exist"
-    raise InputError(f"{name} {problem}. Give an .npz file, a data set's folder, or one of {', '.join(public)}.")
+    public = ", ".join(source for source in SOURCES if source not in NEEDS_PATH)
+    raise InputError(f"{name} does not exist. Give a file, a folder, or one of {public}.")
 
 
 def check_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> None:

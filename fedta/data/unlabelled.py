@@ -1,5 +1,6 @@
 """Samples without labels, on which batch-norm statistics are measured."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,8 @@ ARRAYS = ("x", "x_train", "arr_0", "x_test")
 def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...]) -> Recordings:
     """From an .npy or .npz file of frames, or from a data set. Training samples go before test samples."""
     path = Path(name)
-    if not path.is_file():
-        dataset = open_path(name, reading)
+    if not (path.is_file() and path.suffix.lower() in (".npy", ".npz")):
+        dataset = open_path(name, replace(reading, shape=shape))
         check_shape(dataset.name, dataset.shape, shape)
         return dataset.train or dataset.split("test")
     arrays = read_arrays(path, ARRAYS)

@@ -22,8 +22,9 @@ def to_folded_network(model: GlobalModel, dt_ns: int) -> FoldedNetwork:
                 "At a step of %s, %d of a layer's %d delays exceed the chip's %d steps, and are clamped.",
                 *(format_duration(dt_ns), clamped, len(wanted), MAX_DELAY_STEPS),
             )
+    read = model.config.reading_at(dt_ns)
     encoding = Encoding(
-        model.shape, dt_ns, model.config.reading_at(dt_ns).dt_ns, GRADED_MESSAGE_BITS, data.duration, data.encoder
+        model.shape, dt_ns, read.dt_ns, GRADED_MESSAGE_BITS, data.duration, read.encoder, read.time_unit, read.delta
     )
     readout = fold_readout(network, steps=-(-model.longest_ns // dt_ns))
     return FoldedNetwork(fold_layers(network), readout, encoding, model.classes)

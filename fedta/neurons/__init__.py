@@ -13,7 +13,7 @@ DIRECT, DELTA = ("integral", "euler", "none"), ("delta", "none")
 class NeuronEntry(NamedTuple):
     """What a config is checked against, without importing torch."""
 
-    location: str  # "module:class"
+    location: "str | type[Neuron]"  # ours are "module:class"
     rules: tuple[str, ...]  # of adaptation; the first is the default
     # What an unset key of the config means. The paper's neurons keep to the paper.
     readout: Literal["rate", "leaky"] = "leaky"
@@ -34,6 +34,8 @@ NEURONS = {
 
 
 def neuron_class(name: str) -> "type[Neuron]":
-    module, attribute = NEURONS[name].location.split(":")
+    if not isinstance(location := NEURONS[name].location, str):
+        return location
+    module, attribute = location.split(":")
     found: type[Neuron] = getattr(import_module(module), attribute)
     return found

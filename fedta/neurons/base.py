@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from fedta.config import Config
 from fedta.kernels.lif import lif_scan
+from fedta.neurons import DELTA
+from fedta_hardware import InputError
 
 State = dict[str, Tensor]
 
@@ -17,6 +19,7 @@ MIN_DECAY, MAX_DECAY = 1e-6, 1 - 1e-6
 class Neuron(nn.Module, ABC):
     """A layer of stateful neurons. `size` counts its channels. Its initial values are those for resolution 1."""
 
+    rules: tuple[str, ...] = DELTA  # that `adapt` knows; the first is the default
     macs: int = 1  # real multiply-accumulates in one neuron's step
     initial_scale: float = 1.0  # of the norm before it
 
@@ -24,8 +27,15 @@ class Neuron(nn.Module, ABC):
     @abstractmethod
     def from_config(cls, size: int, config: Config) -> Self: ...
 
+    def forward(self, drive: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
+        """From rest. `drive` and the output are [batch, time, neuron]."""
+        if drive.ndim != 3:
+            raise InputError(f"a neuron takes [batch, time, neuron], and got {list(drive.shape)}")
+        ones = drive.new_ones(drive.shape[-1])
+        return self.respond(drive, ones if scale is None else scale, 0 * ones if shift is None else shift)
+
     @abstractmethod
-    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         """The output for the input `scale·drive + shift`, which is how batch norm reaches the kernel.
 
         `drive` and the output are [batch, time, neuron]; `scale` and `shift` are [neuron].
@@ -64,7 +74,7 @@ class Membrane(Neuron):
         alpha = for_each_neuron(self.decay(), drive)
         return self.current(drive), alpha, (1 - alpha) * scale, (1 - alpha) * shift, self.mode
 
-    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         output: Tensor = lif_scan(*self.scan_arguments(drive, scale, shift))
         return output
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from fedta.config import Config
 from fedta.kernels.lif.reference import spike
-from fedta.neurons import adaptation
-from fedta.neurons.base import Neuron, State, decay_count, for_each_neuron
+from fedta.neurons.base import decay_count, for_each_neuron
+from fedta.neurons.delta import DeltaDecay
 
 
-class DpLif(Neuron):
+class DpLif(DeltaDecay):
     """`V = τ·V + u − S`, `S = V > 1`, with `τ = exp(−exp(Δ_log + γ_log))`. The gradient passes through the reset.
 
     It is meant for the few steps of a still image, and has no fused kernel.
@@ -30,13 +30,10 @@ class DpLif(Neuron):
         assert model.time_constant is not None
         return cls(config.data.dt / 1e9, model.time_constant / 1e9, model.surrogate_height, decay_count(size, config))
 
-    def decay(self) -> Tensor:
-        return torch.exp(-torch.exp(self.log_step + self.log_rate))
-
     def gain_over_chip(self) -> Tensor:
         return 1 / (1 - self.decay())
 
-    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return self.scan(scale * drive + shift)[1]
 
     def scan(self, charge: Tensor) -> tuple[Tensor, Tensor]:
@@ -48,7 +45,3 @@ class DpLif(Neuron):
             spikes = spike(voltage, self.surrogate_height)
             outputs.append(spikes)
         return voltage, torch.stack(outputs, dim=1)
-
-    @staticmethod
-    def adapt(state: State, rule: str, ratio: float) -> State:
-        return state | {"log_step": adaptation.delta(state["log_step"], ratio)}

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from fedta.config import Config
 from fedta.kernels.lif import SOFT_RESET
-from fedta.neurons import adaptation
+from fedta.neurons import DIRECT, adaptation
 from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Membrane, State, decay_count
+from fedta.neurons.delta import DeltaDecay
 
 
 class Lif(Membrane):
@@ -26,6 +27,8 @@ class Lif(Membrane):
 
 class StandardLif(Lif):
     """`α` is trained directly."""
+
+    rules = DIRECT
 
     def __init__(self, decays: int, mode: int = SOFT_RESET) -> None:
         super().__init__(decays, mode)
@@ -50,17 +53,10 @@ class StandardLif(Lif):
         return {"alpha": adapted.clamp(torch.finfo(torch.float32).tiny, 1).float()}
 
 
-class DeltaLif(Lif):
+class DeltaLif(DeltaDecay, Lif):
     """`α = exp(−exp(Δ_log + γ_log))`, with the initial values of Fabre et al. (2026)."""
 
     def __init__(self, decays: int, mode: int = SOFT_RESET) -> None:
         super().__init__(decays, mode)
         self.log_step = nn.Parameter(torch.full((decays,), log(0.004)))
         self.log_rate = nn.Parameter(torch.empty(decays).uniform_(log(10), log(250)))
-
-    def decay(self) -> Tensor:
-        return torch.exp(-torch.exp(self.log_step + self.log_rate))
-
-    @staticmethod
-    def adapt(state: State, rule: str, ratio: float) -> State:
-        return state | {"log_step": adaptation.delta(state["log_step"], ratio)}

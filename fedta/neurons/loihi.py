@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from fedta.config import Config
 from fedta.kernels.lif import HARD_RESET, NO_SPIKES, lif_scan
-from fedta.neurons import adaptation
-from fedta.neurons.base import Membrane, State, decay_count, for_each_neuron
+from fedta.neurons.base import Membrane, decay_count, for_each_neuron
+from fedta.neurons.delta import DeltaDecay
 
 
-class Loihi(Membrane):
+class Loihi(DeltaDecay, Membrane):
     """SLAYER's CUBA neuron: `v = α·v·(1 − s) + (1 − α)·u`, `s = v > 1`, with `α = exp(−exp(Δ_log + γ_log))`.
 
     A current stage `i = β·i + (1 − β)·u` may come first; its `β` shares `Δ_log`. The bias goes past that stage,
@@ -38,9 +38,6 @@ class Loihi(Membrane):
         dt, voltage, current = (ns / 1e9 for ns in (config.data.dt, model.time_constant, model.current_time_constant))
         return cls(dt, voltage, current, decay_count(size, config))
 
-    def decay(self) -> Tensor:
-        return torch.exp(-torch.exp(self.log_step + self.log_rate))
-
     def current_decay(self) -> Tensor | None:
         return None if self.log_current_rate is None else torch.exp(-torch.exp(self.log_step + self.log_current_rate))
 
@@ -49,7 +46,3 @@ class Loihi(Membrane):
             beta = for_each_neuron(beta, drive)
             drive = lif_scan(drive, beta, 1 - beta, torch.zeros_like(beta), NO_SPIKES)
         return drive
-
-    @staticmethod
-    def adapt(state: State, rule: str, ratio: float) -> State:
-        return state | {"log_step": adaptation.delta(state["log_step"], ratio)}

@@ -12,7 +12,7 @@ from torch import Tensor, nn, view_as_complex, view_as_real
 
 from fedta.config import Config
 from fedta.kernels.ssm import ssm_scan
-from fedta.neurons import adaptation
+from fedta.neurons import DIRECT, adaptation
 from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, State, for_each_neuron
 
 
@@ -32,7 +32,7 @@ class Ssm(Neuron):
     def system(self) -> tuple[Tensor, Tensor, Tensor]:
         """Complex `A`, `B` and `C` [state, neuron]."""
 
-    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         a, b, c = self.system()
         weight = (1 - 1j) * c * b  # Re(z) + Im(z) = Re((1 − j)·z)
         planes = (for_each_neuron(view_as_real(value).movedim(-1, 0), drive) for value in (a, weight))
@@ -52,6 +52,7 @@ class StandardSsm(Ssm):
     Integral rule finds its way back to a short one.
     """
 
+    rules = DIRECT
     phase: Tensor
 
     def __init__(self, size: int, states: int) -> None:

@@ -1,35 +1,46 @@
 """Opening the data that a config names."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
-from fedta.data import FIXED_LENGTH, NEEDS_PATH
+from fedta.data import FIXED_LENGTH, NEEDS_PATH, Reading
 from fedta.data.dataset import Dataset
-from fedta.data.joined import common_classes, join, with_classes
+from fedta.data.joined import common_classes, common_shape, join, with_classes
 from fedta.data.sources import open_source, source_of
 from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
 
 
 def open_data(config: Config) -> Dataset:
     data = config.data
-    if not config.clients:
-        dataset = open_source(data.source, data.path, config.reading())
-        return with_classes(dataset, tuple(data.classes)) if data.classes else dataset
-    datasets = {client.name: open_client(config, client) for client in config.clients}
-    return join(datasets, tuple(data.classes or common_classes(dataset.classes for dataset in datasets.values())))
+    if config.clients:
+        datasets = _open_alike(config)
+        dataset = join(datasets, tuple(data.classes or common_classes(own.classes for own in datasets.values())))
+    else:
+        dataset = _checked(config, open_source(data.source, data.path, config.reading()))
+        dataset = with_classes(dataset, tuple(data.classes)) if data.classes else dataset
+    if data.shape and tuple(data.shape) != dataset.shape:
+        raise InputError(
+            f"data.shape is {data.shape}, but a step of {dataset.name} has the shape {list(dataset.shape)}"
+        )
+    return dataset
 
 
 def open_client(config: Config, client: ClientConfig, shape: tuple[int, ...] | None = None) -> Dataset:
     """Its source is told from what its path holds."""
     if client.path is None:
         raise InputError(f"[[clients]]: {client.name} has no path. Only `fedta serve` does without one.")
-    source, path = source_of(client.path)
+    reading = config.reading(client)
+    source, path = source_of(client.path, reading)
     if config.privacy and config.data.duration is None and source not in FIXED_LENGTH:
         raise InputError(f"[privacy] needs data.duration for {client.name}: its recordings' own lengths are private")
-    reading = config.reading(client)
-    return open_source(source, path, replace(reading, shape=shape or reading.shape))
+    return _checked(config, open_source(source, path, replace(reading, shape=shape or reading.shape)))
 
 
 def missing_data(config: Config) -> str | None:
@@ -39,3 +50,33 @@ def missing_data(config: Config) -> str | None:
         return "the data are with the devices"
     absent = [path for path in paths if path and Path(path).is_absolute() and not Path(path).exists()]
     return f"{absent[0]} is not here" if absent else None
+
+
+def _open_alike(config: Config) -> dict[str, Dataset]:
+    """Each client finds a shape and thresholds in its own data, and is then opened with those of all."""
+    datasets = {client.name: open_client(config, client) for client in config.clients}
+    found = {name: dataset.reading for name, dataset in datasets.items() if dataset.reading}
+    if encoders := {name: reading.delta for name, reading in found.items() if reading.delta}:
+        first_name, first = next(iter(encoders.items()))
+        if other := next((name for name, own in encoders.items() if own.columns != first.columns), None):
+            raise InputError(
+                f"{first_name} has the columns {', '.join(first.columns)}, but {other} has "
+                f"{', '.join(encoders[other].columns)}. Name those that all have in data.columns."
+            )
+        thresholds = np.quantile([own.thresholds for own in encoders.values()], 0.5, axis=0, method="lower")
+        config = config.with_found(Reading(0, delta=replace(first, thresholds=tuple(thresholds.tolist()))))
+    shape = common_shape([(dataset.shape, dataset.shape_is_least) for dataset in datasets.values()])
+    for client in config.clients:
+        own, wanted = datasets[client.name], config.reading(client).delta
+        grows = own.shape_is_least and own.shape != shape and len(own.shape) == len(shape)
+        if grows or (own.reading and own.reading.delta != wanted):
+            datasets[client.name] = open_client(config, client, shape)
+    return datasets
+
+
+def _checked(config: Config, dataset: Dataset) -> Dataset:
+    if not dataset.classes:
+        raise InputError(f"{dataset.name} has no classes. Put each class's recordings in a folder: train/CLASS/FILE.")
+    if config.privacy and dataset.shape_is_least:
+        raise InputError("[privacy] needs data.shape: one that is found from the events would tell of them")
+    return dataset

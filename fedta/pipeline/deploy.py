@@ -18,6 +18,7 @@ from fedta.pipeline.calibrate import calibrate
 from fedta.pipeline.data import missing_data, open_data
 from fedta.pipeline.folder import Results, RunFolder
 from fedta.pipeline.measure import Measurer
+from fedta.pipeline.rasters import save_raster
 from fedta.pipeline.results import TABLES, Entry, priced
 from fedta.pipeline.score import add_note, float_entry
 from fedta.pipeline.trained import check_resolution, model_for, no_chip_form, open_spiking
@@ -64,7 +65,7 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
         earlier = next((other for other in entries if other["resolution"] == resolution), None)
         path = folder.export_file(resolution)
         before = path.read_bytes() if path.is_file() else None
-        entry = exported_entry(model, resolution, path, test)
+        entry = exported_entry(model, resolution, folder, test)
         entry["calibrated"] = model is not trained
         if test is None:
             entry = _unscored(
@@ -80,10 +81,10 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
 
 
 def exported_entry(
-    model: GlobalModel, resolution: float, path: Path, test: Recordings | None, install_lava: bool = True
+    model: GlobalModel, resolution: float, folder: RunFolder, test: Recordings | None, install_lava: bool = True
 ) -> Entry:
     """Write one netx file, and measure all that the test data allow."""
-    config, dt_ns = model.config, model.config.step_ns(resolution)
+    config, dt_ns, path = model.config, model.config.step_ns(resolution), folder.export_file(resolution)
     entry, folded = float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
     write_netx(quantize(folded, config.export.weight_bits), path)
     log.info("Wrote %s", path)
@@ -94,13 +95,14 @@ def exported_entry(
     if recordings := test and test.at(dt_ns):
         frames = recordings.frames(dt_ns, duration_ns=config.data.duration)
         measurer.simulate(frames, recordings.labels)
+        save_raster(folder.raster_file(resolution), network, frames, recordings.labels)
         _note_conversion(entry, model)
         # Spread over the set, which may be sorted by class.
         chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
         if install_lava or has_lava():
             _check_in_lava(measurer, Job(path, network, frames.select(chosen)))
         else:
-            add_note(entry, f"not checked in Lava, which is not installed. Run: fedta export {path.parents[1]}")
+            add_note(entry, "not checked in Lava, which is not installed. Run: fedta export RUN")
     elif test is not None:
         add_note(entry, "the test frames cannot be split to this step, so the file is not scored or checked")
     measurer.warn_of_misfit(path)
@@ -135,7 +137,7 @@ def _opened(folder: RunFolder, request: Request) -> GlobalModel:
 def _reading(model: GlobalModel, request: Request) -> Reading:
     clients = model.config.clients
     reading = model.config.reading(clients[0] if len(clients) == 1 else None)
-    return replace(reading, dt_ns=request.data_dt_ns or reading.dt_ns)
+    return replace(reading, dt_ns=request.data_dt_ns or reading.dt_ns, shape=model.shape)
 
 
 def _test_split(model: GlobalModel, request: Request) -> Recordings | None:
@@ -158,6 +160,7 @@ def _unscored(entry: Entry, earlier: Entry | None, same_model: bool, same_file: 
         return earlier | {"fit": fit}
     if earlier and same_model:
         entry["accuracy"]["float"], entry["test_samples"] = earlier["accuracy"]["float"], earlier["test_samples"]
+        entry["confusion"] = {kind: pairs for kind, pairs in earlier["confusion"].items() if kind == "float"}
         entry["counts"] |= {kind: counts for kind, counts in earlier["counts"].items() if kind.startswith("estimated")}
         entry["energy"] = priced(entry, TABLES)
     entry["notes"].append("the test data were not at hand, so the file is not scored or checked in Lava")
@@ -183,7 +186,7 @@ def _note_lost_bits(entry: Entry, network: IntegerNetwork) -> None:
 
 
 def _note_conversion(entry: Entry, model: GlobalModel) -> None:
-    changes = ["a hard reset"] * (model.config.model.neuron != "loihi")
+    changes = ["the chip's neuron with its hard reset"] * (model.config.model.neuron != "loihi")
     changes += ["a readout without leak or softmax"] * (model.config.readout != "rate")
     if changes:
         before, after = (entry["accuracy"][kind] for kind in ("float", "quantized"))

@@ -45,8 +45,15 @@ class RunFolder:
     def results_file(self) -> Path:
         return self.path / "results.json"
 
+    @property
+    def report_file(self) -> Path:
+        return self.path / "report.html"
+
     def export_file(self, resolution: float, suffix: str = "net") -> Path:
         return self.path / "export" / f"r{plain(resolution)}.{suffix}"
+
+    def raster_file(self, resolution: float) -> Path:
+        return self.path / "rasters" / f"r{plain(resolution)}.npz"
 
     def calibrated_file(self, resolution: float) -> Path:
         return self.path / "calibrated" / f"r{plain(resolution)}.safetensors"
@@ -71,6 +78,7 @@ class RunFolder:
             self.results_file,
             self.config_file,
             self.checkpoint_file,
+            self.report_file,
             self.path / "export",
             self.path / "privacy",
         ):
@@ -124,7 +132,7 @@ class RunFolder:
             results: Results = json.loads(self.results_file.read_text(encoding="utf-8-sig"))
             newer = results["format"] > RESULTS_FORMAT
             if not newer and not all(
-                entry.keys() >= {"accuracy", "energy", "counts", "fit"} for entry in results["resolutions"]
+                entry.keys() >= {"accuracy", "confusion", "energy", "counts", "fit"} for entry in results["resolutions"]
             ):
                 raise KeyError("a resolution lacks its accuracy, energy, counts or fit")
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -14,8 +14,8 @@ from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import grouped, prefixed
 from fedta.neurons.base import State
+from fedta.pipeline.progress import RoundProgress
 from fedta.pipeline.rounds import Federation, pooled_accuracy
-from fedta.report.progress import RoundProgress
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from fedta.pipeline.results import Entry, record_counts
+from fedta.pipeline.results import Entry, record_counts, record_predictions
 from fedta_hardware import IntegerNetwork
 from fedta_hardware.fit import check_fit
 from fedta_hardware.limits import ChipLimits
@@ -24,12 +24,13 @@ class Measurer:
         self.entry, self.network, self.limits, self.placement = entry, network, limits, place(network, limits)
         entry["fit"] = asdict(check_fit(network, self.placement, limits))
 
-    def simulate(self, frames: Frames, labels: Indices) -> Indices:
+    def simulate(self, frames: Frames, labels: Indices | None) -> Indices:
         """Returns the predictions."""
         scored = score(self.network, frames)
-        streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
-        for name, predictions in (("quantized", scored.predictions), ("back_to_back", streamed)):
-            self.entry["accuracy"][name] = float(np.mean(predictions == labels))
+        if labels is not None:
+            record_predictions(self.entry, "quantized", labels, scored.predictions)
+            streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
+            self.entry["accuracy"]["back_to_back"] = float(np.mean(streamed == labels))
         unary, graded = (count_events(self.network, self.placement, scored.activity, each) for each in (False, True))
         record_counts(self.entry, "simulated", unary, graded)
         self.entry["fit"] = asdict(check_fit(self.network, self.placement, self.limits, scored.overflows))

@@ -3,6 +3,8 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from fedta.data.dataset import Dataset, Recordings
 from fedta.data.events import EventRecordings
 from fedta.data.images import ImageRecordings
 from fedta.data.joined import Joined
+from fedta.data.limits import MAX_WEIGHTS
 from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
 from fedta.pipeline.data import open_data
 from fedta.pipeline.durations import Durations, overall, warn_if_unlike
@@ -62,7 +65,7 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     dataset = dataset or open_data(config)
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
-    check_conv(config, dataset.shape)
+    check_network(config, dataset.shape)
     for part in test.parts if isinstance(test, Joined) else [test]:
         if isinstance(part, EventRecordings):  # a damaged recording should not wait until the end
             part.frames(config.step_ns(max(config.resolutions)))
@@ -85,7 +88,13 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     if config.clients:
         warn_if_unlike(durations)
     typical_ns, longest_ns = overall(durations)
-    return Prepared(config.for_duration(typical_ns), dataset, shards, dict(sorted(validation.items())), longest_ns)
+    return Prepared(
+        config.with_found(dataset.reading).for_duration(typical_ns),
+        dataset,
+        shards,
+        dict(sorted(validation.items())),
+        longest_ns,
+    )
 
 
 def own_samples(train: Recordings, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
@@ -121,9 +130,14 @@ def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> Non
         log.warning("These classes have test samples but no training samples: %s", ", ".join(unseen[:10]))
 
 
-def check_conv(config: Config, shape: tuple[int, ...]) -> None:
+def check_network(config: Config, shape: tuple[int, ...]) -> None:
     for number, block in enumerate(config.model.conv, start=1):
         try:
             shape = block.geometry(shape).shape
         except InputError as error:
             raise InputError(f"block {number} of model.conv does not suit the data: {error}") from None
+    if (weights := sum(map(prod, pairwise([prod(shape), *config.model.hidden])))) > MAX_WEIGHTS:
+        raise InputError(
+            f"the dense layers would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Narrow model.hidden, or pool the input first: model.conv = [{pool = 4}]."
+        )

@@ -1,13 +1,16 @@
 """The entries of results.json. docs/formats.md describes them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from fedta.units import plain
 from fedta_hardware.costs import CMOS_45NM, LOIHI, CostTable
+from fedta_hardware.errors import RunError
 from fedta_sim.counts import LayerCounts
 from fedta_sim.energy import dense_energy_joules, event_energy_joules
+from fedta_sim.frames import Indices
 
 Entry = dict[str, Any]
 KINDS = ("estimated", "simulated")
@@ -21,6 +24,7 @@ def new_entry(resolution: float | None, dt_ns: int) -> Entry:
         "dt_seconds": dt_ns / 1e9 or None,
         "test_samples": None,
         "accuracy": dict.fromkeys(("float", "quantized", "back_to_back")),
+        "confusion": {},
         "lava": None,
         "fit": None,
         "counts": dict.fromkeys(KINDS),
@@ -33,6 +37,13 @@ def record_counts(entry: Entry, kind: str, unary: Sequence[LayerCounts], graded:
     """Enter the "estimated" or "simulated" counts for both kinds of input, and the prices of the unary ones."""
     entry["counts"] |= {kind: [*map(asdict, unary)], f"{kind}_graded": [*map(asdict, graded)]}
     entry["energy"] = priced(entry, TABLES)
+
+
+def record_predictions(entry: Entry, kind: str, labels: Indices, predictions: Indices) -> None:
+    """Enter the "float" or "quantized" accuracy, and each pair of classes that occurs as [true, predicted, count]."""
+    pairs = Counter(zip(labels.tolist(), predictions.tolist(), strict=True))
+    entry["accuracy"][kind], entry["test_samples"] = int((labels == predictions).sum()) / len(labels), len(labels)
+    entry["confusion"][kind] = [[*pair, count] for pair, count in sorted(pairs.items())]
 
 
 def counts_of(entry: Entry, kind: str, graded: bool = False) -> list[LayerCounts]:
@@ -55,3 +66,8 @@ def all_entries(results: dict[str, Any]) -> list[Entry]:
     """The run's own resolutions, and those that were exported later."""
     entries = [*results["resolutions"], *results.get("other_resolutions", [])]
     return sorted(entries, key=lambda entry: entry["resolution"])
+
+
+def check_agreement(results: dict[str, Any]) -> None:
+    if differing := [str(e["resolution"]) for e in all_entries(results) if e["lava"] and e["lava"]["mismatches"]]:
+        raise RunError(f"Lava disagrees with our simulator at resolution {', '.join(differing)}. Do not use that file.")

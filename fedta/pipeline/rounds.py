@@ -14,8 +14,8 @@ from fedta.model.global_model import GlobalModel
 from fedta.model.store import save_model
 from fedta.neurons.base import State
 from fedta.pipeline.folder import RESULTS_FORMAT, Results, RunFolder
+from fedta.pipeline.progress import RoundProgress, round_progress
 from fedta.pipeline.results import COSTS
-from fedta.report.progress import RoundProgress, round_progress
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +89,7 @@ def new_results(
     return {
         "format": RESULTS_FORMAT,
         "train_seconds": sum(entry["seconds"] for entry in history) if history else None,
+        "classes": list(model.classes),
         **parts,
         "training_cost": _training_cost(model, clients, history) if history else None,
         "rounds": history,

@@ -8,7 +8,7 @@ from fedta.data.dataset import Recordings
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
 from fedta.pipeline.prepare import samples_of
-from fedta.pipeline.results import Entry, new_entry, record_counts
+from fedta.pipeline.results import Entry, new_entry, record_counts, record_predictions
 from fedta.pipeline.trained import no_chip_form
 from fedta.units import plain
 
@@ -29,7 +29,7 @@ def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, 
     if recordings := test and test.at(dt_ns):
         samples = samples_of(recordings, config, resolution, device)
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
-        entry["accuracy"]["float"], entry["test_samples"] = evaluation.accuracy, len(samples)
+        record_predictions(entry, "float", recordings.labels, evaluation.predictions)
         record_counts(entry, "estimated", evaluation.counts, evaluation.graded_counts)
     if not config.spiking:
         entry["notes"].append(no_chip_form(config))

@@ -1,4 +1,4 @@
-"""Running a netx file, ours or SLAYER's, on a test set. Nothing here imports torch."""
+"""Running a netx file, ours or SLAYER's, on a test set or on one recording. Nothing here imports torch."""
 
 import logging
 from dataclasses import replace
@@ -9,12 +9,12 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import SteppedRecordings
-from fedta.data.sources import matching_test_split, open_path
+from fedta.data.sources import check_shape, matching_test_split, open_path
 from fedta.pipeline.measure import Measurer
 from fedta.pipeline.results import Entry, new_entry
 from fedta.units import format_duration
 from fedta_export.netx import read_encoding, read_netx
-from fedta_hardware import InputError, IntegerNetwork
+from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.limits import LOIHI_2, ChipLimits
 from fedta_sim.frames import Frames, Indices
 from fedta_sim.lava.install import require_chip_extension
@@ -22,12 +22,16 @@ from fedta_sim.lava.runner import Job, run_jobs, run_on_chip
 
 log = logging.getLogger(__name__)
 
+ANY_STEP_NS = 10**7  # with no step given at all, frames are fed as they are
+
 
 class TestData(NamedTuple):
     path: str
     samples: int | None = None  # only the first so many
     frames_dt_ns: int | None = None  # the step that frames come at
     dt_ns: int | None = None  # the network's step, for a file that does not record it
+    time_unit: str | None = None  # in place of the training data's, as is the next
+    rate_hz: float | None = None
 
 
 def simulate(
@@ -54,7 +58,7 @@ def simulate(
     return entry, {
         "backend": backend,
         "samples": len(frames),
-        "accuracy": float(np.mean(predictions == labels)),
+        "accuracy": None if labels is None else float(np.mean(predictions == labels)),
         "back_to_back_accuracy": entry["accuracy"]["back_to_back"],
         "mismatches": entry["lava"] and entry["lava"]["mismatches"],
         "predictions": predictions.tolist(),
@@ -66,20 +70,30 @@ def simulate(
     }
 
 
-def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices]:
+def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices | None]:
     own = read_encoding(path)
     if own and own.dt_ns and data.dt_ns not in (None, own.dt_ns):
         raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(own.dt_ns)}")
     dt_ns = (own and own.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
-    # With no step given at all, frames are fed as they are, and any step will do for them.
-    dataset = open_path(
-        data.path, Reading(data.frames_dt_ns or (own and own.source_dt_ns) or dt_ns or 1, own.encoder if own else None)
-    )
+    dataset = open_path(data.path, _reading(own, data, dt_ns))
     if not dt_ns and not isinstance(dataset.split("test"), SteppedRecordings):
         raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
     network = read_netx(path, dataset.shape)
     classes = dataset.classes if own is None and len(dataset.classes) == len(network.classes) else network.classes
     network = replace(network, encoding=replace(network.encoding, dt_ns=dt_ns), classes=classes)
-    test = matching_test_split(dataset, network.encoding.shape, network.classes)
+    check_shape(dataset.name, dataset.shape, network.encoding.shape)
+    if not dataset.classes and len(dataset.split("test")) > 1:
+        raise InputError(f"{data.path} has no classes. Give one recording, or put them in folders: test/CLASS/FILE.")
+    test = matching_test_split(dataset, network.encoding.shape, classes) if dataset.classes else dataset.split("test")
     indices = np.arange(len(test))[: data.samples]
-    return network, test.frames(dt_ns or 1, indices, network.encoding.duration_ns), test.labels[indices]
+    frames = test.frames(dt_ns or ANY_STEP_NS, indices, network.encoding.duration_ns)
+    return network, frames, test.labels[indices] if dataset.classes else None
+
+
+def _reading(own: Encoding | None, data: TestData, dt_ns: int) -> Reading:
+    """As the training data were read."""
+    if own is None:
+        return Reading(data.frames_dt_ns or dt_ns or ANY_STEP_NS, time_unit=data.time_unit)
+    delta = own.delta and replace(own.delta, rate_hz=data.rate_hz or own.delta.rate_hz)
+    frames_dt_ns = data.frames_dt_ns or own.source_dt_ns or dt_ns or ANY_STEP_NS
+    return Reading(frames_dt_ns, own.encoder, own.shape, data.time_unit or own.time_unit, delta)

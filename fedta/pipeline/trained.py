@@ -41,4 +41,4 @@ def check_resolution(config: Config, resolution: float) -> None:
 
 
 def no_chip_form(config: Config) -> str:
-    return f"the {config.model.neuron} neuron has a complex state and sends no spikes, so it has no form on the chip"
+    return f"the {config.model.neuron} neuron sends no spikes, so it has no form on the chip"

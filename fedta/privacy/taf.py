@@ -37,7 +37,7 @@ class _Relu(Neuron):
     def from_config(cls, size: int, config: Config) -> Self:
         return cls()
 
-    def forward(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return (scale * drive + shift).relu()
 
     @staticmethod

@@ -20,7 +20,7 @@ class Layout:
 
     @classmethod
     def of(cls, config: Config, members: Collection[About]) -> Self:
-        shape = common_shape([(member.shape, member.shape_is_least) for member in members])
+        shape = tuple(config.data.shape or common_shape([(own.shape, own.shape_is_least) for own in members]))
         return cls(shape, tuple(config.data.classes or common_classes(member.classes for member in members)))
 
     def objection(self, about: About, may_grow: bool) -> str | None:

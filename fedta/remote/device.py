@@ -168,6 +168,7 @@ class Device:
             self._held.enter_context(folder.claimed(setting.run, self.own.name))
             self.folder, self._run, self._last = folder, setting.run, LastRound.read(folder.round_file)
         dataset = with_classes(open_client(config, self.own, setting.shape), setting.classes)
+        config = config.with_found(dataset.reading)
         shard, validation = own_samples(dataset.split("train"), config, 0, self.hardware)
         model, ledger = (
             GlobalModel.initial(config, setting.shape, setting.classes, 0),

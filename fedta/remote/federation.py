@@ -12,6 +12,7 @@ from fedta.federation.server import draw_size, participants, states_to_measure
 from fedta.model.global_model import GlobalModel, split_state
 from fedta.model.store import model_parts, prefixed, within
 from fedta.neurons.base import State
+from fedta.pipeline.progress import RoundProgress
 from fedta.pipeline.results import COSTS
 from fedta.pipeline.rounds import Federation, pooled_accuracy
 from fedta.remote.admission import client_config
@@ -19,7 +20,6 @@ from fedta.remote.configs import shared_table, with_clients
 from fedta.remote.exchange import GRACE_SECONDS, Exchange
 from fedta.remote.protocol import Finished, Letter, Setting, Task, Trained, UnreadableError, Validated, misfit
 from fedta.remote.roster import Peer, Roster
-from fedta.report.progress import RoundProgress
 from fedta.units import resolution_of
 from fedta_hardware.errors import RunError
 

@@ -1,8 +1,8 @@
 """The end of a run. Each device scores its own file, and the server pools what they tell it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -31,7 +31,7 @@ def finish_on_device(
     config, resolution = model.config, model.config.resolutions[0]
     folder.write_config(config)
     save_model(folder.model_file, model)
-    entry = _entry(model, resolution, folder.export_file(resolution), test)
+    entry = _entry(model, resolution, folder, test)
     if test is None:
         entry["notes"].append("this device has no test samples, so its file is not scored or checked in Lava")
     about = {"name": client.name, "resolution": resolution, "samples": len(client.samples)}
@@ -61,9 +61,9 @@ def server_results(
     for resolution in config.resolutions:
         names = [client["name"] for client in clients if client["resolution"] == resolution]
         scores = {name: score for name in names if name in told and (score := told[name].score)}
-        entries.append(entry := _entry(model, resolution, folder.export_file(resolution), None))
+        entries.append(entry := _entry(model, resolution, folder, None))
         if scores:
-            _pool(entry, scores)
+            _pool(entry, scores, len(model.classes))
         else:
             cause = "private devices keep their scores" if config.privacy else "no device scored it"
             entry["notes"].append(f"{cause}, and the server has no test data")
@@ -71,19 +71,24 @@ def server_results(
     return new_results(model, history, clients, "the clients' own", resolutions=entries, privacy=privacy)
 
 
-def _entry(model: GlobalModel, resolution: float, path: Path, test: Recordings | None) -> Entry:
+def _entry(model: GlobalModel, resolution: float, folder: RunFolder, test: Recordings | None) -> Entry:
     if model.config.spiking:  # installing Lava would reach an address that the user did not give
-        return exported_entry(model, resolution, path, test, install_lava=False)
+        return exported_entry(model, resolution, folder, test, install_lava=False)
     return float_entry(model, resolution, test, CPU)
 
 
-def _pool(entry: Entry, scores: Mapping[str, Score]) -> None:
+def _pool(entry: Entry, scores: Mapping[str, Score], classes: int) -> None:
     told = list(scores.values())
     weights = [score.test_samples for score in told]
     entry["test_samples"] = sum(weights)
     for kind in entry["accuracy"]:
         if None not in (accuracies := [score.accuracy.get(kind) for score in told]):
             entry["accuracy"][kind] = float(np.average(np.array(accuracies), weights=weights))
+    for kind in set.intersection(*(set(score.confusion) for score in told)):
+        pairs: Counter[tuple[int, int]] = Counter()
+        for true, predicted, count in (row for score in told for row in score.confusion[kind]):
+            pairs[true, predicted] += count
+        entry["confusion"][kind] = [[*pair, count] for pair, count in sorted(pairs.items()) if max(pair) < classes]
     for kind in SHARED_COUNTS:
         layers = [[astuple(layer) for layer in score.counts.get(kind, ())] for score in told]
         if len({len(own) for own in layers}) == 1 and layers[0]:

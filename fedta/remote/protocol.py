@@ -92,6 +92,7 @@ class Score(Record):
 
     test_samples: Size
     accuracy: dict[Literal["float", "quantized", "back_to_back"], Probability | None]
+    confusion: dict[Literal["float", "quantized"], list[tuple[Tally, Tally, Size]]]
     lava: dict[Literal["samples", "mismatches"], Tally] | None
     counts: dict[Literal["estimated", "estimated_graded", "simulated", "simulated_graded"], list[LayerCounts]]
     overflows: list[tuple[Literal["synaptic_input", "current", "voltage"], Text]]

@@ -120,7 +120,8 @@ class Roster:
             return f"{about.name} is here at {format_duration(known.dt_ns)}, and another step needs another name"
         others = [peer.about for peer in self.peers.values() if peer is not known]
         layout = self.layout or Layout.of(self.config, others or [about])
-        if objection := layout.objection(about, not self.layout and all(other.shape_is_least for other in others)):
+        may_grow = not (self.layout or self.config.data.shape) and all(other.shape_is_least for other in others)
+        if objection := layout.objection(about, may_grow):
             return objection
         try:
             with_clients(shared_table(self.config), [client_config(member) for member in (*others, about)])

@@ -12,7 +12,7 @@ from fedta.model.global_model import GlobalModel
 from fedta.model.store import load_model, save_model
 from fedta.pipeline.durations import Durations, overall, warn_if_unlike
 from fedta.pipeline.folder import Results, RunFolder
-from fedta.pipeline.prepare import check_conv
+from fedta.pipeline.prepare import check_network
 from fedta.pipeline.rounds import run_rounds, save_checkpoint
 from fedta.remote.address import Address
 from fedta.remote.admission import Layout, client_config
@@ -76,7 +76,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) 
     warn_if_unlike(durations := [Durations(own.dt_ns, own.typical_ns, own.longest_ns) for own in members])
     typical_ns, longest_ns = overall(durations)
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
-    check_conv(roster.config, layout.shape)
+    check_network(roster.config, layout.shape)
     model = GlobalModel.initial(roster.config, layout.shape, layout.classes, longest_ns)
     notes = {
         "run": roster.run,

@@ -21,7 +21,7 @@ def summary_table(entries: Entries) -> Table:
         table.add_row(
             *_resolution(entry),
             *accuracies,
-            _verdict(entry["lava"]),
+            lava_verdict(entry["lava"]),
             *(joules(entry["energy"][name]) for name in energies),
         )
     return table
@@ -53,6 +53,21 @@ def privacy_table(clients: Entries) -> Table:
         )
         sizes = (client[key] for key in ("clip_norm", "noise_multiplier", "epsilon"))
         table.add_row(*counts, *("-" if size is None else f"{size:.3g}" for size in sizes))
+    return table
+
+
+def client_table(clients: Entries) -> Table:
+    table = new_table(
+        "Client", "Step", "Training\nsamples", "Classes", "Seconds:\nmedian (range)", "Events a second:\nmedian (range)"
+    )
+    for client in clients:
+        classes = f"{sum(size > 0 for size in client['classes'].values())}/{len(client['classes'])}"
+        spreads = (
+            "{} ({} to {})".format(*(_short(client[key][part]) for part in ("median", "least", "most")))
+            for key in ("duration_seconds", "events_per_second")
+        )
+        step = format_duration(round(client["dt_seconds"] * 1e9))
+        table.add_row(client["name"], step, str(client["samples"]), classes, *spreads)
     return table
 
 
@@ -104,12 +119,21 @@ def joules(energy: float | None) -> str:
     return f"{energy / size:.0f} {unit}" if energy / size >= 99.95 else f"{energy / size:#.3g} {unit}"
 
 
+def rough_time(seconds: float) -> str:
+    unit, size = next((own for own in (("h", 3600), ("min", 60)) if seconds >= 1.5 * own[1]), ("s", 1))
+    return f"{max(1, round(seconds / size))} {unit}"
+
+
 def new_table(*headers: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0, pad_edge=False)
     for header in headers:
         table.add_column(header, justify="right", overflow="fold")
     table.padding = (0, 0, 0, 1) if len(headers) < 10 else 0
     return table
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _energy_header(name: str) -> str:
@@ -122,7 +146,7 @@ def _resolution(entry: dict[str, Any]) -> tuple[str, str]:
     return str(entry["resolution"] or "-"), step
 
 
-def _verdict(lava: dict[str, int] | None) -> str:
+def lava_verdict(lava: dict[str, int] | None) -> str:
     if lava is None:
         return "not run"
     if lava["mismatches"]:

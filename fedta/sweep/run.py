@@ -106,7 +106,7 @@ def _make_folder(out: Path) -> None:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """A line for each round of hundreds of runs would bury the warnings."""
-    loggers = [logging.getLogger(name) for name in ("fedta.pipeline", "fedta.privacy", "fedta.report")]
+    loggers = [logging.getLogger(name) for name in ("fedta.pipeline", "fedta.privacy")]
     for logger in loggers:
         logger.setLevel(logging.WARNING)
     try:

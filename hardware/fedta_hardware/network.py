@@ -12,6 +12,7 @@ from scipy import sparse
 from fedta_hardware.errors import InputError
 from fedta_hardware.formats import DECAY_ONE, MAX_DELAY_STEPS, MAX_THRESHOLD
 from fedta_hardware.geometry import Geometry
+from fedta_hardware.inputs import DeltaEncoder
 
 Integers = NDArray[np.int32]
 Setting = int | tuple[int, ...]  # one for the layer; or one a channel, which only Lava's CPU model takes
@@ -118,6 +119,8 @@ class Encoding:
     message_bits: int  # 0 reads any count as one spike
     duration_ns: int | None = None  # set where recordings are cut or filled to one length
     encoder: str | None = None  # set where still images are turned into events
+    time_unit: str | None = None  # of the training files' times, where their headers had none
+    delta: DeltaEncoder | None = None  # set where sampled signals are turned into events
 
 
 @dataclass(frozen=True, eq=False)

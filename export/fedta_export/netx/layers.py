@@ -13,6 +13,7 @@ from fedta_hardware.network import Integers, Setting
 
 log = logging.getLogger(__name__)
 
+MAX_VALUES = 1 << 29
 NO_NEURON = Cuba(current_decay=0, voltage_decay=DECAY_ONE, threshold=1 << 17)  # what netx gives such a layer
 
 
@@ -96,6 +97,8 @@ def _neuron(group: h5py.Group) -> Cuba:
 
 def _integers(dataset: h5py.Dataset) -> Integers:
     """SLAYER stores floats, and netx cuts off their fractions."""
+    if dataset.size > MAX_VALUES:  # a few bytes of a file can declare any size
+        raise InputError(f"{dataset.name[1:]} has {dataset.size:,} values, and the limit is {MAX_VALUES:,}")
     values = np.asarray(dataset[()])
     if not (np.abs(values.astype(np.float64)) < 2**31).all():
         raise InputError(f"{dataset.name[1:]} holds NaN, or a number too large")

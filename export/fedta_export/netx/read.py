@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from os import PathLike
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from fedta_export.netx.common import FORMAT, SYNAPTIC, groups_of, type_of
 from fedta_export.netx.layers import read_layer
 from fedta_hardware import Encoding, InputError, IntegerNetwork, Layer
 from fedta_hardware.formats import GRADED_MESSAGE_BITS
+from fedta_hardware.inputs import IMAGE_ENCODERS, TIME_UNITS, DeltaEncoder
 
 
 def read_netx(path: str | PathLike[str], input_shape: tuple[int, ...] | None = None) -> IntegerNetwork:
@@ -55,14 +57,30 @@ def _encoding(attributes: h5py.AttributeManager) -> Encoding | None:
     if attributes["fedta_format"] > FORMAT:
         raise InputError(f"its format is {attributes['fedta_format']}, newer than {FORMAT}. Upgrade fedta.")
     duration = attributes.get("duration_seconds")
-    return Encoding(
+    encoding = Encoding(
         shape=tuple(int(size) for size in attributes["input_shape"]),
         dt_ns=round(attributes["dt_seconds"] * 1e9),
         source_dt_ns=round(attributes["source_dt_seconds"] * 1e9),
         message_bits=int(attributes["input_message_bits"]),
         duration_ns=None if duration is None else round(duration * 1e9),
         encoder=str(attributes["encoder"]) if "encoder" in attributes else None,
+        time_unit=str(attributes["time_unit"]) if "time_unit" in attributes else None,
+        delta=_delta(attributes) if "signal_columns" in attributes else None,
     )
+    sizes = *encoding.shape, encoding.dt_ns + 1, encoding.source_dt_ns + 1, encoding.duration_ns or 1
+    if not (encoding.shape and all(0 < size < 2**62 for size in sizes)):
+        raise ValueError("its shape, steps or duration are impossible")
+    if encoding.time_unit not in (None, *TIME_UNITS) or encoding.encoder not in (None, *IMAGE_ENCODERS):
+        raise ValueError("its time unit or its encoder is unknown")
+    return encoding
+
+
+def _delta(attributes: h5py.AttributeManager) -> DeltaEncoder:
+    columns, rate = tuple(map(str, attributes["signal_columns"])), attributes.get("signal_rate_hz")
+    delta = DeltaEncoder(columns, tuple(map(float, attributes["signal_thresholds"])), rate and float(rate))
+    if len(delta.thresholds) != len(columns) or not all(0 < size < inf for size in (*delta.thresholds, rate or 1)):
+        raise ValueError("its signal thresholds do not match its columns")
+    return delta
 
 
 def _layers(file: h5py.File, shape: tuple[int, ...] | None) -> tuple[Layer, ...]:

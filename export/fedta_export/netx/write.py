@@ -29,6 +29,13 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
             file.attrs["duration_seconds"] = encoding.duration_ns / 1e9
         if encoding.encoder is not None:
             file.attrs["encoder"] = encoding.encoder
+        if encoding.time_unit is not None:
+            file.attrs["time_unit"] = encoding.time_unit
+        if encoding.delta is not None:
+            file.attrs["signal_columns"] = np.array(encoding.delta.columns, dtype=h5py.string_dtype())
+            file.attrs["signal_thresholds"] = encoding.delta.thresholds
+            if encoding.delta.rate_hz is not None:
+                file.attrs["signal_rate_hz"] = encoding.delta.rate_hz
 
         groups, before = file.create_group("layer"), None
         for layer in network.layers:

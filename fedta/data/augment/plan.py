@@ -39,7 +39,7 @@ def draw_plan(batch: Batch, settings: AugmentConfig, shape: tuple[int, ...], dt_
             width = torch.rand(size) * (settings.cutmix_length or 0) / dt_ns * _chance(size, settings.cutmix)
             borrowed = _stretch(width, torch.minimum(lengths, lengths.roll(1)), steps)
 
-        shift, channel_kept = _shift(size, shape, settings.channel_jitter)
+        shift, channel_kept = _shift(size, shape, settings.channel_jitter or 0)
         in_a_row, source_channel = len(shape) == 1 and channels >= MIN_AXIS, None
         if settings.channel_stretch and in_a_row:
             # This takes in the shift, so that the channels are gathered once.

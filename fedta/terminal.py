@@ -1,6 +1,10 @@
 """The terminal. Results go to stdout; progress and messages go to stderr."""
 
 import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 
 from rich.console import Console
 
@@ -31,3 +35,16 @@ def show_messages() -> None:
         logger = logging.getLogger(package)
         logger.setLevel(logging.INFO)
         logger.handlers = [handler]
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """The list is filled when the block ends."""
+    recorder, logger, texts = BufferingHandler(sys.maxsize), logging.getLogger("fedta"), list[str]()
+    recorder.setLevel(logging.WARNING)
+    logger.addHandler(recorder)
+    try:
+        yield texts
+    finally:
+        logger.removeHandler(recorder)
+    texts += dict.fromkeys(record.getMessage() for record in recorder.buffer)

@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.progress import Progress, TimeElapsedColumn
 
-from fedta.report.console import stderr
+from fedta.terminal import stderr
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,118 @@
+"""The commands' work, from Python. docs/python.md describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from fedta_hardware.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fedta.pipeline.folder import RunFolder
+
+AnyPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run's folder. Get one from `run` or `load`."""
+
+    path: Path
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """results.json, as it is now."""
+        return self._folder.read_results()
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.results["classes"])
+
+    def network(self, resolution: float) -> "nn.Module":
+        """The float network at this resolution. It maps counts [batch, time, ...] to logits [batch, class]."""
+        from fedta.model.classifier import Classifier
+        from fedta.model.store import load_model
+        from fedta.pipeline.trained import check_resolution, model_for
+
+        trained = load_model(self._folder.model_file).model
+        check_resolution(trained.config, resolution)
+        model = model_for(self._folder, trained, resolution)
+        return Classifier(model.network_at(model.config.step_ns(resolution))).eval()
+
+    def export(self, resolution: float) -> Path:
+        """Write this resolution's netx file, score it and check it in Lava, as `fedta export` does."""
+        from fedta.pipeline.deploy import Request, export_netx
+        from fedta.pipeline.results import check_agreement
+
+        results = export_netx(self._folder, Request([resolution]))
+        self.report()
+        check_agreement(results)
+        return self._folder.export_file(resolution)
+
+    def predict(self, recording: AnyPath, resolution: float) -> str:
+        """The class that this resolution's netx file gives to one recording."""
+        from fedta.pipeline.simulate import TestData, simulate
+
+        if not (file := self._folder.export_file(resolution)).is_file():
+            raise InputError(f"{file} does not exist. Make it with export({resolution}).")
+        _, result = simulate(file, TestData(fspath(recording)))
+        if result["accuracy"] is not None:
+            raise InputError(f"{fspath(recording)} is a data set, and not one recording")
+        return str(result["classes"][result["predictions"][0]])
+
+    def report(self) -> Path:
+        """Write report.html."""
+        from fedta.report.page import write_report
+
+        return write_report(self._folder)
+
+    @property
+    def _folder(self) -> "RunFolder":
+        from fedta.pipeline.folder import RunFolder
+
+        return RunFolder(self.path)
+
+
+def run(
+    config: AnyPath | Mapping[str, Any],
+    out: AnyPath | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    resume: bool = False,
+    export: bool = True,
+) -> Run:
+    """As `fedta run`; or without `export`, as `fedta train`.
+
+    `config` is a TOML file, a preset's name, or the same as a dictionary. `settings` has dotted keys, as `--set` does.
+    """
+    from fedta.config.load import load_config, parse_config
+
+    loaded = parse_config(config, settings) if isinstance(config, Mapping) else load_config(fspath(config), settings)
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f'device must be "auto", "cpu" or "cuda", and is {device!r}')
+
+    from fedta.pipeline.deploy import deploy_if_spiking
+    from fedta.pipeline.folder import RunFolder, default_folder
+    from fedta.pipeline.results import check_agreement
+    from fedta.pipeline.train import train
+
+    name = "run" if isinstance(config, Mapping) else fspath(config)
+    folder = RunFolder((default_folder(name, resume) if out is None else Path(out)).absolute())
+    train(loaded, folder, device, resume)
+    finished = Run(folder.path)
+    if export:
+        results = deploy_if_spiking(folder)
+        finished.report()
+        check_agreement(results)
+    return finished
+
+
+def load(path: AnyPath) -> Run:
+    """A run that has finished training."""
+    opened = Run(Path(path).absolute())
+    opened._folder.read_results()
+    return opened

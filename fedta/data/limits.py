@@ -1,0 +1,38 @@
+"""Limits far above real use, so that a wrong unit or a damaged file is refused before it takes the memory."""
+
+from fedta.units import UNITS_NS, format_duration
+from fedta_hardware import InputError
+
+MAX_STEPS = 50_000  # of one recording
+MAX_CHANNELS = 1 << 22
+MAX_TOTAL_STEPS = 500_000_000
+MAX_TOTAL_EVENTS = 4_000_000_000
+MAX_RECORDING_EVENTS = 50_000_000  # that delta modulation makes
+MAX_TEXT_BYTES = 256 << 20  # of one file
+MAX_WEIGHTS = 500_000_000
+
+
+def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None = None) -> None:
+    """`unit` is what the times were read in, if that may be wrong."""
+    if (steps := duration_ns / dt_ns) <= MAX_STEPS and duration_ns < 2**62:
+        return
+    size = UNITS_NS[unit or "ns"]
+    cure = "Cut it into shorter recordings, or use a longer step."
+    if fitting := [name for name, own in UNITS_NS.items() if own < size and steps * own / size <= MAX_STEPS / 10]:
+        cure = (
+            f'If its times are in {fitting[0]} and not in {unit}, set data.time_unit = "{fitting[0]}". If not: {cure}'
+        )
+    raise InputError(
+        f"{where} lasts {duration_ns / 1e9:.4g} s, which is {steps:,.0f} steps of {format_duration(dt_ns)}, "
+        f"and the limit is {MAX_STEPS:,}. {cure}"
+    )
+
+
+def check_size(where: object, channels: int, events: int, steps: int) -> None:
+    for size, limit, what in (
+        (channels, MAX_CHANNELS, "channels"),
+        (events, MAX_TOTAL_EVENTS, "events in all"),
+        (steps, MAX_TOTAL_STEPS, "steps in all"),
+    ):
+        if size > limit:
+            raise InputError(f"with {where} there are {size:,} {what}, and the limit is {limit:,}")

@@ -1,0 +1,27 @@
+"""The float network as users get it."""
+
+import torch
+from torch import Tensor, nn
+
+from fedta.model.network import Network
+from fedta_hardware import InputError
+
+
+class Classifier(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self._network = network
+
+    def forward(self, counts: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Logits [batch, class] for counts [batch, time, ...]. Steps from `lengths` [batch] on are padding."""
+        channels = self._network.layers[0].synapses.inputs
+        if counts.ndim < 3 or counts.shape[2:].numel() != channels:
+            raise InputError(
+                f"counts must be [batch, time, ...] with {channels} channels, and are {list(counts.shape)}"
+            )
+        counts, steps = counts.flatten(2).float(), counts.shape[1]
+        lengths = torch.full((len(counts),), steps) if lengths is None else lengths.clamp(1, steps)
+        lengths = lengths.to(counts.device, torch.int64)
+        recorded = torch.arange(steps, device=counts.device) < lengths[:, None]
+        logits: Tensor = self._network((counts * recorded[..., None]).contiguous(), lengths).logits
+        return logits
