@@ -150,7 +150,7 @@ def _anchored(table: Table, folder: Path) -> Table:
 def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
-        return f"unknown key {key}{_suggestion(key, _keys(schema))}"
+        return f"unknown key {key}{_suggestion(key, known_keys(schema))}"
     if problem["type"] == "missing":
         return f"{key} is missing"
     if problem["type"] == "model_type":
@@ -165,9 +165,9 @@ def _suggestion(key: str, known: Sequence[str]) -> str:
     return f" (did you mean {close[0]}?)" if close else " (`fedta init demo` prints every key)"
 
 
-def _keys(schema: type[BaseModel]) -> list[str]:
+def known_keys(schema: type[BaseModel]) -> list[str]:
     keys = list(schema.model_fields)
     for name, field in schema.model_fields.items():
         if section := section_of(field):
-            keys += [f"{name}.{key}" for key in _keys(section)]
+            keys += [f"{name}.{key}" for key in known_keys(section)]
     return keys

@@ -24,6 +24,7 @@ from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
+ENDED_EARLY = "lost rounds used up the budget, so training ended after round {}"
 NOT_PRIVATE = "privacy.repeatable takes the noise from the seed, so the model is NOT private"
 
 
@@ -67,14 +68,19 @@ def _turns(model: GlobalModel, clients: Sequence[BaseClient]) -> Counter[str]:
 
 
 def check_ledgers(model: GlobalModel, clients: Sequence[BaseClient]) -> None:
-    """A ledger that was lost, or put back from a copy, would grant its budget a second time."""
     turns = _turns(model, clients) if model.config.privacy else Counter()
     for client in clients:
-        if isinstance(client, PrivateClient) and client.ledger.steps < turns[client.name] * client.steps_per_round:
-            raise InputError(
-                f"cannot resume: {client.ledger.path} is missing or behind the model, "
-                f"so it is unknown what {client.name} has spent. Put that file back."
-            )
+        if isinstance(client, PrivateClient):
+            check_ledger(client, turns[client.name])
+
+
+def check_ledger(client: PrivateClient, rounds: int) -> None:
+    """A ledger that was lost, or put back from a copy, would grant its budget a second time."""
+    if client.ledger.steps < rounds * client.steps_per_round:
+        raise InputError(
+            f"cannot resume: {client.ledger.path} is missing or behind the model, "
+            f"so it is unknown what {client.name} has spent. Put that file back."
+        )
 
 
 def privacy_spent(model: GlobalModel, clients: Sequence[BaseClient], history: History) -> dict[str, Any] | None:
@@ -89,7 +95,7 @@ def privacy_spent(model: GlobalModel, clients: Sequence[BaseClient], history: Hi
     notes = []
     missed = _turns(model, clients) - Counter(name for entry in history for name in entry["clients"])
     if model.rounds < config.federation.rounds:
-        notes.append(f"lost rounds used up the budget, so training ended after round {model.rounds}")
+        notes.append(ENDED_EARLY.format(model.rounds))
     elif history and missed:
         notes.append(f"lost rounds used up the budget of {', '.join(missed)}, which then sat out")
     return privacy_summary(config, spending, notes)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -123,9 +124,19 @@ class RunFolder:
     def read_results(self) -> Results:
         if not self.results_file.is_file():
             if self.config_file.is_file():
+                served = any(client.path is None for client in load_config(self.config_file).clients)
                 raise InputError(
-                    f"{self.path} has no results.json, so its training has not finished. "
-                    f"Go on with: fedta train {self.config_file} --out {self.path} --resume"
+                    f"{self.path} has no results.json, so its training has not finished. Go on with: "
+                    + shlex.join(
+                        [
+                            "fedta",
+                            "serve" if served else "train",
+                            str(self.config_file),
+                            "--out",
+                            str(self.path),
+                            "--resume",
+                        ]
+                    )
                 )
             raise InputError(f"{self.path} is not a run folder: it has no results.json")
         try:

@@ -25,15 +25,17 @@ class LocalFederation(Federation):
         self.clients, self.validation, self.device = clients, validation, device
         self._drawn: list[BaseClient] = []
 
-    def draw(self, model: GlobalModel) -> GlobalModel | None:
+    def draw(self, model: GlobalModel) -> GlobalModel:
         drawn = participants(model, self.clients)
         if refusing := [client.name for client in drawn if not client.can_train()]:
             names = ", ".join(refusing)
             log.warning("Left out, as rounds that were lost have used up their privacy budget: %s.", names)
         self._drawn = [client for client in drawn if client.can_train()]
-        return model if self._drawn else None
+        return model
 
-    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]]:
+    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]] | None:
+        if not self._drawn:
+            return None
         on_epoch = progress.start(len(self._drawn) * model.config.federation.local_epochs)
         for client in self._drawn:
             client.on_epoch = on_epoch

@@ -26,12 +26,12 @@ class Federation(ABC):
     """How the loop reaches its clients."""
 
     @abstractmethod
-    def draw(self, model: GlobalModel) -> GlobalModel | None:
-        """Choose the next round's clients. The model's config gains any that are new. None if nobody will train."""
+    def draw(self, model: GlobalModel) -> GlobalModel:
+        """Choose the next round's clients. The model's config gains any that are new."""
 
     @abstractmethod
-    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]]:
-        """The sound updates of those drawn, in a fixed order."""
+    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]] | None:
+        """The sound updates of those drawn, in a fixed order. None where their privacy budgets allow no more."""
 
     @abstractmethod
     def measure(self, model: GlobalModel) -> Iterable[Mapping[int, Update]]:
@@ -51,11 +51,11 @@ def run_rounds(model: GlobalModel, history: History, federation: Federation, fol
     rounds = model.config.federation.rounds
     with round_progress(rounds, model.rounds) as progress:
         while model.rounds < rounds:
-            if (drawn := federation.draw(model)) is None:
+            model, started = federation.draw(model), perf_counter()
+            if (updates := federation.train(model, progress)) is None:
                 log.warning("Training ends after round %d.", model.rounds)
                 break
-            started = perf_counter()
-            model, metrics = aggregate(drawn, federation.train(drawn, progress))
+            model, metrics = aggregate(model, updates)
             if model.rounds == rounds and model.config.batch_norm:
                 model = settle_statistics(model, federation.measure(model))
             review = federation.review(model)

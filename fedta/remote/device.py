@@ -22,11 +22,12 @@ from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import grouped, model_from_parts, prefixed
 from fedta.neurons.base import State
-from fedta.pipeline.clients import make_clients
+from fedta.pipeline.clients import check_ledger, make_clients
 from fedta.pipeline.data import open_client
 from fedta.pipeline.durations import Durations
 from fedta.pipeline.prepare import own_samples
 from fedta.privacy.budget import Budget
+from fedta.privacy.client import PrivateClient
 from fedta.remote.configs import device_config
 from fedta.remote.device_folder import DeviceFolder
 from fedta.remote.finish import finish_on_device
@@ -40,6 +41,10 @@ log = logging.getLogger(__name__)
 
 class RefusalError(InputError):
     """Its text says nothing of the data, so the server may hear it."""
+
+
+class ReplacedError(InputError):
+    """The message was for another process."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +94,7 @@ class Device:
 
     def work(self, task: Task, tensors: State) -> Letter:
         if task.setting.session != self.session:
-            raise RefusalError(f"another process has joined as {self.own.name}")
+            raise ReplacedError(f"another process has joined as {self.own.name}")
         if not all(value.isfinite().all() for value in tensors.values()):
             return Letter(Declined(reason="was sent a model with NaN"), {})
         place = self._workplace(task.setting)
@@ -120,7 +125,8 @@ class Device:
     def _train(self, place: Workplace, task: Task, state: State) -> Letter:
         assert self.folder is not None
         client, last, index = place.client, self._last, task.rounds
-        digest = sha256(task.model_dump_json(exclude={"setting": {"session"}}).encode())
+        digest = sha256(task.model_dump_json(exclude={"setting": {"session", "steps_ns"}}).encode())
+        digest.update(repr(client.views if place.model.config.coarser_views else ()).encode())
         for name in sorted(state):
             digest.update(state[name].numpy().tobytes())
         if last.answer and last.question == digest.hexdigest():
@@ -128,9 +134,11 @@ class Device:
             update = last.answer
         elif not client.can_train():
             log.warning("Sitting out round %d, as the privacy budget is used up.", index + 1)
-            return Letter(Declined(reason="has used up its privacy budget"), {})
+            return Letter(Declined(reason="has used up its privacy budget", cause="budget"), {})
         else:
             log.info("Training round %d/%d", index + 1, place.model.config.federation.rounds)
+            if index and not last.answer:
+                log.info("%s has no earlier round of this run, so the optimiser starts afresh.", self.folder.path)
             client.moments = before = last.moments_for(index)
             update = client.train(index, state)
             if fault_of(update) or not all(value.isfinite().all() for value in client.moments.values()):
@@ -175,5 +183,7 @@ class Device:
             self.budget.ledger_file(self._run),
         )
         (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, setting.steps_ns)
+        if isinstance(client, PrivateClient):
+            check_ledger(client, len(self._last.history))
         self._place = Workplace(setting, model, dataset, client, validation)
         return self._place

@@ -53,6 +53,10 @@ class Exchange(Generic[Answer]):
             call = self._calls.get(peer)
             if call and (reply := self.roster.link.reply(call)):  # it may have answered just before it went
                 if isinstance(reply.record, Declined):
+                    if reply.record.cause == "other session":  # it went to the process that this one has replaced
+                        del self._calls[peer]
+                        return False
+                    peer.spent |= reply.record.cause == "budget"
                     raise UnreadableError(reply.record.reason)
                 self.answers[peer] = self.accept(peer, reply)
                 self.on_answer()

@@ -58,7 +58,7 @@ class RemoteFederation(Federation):
         self._traffic = gate.sent_bytes, gate.received_bytes
         return model
 
-    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]]:
+    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]] | None:
         wanted = {"seconds", "clip_norm"} if model.config.privacy else {"loss", *COSTS}
 
         def accept(peer: Peer, reply: Letter) -> Update:
@@ -71,12 +71,21 @@ class RemoteFederation(Federation):
 
         ask = self._asker("train", model, lambda peer: model.state_at(peer.dt_ns))
         exchange = Exchange(self.roster, ask, accept, progress.start(len(self._drawn)))
-        exchange.run(self._drawn, self.quorum, self.rules.deadline_seconds)
+        asked = self._drawn
+        reserve = [peer for peer in self._members(model, self.roster.ready()) if peer not in asked]
+        while asked:  # those that were not drawn step in before the round is given up
+            exchange.run(asked, 0 if reserve else self.quorum, self.rules.deadline_seconds)
+            lacking = max(0, self.quorum - len(exchange.answers))
+            asked, reserve = reserve[:lacking], reserve[lacking:]
         self._left_out |= exchange.faults
+        able = sum(not peer.spent for peer in self.roster.peers.values())
+        if able < min(self.quorum, len(self.roster.peers)) and model.rounds:
+            log.warning("Rounds that were lost have used up the privacy budget of too many devices.")
+            return None
         self._require(len(exchange.answers), self.quorum, model, self._left_out)
         for name, fault in self._left_out.items():
             log.warning("Round %d leaves out %s, which %s.", model.rounds + 1, name, fault)
-        self._drawn = [peer for peer in self._drawn if peer in exchange.answers]
+        self._drawn = sorted(exchange.answers, key=lambda peer: peer.name)
         return [(peer, exchange.answers[peer]) for peer in self._drawn]
 
     def measure(self, model: GlobalModel) -> Iterable[Mapping[int, Update]]:
@@ -129,7 +138,7 @@ class RemoteFederation(Federation):
         exchange.run([peer for peer in peers if not peer.overdue], 0, max(self.rules.deadline_seconds, FINISH_SECONDS))
         for peer in (peer for peer in peers if peer not in exchange.answers):
             fault = exchange.faults.get(peer.name, "is late")
-            log.warning("%s %s, and lacks its file. Send it the one for its step from export/.", peer.name, fault)
+            log.warning("%s %s. If it lacks its file, send it the one for its step from export/.", peer.name, fault)
         return {peer.name: answer for peer, answer in exchange.answers.items()}
 
     def with_newcomers(self, model: GlobalModel) -> GlobalModel:

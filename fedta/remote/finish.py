@@ -11,7 +11,7 @@ from fedta.data.dataset import Recordings
 from fedta.federation.client import BaseClient
 from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.store import save_model
-from fedta.pipeline.clients import privacy_summary
+from fedta.pipeline.clients import ENDED_EARLY, privacy_summary
 from fedta.pipeline.deploy import exported_entry
 from fedta.pipeline.folder import Results, RunFolder
 from fedta.pipeline.results import TABLES, Entry, priced
@@ -107,7 +107,8 @@ def _pool(entry: Entry, scores: Mapping[str, Score], classes: int) -> None:
 def _privacy(
     model: GlobalModel, clients: Sequence[dict[str, Any]], members: Mapping[str, About], told: Mapping[str, Finished]
 ) -> dict[str, Any]:
-    spending, notes = [], []
+    spending, ended_early = [], model.rounds < model.config.federation.rounds
+    notes = [ENDED_EARLY.format(model.rounds)] * ended_early
     for client in clients:
         name = client["name"]
         epsilon, delta = members[name].budget or (0, 0)

@@ -1,10 +1,14 @@
 """`fedta join`: keep a SuperNode running, and answer its messages until the server says stop."""
 
 import logging
+from hashlib import sha256
 
+from platformdirs import user_data_path
+
+from fedta.locks import locked
 from fedta.privacy.budget import BudgetSpentError
 from fedta.remote.address import Address
-from fedta.remote.device import Device, RefusalError
+from fedta.remote.device import Device, RefusalError, ReplacedError
 from fedta.remote.keys import Invite
 from fedta.remote.protocol import Declined, Hello, Letter, Stop, Task, UnreadableError, pack, unpack
 from fedta.remote.reach import wait_for_server
@@ -17,6 +21,15 @@ FAILED_STARTS = 3  # in a row. A new invite takes the server a second to notice
 
 
 def take_part(device: Device, server: Address, invite: Invite | None, patience_seconds: float) -> None:
+    """A second process would take the first one's place with the server, so it is stopped before it connects."""
+    identity = sha256((invite.key if invite else f"{server} {device.own.name}").encode()).hexdigest()[:16]
+    with locked(
+        user_data_path("fedta") / "joined" / identity, f"{device.own.name} has already joined from this machine"
+    ):
+        _stay_connected(device, server, invite, patience_seconds)
+
+
+def _stay_connected(device: Device, server: Address, invite: Invite | None, patience_seconds: float) -> None:
     failures = 0
     while wait_for_server(server, invite, 0 if device.finished else patience_seconds):
         with SuperNode.started(server, invite) as node:
@@ -45,7 +58,7 @@ def _answer_all(device: Device, node: SuperNode) -> bool:
             if (reply := _reply(device, delivery)) is None:
                 return True
         except Exception as error:
-            delivery.answer(pack(Declined(reason=_for_the_server(error))))
+            delivery.answer(pack(_for_the_server(error)))
             node.flush()
             raise
         delivery.answer(pack(*reply))
@@ -68,10 +81,12 @@ def _reply(device: Device, delivery: Delivery) -> Letter | None:
     return None
 
 
-def _for_the_server(error: Exception) -> str:
+def _for_the_server(error: Exception) -> Declined:
     """An error's own text may name files, or tell of the data."""
+    if isinstance(error, ReplacedError):
+        return Declined(reason="has joined twice", cause="other session")
     if isinstance(error, RefusalError):
-        return f"will not take part: {error}"
+        return Declined(reason=f"will not take part: {error}")
     if isinstance(error, BudgetSpentError):
-        return "has no privacy budget left"
-    return "cannot use its data or its folder" if isinstance(error, InputError) else "has failed"
+        return Declined(reason="has no privacy budget left")
+    return Declined(reason="cannot use its data or its folder" if isinstance(error, InputError) else "has failed")

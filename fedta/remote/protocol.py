@@ -115,6 +115,7 @@ class Finished(Record):
 class Declined(Record):
     kind: Literal["declined"] = "declined"
     reason: Text
+    cause: Literal["fault", "budget", "other session"] = "fault"
 
 
 AnyRecord = Hello | Task | Stop | About | Trained | Validated | Finished | Declined

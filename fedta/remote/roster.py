@@ -24,6 +24,7 @@ class Peer:
     about: About
     connection: Connection | None = None
     overdue: Call | None = None  # it gets no new task until it has answered this one
+    spent: bool = False  # its privacy budget
 
     def __post_init__(self) -> None:
         self.name, self.dt_ns = self.about.name, self.about.dt_ns

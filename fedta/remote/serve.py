@@ -6,8 +6,8 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-from fedta.config import Config
-from fedta.config.schema import PATHS
+from fedta.config import Config, load_config
+from fedta.config.load import flatten, with_overrides
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import load_model, save_model
 from fedta.pipeline.durations import Durations, overall, warn_if_unlike
@@ -42,6 +42,7 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> 
     if not resume:
         folder.check_free()
     elif not folder.checkpoint_file.is_file():
+        _check_same(config, load_config(folder.config_file), folder)
         log.info("%s has finished.", folder.path)
         return folder.read_results()
     link = SuperLink(hosting.keys)
@@ -78,11 +79,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) 
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
     check_network(roster.config, layout.shape)
     model = GlobalModel.initial(roster.config, layout.shape, layout.classes, longest_ns)
-    notes = {
-        "run": roster.run,
-        "first_clients": len(members),
-        "given": given.model_dump(exclude_none=True, exclude=PATHS),
-    }
+    notes = {"run": roster.run, "first_clients": len(members)}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     save_checkpoint(folder, model, federation, [])  # so that devices find the same run after a stop in its first round
     folder.write_config(model.config)
@@ -93,17 +90,23 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     model, _, notes = load_model(folder.checkpoint_file)
     if "run" not in notes:
         raise InputError(f"{folder.path} began in one process. Go on with `fedta run --resume`.")
-    if shared_table(given) != shared_table(model.config):  # which it is for the run's own config.toml
-        folder.check_same(given, Config.model_validate(notes["given"]))
+    _check_same(given, model.config, folder)
     folder.write_config(model.config)
     roster, history = Roster(link, notes["run"], model.config), notes.pop("history")
     roster.layout = Layout(model.shape, model.classes)
     roster.peers = {member["name"]: Peer(About.model_validate(member)) for member in notes["members"]}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
-    while len(roster.ready()) < federation.quorum:
+    # After the last round, devices that have their files do not come back.
+    while len(roster.ready()) < federation.quorum and model.rounds < model.config.federation.rounds:
         roster.poll()
     until = monotonic() + GRACE_SECONDS
     while len(roster.ready()) < len(roster.peers) and monotonic() < until:
         roster.poll()
     return model, federation, history
+
+
+def _check_same(given: Config, began: Config, folder: RunFolder) -> None:
+    """What `given` leaves unset was filled in from the devices."""
+    filled = with_overrides(shared_table(began), flatten(shared_table(given)))
+    folder.check_same(with_clients(filled, began.clients), began)

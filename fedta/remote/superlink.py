@@ -87,7 +87,8 @@ class SuperLink:
             listener = socket.create_server(address, family=family, backlog=1024)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError as error:
-            raise InputError(f"cannot listen at {address}: {error.strerror}. Choose another --listen.") from None
+            cause = str(error.strerror).partition(" (while")[0]
+            raise InputError(f"cannot listen at {address}: {cause}. Choose another --listen.") from None
         with listener:
             if self.keys:
                 self._hosts = {address.host}

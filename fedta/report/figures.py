@@ -61,7 +61,7 @@ def raster(sample: Raster, dt_seconds: float) -> str:
         style = {
             "color": COLOURS[0 if n else 6],
             "markersize": height,
-            "markeredgewidth": np.clip(90 / sample.steps, 0.4, 2),
+            "markeredgewidth": np.clip(130 / sample.steps, 0.7, 2.5),
         }
         _plain(panel).plot((steps + 0.5) * dt_seconds, neurons, "|", **style)
         panel.set(xlim=(0, sample.steps * dt_seconds), ylim=(-0.5, size - 0.5), yticks=[0, size - 1])

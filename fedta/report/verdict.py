@@ -28,7 +28,7 @@ def verdict_of(results: dict[str, Any]) -> Verdict:
     findings.sort(key=lambda finding: finding[0] != "bad")
     level = findings[0][0] if findings else "good"
     lead = {"good": "Ready", "open": "Not fully checked", "bad": "Not ready"}[level]
-    checked = " Every file fits the chip's limits, and Lava gives the same spikes." if level == "good" else ""
+    checked = " Every file fits the chip's limits, and passes the check in Lava." if level == "good" else ""
     return Verdict(level, f"{lead}. {_accuracy(entries)}{checked}", findings)
 
 

@@ -1,13 +1,18 @@
+from contextlib import suppress
 from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from fedta_export import read_netx, write_netx
 from fedta_export.atomic import replacing
 from fedta_hardware import Cuba, Encoding, InputError, Layer
-from tests.networks import network_of, random_case
+from fedta_hardware.inputs import DeltaEncoder
+from fedta_sim import Simulator
+from tests.networks import KINDS, network_of, random_case
 
 
 @pytest.fixture
@@ -66,3 +71,40 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         temporary.write_text("ne")
         raise OSError("full")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+ODD = st.sampled_from(
+    [
+        None,
+        -1,
+        0,
+        2**40,
+        2.5,
+        np.nan,
+        np.inf,
+        "text",
+        b"\xff",
+        [],
+        [0],
+        [[1, 2]],
+        np.zeros((2, 3, 1, 1)),
+        h5py.Empty("f"),
+    ]
+)
+
+
+@settings(max_examples=300, suppress_health_check=list(HealthCheck))
+@given(st.sampled_from(KINDS), st.data())
+def test_any_changed_entry_is_simulated_or_refused(tmp_path, kind, data):
+    network, frames = random_case(0, kind)
+    delta = DeltaEncoder(("a",), (0.5,), 50.0)
+    write_netx(replace(network, encoding=replace(network.encoding, time_unit="ms", delta=delta)), tmp_path / "a.net")
+    with h5py.File(tmp_path / "a.net", "r+") as file:
+        names = []
+        file.visit(names.append)
+        place, name = data.draw(st.sampled_from([*((file, n) for n in names), *((file.attrs, n) for n in file.attrs)]))
+        del place[name]
+        if (value := data.draw(ODD)) is not None:
+            place[name] = value
+    with suppress(InputError):
+        assert len(Simulator(read_netx(tmp_path / "a.net")).run(frames).readout) == len(frames)

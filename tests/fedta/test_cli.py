@@ -30,7 +30,8 @@ def results_of(folder):
 
 def test_the_demo_keeps_its_promises(demo):
     files = sorted(path.relative_to(demo).as_posix() for path in demo.rglob("*.*"))
-    assert files == ["config.toml", *(f"export/r{r}.net" for r in (1, 2, 4)), "model.safetensors", "results.json"]
+    for_each = (f"{kind}/r{r}.{suffix}" for kind, suffix in (("export", "net"), ("rasters", "npz")) for r in (1, 2, 4))
+    assert files == sorted(["config.toml", "model.safetensors", "report.html", "results.json", *for_each])
     results = results_of(demo)
     assert results["format"] == 1 and results["train_seconds"] > 0
     assert [(entry["resolution"], entry["dt_seconds"]) for entry in results["resolutions"]] == [

@@ -1,12 +1,12 @@
 import tomllib
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedta import InputError
-from fedta.config import load_config
-from fedta.config.load import PRESETS, flatten, parse_overrides
+from fedta.config import Config, load_config
+from fedta.config.load import PRESETS, flatten, known_keys, parse_overrides
 from fedta.config.render import render_config
 from fedta.units import format_duration, parse_duration
 
@@ -69,3 +69,45 @@ def test_overrides_are_toml_or_bare_words(tmp_path, monkeypatch):
 def test_a_bad_setting_is_named(setting, message):
     with pytest.raises(InputError, match=message):
         load_config("demo", parse_overrides([setting]))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("path = “a.npz”", "straight quotes"),
+        (r'path = "C:\Users\me"', "single quotes"),
+        ("validation = 0,1", "decimal point"),
+        ("dt = 10ms", "needs quotes"),
+        ('dt = "1,000 ms"', "must be a duration"),
+        ('time_unit = "h"', "time_unit is 'h'"),
+        ('duration = "1h"', "limit of 50,000 steps"),
+        ('[[clients]]\nname = "a"\ndt = "1ms"\npth = "a"', "did you mean clients.path"),
+    ],
+)
+def test_a_usual_slip_gets_its_cure(tmp_path, line, message):
+    (tmp_path / "a.toml").write_text(f"[data]\n{line}\n", encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        load_config(tmp_path / "a.toml")
+
+
+def test_units_as_people_write_them():
+    data = load_config("demo", {"data.dt": " 2,5 Milliseconds", "data.time_unit": "µs"}).data
+    assert (data.dt, data.time_unit) == (2_500_000, "us")
+
+
+VALUES = st.recursive(
+    st.sampled_from([0, 1, -1, 2**70, 0.5, 1e-300, 1e300, True, "", "1ms", "1ns", "9999h", "~x", "\0", "signals"])
+    | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["name", "dt", "path", "pool"]), inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(st.sampled_from(known_keys(Config)), VALUES, max_size=2))
+def test_any_settings_are_refused_or_can_be_written_back(overrides):
+    try:
+        config = load_config("demo", overrides)
+    except InputError:
+        return
+    assert Config.model_validate(tomllib.loads(render_config(config))).model_dump() == config.model_dump()

@@ -25,5 +25,6 @@ def site(tmp_path, arrays, monkeypatch):
     for rounds in (3, 7):
         (tmp_path / f"{rounds}.toml").write_text(CONFIG.format(rounds=rounds))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     with Site(tmp_path) as site:
         yield site

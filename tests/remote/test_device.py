@@ -39,10 +39,10 @@ class Server:
 
 
 @contextmanager
-def joined(total=(15, 1e-5), run=RUN, settings=LAX, out=None):
+def joined(total=(15, 1e-5), run=RUN, settings=LAX, out=None, budget="budget"):
     own = ClientConfig(name="a", path=str(Path("a.npz").resolve()), dt="10ms")
     with ExitStack() as held:
-        yield Server(Device(own, Budget(Path("budget"), total), out, CPU, held), run, settings)
+        yield Server(Device(own, Budget(Path(budget), total), out, CPU, held), run, settings)
 
 
 def steps_spent():
@@ -56,7 +56,10 @@ def test_the_server_cannot_weaken_a_budget(site, monkeypatch):
         first = server.ask("train")
         assert first.record.metrics.keys() == {"seconds", "clip_norm"} and steps_spent() == 9
         assert isinstance(server.ask("measure").record, Declined) and server.ask("validate").record.samples == 0
+    with pytest.raises(InputError, match="unknown what a has spent"), joined(budget="elsewhere") as server:
+        server.ask("train", rounds=1)
     with joined() as server:
+        server.setting.steps_ns.append(4 * 10**7)  # a newcomer is no reason to pay again
         torch.testing.assert_close(server.ask("train").tensors, first.tensors, rtol=0, atol=0)
         assert steps_spent() == 9
         again = server.ask("train", nudge=1e-9).tensors["readout.synapses.weight"]

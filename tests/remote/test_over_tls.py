@@ -46,6 +46,8 @@ def test_kills_and_strangers_leave_the_model_of_one_process(site, fedta, lava):
             assert web.post(path).status_code == 404
 
     devices["b"].says("Holding round 2")
+    twin = fedta("join", "--invite", "b.invite", "--data", "b.npz", "--dt", "20ms")
+    assert twin.returncode == 2 and "already joined" in twin.stderr
     sockets = [own for part in (server, *devices.values()) for p in part.family() for own in p.net_connections()]
     assert {end.ip for own in sockets for end in (own.laddr, own.raddr) if end} == {"127.0.0.1"}
     assert len([own for own in server.family()[0].net_connections() if own.status == psutil.CONN_LISTEN]) == 1
@@ -85,3 +87,8 @@ def test_kills_and_strangers_leave_the_model_of_one_process(site, fedta, lava):
         assert own["lava"] == pooled["lava"] == ({"samples": 8, "mismatches": 0} if name == "c" else None)
         assert (read_netx(Path(name, file)).layers[0].weight == read_netx(Path("server", file)).layers[0].weight).all()
     assert fedta("energy", "server").returncode == fedta("export", "server", "--resolution", 3).returncode == 0
+    for rounds, status in ((3, 0), (7, 2)):
+        assert (
+            fedta("serve", f"{rounds}.toml", "--out", "server", "--listen", site.address, "--resume").returncode
+            == status
+        )

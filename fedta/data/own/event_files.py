@@ -12,8 +12,9 @@ from fedta.data.limits import MAX_CHANNELS
 from fedta.data.own import table as tables
 from fedta.data.own.collect import EMPTY, Raw
 from fedta.data.own.numbers import numbers
-from fedta.data.own.table import Table, plain_name, read_table
-from fedta.data.own.times import array_times, chosen_unit, is_time, table_times, time_column
+from fedta.data.own.table import Table, read_table
+from fedta.data.own.times import array_times, chosen_unit, table_times
+from fedta.data.own.titles import is_time, plain_name, time_column
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 

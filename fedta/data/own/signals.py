@@ -14,8 +14,9 @@ from fedta.data.own.collect import EMPTY, Raw, collect, file_item
 from fedta.data.own.delta import delta_modulate
 from fedta.data.own.folders import cut_test, find_recordings
 from fedta.data.own.numbers import numbers
-from fedta.data.own.table import DATUM, SUFFIXES, Table, plain_name, read_table
-from fedta.data.own.times import Times, is_time, table_times, time_column
+from fedta.data.own.table import DATUM, SUFFIXES, Table, read_table
+from fedta.data.own.times import Times, table_times
+from fedta.data.own.titles import is_time, plain_name, time_column
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder
 

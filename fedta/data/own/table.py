@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unicodedata import normalize
 
 from fedta.data.limits import MAX_TEXT_BYTES
+from fedta.data.own.titles import is_time, plain_name
 from fedta.text import read_text
+from fedta.units import unit_named
 from fedta_hardware import InputError
 
 if TYPE_CHECKING:
@@ -55,12 +56,6 @@ def read_table(path: Path, *is_header: Callable[[list[str]], bool], wanted: str)
     raise InputError(f"{path}, line {number}: it begins with {first[:60]!r}, and needs {wanted}")
 
 
-def plain_name(title: str) -> str:
-    """A column's title as lower-case words: `Time (µs)` is `time us`."""
-    text = re.sub("[µμ\ufffd]s", "us", normalize("NFKC", re.sub("([a-z])([A-Z][a-z])", r"\1 \2", title)).lower())
-    return " ".join(re.findall(r"[^\W_]+", text))
-
-
 def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str, list[str]] | None:
     """A title may look like a header, but has no numbers under it."""
     candidate = None
@@ -85,8 +80,11 @@ def _table(path: Path, lines: list[str], start: int, delimiter: str, header: lis
             raise InputError(f"{path}, line {number}: the header has {width} cells, and this has {len(row)}{hint}")
         numbers.append(number)
         rows.append(row)
-    units = _units_row(lines, start, delimiter) or []
-    titles = [f"{title} {units[n]}".strip() if n < len(units) else title for n, title in enumerate(header)]
+    units = dict(enumerate(_units_row(lines, start, delimiter) or ()))
+    titles = [
+        f"{title} ({units[n]})" if n in units and is_time(title) and unit_named(plain_name(units[n])) else title
+        for n, title in enumerate(header)
+    ]
     return Table(path, delimiter, titles, list(islice(zip(*rows, strict=False), width)) or [()] * width, numbers)
 
 
@@ -104,7 +102,7 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str]) -> It
 def _units_row(lines: list[str], start: int, delimiter: str) -> list[str] | None:
     """Some loggers put the units on a line of their own."""
     cells = _trimmed(next(_reader(lines[start + 1 : start + 2], delimiter), []))
-    has_unit = any(plain_name(cell) in ("s", "ms", "us", "ns") for cell in cells)
+    has_unit = any(unit_named(plain_name(cell)) for cell in cells)
     return cells if has_unit and not any(DATUM.match(cell) for cell in cells) else None
 
 

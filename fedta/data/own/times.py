@@ -1,7 +1,6 @@
 """Times in any unit, or from a clock, as nanoseconds since the recording began."""
 
 import re
-from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
@@ -11,16 +10,14 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.limits import check_steps
 from fedta.data.own.numbers import floats, with_points
-from fedta.data.own.table import Table, plain_name
-from fedta.units import UNITS_NS, unit_named
+from fedta.data.own.table import Table
+from fedta.data.own.titles import unit_of
+from fedta.units import UNITS_NS
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
-TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "epoch"}
-FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
-OWN_CLOCK_NS = (
-    10 * 10**9
-)  # a recording with a longer silence at its start, and then no longer itself, was not timed from 0
+# A first event later than this, and than the recording then lasts, was timed by a clock that ran before it.
+OWN_CLOCK_NS = 10 * 10**9
 CLOCK = re.compile(
     r"(?P<day>.*?)[ T]?(?P<hour>\d{1,2}):(?P<minute>\d\d):(?P<second>\d\d(?:[.,]\d{1,12})?) ?(?P<half>[AP]M)?"
     r" ?(?:Z|UTC|(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?",
@@ -32,23 +29,6 @@ SHIFTED = "have a clock that does not start with the recording, so their first e
 class Times(NamedTuple):
     nanoseconds: Indices
     notes: tuple[str, ...] = ()
-
-
-def is_time(title: str) -> bool:
-    words = set(plain_name(title).split()) - FILLERS
-    return bool(words) and all(map(unit_named, words - TIME_WORDS)) and words != {"s"}
-
-
-def unit_of(title: str) -> str | None:
-    return next(filter(None, map(unit_named, plain_name(title).split())), None)
-
-
-def time_column(titles: Sequence[str], where: object) -> int | None:
-    """Of several, the one that gives its unit."""
-    found = [n for n, title in enumerate(titles) if is_time(title)]
-    if len(found := [n for n in found if unit_of(titles[n])] or found) > 1:
-        raise InputError(f"{where}: both {titles[found[0]]} and {titles[found[1]]} could be the time. Rename one.")
-    return found[0] if found else None
 
 
 def table_times(table: Table, column: int, reading: Reading, from_first: bool = False) -> Times:

@@ -1,0 +1,81 @@
+"""The Python API, and the examples that show it."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import fedta
+from fedta.neurons import NEURONS, neuron_class
+from fedta.nn import DeltaLif, DeltaSsm, Loihi, StandardLif, StandardSsm, adapt, register_neuron
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def example(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(EXAMPLES / name, run_name="__main__")
+        return capsys.readouterr().out
+
+    before = dict(NEURONS)
+    yield run
+    NEURONS.clear()
+    NEURONS.update(before)
+
+
+def test_run_and_load(example, lava, tmp_path):
+    example("make_recordings.py", tmp_path / "recordings")
+    printed = example("run_and_load.py", tmp_path / "recordings/door", tmp_path / "run")
+    assert "r4.net\nout/0.csv is: out\n" in printed and printed.endswith("sensor 7: in\n")
+    assert min(map(float, re.findall(r"([\d.]+)%", printed))) > 90
+
+
+def test_own_model(example):
+    printed = example("own_model.py")
+    assert min(map(int, re.findall(r"(\d+)% right", printed))) > 95
+    assert len(set(re.findall(r"constant of (\S+)", printed))) == 1
+
+
+def test_a_new_neuron_learns_and_passes_lava(example, lava, tmp_path):
+    example("new_neuron.py", tmp_path)
+    entry = fedta.load(tmp_path).results["resolutions"][-1]
+    assert entry["accuracy"]["float"] > 0.8 and entry["lava"]["mismatches"] == 0 and "conversion_loss" in entry
+
+
+def test_the_network_scores_as_the_run_did(small_config, arrays, tmp_path):
+    run = fedta.run(small_config, tmp_path, settings={"federation.rounds": 1}, export=False)
+    counts, network = torch.from_numpy(arrays["x_test"]), run.network(1)
+    right = network(counts).argmax(1).numpy() == arrays["y_test"]
+    assert right.mean() == run.results["resolutions"][0]["accuracy"]["float"]
+    torch.testing.assert_close(network(counts, torch.full((30,), 9)), network(counts[:, :9]))
+    for wrong in (lambda: network(counts[0]), lambda: run.predict("a.csv", 1), lambda: fedta.load(tmp_path.parent)):
+        with pytest.raises(fedta.InputError):
+            wrong()
+
+
+@pytest.mark.parametrize(
+    "neuron", [Loihi(0.01, 0.05, 0.02), DeltaLif(5), StandardLif(5), DeltaSsm(5, 2), StandardSsm(5, 2)]
+)
+def test_a_neuron_adapts_there_and_back_in_any_model(neuron):
+    model, drive = torch.nn.Sequential(torch.nn.Linear(3, 5), neuron), torch.randn(2, 7, 3)
+    model(10 * drive).sum().backward()
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    assert model[0].weight.grad is not None
+    assert any(not torch.equal(value, before[name]) for name, value in adapt(model, 2).state_dict().items())
+    torch.testing.assert_close(dict(adapt(model, 0.5).state_dict()), before)
+
+
+def test_rules_and_names_are_checked():
+    assert all(neuron_class(name).rules == entry.rules for name, entry in NEURONS.items())
+    for wrong in (
+        lambda: adapt(DeltaLif(1), 2, "euler"),
+        lambda: register_neuron("lif", Loihi),
+        lambda: register_neuron("new", DeltaSsm),
+    ):
+        with pytest.raises(fedta.InputError):
+            wrong()

@@ -1,0 +1,165 @@
+"""One recording, saved in every way that people do, against counts that are worked out by hand."""
+
+import contextlib
+import time
+from decimal import Decimal
+
+import faery
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from fedta import InputError
+from fedta.data import Reading
+from fedta.data.sources import open_path
+from fedta_hardware.inputs import DeltaEncoder
+
+MS = 10**6
+EVENTS = [("0", 0, 1), ("9.999", 2, 0), ("10", 2, 0), ("30", 1, 1), ("1234.5", 0, 0), ("30", 1, 1)]  # ms, x, p
+WANTED = {(0, 3): 1, (0, 2): 1, (1, 2): 1, (3, 4): 2, (123, 0): 1}  # by step and channel
+EPOCH_MS = Decimal("1766664123456.789")
+
+
+def counts(path, **reading):
+    rows = open_path(path, Reading(10 * MS, **reading)).test.frames(10 * MS).counts.todok()
+    return {(int(step), int(channel)): int(count) for (step, channel), count in rows.items()}
+
+
+def table(header="t_ms,x,p", row="{t},{x},{p}", t=str, p=str, end="\n"):
+    return end.join([header, *(row.format(t=t(Decimal(time)), x=x, p=p(on)) for time, x, on in EVENTS)]) + end
+
+
+def clock(ms):
+    return f"{59 + ms / 1000:09.6f}" if ms < 1000 else f"{ms / 1000 - 1:09.6f}"
+
+
+SAVED = {
+    "clean": table(),
+    "semicolons": table("t_ms;x;p", "{t};{x};{p}", lambda t: str(t).replace(".", ",")),
+    "thousands": table("t_ms;x;p", "{t};{x};{p}", lambda t: f"{t:,}".translate(str.maketrans(",.", ".,"))),
+    "quoted commas": table(row='"{t}","{x}",{p}', t=lambda t: str(t).replace(".", ",")),
+    "tabs and CRLF": table("t_ms\tx\tp", "{t}\t{x}\t{p}", end="\r\n"),
+    "old Mac": table(end="\r"),
+    "mark": "\ufeff" + table(),
+    "UTF-16": table().encode("utf-16"),
+    "Windows µ": table("Time [µs],x,p", t=lambda t: t * 1000).encode("cp1252"),
+    "title": 'sep=,\n"Door, time and x"\nTime,Channel\nlogged by,me\n\n' + table(),
+    "synonyms": table("Polarity , Timestamp (Seconds), Channel ID", "{p}, {t}, {x}", lambda t: t / 1000),
+    "units row": table("time,x,p\nms,,"),
+    "index and notes": table(",t_ms,x,p,note,", '7,{t},{x}.0,{p},"a, b",'),
+    "blank rows": table(end="\n,,\n\n# a comment\n"),
+    "savetxt": table("# t_ms x p", "{t} {x:e}  {p}", lambda t: f"{float(t):e}"),
+    "twice the header": table(row="{t},{x},{p}\nt_ms,x,p"),
+    "signs": table(p=["-1", "+1"].__getitem__),
+    "words": table(p=["FALSE", "True"].__getitem__),
+    "Unix seconds": table("t_s,x,p", t=lambda t: (t + EPOCH_MS) / 1000),
+    "Unix nanoseconds": table("t_ns,x,p", t=lambda t: int((t + EPOCH_MS) * MS)),
+    "since boot": table(t=lambda t: t + Decimal("86400.123")),
+    "ISO": table("time,x,p", t=lambda t: ("2026-12-31T23:59:" if t < 1000 else "2027-01-01T00:00:") + clock(t) + "Z"),
+    "a local date": table("time,x,p", t=lambda t: "01/02/2026 " + ("9:29:" if t < 1000 else "9:30:") + clock(t)),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_table_gives_the_clean_result(tmp_path, way):
+    (path := tmp_path / "a.CSV").write_bytes(SAVED[way] if isinstance(SAVED[way], bytes) else SAVED[way].encode())
+    assert counts(path) == WANTED
+
+
+@pytest.mark.parametrize("way", ["npy", "npz", "arrays", "float32", "wall clock", "aedat4", "es", "raw", "dat"])
+def test_arrays_and_cameras_give_the_clean_result(tmp_path, way):
+    rows = sorted((int(Decimal(time) * 1000), x, 0, bool(p)) for time, x, p in EVENTS)
+    events, path = np.array(rows, [("t", "u8"), ("x", "u2"), ("y", "u2"), ("p", "?")]), tmp_path / "a.npz"
+    if way in ("aedat4", "es", "raw", "dat"):
+        path = path.with_suffix(f".{way}")
+        faery.events_stream_from_array(np.array(rows, faery.EVENTS_DTYPE), (3, 1)).to_file(path, zero_t0=False)
+    elif way == "npy":
+        np.save(path := path.with_suffix(".npy"), events)
+    elif way == "npz":
+        np.savez(path, events=events)
+    else:
+        seconds = {"float32": (events["t"] / 1e6).astype(np.float32), "wall clock": events["t"] / 1e6 + 1766664123.25}
+        times = {"t_s": seconds[way]} if way in seconds else {"t": events["t"]}
+        np.savez(path, **times, x=events["x"], p=2 * events["p"].astype(np.int8) - 1)
+    assert counts(path, time_unit="us") == WANTED
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,x\n1,2\n", "what is the unit of t"),
+        ("1,2\n3,4\n", "line 1: .* needs a header"),
+        ("t_ms,x\n1,2\n\n1,5,2\n", "line 4: .* Decimal commas need"),
+        ("t_ms,x\n1,2\n3", "line 3: the header has 2 cells, and this has 1"),
+        ("t_ms,x\n1,2\n,3\n", "line 3: t_ms is empty"),
+        ("t_ms,x\n1,2\nnan,3\n", "line 3: t_ms is 'nan', which is not a number"),
+        ("t_ms,x\n1,2\n3,-1\n", "line 3: x is '-1'"),
+        ("t_ms,x,y,z\n1,0.3,9.8,0\n", 'line 2: .* data.source = "signals"'),
+        ("t_ms,x,p\n1,2,2\n", "line 2: p is '2'"),
+        ("t_ms,x,channel\n1,2,3\n", "both x and channel"),
+        ('t_us,x\n12,1\n"1,250",1\n', "line 3: .* decimals or thousands"),
+        ("t_us;x\n12;1\n1.250;1\n", "line 3: .* decimals or thousands"),
+        ("time,x\n01/02/2026 23:59:59,1\n02/02/2026 00:00:00,1\n", "line 2: .* read in two ways"),
+        ("t_ms,x,y\n1,4000000,4000000\n", "channels, and the limit"),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, text, message):
+    (path := tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=rf"a\.csv.*{message}"):
+        counts(path)
+
+
+@pytest.mark.parametrize(("last", "unit"), [(10**7, "us"), (2000, "ms"), (1766664123 * 10**6 + 10**7, "us")])
+def test_a_wrong_unit_is_refused_with_the_right_one(tmp_path, last, unit):
+    (path := tmp_path / "a.csv").write_text(f"t,x\n{max(0, last - 10**7)},0\n{last},1\n")
+    with pytest.raises(InputError, match=f'set data.time_unit = "{unit}"'):
+        counts(path, time_unit="s")
+
+
+def test_bins_start_at_time_zero_and_counts_never_wrap(tmp_path):
+    (path := tmp_path / "a.csv").write_text("t_ms,x\n" + "250,1\n" * 70_000)
+    assert counts(path) == {(25, 1): 70_000}
+
+
+CELLS = st.sampled_from(
+    [
+        "t_ms",
+        "time",
+        "x",
+        "p",
+        "ax",
+        "ms",
+        "1",
+        "0",
+        "-1",
+        "2.5",
+        "2,5",
+        "1.234",
+        "1e400",
+        "1e17",
+        "9" * 25,
+        "nan",
+        "",
+        '"',
+        "12:00:00",
+        "#",
+        "\0",
+        "٣",
+        "1_0",
+    ]
+)
+
+
+@settings(max_examples=400, suppress_health_check=list(HealthCheck))
+@given(
+    st.sampled_from(["t_ms{}x", "time{}x", "t_s{}ax", ""]),
+    st.lists(st.lists(CELLS | st.text(max_size=3), min_size=1, max_size=3), max_size=4),
+    st.sampled_from(",;\t "),
+    st.sampled_from([None, DeltaEncoder(), DeltaEncoder(rate_hz=50)]),
+)
+def test_any_table_is_read_or_refused(tmp_path, header, rows, delimiter, delta):
+    path = tmp_path / f"{time.monotonic_ns()}.csv"
+    path.write_bytes("\n".join([header.format(delimiter), *map(delimiter.join, rows)]).encode(errors="replace"))
+    with contextlib.suppress(InputError):
+        assert all(count > 0 for count in counts(path, delta=delta).values())

@@ -1,0 +1,95 @@
+"""The server's choices in a round. Devices answer in this process, through a stand-in for the SuperLink."""
+
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from fedta import RunError
+from fedta.config import load_config
+from fedta.config.sections import ClientConfig
+from fedta.model.global_model import CPU
+from fedta.pipeline.folder import RunFolder
+from fedta.privacy.budget import Budget
+from fedta.remote import serve as serving
+from fedta.remote.device import Device
+from fedta.remote.federation import RemoteFederation, Rules
+from fedta.remote.protocol import Declined, Hello, Letter, Stop, pack, unpack
+from fedta.remote.superlink import Connection
+
+
+class Link:
+    """`meddle(name, task)` may answer in a device's place."""
+
+    def __init__(self, devices, meddle):
+        self.devices, self.meddle = {Connection(n, 1, None): device for n, device in enumerate(devices)}, meddle
+        self.gate, self.listening, self.forget = SimpleNamespace(sent_bytes=0, received_bytes=0), nullcontext, id
+
+    def connections(self):
+        return set(self.devices)
+
+    def send(self, connection, record, tensors=None):
+        return SimpleNamespace(
+            connection=connection,
+            letter=unpack(pack(record, tensors)),
+            gone=isinstance(record, Stop) and self.devices.pop(connection),
+        )
+
+    def reply(self, call):
+        device, (record, tensors) = self.devices[call.connection], call.letter
+        if isinstance(record, Hello):
+            return Letter(device.about(record), {})
+        return unpack(pack(*(self.meddle(device.own.name, record) or device.work(record, tensors))))
+
+
+@pytest.fixture
+def serve(site, monkeypatch):
+    monkeypatch.setenv("FEDTA_CACHE", "cache")
+
+    def run(settings, meddle=lambda name, task: None, names="abc", resume=False):
+        with ExitStack() as held:
+            tables = (ClientConfig(name=name, path=str(Path(f"{name}.npz").resolve()), dt="10ms") for name in names)
+            link = Link([Device(own, Budget(Path(own.name), None), None, CPU, held) for own in tables], meddle)
+            monkeypatch.setattr(serving, "SuperLink", lambda _: link)
+            monkeypatch.setattr(serving, "GRACE_SECONDS", 1)
+            hosting = serving.Hosting(None, None, len(names), Rules(None, 60))
+            return serving.serve(load_config("3.toml", settings), RunFolder(Path("server")), hosting, resume)
+
+    return run
+
+
+def test_a_device_that_was_not_drawn_steps_in(serve):
+    def failing(name, task):
+        return (name, task.kind) == ("a", "train") and (Declined(reason="has failed"), {})
+
+    rounds = serve({"federation.participation": 0.67}, failing)["rounds"]
+    assert [list(entry["clients"]) for entry in rounds] == [["b", "c"]] * 3
+    assert {"a": "has failed"} in [entry["left_out"] for entry in rounds]
+
+
+def test_a_task_that_reached_a_replaced_process_is_sent_again(serve):
+    strays = [(Declined(reason="has joined twice", cause="other session"), {})]
+    rounds = serve({}, lambda name, task: strays and strays.pop(), names="ab")["rounds"]
+    assert not strays and not any(entry["left_out"] for entry in rounds)
+
+
+def test_spent_budgets_end_the_run_with_its_last_model(serve):
+    def spent(name, task):
+        return (name, task.kind, task.rounds) == ("a", "train", 2) and (Declined(reason="spent", cause="budget"), {})
+
+    results = serve({"privacy.epsilon": 50}, spent, names="ab")
+    assert len(results["rounds"]) == 2 and "ended after round 2" in results["privacy"]["notes"][0]
+    assert [client["steps"] for client in results["privacy"]["clients"]] == [18, 27]
+    assert results["resolutions"][0]["accuracy"]["float"] is None and Path("server/export/r1.net").is_file()
+
+
+def test_after_the_last_round_a_server_needs_no_devices(serve, monkeypatch, caplog):
+    def stopped(*_):
+        raise RunError("stopped")
+
+    with monkeypatch.context() as patch, pytest.raises(RunError):
+        patch.setattr(RemoteFederation, "finish", stopped)
+        serve({})
+    results = serve({}, names="a", resume=True)
+    assert results["resolutions"][0]["test_samples"] == 10 and "b has gone. If it lacks its file" in caplog.text
