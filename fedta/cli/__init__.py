@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -33,6 +34,8 @@ def _before_any_command() -> None:
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 for anything else."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a redirected config must be UTF-8, and a terminal may lack µ or ε
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         app(prog_name="fedta")
     except (InputError, RunError, OSError, MemoryError) as error:

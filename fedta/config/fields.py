@@ -1,5 +1,6 @@
 """The kinds of value that settings have."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
@@ -25,7 +26,7 @@ def one_of(names: Iterable[str]) -> Any:
     """A check against the keys of a table, which may grow."""
 
     def check(value: str) -> str:
-        if value not in names:
+        if (value := value if value in names else value.lower()) not in names:
             raise ValueError(f"must be one of {', '.join(names)}")
         return value
 
@@ -39,7 +40,7 @@ def _longer_than_zero(nanoseconds: int) -> int:
 
 
 def _printable(name: str) -> str:
-    if not (name.isprintable() and name == name.strip() and 0 < len(name) <= 64):
+    if not (re.sub("[\u200c\u200d]", "", name).isprintable() and name == name.strip() and 0 < len(name) <= 64):
         raise ValueError("must be 1 to 64 printable characters, with no space at either end")
     return name
 

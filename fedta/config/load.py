@@ -63,7 +63,7 @@ def find_toml(name: str | Path, presets: Path, folder: Path = Path()) -> Path:
 
 def read_toml(path: Path) -> Table:
     try:
-        return tomllib.loads(text := read_text(path))
+        return tomllib.loads(text := re.sub("\r\n?", "\n", read_text(path)))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. A config is a TOML file; see `fedta init`.") from None
     except tomllib.TOMLDecodeError as error:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def _known_source(name: str) -> str:
-    if not is_source(name):
+    if not is_source(name := name.lower()):
         raise ValueError(f"must be one of {', '.join(SOURCES)}; or for any of Tonic's data sets, {TONIC}NAME")
     return name
 

@@ -91,8 +91,8 @@ def test_a_usual_slip_gets_its_cure(tmp_path, line, message):
 
 
 def test_units_as_people_write_them():
-    data = load_config("demo", {"data.dt": " 2,5 Milliseconds", "data.time_unit": "µs"}).data
-    assert (data.dt, data.time_unit) == (2_500_000, "us")
+    data = load_config("demo", {"data.dt": " 2,5 Milliseconds", "data.time_unit": "µs", "data.source": "SHD"}).data
+    assert (data.dt, data.time_unit, data.source) == (2_500_000, "us", "shd")
 
 
 VALUES = st.recursive(

@@ -94,6 +94,7 @@ def test_arrays_and_cameras_give_the_clean_result(tmp_path, way):
         ("t_ms,x\n1,2\n3", "line 3: the header has 2 cells, and this has 1"),
         ("t_ms,x\n1,2\n,3\n", "line 3: t_ms is empty"),
         ("t_ms,x\n1,2\nnan,3\n", "line 3: t_ms is 'nan', which is not a number"),
+        ("t_ms,x\n1,2\n#REF!,3\n", "line 3: t_ms is '#REF!'"),
         ("t_ms,x\n1,2\n3,-1\n", "line 3: x is '-1'"),
         ("t_ms,x,y,z\n1,0.3,9.8,0\n", 'line 2: .* data.source = "signals"'),
         ("t_ms,x,p\n1,2,2\n", "line 2: p is '2'"),

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".csv", ".tsv")
 DELIMITERS = ",;\t| "
 PREAMBLE_LINES = 200  # of titles and notes, at most, above the header
+COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#{3,}$)")  # and not a spreadsheet's error
 DATUM = re.compile(r"[-+−]?[.,]?\d")
 
 
@@ -94,7 +95,7 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str]) -> It
     reader = _reader((line.strip() if delimiter == " " else line for line in islice(lines, start, None)), delimiter)
     for row in reader:
         if (row and row[0][:1].isdigit() and row != header) or (
-            (cells := _trimmed(row)) and cells != header and not cells[0].startswith("#")
+            (cells := _trimmed(row)) and cells != header and not COMMENT.match(cells[0])
         ):
             yield start + reader.line_num, row
 
