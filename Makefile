@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: setup demo test bench
+.PHONY: setup demo test bench docs
 
 setup: .venv/.dev
 
@@ -16,6 +16,9 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+docs: .venv/.core
+	$(BIN)/python docs/write_config_reference.py
 
 # make bench DATA=digits.npz EVENTS=DVSGesture times real frames, and otherwise synthetic ones.
 bench: .venv-bench/.ready

@@ -19,8 +19,7 @@ from fedta.federation.messages import Update
 from fedta.federation.server import aggregate, in_turn
 from fedta.memory import keep_freed_memory
 from fedta.model.global_model import CPU, GlobalModel
-from fedta.pipeline import rounds as loop
-from fedta.pipeline import train
+from fedta.pipeline import rounds as loop, train
 from fedta.pipeline.folder import RunFolder
 
 # Samples, steps, and clients at each of three resolutions.

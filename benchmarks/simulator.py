@@ -5,10 +5,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
+from timeit import repeat
 
 import numpy as np
 import torch
-from common import HIDDEN, frames, hardware, in_turns
+from common import HIDDEN, frames, hardware
 
 from fedta.config import load_config
 from fedta.model.integer import to_integer_network
@@ -22,7 +23,7 @@ from fedta_sim.score import score
 
 
 def compare(name, network, samples, lava_samples, path):
-    ours = len(samples) / np.median(in_turns({"ours": lambda: score(network, samples)}, 5, warm_up=1)["ours"])
+    ours = len(samples) / np.median(repeat(lambda: score(network, samples), number=1, repeat=6)[1:])
     write_netx(network, path)
     seconds = []
     for count in (1, 1, 1 + lava_samples):  # the difference leaves out Lava's installing and starting

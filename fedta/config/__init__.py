@@ -1,6 +1,4 @@
 """Settings: their schema, reading them from TOML, and writing them back."""
 
-from fedta.config.load import load_config
-from fedta.config.schema import Config
-
-__all__ = ["Config", "load_config"]
+from fedta.config.load import load_config as load_config
+from fedta.config.schema import Config as Config

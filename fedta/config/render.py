@@ -1,11 +1,10 @@
 """Writing a config as commented TOML."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
-from tomlkit.items import Item
 
 from fedta.config.fields import section_of
 from fedta.config.schema import Config
@@ -29,13 +28,13 @@ def _lines(section: BaseModel) -> Iterator[str]:
                 yield from (f"# {own.description}", f"# {key} =")
         else:
             yield f"# {field.description}"
-            yield f"# {name} =" if child is None else f"{name} = {_inline(values[name]).as_string()}"
+            yield f"# {name} =" if child is None else f"{name} = {toml_value(values[name])}"
 
 
-def _inline(value: Any) -> Item:
+def toml_value(value: Any) -> str:
     """Left to itself, tomlkit gives a list of tables headers of their own."""
     if not isinstance(value, list):
-        return cast(Item, tomlkit.item(value))
+        return str(tomlkit.item(value).as_string())
     array = tomlkit.array()
     array.extend(value)
-    return array
+    return array.as_string()

@@ -20,12 +20,12 @@ from fedta.config.sections import (
     PrivacyConfig,
     TrainingConfig,
 )
-from fedta.data import ENCODERS, STILL_IMAGES, Reading
+from fedta.data import STILL_IMAGES, Reading
 from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.neurons import DELTA, NEURONS
 from fedta.units import format_duration, resolution_of, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
-from fedta_hardware.inputs import DeltaEncoder
+from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder
 
 CHANNEL_JITTER = 0.06
 PATHS: dict[str, Any] = {"data": {"path"}, "clients": {"__all__": {"path"}}}  # to leave out of a dump
@@ -247,7 +247,7 @@ class Config(Section):
         if filled.privacy:
             filled.privacy.clipping = self.clipping
         if self.data.source in STILL_IMAGES:
-            filled.data.encoder = self.data.encoder or ENCODERS[0]
+            filled.data.encoder = self.data.encoder or IMAGE_ENCODERS[0]
         if augment.channel_jitter is None:
             augment.channel_jitter = 0.0 if self.data.source == "signals" else CHANNEL_JITTER
         if model.time_constant is None:

@@ -20,8 +20,9 @@ from fedta.config.fields import (
     TimeUnit,
     one_of,
 )
-from fedta.data import ENCODERS, SOURCES, TONIC, is_source
+from fedta.data import SOURCES, TONIC, is_source
 from fedta.neurons import NEURONS, RULES
+from fedta_hardware.inputs import IMAGE_ENCODERS
 from fedta_hardware.limits import LOIHI_2, ChipLimits
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class DataConfig(Section):
     """The step of resolution 1. Frames are taken to be at this step."""
     duration: PositiveDuration | None = None
     """Cut or fill every recording to this length. Unset, each keeps its own."""
-    encoder: Annotated[str, one_of(ENCODERS)] | None = None
+    encoder: Annotated[str, one_of(IMAGE_ENCODERS)] | None = None
     """How a still image becomes events: direct (the default), rate or latency. It lasts data.duration, or 8 steps."""
     validation: Share | None = None
     """The share of each class that is held out of training, and scored each round. Unset, 0.1; with [privacy], 0."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder
+from fedta_hardware.inputs import DeltaEncoder
 
 SOURCES = {
     "frames": "fedta.data.frames_file",
@@ -20,7 +20,6 @@ NEEDS_PATH = ("frames", "events", "signals")
 TONIC = "tonic:"  # before the name of any of its data sets
 STILL_IMAGES = ("mnist", "cifar10")
 FIXED_LENGTH = ("frames", "synthetic", *STILL_IMAGES)  # their recordings' length says nothing of any one sample
-ENCODERS = IMAGE_ENCODERS
 
 
 @dataclass(frozen=True)

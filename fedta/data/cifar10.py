@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fedta.data import ENCODERS, Reading
+from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download, from_urls
 from fedta.data.images import ImageRecordings
 from fedta_hardware import InputError
+from fedta_hardware.inputs import IMAGE_ENCODERS
 
 NAME = "CIFAR10"
 SHAPE = (3, 32, 32)
@@ -51,7 +52,7 @@ def _split(files: list[Path], reading: Reading) -> ImageRecordings | None:
     if not files:
         return None
     pixels, labels = map(np.concatenate, zip(*map(_read, files), strict=True))
-    return ImageRecordings(pixels, labels, reading.dt_ns, reading.encoder or ENCODERS[0])
+    return ImageRecordings(pixels, labels, reading.dt_ns, reading.encoder or IMAGE_ENCODERS[0])
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedta.data import ENCODERS
 from fedta.data.dataset import SteppedRecordings, whole_factor
+from fedta_hardware.inputs import IMAGE_ENCODERS
 from fedta_sim.frames import Frames, Indices
 
 DEFAULT_STEPS = 8
@@ -29,7 +29,7 @@ class ImageRecordings(SteppedRecordings):
     pixels: np.ndarray  # uint8 [image, pixel]
     labels: Indices
     dt_ns: int
-    encoder: str = ENCODERS[0]
+    encoder: str = IMAGE_ENCODERS[0]
 
     def table(self, dt_ns: int, duration_ns: int | None) -> Indices:
         """An image is shown for the whole duration, so nothing is cut or filled."""

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data import ENCODERS, Reading
+from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.download import find_or_download, from_urls
 from fedta.data.images import ImageRecordings
 from fedta_hardware import InputError
+from fedta_hardware.inputs import IMAGE_ENCODERS
 
 NAME = "MNIST"
 SHAPE = (1, 28, 28)
@@ -47,7 +48,7 @@ def _split(folder: Path, split: str, reading: Reading) -> ImageRecordings | None
         images.reshape(len(images), np.prod(SHAPE)),
         labels.astype(np.int64),
         reading.dt_ns,
-        reading.encoder or ENCODERS[0],
+        reading.encoder or IMAGE_ENCODERS[0],
     )
 
 

@@ -1,8 +1,9 @@
+import runpy
 import tomllib
+from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from fedta import InputError
 from fedta.config import Config, load_config
@@ -111,3 +112,8 @@ def test_any_settings_are_refused_or_can_be_written_back(overrides):
     except InputError:
         return
     assert Config.model_validate(tomllib.loads(render_config(config))).model_dump() == config.model_dump()
+
+
+def test_the_reference_is_the_schemas():
+    script = runpy.run_path(Path(__file__).parents[2] / "docs/write_config_reference.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run `make docs`"

@@ -5,8 +5,7 @@ from math import log
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from fedta.config import load_config
 from fedta.federation.messages import Update

@@ -13,11 +13,12 @@ import pytest
 import torch
 
 from fedta import InputError
-from fedta.data import ENCODERS, Reading, cifar10
+from fedta.data import Reading, cifar10
 from fedta.data.batches import ImageSamples
 from fedta.data.cifar10 import CLASSES
 from fedta.data.images import ImageRecordings, encoding_table
 from fedta.data.sources import open_path, open_source
+from fedta_hardware.inputs import IMAGE_ENCODERS
 
 MS = 10**6
 
@@ -42,7 +43,7 @@ def test_the_encoders_on_paper():
     assert encoding_table("latency", 4)[:, pixels].T.tolist() == [[0, 0, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0]]
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", IMAGE_ENCODERS)
 def test_training_and_the_chip_see_the_same_events(encoder):
     pixels, labels = np.random.default_rng(0).integers(0, 256, (300, 5), np.uint8), np.arange(300)
     images = ImageRecordings(pixels, labels, MS, encoder)

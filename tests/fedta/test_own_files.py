@@ -7,8 +7,7 @@ from decimal import Decimal
 import faery
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from fedta import InputError
 from fedta.data import Reading

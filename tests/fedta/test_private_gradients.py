@@ -6,8 +6,7 @@ from math import log, prod
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given
-from hypothesis import strategies as st
+from hypothesis import assume, given, strategies as st
 from torch.nn.functional import cross_entropy
 
 from fedta import InputError

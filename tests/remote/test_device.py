@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from flwr.app import ConfigRecord, RecordDict
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from fedta import InputError
 from fedta.config import load_config

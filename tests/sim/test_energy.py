@@ -11,8 +11,7 @@ from fedta_hardware.costs import CMOS_45NM, LOIHI, costs_from_table
 from fedta_hardware.limits import ChipLimits
 from fedta_hardware.network import INTEGRATOR
 from fedta_hardware.placement import place
-from fedta_sim import Frames, Simulator
-from fedta_sim import score as scoring
+from fedta_sim import Frames, Simulator, score as scoring
 from fedta_sim.counts import LayerCounts, count_events
 from fedta_sim.energy import dense_energy_joules, event_energy_joules, joules_by_kind
 from tests.networks import network_of, random_case

@@ -3,9 +3,7 @@
 import torch
 
 from fedta.kernels.dispatch import Arguments, Operation
-from fedta.kernels.lif.reference import HARD_RESET, NO_SPIKES, SOFT_RESET
-
-__all__ = ["HARD_RESET", "NO_SPIKES", "SOFT_RESET", "lif_scan"]
+from fedta.kernels.lif.reference import HARD_RESET as HARD_RESET, NO_SPIKES as NO_SPIKES, SOFT_RESET as SOFT_RESET
 
 
 def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37)) -> list[Arguments]:

@@ -10,7 +10,7 @@ import numpy as np
 from numba import get_num_threads, prange
 
 from fedta.kernels.arrays import Array, exact, exact_parallel
-from fedta.kernels.lanes import WIDTH, Lanes, filled, load, multiply_add, prefetch, store
+from fedta.kernels.lanes import CACHE_LINE, WIDTH, Lanes, filled, load, multiply_add, prefetch, store
 from fedta.kernels.linear.rows import Rows
 from fedta.kernels.moments.cpu import add_powers
 
@@ -63,7 +63,7 @@ def scatter(events: Rows, dense: Gradient, result: Array) -> None:
 @exact
 def aligned(rows: int, columns: int) -> Array:
     """A matrix of zeros whose lanes do not straddle cache lines."""
-    room = np.zeros(rows * columns + 16, np.float32)
+    room = np.zeros(rows * columns + CACHE_LINE, np.float32)
     skip = -np.int64(room.ctypes.data) % 64 // 4
     return room[skip : skip + rows * columns].reshape(rows, columns)
 
