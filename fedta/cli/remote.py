@@ -96,11 +96,9 @@ def join(
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
     epsilon: Annotated[
-        float | None, Option(min=0.05, max=100, metavar="E", help="The most that these data give to all runs together.")
+        float | None, Option(metavar="E", help="The most that these data give to all runs together.")
     ] = None,
-    delta: Annotated[
-        float | None, Option(min=1e-10, max=0.1, metavar="D", help="That budget's δ. By default 1e-5.")
-    ] = None,
+    delta: Annotated[float | None, Option(metavar="D", help="That budget's δ. By default 1e-5.")] = None,
     budget: Annotated[
         Path | None, Option(metavar="DIR", help="Where its spending is kept. By default, in the user's data folder.")
     ] = None,
@@ -111,14 +109,14 @@ def join(
 ) -> None:
     """Train on this device's data, and get the netx file for its step. After a stop, run the same command again."""
     from fedta.config.load import anchored_path, validate
-    from fedta.config.sections import ClientConfig
+    from fedta.config.sections import ClientConfig, PrivacyConfig
 
     if (invite is None) != insecure:
         raise InputError("give either --invite FILE, from `fedta invite NAME` on the server, or --insecure")
     if insecure and not (address and name):
         raise InputError("--insecure needs the server's ADDRESS and a --name")
-    if delta and not epsilon:
-        raise InputError("--delta is part of a privacy budget, which needs --epsilon")
+    asked = {key: value for key, value in (("epsilon", epsilon), ("delta", delta)) if value is not None}
+    total = validate(PrivacyConfig, asked, "--epsilon and --delta") if asked else None
     if data_dt and duration_ns("--dt", dt) % duration_ns("--data-dt", data_dt):
         raise InputError("frames cannot be split, so --dt must be a multiple of --data-dt")
     patience_seconds, path = duration_ns("--wait", wait) / 1e9, anchored_path(data, Path())
@@ -145,7 +143,7 @@ def join(
 
     keep_freed_memory()
     with ExitStack() as held:
-        spending = Budget.of(path, None if epsilon is None else (epsilon, delta or 1e-5), budget)
+        spending = Budget.of(path, (total.epsilon, total.delta) if total else None, budget)
         worker = devices.Device(own, spending, out, choose_device(device), held)
         take_part(worker, server, given, patience_seconds)
     assert worker.folder is not None

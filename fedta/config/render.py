@@ -24,6 +24,8 @@ def _lines(section: BaseModel) -> Iterator[str]:
                 yield from ("", f"[[{name}]]", *_lines(client))
         elif isinstance(section, Config) and (absent := section_of(field)):
             yield from ("", f"# [[{name}]]" if name == "clients" else f"# [{name}]")
+            if name == "privacy":
+                yield "# It changes other defaults, which this file has fixed. Begin anew: fedta init ... --set privacy.epsilon=15"
             for key, own in absent.model_fields.items():
                 yield from (f"# {own.description}", f"# {key} =")
         else:

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from fedta_hardware.geometry import Geometry
 
 
+LEAST_EPSILON, MOST_EPSILON, LEAST_DELTA, MOST_DELTA = 0.05, 100, 1e-10, 0.1
+
+
 def _known_source(name: str) -> str:
     if not is_source(name := name.lower()):
         raise ValueError(f"must be one of {', '.join(SOURCES)}; or for any of Tonic's data sets, {TONIC}NAME")
@@ -132,9 +135,9 @@ class ModelConfig(Section):
     dropout: Share = 0.05
     """The share of hidden outputs dropped in training."""
     readout: Literal["rate", "leaky"] | None = None
-    """rate (linear in the mean spike rate) or leaky (the paper's). Unset, rate for loihi and leaky for the rest."""
+    """rate (linear in the mean spike rate) or leaky (the paper's). Unset, rate for loihi and dp-lif, else leaky."""
     decay: Literal["layer", "neuron"] | None = None
-    """One decay a layer, as the chip takes, or one a neuron. Unset, layer for loihi and neuron for the rest."""
+    """One decay a layer, as the chip takes, or one a neuron. Unset, layer for loihi and dp-lif, else neuron."""
     states: Annotated[int, Field(ge=1, le=64)] = 4
     """Complex states in an ssm or delta-ssm neuron."""
     time_constant: PositiveDuration | None = None
@@ -239,9 +242,9 @@ class AugmentConfig(Section):
 
 
 class PrivacyConfig(Section):
-    epsilon: Annotated[float, Field(ge=0.05, le=100)]
+    epsilon: Annotated[float, Field(ge=LEAST_EPSILON, le=MOST_EPSILON)]
     """Each client's budget over all rounds."""
-    delta: Annotated[float, Field(ge=1e-10, le=0.1)] = 1e-5
+    delta: Annotated[float, Field(ge=LEAST_DELTA, le=MOST_DELTA)] = 1e-5
     """The budget's δ. Keep it under one over a client's samples."""
     clipping: Literal["temporal", "naive"] | None = None
     """temporal (the default) widens clip_norm by the paper's bound, a heuristic but for dp-lif. naive does not."""

@@ -13,7 +13,7 @@ from fedta.data.download import find_or_download, from_tonic_whole
 
 NAME = "CIFAR10DVS"
 SHAPE = (2, 128, 128)
-TEST_SHARE = 10  # it has no split of its own, so the last tenth of each class is the test set, as is usual
+TEST_ONE_IN = 10  # it has no split of its own, so the last tenth of each class is the test set, as is usual
 RECORD = np.dtype([("address", ">u4"), ("microseconds", ">u4")])
 
 
@@ -26,7 +26,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     train, test = [], []
     for label, name in enumerate(CLASSES):
         files = [(file, label) for file in _files(folder / name)]
-        kept = len(files) - min(-(-len(files) // TEST_SHARE), len(files) - 1)
+        kept = len(files) - min(-(-len(files) // TEST_ONE_IN), len(files) - 1)
         train += files[:kept]
         test += files[kept:]
     return Dataset(str(folder), SHAPE, CLASSES, *(camera_recordings(split, _read, SHAPE) for split in (train, test)))

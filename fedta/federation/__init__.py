@@ -1,1 +1,1 @@
-"""FedTA's Algorithm 1: the round loop, and clients that live in this process."""
+"""FedTA's Algorithm 1: a client's training, and the server's averaging."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fedta_hardware import IntegerNetwork, Layer
-from fedta_hardware.formats import MAX_BIAS
+from fedta_hardware.formats import MAX_BIAS, MAX_DELAY_STEPS
 from fedta_sim.lava.install import find_lava
 
 READOUT_SCALE = 1 << 12  # it has no threshold to take a scale from; this keeps its weights like the others'
@@ -45,7 +45,7 @@ def slayer_blocks(network: IntegerNetwork) -> nn.Sequential:
             blocks.append(_block(slayer, layer, last=following is None))
             if following is not None and following.delay is not None:
                 # netx keeps a delay with the layer that receives, and SLAYER with the one that sends.
-                blocks[-1].delay = slayer.axon.Delay(max_delay=62)
+                blocks[-1].delay = slayer.axon.Delay(max_delay=MAX_DELAY_STEPS)
                 blocks[-1].delay.delay.data, blocks[-1].delay.init = _tensor(following.delay[0]), True
     return nn.Sequential(*blocks)
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from fedta.kernels.moments.reference import step_mask
 from fedta.model.network import Network
 from fedta_hardware import InputError
 
@@ -22,6 +23,6 @@ class Classifier(nn.Module):
         counts, steps = counts.flatten(2).float(), counts.shape[1]
         lengths = torch.full((len(counts),), steps) if lengths is None else lengths.clamp(1, steps)
         lengths = lengths.to(counts.device, torch.int64)
-        recorded = torch.arange(steps, device=counts.device) < lengths[:, None]
+        recorded = step_mask(lengths, steps)
         logits: Tensor = self._network((counts * recorded[..., None]).contiguous(), lengths).logits
         return logits

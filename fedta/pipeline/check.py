@@ -1,4 +1,4 @@
-"""What a run would meet: each client's data, the chip's limits, and the time. Nothing is written."""
+"""What a run would meet: each client's data, the chip's limits, and the time. No run is written."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace

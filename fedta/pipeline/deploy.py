@@ -14,6 +14,7 @@ from fedta.data.dataset import Recordings
 from fedta.data.sources import matching_test_split, open_path
 from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.integer import to_folded_network
+from fedta.neurons import NEURONS
 from fedta.pipeline.calibrate import calibrate
 from fedta.pipeline.data import missing_data, open_data
 from fedta.pipeline.folder import Results, RunFolder
@@ -110,6 +111,8 @@ def exported_entry(
 
 
 def export_nir(folder: RunFolder, request: Request) -> list[Path]:
+    if request.data or request.overrides:
+        raise InputError("--data and --set are for netx files. A NIR graph is neither quantized nor scored.")
     import_nir()
     paths, trained = [], _opened(folder, request)
     for resolution, model in _models(folder, trained, request).items():
@@ -186,7 +189,8 @@ def _note_lost_bits(entry: Entry, network: IntegerNetwork) -> None:
 
 
 def _note_conversion(entry: Entry, model: GlobalModel) -> None:
-    changes = ["the chip's neuron with its hard reset"] * (model.config.model.neuron != "loihi")
+    ours = isinstance(NEURONS[neuron := model.config.model.neuron].location, str)
+    changes = ["a hard reset" if ours else "the chip's neuron"] * (neuron != "loihi")
     changes += ["a readout without leak or softmax"] * (model.config.readout != "rate")
     if changes:
         before, after = (entry["accuracy"][kind] for kind in ("float", "quantized"))

@@ -110,7 +110,7 @@ class RunFolder:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep other processes from training here, and clear away what a killed one left half written."""
+        """Keep other processes from training here, and clear away a checkpoint that a kill left half written."""
         with locked(self.path, f"another process is at work in {self.path}. Stop it, or choose another --out."):
             remove_unfinished(self.path)
             yield

@@ -41,10 +41,10 @@ def simulate(
     if backend == "loihi":
         require_chip_extension()
     network, frames, labels = _open(path, data)
-    encoding, last = network.encoding, network.layers[-1].neuron
+    last = network.layers[-1].neuron
     if not last.fires and np.max(last.voltage_decay):
         log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
-    entry = new_entry(encoding.dt_ns / encoding.source_dt_ns if encoding.source_dt_ns else None, encoding.dt_ns)
+    entry = new_entry(None, network.encoding.dt_ns)
     measurer = Measurer(entry, network, limits)
     predictions, profile = measurer.simulate(frames, labels), None
     measurer.warn_of_misfit(path)

@@ -9,12 +9,13 @@ from fedta.config import Config
 from fedta.data.dataset import Dataset
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import load_model, save_model
-from fedta.pipeline.clients import check_ledgers, make_clients, privacy_spent
+from fedta.pipeline.clients import make_clients
 from fedta.pipeline.folder import Results, RunFolder
 from fedta.pipeline.local import LocalFederation
 from fedta.pipeline.prepare import choose_device, prepare
 from fedta.pipeline.rounds import History, new_results, run_rounds
 from fedta.pipeline.score import float_entry
+from fedta.pipeline.spending import check_ledgers, privacy_spent
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
 

@@ -7,10 +7,9 @@ from typing import Self
 
 from platformdirs import user_data_path
 
+from fedta.config.sections import LEAST_DELTA, LEAST_EPSILON
 from fedta.privacy.ledger import read_ledger
 from fedta_hardware import InputError
-
-LEAST_EPSILON, LEAST_DELTA = 0.05, 1e-10  # that a config takes
 
 
 class BudgetSpentError(InputError):

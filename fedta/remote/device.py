@@ -22,16 +22,17 @@ from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import grouped, model_from_parts, prefixed
 from fedta.neurons.base import State
-from fedta.pipeline.clients import check_ledger, make_clients
+from fedta.pipeline.clients import make_clients
 from fedta.pipeline.data import open_client
 from fedta.pipeline.durations import Durations
 from fedta.pipeline.prepare import own_samples
+from fedta.pipeline.spending import check_ledger
 from fedta.privacy.budget import Budget
 from fedta.privacy.client import PrivateClient
 from fedta.remote.configs import device_config
 from fedta.remote.device_folder import DeviceFolder
 from fedta.remote.finish import finish_on_device
-from fedta.remote.memory import LastRound
+from fedta.remote.last_round import LastRound
 from fedta.remote.protocol import About, Declined, Hello, Letter, Setting, Task, Trained, Validated
 from fedta.units import format_duration
 from fedta_hardware.errors import InputError, RunError

@@ -19,8 +19,8 @@ from fedta.remote.admission import Layout, client_config
 from fedta.remote.configs import shared_table, with_clients
 from fedta.remote.exchange import GRACE_SECONDS
 from fedta.remote.federation import RemoteFederation, Rules
-from fedta.remote.finish import server_results
 from fedta.remote.keys import Keys
+from fedta.remote.pooling import server_results
 from fedta.remote.protocol import About
 from fedta.remote.roster import Peer, Roster
 from fedta.remote.superlink import SuperLink

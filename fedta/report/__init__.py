@@ -1,1 +1,1 @@
-"""Showing progress and results to people."""
+"""Showing results to people."""

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from fedta.pipeline.rasters import Raster
-from fedta.pipeline.results import Entry
+from fedta.pipeline.results import KINDS, Entry
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 
@@ -74,7 +74,7 @@ def raster(sample: Raster, dt_seconds: float) -> str:
 def _energies(entries: Sequence[Entry], table: str) -> dict[str, dict[int, float]]:
     return {
         kind: {n: joules for n, entry in enumerate(entries) if (joules := entry["energy"][f"{kind}_{table}"])}
-        for kind in ("estimated", "simulated")
+        for kind in KINDS
     }
 
 

@@ -92,7 +92,7 @@ def energy_table(entries: Entries) -> Table:
     table = new_table("r", *map(_energy_header, names), *(f"Gap:\n{gap}" for gap in gaps))
     for entry in entries:
         factors = (f"×{entry['gap'][gap]:.3g}" if entry["gap"] else "-" for gap in gaps)
-        table.add_row(_resolution(entry)[0], *(joules(entry["energy"][name]) for name in names), *factors)
+        table.add_row(_label(entry), *(joules(entry["energy"][name]) for name in names), *factors)
     return table
 
 
@@ -103,7 +103,7 @@ def layer_table(entries: Entries, name: str) -> Table:
     for entry in entries:
         for index, layer in enumerate(entry["layers"].get(name, ())):
             parts = [layer[kind] for kind in kinds]
-            table.add_row(_resolution(entry)[0], str(index), *map(joules, [*parts, sum(parts)]))
+            table.add_row(_label(entry), str(index), *map(joules, [*parts, sum(parts)]))
     return table
 
 
@@ -144,6 +144,11 @@ def _energy_header(name: str) -> str:
 def _resolution(entry: dict[str, Any]) -> tuple[str, str]:
     step = format_duration(round(entry["dt_seconds"] * 1e9)) if entry["dt_seconds"] else "-"
     return str(entry["resolution"] or "-"), step
+
+
+def _label(entry: dict[str, Any]) -> str:
+    """A file by itself has a step, and no resolution."""
+    return _resolution(entry)[entry["resolution"] is None]
 
 
 def lava_verdict(lava: dict[str, int] | None) -> str:

@@ -1,1 +1,1 @@
-"""A grid of settings and seeds: `spec` reads it, `jobs` trains and scores, `tables` and `plots` show the result."""
+"""A grid of settings and seeds: `spec` reads it, `run` trains and scores, `tables` and `plots` show the result."""

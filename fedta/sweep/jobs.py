@@ -15,7 +15,7 @@ from fedta.pipeline.folder import RunFolder
 from fedta.sweep.spec import Cell
 
 FORMAT = 1
-DATA_FILE = re.compile(r"(\.(h5|bin|npy|aedat4?)|ubyte(\.gz)?|_batch(_\d)?)$")
+DATA_FILE = re.compile(r"(?i)(\.([ct]sv|txt|h5|hdf5|bin|np[yz]|aedat4?|es|raw|dat)|ubyte(\.gz)?|_batch(_\d)?)$")
 
 
 @dataclass(frozen=True, eq=False)

@@ -115,7 +115,7 @@ class Encoding:
 
     shape: tuple[int, ...]
     dt_ns: int  # 0 for a file that does not say, such as SLAYER's
-    source_dt_ns: int  # the step of the training data at resolution 1
+    source_dt_ns: int  # the step of the frames that it was trained from, or of resolution 1
     message_bits: int  # 0 reads any count as one spike
     duration_ns: int | None = None  # set where recordings are cut or filled to one length
     encoder: str | None = None  # set where still images are turned into events

@@ -19,6 +19,7 @@ from fedta.data.own.delta import delta_modulate
 from fedta.data.sources import open_path, open_source
 from fedta.pipeline import deploy
 from fedta.pipeline.data import open_data
+from fedta.sweep.jobs import Job
 from fedta_export import read_netx
 from fedta_sim import Simulator
 
@@ -197,3 +198,11 @@ def test_check_says_what_a_run_would_meet(fedta, recordings, tmp_path, monkeypat
     assert found["fit"]["fits"] and found["estimated_seconds"] > 0
     shown = fedta("check", "a.toml", "--set", "model.hidden=[16]", "--set", "chip.axons=4").stdout
     assert "will NOT fit" in shown and "[b]few" in shown and set(tmp_path.rglob("*")) == before
+
+
+def test_a_sweep_tells_one_folder_from_another(recordings):
+    def run_name(folder):
+        config = parse_config({"data": {"source": "signals", "path": recordings / folder}})
+        return Job(config, "delta", config.export, 1, "float").run_name
+
+    assert run_name("watch") != run_name("band")

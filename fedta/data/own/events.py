@@ -15,6 +15,7 @@ from fedta.data.own.folders import find_recordings
 from fedta.data.shd import read_layout
 from fedta_hardware import InputError
 
+SPLIT = re.compile("(?<![a-z])(train|test)(?![a-z])")
 HDF5 = (".h5", ".hdf5")
 
 
@@ -41,12 +42,12 @@ def _hdf5_files(path: Path) -> dict[str | None, Path]:
 
 
 def _split_of(file: Path) -> str | None:
-    match = re.search("(?<![a-z])(train|test)(?![a-z])", file.stem.lower())
+    match = SPLIT.search(file.stem.lower())
     return match[1] if match else None
 
 
 def _without_split(file: Path) -> str:
-    return re.sub("(?<![a-z])(train|test)(?![a-z])", "/", file.name.lower())
+    return SPLIT.sub("/", file.name.lower())
 
 
 def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> Dataset:
