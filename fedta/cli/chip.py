@@ -48,6 +48,7 @@ def export(
         Option(metavar="PATH", help="Unlabelled samples on which to measure the resolution's batch-norm statistics."),
     ] = None,
     data_dt: DataStep = None,
+    time_unit: TimeUnit = None,
     kind: Annotated[Format, Option("--format", help="netx is integer, for Lava. nir is float.")] = Format.netx,
     data: Annotated[
         str | None, Option(metavar="PATH", help="The test data, if they are not where the run had them.")
@@ -67,7 +68,9 @@ def export(
 
     from fedta.pipeline.deploy import Request, export_netx, export_nir
 
-    request = Request(resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides)
+    request = Request(
+        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, time_unit and time_unit.value
+    )
     if kind == Format.nir:
         print(*(f"Wrote {path}" for path in export_nir(folder, request)), sep="\n")
     else:

@@ -25,7 +25,7 @@ def _lines(section: BaseModel) -> Iterator[str]:
         elif isinstance(section, Config) and (absent := section_of(field)):
             yield from ("", f"# [[{name}]]" if name == "clients" else f"# [{name}]")
             if name == "privacy":
-                yield "# It changes other defaults, which this file has fixed. Begin anew: fedta init ... --set privacy.epsilon=15"
+                yield "# It changes other defaults, so begin anew with: fedta init PRESET --set privacy.epsilon=15"
             for key, own in absent.model_fields.items():
                 yield from (f"# {own.description}", f"# {key} =")
         else:

@@ -55,8 +55,9 @@ def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple
     """The test split, labelled as a network with these classes counts them. It may lack some of them."""
     check_shape(dataset.name, dataset.shape, shape)
     test = dataset.split("test")
-    # A label is a class's name or, failing that, its number.
-    numbers = {str(index): index for index in range(len(classes))} | {name: n for n, name in enumerate(classes)}
+    # Labels are the classes' names or, if none is, their numbers.
+    by_name = not set(classes).isdisjoint(dataset.classes)
+    numbers = {name if by_name else str(number): number for number, name in enumerate(classes)}
     if unknown := [dataset.classes[n] for n in np.unique(test.labels) if dataset.classes[n] not in numbers]:
         raise InputError(f"{dataset.name} has classes that the network lacks: {', '.join(unknown[:10])}")
     return test.renumbered(np.array([numbers.get(name, -1) for name in dataset.classes]))

@@ -16,6 +16,8 @@ from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
+UNLIKE_SIGNALS = 4  # g and m/s² differ by 9.8
+
 
 def open_data(config: Config) -> Dataset:
     data = config.data
@@ -63,7 +65,16 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
                 f"{first_name} has the columns {', '.join(first.columns)}, but {other} has "
                 f"{', '.join(encoders[other].columns)}. Name those that all have in data.columns."
             )
-        thresholds = np.quantile([own.thresholds for own in encoders.values()], 0.5, axis=0, method="lower")
+        sizes = np.array([own.thresholds for own in encoders.values()])
+        thresholds, overall = np.quantile(sizes, 0.5, axis=0, method="lower"), np.median(sizes, axis=1)
+        if overall.max() > UNLIKE_SIGNALS * overall.min():
+            large, small = (list(encoders)[place] for place in (overall.argmax(), overall.argmin()))
+            log.warning(
+                "The signals of %s are %.0f times those of %s. Check their units.",
+                large,
+                overall.max() / overall.min(),
+                small,
+            )
         config = config.with_found(Reading(0, delta=replace(first, thresholds=tuple(thresholds.tolist()))))
     shape = common_shape([(dataset.shape, dataset.shape_is_least) for dataset in datasets.values()])
     for client in config.clients:

@@ -42,6 +42,7 @@ class Request:
     unlabelled: str | None = None  # samples to calibrate on
     data_dt_ns: int | None = None  # of the frames in both
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    time_unit: str | None = None  # of recordings in both
 
 
 def deploy_if_spiking(folder: RunFolder) -> Results:
@@ -73,7 +74,7 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
                 entry, earlier, same_model=request.unlabelled is None, same_file=path.read_bytes() == before
             )
         elif request.data:
-            entry["notes"].append(f"scored on the {len(test)} test samples of {request.data}")
+            entry["notes"].append(f"scored on the {len(test)} test samples of {Path(request.data).name}")
         entries[:] = sorted(
             [entry, *(other for other in entries if other is not earlier)], key=lambda e: e["resolution"]
         )
@@ -138,9 +139,11 @@ def _opened(folder: RunFolder, request: Request) -> GlobalModel:
 
 
 def _reading(model: GlobalModel, request: Request) -> Reading:
-    clients = model.config.clients
-    reading = model.config.reading(clients[0] if len(clients) == 1 else None)
-    return replace(reading, dt_ns=request.data_dt_ns or reading.dt_ns, shape=model.shape)
+    """For one resolution, as the client of that step read its own files."""
+    config, resolutions = model.config, request.resolutions or model.config.resolutions
+    own = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
+    unit = request.time_unit or own.time_unit
+    return replace(own, dt_ns=request.data_dt_ns or own.dt_ns, shape=model.shape, time_unit=unit)
 
 
 def _test_split(model: GlobalModel, request: Request) -> Recordings | None:

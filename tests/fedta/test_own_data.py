@@ -16,7 +16,7 @@ import fedta as api
 from fedta.config.load import parse_config
 from fedta.data import Reading
 from fedta.data.own.delta import delta_modulate
-from fedta.data.sources import open_path, open_source
+from fedta.data.sources import matching_test_split, open_path, open_source
 from fedta.pipeline import deploy
 from fedta.pipeline.data import open_data
 from fedta.sweep.jobs import Job
@@ -136,7 +136,22 @@ def test_a_signals_events_do_not_depend_on_its_rate_or_its_file(tmp_path):
     assert clean.sum(0).tolist() == [20, 0, 20, 3]
     assert np.abs(events("slow.csv", 40, "t_s,a,b", "{t},{a},{b}").cumsum(0) - clean.cumsum(0)).max() <= 1
     np.testing.assert_array_equal(events("moved.csv", 1000, "Watch\nB;label;Time (s);A", "{b};walk;{t};{a}"), clean)
-    np.testing.assert_array_equal(events("timeless.csv", 1000, "a,b", "{a},{b}"), clean)
+    np.testing.assert_array_equal(events("timeless.csv", 1000, "a;b", "{a};{b}"), clean)
+    np.testing.assert_array_equal(events("coarse.csv", 1000, "time,a,b,PacketCount", "9:30:00,{a},{b},{t}"), clean)
+
+
+def test_a_clock_too_coarse_for_its_signal_is_refused(tmp_path):
+    write(tmp_path, {"a.csv": "time,a\n" + "09:30:00,1\n09:30:00,2\n" * 5})
+    with pytest.raises(api.InputError, match=r"line 3: .* set data\.rate_hz"):
+        open_path(tmp_path / "a.csv", parse_config({"data": {"source": "signals"}}).reading())
+
+
+def test_a_test_folder_is_scored_whole_and_by_its_names(tmp_path):
+    write(tmp_path, {f"test/{label}/{n}.csv": "t_ms,x\n15,1\n" for label in ("0", "1", "training") for n in range(3)})
+    dataset = open_path(tmp_path / "test", Reading(10 * MS))
+    assert (len(dataset.test), dataset.classes) == (9, ("0", "1", "training"))
+    with pytest.raises(api.InputError, match="lacks: 0"):
+        matching_test_split(dataset, (2,), ("1", "2", "training"))
 
 
 def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):

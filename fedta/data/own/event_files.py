@@ -1,6 +1,6 @@
 """One file of events: a table, NumPy arrays, or a camera's own format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from fedta.data.own.collect import EMPTY, Raw
 from fedta.data.own.numbers import numbers
 from fedta.data.own.table import Table, read_table
 from fedta.data.own.times import array_times, chosen_unit, table_times
-from fedta.data.own.titles import is_time, plain_name, time_column
+from fedta.data.own.titles import best_column, is_time, plain_name, time_column
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -37,9 +37,23 @@ NAMES = {
         "column",
     },
     "y": {"y", "ys", "row"},
-    "p": {"p", "ps", "polarity", "pol", "on", "sign"},
+    "p": {"p", "ps", "polarity", "pol", "on", "sign", "off"},
 }
-FILLERS = {"id", "index", "idx", "number", "no", "pos", "position", "coord", "coordinate", "px", "pixel", "pixels"}
+FILLERS = {
+    "id",
+    "index",
+    "idx",
+    "number",
+    "no",
+    "pos",
+    "position",
+    "coord",
+    "coordinate",
+    "px",
+    "pixel",
+    "pixels",
+    "is",
+}
 POLARITIES = dict.fromkeys(("1", "+1", "+", "true", "t", "on", "yes", "wahr", "vrai", "verdadero"), 1)
 POLARITIES |= dict.fromkeys(("0", "-1", "-", "false", "f", "off", "no", "falsch", "faux", "falso"), 0)
 OR_SIGNALS = 'For sampled values, such as an accelerometer\'s, set data.source = "signals".'
@@ -83,7 +97,13 @@ def from_arrays(arrays: Mapping[str, np.ndarray], where: object, reading: Readin
         if wrong.any():
             raise InputError(f"{where}, event {wrong.argmax() + 1}: {axis} is {values[wrong.argmax()]}, {_rule(axis)}")
         axes[axis] = (values > 0 if axis == "p" else values).astype(np.int64)
-    return Raw(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), notes=times.notes + notes * (not known))
+    return Raw(
+        times.nanoseconds,
+        axes["x"],
+        axes.get("y"),
+        axes.get("p"),
+        notes=times.notes + notes * (not known) + _unused(titles, {time, *places.values()}),
+    )
 
 
 def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
@@ -92,7 +112,7 @@ def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
 
 def _from_table(table: Table, reading: Reading) -> Raw:
     axes: dict[str, Indices] = {}
-    for axis, column in _places(table.header, table.path).items():
+    for axis, column in (places := _places(table.header, table.path)).items():
         values = _polarities(table, column) if axis == "p" else numbers(table, column)
         if (wrong := _wrong(axis, values)).any():
             raise table.refusal(int(wrong.argmax()), column, _rule(axis))
@@ -100,7 +120,13 @@ def _from_table(table: Table, reading: Reading) -> Raw:
     time = time_column(table.header, table.path)
     assert time is not None
     times = table_times(table, time, reading)
-    return Raw(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), notes=times.notes)
+    return Raw(
+        times.nanoseconds,
+        axes["x"],
+        axes.get("y"),
+        axes.get("p"),
+        notes=times.notes + _unused(table.header, {time, *places.values()}),
+    )
 
 
 def _polarities(table: Table, column: int) -> np.ndarray:
@@ -129,20 +155,28 @@ def _from_camera(path: Path, reading: Reading) -> Raw:
 
 
 def _is_header(titles: list[str]) -> bool:
-    return any(map(is_time, titles)) and any(_axis(title) == "x" for title in titles)
+    return any(map(is_time, titles)) and any(_rank("x", title) is not None for title in titles)
 
 
-def _axis(title: str) -> str | None:
+def _rank(axis: str, title: str) -> int | None:
+    """A title that is nothing but the axis goes before one that mentions it, as `y_addr` does."""
     words = set(plain_name(title).split()) - FILLERS
-    return next((axis for axis, names in NAMES.items() if words and words <= names), None)
+    if words and words <= NAMES[axis]:
+        return 0
+    return 1 if words & {axis, "polarity" if axis == "p" else axis} else None
 
 
 def _places(titles: Sequence[str], where: object) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for column, title in enumerate(titles):
-        if (axis := _axis(title)) and places.setdefault(axis, column) != column:
-            raise InputError(f"{where}: both {titles[places[axis]]} and {title} could be {axis}. Rename one.")
-    return places
+    ranks = {axis: {n: _rank(axis, title) for n, title in enumerate(titles)} for axis in NAMES}
+    if not any(plain_name(title).startswith("col") for title in titles):  # then a row is only a row's number
+        ranks["y"] = {n: rank for n, rank in ranks["y"].items() if "row" not in plain_name(titles[n])}
+    places = {axis: best_column(own, titles, axis, where) for axis, own in ranks.items()}
+    return {axis: column for axis, column in places.items() if column is not None}
+
+
+def _unused(titles: Sequence[str], used: Collection[int]) -> tuple[str, ...]:
+    names = [title for n, title in enumerate(titles) if n not in used and set(plain_name(title).split()) - FILLERS]
+    return (f"have columns that are not used: {', '.join(names[:5])}",) if names else ()
 
 
 def _wrong(axis: str, values: np.ndarray) -> np.ndarray:

@@ -22,11 +22,12 @@ class Found(NamedTuple):
     path: Path
     split: str | None  # None where it is still to be chosen
     label: str | None
+    within: tuple[str, ...] = ()  # the folders between its class and it
 
     @property
     def key(self) -> str:
         """Its place in a split that is cut stays the same when it is saved in another format."""
-        return self.path.stem
+        return "/".join([*self.within, self.path.stem])
 
 
 def find_recordings(root: Path, suffixes: Collection[str]) -> list[Found]:
@@ -40,14 +41,15 @@ def find_recordings(root: Path, suffixes: Collection[str]) -> list[Found]:
         p for p in files if p.suffix.lower() == ".txt"
     ]
     places = {path: path.relative_to(root).parts[:-1] for path in usable}
-    if any(place and place[0].lower() in SPLITS for place in places.values()):
+    if any(len(place) > 1 and place[0].lower() in SPLITS for place in places.values()):
         found = [
-            Found(path, SPLITS[place[0].lower()], place[1])
+            Found(path, SPLITS[place[0].lower()], place[1], place[2:])
             for path, place in places.items()
             if len(place) > 1 and place[0].lower() in SPLITS
         ]
     else:
-        found = [Found(path, None, place[0]) for path, place in places.items() if place]
+        split = "test" if SPLITS.get(root.resolve().name.lower()) == "test" else None
+        found = [Found(path, split, place[0], place[1:]) for path, place in places.items() if place]
         found = found or [Found(path, "test", None) for path in usable]
     if not found:
         raise InputError(
@@ -57,6 +59,7 @@ def find_recordings(root: Path, suffixes: Collection[str]) -> list[Found]:
         log.warning(
             "%s: %d files are no recordings of a class, such as %s", root, len(passed), passed[0].relative_to(root)
         )
+    _warn_of_parts(root, found)
     return _with_one_spelling(found)
 
 
@@ -83,6 +86,13 @@ def _files(folder: Path, depth: int = 0) -> Iterator[Path]:
             yield path
         elif depth < 8:  # a link may lead in a circle
             yield from _files(path, depth + 1)
+
+
+def _warn_of_parts(root: Path, found: list[Found]) -> None:
+    """Some loggers write a folder for each recording, with a file for each sensor."""
+    names = Counter(own.path.name for own in found if own.within and not any(map(str.isdigit, own.path.stem)))
+    if len(repeated := [name for name, count in names.items() if count > 1]) > 1:
+        log.warning("%s: each %s and each %s counts as a recording of its own. Keep one sensor's.", root, *repeated[:2])
 
 
 def _with_one_spelling(found: list[Found]) -> list[Found]:

@@ -37,7 +37,8 @@ def with_points(table: Table, column: int) -> Sequence[str]:
     """The column as Python writes numbers."""
     cells = table.columns[column]
     text = "\n".join(cells)
-    if not re.search(r"[^\d.eE+\n-]|\.\d+\." + r"|\." * (table.delimiter == ";"), text):
+    plain_points = table.delimiter not in ";\t" or "." not in text or re.search(_spelt(CERTAIN, "."), text)
+    if plain_points and not re.search(r"[^\d.eE+\n-]|\.\d+\.", text):
         return cells
     cells = [re.sub(r"(?<=\d) (?=\d{3})", "", cell.strip().translate(SPACES)) for cell in cells]
     mark = _decimal_mark(table, column, cells)
@@ -51,13 +52,23 @@ def _decimal_mark(table: Table, column: int, cells: Sequence[str]) -> str:
         if marks := [mark for mark in ".," if re.search(_spelt(CERTAIN, mark), text)]:
             return marks[0]
     # Semicolons are there to make room for decimal commas, and other files have decimal points.
-    usual, other = (",", ".") if table.delimiter == ";" else (".", ",")
-    doubtful = [row for row, cell in enumerate(cells) if re.fullmatch(_spelt(GROUPED, usual), cell)]
+    usual = "," if table.delimiter == ";" else "."
+    doubtful = _grouped(cells, usual)
+    if table.delimiter == "\t" and any(cell.isdigit() for cell in cells):  # as in 980 and 1.020
+        doubtful += _grouped(cells, ",")
     if not doubtful:
         return usual
-    if other == "." and len(doubtful) == len(cells):  # a fixed number of decimals
-        return other
-    raise table.refusal(doubtful[0], column, "which may have decimals or thousands. Save it without thousands marks.")
+    raise table.refusal(
+        doubtful[0],
+        column,
+        "which may have decimals or thousands. Save it without thousands marks, or with more decimals.",
+    )
+
+
+def _grouped(cells: Sequence[str], mark: str) -> list[int]:
+    """The rows that have thousands marks, if this is the decimal mark."""
+    pattern = re.compile(_spelt(GROUPED, mark))
+    return [row for row, cell in enumerate(cells) if pattern.fullmatch(cell)]
 
 
 def _spelt(pattern: str, mark: str) -> str:

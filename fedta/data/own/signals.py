@@ -1,7 +1,9 @@
 """The `signals` source: sampled sensors, with a table for each recording."""
 
 import logging
+import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +39,8 @@ NO_SIGNAL = {
     "subject",
     "user",
 }
+COUNTER = re.compile(r"time|stamp|epoch|elapsed|second|zeit|count|sample|packet|seq|frame|tick|row")
+MOST_REPEATS = 0.4  # of the rows. Phones stamp a few samples alike
 THRESHOLD_SHARE = 0.25  # of a column's deviation within a recording
 SURVEYED = 200  # recordings, at most, from which thresholds are found
 
@@ -61,6 +65,7 @@ def _read(path: Path, reading: Reading) -> Raw:
     if (table := _table(path, reading)) is None:
         return EMPTY
     (times_ns, notes), parts = _times(table, reading), []
+    notes += _mixed_sensors(table)
     order = times_ns.argsort(stable=True)
     for channel, (name, threshold) in enumerate(zip(reading.delta.columns, reading.delta.thresholds, strict=True)):
         values = _values(table, name)[order]
@@ -79,6 +84,15 @@ def _read(path: Path, reading: Reading) -> Raw:
     return Raw(times, channels, p=rises, duration_ns=int(times_ns.max()) + 1, notes=tuple(dict.fromkeys(notes)))
 
 
+def _mixed_sensors(table: Table) -> tuple[str, ...]:
+    """A column of text that keeps changing between a few words tells which sensor a row is from."""
+    for title, cells in zip(table.header, table.columns, strict=True):
+        changes = sum(before != after for before, after in pairwise(cells[:100]))
+        if changes > 10 and len(words := set(cells[:100])) < 6 and not any(map(DATUM.match, words)):
+            return (f"seem to mix the rows of several sensors, by the column {title}. Give each its own columns",)
+    return ()
+
+
 def _table(path: Path, reading: Reading) -> Table | None:
     """None where it has no rows."""
     tests = [lambda titles: len(titles) > 1 and any(map(is_time, titles))]
@@ -90,9 +104,20 @@ def _table(path: Path, reading: Reading) -> Table | None:
 
 
 def _times(table: Table, reading: Reading) -> Times:
+    assert reading.delta is not None
     if (column := time_column(table.header, table.path)) is not None:
-        return table_times(table, column, reading, from_first=True)
-    assert reading.delta is not None and reading.delta.rate_hz
+        times = table_times(table, column, reading, from_first=True)
+        repeats = np.setdiff1d(np.arange(len(table.lines)), np.unique(times.nanoseconds, return_index=True)[1])
+        if len(repeats) <= max(2, MOST_REPEATS * len(table.lines)):
+            return times
+        if not reading.delta.rate_hz:
+            raise table.refusal(
+                int(repeats[0]),
+                column,
+                f"and {len(repeats)} rows repeat a time like this. If the clock is too coarse, set data.rate_hz. "
+                "If the rows are from several sensors, give each its own columns.",
+            )
+    assert reading.delta.rate_hz
     period_ns = 1e9 / reading.delta.rate_hz
     check_steps(len(table.lines) * period_ns, reading.dt_ns, table.path)
     return Times(np.rint(np.arange(len(table.lines)) * period_ns).astype(np.int64))
@@ -111,7 +136,7 @@ def _completed(encoder: DeltaEncoder, paths: list[Path], reading: Reading) -> De
     for table in filter(None, (_table(path, reading) for path in paths)):
         columns = columns or _signal_columns(table)
         with np.errstate(all="ignore"):
-            variances.append([np.ma.masked_invalid(_values(table, name)).var() or 0 for name in columns])
+            variances.append([_variance(_values(table, name)) for name in columns])
     if not variances:
         raise InputError(f"neither {paths[0]} nor any other training recording holds a sample")
     deviations = np.sqrt(np.mean(variances, axis=0))
@@ -119,15 +144,23 @@ def _completed(encoder: DeltaEncoder, paths: list[Path], reading: Reading) -> De
     return replace(encoder, columns=columns, thresholds=encoder.thresholds or found)
 
 
+def _variance(values: np.ndarray) -> float:
+    known = values[np.isfinite(values)]
+    return float(np.var(known - known[0])) if len(known) else 0  # so that a constant has none, rounding or not
+
+
 def _signal_columns(table: Table) -> tuple[str, ...]:
     """By name, so that their order in a file does not matter."""
-    names = [
-        plain_name(title)
-        for title, cells in zip(table.header, table.columns, strict=True)
-        if not is_time(title)
-        and plain_name(title) not in NO_SIGNAL
-        and any(DATUM.match(cell.strip()) for cell in cells)
-    ]
+    names, time = [], time_column(table.header, table.path)
+    for column, (title, cells) in enumerate(zip(table.header, table.columns, strict=True)):
+        numeric = any(DATUM.match(cell.strip()) and ":" not in cell for cell in cells)
+        if not numeric or column == time or (name := plain_name(title)) in NO_SIGNAL:
+            continue
+        # A second clock, or a counter, is told by its title and by never turning back.
+        if COUNTER.search(name) and (np.diff(numbers(table, column, may_lack=True)) >= 0).all():
+            log.info("%s counts or keeps time, so it is no signal. data.columns can say otherwise.", title)
+        else:
+            names.append(name)
     if not names:
         raise InputError(f"{table.path} has no column of numbers besides the time")
     return tuple(sorted(names, key=natural_order))

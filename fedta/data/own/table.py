@@ -52,7 +52,7 @@ def read_table(path: Path, *is_header: Callable[[list[str]], bool], wanted: str)
             if found := _find_header(lines, test):
                 return _table(path, lines, *found)
     except csv.Error as error:
-        raise InputError(f"{path} is no CSV file ({error})") from None
+        raise InputError(f"{path} cannot be read as a table, {error}") from None
     number, first = next((n, line) for n, line in enumerate(lines, start=1) if line.strip(DELIMITERS + "\x1a"))
     raise InputError(f"{path}, line {number}: it begins with {first[:60]!r}, and needs {wanted}")
 
@@ -61,15 +61,17 @@ def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tu
     """A title may look like a header, but has no numbers under it."""
     candidate = None
     for number, line in enumerate(lines[:PREAMBLE_LINES]):
-        for delimiter in DELIMITERS:
-            header = _trimmed(next(_reader([line.lstrip("#% ")], delimiter)))
-            if header and is_header(header):
-                candidate = number, delimiter, header
-                _, below = next(_rows(lines, *candidate), (0, []))
+        delimiters = DELIMITERS.strip(" ") if any(mark in line for mark in DELIMITERS.strip(" ")) else DELIMITERS
+        splits = {mark: _trimmed(next(_reader([line.lstrip("#% ")], mark))) for mark in delimiters}
+        most = max(map(len, splits.values()))
+        for delimiter, header in sorted(splits.items(), key=lambda own: (-len(own[1]), own[0] == "," and most > 1)):
+            if header and (len(header) > 1 or most == 1 or " " in delimiters) and is_header(header):
+                _, below = next(_rows(lines, number, delimiter, header), (0, []))
                 numbers = [bool(DATUM.match(cell.strip())) for cell in _trimmed(below)]
-                if not below or (len(numbers) <= len(header) and any(numbers[:2]) and len(below) >= len(header)):
-                    return candidate
-                break
+                if not below or (len(numbers) <= len(header) <= len(below) and any(numbers)):
+                    return number, delimiter, header
+                if candidate is None or candidate[0] < number:
+                    candidate = number, delimiter, header
     return candidate
 
 
@@ -93,11 +95,15 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str]) -> It
     """Without blank rows, comments, and the header where it comes again."""
     start += 2 if _units_row(lines, start, delimiter) else 1
     reader = _reader((line.strip() if delimiter == " " else line for line in islice(lines, start, None)), delimiter)
+    number = start
     for row in reader:
+        first, number = number + 1, start + reader.line_num
+        if number > first:  # a stray quote would swallow the rows after it
+            raise csv.Error(f"line {first}: a quote is not closed on that line")
         if (row and row[0][:1].isdigit() and row != header) or (
             (cells := _trimmed(row)) and cells != header and not COMMENT.match(cells[0])
         ):
-            yield start + reader.line_num, row
+            yield number, row
 
 
 def _units_row(lines: list[str], start: int, delimiter: str) -> list[str] | None:

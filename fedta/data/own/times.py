@@ -18,6 +18,7 @@ from fedta_sim.frames import Indices
 
 # A first event later than this, and than the recording then lasts, was timed by a clock that ran before it.
 OWN_CLOCK_NS = 10 * 10**9
+DAY_NS = 86_400 * 10**9
 CLOCK = re.compile(
     r"(?P<day>.*?)[ T]?(?P<hour>\d{1,2}):(?P<minute>\d\d):(?P<second>\d\d(?:[.,]\d{1,12})?) ?(?P<half>[AP]M)?"
     r" ?(?:Z|UTC|(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?",
@@ -107,6 +108,8 @@ def _clock_ns(table: Table, column: int) -> list[int]:
         zone = (60 * int(match["zone_hour"] or 0) + int(match["zone_minute"] or 0)) * (
             -1 if match["sign"] == "-" else 1
         )
-        minutes = (24 * (day + bool(match["day"])) + hour) * 60 + int(match["minute"]) - zone
+        minutes = (24 * (day + (match["day"] not in ("", "0 days"))) + hour) * 60 + int(match["minute"]) - zone
         times.append(minutes * 60 * 10**9 + int(Decimal(match["second"].replace(",", ".")) * 10**9))
+    if days == {""} and max(times) - min(times) > DAY_NS // 2:  # it passed midnight
+        times = [time + DAY_NS * (time < DAY_NS // 2) for time in times]
     return times
