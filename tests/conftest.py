@@ -9,7 +9,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from fedta.remote import STAY_HOME
 from fedta_sim.lava.install import LavaUnavailableError, find_lava
+
+os.environ.update(STAY_HOME)  # before any test imports Flower, or starts it
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"

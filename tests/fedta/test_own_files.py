@@ -54,6 +54,7 @@ SAVED = {
     "words": table(p=["FALSE", "True"].__getitem__),
     "Unix seconds": table("t_s,x,p", t=lambda t: (t + EPOCH_MS) / 1000),
     "Unix nanoseconds": table("t_ns,x,p", t=lambda t: int((t + EPOCH_MS) * MS)),
+    "commas in titles": table("Time, ms;x, px;p", "{t};{x};{p}"),
     "midnight": table("time,x,p", t=lambda t: ("23:59:" if t < 1000 else "00:00:") + clock(t)),
     "wordy": table("row,Relative time (ms),x_addr,Polarity (0/1)", "9,{t},{x},{p}"),
     "two clocks": table("epoch (ms),elapsed (ms),x,on_off", "5,{t},{x},{p}"),

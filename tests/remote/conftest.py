@@ -1,10 +1,7 @@
 import numpy as np
 import pytest
 
-from fedta.remote import require_flower
 from tests.processes import Site
-
-require_flower("These tests")
 
 CONFIG = """
 [model]

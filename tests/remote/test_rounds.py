@@ -1,8 +1,7 @@
 """The server's choices in a round. Devices answer in this process, through a stand-in for the SuperLink."""
 
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,32 +14,8 @@ from fedta.privacy.budget import Budget
 from fedta.remote import serve as serving
 from fedta.remote.device import Device
 from fedta.remote.federation import RemoteFederation, Rules
-from fedta.remote.protocol import Declined, Hello, Letter, Stop, pack, unpack
-from fedta.remote.superlink import Connection
-
-
-class Link:
-    """`meddle(name, task)` may answer in a device's place."""
-
-    def __init__(self, devices, meddle):
-        self.devices, self.meddle = {Connection(n, 1, None): device for n, device in enumerate(devices)}, meddle
-        self.gate, self.listening, self.forget = SimpleNamespace(sent_bytes=0, received_bytes=0), nullcontext, id
-
-    def connections(self):
-        return set(self.devices)
-
-    def send(self, connection, record, tensors=None):
-        return SimpleNamespace(
-            connection=connection,
-            letter=unpack(pack(record, tensors)),
-            gone=isinstance(record, Stop) and self.devices.pop(connection),
-        )
-
-    def reply(self, call):
-        device, (record, tensors) = self.devices[call.connection], call.letter
-        if isinstance(record, Hello):
-            return Letter(device.about(record), {})
-        return unpack(pack(*(self.meddle(device.own.name, record) or device.work(record, tensors))))
+from fedta.remote.protocol import Declined
+from tests.direct_link import Link
 
 
 @pytest.fixture

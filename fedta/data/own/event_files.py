@@ -163,7 +163,7 @@ def _rank(axis: str, title: str) -> int | None:
     words = set(plain_name(title).split()) - FILLERS
     if words and words <= NAMES[axis]:
         return 0
-    return 1 if words & {axis, "polarity" if axis == "p" else axis} else None
+    return 1 if words & {axis, "polarity" if axis == "p" else axis} and not is_time(title) else None
 
 
 def _places(titles: Sequence[str], where: object) -> dict[str, int]:

@@ -64,7 +64,10 @@ def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tu
         delimiters = DELIMITERS.strip(" ") if any(mark in line for mark in DELIMITERS.strip(" ")) else DELIMITERS
         splits = {mark: _trimmed(next(_reader([line.lstrip("#% ")], mark))) for mark in delimiters}
         most = max(map(len, splits.values()))
-        for delimiter, header in sorted(splits.items(), key=lambda own: (-len(own[1]), own[0] == "," and most > 1)):
+        # A comma or a space may be a part of a title, and the other marks hardly are.
+        for delimiter, header in sorted(
+            splits.items(), key=lambda own: (len(own[1]) < 2, own[0] in ", " and most > 1, -len(own[1]))
+        ):
             if header and (len(header) > 1 or most == 1 or " " in delimiters) and is_header(header):
                 _, below = next(_rows(lines, number, delimiter, header), (0, []))
                 numbers = [bool(DATUM.match(cell.strip())) for cell in _trimmed(below)]
