@@ -41,10 +41,8 @@ def serve(
     from fedta.config.load import load_config, parse_overrides
 
     loaded, seconds = load_config(config, parse_overrides(settings or [])), duration_ns("--deadline", deadline) / 1e9
-    address, clients = (
-        Address.parse(listen or ("127.0.0.1" if insecure else "0.0.0.0")),
-        clients or len(loaded.client_resolutions),
-    )
+    address = Address.parse(listen or ("127.0.0.1" if insecure else "0.0.0.0"))
+    clients = clients or len(loaded.client_resolutions)
     if quorum and quorum > clients and not resume:
         raise InputError(
             f"--quorum {quorum} is more than the {clients} clients that the run begins with. Raise --clients."

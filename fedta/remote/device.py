@@ -60,7 +60,9 @@ class Workplace:
 
 
 class Device:
-    def __init__(self, own: ClientConfig, budget: Budget, out: Path | None, hardware: torch.device, held: ExitStack):
+    def __init__(
+        self, own: ClientConfig, budget: Budget, out: Path | None, hardware: torch.device, held: ExitStack
+    ) -> None:
         self.own, self.budget, self.out, self.hardware, self._held = own, budget, out, hardware, held
         self.session, self.finished = uuid4().hex, False
         self.folder: DeviceFolder | None = None
@@ -179,10 +181,8 @@ class Device:
         dataset = with_classes(open_client(config, self.own, setting.shape), setting.classes)
         config = config.with_found(dataset.reading)
         shard, validation = own_samples(dataset.split("train"), config, 0, self.hardware)
-        model, ledger = (
-            GlobalModel.initial(config, setting.shape, setting.classes, 0),
-            self.budget.ledger_file(self._run),
-        )
+        model = GlobalModel.initial(config, setting.shape, setting.classes, 0)
+        ledger = self.budget.ledger_file(self._run)
         (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, setting.steps_ns)
         if isinstance(client, PrivateClient):
             check_ledger(client, len(self._last.history))

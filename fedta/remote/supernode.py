@@ -66,7 +66,7 @@ class SuperNode:
         )
         self._api = RuntimeHttpClient(self._url, interceptors=[guard], verify=False)
         self._lines: deque[str] = deque(maxlen=40)
-        self.connected, self._news, self._sent = Event(), Event(), Event()
+        self.connected, self._news, self._sent, self._dropped = Event(), Event(), Event(), Event()
         self._reader = Thread(target=self._read_log, daemon=True)
         self._reader.start()
 
@@ -111,7 +111,8 @@ class SuperNode:
 
     @property
     def alive(self) -> bool:
-        return self._reader.is_alive()
+        """One that has dropped a message counts as dead: the server asks again only when a node starts anew."""
+        return self._reader.is_alive() and not self._dropped.is_set()
 
     def receive(self) -> Delivery | None:
         """Waits for a few seconds at most."""
@@ -142,6 +143,7 @@ class SuperNode:
         """Its log tells when to ask it for a message, which saves asking all the time."""
         assert self._process.stdout is not None
         signs = {"SuperNode ID": self.connected, "Received successfully": self._news, "Sent successfully": self._sent}
+        signs |= dict.fromkeys(("Failed to send message", "Failed to receive message"), self._dropped)
         with self._process.stdout as lines:
             for line in lines:
                 self._lines.append(line)
