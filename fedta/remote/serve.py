@@ -67,7 +67,7 @@ Start = tuple[GlobalModel, RemoteFederation, list[dict[str, Any]]]
 
 def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
     roster = Roster(link, uuid4().hex, given)
-    log.info("Waiting for %d clients.", hosting.clients)
+    log.info("Waiting for %d client%s.", hosting.clients, "s" * (hosting.clients > 1))
     while len(roster.ready()) < hosting.clients:
         roster.poll()
     members = [peer.about for peer in roster.ready()]

@@ -31,6 +31,7 @@ def test_faulty_devices_are_named_and_left_out(site, fedta, arrays):
     assert "leaves out b, which turned NaN" in server.text and "b, which sent the wrong shape" in server.text
     Path("go-4").touch()
     good.says("Holding round 5")
+    late.says("Training round 5")  # its first round is slow, and must not fall under the short deadline
     server.send_signal(signal.SIGINT)
     server.ends(130)
 
