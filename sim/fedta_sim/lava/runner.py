@@ -14,6 +14,7 @@ from fedta_hardware import IntegerNetwork
 from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_sim.fast import as_input
 from fedta_sim.frames import Frames
+from fedta_sim.lava.install import require_chip_extension
 from fedta_sim.lava.process import run_worker
 from fedta_sim.stream import reset_interval, with_lead
 from fedta_sim.trace import Trace
@@ -51,8 +52,8 @@ def run_jobs(jobs: Sequence[Job]) -> list[Trace]:
 
 def run_on_chip(job: Job) -> tuple[Trace, dict[str, float]]:
     """Also gives the profiler's energy and time for each sample, which include the steps between samples."""
-    assert job.back_to_back
-    return _run([job], chip=True)[0]
+    require_chip_extension()
+    return _run([replace(job, back_to_back=True)], chip=True)[0]
 
 
 def _run(jobs: Sequence[Job], chip: bool) -> list[tuple[Trace, dict[str, float]]]:
