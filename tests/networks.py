@@ -95,3 +95,8 @@ def random_job(seed, kind, folder):
 def our_trace(job):
     simulator = Simulator(job.network)
     return simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
+
+
+def simulate_jobs(jobs):
+    """Stands in for `run_jobs` where a test is not about Lava."""
+    return [Simulator(job.network).run(job.frames) for job in jobs]

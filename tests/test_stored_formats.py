@@ -21,8 +21,8 @@ from fedta.remote.certificates import new_key
 from fedta.remote.device import Device
 from fedta.remote.federation import Rules
 from fedta.remote.keys import Keys, read_invite
-from fedta_sim import Simulator
 from tests.direct_link import Link
+from tests.networks import simulate_jobs
 
 pytestmark = pytest.mark.usefixtures("stored")
 
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("stored")
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
     monkeypatch.setenv("FEDTA_CACHE", "cache")
-    monkeypatch.setattr(deploy, "run_jobs", lambda jobs: [Simulator(job.network).run(job.frames) for job in jobs])
+    monkeypatch.setattr(deploy, "run_jobs", simulate_jobs)
 
 
 def test_a_finished_run(fedta):

@@ -31,10 +31,11 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
     items = []
     for split, recordings in _splits(kind, root).items():
         classes, files = getattr(recordings, "classes", None), getattr(recordings, "data", [])
-        by_file = len(files) == len(recordings) and all(isinstance(file, str | Path) for file in files)
+        count = len(recordings)  # some data sets open a file to count
+        by_file = len(files) == count and all(isinstance(file, str | Path) for file in files)
         # A listing's order depends on the file system.
-        for index in sorted(range(len(files)), key=files.__getitem__) if by_file else range(len(recordings)):
-            label = recordings.targets[index] if len(recordings.targets) == len(recordings) else recordings[index][1]
+        for index in sorted(range(count), key=files.__getitem__) if by_file else range(count):
+            label = recordings.targets[index] if len(recordings.targets) == count else recordings[index][1]
             key = "/".join(Path(files[index]).parts[-2:]) if by_file else str(index)
             where = f"{own}, {split or 'its'} recording {key}"
             read = partial(_read, recordings, index, where, reading)

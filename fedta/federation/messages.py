@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Protocol
 
-from fedta.neurons.base import State
+from fedta.neurons.base import State, all_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Client(Member, Protocol):
 
 def fault_of(update: Update) -> str | None:
     # A NaN voltage never fires, so the weights can be lost while the loss still looks well.
-    sound = all(map(isfinite, update.metrics.values())) and all(v.isfinite().all() for v in update.state.values())
+    sound = all(map(isfinite, update.metrics.values())) and all_finite(update.state)
     return None if sound else "turned NaN"
 
 

@@ -11,7 +11,7 @@ from safetensors.torch import save
 
 from fedta.config import Config
 from fedta.model.global_model import GlobalModel
-from fedta.neurons.base import State
+from fedta.neurons.base import State, all_finite
 from fedta_export.atomic import replacing
 from fedta_hardware import InputError
 
@@ -79,7 +79,7 @@ def opened_tensors(path: Path) -> Iterator[tuple[dict[str, Any], State]]:
             stored = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
         if header["format"] > FORMAT:
             raise InputError(f"{path} has format {header['format']}, newer than {FORMAT}. Upgrade fedta.")
-        if not all(value.isfinite().all() for value in stored.values()):
+        if not all_finite(stored):
             raise ValueError("it holds NaN or infinity")
         yield header, stored
     except InputError:

@@ -31,8 +31,9 @@ class Neuron(nn.Module, ABC):
         """From rest. `drive` and the output are [batch, time, neuron]."""
         if drive.ndim != 3:
             raise InputError(f"a neuron takes [batch, time, neuron], and got {list(drive.shape)}")
-        ones = drive.new_ones(drive.shape[-1])
-        return self.respond(drive, ones if scale is None else scale, 0 * ones if shift is None else shift)
+        scale = drive.new_ones(drive.shape[-1]) if scale is None else scale
+        shift = drive.new_zeros(drive.shape[-1]) if shift is None else shift
+        return self.respond(drive, scale, shift)
 
     @abstractmethod
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -77,6 +78,10 @@ class Membrane(Neuron):
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         output: Tensor = lif_scan(*self.scan_arguments(drive, scale, shift))
         return output
+
+
+def all_finite(state: State) -> bool:
+    return all(value.isfinite().all() for value in state.values())
 
 
 def decay_count(size: int, config: Config) -> int:

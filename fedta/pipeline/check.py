@@ -55,15 +55,16 @@ def _client(prepared: Prepared, index: int) -> dict[str, Any]:
     dt_seconds = config.step_ns(config.client_resolutions[index]) / 1e9
     parts = [(_events(batch), batch.labels.cpu().numpy()) for batch in shard.in_order(32)]
     events, labels = map(np.concatenate, zip(*parts, strict=True))
-    sizes, seconds = np.bincount(labels, minlength=len(classes)), shard.lengths * dt_seconds
+    sizes = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
+    seconds = shard.lengths * dt_seconds
     return {
         "name": config.clients[index].name if config.clients else f"client {index}",
         "dt_seconds": dt_seconds,
         "samples": len(shard),
-        "classes": dict(zip(classes, sizes.tolist(), strict=True)),
+        "classes": sizes,
         "duration_seconds": _spread(seconds),
         "events_per_second": _spread(events / seconds),
-        "warnings": list(_warnings(shard, events, dict(zip(classes, sizes, strict=True)))),
+        "warnings": list(_warnings(shard, events, sizes)),
     }
 
 

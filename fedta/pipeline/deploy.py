@@ -20,14 +20,13 @@ from fedta.pipeline.data import missing_data, open_data
 from fedta.pipeline.folder import Results, RunFolder
 from fedta.pipeline.measure import Measurer
 from fedta.pipeline.rasters import save_raster
-from fedta.pipeline.results import TABLES, Entry, priced
+from fedta.pipeline.results import TABLES, Entry, overflows_of, priced
 from fedta.pipeline.score import add_note, float_entry
 from fedta.pipeline.trained import check_resolution, model_for, no_chip_form, open_spiking
 from fedta_export import read_netx, write_netx
 from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError, IntegerNetwork
 from fedta_hardware.decays import compare_decays
-from fedta_hardware.fit import Overflows
 from fedta_hardware.quantize import quantize
 from fedta_sim.lava.install import LavaUnavailableError, has_lava
 from fedta_sim.lava.runner import Job, run_jobs
@@ -160,8 +159,7 @@ def _test_split(model: GlobalModel, request: Request) -> Recordings | None:
 def _unscored(entry: Entry, earlier: Entry | None, same_model: bool, same_file: bool) -> Entry:
     """What was measured when the data were at hand still holds, where the model or the file is the same."""
     if earlier and earlier["fit"] and same_file:
-        seen = [problem for problem in earlier["fit"]["problems"] if problem["limit"] in Overflows._fields]
-        problems = entry["fit"]["problems"] + seen
+        problems = entry["fit"]["problems"] + overflows_of(earlier)
         fit = entry["fit"] | {"fits": not problems, "problems": problems, "simulated": earlier["fit"]["simulated"]}
         return earlier | {"fit": fit}
     if earlier and same_model:

@@ -8,6 +8,7 @@ from typing import Any
 from fedta.units import plain
 from fedta_hardware.costs import CMOS_45NM, LOIHI, CostTable
 from fedta_hardware.errors import RunError
+from fedta_hardware.fit import Overflows
 from fedta_sim.counts import LayerCounts
 from fedta_sim.energy import dense_energy_joules, event_energy_joules
 from fedta_sim.frames import Indices
@@ -60,6 +61,11 @@ def priced(entry: Entry, tables: Mapping[str, CostTable], graded: bool = False) 
             applies = layers and not (costs is LOIHI and layers[-1].multiplications and len(layers) > 1)
             energy[f"{kind}_{name}"] = event_energy_joules(layers, costs) if applies else None
     return energy
+
+
+def overflows_of(entry: Entry) -> list[dict[str, str]]:
+    """The problems of its fit that only a simulation finds."""
+    return [own for own in entry["fit"]["problems"] if own["limit"] in Overflows._fields] if entry["fit"] else []
 
 
 def all_entries(results: dict[str, Any]) -> list[Entry]:

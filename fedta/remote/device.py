@@ -21,7 +21,7 @@ from fedta.locks import locked
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel
 from fedta.model.store import grouped, model_from_parts, prefixed
-from fedta.neurons.base import State
+from fedta.neurons.base import State, all_finite
 from fedta.pipeline.clients import make_clients
 from fedta.pipeline.data import open_client
 from fedta.pipeline.durations import Durations
@@ -98,7 +98,7 @@ class Device:
     def work(self, task: Task, tensors: State) -> Letter:
         if task.setting.session != self.session:
             raise ReplacedError(f"another process has joined as {self.own.name}")
-        if not all(value.isfinite().all() for value in tensors.values()):
+        if not all_finite(tensors):
             return Letter(Declined(reason="was sent a model with NaN"), {})
         place = self._workplace(task.setting)
         if task.kind == "train":
@@ -144,7 +144,7 @@ class Device:
                 log.info("%s has no earlier round of this run, so the optimiser starts afresh.", self.folder.path)
             client.moments = before = last.moments_for(index)
             update = client.train(index, state)
-            if fault_of(update) or not all(value.isfinite().all() for value in client.moments.values()):
+            if fault_of(update) or not all_finite(client.moments):
                 log.warning("Round %d turned NaN, and is thrown away.", index + 1)
                 return Letter(Declined(reason="turned NaN. Try a lower training.learning_rate"), {})
             entry = {"round": index + 1, "seconds": update.metrics["seconds"], "validation": {}}

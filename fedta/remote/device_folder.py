@@ -19,7 +19,7 @@ class DeviceFolder(RunFolder):
         """The same command finds the same folder again."""
         folder = cls(out or Path("runs") / f"{re.sub(r'[^0-9A-Za-z_-]', '_', name)}-{run[:8]}")
         try:
-            ours = json.loads(folder.run_file.read_bytes()) == {"format": FORMAT, "run": run, "name": name}
+            ours = json.loads(folder.run_file.read_bytes()) == _claim(run, name)
         except (OSError, ValueError):
             ours = False
         if not ours and folder.path.exists() and (folder.path.is_file() or any(folder.path.glob("[!.]*"))):
@@ -37,5 +37,9 @@ class DeviceFolder(RunFolder):
     @contextmanager
     def claimed(self, run: str, name: str) -> Iterator[None]:
         with self.held():
-            write_text(self.run_file, json.dumps({"format": FORMAT, "run": run, "name": name}) + "\n")
+            write_text(self.run_file, json.dumps(_claim(run, name)) + "\n")
             yield
+
+
+def _claim(run: str, name: str) -> dict[str, int | str]:
+    return {"format": FORMAT, "run": run, "name": name}

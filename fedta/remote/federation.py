@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from time import monotonic
 from typing import Any, Literal, TypeVar
 
 from fedta.federation.messages import Member, Update, fault_of
@@ -46,10 +45,9 @@ class RemoteFederation(Federation):
         self._traffic = 0, 0
 
     def draw(self, model: GlobalModel) -> GlobalModel:
-        until = monotonic() + min(self.rules.deadline_seconds, GRACE_SECONDS)
+        patience_seconds = min(self.rules.deadline_seconds, GRACE_SECONDS)
         self.roster.poll()
-        while len(self.roster.ready()) < self.quorum and monotonic() < until:
-            self.roster.poll()
+        self.roster.poll_until(lambda: len(self.roster.ready()) >= self.quorum, patience_seconds)
         ready, peers = self.roster.ready(), self.roster.peers.values()
         self._left_out = {p.name: "is late" if p.connection else "has gone" for p in peers if not p.ready}
         self._require(len(ready), self.quorum, model, self._left_out)

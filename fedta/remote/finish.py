@@ -8,13 +8,12 @@ from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.store import save_model
 from fedta.pipeline.deploy import exported_entry
 from fedta.pipeline.folder import RunFolder
-from fedta.pipeline.results import Entry
+from fedta.pipeline.results import Entry, overflows_of
 from fedta.pipeline.rounds import History, new_results
 from fedta.pipeline.score import float_entry
 from fedta.pipeline.spending import privacy_summary
 from fedta.privacy.client import PrivateClient
 from fedta.remote.protocol import Finished, Score, Spending
-from fedta_hardware.fit import Overflows
 
 SHARED_COUNTS = get_args(get_args(Score.model_fields["counts"].annotation)[0])
 
@@ -35,10 +34,9 @@ def finish_on_device(
     folder.write_results(new_results(model, history, [about], device, resolutions=[entry], privacy=privacy))
     if spending or not entry["test_samples"]:
         return Finished(score=None, spending=Spending(**spending) if spending else None)
-    problems = entry["fit"]["problems"] if entry["fit"] else []
     shared = {
         "counts": {kind: entry["counts"][kind] for kind in SHARED_COUNTS if entry["counts"].get(kind)},
-        "overflows": [(own["limit"], own["message"]) for own in problems if own["limit"] in Overflows._fields],
+        "overflows": [(own["limit"], own["message"]) for own in overflows_of(entry)],
     }
     return Finished(score=Score.model_validate(entry | shared), spending=None)
 

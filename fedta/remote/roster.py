@@ -1,8 +1,10 @@
 """Who is there. Devices come, go and come back at any time, and `poll` keeps up with them."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from time import monotonic, sleep
 
 from fedta.config import Config
@@ -62,6 +64,11 @@ class Roster:
         for connection in present - self._seen:
             self._greetings.append(self.link.send(connection, Hello(run=self.run, config=shared_table(self.config))))
         self._seen = present
+
+    def poll_until(self, done: Callable[[], bool], seconds: float = inf) -> None:
+        until = monotonic() + seconds
+        while not done() and monotonic() < until:
+            self.poll()
 
     def dismiss(self) -> None:
         """Tell everyone that the run is done. A device answers by leaving."""

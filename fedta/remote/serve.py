@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any
 from uuid import uuid4
 
@@ -68,8 +67,7 @@ Start = tuple[GlobalModel, RemoteFederation, list[dict[str, Any]]]
 def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
     roster = Roster(link, uuid4().hex, given)
     log.info("Waiting for %d client%s.", hosting.clients, "s" * (hosting.clients > 1))
-    while len(roster.ready()) < hosting.clients:
-        roster.poll()
+    roster.poll_until(lambda: len(roster.ready()) >= hosting.clients)
     members = [peer.about for peer in roster.ready()]
     roster.layout = layout = Layout.of(given, members)
     if len(layout.classes) < 2:
@@ -98,11 +96,9 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
     # After the last round, devices that have their files do not come back.
-    while len(roster.ready()) < federation.quorum and model.rounds < model.config.federation.rounds:
-        roster.poll()
-    until = monotonic() + GRACE_SECONDS
-    while len(roster.ready()) < len(roster.peers) and monotonic() < until:
-        roster.poll()
+    if model.rounds < model.config.federation.rounds:
+        roster.poll_until(lambda: len(roster.ready()) >= federation.quorum)
+    roster.poll_until(lambda: len(roster.ready()) == len(roster.peers), GRACE_SECONDS)
     return model, federation, history
 
 

@@ -16,8 +16,8 @@ from fedta.pipeline.results import Entry, all_entries
 from fedta.report import figures, tables
 from fedta.report.figures import COLOURS, Curve
 from fedta.report.verdict import verdict_of
-from fedta.units import format_duration
 from fedta_export.atomic import write_text
+from fedta_hardware.formats import DECAY_ONE
 from fedta_sim.lava.install import VERSIONS
 
 MAX_MATRIX = 40  # classes. Beyond that, the commonest mistakes are listed
@@ -29,7 +29,7 @@ def write_report(folder: RunFolder) -> Path:
     entries, classes = all_entries(results), results["classes"]
     pages = Environment(loader=PackageLoader("fedta.report", ""), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"percent": tables.percent, "joules": tables.joules, "lava": tables.lava_verdict}
-    pages.filters["step"] = lambda entry: format_duration(round(entry["dt_seconds"] * 1e9))
+    pages.filters["step"] = tables.step_of
     priced = [entry for entry in entries if entry["energy"]["dense_45nm"]]
     page = pages.get_template("page.html").render(
         name=folder.path.resolve().name,
@@ -38,6 +38,7 @@ def write_report(folder: RunFolder) -> Path:
         entries=entries,
         config=config,
         max_rows=MAX_ROWS,
+        decay_one=DECAY_ONE,
         learning=_learning(results),
         confusions=[own for entry in entries if (own := _confusion(entry, classes))],
         rasters=[_raster(folder, entry, classes) for entry in entries if _has_raster(folder, entry)],

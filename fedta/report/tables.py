@@ -66,8 +66,7 @@ def client_table(clients: Entries) -> Table:
             "{} ({} to {})".format(*(_short(client[key][part]) for part in ("median", "least", "most")))
             for key in ("duration_seconds", "events_per_second")
         )
-        step = format_duration(round(client["dt_seconds"] * 1e9))
-        table.add_row(client["name"], step, str(client["samples"]), classes, *spreads)
+        table.add_row(client["name"], step_of(client), str(client["samples"]), classes, *spreads)
     return table
 
 
@@ -141,9 +140,12 @@ def _energy_header(name: str) -> str:
     return f"{TABLE_NAMES[table]}\n{kind if kind == 'dense' else kind[:5] + '.'}"
 
 
+def step_of(entry: dict[str, Any]) -> str:
+    return format_duration(round(entry["dt_seconds"] * 1e9)) if entry["dt_seconds"] else "-"
+
+
 def _resolution(entry: dict[str, Any]) -> tuple[str, str]:
-    step = format_duration(round(entry["dt_seconds"] * 1e9)) if entry["dt_seconds"] else "-"
-    return str(entry["resolution"] or "-"), step
+    return str(entry["resolution"] or "-"), step_of(entry)
 
 
 def _label(entry: dict[str, Any]) -> str:

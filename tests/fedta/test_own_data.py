@@ -21,7 +21,7 @@ from fedta.pipeline import deploy
 from fedta.pipeline.data import open_data
 from fedta.sweep.jobs import Job
 from fedta_export import read_netx
-from fedta_sim import Simulator
+from tests.networks import simulate_jobs
 
 MS = 10**6
 SMALL = {"model.hidden": [24], "federation.rounds": 3, "federation.local_epochs": 3}
@@ -170,7 +170,7 @@ def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):
 
 
 def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, monkeypatch):
-    monkeypatch.setattr(deploy, "run_jobs", lambda jobs: [Simulator(job.network).run(job.frames) for job in jobs])
+    monkeypatch.setattr(deploy, "run_jobs", simulate_jobs)
     clients = [{"name": name, "path": recordings / name, "dt": dt} for name, dt in (("watch", "7ms"), ("band", "25ms"))]
     run = api.run({"data": {"source": "signals"}, "clients": clients}, tmp_path, settings=SMALL)
     assert [(e["dt_seconds"], e["accuracy"]["quantized"] > 0.9) for e in run.results["resolutions"]] == [

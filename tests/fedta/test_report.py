@@ -10,7 +10,7 @@ import pytest
 import fedta as api
 from fedta.pipeline import deploy
 from fedta.report.verdict import verdict_of
-from fedta_sim import Simulator
+from tests.networks import simulate_jobs
 
 CLASSES = ["<img src=x onerror=alert(1)>", "$\\frac$ & {{7*7}}", "歩く"]
 CLIENT = '</td><script>alert("x")</script>'
@@ -26,7 +26,7 @@ def run(arrays, tmp_path_factory):
     ]
     config = {"model": {"hidden": [24, 16]}, "federation": {"rounds": 3, "local_epochs": 2}, "clients": clients}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(deploy, "run_jobs", lambda jobs: [Simulator(job.network).run(job.frames) for job in jobs])
+        patch.setattr(deploy, "run_jobs", simulate_jobs)
         finished = api.run(config, folder / "<b>run")
     (folder / "frames.npz").unlink()
     return finished

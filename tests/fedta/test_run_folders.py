@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from fedta.pipeline import deploy
-from fedta_sim import Simulator
+from tests.networks import simulate_jobs
 
 
 @pytest.fixture
 def project(fedta, small_config, tmp_path, monkeypatch):
     """A config, its data and its trained run, moved away from where they were."""
-    monkeypatch.setattr(deploy, "run_jobs", lambda jobs: [Simulator(job.network).run(job.frames) for job in jobs])
+    monkeypatch.setattr(deploy, "run_jobs", simulate_jobs)
     first = shutil.copytree(small_config.parent, tmp_path / "first")
     assert fedta("train", first / "small.toml", "--out", first / "run").returncode == 0
     monkeypatch.chdir(first.rename(tmp_path / "second"))
