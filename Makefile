@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python $(PIP) --editable
+# TORCH_INDEX=URL takes torch from another index, such as that of its CPU builds. The rest still comes from pip's own.
+torch_into = $(if $(TORCH_INDEX),$(1)/bin/python $(PIP) --no-deps --index-url "$(TORCH_INDEX)" torch)
 
-.PHONY: setup demo test bench docs
+.PHONY: setup demo test resolve gpu-check bench docs
 
 setup: .venv/.dev
 
@@ -17,6 +20,13 @@ test: .venv/.dev
 	$(BIN)/lint-imports --no-cache
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+resolve: .venv/.dev
+	$(BIN)/python .ci/resolve.py
+
+# It installs nothing, so that it runs without a network, with the torch that is there.
+gpu-check:
+	PYTHONPATH=.:hardware:export:sim $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py $(if $(DATA),--data "$(DATA)") $(if $(RESULTS),--out "$(RESULTS)")
+
 docs: .venv/.core
 	$(BIN)/python docs/write_config_reference.py
 
@@ -26,7 +36,8 @@ bench: .venv-bench/.ready
 
 .venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/requirements.txt
+	$(call torch_into,.venv-bench)
+	.venv-bench/bin/python $(PIP) --editable . --requirement benchmarks/requirements.txt
 	@touch $@
 
 $(BIN)/python:
@@ -34,9 +45,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
+	$(call torch_into,.venv)
 	$(INSTALL) .
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(call torch_into,.venv)
 	$(INSTALL) '.[dev]'
 	@touch .venv/.core $@
