@@ -33,6 +33,7 @@ def main() -> int:
     command = [sys.executable, "-m", "uv", "pip", "compile", "--quiet", "--constraint", str(constraints)]
     command += ["-", "pyproject.toml", "benchmarks/requirements.txt", "--extra=dev", "--only-binary=:all:"]
     command += [f"--no-binary={name}" for name in FROM_SOURCE]
+    command += ["--no-python-downloads", f"--python={sys.executable}"]  # or uv would fetch each Python
     environment = {**index_of_pip(), **os.environ, "MACOSX_DEPLOYMENT_TARGET": OLDEST_MACOS}
     failed = False
     for system, platform in SYSTEMS.items():
