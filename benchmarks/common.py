@@ -1,7 +1,6 @@
 """What the benchmarks share: their input, and timing rivals in turns."""
 
 import platform
-import resource
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -46,5 +45,11 @@ def peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated()
     if sys.platform == "linux":  # where ru_maxrss would include the parent's
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+        return 1024 * int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0])
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -16,7 +16,13 @@ import numpy as np
 dataclass, reshape = dataclasses.dataclass, np.reshape
 with mock.patch("dataclasses.dataclass", lambda c=None, **k: dataclass(c, **k | {"unsafe_hash": "ByteEnc" in str(c)})):
     import lava.magma.compiler.var_model  # noqa: F401
-np.reshape = lambda array, *rest, newshape=None, **k: reshape(array, *(rest or [newshape]), **k)
+
+
+def old_reshape(array, *rest, newshape=None, **k):  # no lambda, since Lava pickles it on Windows
+    return reshape(array, *(rest or [newshape]), **k)
+
+
+np.reshape = old_reshape
 sys.modules["lava.lib.dl.slayer.neuron.rf"] = mock.Mock()  # spares SLAYER's imports, which netx does not use here
 
 from lava.lib.dl.netx.hdf5 import Network  # noqa: E402

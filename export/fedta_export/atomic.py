@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import sleep
 from uuid import uuid4
 
 UNFINISHED = ".unfinished-"
+RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 @contextmanager
@@ -18,7 +20,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        temporary.replace(path)
+        _replace(temporary, path)
         _sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
@@ -33,6 +35,16 @@ def remove_unfinished(folder: Path) -> None:
     """For a folder that no other process is writing to."""
     for path in folder.glob(f"{UNFINISHED}*"):
         path.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Rename a file, with patience: Windows refuses while a reader or a virus scanner has either one open."""
+    for seconds in RETRY_SECONDS:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        sleep(seconds)
+    source.replace(target)
 
 
 def _sync(folder: Path) -> None:

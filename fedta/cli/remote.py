@@ -1,6 +1,5 @@
 """The commands of a federation across machines."""
 
-import shlex
 import socket
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +10,7 @@ from typer import Argument, Option
 from fedta.cli.options import ConfigName, Device, DeviceName, Out, Rate, Resume, Settings, TimeUnit, duration_ns
 from fedta.remote import require_flower
 from fedta.remote.address import PORT, Address
+from fedta.text import command_line
 from fedta_hardware.errors import InputError
 
 KeyFolder = Annotated[Path, Option("--keys", metavar="DIR", help="The server's keys, and who is invited.")]
@@ -81,7 +81,7 @@ def invite(
 
     Keys(keys).invite(name, server, out)
     print(f"Wrote {out}, for the server at {server}. It holds a key, so hand it over privately. On the device:")
-    print(f"  fedta join --invite {shlex.quote(out.name)} --data PATH --dt STEP")
+    print(f"  fedta join --invite {command_line(out.name)} --data PATH --dt STEP")
 
 
 def join(

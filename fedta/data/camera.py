@@ -19,7 +19,7 @@ def camera_recordings(
     files: Sequence[tuple[Path, int]], read: Callable[[Path], Columns], shape: tuple[int, int, int]
 ) -> EventRecordings | None:
     """`files` are paths with their labels. They are sorted, since a listing's order depends on the file system."""
-    ordered = sorted(files)
+    ordered = sorted(files, key=lambda file: file[0].parts)  # Windows would compare paths without their case
 
     def events(index: int) -> Events:
         path = ordered[index][0]

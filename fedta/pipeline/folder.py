@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from fedta.config.load import flatten
 from fedta.config.render import render_config
 from fedta.config.schema import PATHS
 from fedta.locks import locked
+from fedta.text import command_line
 from fedta.units import plain
 from fedta_export.atomic import remove_unfinished, write_text
 from fedta_hardware import InputError
@@ -125,18 +125,10 @@ class RunFolder:
         if not self.results_file.is_file():
             if self.config_file.is_file():
                 served = any(client.path is None for client in load_config(self.config_file).clients)
+                command = "serve" if served else "train"
                 raise InputError(
                     f"{self.path} has no results.json, so its training has not finished. Go on with: "
-                    + shlex.join(
-                        [
-                            "fedta",
-                            "serve" if served else "train",
-                            str(self.config_file),
-                            "--out",
-                            str(self.path),
-                            "--resume",
-                        ]
-                    )
+                    + command_line("fedta", command, self.config_file, "--out", self.path, "--resume")
                 )
             raise InputError(f"{self.path} is not a run folder: it has no results.json")
         try:

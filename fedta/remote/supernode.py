@@ -77,7 +77,7 @@ class SuperNode:
         os.environ["no_proxy"] = os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")) + ",127.0.0.1"
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port, secret = probe.getsockname()[1], secrets.token_hex().encode()
-        command = [sys.executable, "-P", "-m", "fedta.remote.supernode_main", f"--superlink={server}"]
+        command = [sys.executable, "-P", "-Xutf8", "-m", "fedta.remote.supernode_main", f"--superlink={server}"]
         command += ["--isolation=process", "--host=127.0.0.1", f"--port={port}", f"--max-retries={RETRIES}"]
         files = {"superexec-auth-secret-file": secret}
         if invite:
@@ -85,7 +85,7 @@ class SuperNode:
                 "root-certificates": invite.certificate.encode(),
                 "auth-supernode-private-key": invite.key.encode(),
             }
-        with tempfile.TemporaryDirectory(prefix="fedta-") as home:
+        with tempfile.TemporaryDirectory(prefix="fedta-", ignore_cleanup_errors=True) as home:
             for option, content in files.items():
                 write_secret(Path(home, option), content)
                 command.append(f"--{option}={Path(home, option)}")
@@ -155,7 +155,7 @@ class SuperNode:
 
     def _stop(self) -> None:
         assert self._process.stdin is not None
-        self._process.terminate()
+        self._process.stdin.close()  # on Windows, `terminate` would leave it no time to sign off
         try:
             self._process.wait(5)
         except subprocess.TimeoutExpired:
@@ -163,5 +163,4 @@ class SuperNode:
         finally:
             self._process.kill()
             self._process.wait()
-            self._process.stdin.close()
             self._api.close()

@@ -2,19 +2,13 @@
 
 import os
 import signal
-import sys
-from threading import Thread
 
-
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns when the parent has gone, even if it was killed
-    signal.raise_signal(signal.SIGTERM)  # on which it signs off, so that the server knows at once
-
+from fedta_sim.lifeline import when_input_closes
 
 if __name__ == "__main__":
     from flwr.supernode.cli import flower_supernode
 
-    Thread(target=_end_with_parent, daemon=True).start()
+    when_input_closes(lambda: signal.raise_signal(signal.SIGTERM))  # it signs off, so that the server knows at once
     try:
         flower_supernode()
     finally:

@@ -1,6 +1,5 @@
 """A run in one process that is killed, or runs out of disk."""
 
-import resource
 import signal
 import subprocess
 import sys
@@ -31,6 +30,7 @@ main()
 
 
 def test_a_kill_in_a_checkpoint_and_a_full_disk_lose_no_round(small_config, tmp_path):
+    resource = pytest.importorskip("resource")
     config, folder, whole = load_config(small_config), RunFolder(tmp_path / "run"), RunFolder(tmp_path / "whole")
     train(config, whole, "cpu")
     command = [sys.executable, "-c", KILLED_WHILE_WRITING, "train", small_config, "--out", folder.path]

@@ -1,6 +1,7 @@
 """A device's answers to a server that may mean it harm. No network is involved."""
 
 import json
+import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -120,7 +121,8 @@ def test_a_damaged_message_is_unreadable_and_nothing_worse(data):
 
 def test_an_invite_is_secret_and_never_replaced(site, fedta):
     assert fedta("invite", "a").returncode == 0
-    assert {Path(name).stat().st_mode & 0o777 for name in ("a.invite", "fedta-keys/authority.pem")} == {0o600}
+    modes = {Path(name).stat().st_mode & 0o777 for name in ("a.invite", "fedta-keys/authority.pem")}
+    assert modes == {0o600} or sys.platform == "win32"
     Path("cut.invite").write_text(Path("a.invite").read_text()[:-40])
     data = "--data", "a.npz", "--dt", "10ms"
     for arguments, words in (

@@ -1,14 +1,17 @@
 """Devices that fail, each a real process with Flower."""
 
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from fedta.model.store import load_model
 from tests.processes import all_gone
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_faulty_devices_are_named_and_left_out(site, fedta, arrays):
     def join(name, dt, **options):
         return site.fedta(

@@ -6,12 +6,18 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing import parent_process
+from multiprocessing.process import BaseProcess
+from threading import Thread
 from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+
+OPEN_FILES = 10240  # the most that macOS grants
 
 
 def prepare() -> None:
@@ -29,13 +35,20 @@ def prepare() -> None:
 
     # NumPy 2.4 dropped the argument `newshape`, which a flatten layer's port passes.
     port = importlib.import_module("lava.magma.core.process.ports.ports").ReshapePort
-    port.get_transform_func_fwd = lambda self: _reshaper(self.shape)
-    port.get_transform_func_bwd = lambda self: _reshaper(self.old_shape)
+    port.get_transform_func_fwd = lambda self: partial(_reshape, self.shape)
+    port.get_transform_func_bwd = lambda self: partial(_reshape, self.old_shape)
 
     # A conv keeps its sizes as int8, and NumPy 2 no longer widens them to meet an image of 128 pixels.
-    conv = importlib.import_module("lava.proc.conv.utils")
-    convolve = conv.conv
-    vars(conv)["conv"] = lambda image, weight, *sizes: convolve(image, weight, *(size.tolist() for size in sizes))
+    builder = importlib.import_module("lava.magma.compiler.builders.py_builder").PyProcessBuilder
+    build = builder.build
+
+    def build_with_wide_sizes(self: Any) -> Any:
+        if conv := sys.modules.get("lava.proc.conv.utils"):  # importing it would cost a spawned process a second
+            convolve = conv.conv
+            vars(conv)["conv"] = lambda image, weight, *sizes: convolve(image, weight, *(n.tolist() for n in sizes))
+        return build(self)
+
+    builder.build = build_with_wide_sizes
 
     # netx imports SLAYER only for resonate-and-fire neurons.
     resonate_and_fire = ModuleType("lava.lib.dl.slayer.neuron.rf")
@@ -62,19 +75,38 @@ def spare_the_search() -> None:
     sys.modules[converters.__name__] = converters
 
 
-def fail_loudly() -> None:
-    """When one of its processes raises, Lava says nothing and waits for ever. Have that end the whole group."""
-    runtime = importlib.import_module("lava.magma.runtime.runtime")
-    start = runtime.target_fn
+def end_together() -> None:
+    """Have each of Lava's processes end with this one, and end this one if it raises. Lava would wait for ever."""
+    run = BaseProcess.run
 
-    def start_or_end(*arguments: Any, **options: Any) -> None:
+    def run_with_parent(process: BaseProcess) -> None:
+        parent = parent_process()
+        assert parent is not None and parent.pid is not None
+        Thread(target=_exit_after, args=(parent,), daemon=True).start()
         try:
-            start(*arguments, **options)
+            run(process)
         except Exception:
-            traceback.print_exc()
-            os.killpg(0, signal.SIGTERM)
+            if parent.is_alive():
+                print(traceback.format_exc(), file=sys.stderr, flush=True)
+                os.kill(parent.pid, signal.SIGTERM)
+            os._exit(1)
 
-    vars(runtime)["target_fn"] = start_or_end
+    BaseProcess.run = run_with_parent  # type: ignore[method-assign, assignment]
+
+
+def allow_more_files() -> None:
+    """Raise the limit on open files. Each of Lava's channels takes some, and macOS begins with only 256."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < OPEN_FILES else OPEN_FILES, hard))
+
+
+def _exit_after(process: BaseProcess) -> None:
+    process.join()
+    os._exit(1)
 
 
 class _NoTorch:
@@ -83,5 +115,5 @@ class _NoTorch:
             raise ModuleNotFoundError("torch is not used here", name=name)
 
 
-def _reshaper(shape: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda values: np.reshape(values, shape)
+def _reshape(shape: tuple[int, ...], values: np.ndarray) -> np.ndarray:
+    return np.reshape(values, shape)

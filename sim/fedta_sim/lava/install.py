@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -46,6 +47,15 @@ def has_lava() -> bool:
     return _importable() or (cache_folder() / FOLDER).is_dir()
 
 
+def describe_lava() -> str:
+    """Name the versions of the Lava that a check would use, without installing or importing it."""
+    if not has_lava():
+        return f"not installed; the first check installs {VERSIONS}"
+    path = sys.path if _importable() else [str(cache_folder() / FOLDER)]
+    found = {name: next(iter(distributions(name=name, path=path)), None) for name in ("lava-nc", "lava-dl")}
+    return " and ".join(f"{name} {package.version if package else '(unknown)'}" for name, package in found.items())
+
+
 def require_chip_extension() -> None:
     if not _importable(("proc/embedded_io",)):
         raise InputError(
@@ -68,7 +78,7 @@ def _install(folder: Path) -> None:
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-input", "--retries", "2"]
         options = ["--no-deps", "--ignore-requires-python", "--require-hashes", "--target", str(target)]
         command = [*pip, *options, "--requirement", str(Path(__file__).with_name("requirements.txt"))]
-        subprocess.run(command, check=True, capture_output=True, text=True, timeout=INSTALL_SECONDS)
+        subprocess.run(command, check=True, capture_output=True, errors="replace", timeout=INSTALL_SECONDS)
         # The wheels bring 110 MB in a top-level package of this name, which would shadow the user's.
         shutil.rmtree(target / "tests", ignore_errors=True)
         try:

@@ -60,13 +60,13 @@ def _run(jobs: Sequence[Job], chip: bool) -> list[tuple[Trace, dict[str, float]]
     divided = [_pieces(job) for job in jobs]
     pieces, outcomes = [piece for own in divided for piece in own], {}
     for start in range(0, len(pieces), WORKER_PIECES):
-        with tempfile.TemporaryDirectory(prefix="fedta-lava-") as name:
+        with tempfile.TemporaryDirectory(prefix="fedta-lava-", ignore_cleanup_errors=True) as name:
             folders = {piece: Path(name, str(n)) for n, piece in enumerate(pieces[start : start + WORKER_PIECES])}
             for piece, folder in folders.items():
                 _write(piece, folder, chip)
             run_worker(list(folders.values()), sum(map(_time_limit_seconds, folders)) * (10 if chip else 1))
             for piece, folder in folders.items():
-                profile = json.loads((folder / "profile.json").read_text()) if chip else {}
+                profile = json.loads((folder / "profile.json").read_bytes()) if chip else {}
                 outcomes[piece] = _read(piece, folder), profile
     results = []
     for own in divided:
@@ -94,7 +94,8 @@ def _write(piece: _Piece, folder: Path, chip: bool) -> None:
     folder.mkdir()
     copy_for_lava(job.path, network, folder / "network.net")
     settings = {"interval": piece.interval, "clear_delays": not job.back_to_back, "chip": chip}
-    (folder / "job.json").write_text(json.dumps(settings | {"message_bits": network.encoding.message_bits}))
+    settings["message_bits"] = network.encoding.message_bits
+    (folder / "job.json").write_text(json.dumps(settings), encoding="utf-8")
     inputs = np.pad(job.frames.with_length(piece.interval).counts.toarray(), ((0, len(network.layers)), (0, 0)))
     geometry = network.layers[0].geometry
     np.save(folder / "input.npy", inputs.reshape(-1, *geometry.input_shape) if geometry else inputs)

@@ -2,6 +2,7 @@
 
 In each folder it reads `job.json`, `network.net` and `input.npy` [step, ...], and writes `spikes-<layer>.npy`
 and `voltage.npy`. Images are [x, y, channel] in Lava, so its axes run the other way from ours.
+It ends at once when its standard input closes.
 """
 
 import json
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta_sim.lava.compat import fail_loudly, prepare, spare_the_search
+from fedta_sim.lava.compat import allow_more_files, end_together, prepare, spare_the_search
+from fedta_sim.lifeline import when_input_closes
 
 
 def run_job(folder: Path) -> None:
@@ -20,7 +22,7 @@ def run_job(folder: Path) -> None:
 
     from fedta_sim.lava.targets import Chip, Cpu
 
-    job, inputs = json.loads((folder / "job.json").read_text()), np.load(folder / "input.npy")
+    job, inputs = json.loads((folder / "job.json").read_bytes()), np.load(folder / "input.npy")
     target, interval = (Chip if job["chip"] else Cpu)(folder, len(inputs)), job["interval"]
 
     def load() -> Network:
@@ -36,13 +38,17 @@ def run_job(folder: Path) -> None:
             reset.Reset(interval=interval, offset=(index - 1) % interval).connect_var(layer.synapse.a_buff)
     target.run_and_read(network, network.out_layer.neuron.v, "voltage.npy")
     if isinstance(target, Chip):  # a second run, so that the energy leaves out the recording
-        (folder / "profile.json").write_text(json.dumps(target.profile(load())))
+        (folder / "profile.json").write_text(json.dumps(target.profile(load())), encoding="utf-8")
 
 
-if __name__ == "__main__":
+# On Windows, Lava's processes are not forked: each begins by importing this module under the second name.
+if __name__ in ("__main__", "__mp_main__"):
     prepare()
     spare_the_search()
-    if os.getpgrp() == os.getpid():  # as fedta starts it; any other group is not ours to end
-        fail_loudly()
+    end_together()
+
+if __name__ == "__main__":
+    when_input_closes(lambda: os._exit(1))
+    allow_more_files()
     for name in sys.argv[1:]:
         run_job(Path(name))
