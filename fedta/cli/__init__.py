@@ -2,10 +2,13 @@
 
 import sys
 from io import TextIOWrapper
+from typing import Annotated
 
 import typer
 
 from fedta.cli import chip, remote, sweep, taf, training
+from fedta.cli.help import PlainCommand
+from fedta.cli.version import show_versions
 from fedta_hardware.errors import InputError, RunError
 
 app = typer.Typer(
@@ -22,11 +25,15 @@ COMMANDS = (
     *(sweep.sweep, taf.taf),
 )
 for command in COMMANDS:
-    app.command()(command)
+    app.command(cls=PlainCommand)(command)
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=show_versions, is_eager=True, help="Show the versions and the device.")
+]
 
 
 @app.callback()
-def _before_any_command() -> None:
+def _before_any_command(version: Version = False) -> None:
     from fedta.terminal import show_messages
 
     show_messages()
