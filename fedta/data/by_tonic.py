@@ -4,6 +4,7 @@ import sys
 from contextlib import redirect_stdout
 from functools import partial
 from http.client import HTTPException
+from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ from fedta_hardware.extras import import_extra
 from fedta_sim.cache import cache_folder
 
 OPTIONS = {"single_digits": True}  # without which N-TIDIGITS labels a recording with a string of digits
+# Tonic does not declare these packages, and imports them only when it reads a recording, after the download.
+READERS = {"CIFAR10DVS": "aedat"}
+INSTEAD = {"CIFAR10DVS": "cifar10-dvs"}
 
 
 def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
@@ -26,6 +30,8 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
     known = {own.lower().replace("_", ""): own for own in module.__all__}
     if (own := known.get(name.lower().replace("-", "").replace("_", ""))) is None:
         raise InputError(f"Tonic has no data set {name}. It has {', '.join(module.__all__)}.")
+    if own in READERS and find_spec(READERS[own]) is None:
+        raise _lacking(own, READERS[own])
     kind, root = getattr(module, own), path or cache_folder() / "datasets"
     root = root.parent if root.name == own and not (root / own).exists() else root
     items = []
@@ -58,11 +64,20 @@ def _splits(kind: Any, root: Path) -> dict[str | None, Any]:
     try:
         with redirect_stdout(sys.stderr):
             return {split: kind(str(root), **options, **own) for split, own in choices.items()}
-    except (OSError, RuntimeError, HTTPException, KeyError, ValueError) as error:
+    except ModuleNotFoundError as error:  # such as gdown, for a download from Google Drive
+        raise _lacking(kind.__name__, str(error.name)) from None
+    except SystemExit:  # DVSLip says where to get it, and would exit with 0
+        raise InputError(f"Tonic cannot download {kind.__name__}. Put it into {root / kind.__name__}.") from None
+    except (ImportError, OSError, RuntimeError, HTTPException, KeyError, ValueError) as error:
         raise InputError(
             f"Tonic could not open or download {kind.__name__} in {root} ({error}). "
             f"If a download broke off, remove {root / kind.__name__}."
         ) from None
+
+
+def _lacking(dataset: str, package: str) -> InputError:
+    other = f'. Or use source = "{INSTEAD[dataset]}", which does without it.' if dataset in INSTEAD else ""
+    return InputError(f"Tonic's {dataset} needs the package {package}. Install it with: pip install {package}{other}")
 
 
 def _class_name(label: Any, classes: Any, dataset: str) -> str:

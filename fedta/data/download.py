@@ -3,9 +3,11 @@
 import logging
 import shutil
 import sys
+import tarfile
 import tempfile
+import zlib
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -42,8 +44,25 @@ def from_urls(urls: Sequence[str], name: str, root: Path) -> None:
             if target.tell() != int(response.headers.get("Content-Length", target.tell())):
                 raise OSError(f"{url} broke off")
         if file.name.endswith(".tar.gz"):
-            shutil.unpack_archive(file, file.parent, filter="data")
+            _unpack(file)
             file.unlink()
+
+
+def _unpack(file: Path) -> None:
+    """Write an archive's plain files beside it, and nothing else. Python has a filter for this only from 3.11.4 on."""
+    folder = file.parent.resolve()
+    try:
+        with tarfile.open(file) as archive:
+            for member in archive:
+                path = (folder / member.name).resolve()
+                if not path.is_relative_to(folder):
+                    raise OSError(f"{file.name} would write outside its folder, to {member.name}")
+                if member.isfile() and (content := archive.extractfile(member)):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with content, path.open("wb") as target:
+                        shutil.copyfileobj(content, target)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise OSError(f"{file.name} is damaged: {str(error).splitlines()[0]}") from None
 
 
 def find_or_download(
@@ -67,6 +86,8 @@ def find_or_download(
             redirect_stdout(sys.stderr),
         ):
             download(name, Path(staging))
+            with suppress(FileNotFoundError):
+                (root / name).rmdir()  # Windows renames nothing onto a folder, even an empty one
             (Path(staging) / name).rename(root / name)
     except (OSError, RuntimeError, HTTPException) as error:
         raise InputError(
