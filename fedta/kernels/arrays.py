@@ -6,8 +6,8 @@ from torch import Tensor
 
 Array = np.ndarray
 
-# Reordering sums lets them vectorise. NaN keeps its meaning, so that a diverged run is noticed.
-_MATH = {"reassoc", "contract", "nsz"}
+# Only fused multiply-adds are allowed. With reordering, freshly compiled code rounds differently from cached code.
+_MATH = {"contract"}
 inner = njit(cache=True, fastmath=_MATH, error_model="numpy")
 parallel = njit(cache=True, fastmath=_MATH, error_model="numpy", parallel=True)
 # For code on `lanes`, which needs no such help, and must round as the references do.
