@@ -2,14 +2,16 @@
 
 import argparse
 import os
-import resource
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+import torch
+from common import peak_bytes
+
+import fedta
+from fedta.memory import keep_freed_memory
 
 SPLITS = {"ibmGestureTrain": 1086, "ibmGestureTest": 256}
 
@@ -39,16 +41,14 @@ def main():
 
     with tempfile.TemporaryDirectory() as name:
         repeat(sorted(options.data.rglob("*.npy"))[:11], Path(name), options.times)
-        settings = f"data.path={name}", "federation.rounds=2", "federation.local_epochs=1"
-        command = [sys.executable, "-m", "fedta", "run", options.preset, "--out", f"{name}/run"]
+        os.environ["FEDTA_CACHE"] = f"{name}/cache"  # these frames are of no use later
+        settings = {"data.path": name, "federation.rounds": 2, "federation.local_epochs": 1}
+        keep_freed_memory()  # as the command line does
         started = perf_counter()
-        subprocess.run(
-            command + [part for setting in settings for part in ("--set", setting)],
-            env=os.environ | {"FEDTA_CACHE": f"{name}/cache"},  # these frames are of no use later
-            check=True,
-        )
-    peak_kb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    print(f"Peak resident memory {peak_kb / 2**20:.2f} GiB, in {perf_counter() - started:.0f} s")
+        fedta.run(options.preset, f"{name}/run", settings=settings)
+    print(
+        f"Peak resident memory {peak_bytes(torch.device('cpu')) / 2**30:.2f} GiB, in {perf_counter() - started:.0f} s"
+    )
 
 
 if __name__ == "__main__":

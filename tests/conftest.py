@@ -52,7 +52,8 @@ def real_data(tmp_path_factory):
         folder = tmp_path_factory.getbasetemp() / name
         if not folder.exists():
             with tarfile.open(path) as archive:
-                archive.extractall(folder, filter="data")
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # early Python 3.11 has none
+                archive.extractall(folder)
         return folder
 
     return find

@@ -1,16 +1,17 @@
 """What `fedta --version` prints."""
 
 import platform
-from importlib.metadata import version
 
 from typer import Exit
+
+from fedta.version import VERSION
 
 
 def show_versions(asked: bool) -> None:
     """Print what a report of a fault needs, and exit. Nothing is installed."""
     if not asked:
         return
-    print(f"fedta {version('fedta')}")
+    print(f"fedta {VERSION}")
     print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}", flush=True)
 
     import torch

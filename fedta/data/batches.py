@@ -13,8 +13,8 @@ from torch.nn.functional import pad
 from fedta_sim.frames import Frames, Indices
 
 # Frames stay on the device as one dense array while that takes at most this many times their sparse size.
-DENSE_ALLOWANCE = {"cpu": 2, "cuda": 16}
-SPARSE_BELOW = 0.1  # otherwise a batch stays a list of events, if no more than this share of it is filled
+CPU_DENSE_ALLOWANCE, GPU_DENSE_ALLOWANCE = 2, 16
+SPARSE_BELOW = 0.1  # otherwise a batch leaves the host as a list of events, if no more than this share is filled
 
 
 class Batch(NamedTuple):
@@ -58,7 +58,8 @@ class Samples(ABC):
 
     def batches(self, order: Tensor, count: int) -> Iterator[Batch]:
         """The samples of these numbers, in `count` parts."""
-        for chosen, on_device in zip(order.tensor_split(count), order.to(self.device).tensor_split(count), strict=True):
+        parts = order.tensor_split(count), send(order, self.device).tensor_split(count)
+        for chosen, on_device in zip(*parts, strict=True):
             yield Batch(self._counts(chosen.numpy(), on_device), self._lengths[on_device], self._labels[on_device])
 
     @abstractmethod
@@ -69,7 +70,7 @@ class FrameSamples(Samples):
     def __init__(self, frames: Frames, labels: Indices, device: torch.device) -> None:
         super().__init__(frames.lengths, labels, frames.counts.nnz, device)
         dense_bytes = len(frames) * int(self.lengths.max()) * frames.channels
-        allowed_bytes = DENSE_ALLOWANCE.get(device.type, 2) * 8 * frames.counts.nnz
+        allowed_bytes = (CPU_DENSE_ALLOWANCE if device.type == "cpu" else GPU_DENSE_ALLOWANCE) * 8 * frames.counts.nnz
         self._frames: Frames | Tensor = frames
         if dense_bytes <= min(allowed_bytes, 1 << 32) and frames.counts.max() <= 255:
             self._frames = torch.from_numpy(frames.padded(np.uint8)).to(device)
@@ -77,7 +78,7 @@ class FrameSamples(Samples):
     def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:
         if isinstance(self._frames, Tensor):
             return self._frames[:, : self.lengths[chosen].max()].index_select(0, on_device).float()
-        return _as_tensor(self._frames.select(chosen)).to(self.device)
+        return _as_tensor(self._frames.select(chosen), self.device)
 
 
 class ImageSamples(Samples):
@@ -93,6 +94,11 @@ class ImageSamples(Samples):
         return self._table.expand(shape).gather(2, self._pixels[on_device].long()[:, None].expand(shape))
 
 
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor from the host. From pinned memory the copy is queued, and the host need not wait for a GPU."""
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
 def sparse_counts(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
     """A list of events as a tensor. It is left unsorted, and a place may occur more than once."""
     return torch.sparse_coo_tensor(indices, values, tuple(shape), check_invariants=False)
@@ -102,12 +108,17 @@ def total_events(counts: Tensor) -> Tensor:
     return (counts._values() if counts.is_sparse else counts).sum()
 
 
-def _as_tensor(frames: Frames) -> Tensor:
+def _as_tensor(frames: Frames, device: torch.device) -> Tensor:
+    """Return the frames as a batch. Only the CPU's kernels gain from a list of events, so a GPU makes it dense."""
     shape, rows = (len(frames), int(frames.lengths.max()), frames.channels), frames.counts
     if rows.nnz > SPARSE_BELOW * prod(shape):
-        return torch.from_numpy(frames.padded(np.float32))
+        return send(torch.from_numpy(frames.padded(np.float32)), device)
     per_row = np.diff(rows.indptr)
     sample = np.repeat(np.arange(len(frames)), frames.lengths)
     step = np.arange(len(sample)) - frames.offsets[sample]
-    indices = np.stack([np.repeat(sample, per_row), np.repeat(step, per_row), rows.indices])
-    return sparse_counts(torch.from_numpy(indices), torch.from_numpy(rows.data.astype(np.float32)), shape)
+    values = send(torch.from_numpy(rows.data.astype(np.float32)), device)
+    if device.type == "cpu":
+        indices = np.stack([np.repeat(sample, per_row), np.repeat(step, per_row), rows.indices])
+        return sparse_counts(torch.from_numpy(indices), values, shape)
+    places = np.repeat((sample * shape[1] + step) * shape[2], per_row) + rows.indices
+    return values.new_zeros(prod(shape)).scatter_add_(0, send(torch.from_numpy(places), device), values).view(shape)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -13,6 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 from scipy import sparse
 
+from fedta.version import VERSION
 from fedta_export.atomic import replacing, write_text
 from fedta_sim.cache import cache_folder
 from fedta_sim.frames import Frames
@@ -20,7 +20,6 @@ from fedta_sim.frames import Frames
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-VERSION = version("fedta")  # another release may read a file in another way
 
 
 def file_stamp(path: Path) -> str:

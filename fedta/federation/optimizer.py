@@ -1,5 +1,6 @@
 """The optimiser, its schedules, and its state as plain tensors."""
 
+import warnings
 from collections import defaultdict
 from math import cos, pi
 
@@ -38,6 +39,7 @@ class Optimizer:
             {"params": parameters, "lr": torch.tensor(rate, device=device), "weight_decay": decay}
             for (rate, decay), parameters in groups.items()
         ]
+        warnings.filterwarnings("ignore", ".*capturable=True.*")  # such an optimiser also steps outside graphs
         adam = training.optimizer == "adamw"
         self._torch = (
             torch.optim.AdamW(settings, betas=(0.9, training.beta2), fused=True, capturable=capturable)

@@ -5,20 +5,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from fedta.seeds import seeded
 
 log = logging.getLogger(__name__)
 
 Function = Callable[..., Any]
 Arguments = Sequence[Any]
 
+GPU_TYPE = "cuda"  # the kind of device that Triton compiles for
+
 
 @dataclass(frozen=True)
 class Operation:
-    """The function `name` in the modules of `package`.
+    """An operation is the function `name` in the modules `reference`, `cpu` and `gpu` of `package`.
 
     `examples` gives arguments on which the GPU kernel is checked before its first use. An operation without
     them has no GPU kernel, and runs its reference there.
@@ -27,6 +32,7 @@ class Operation:
     package: str
     name: str
     examples: Callable[[torch.device], Sequence[Arguments]] | None = None
+    has_cpu_kernel: bool = True
 
     def __call__(self, first: Tensor, *rest: Any) -> Any:
         if first.dtype != torch.float32:
@@ -34,21 +40,29 @@ class Operation:
         return _fastest(self, first.device)(first, *rest)
 
     def form(self, module: str) -> Function:
+        """Import the operation's function from this module."""
         function: Function = getattr(import_module(f"{self.package}.{module}"), self.name)
         return function
 
 
 @cache
 def _fastest(operation: Operation, device: torch.device) -> Function:
-    if device.type == "cpu":
+    if device.type == "cpu" and operation.has_cpu_kernel:
         return operation.form("cpu")
-    if device.type == "cuda" and operation.examples:
+    if device.type == GPU_TYPE and operation.examples and _has_triton():
         return checked_gpu_form(operation, device)
     return operation.form("reference")
 
 
+@cache
+def _has_triton() -> bool:
+    if not (found := find_spec("triton") is not None):
+        log.warning("Triton is not installed, so the GPU runs fedta's slower reference kernels.")
+    return found
+
+
 def checked_gpu_form(operation: Operation, device: torch.device) -> Function:
-    """The Triton kernel, if one step of it agrees with the reference on this device."""
+    """Return the Triton kernel if it agrees with the reference on this device, and otherwise the reference."""
     assert operation.examples
     reference = operation.form("reference")
     try:
@@ -64,11 +78,12 @@ def checked_gpu_form(operation: Operation, device: torch.device) -> Function:
 
 
 def assert_agree(kernel: Function, reference: Function, arguments: Arguments) -> None:
-    """Compare outputs, and the gradient of every argument that requires one."""
+    """Compare the outputs, and the gradient of every argument that requires one, under the same random draws."""
     leaves = [value for value in arguments if isinstance(value, Tensor) and value.requires_grad]
     results = []
     for function in (kernel, reference):
-        returned = function(*arguments)
+        with seeded(arguments[0].device, 0, "kernel check"):
+            returned = function(*arguments)
         outputs = returned if isinstance(returned, tuple) else (returned,)
         generator = torch.Generator().manual_seed(0)
         weights = [torch.randn(output.shape, generator=generator).to(output.device) for output in outputs]

@@ -82,11 +82,13 @@ class HiddenLayer(Block):
 
     def forward(self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int) -> tuple[Drive, Tensor, Received]:
         """The drive of `target`, the sum of this layer's outputs before padding, and what `target` received."""
-        normalised, path = self.norm(drive), (self.delay_steps(dt_ns), self.dropout * self.training)
+        (values, *affine), path = self.norm(drive), (self.delay_steps(dt_ns), self.dropout * self.training)
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
-            *sent, total, received = relay(*self.neuron.scan_arguments(*normalised), *path, target.weight(), lengths)
+            current, alpha = self.neuron.scan_arguments(values)
+            neurons = alpha, *affine, self.neuron.mode
+            *sent, total, received = relay(current, *neurons, *path, target.weight(), lengths)
             return Drive(*sent), total, received
-        output = self.neuron(*normalised)
+        output = self.neuron(values, *affine)
         received = axon(output, *path)
         return target.receive(received, lengths), total_before_padding(output, lengths), received
 

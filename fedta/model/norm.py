@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from fedta.kernels.moments import Drive
+from fedta.kernels.normalise import normalise
+from fedta.kernels.normalise.reference import limited
 
 MOMENTUM = 0.05
-EPSILON = 1e-5
 PEAK = "hidden.0.norm.peak"  # in a network's state
 
 
@@ -29,13 +30,10 @@ class Norm(nn.Module):
 
     def settled(self) -> tuple[Tensor, Tensor]:
         """The scale and shift [channel] outside training."""
-        return self.scale, self._limited(self.shift)
+        return self.scale, limited(self.shift, self.max_shift)
 
     def _in_training(self, drive: Drive) -> tuple[Tensor, Tensor]:
         return self.settled()
-
-    def _limited(self, shift: Tensor) -> Tensor:
-        return shift if self.max_shift is None else shift.clamp(max=self.max_shift)
 
 
 class BatchNorm(Norm):
@@ -69,13 +67,13 @@ class BatchNorm(Norm):
     @torch.no_grad()
     def _track(self, mean: Tensor, variance: Tensor) -> None:
         # A plain mean at first, or a short run would still be normalising by the initial values.
-        momentum = (1 / self.batches.add_(1)).clamp(min=MOMENTUM)
+        momentum = self.batches.add_(1).reciprocal().clamp(min=MOMENTUM)
         self.mean.lerp_(mean, momentum)
         self.variance.lerp_(variance, momentum)
 
     def _affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-        scale = self.scale * torch.rsqrt(variance + EPSILON)
-        return scale, self._limited(self.shift - scale * mean)
+        affine: tuple[Tensor, Tensor] = normalise(mean, variance, self.scale, self.shift, self.max_shift)
+        return affine
 
 
 def is_statistic(name: str) -> bool:

@@ -4,7 +4,7 @@ from math import log
 
 import torch
 
-from fedta.model.norm import EPSILON
+from fedta.kernels.normalise.reference import EPSILON
 from fedta.neurons.base import State
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from fedta.config import Config
 from fedta.kernels.lif import lif_scan
+from fedta.kernels.lif.reference import leaky_input
 from fedta.neurons import DELTA
 from fedta_hardware import InputError
 
@@ -71,12 +72,14 @@ class Membrane(Neuron):
     def current(self, drive: Tensor) -> Tensor:
         return drive
 
-    def scan_arguments(self, drive: Tensor, scale: Tensor, shift: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, int]:
+    def scan_arguments(self, drive: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the membrane's input, and each neuron's decay."""
         alpha = for_each_neuron(self.decay(), drive)
-        return self.current(drive), alpha, (1 - alpha) * scale, (1 - alpha) * shift, self.mode
+        return self.current(drive), alpha
 
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        output: Tensor = lif_scan(*self.scan_arguments(drive, scale, shift))
+        current, alpha = self.scan_arguments(drive)
+        output: Tensor = lif_scan(current, alpha, *leaky_input(alpha, scale, shift), self.mode)
         return output
 
 

@@ -138,7 +138,6 @@ def _sample_seconds(model: GlobalModel, shard: Samples, dt_ns: int, device: torc
             private.step(shard, 1 / parts, limit, 1.0, rng)
         else:
             trainer.step(next(batches), 0)
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
+        torch.get_device_module(device).synchronize(device)
         times.append(perf_counter() - started)
     return median(times[1:]) * parts / len(shard)

@@ -16,6 +16,7 @@ from fedta.neurons.base import State
 from fedta.pipeline.folder import RESULTS_FORMAT, Results, RunFolder
 from fedta.pipeline.progress import RoundProgress, round_progress
 from fedta.pipeline.results import COSTS
+from fedta.version import VERSION
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,8 @@ def new_results(
         "environment": {
             "device": device,
             "python": platform.python_version(),
-            **{package: version(package) for package in ("fedta", "torch", "numba")},
+            "fedta": VERSION,
+            **{package: version(package) for package in ("torch", "numba")},
         },
     }
 

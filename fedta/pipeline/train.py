@@ -50,7 +50,7 @@ def train(
             model,
             history,
             [{"name": c.name, "resolution": resolutions[c.index], "samples": len(c.samples)} for c in clients],
-            torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            "cpu" if device.type == "cpu" else torch.cuda.get_device_name(device),
             resolutions=[float_entry(model, resolution, test, device) for resolution in config.resolutions],
             privacy=privacy_spent(model, clients, history),
         )

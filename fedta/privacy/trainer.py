@@ -6,7 +6,7 @@ from torch import Tensor
 
 from fedta.config import Config
 from fedta.data.augment import augment, changes_anything
-from fedta.data.batches import Samples
+from fedta.data.batches import Samples, send
 from fedta.federation.optimizer import Optimizer
 from fedta.model.network import Network
 from fedta.privacy.fixed_layers import FixedSpikes
@@ -14,7 +14,7 @@ from fedta.privacy.gradients import clipped_sum, learned_weights
 from fedta.seeds import seeded
 
 # Values in the widest layer that pass through the network at once. On a CPU, few enough to stay in cache.
-PART_VALUES = {"cpu": 1 << 20, "cuda": 1 << 26}
+CPU_PART_VALUES, GPU_PART_VALUES = 1 << 20, 1 << 26
 
 
 class PrivateTrainer:
@@ -39,7 +39,7 @@ class PrivateTrainer:
         with seeded(samples.device, int(rng.integers(2**63)), "private step"), self.network.coarser(factor):
             sums = self._clipped_sums(samples, chosen, limit, factor)
         for weight, total in zip(learned_weights(self.network).values(), sums, strict=True):
-            drawn = torch.from_numpy(rng.standard_normal(weight.shape, np.float32)).to(weight.device)
+            drawn = send(torch.from_numpy(rng.standard_normal(weight.shape, np.float32)), weight.device)
             # By the expected size: the true one would tell whether a sample is there.
             weight.grad = total.add_(drawn, alpha=noise * limit).div_(sample_rate * len(samples))
         self.optimizer.step()
@@ -61,4 +61,4 @@ class PrivateTrainer:
 
 def part_size(network: Network, samples: Samples, first: int = 0) -> int:
     values = int(samples.lengths.max()) * max(block.synapses.outputs for block in network.blocks[first:])
-    return min(512, max(4, PART_VALUES[samples.device.type] // values))
+    return min(512, max(4, (CPU_PART_VALUES if samples.device.type == "cpu" else GPU_PART_VALUES) // values))

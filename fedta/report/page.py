@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from fedta.pipeline.results import Entry, all_entries
 from fedta.report import figures, tables
 from fedta.report.figures import COLOURS, Curve
 from fedta.report.verdict import verdict_of
+from fedta.version import VERSION
 from fedta_export.atomic import write_text
 from fedta_hardware.formats import DECAY_ONE
 from fedta_sim.lava.install import VERSIONS
@@ -47,7 +47,7 @@ def write_report(folder: RunFolder) -> Path:
         versions=results["environment"] | {"Lava": VERSIONS}
         if any(e["lava"] for e in entries)
         else results["environment"],
-        written_by=version("fedta"),
+        written_by=VERSION,
     )
     write_text(folder.report_file, page)
     return folder.report_file

@@ -96,7 +96,7 @@ def test_dirichlet_shards_have_a_dirichlets_variance(concentration):
 
 @pytest.mark.parametrize("allowance", [0, 100])
 def test_an_epoch_has_each_sample_once(monkeypatch, allowance):
-    monkeypatch.setitem(batches.DENSE_ALLOWANCE, "cpu", allowance)
+    monkeypatch.setattr(batches, "CPU_DENSE_ALLOWANCE", allowance)
     lengths = np.arange(1, 10)
     frames = Frames.from_rows(np.repeat(lengths, lengths)[:, None], lengths)
     epoch = list(batches.FrameSamples(frames, lengths, torch.device("cpu")).shuffled(4))

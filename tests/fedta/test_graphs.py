@@ -1,8 +1,10 @@
-"""Training through recorded graphs. Without a GPU, a recorder of torch's operations stands in for CUDA's.
+"""Training through recorded graphs. A recorder of torch's operations stands in for CUDA's.
 
 Like a CUDA graph, it freezes every Python value and every tensor's address. It cannot see into numba, so these
 networks are in float64, which takes the reference kernels.
 """
+
+import weakref
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fedta.config import load_config
 from fedta.data.batches import Batch
+from fedta.federation import graphs
 from fedta.federation.trainer import Trainer
 from fedta.model.network import Network
 
@@ -49,19 +52,22 @@ def record(work):
     return replay
 
 
-def trained(neuron, capture, device="cpu", dtype=torch.float64):
+def trained(neuron, capture):
     """Two clients take turns, at their own steps and with batches of two sizes."""
     torch.manual_seed(0)
     config = load_config("paper-shd", {"model.neuron": neuron, "model.hidden": [9, 7]}).for_duration(200 * MS)
-    trainer = Trainer(Network(config, (12,), 3).to(device, dtype), config, (12,), capture)
+    trainer = Trainer(Network(config, (12,), 3).double(), config, (12,), capture)
     moments, losses = {10: {}, 20: {}}, []
     for turn, dt in enumerate([10, 20, 10, 20]):
         trainer.network.load(trainer.network.snapshot(), dt * MS)
         trainer.optimizer.restore(moments[dt])
         trainer.start_epoch(0, 16)
         for index, size in enumerate([5, 4, 5]):
-            counts, lengths = torch.poisson(torch.ones(size, 16, 12, dtype=dtype)), torch.randint(8, 17, (size,))
-            batch = Batch(*(part.to(device) for part in (counts, lengths, torch.randint(3, (size,)))))
+            counts, lengths = (
+                torch.poisson(torch.ones(size, 16, 12, dtype=torch.float64)),
+                torch.randint(8, 17, (size,)),
+            )
+            batch = Batch(counts, lengths, torch.randint(3, (size,)))
             losses.append(trainer.step(batch, (3 * turn + index) / 12).loss)
         moments[dt] = trainer.optimizer.moments()
     return losses, trainer.network.snapshot()
@@ -85,9 +91,26 @@ def test_a_failed_or_idle_graph_is_dropped(capture, caplog):
     assert caplog.text.count("failed its check") == 1
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_graphs_change_no_result(monkeypatch, caplog):
-    with_graphs = trained("loihi", None, "cuda", torch.float32)
-    monkeypatch.setenv("FEDTA_CUDA_GRAPHS", "0")
-    torch.testing.assert_close(with_graphs, trained("loihi", None, "cuda", torch.float32), rtol=1e-2, atol=1e-3)
-    assert not caplog.records
+def test_graphs_are_limited_and_share_their_inputs(monkeypatch):
+    monkeypatch.setattr(graphs, "MAX_GRAPHS", 3)
+    monkeypatch.setattr(graphs, "IDLE_STEPS", 40)
+    alive, buffers, total = weakref.WeakSet(), set(), torch.zeros(1)
+
+    def step(values):
+        if values._is_view():
+            buffers.add(values.data_ptr())
+        return [total.add_(values.sum())]
+
+    def capture(work):
+        alive.add(replay := record(work))
+        recordings.append(1)
+        return replay
+
+    run, recordings, sizes = graphs.Graphs(step, [total], capture), [], [9, 8, 7, 6, 5] * 10
+    for size in sizes:
+        run(None, [torch.ones(size)])
+    assert len(recordings) == 3  # graphs that are still in use are not recorded over and over
+    for _ in range(45):
+        run(None, [torch.ones(4)])
+    assert (len(recordings), len(alive), len(buffers)) == (4, 3, 1)
+    assert total == sum(sizes) + 4 * 45

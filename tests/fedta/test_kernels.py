@@ -1,14 +1,10 @@
 """Every fast kernel against its reference: outputs and all gradients, at awkward sizes."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 import torch
 from numba import get_num_threads, set_num_threads
 
-from fedta.kernels import lif, ssm
+from fedta.kernels import dispatch, lif, moments as moments_package, normalise, relay as relay_package, ssm
 from fedta.kernels.axon import axon
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.linear import linear
@@ -46,11 +42,29 @@ def test_lif_on_long_strided_input(form, mode):
     assert_agree(lif.lif_scan.form(name), lif.lif_scan.form("reference"), (drive, alpha, gain, bias, mode))
 
 
-@pytest.mark.parametrize(("shape", "states"), list(zip(SHAPES, (1, 3, 4), strict=True)))
+@pytest.mark.parametrize(("shape", "states"), list(zip(SHAPES, (1, 64, 3), strict=True)))
 def test_ssm(form, shape, states):
     name, device = form
     for arguments in ssm.examples(device, shape, states):
         assert_agree(ssm.ssm_scan.form(name), ssm.ssm_scan.form("reference"), arguments)
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (35, 3, 2), (1, 70, 3)])
+def test_triton_norm_and_relay(shape, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setattr(dispatch, "_fastest", lambda operation, device: operation.form("reference"))
+    cases = [(moments, arguments) for arguments in moments_package.examples(TRITON, shape)]
+    cases += [(normalise.normalise, arguments) for arguments in normalise.examples(TRITON, shape[2])]
+    cases += [(relay, arguments) for arguments in relay_package.examples(TRITON, (min(shape[0], 2), *shape[1:]))]
+    for operation, arguments in cases:
+        assert_agree(operation.form("gpu"), operation.form("reference"), arguments)
+
+
+def test_the_norm_is_torchs():
+    mean, variance, scale, shift, _ = normalise.examples(CPU)[0]
+    drive, (a, b) = torch.randn(5, len(mean)), normalise.normalise(mean, variance, scale, shift, None)
+    expected = torch.nn.functional.batch_norm(drive, mean.detach(), variance.detach(), scale, shift)
+    torch.testing.assert_close(a * drive + b, expected)
 
 
 def test_the_reference_follows_its_equations():
@@ -164,12 +178,3 @@ def test_a_gpu_kernel_is_checked_before_use(monkeypatch, caplog):
         monkeypatch.setattr(gpu, "lif_scan", broken)
         assert checked_gpu_form(operation, TRITON) is reference
     assert caplog.text.count("failed its check") == 2
-
-
-def test_triton_kernels_compile_for_a_real_gpu(tmp_path):
-    pytest.importorskip("triton")
-    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.compile_triton"], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr

@@ -31,7 +31,9 @@ def _on_dense(counts: Tensor, plan: Plan) -> Augmented:
         channel = channel.gather(1, (own_channel - plan.channel_shift[:, None]).clamp(0, channels - 1))
     counts = rearrange(counts, step, plan.step_kept, channel, plan.channel_gain)
     if plan.new_step is not None:
-        counts = torch.zeros_like(counts).scatter_add_(1, plan.new_step[..., None].expand_as(counts), counts)
+        # A GPU adds in any order. In float64 these short sums are exact, so the order changes nothing.
+        wide, target = counts.double(), plan.new_step[..., None].expand_as(counts)
+        counts = torch.zeros_like(wide).scatter_add_(1, target, wide).to(counts.dtype)
     if plan.noise is not None:
         step, channel, added = plan.noise
         counts = counts.flatten(1).scatter_add_(1, step * channels + channel, added.to(counts.dtype)).view_as(counts)

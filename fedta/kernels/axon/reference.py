@@ -5,13 +5,18 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 
+def dropout_draws(output: Tensor) -> Tensor:
+    """Draw a number from 0 to 1 for each value. Those under the dropout rate are dropped."""
+    return torch.rand(output.shape, device=output.device)
+
+
 def axon(output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
     """`sent[t] = output[t − round(delay)]` after dropout. `output` is [batch, time, neuron], `delay` in steps.
 
     The delay's gradient takes `d sent[t] / d delay` to be `(sent[t−1] − sent[t+1]) / 2`.
     """
     if dropout:
-        output = torch.nn.functional.dropout(output, dropout)
+        output = output.where(dropout_draws(output) >= dropout, 0) / (1 - dropout)
     if delay is None:
         return output
     source = torch.arange(output.shape[1], device=output.device)[:, None] - delay.detach().round().long()

@@ -10,12 +10,14 @@ from torch import Tensor
 from fedta.kernels.lif import reference
 
 BLOCK = 128
+STAGES = tl.constexpr(4)  # steps whose loads are in flight at once
 HARD_RESET, SOFT_RESET = tl.constexpr(reference.HARD_RESET), tl.constexpr(reference.SOFT_RESET)
 NO_SPIKES = tl.constexpr(reference.NO_SPIKES)
 
 
 @triton.jit
-def _after_reset(voltage: tl.tensor, mode: tl.constexpr) -> tl.tensor:
+def after_reset(voltage: tl.tensor, mode: tl.constexpr) -> tl.tensor:
+    """Return what is left of the voltage for the next step."""
     if mode == HARD_RESET:
         voltage = tl.where(voltage > 1.0, 0.0, voltage)
     elif mode == SOFT_RESET:
@@ -23,8 +25,21 @@ def _after_reset(voltage: tl.tensor, mode: tl.constexpr) -> tl.tensor:
     return voltage
 
 
-@triton.jit(do_not_specialize=["steps"])
-def forward_kernel(
+@triton.jit
+def voltage_gradient(voltage: tl.tensor, grad: tl.tensor, carried: tl.tensor, mode: tl.constexpr) -> tl.tensor:
+    """Join the gradient of this step's output with the one that is `carried` back from the next step."""
+    near = tl.abs(voltage - 1.0) <= 0.5
+    if mode == HARD_RESET:
+        grad = tl.where(near, grad, 0.0) + tl.where(voltage > 1.0, 0.0, carried)
+    elif mode == SOFT_RESET:
+        grad = tl.where(near, grad, carried)
+    else:
+        grad += carried
+    return grad
+
+
+@triton.jit(do_not_specialize=["steps", "neurons"])
+def _forward(
     drives: tl.tensor,
     alphas: tl.tensor,
     gains: tl.tensor,
@@ -41,16 +56,16 @@ def forward_kernel(
     alpha, gain, bias = tl.load(alphas + n, live), tl.load(gains + n, live), tl.load(biases + n, live)
     at = tl.program_id(0).to(tl.int64) * steps * neurons + n
     voltage = tl.zeros([block], tl.float32)
-    for _ in tl.range(steps, num_stages=4):
-        voltage = alpha * _after_reset(voltage, mode) + (gain * tl.load(drives + at, live) + bias)
+    for _ in tl.range(steps, num_stages=STAGES):
+        voltage = alpha * after_reset(voltage, mode) + (gain * tl.load(drives + at, live) + bias)
         tl.store(voltages + at, voltage, live)
         if mode != NO_SPIKES:
             tl.store(outputs + at, tl.where(voltage > 1.0, 1.0, 0.0), live)
         at += neurons
 
 
-@triton.jit(do_not_specialize=["steps"])
-def backward_kernel(
+@triton.jit(do_not_specialize=["steps", "neurons"])
+def _backward(
     grads: tl.tensor,
     drives: tl.tensor,
     voltages: tl.tensor,
@@ -72,17 +87,10 @@ def backward_kernel(
     grad_alpha = tl.zeros([block], tl.float32)
     grad_gain = tl.zeros([block], tl.float32)
     grad_bias = tl.zeros([block], tl.float32)
-    for _ in tl.range(steps, num_stages=4):
+    for _ in tl.range(steps, num_stages=STAGES):
         voltage, grad = tl.load(voltages + at, live), tl.load(grads + at, live)
-        grad_alpha += grad_voltage * _after_reset(voltage, mode)
-        carried = grad_voltage * alpha
-        near = tl.abs(voltage - 1.0) <= 0.5
-        if mode == HARD_RESET:
-            grad_voltage = tl.where(near, grad, 0.0) + tl.where(voltage > 1.0, 0.0, carried)
-        elif mode == SOFT_RESET:
-            grad_voltage = tl.where(near, grad, carried)
-        else:
-            grad_voltage = grad + carried
+        grad_alpha += grad_voltage * after_reset(voltage, mode)
+        grad_voltage = voltage_gradient(voltage, grad, grad_voltage * alpha, mode)
         tl.store(grad_drives + at, grad_voltage * gain, live)
         grad_gain += grad_voltage * tl.load(drives + at, live)
         grad_bias += grad_voltage
@@ -100,7 +108,7 @@ class _Scan(torch.autograd.Function):
         batch, steps, neurons = drive.shape
         voltage = torch.empty_like(drive)
         output = voltage if mode == reference.NO_SPIKES else torch.empty_like(drive)
-        forward_kernel[batch, triton.cdiv(neurons, BLOCK)](
+        _forward[batch, triton.cdiv(neurons, BLOCK)](
             drive, alpha, gain, bias, voltage, output, steps, neurons, mode, BLOCK
         )
         ctx.save_for_backward(drive, voltage, alpha, gain)
@@ -111,7 +119,7 @@ class _Scan(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         batch, steps, neurons = grad.shape
         grad_drive, sums = grad.new_empty(grad.shape), grad.new_empty(batch, 3, neurons)
-        backward_kernel[batch, triton.cdiv(neurons, BLOCK)](
+        _backward[batch, triton.cdiv(neurons, BLOCK)](
             grad.contiguous(), *ctx.saved_tensors, grad_drive, sums, steps, neurons, ctx.mode, BLOCK
         )
         return grad_drive, *sums.sum(0), None

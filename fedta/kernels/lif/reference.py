@@ -12,6 +12,11 @@ def spike(voltage: Tensor, height: float = 1) -> Tensor:
     return torch.add((voltage > 1).to(voltage.dtype), (voltage - voltage.detach()) * near, alpha=height)
 
 
+def leaky_input(alpha: Tensor, scale: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the gain and the bias with which `lif_scan` takes in `(1 − α)·(scale·drive + shift)`."""
+    return (1 - alpha) * scale, (1 - alpha) * shift
+
+
 def lif_scan(drive: Tensor, alpha: Tensor, gain: Tensor, bias: Tensor, mode: int) -> Tensor:
     """`v[t] = α·r[t−1] + gain·drive[t] + bias` from rest, with `s[t] = v[t] > 1`.
 

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from fedta.kernels.dispatch import Operation
+from fedta.kernels.dispatch import Arguments, Operation
 
 
 class Drive(NamedTuple):
@@ -15,4 +16,11 @@ class Drive(NamedTuple):
     variance: Tensor  # [neuron], biased
 
 
-moments = Operation(__name__, "moments")
+def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37)) -> list[Arguments]:
+    """Return a drive whose mean is far from zero, in samples of unequal lengths."""
+    generator = torch.Generator().manual_seed(0)
+    drive = (5 + torch.randn(shape, generator=generator)).to(device).requires_grad_()
+    return [(drive, torch.randint(1, shape[1] + 1, shape[:1], generator=generator).to(device))]
+
+
+moments = Operation(__name__, "moments", examples)

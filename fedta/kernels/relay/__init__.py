@@ -1,5 +1,20 @@
 """From one layer's drive to the next one's: spiking neurons, dropout, delays and dense synapses."""
 
-from fedta.kernels.dispatch import Operation
+import torch
 
-relay = Operation(__name__, "relay")
+from fedta.kernels import lif
+from fedta.kernels.dispatch import Arguments, Operation
+
+
+def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37), outputs: int = 5) -> list[Arguments]:
+    """Return arguments for each reset, with and without dropout and delays. Some delays outlast the samples."""
+    generator, (batch, steps, size) = torch.Generator().manual_seed(0), shape
+    *neurons, _ = lif.examples(device, shape)[0]
+    delay = (torch.rand(size, generator=generator) * (steps + 2)).to(device).requires_grad_()
+    weight = torch.randn(size, outputs, generator=generator).to(device).requires_grad_()
+    lengths = torch.randint(1, steps + 1, (batch,), generator=generator).to(device)
+    paths = (lif.HARD_RESET, delay, 0.25), (lif.SOFT_RESET, None, 0.0)
+    return [(*neurons, *path, weight, lengths) for path in paths]
+
+
+relay = Operation(__name__, "relay", examples)

@@ -10,6 +10,7 @@ from fedta.kernels.arrays import arrays
 from fedta.kernels.axon.cpu import draw_key
 from fedta.kernels.lanes import WIDTH, padded
 from fedta.kernels.lif import HARD_RESET
+from fedta.kernels.lif.reference import leaky_input
 from fedta.kernels.linear.cpu import deliver, joined_gradient, trimmed
 from fedta.kernels.linear.products import scatter
 from fedta.kernels.linear.rows import from_bits
@@ -51,8 +52,8 @@ class _Relay(torch.autograd.Function):
 def relay(
     drive: Tensor,
     alpha: Tensor,
-    gain: Tensor,
-    bias: Tensor,
+    scale: Tensor,
+    shift: Tensor,
     mode: int,
     delay: Tensor | None,
     dropout: float,
@@ -61,6 +62,6 @@ def relay(
 ) -> tuple[Any, ...]:
     delay = torch.zeros_like(alpha) if delay is None else delay
     # An added neuron has no gain and no bias, so it never nears the threshold.
-    tensors = map(padded, (drive, torch.stack([alpha, gain, bias]), delay, weight))
+    tensors = map(padded, (drive, torch.stack([alpha, *leaky_input(alpha, scale, shift)]), delay, weight))
     *sent, fired, events = _Relay.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout)))
     return *trimmed(tuple(sent), weight.shape[1]), fired, events

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from fedta.kernels.axon import axon
 from fedta.kernels.lif import lif_scan
+from fedta.kernels.lif.reference import leaky_input
 from fedta.kernels.linear import linear
 from fedta.kernels.moments.reference import total_before_padding
 
@@ -11,15 +12,15 @@ from fedta.kernels.moments.reference import total_before_padding
 def relay(
     drive: Tensor,
     alpha: Tensor,
-    gain: Tensor,
-    bias: Tensor,
+    scale: Tensor,
+    shift: Tensor,
     mode: int,
     delay: Tensor | None,
     dropout: float,
     weight: Tensor,
     lengths: Tensor,
 ) -> tuple[Tensor, ...]:
-    """The next layer's drive, its mean and its variance; the number of spikes before padding; and what arrived."""
-    spikes = lif_scan(drive, alpha, gain, bias, mode)
+    """Return the next layer's drive, its mean and variance, the number of spikes before padding, and what arrived."""
+    spikes = lif_scan(drive, alpha, *leaky_input(alpha, scale, shift), mode)
     received = axon(spikes, delay, dropout)
     return *linear(received, weight, lengths), total_before_padding(spikes, lengths), received

@@ -7,9 +7,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from fedta.kernels.lif.gpu import BLOCK, STAGES
 from fedta.kernels.ssm.adjoint import parameter_gradients
 
-BLOCK = 128
+MAX_STATES = 512  # in a program. Going back it holds twelve values for each, and more would spill its registers
 
 
 @triton.jit
@@ -17,8 +18,8 @@ def _complex(planes: tl.tensor, at: tl.tensor, live: tl.tensor, plane: tl.tensor
     return tl.load(planes + at, live, other=0.0), tl.load(planes + plane + at, live, other=0.0)
 
 
-@triton.jit(do_not_specialize=["steps"])
-def forward_kernel(
+@triton.jit(do_not_specialize=["steps", "neurons", "states"])
+def _forward(
     drives: tl.tensor,
     gains: tl.tensor,
     biases: tl.tensor,
@@ -40,15 +41,15 @@ def forward_kernel(
     at = tl.program_id(0).to(tl.int64) * steps * neurons + n
     z_re = tl.zeros([rows, block], tl.float32)
     z_im = tl.zeros([rows, block], tl.float32)
-    for _ in tl.range(steps, num_stages=4):
+    for _ in tl.range(steps, num_stages=STAGES):
         u = (gain * tl.load(drives + at, live) + bias)[None, :]
         z_re, z_im = a_re * z_re - a_im * z_im + u, a_re * z_im + a_im * z_re
         tl.store(outputs + at, tl.sum(w_re * z_re - w_im * z_im, 0), live)
         at += neurons
 
 
-@triton.jit(do_not_specialize=["steps"])
-def backward_kernel(
+@triton.jit(do_not_specialize=["steps", "neurons", "states"])
+def _backward(
     grads: tl.tensor,
     drives: tl.tensor,
     gains: tl.tensor,
@@ -77,7 +78,7 @@ def backward_kernel(
     um_re, um_im, ud_re, ud_im = zeros, zeros, zeros, zeros
     grad_gain = tl.zeros([block], tl.float32)
     grad_bias = tl.zeros([block], tl.float32)
-    for _ in tl.range(steps, num_stages=4):
+    for _ in tl.range(steps, num_stages=STAGES):
         drive, grad = tl.load(drives + at, live), tl.load(grads + at, live)[None, :]
         d_re, d_im = m_re + a_re * d_re - a_im * d_im, m_im + a_re * d_im + a_im * d_re
         m_re, m_im = grad + a_re * m_re - a_im * m_im, a_re * m_im + a_im * m_re
@@ -98,8 +99,9 @@ def backward_kernel(
 
 
 def _launch(kernel: Any, states: int, *tensors: Tensor) -> None:
-    batch, steps, neurons = tensors[0].shape
-    kernel[batch, triton.cdiv(neurons, BLOCK)](*tensors, steps, neurons, states, triton.next_power_of_2(states), BLOCK)
+    (batch, steps, neurons), rows = tensors[0].shape, triton.next_power_of_2(states)
+    block = max(1, min(BLOCK, MAX_STATES // rows))
+    kernel[batch, triton.cdiv(neurons, block)](*tensors, steps, neurons, states, rows, block)
 
 
 class _Scan(torch.autograd.Function):
@@ -107,7 +109,7 @@ class _Scan(torch.autograd.Function):
     def forward(ctx: Any, *given: Tensor) -> Tensor:
         tensors = [tensor.contiguous() for tensor in given]
         output = torch.empty_like(tensors[0])
-        _launch(forward_kernel, tensors[-1].shape[1], *tensors, output)
+        _launch(_forward, tensors[-1].shape[1], *tensors, output)
         ctx.save_for_backward(*tensors)
         return output
 
@@ -116,7 +118,7 @@ class _Scan(torch.autograd.Function):
         weight, (batch, _, neurons) = ctx.saved_tensors[-1], grad.shape
         grad_drive, affine = grad.new_empty(grad.shape), grad.new_empty(batch, 2, neurons)
         sums = grad.new_empty(batch, 4, *weight.shape[1:])
-        _launch(backward_kernel, weight.shape[1], grad.contiguous(), *ctx.saved_tensors, grad_drive, affine, sums)
+        _launch(_backward, weight.shape[1], grad.contiguous(), *ctx.saved_tensors, grad_drive, affine, sums)
         return grad_drive, *affine.sum(0), *parameter_gradients(sums, weight)
 
 
