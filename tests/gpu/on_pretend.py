@@ -1,0 +1,170 @@
+"""The tests that run on the pretend GPU. `test_pretend_gpu.py` starts them in a process of their own."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib import import_module
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from gpu_cases import RUNS, check_kernels, check_run, synthetic_frames, without_fallbacks
+
+import fedta
+from fedta.config import load_config
+from fedta.data.batches import Batch, FrameSamples
+from fedta.federation import trainer
+from fedta.model.network import Network
+from fedta.neurons import NEURONS
+from fedta.pipeline.check import check
+from fedta_sim import Frames
+from tests.gpu.pretend import DEVICE, pretending
+
+import_module("fedta.pipeline.train")  # so that it is there to be patched
+
+PYTHON_VALUES = count()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu():
+    with pretending() as device:
+        yield device
+
+
+def new_trainer(device=DEVICE, channels=12, **settings):
+    torch.manual_seed(0)
+    config = load_config("demo", {"model.hidden": [8, 8]} | settings).for_duration(100 * 10**6)
+    return trainer.Trainer(Network(config, (channels,), 2).to(device), config, (channels,))
+
+
+def batch_of(steps=4, size=2, device=DEVICE):
+    counts = torch.poisson(torch.ones(size, steps, 12), torch.Generator().manual_seed(steps))
+    return Batch(*(part.to(device) for part in (counts, steps - torch.arange(size), torch.arange(size) % 2)))
+
+
+def test_kernels_agree_with_their_references():
+    check_kernels(DEVICE, (2, 5, 32))
+
+
+def test_every_neuron_has_a_run():
+    assert set(NEURONS) <= set(RUNS)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_graphs_and_resuming_change_no_bit(name, tmp_path, gpu):
+    graphs_before, launches_before = gpu.graphs, gpu.launches.total()
+    check_run(name, tmp_path, samples=4, steps=4)
+    assert gpu.launches.total() > launches_before
+    assert (gpu.graphs > graphs_before) == (not name.startswith("private"))
+
+
+def test_a_step_gives_the_cpus_gradients():
+    plain = "time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"
+    settings = {f"augment.{key}": 0.0 for key in plain} | {"model.dropout": 0.0, "training.optimizer": "sgd"}
+    ends = []
+    for device in (DEVICE, torch.device("cpu")):
+        learner = new_trainer(device, **settings, **{"model.learn_delays": True, "training.activity_penalty": 0.01})
+        with without_fallbacks():
+            steps = [learner.step(batch_of(8, 4, device), 0.3, factor) for factor in (1, 2)]
+        ends.append(([step.events.cpu() for step in steps], learner.network.snapshot()))
+    assert ends[0][0][0].min() > 0
+    torch.testing.assert_close(*ends, rtol=1e-3, atol=1e-5)
+
+
+def test_check_times_a_step(tmp_path):
+    settings = synthetic_frames(tmp_path / "frames.npz", (6, 4, 12), 0.6) | {"federation.resolutions": [1]}
+    found = check(load_config("demo", settings | {"training.batch_size": 2}), "cuda")
+    assert found["device"] == DEVICE.type and found["estimated_seconds"] > 0
+
+
+@pytest.mark.parametrize("density", [0.004, 0.5])
+def test_the_host_does_not_wait_within_an_epoch(density, gpu):
+    counts = (np.random.default_rng(0).random((6, 4, 400)) < density) * 300  # too large to be kept as bytes
+    samples, learner = FrameSamples(Frames.from_dense(counts), np.arange(6) % 2, DEVICE), new_trainer(channels=400)
+    assert torch.cat([batch.counts for batch in samples.in_order(2)]).tolist() == counts.tolist()
+    learner.step(next(samples.in_order(2)), 0.1)  # checking its graph does wait
+    waits = gpu.waits
+    for batch in samples.shuffled(2):
+        learner.step(batch, 0.2)
+    assert gpu.waits == waits
+
+
+def test_a_step_has_few_launches(gpu):
+    learner, batch = new_trainer(), batch_of()
+    learner.step(batch, 0.1)
+    gpu.launches.clear()
+    learner.step(batch, 0.1)
+    assert gpu.launches.total() <= 180, gpu.launches
+
+
+def fail_with(plant, monkeypatch):
+    augment = trainer.augment
+
+    def planted(batch, *rest):
+        plant(batch.counts)
+        return augment(batch, *rest)
+
+    monkeypatch.setattr(trainer, "augment", planted)
+    with without_fallbacks():
+        new_trainer().step(batch_of(), 0.1)
+
+
+@pytest.mark.parametrize(
+    ("plant", "message"),
+    [
+        (lambda counts: counts.numpy(), "cannot be converted to NumPy"),
+        (lambda counts: counts * torch.ones(12), "tensors on two devices"),
+        (lambda counts: float(counts.sum()), "not allowed during capture"),
+        (lambda counts: counts[counts > 0], "not allowed during capture"),
+        (lambda counts: torch.ones(3).to(counts.device), "not allowed during capture"),
+        (lambda counts: counts.add_(next(PYTHON_VALUES)), "differs from"),
+    ],
+)
+def test_a_planted_fault_is_caught(plant, message, monkeypatch):
+    with pytest.raises((TypeError, RuntimeError, AssertionError), match=message):
+        fail_with(plant, monkeypatch)
+
+
+def test_planted_sums_in_any_order_are_caught(tmp_path, monkeypatch):
+    augment = trainer.augment
+
+    def planted(batch, *rest):
+        values = torch.linspace(0, 1e-3, 5000, device=DEVICE)
+        total = values.new_zeros(1).scatter_add_(0, torch.zeros_like(values, dtype=torch.long), values)
+        return augment(batch._replace(counts=batch.counts * total), *rest)
+
+    monkeypatch.setattr(trainer, "augment", planted)
+    with pytest.raises(AssertionError, match=r"changed|differs"):
+        check_run("dp-lif", tmp_path, samples=4, steps=4)
+
+
+def test_many_lengths_need_few_graphs(gpu, monkeypatch):
+    shapes = set()
+
+    def note(self, counts, *rest):
+        shapes.add(counts.shape[1])
+        return counts.sum(), counts.sum(), counts.sum()
+
+    monkeypatch.setattr(trainer.Trainer, "_learn", note)
+    learner, graphs_before = new_trainer(), gpu.graphs
+    learner.start_epoch(0, 1000)
+    for steps in range(2, 1001, 7):
+        batch = batch_of(steps)
+        assert learner.step(batch, 0.1).loss == batch.counts.sum()
+        assert min(shape for shape in shapes if shape >= steps) <= max(steps + 15, 1.25 * steps)
+    assert gpu.graphs - graphs_before == len(shapes) == 20
+
+
+def test_every_launch_compiles_without_spills(gpu, tmp_path):
+    """This comes last, as it takes the launches of all other tests."""
+    (tmp_path / "launches.json").write_text(json.dumps(list(gpu.triton_launches)), encoding="utf-8")
+    command = [sys.executable, "-m", "tests.gpu.compile_launches", tmp_path / "launches.json"]
+    done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    compiled = json.loads(done.stdout)
+    folders = {path.parent.name for path in Path(fedta.__file__).parent.glob("kernels/*/gpu.py")}
+    assert {entry["kernel"].split(".")[2] for entry in compiled} == folders
+    assert not [entry for entry in compiled if entry["spilled_bytes"]]
