@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AT_HAND := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 PIP := -m pip install --quiet --constraint constraints.txt
 INSTALL := $(BIN)/python $(PIP) --editable
 # TORCH_INDEX=URL takes torch from another index, such as that of its CPU builds. The rest still comes from pip's own.
@@ -25,7 +26,8 @@ resolve: .venv/.dev
 
 # It installs nothing, so that it runs without a network, with the torch that is there.
 gpu-check:
-	PYTHONPATH=.:hardware:export:sim $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py $(if $(DATA),--data "$(DATA)") $(if $(RESULTS),--out "$(RESULTS)")
+	@$(AT_HAND) -c 'import importlib.util, sys; sys.exit(None if importlib.util.find_spec("torch") else "There is no GPU to check, as torch is not installed. Run: make setup")'
+	PYTHONPATH=.:hardware:export:sim $(AT_HAND) benchmarks/gpu_check.py $(if $(DATA),--data "$(DATA)") $(if $(RESULTS),--out "$(RESULTS)")
 
 docs: .venv/.core
 	$(BIN)/python docs/write_config_reference.py
