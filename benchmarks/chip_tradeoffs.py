@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from fedta.config import load_config
 from fedta.config.load import flatten
 from fedta.data.sources import open_source
-from fedta.memory import keep_freed_memory
 from fedta.model.integer import to_integer_network
-from fedta.pipeline.folder import RunFolder
-from fedta.pipeline.measure import Measurer
-from fedta.pipeline.train import train
-from fedta.pipeline.trained import open_spiking
+from fedta.runs.folder import RunFolder
+from fedta.runs.trained import open_spiking
+from fedta.stages.measure import Measurer
+from fedta.stages.train import train
+from fedta.support.memory import keep_freed_memory
 from fedta.sweep.plots import COLOURS
 from fedta_export.atomic import write_text
 

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from fedta.config import load_config
-from fedta.memory import keep_freed_memory
-from fedta.pipeline.data import open_data
-from fedta.pipeline.folder import RunFolder
-from fedta.pipeline.train import train
+from fedta.runs.folder import RunFolder
+from fedta.stages.load import open_data
+from fedta.stages.train import train
+from fedta.support.memory import keep_freed_memory
 
 BUDGETS, KINDS = (3, 10, 15, 20), ("naive", "temporal")
 # Rates are powers of two times these. Where a search starts changes only how long it takes.

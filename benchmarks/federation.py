@@ -16,8 +16,8 @@ from safetensors.numpy import load_file
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from tests import processes
-from tests.processes import Site
+from tests.support import processes
+from tests.support.processes import Site
 
 STEPS = "10ms", "20ms", "40ms"
 

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 import fedta
 from fedta.kernels import lif, moments, normalise, relay, ssm
 from fedta.kernels.dispatch import Arguments, Operation, assert_agree
-from fedta.terminal import recorded_warnings
+from fedta.support.terminal import recorded_warnings
 
 ROW, WIDE, IMAGE = (12,), (400,), (2, 8, 8)
 PAPER = {"model.dropout": 0.3, "augment.gain": 0.2, "augment.time_jitter": "20ms", "augment.noise_hz": 5.0}

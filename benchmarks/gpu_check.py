@@ -24,9 +24,9 @@ from gpu_cases import RUNS, check_kernels, check_run, synthetic_frames, without_
 import fedta
 from fedta.config import load_config
 from fedta.data.batches import FrameSamples
-from fedta.federation.trainer import Trainer
 from fedta.model.network import Network
-from fedta.pipeline.prepare import choose_device
+from fedta.stages.prepare import choose_device
+from fedta.training.trainer import Trainer
 from fedta_export.atomic import write_text
 from fedta_sim import Frames
 

@@ -13,7 +13,7 @@ from time import perf_counter, sleep
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from tests.processes import Site
+from tests.support.processes import Site
 
 TRAIN = "train", "demo", "--device=cpu", "--set=federation.local_epochs=1", "--set=federation.rounds=4"
 

@@ -12,8 +12,8 @@ from fedta_sim.lava.runner import Job, run_jobs
 
 sys.path.append(str(Path(__file__).parent.parent))
 
-from tests.networks import KINDS, our_trace, random_job
-from tests.slayer_files import SHAPE, random_file
+from tests.support.networks import KINDS, our_trace, random_job
+from tests.support.slayer_files import SHAPE, random_file
 
 
 def slayer_job(seed, kind, folder):

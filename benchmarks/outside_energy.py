@@ -23,7 +23,7 @@ from fedta_sim.score import score
 ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT))
 
-from tests.outside import neurobench_operations, sanafe_joules  # noqa: E402
+from tests.support.outside import neurobench_operations, sanafe_joules  # noqa: E402
 
 
 def in_flight(network, frames: Frames):

@@ -13,12 +13,12 @@ from torch import nn
 
 from fedta.config import load_config
 from fedta.data.batches import FrameSamples
-from fedta.federation.trainer import Trainer
 from fedta.kernels.axon import axon
-from fedta.memory import keep_freed_memory
 from fedta.model.network import Network
-from fedta.pipeline.prepare import choose_device
 from fedta.privacy.trainer import PrivateTrainer
+from fedta.stages.prepare import choose_device
+from fedta.support.memory import keep_freed_memory
+from fedta.training.trainer import Trainer
 from fedta_sim import Frames
 
 BATCH = 64

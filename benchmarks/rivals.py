@@ -13,9 +13,9 @@ from torch import nn
 
 from fedta.config import load_config
 from fedta.data.batches import Batch
-from fedta.federation.trainer import Trainer
 from fedta.interop.slayer import import_slayer
 from fedta.model.network import Network
+from fedta.training.trainer import Trainer
 
 TAU_STEPS, DROPOUT = 2.5, 0.1
 CAMERA = (2, 128, 128)

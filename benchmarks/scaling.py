@@ -17,10 +17,10 @@ from common import CHANNELS, CLASSES, HIDDEN, hardware, peak_bytes
 from fedta.config import load_config
 from fedta.federation.messages import Update
 from fedta.federation.server import aggregate, in_turn
-from fedta.memory import keep_freed_memory
 from fedta.model.global_model import CPU, GlobalModel
-from fedta.pipeline import rounds as loop, train
-from fedta.pipeline.folder import RunFolder
+from fedta.runs.folder import RunFolder
+from fedta.stages import rounds as loop, train
+from fedta.support.memory import keep_freed_memory
 
 # Samples, steps, and clients at each of three resolutions.
 GROWTH = {

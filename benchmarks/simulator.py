@@ -13,9 +13,9 @@ from common import HIDDEN, frames, hardware
 
 from fedta.config import load_config
 from fedta.model.integer import to_integer_network
-from fedta.model.store import load_model
-from fedta.pipeline.folder import RunFolder
-from fedta.pipeline.train import train
+from fedta.runs.folder import RunFolder
+from fedta.runs.model_file import load_model
+from fedta.stages.train import train
 from fedta_export import write_netx
 from fedta_sim import Frames, Simulator
 from fedta_sim.lava import run_lava

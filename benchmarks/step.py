@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from rivals import PEERS, RIVALS
 
 from fedta.data.batches import FrameSamples
-from fedta.memory import keep_freed_memory
-from fedta.pipeline.prepare import choose_device
+from fedta.stages.prepare import choose_device
+from fedta.support.memory import keep_freed_memory
 from fedta_sim import Frames
 
 GESTURE_STEPS, GESTURE_STEP_MS, PIXELS = 75, 80, 2 * 128 * 128

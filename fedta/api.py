@@ -11,7 +11,7 @@ from fedta_hardware.errors import InputError
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedta.pipeline.folder import RunFolder
+    from fedta.runs.folder import RunFolder
 
 AnyPath = str | PathLike[str]
 
@@ -34,8 +34,8 @@ class Run:
     def network(self, resolution: float) -> "nn.Module":
         """The float network at this resolution. It maps counts [batch, time, ...] to logits [batch, class]."""
         from fedta.model.classifier import Classifier
-        from fedta.model.store import load_model
-        from fedta.pipeline.trained import check_resolution, model_for
+        from fedta.runs.model_file import load_model
+        from fedta.runs.trained import check_resolution, model_for
 
         trained = load_model(self._folder.model_file).model
         check_resolution(trained.config, resolution)
@@ -44,8 +44,8 @@ class Run:
 
     def export(self, resolution: float) -> Path:
         """Write this resolution's netx file, score it and check it in Lava, as `fedta export` does."""
-        from fedta.pipeline.deploy import Request, export_netx
-        from fedta.pipeline.results import check_agreement
+        from fedta.runs.results import check_agreement
+        from fedta.stages.export import Request, export_netx
 
         results = export_netx(self._folder, Request([resolution]))
         self.report()
@@ -54,7 +54,7 @@ class Run:
 
     def predict(self, recording: AnyPath, resolution: float) -> str:
         """The class that this resolution's netx file gives to one recording."""
-        from fedta.pipeline.simulate import TestData, simulate
+        from fedta.stages.simulate import TestData, simulate
 
         if not (file := self._folder.export_file(resolution)).is_file():
             raise InputError(f"{file} does not exist. Make it with export({resolution}).")
@@ -71,7 +71,7 @@ class Run:
 
     @property
     def _folder(self) -> "RunFolder":
-        from fedta.pipeline.folder import RunFolder
+        from fedta.runs.folder import RunFolder
 
         return RunFolder(self.path)
 
@@ -95,10 +95,10 @@ def run(
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f'device must be "auto", "cpu" or "cuda", and is {device!r}')
 
-    from fedta.pipeline.deploy import deploy_if_spiking
-    from fedta.pipeline.folder import RunFolder, default_folder
-    from fedta.pipeline.results import check_agreement
-    from fedta.pipeline.train import train
+    from fedta.runs.folder import RunFolder, default_folder
+    from fedta.runs.results import check_agreement
+    from fedta.stages.export import deploy_if_spiking
+    from fedta.stages.train import train
 
     name = "run" if isinstance(config, Mapping) else fspath(config)
     folder = RunFolder((default_folder(name, resume) if out is None else Path(out)).absolute())

@@ -17,17 +17,17 @@ import numpy as np
 import psutil
 import pytest
 
-from fedta import text
+from fedta.support import text
 from fedta_export import atomic, write_netx
 from fedta_hardware import Geometry, Layer
 from fedta_hardware.network import INTEGRATOR
 from fedta_sim import Frames
 from fedta_sim.lava import LavaError, process, runner
-from tests.networks import network_of, our_trace, random_job
-from tests.processes import Site, all_gone
+from tests.support.networks import network_of, our_trace, random_job
+from tests.support.processes import Site, all_gone
 
 ROOT = Path(__file__).parent.parent
-LIKE_WINDOWS = {"PYTHONPATH": str(ROOT / "tests/like_windows"), "PYTHONWARNDEFAULTENCODING": "1"}
+LIKE_WINDOWS = {"PYTHONPATH": str(ROOT / "tests/support/like_windows"), "PYTHONWARNDEFAULTENCODING": "1"}
 
 
 @pytest.fixture

@@ -12,17 +12,17 @@ import fedta as api
 from fedta.config import load_config
 from fedta.config.sections import ClientConfig
 from fedta.model.global_model import CPU
-from fedta.pipeline import deploy
-from fedta.pipeline.folder import RunFolder
-from fedta.pipeline.results import all_entries
 from fedta.privacy.budget import Budget
-from fedta.remote import serve
-from fedta.remote.certificates import new_key
-from fedta.remote.device import Device
-from fedta.remote.federation import Rules
-from fedta.remote.keys import Keys, read_invite
-from tests.direct_link import Link
-from tests.networks import simulate_jobs
+from fedta.remote.device.answers import Device
+from fedta.remote.protocol.certificates import new_key
+from fedta.remote.protocol.keys import Keys, read_invite
+from fedta.remote.server import serve
+from fedta.remote.server.federation import Rules
+from fedta.runs.folder import RunFolder
+from fedta.runs.results import all_entries
+from fedta.stages import export as deploy
+from tests.support.direct_link import Link
+from tests.support.networks import simulate_jobs
 
 pytestmark = pytest.mark.usefixtures("stored")
 

@@ -34,7 +34,7 @@ Version = Annotated[
 
 @app.callback()
 def _before_any_command(version: Version = False) -> None:
-    from fedta.terminal import show_messages
+    from fedta.support.terminal import show_messages
 
     show_messages()
 

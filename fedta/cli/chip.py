@@ -61,12 +61,12 @@ def export(
     """Write a netx file for each resolution, score it, and check its fit and its spikes in Lava."""
     from fedta.cli.output import show_summary
     from fedta.config.load import parse_overrides
-    from fedta.pipeline.folder import RunFolder
+    from fedta.runs.folder import RunFolder
 
     folder, overrides = RunFolder(run), parse_overrides(settings or [])
     folder.read_results()  # refuse a wrong folder before the wait for torch
 
-    from fedta.pipeline.deploy import Request, export_netx, export_nir
+    from fedta.stages.export import Request, export_netx, export_nir
 
     request = Request(
         resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, time_unit and time_unit.value
@@ -117,10 +117,10 @@ def energy(
     """Show modelled energy per sample: dense, estimated and simulated, by layer and by kind."""
     from fedta.cli.output import show_energy
     from fedta.config.load import read_toml
-    from fedta.pipeline.energy import energy_report
-    from fedta.pipeline.folder import RunFolder
-    from fedta.pipeline.results import all_entries
-    from fedta.terminal import stderr
+    from fedta.runs.folder import RunFolder
+    from fedta.runs.results import all_entries
+    from fedta.stages.price import energy_report
+    from fedta.support.terminal import stderr
     from fedta_hardware.costs import costs_from_table
 
     custom = costs_from_table(read_toml(costs), str(costs)) if costs else None
@@ -143,8 +143,8 @@ def energy(
 
 def report(run: RunPath) -> None:
     """Write the run's report.html, which needs no other file and no network."""
-    from fedta.pipeline.folder import RunFolder
     from fedta.report.page import write_report
+    from fedta.runs.folder import RunFolder
 
     print(f"Wrote {write_report(RunFolder(run))}")
 
@@ -161,7 +161,7 @@ def _simulate(
     rate_hz: Rate,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     from fedta.config.load import load_chip_limits
-    from fedta.pipeline import simulate
+    from fedta.stages import simulate
 
     test = simulate.TestData(
         data, samples, _step_ns("--data-dt", data_dt), _step_ns("--dt", dt), time_unit and time_unit.value, rate_hz

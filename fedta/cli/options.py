@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedta.units import parse_duration
+from fedta.support.units import parse_duration
 from fedta_hardware.errors import InputError
 
 

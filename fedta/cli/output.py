@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from fedta.pipeline.folder import Results, RunFolder
-from fedta.pipeline.results import all_entries, check_agreement
 from fedta.report import tables
 from fedta.report.tables import MODELLED, joules, percent
-from fedta.terminal import stdout
+from fedta.runs.folder import Results, RunFolder
+from fedta.runs.results import all_entries, check_agreement
+from fedta.support.terminal import stdout
 
 
 def show_summary(folder: RunFolder, results: Results, report: bool = True) -> None:

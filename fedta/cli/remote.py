@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from fedta.cli.options import ConfigName, Device, DeviceName, Out, Rate, Resume, Settings, TimeUnit, duration_ns
 from fedta.remote import require_flower
-from fedta.remote.address import PORT, Address
-from fedta.text import command_line
+from fedta.remote.protocol.address import PORT, Address
+from fedta.support.text import command_line
 from fedta_hardware.errors import InputError
 
 KeyFolder = Annotated[Path, Option("--keys", metavar="DIR", help="The server's keys, and who is invited.")]
@@ -55,10 +55,10 @@ def serve(
     require_flower("fedta serve")
 
     from fedta.cli.output import show_summary
-    from fedta.pipeline.folder import RunFolder, default_folder
-    from fedta.remote.federation import Rules
-    from fedta.remote.keys import Keys
-    from fedta.remote.serve import Hosting, serve
+    from fedta.remote.protocol.keys import Keys
+    from fedta.remote.server.federation import Rules
+    from fedta.remote.server.serve import Hosting, serve
+    from fedta.runs.folder import RunFolder, default_folder
 
     folder = RunFolder(out or default_folder(config, resume))
     hosting = Hosting(address, None if insecure else Keys(keys), clients, Rules(quorum, seconds))
@@ -77,7 +77,7 @@ def invite(
     server, out = Address.parse(address or socket.gethostname()), out or Path(f"{name}.invite")
     require_flower("fedta invite")
 
-    from fedta.remote.keys import Keys
+    from fedta.remote.protocol.keys import Keys
 
     Keys(keys).invite(name, server, out)
     print(f"Wrote {out}, for the server at {server}. It holds a key, so hand it over privately. On the device:")
@@ -122,7 +122,7 @@ def join(
 
     from fedta.data import Reading
     from fedta.data.sources import source_of
-    from fedta.remote.keys import read_invite
+    from fedta.remote.protocol.keys import read_invite
 
     given = read_invite(invite) if invite else None
     if given and name not in (None, given.name):
@@ -133,11 +133,11 @@ def join(
     source_of(path, Reading(own.dt))
 
     from fedta.cli.output import show_summary
-    from fedta.memory import keep_freed_memory
-    from fedta.pipeline.prepare import choose_device
     from fedta.privacy.budget import Budget
-    from fedta.remote import device as devices
-    from fedta.remote.join import take_part
+    from fedta.remote.device import answers as devices
+    from fedta.remote.device.join import take_part
+    from fedta.stages.prepare import choose_device
+    from fedta.support.memory import keep_freed_memory
 
     keep_freed_memory()
     with ExitStack() as held:

@@ -32,12 +32,12 @@ def sweep(
     grid = load_sweep(name, config, parse_overrides(settings or []), seeds or 0, only or ())
     out = out or Path("sweeps") / grid.name
 
-    from fedta.memory import keep_freed_memory
+    from fedta.support.memory import keep_freed_memory
+    from fedta.support.terminal import stderr
     from fedta.sweep.plots import save_plot
     from fedta.sweep.results import collect, summarise
     from fedta.sweep.run import run_sweep
     from fedta.sweep.tables import as_csv, as_markdown
-    from fedta.terminal import stderr
     from fedta_export.atomic import write_text
 
     keep_freed_memory()

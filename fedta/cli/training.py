@@ -10,7 +10,7 @@ from fedta.cli.options import ConfigName, Device, DeviceName, Json, Out, Resume,
 from fedta_hardware.errors import InputError
 
 if TYPE_CHECKING:
-    from fedta.pipeline.folder import RunFolder
+    from fedta.runs.folder import RunFolder
 
 
 def run(
@@ -24,7 +24,7 @@ def run(
     folder = _train(config, out, settings, device, resume)
 
     from fedta.cli.output import show_summary
-    from fedta.pipeline.deploy import deploy_if_spiking
+    from fedta.stages.export import deploy_if_spiking
 
     show_summary(folder, deploy_if_spiking(folder))
 
@@ -53,9 +53,9 @@ def check(
     loaded = load_config(config, parse_overrides(settings or []))
 
     from fedta.cli.output import show_check
-    from fedta.memory import keep_freed_memory
-    from fedta.pipeline.check import check
-    from fedta.terminal import recorded_warnings
+    from fedta.stages.check import check
+    from fedta.support.memory import keep_freed_memory
+    from fedta.support.terminal import recorded_warnings
 
     keep_freed_memory()
     with recorded_warnings() as warnings:
@@ -87,9 +87,9 @@ def _train(name: str, out: Path | None, settings: list[str] | None, device: Devi
 
     config = load_config(name, parse_overrides(settings or []))
 
-    from fedta.memory import keep_freed_memory
-    from fedta.pipeline import train
-    from fedta.pipeline.folder import RunFolder, default_folder
+    from fedta.runs.folder import RunFolder, default_folder
+    from fedta.stages import train
+    from fedta.support.memory import keep_freed_memory
 
     folder = RunFolder(out or default_folder(name, resume))
     keep_freed_memory()

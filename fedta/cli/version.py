@@ -4,7 +4,7 @@ import platform
 
 from typer import Exit
 
-from fedta.version import VERSION
+from fedta.support.version import VERSION
 
 
 def show_versions(asked: bool) -> None:
@@ -16,7 +16,7 @@ def show_versions(asked: bool) -> None:
 
     import torch
 
-    from fedta.pipeline.prepare import choose_device
+    from fedta.stages.prepare import choose_device
     from fedta_sim.lava.install import describe_lava
 
     device = choose_device("auto")

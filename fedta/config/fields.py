@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 from pydantic.fields import FieldInfo
 
-from fedta.units import format_duration, parse_duration, plain, unit_named
+from fedta.support.units import format_duration, parse_duration, plain, unit_named
 
 
 class Section(BaseModel):

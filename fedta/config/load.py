@@ -15,7 +15,7 @@ from fedta.config.fields import section_of
 from fedta.config.schema import Config
 from fedta.config.sections import ChipConfig
 from fedta.data import is_source
-from fedta.text import read_text
+from fedta.support.text import read_text
 from fedta_hardware import InputError
 from fedta_hardware.limits import ChipLimits
 

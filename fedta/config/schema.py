@@ -23,7 +23,7 @@ from fedta.config.sections import (
 from fedta.data import STILL_IMAGES, Reading
 from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.neurons import DELTA, NEURONS
-from fedta.units import format_duration, resolution_of, step_ns
+from fedta.support.units import format_duration, resolution_of, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder
 

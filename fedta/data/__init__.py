@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from fedta_hardware.inputs import DeltaEncoder
 
 SOURCES = {
-    "frames": "fedta.data.frames_file",
-    "events": "fedta.data.own.events",
-    "signals": "fedta.data.own.signals",
-    "synthetic": "fedta.data.synthetic",
-    "shd": "fedta.data.shd",
-    "dvs-gesture": "fedta.data.dvs_gesture",
-    "nmnist": "fedta.data.nmnist",
-    "mnist": "fedta.data.mnist",
-    "cifar10": "fedta.data.cifar10",
-    "cifar10-dvs": "fedta.data.cifar10_dvs",
+    "frames": "fedta.data.files.frames",
+    "events": "fedta.data.files.events",
+    "signals": "fedta.data.files.signals",
+    "synthetic": "fedta.data.public.synthetic",
+    "shd": "fedta.data.public.shd",
+    "dvs-gesture": "fedta.data.public.dvs_gesture",
+    "nmnist": "fedta.data.public.nmnist",
+    "mnist": "fedta.data.public.mnist",
+    "cifar10": "fedta.data.public.cifar10",
+    "cifar10-dvs": "fedta.data.public.cifar10_dvs",
 }
 NEEDS_PATH = ("frames", "events", "signals")
 TONIC = "tonic:"  # before the name of any of its data sets

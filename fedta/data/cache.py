@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 from scipy import sparse
 
-from fedta.version import VERSION
+from fedta.support.version import VERSION
 from fedta_export.atomic import replacing, write_text
 from fedta_sim.cache import cache_folder
 from fedta_sim.frames import Frames

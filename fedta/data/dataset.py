@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedta.data import Reading
-from fedta.units import format_duration
+from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Frames, Indices
 

@@ -1,6 +1,6 @@
 """Limits far above real use, so that a wrong unit or a damaged file is refused before it takes the memory."""
 
-from fedta.units import UNITS_NS, format_duration
+from fedta.support.units import UNITS_NS, format_duration
 from fedta_hardware import InputError
 
 MAX_STEPS = 50_000  # of one recording

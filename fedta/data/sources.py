@@ -8,7 +8,7 @@ import numpy as np
 
 from fedta.data import NEEDS_PATH, SOURCES, TONIC, Reading, is_source
 from fedta.data.dataset import Dataset, Recordings
-from fedta.data.frames_file import holds_frames
+from fedta.data.files.frames import holds_frames
 from fedta_hardware import InputError
 
 
@@ -16,7 +16,7 @@ def open_source(source: str, path: str | Path | None, reading: Reading) -> Datas
     if not path and source in NEEDS_PATH:
         raise InputError(f'data.path is missing: source = "{source}" needs your files')
     if source.startswith(TONIC):
-        from fedta.data.by_tonic import load_named
+        from fedta.data.public.tonic_sets import load_named
 
         return load_named(source.removeprefix(TONIC), Path(path) if path else None, reading)
     dataset: Dataset = import_module(SOURCES[source]).load(Path(path) if path else None, reading)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import FrameRecordings, Recordings
-from fedta.data.frames_file import read_arrays, to_frames
+from fedta.data.files.frames import read_arrays, to_frames
 from fedta.data.sources import check_shape, open_path
 from fedta_hardware import InputError
 

@@ -11,11 +11,11 @@ import torch
 
 from fedta.data.batches import Samples
 from fedta.federation.messages import Update
-from fedta.federation.trainer import Trainer
 from fedta.model.calibrate import measure_statistics
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.neurons.base import State
-from fedta.seeds import seeded
+from fedta.support.seeds import seeded
+from fedta.training.trainer import Trainer
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from fedta.model.global_model import GlobalModel, split_state
 from fedta.model.norm import PEAK
 from fedta.model.statistics import statistics_at
 from fedta.neurons.base import State
-from fedta.seeds import generator
+from fedta.support.seeds import generator
 from fedta_hardware.errors import RunError
 
 Metrics = dict[str, dict[str, float]]  # by client

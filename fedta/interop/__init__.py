@@ -37,8 +37,8 @@ def to_norse(run: str | PathLike[str], resolution: float) -> "nn.Module":
 
 
 def _open(run: str | PathLike[str], resolution: float) -> tuple["GlobalModel", int]:
-    from fedta.pipeline.folder import RunFolder
-    from fedta.pipeline.trained import check_resolution, model_for, open_spiking
+    from fedta.runs.folder import RunFolder
+    from fedta.runs.trained import check_resolution, model_for, open_spiking
 
     folder = RunFolder(Path(run))
     model = open_spiking(folder)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedta.seeds import seeded
+from fedta.support.seeds import seeded
 
 log = logging.getLogger(__name__)
 

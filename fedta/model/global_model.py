@@ -13,7 +13,7 @@ from fedta.model.readout import leak_class
 from fedta.model.statistics import statistics_at
 from fedta.neurons import neuron_class
 from fedta.neurons.base import State
-from fedta.seeds import seeded
+from fedta.support.seeds import seeded
 
 CPU = torch.device("cpu")
 

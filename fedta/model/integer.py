@@ -4,7 +4,7 @@ import logging
 
 from fedta.model.fold import fold_layers, fold_readout
 from fedta.model.global_model import GlobalModel
-from fedta.units import format_duration
+from fedta.support.units import format_duration
 from fedta_hardware import Encoding, IntegerNetwork
 from fedta_hardware.folded import FoldedNetwork
 from fedta_hardware.formats import GRADED_MESSAGE_BITS, MAX_DELAY_STEPS

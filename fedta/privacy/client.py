@@ -14,7 +14,7 @@ from fedta.privacy.bound import clip_norm
 from fedta.privacy.fixed_layers import FixedSpikes, fixed_depth
 from fedta.privacy.ledger import Ledger
 from fedta.privacy.trainer import PrivateTrainer, part_size
-from fedta.seeds import generator
+from fedta.support.seeds import generator
 
 
 @dataclass(eq=False)

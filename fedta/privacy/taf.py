@@ -11,13 +11,13 @@ from torch import Tensor
 from fedta.config import Config
 from fedta.data.batches import Batch, FrameSamples, ImageSamples
 from fedta.data.dataset import Dataset, Recordings
-from fedta.data.images import ImageRecordings
+from fedta.data.encoders.images import ImageRecordings
 from fedta.model.global_model import CPU, GlobalModel
 from fedta.model.network import Network
 from fedta.neurons.base import Neuron, State
 from fedta.privacy.bound import amplification, stability_of
 from fedta.privacy.gradients import gradient_norms, sample_gradients
-from fedta.seeds import generator
+from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 

@@ -7,11 +7,11 @@ from torch import Tensor
 from fedta.config import Config
 from fedta.data.augment import augment, changes_anything
 from fedta.data.batches import Samples, send
-from fedta.federation.optimizer import Optimizer
 from fedta.model.network import Network
 from fedta.privacy.fixed_layers import FixedSpikes
 from fedta.privacy.gradients import clipped_sum, learned_weights
-from fedta.seeds import seeded
+from fedta.support.seeds import seeded
+from fedta.training.optimizer import Optimizer
 
 # Values in the widest layer that pass through the network at once. On a CPU, few enough to stay in cache.
 CPU_PART_VALUES, GPU_PART_VALUES = 1 << 20, 1 << 26

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from fedta.pipeline.rasters import Raster
-from fedta.pipeline.results import KINDS, Entry
+from fedta.runs.rasters import Raster
+from fedta.runs.results import KINDS, Entry
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 

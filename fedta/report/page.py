@@ -9,13 +9,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedta.config import Config, load_config
 from fedta.config.render import render_config
-from fedta.pipeline.folder import Results, RunFolder
-from fedta.pipeline.rasters import load_raster
-from fedta.pipeline.results import Entry, all_entries
 from fedta.report import figures, tables
 from fedta.report.figures import COLOURS, Curve
 from fedta.report.verdict import verdict_of
-from fedta.version import VERSION
+from fedta.runs.folder import Results, RunFolder
+from fedta.runs.rasters import load_raster
+from fedta.runs.results import Entry, all_entries
+from fedta.support.version import VERSION
 from fedta_export.atomic import write_text
 from fedta_hardware.formats import DECAY_ONE
 from fedta_sim.lava.install import VERSIONS

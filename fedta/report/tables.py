@@ -6,7 +6,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from fedta.units import format_duration
+from fedta.support.units import format_duration
 
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
 TABLE_NAMES = {"45nm": "45 nm", "loihi": "Loihi", "custom": "Yours"}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from fedta.pipeline.results import Entry, all_entries
+from fedta.runs.results import Entry, all_entries
 
 Level = Literal["good", "open", "bad"]
 NEAR_CHANCE = 0.05  # over always answering the commonest class

@@ -11,7 +11,7 @@ from typing import Any
 from fedta.config import Config
 from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
-from fedta.pipeline.folder import RunFolder
+from fedta.runs.folder import RunFolder
 from fedta.sweep.spec import Cell
 
 FORMAT = 1

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import NamedTuple
 
-from fedta.pipeline.results import COSTS
+from fedta.runs.results import COSTS
 from fedta.sweep.jobs import jobs_of
 from fedta.sweep.spec import Cell, Sweep
 

@@ -16,11 +16,11 @@ from fedta.config import Config
 from fedta.data.dataset import Dataset
 from fedta.model.evaluate import evaluate
 from fedta.model.integer import to_integer_network
-from fedta.model.store import load_model
-from fedta.pipeline.data import open_data
-from fedta.pipeline.prepare import choose_device, samples_of, validation_split
-from fedta.pipeline.results import COSTS
-from fedta.pipeline.train import train
+from fedta.runs.model_file import load_model
+from fedta.runs.results import COSTS
+from fedta.stages.load import open_data
+from fedta.stages.prepare import choose_device, samples_of, validation_split
+from fedta.stages.train import train
 from fedta.sweep.jobs import FORMAT, Job, jobs_of
 from fedta.sweep.spec import Sweep
 from fedta_export.atomic import write_text
@@ -106,7 +106,7 @@ def _make_folder(out: Path) -> None:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """A line for each round of hundreds of runs would bury the warnings."""
-    loggers = [logging.getLogger(name) for name in ("fedta.pipeline", "fedta.privacy")]
+    loggers = [logging.getLogger(name) for name in ("fedta.stages", "fedta.federation", "fedta.privacy")]
     for logger in loggers:
         logger.setLevel(logging.WARNING)
     try:

@@ -11,7 +11,7 @@ from fedta_export.atomic import replacing
 from fedta_hardware import Cuba, Encoding, InputError, Layer
 from fedta_hardware.inputs import DeltaEncoder
 from fedta_sim import Simulator
-from tests.networks import KINDS, network_of, random_case
+from tests.support.networks import KINDS, network_of, random_case
 
 
 @pytest.fixture

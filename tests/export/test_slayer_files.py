@@ -12,7 +12,7 @@ from fedta_export import read_netx
 from fedta_hardware import InputError
 from fedta_sim import Frames, Simulator
 from fedta_sim.lava.runner import Job, run_jobs
-from tests.slayer_files import SHAPE, neuron, random_file, write_blocks
+from tests.support.slayer_files import SHAPE, neuron, random_file, write_blocks
 
 pytestmark = pytest.mark.usefixtures("lava")
 

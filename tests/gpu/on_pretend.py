@@ -16,14 +16,14 @@ from gpu_cases import RUNS, check_kernels, check_run, synthetic_frames, without_
 import fedta
 from fedta.config import load_config
 from fedta.data.batches import Batch, FrameSamples
-from fedta.federation import trainer
 from fedta.model.network import Network
 from fedta.neurons import NEURONS
-from fedta.pipeline.check import check
+from fedta.stages.check import check
+from fedta.training import trainer
 from fedta_sim import Frames
 from tests.gpu.pretend import DEVICE, pretending
 
-import_module("fedta.pipeline.train")  # so that it is there to be patched
+import_module("fedta.stages.train")  # so that it is there to be patched
 
 PYTHON_VALUES = count()
 

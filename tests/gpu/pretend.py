@@ -252,7 +252,7 @@ def pinned(tensor):
 def pretending():
     """Within the block, `--device cuda` means the pretend GPU."""
     from fedta.kernels import dispatch as kernels
-    from fedta.pipeline.prepare import choose_device
+    from fedta.stages.prepare import choose_device
 
     cuda = {"CUDAGraph": Graph, "graph": Graph.capture, "stream": nullcontext, "get_device_name": str}
     cuda |= dict.fromkeys(("Stream", "current_stream", "graph_pool_handle"), Mock())

@@ -12,7 +12,7 @@ from fedta_hardware.network import INTEGRATOR
 from fedta_hardware.placement import place
 from fedta_sim import Frames
 from fedta_sim.score import score
-from tests.networks import network_of, random_case, random_conv
+from tests.support.networks import network_of, random_case, random_conv
 
 
 def dense(inputs, outputs, **changes):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.processes import Site
+from tests.support.processes import Site
 
 CONFIG = """
 [model]

@@ -14,11 +14,11 @@ from fedta import InputError
 from fedta.config import load_config
 from fedta.config.sections import ClientConfig
 from fedta.model.global_model import CPU, GlobalModel
-from fedta.model.store import model_parts
 from fedta.privacy.budget import Budget
-from fedta.remote.configs import shared_table
-from fedta.remote.device import Device
-from fedta.remote.protocol import Declined, Hello, Setting, Task, UnreadableError, pack, unpack
+from fedta.remote.device.answers import Device
+from fedta.remote.protocol.configs import shared_table
+from fedta.remote.protocol.messages import Declined, Hello, Setting, Task, UnreadableError, pack, unpack
+from fedta.runs.model_file import model_parts
 
 RUN, OTHER_RUN = "a" * 32, "b" * 32
 LAX = {"privacy.epsilon": 100, "privacy.delta": 0.01, "privacy.repeatable": True, "data.validation": 0.3}

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fedta.model.store import load_model
-from tests.processes import all_gone
+from fedta.runs.model_file import load_model
+from tests.support.processes import all_gone
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")

@@ -8,10 +8,10 @@ import httpx
 import psutil
 import torch
 
-from fedta.model.store import load_model
+from fedta.runs.model_file import load_model
 from fedta_export import read_netx
 from fedta_sim.cache import cache_folder
-from tests.processes import all_gone
+from tests.support.processes import all_gone
 
 STEPS = {"a": "10ms", "b": "20ms", "c": "40ms"}
 

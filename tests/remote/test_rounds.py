@@ -9,13 +9,13 @@ from fedta import RunError
 from fedta.config import load_config
 from fedta.config.sections import ClientConfig
 from fedta.model.global_model import CPU
-from fedta.pipeline.folder import RunFolder
 from fedta.privacy.budget import Budget
-from fedta.remote import serve as serving
-from fedta.remote.device import Device
-from fedta.remote.federation import RemoteFederation, Rules
-from fedta.remote.protocol import Declined
-from tests.direct_link import Link
+from fedta.remote.device.answers import Device
+from fedta.remote.protocol.messages import Declined
+from fedta.remote.server import serve as serving
+from fedta.remote.server.federation import RemoteFederation, Rules
+from fedta.runs.folder import RunFolder
+from tests.support.direct_link import Link
 
 
 @pytest.fixture

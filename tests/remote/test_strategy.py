@@ -11,7 +11,7 @@ from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 
 from fedta.flower import FedTA
-from tests.processes import free_address
+from tests.support.processes import free_address
 
 
 def test_the_example_learns_one_time_constant_at_every_step(site):

@@ -14,8 +14,8 @@ from fedta_hardware.placement import place
 from fedta_sim import Frames, Simulator, score as scoring
 from fedta_sim.counts import LayerCounts, count_events
 from fedta_sim.energy import dense_energy_joules, event_energy_joules, joules_by_kind
-from tests.networks import network_of, random_case
-from tests.outside import neurobench_operations, sanafe_joules
+from tests.support.networks import network_of, random_case
+from tests.support.outside import neurobench_operations, sanafe_joules
 
 
 def counts_of(network, frames, graded=False, **limits):

@@ -13,7 +13,7 @@ from fedta_hardware.network import INTEGRATOR
 from fedta_sim import Frames, Simulator, score
 from fedta_sim.lava import LavaError, LavaUnavailableError, install, run_lava, runner
 from fedta_sim.stream import reset_interval
-from tests.networks import KINDS, network_of, our_trace, random_case, random_job
+from tests.support.networks import KINDS, network_of, our_trace, random_case, random_job
 
 
 def with_first_layer(network, **changes):
@@ -55,7 +55,7 @@ def test_the_chips_path_with_a_stand_in_for_intels_extension(lava, tmp_path, mon
     with pytest.raises(InputError, match="Intel's extension"):
         runner.run_on_chip(job)
     monkeypatch.setattr(runner, "_time_limit_seconds", lambda *_: 12)  # ten times this, on a chip
-    monkeypatch.syspath_prepend(Path("tests/stand_in").absolute())
+    monkeypatch.syspath_prepend(Path("tests/support/stand_in").absolute())
     trace, profile = runner.run_on_chip(job)
     assert not len(our_trace(job).mismatches(trace))
     assert (

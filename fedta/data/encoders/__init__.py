@@ -1,0 +1,1 @@
+"""Encoders, which turn signals and still images into events."""

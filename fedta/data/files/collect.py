@@ -1,0 +1,150 @@
+"""From single recordings to a data set. Each is read once first, so that a bad one is found before any training."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.cache import cached_values, file_stamp
+from fedta.data.dataset import Dataset
+from fedta.data.events import EventRecordings, Events
+from fedta.data.files.folders import Found, cut_test
+from fedta.data.joined import natural_order
+from fedta.data.limits import check_size
+from fedta.support.units import format_duration
+from fedta_hardware import InputError
+from fedta_sim.frames import Indices
+
+log = logging.getLogger(__name__)
+
+HELD_EVENTS = 20_000_000  # stay in memory, so that they are not parsed again for each step
+
+
+class Raw(NamedTuple):
+    times_ns: Indices
+    x: Indices
+    y: Indices | None = None
+    p: Indices | None = None
+    duration_ns: int = 0
+    sensor: tuple[int, ...] | None = None  # the shape, where the file gives it
+    notes: tuple[str, ...] = ()  # each completes "These recordings ..."
+
+
+EMPTY = Raw(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+class Item(NamedTuple):
+    name: str  # in messages
+    key: str  # decides its split, where one is cut
+    split: str | None
+    label: str | None
+    read: Callable[[], Raw]
+    stamp: str | None  # changes whenever it does
+
+
+def file_item(found: Found, read: Callable[[Path, Reading], Raw], reading: Reading) -> Item:
+    path = found.path
+    return Item(str(path), found.key, found.split, found.label, partial(read, path, reading), file_stamp(path))
+
+
+def collect(name: str, items: Sequence[Item], reading: Reading, classes: Sequence[str] = ()) -> Dataset:
+    """`classes` gives their order, where the files have one."""
+    held: dict[int, Raw] = {}
+    stamps, settings = [item.stamp for item in items], repr(reading)
+    if None in stamps:
+        survey = _survey(items, reading, held)
+    else:
+        survey = cached_values("\n".join([settings, *map(str, stamps)]), lambda: _survey(items, reading, held))
+    for note, (count, example) in survey["notes"].items():
+        log.warning("%s: %d of %d recordings %s. The first is %s", name, count, len(items), note, example)
+    shape = reading.shape or tuple(survey["shape"])
+    check_size(name, prod(shape), survey["events"], survey["steps"])
+
+    labels, splits = [item.label for item in items], [item.split for item in items]
+    if "test" not in splits:
+        splits = list(cut_test([item.key for item in items], labels, name))
+    classes = tuple(classes or sorted({label for label in labels if label is not None}, key=natural_order))
+    numbers = {label: number for number, label in enumerate(classes)}
+
+    def recordings(split: str) -> EventRecordings | None:
+        chosen = [index for index, own in enumerate(splits) if own == split]
+
+        def events(number: int) -> Events:
+            item = items[chosen[number]]
+            raw = held.get(chosen[number]) or item.read()
+            return Events(raw.times_ns, _channels(raw, shape, item.name), raw.duration_ns)
+
+        own = np.array([numbers.get(labels[index] or "", 0) for index in chosen], np.int64)
+        stamp = None if None in stamps else lambda number: f"{settings}{shape}{stamps[chosen[number]]}"
+        return EventRecordings(events, own, prod(shape), stamp) if chosen else None
+
+    least = reading.shape is None and not survey["stated"]
+    found = replace(reading, shape=shape)
+    return Dataset(name, shape, classes, recordings("train"), recordings("test"), shape_is_least=least, reading=found)
+
+
+def _survey(items: Sequence[Item], reading: Reading, held: dict[int, Raw]) -> dict[str, Any]:
+    notes, events, steps, stated = defaultdict(list), 0, 0, True
+    shapes: dict[str, tuple[str, tuple[int, ...]]] = {}  # by the columns there are: the first to have them, and a shape
+    if len(items) >= 1000:
+        log.info("Reading %d recordings", len(items))
+    for index, item in enumerate(items):
+        raw = item.read()
+        events, last_ns = events + len(raw.x), max(int(raw.times_ns.max(initial=0)), raw.duration_ns - 1)
+        steps += last_ns // reading.dt_ns + 1
+        check_size(item.name, 0, events, steps)
+        if events <= HELD_EVENTS:
+            held[index] = raw
+        short = f"are shorter than one step of {format_duration(reading.dt_ns)}, which may be a wrong time unit"
+        for note in (*raw.notes, *(["hold no events"] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
+            notes[note].append(item.name)
+        if reading.shape:
+            _channels(raw, reading.shape, item.name)
+        elif len(raw.x):
+            shape, stated = raw.sensor or _least_shape(raw), stated and raw.sensor is not None
+            check_size(item.name, prod(shape), 0, 0)
+            axes = ", ".join(axis for axis in "xyp" if getattr(raw, axis) is not None)
+            first, before = shapes.get(axes, (item.name, shape))
+            shapes[axes] = first, tuple(map(max, before, shape))
+    if len(shapes) > 1:
+        (axes, (first, _)), (other_axes, (other, _)), *_ = shapes.items()
+        raise InputError(f"{first} has the columns {axes}, but {other} has {other_axes}. All need the same.")
+    if not shapes and not reading.shape:
+        raise InputError(f"neither {items[0].name} nor any other recording holds an event")
+    summary = {note: (len(names), names[0]) for note, names in notes.items()}
+    shape = reading.shape or shapes.popitem()[1][1]
+    return {"notes": summary, "shape": shape, "stated": stated, "events": events, "steps": steps}
+
+
+def _least_shape(raw: Raw) -> tuple[int, ...]:
+    width, polarities = int(raw.x.max()) + 1, 1 if raw.p is None else 2
+    if raw.y is not None:
+        return polarities, int(raw.y.max()) + 1, width
+    return (width,) if raw.p is None else (polarities, width)
+
+
+def _channels(raw: Raw, shape: tuple[int, ...], name: str) -> Indices:
+    """A shape without room for the polarity takes both alike."""
+    if not len(raw.x):
+        return raw.x
+    zeros = np.zeros_like(raw.x)
+    y = zeros if raw.y is None else raw.y
+    planes, height, width = (1, 1, *shape)[-3:]
+    if len(shape) == 2 and raw.y is None:
+        planes, height = height, 1
+    if planes > 2 or (planes == 2 and raw.p is None) or (height > 1 and raw.y is None):
+        raise InputError(f"{name} lacks the column y or p that the shape {list(shape)} needs")
+    if raw.x.max() >= width or y.max() >= height:
+        row = int(np.argmax((raw.x >= width) | (y >= height)))
+        place = f"x = {raw.x[row]}" + ("" if raw.y is None else f", y = {y[row]}")
+        raise InputError(
+            f"{name}: event {row + 1} is at {place}, outside the shape {list(shape)}. Train with a larger data.shape."
+        )
+    return ((raw.p if planes == 2 and raw.p is not None else zeros) * height + y) * width + raw.x

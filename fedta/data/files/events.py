@@ -1,0 +1,69 @@
+"""The `events` source: a folder with a file for each recording, or HDF5 files in SHD's layout."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.cache import file_stamp
+from fedta.data.dataset import Dataset
+from fedta.data.files.collect import Item, Raw, collect, file_item
+from fedta.data.files.event_files import SUFFIXES, from_arrays, read_events
+from fedta.data.files.folders import find_recordings
+from fedta.data.public.shd import read_layout
+from fedta_hardware import InputError
+
+SPLIT = re.compile("(?<![a-z])(train|test)(?![a-z])")
+HDF5 = (".h5", ".hdf5")
+
+
+def load(path: Path | None, reading: Reading) -> Dataset:
+    assert path is not None
+    if files := _hdf5_files(path):
+        return _load_hdf5(path, files, reading)
+    items = [file_item(found, read_events, reading) for found in find_recordings(path, SUFFIXES)]
+    return collect(str(path), items, reading)
+
+
+def _hdf5_files(path: Path) -> dict[str | None, Path]:
+    """By split. A file whose name has `train` or `test` brings its sibling along."""
+    if path.is_dir():
+        files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in HDF5)
+        named = [file for file in files if _split_of(file) == "train"] or files
+        if len(named) > 1:
+            raise InputError(f"{path} holds {named[0].name} and {named[1].name}. Give the one to train on.")
+        return _hdf5_files(named[0]) if named else {}
+    if not (path.is_file() and path.suffix.lower() in HDF5):
+        return {}
+    pair = (file for file in path.parent.iterdir() if _without_split(file) == _without_split(path))
+    return {_split_of(file): file for file in sorted(pair, reverse=True)} if _split_of(path) else {None: path}
+
+
+def _split_of(file: Path) -> str | None:
+    match = SPLIT.search(file.stem.lower())
+    return match[1] if match else None
+
+
+def _without_split(file: Path) -> str:
+    return SPLIT.sub("/", file.name.lower())
+
+
+def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> Dataset:
+    items, classes = [], list[str]()
+
+    def read(times: np.ndarray, units: np.ndarray, name: str) -> Raw:
+        return from_arrays({f"t_{reading.time_unit or 's'}": times, "x": units}, name, reading)
+
+    for split, file in files.items():
+        (times, units, labels, names), stamp = read_layout(file), file_stamp(file)
+        classes += names
+        for n, label in enumerate(labels):
+            name = f"{file}, recording {n}"
+            items.append(
+                Item(name, str(n), split, names[label], partial(read, times[n], units[n], name), f"{stamp}:{n}")
+            )
+    if not items:
+        raise InputError(f"{path} holds no recordings")
+    return collect(str(path), items, reading, list(dict.fromkeys(classes)))

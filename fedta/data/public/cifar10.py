@@ -1,0 +1,73 @@
+"""The `cifar10` source: CIFAR-10 (Krizhevsky, 2009), in its binary or its Python version."""
+
+import pickle
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.dataset import Dataset
+from fedta.data.encoders.images import ImageRecordings
+from fedta.data.public.download import find_or_download, from_urls
+from fedta_hardware import InputError
+from fedta_hardware.inputs import IMAGE_ENCODERS
+
+NAME = "CIFAR10"
+SHAPE = (3, 32, 32)
+CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+SPLITS = ("data_batch_[1-5]", "test_batch")
+URLS = ["https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"]
+PLACES = (".", "cifar-10-batches-bin", "cifar-10-batches-py")
+
+
+class _ArraysOnly(pickle.Unpickler):
+    """The Python version is a pickle, which could otherwise run any code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        allowed = {("numpy", "ndarray"), ("numpy", "dtype"), ("numpy.core.multiarray", "_reconstruct")}
+        allowed |= {("numpy.core.numeric", "_frombuffer"), ("_codecs", "encode")}
+        if (module.replace("._core", ".core"), name) not in allowed:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, and may hold only arrays")
+        return super().find_class(module.replace(".core", "._core"), name)
+
+
+def holds_data(folder: Path) -> bool:
+    return any(_files(folder, split) for split in SPLITS)
+
+
+def load(path: Path | None, reading: Reading) -> Dataset:
+    folder = find_or_download(path, NAME, holds_data, partial(from_urls, URLS))
+    return Dataset(str(folder), SHAPE, CLASSES, *(_split(_files(folder, split), reading) for split in SPLITS))
+
+
+def _files(folder: Path, split: str) -> list[Path]:
+    versions = (sorted((folder / place).glob(split + suffix)) for place in PLACES for suffix in (".bin", ""))
+    return next(filter(None, versions), [])
+
+
+def _split(files: list[Path], reading: Reading) -> ImageRecordings | None:
+    if not files:
+        return None
+    pixels, labels = map(np.concatenate, zip(*map(_read, files), strict=True))
+    return ImageRecordings(pixels, labels, reading.dt_ns, reading.encoder or IMAGE_ENCODERS[0])
+
+
+def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        if path.suffix == ".bin":
+            records = np.frombuffer(path.read_bytes(), np.uint8).reshape(-1, 1 + prod(SHAPE))
+            pixels, labels = records[:, 1:], records[:, 0]
+        else:
+            with path.open("rb") as file:
+                stored = _ArraysOnly(file, encoding="latin1").load()
+            pixels, labels = (np.asarray(stored.get(key, stored.get(key.encode()))) for key in ("data", "labels"))
+        if pixels.dtype != np.uint8 or pixels.shape != (len(labels), prod(SHAPE)):
+            raise ValueError("it needs 3,072 bytes and a label for each image")
+        if not len(labels) or not np.isin(labels, range(len(CLASSES))).all():
+            raise ValueError("it needs labels from 0 to 9")
+        return pixels, labels.astype(np.int64)
+    except (OSError, ValueError, TypeError, EOFError, LookupError, AttributeError, pickle.UnpicklingError) as error:
+        raise InputError(f"{path} is damaged ({error})") from None

@@ -1,0 +1,41 @@
+"""The `dvs-gesture` source: DVS128 Gesture (Amir et al. 2017), as Tonic's .npy files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.dataset import Dataset
+from fedta.data.public.camera import Columns, camera_recordings
+from fedta.data.public.download import find_or_download
+
+NAME = "DVSGesture"
+SHAPE = (2, 128, 128)
+SPLITS = ("ibmGestureTrain", "ibmGestureTest")
+CLASSES = (
+    *("hand clapping", "right hand wave", "left hand wave", "right arm clockwise", "right arm counter-clockwise"),
+    *("left arm clockwise", "left arm counter-clockwise", "arm roll", "air drums", "air guitar", "other gestures"),
+)
+
+
+def holds_data(folder: Path) -> bool:
+    return any((folder / split).is_dir() for split in SPLITS)
+
+
+def load(path: Path | None, reading: Reading) -> Dataset:
+    folder = find_or_download(path, NAME, holds_data)
+    train, test = (camera_recordings(_files(folder / split), _read, SHAPE) for split in SPLITS)
+    return Dataset(str(folder), SHAPE, CLASSES, train, test)
+
+
+def _files(split: Path) -> list[tuple[Path, int]]:
+    return [(file, label) for label in range(len(CLASSES)) for file in split.glob(f"*/{label}.npy")]
+
+
+def _read(path: Path) -> Columns:
+    with path.open("rb") as file:
+        events = np.lib.format.read_array(file)
+    if events.shape[1:] != (4,):
+        raise ValueError(f"its shape is {list(events.shape)}, and not [event, 4]")
+    x, y, polarity, milliseconds = events.astype(np.float64).T
+    return milliseconds * 1e6, polarity, y, x

@@ -1,0 +1,70 @@
+"""The `mnist` source: MNIST (LeCun, Cortes and Burges), in its IDX files, plain or gzipped."""
+
+import gzip
+import zlib
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.dataset import Dataset
+from fedta.data.encoders.images import ImageRecordings
+from fedta.data.public.download import find_or_download, from_urls
+from fedta_hardware import InputError
+from fedta_hardware.inputs import IMAGE_ENCODERS
+
+NAME = "MNIST"
+SHAPE = (1, 28, 28)
+CLASSES = tuple("0123456789")
+SPLITS = ("train", "t10k")
+URLS = [
+    f"https://ossci-datasets.s3.amazonaws.com/mnist/{split}-{part}-ubyte.gz"
+    for split in SPLITS
+    for part in ("images-idx3", "labels-idx1")
+]
+UNSIGNED_BYTES = b"\0\0\x08"
+
+
+def holds_data(folder: Path) -> bool:
+    return any(_find(folder, f"{split}-images") for split in SPLITS)
+
+
+def load(path: Path | None, reading: Reading) -> Dataset:
+    folder = find_or_download(path, NAME, holds_data, partial(from_urls, URLS))
+    return Dataset(str(folder), SHAPE, CLASSES, *(_split(folder, split, reading) for split in SPLITS))
+
+
+def _split(folder: Path, split: str, reading: Reading) -> ImageRecordings | None:
+    images_file, labels_file = (_find(folder, f"{split}-{part}") for part in ("images", "labels"))
+    if images_file is None:
+        return None
+    if labels_file is None:
+        raise InputError(f"{folder} has {images_file.name}, and lacks {split}-labels-idx1-ubyte")
+    images, labels = _read(images_file), _read(labels_file)
+    if images.shape[1:] != SHAPE[1:] or labels.shape != images.shape[:1] or labels.max(initial=0) >= len(CLASSES):
+        raise InputError(f"{images_file} and {labels_file.name} do not hold 28 × 28 images with one digit for each")
+    return ImageRecordings(
+        images.reshape(len(images), np.prod(SHAPE)),
+        labels.astype(np.int64),
+        reading.dt_ns,
+        reading.encoder or IMAGE_ENCODERS[0],
+    )
+
+
+def _find(folder: Path, stem: str) -> Path | None:
+    """Some unpackers write train-images.idx3-ubyte. A plain file goes before its archive."""
+    found = (file for place in (folder, folder / "raw") for file in sorted(place.glob(f"{stem}[-.]idx[13]-ubyte*")))
+    return next((file for file in found if file.is_file() and file.name.endswith(("ubyte", ".gz"))), None)
+
+
+def _read(path: Path) -> np.ndarray:
+    try:
+        raw = path.read_bytes()
+        raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
+        if not raw.startswith(UNSIGNED_BYTES):
+            raise ValueError("it has no IDX header")
+        shape = np.frombuffer(raw, ">u4", raw[3], offset=4)
+        return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist()).copy()
+    except (OSError, ValueError, EOFError, IndexError, zlib.error) as error:
+        raise InputError(f"{path} is damaged ({error})") from None

@@ -1,0 +1,42 @@
+"""The `nmnist` source: N-MNIST (Orchard et al. 2015), in its own binary files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.dataset import Dataset
+from fedta.data.public.camera import Columns, camera_recordings
+from fedta.data.public.download import find_or_download
+
+NAME = "NMNIST"
+SHAPE = (2, 34, 34)
+SPLITS = ("Train", "Test")
+CLASSES = tuple("0123456789")
+
+# Read here and not through Tonic, so that an unpacked copy needs no extra.
+RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("high", "u1"), ("low", ">u2")])
+OVERFLOW_Y, OVERFLOW_US = 240, 1 << 13  # a record with this y is no event, and moves the clock on
+
+
+def holds_data(folder: Path) -> bool:
+    return any(_files(folder / split) for split in SPLITS)
+
+
+def load(path: Path | None, reading: Reading) -> Dataset:
+    folder = find_or_download(path, NAME, holds_data)
+    train, test = (camera_recordings(_files(folder / split), read_recording, SHAPE) for split in SPLITS)
+    return Dataset(str(folder), SHAPE, CLASSES, train, test)
+
+
+def _files(split: Path) -> list[tuple[Path, int]]:
+    return [(file, label) for label, name in enumerate(CLASSES) for file in split.glob(f"{name}/[!.]*.bin")]
+
+
+def read_recording(path: Path) -> Columns:
+    records = np.frombuffer(path.read_bytes(), RECORD)
+    polarity, high = np.divmod(records["high"].astype(np.int64), 128)
+    overflow = records["y"] == OVERFLOW_Y
+    microseconds = (high << 16) + records["low"] + OVERFLOW_US * np.cumsum(overflow)
+    real = ~overflow
+    return microseconds[real] * 1000, polarity[real], records["y"][real], records["x"][real]

@@ -1,0 +1,65 @@
+"""The `shd` source: Spiking Heidelberg Digits (Cramer et al. 2020), five channels summed into one."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.cache import file_stamp
+from fedta.data.dataset import Dataset
+from fedta.data.events import EventRecordings, Events
+from fedta.data.public.download import find_or_download
+from fedta_hardware import InputError
+
+NAME = "SHD"
+UNITS, MERGED = 700, 5
+CHANNELS = UNITS // MERGED
+
+
+def holds_data(folder: Path) -> bool:
+    return any((folder / f"shd_{split}.h5").is_file() for split in ("train", "test"))
+
+
+def load(path: Path | None, reading: Reading) -> Dataset:
+    folder = find_or_download(path, NAME, holds_data)
+    splits = {}
+    classes: tuple[str, ...] = ()
+    for split in ("train", "test"):
+        if (file := folder / f"shd_{split}.h5").is_file():
+            splits[split], classes = _read(file)
+    return Dataset(str(folder), (CHANNELS,), classes, splits.get("train"), splits.get("test"))
+
+
+def read_layout(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Each recording's times, its units and its class's number; and the classes, which are optional in the file."""
+    try:
+        with h5py.File(path, "r") as file:
+            times, units, labels = (file[name][()] for name in ("spikes/times", "spikes/units", "labels"))
+            if "extra/keys" in file:
+                labels, classes = labels.astype(np.int64), tuple(file["extra/keys"].asstr("utf-8")[()])
+            else:
+                names, labels = np.unique(labels, return_inverse=True)
+                classes = tuple(name.decode() if isinstance(name, bytes) else str(name) for name in names.tolist())
+            matching = len(times) == len(units) == len(labels) and np.isin(labels, range(len(classes))).all()
+    except (OSError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is damaged, or is not in SHD's layout ({error})") from None
+    if not matching:
+        raise InputError(f"{path}: its labels do not match its recordings and class names")
+    return times, units, labels, classes
+
+
+def _read(path: Path) -> tuple[EventRecordings, tuple[str, ...]]:
+    times, units, labels, classes = read_layout(path)
+
+    def read(index: int) -> Events:
+        seconds = times[index].astype(np.float64)  # they are float16, which would overflow below
+        channels = units[index].astype(np.int64)
+        if len(seconds) != len(channels) or not ((seconds >= 0) & (seconds < 1e9)).all():
+            raise InputError(f"{path}: recording {index} has times that are missing, negative or NaN")
+        if not ((channels >= 0) & (channels < UNITS)).all():
+            raise InputError(f"{path}: recording {index} has a unit outside 0 to {UNITS - 1}")
+        return Events(np.rint(seconds * 1e9).astype(np.int64), channels // MERGED)
+
+    stamp = file_stamp(path)
+    return EventRecordings(read, labels, CHANNELS, lambda index: f"{stamp}:{index}"), classes

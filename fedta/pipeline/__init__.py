@@ -1,1 +1,0 @@
-"""The stages of a run, and the folder that they share."""

@@ -1,0 +1,47 @@
+"""The end of a run on a device, which exports and scores its own file."""
+
+from typing import get_args
+
+from fedta.data.dataset import Recordings
+from fedta.federation.client import BaseClient
+from fedta.model.global_model import CPU, GlobalModel
+from fedta.privacy.client import PrivateClient
+from fedta.remote.protocol.messages import Finished, Score, Spending
+from fedta.runs.folder import RunFolder
+from fedta.runs.model_file import save_model
+from fedta.runs.results import Entry, overflows_of
+from fedta.stages.export import exported_entry
+from fedta.stages.rounds import History, new_results
+from fedta.stages.score import float_entry
+from fedta.stages.spending import privacy_summary
+
+SHARED_COUNTS = get_args(get_args(Score.model_fields["counts"].annotation)[0])
+
+
+def finish_on_device(
+    model: GlobalModel, client: BaseClient, test: Recordings | None, history: History, folder: RunFolder
+) -> Finished:
+    config, resolution = model.config, model.config.resolutions[0]
+    folder.write_config(config)
+    save_model(folder.model_file, model)
+    entry = final_entry(model, resolution, folder, test)
+    if test is None:
+        entry["notes"].append("this device has no test samples, so its file is not scored or checked in Lava")
+    about = {"name": client.name, "resolution": resolution, "samples": len(client.samples)}
+    spending = client.spending(model.state_at(client.dt_ns)) if isinstance(client, PrivateClient) else None
+    privacy = spending and privacy_summary(config, [about | spending])
+    device = client.samples.device.type
+    folder.write_results(new_results(model, history, [about], device, resolutions=[entry], privacy=privacy))
+    if spending or not entry["test_samples"]:
+        return Finished(score=None, spending=Spending(**spending) if spending else None)
+    shared = {
+        "counts": {kind: entry["counts"][kind] for kind in SHARED_COUNTS if entry["counts"].get(kind)},
+        "overflows": [(own["limit"], own["message"]) for own in overflows_of(entry)],
+    }
+    return Finished(score=Score.model_validate(entry | shared), spending=None)
+
+
+def final_entry(model: GlobalModel, resolution: float, folder: RunFolder, test: Recordings | None) -> Entry:
+    if model.config.spiking:  # installing Lava would reach an address that the user did not give
+        return exported_entry(model, resolution, folder, test, install_lava=False)
+    return float_entry(model, resolution, test, CPU)

@@ -1,0 +1,1 @@
+"""The transport, over Flower's SuperLink and SuperNode. Only this package imports Flower's internals."""

@@ -1,0 +1,1 @@
+"""What the server and the devices agree on: messages, configs, addresses and keys."""

@@ -1,0 +1,127 @@
+"""The server's folder of keys, and the invites that it makes."""
+
+import json
+import logging
+import re
+import socket
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import psutil
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization as pem
+from pydantic import BaseModel
+
+from fedta.config.fields import Name
+from fedta.remote.protocol import certificates
+from fedta.remote.protocol.address import Address
+from fedta.support.locks import locked
+from fedta_export.atomic import replacing, write_text
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+
+class _Record(BaseModel):
+    format: Literal[1] = 1
+    name: Name
+    address: str
+
+
+class Invite(_Record):
+    """All that a device needs. Whoever has it can join under its name."""
+
+    certificate: str
+    key: str
+
+
+class Guest(_Record):
+    """What the server keeps of an invite."""
+
+    public_key: str
+
+
+AnyRecord = TypeVar("AnyRecord", bound=_Record)
+
+
+def read_invite(path: Path) -> Invite:
+    invite = _read(Invite, path)
+    try:
+        x509.load_pem_x509_certificate(invite.certificate.encode())
+        pem.load_ssh_private_key(invite.key.encode(), None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise InputError(f"{path} holds a damaged key or certificate. Ask for that file again.") from None
+    return invite
+
+
+@dataclass(frozen=True)
+class Keys:
+    path: Path
+
+    def guest_file(self, name: str) -> Path:
+        return self.path / "invited" / f"{name}.json"
+
+    def invite(self, name: str, address: Address, out: Path) -> None:
+        if not re.fullmatch(r"\w([\w .-]{0,62}\w)?", name):
+            raise InputError(f"{name!r} cannot name an invite. Use up to 64 letters, digits, dots, hyphens and spaces.")
+        if self.guest_file(name).exists():
+            raise InputError(f"{name} is invited already. To withdraw that invite, delete {self.guest_file(name)}")
+        if out.exists():
+            raise InputError(f"{out} exists. Delete it, or choose another --out.")
+        key, certificate = certificates.new_key(), certificates.public_part(self._authority())
+        private = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.OpenSSH, pem.NoEncryption()).decode()
+        public = key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode()
+        invite = Invite(name=name, address=str(address), certificate=certificate, key=private)
+        write_secret(out, invite.model_dump_json(indent=1).encode())
+        guest = Guest(name=name, address=str(address), public_key=public)
+        write_text(self.guest_file(name), guest.model_dump_json(indent=1))
+
+    def guests(self) -> list[Guest]:
+        found = []
+        for path in sorted(self.path.glob("invited/[!.]*.json")):
+            try:
+                found.append(_read(Guest, path))
+            except InputError as error:
+                log.warning("%s", error)
+        return found
+
+    def certify(self, hosts: Iterable[str]) -> Path:
+        """The server's key, with a certificate for these names and for all that this machine has."""
+        families, own = (socket.AF_INET, socket.AF_INET6), {"localhost", Address.parse(socket.gethostname()).host}
+        for interface in psutil.net_if_addrs().values():
+            own |= {entry.address.partition("%")[0] for entry in interface if entry.family in families}
+        write_secret(self.path / "server.pem", certificates.server_certificate(self._authority(), own.union(hosts)))
+        return self.path / "server.pem"
+
+    def _authority(self) -> bytes:
+        path = self.path / "authority.pem"
+        with locked(self.path, f"another process holds {self.path}", wait_seconds=10):
+            if not path.is_file():
+                write_secret(path, certificates.new_authority())
+                write_text(self.path / ".gitignore", "*\n")
+        try:
+            certificates.server_certificate(authority := path.read_bytes(), ["localhost"])
+            certificates.public_part(authority)
+        except (ValueError, TypeError):
+            raise InputError(f"{path} is damaged. Put it back; or delete {self.path}, and invite all again.") from None
+        return authority
+
+
+def write_secret(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.touch(0o600)
+        temporary.write_bytes(content)
+
+
+def _read(kind: type[AnyRecord], path: Path) -> AnyRecord:
+    try:
+        record = kind.model_validate(json.loads(path.read_bytes()))
+        Address.parse(record.address)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except ValueError:
+        raise InputError(f"{path} is damaged, of a newer format, or not from `fedta invite`") from None
+    return record

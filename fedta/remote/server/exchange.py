@@ -1,0 +1,71 @@
+"""Asking many devices at once, until a deadline."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Generic, TypeVar
+
+from fedta.remote.flower_link.superlink import Call
+from fedta.remote.protocol.messages import Declined, Letter, UnreadableError
+from fedta.remote.server.roster import Peer, Roster
+
+log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
+GRACE_SECONDS = 60  # for a device that has gone to come back, where it is needed
+REMINDER_SECONDS = 30
+
+
+@dataclass(eq=False)
+class Exchange(Generic[Answer]):
+    """`accept` raises `UnreadableError` for a reply that is of no use."""
+
+    roster: Roster
+    ask: Callable[[Peer], Letter]
+    accept: Callable[[Peer, Letter], Answer]
+    on_answer: Callable[[], None] = lambda: None
+    answers: dict[Peer, Answer] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)  # by name
+    _calls: dict[Peer, Call] = field(default_factory=dict)
+
+    def run(self, peers: Sequence[Peer], needed: int, seconds: float) -> None:
+        """One that is started again meanwhile is asked again."""
+        waiting, started = list(peers), monotonic()
+        reminded = last_busy = started
+        while (now := monotonic()) < started + seconds:
+            waiting = [peer for peer in waiting if not self._settled(peer)]
+            if any(peer.connection for peer in waiting):
+                last_busy = now
+            elif not waiting or len(self.answers) >= needed or now > last_busy + GRACE_SECONDS:
+                break
+            if now > reminded + REMINDER_SECONDS:
+                names = (peer.name + ("" if peer.connection else " (gone)") for peer in waiting)
+                log.info("Waiting for %s, for up to %.0f s more", ", ".join(names), started + seconds - now)
+                reminded = now
+            self.roster.poll()
+        for peer in (peer for peer in waiting if not self._settled(peer, may_ask=False)):
+            self.faults[peer.name] = f"missed the deadline of {seconds:g} s" if peer.connection else "has gone"
+            peer.overdue = self._calls.get(peer)
+
+    def _settled(self, peer: Peer, may_ask: bool = True) -> bool:
+        try:
+            call = self._calls.get(peer)
+            if call and (reply := self.roster.link.reply(call)):  # it may have answered just before it went
+                if isinstance(reply.record, Declined):
+                    if reply.record.cause == "other session":  # it went to the process that this one has replaced
+                        del self._calls[peer]
+                        return False
+                    peer.spent |= reply.record.cause == "budget"
+                    raise UnreadableError(reply.record.reason)
+                self.answers[peer] = self.accept(peer, reply)
+                self.on_answer()
+                return True
+        except UnreadableError as fault:
+            self.faults[peer.name] = str(fault)
+            return True
+        if call and call.connection != peer.connection:
+            self.roster.link.forget(self._calls.pop(peer))
+        if may_ask and peer.connection and peer not in self._calls:
+            self._calls[peer] = self.roster.link.send(peer.connection, *self.ask(peer))
+        return False

@@ -1,0 +1,196 @@
+"""The round loop's way to devices behind Flower. Whatever one sends is checked before it is used."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+from fedta.federation.messages import Member, Update, fault_of
+from fedta.federation.server import draw_size, participants, states_to_measure
+from fedta.model.global_model import GlobalModel, split_state
+from fedta.neurons.base import State
+from fedta.remote.protocol.configs import shared_table, with_clients
+from fedta.remote.protocol.messages import Finished, Letter, Setting, Task, Trained, UnreadableError, Validated, misfit
+from fedta.remote.server.admission import client_config
+from fedta.remote.server.exchange import GRACE_SECONDS, Exchange
+from fedta.remote.server.roster import Peer, Roster
+from fedta.runs.model_file import model_parts, prefixed, within
+from fedta.runs.results import COSTS
+from fedta.stages.progress import RoundProgress
+from fedta.stages.rounds import Federation, pooled_accuracy
+from fedta.support.units import resolution_of
+from fedta_hardware.errors import RunError
+
+log = logging.getLogger(__name__)
+
+Expected = TypeVar("Expected", Trained, Validated, Finished)
+FINISH_SECONDS = 600  # at least, since a device also checks its file in Lava
+
+
+@dataclass(frozen=True)
+class Rules:
+    quorum: int | None  # unset, more than half of a full draw
+    deadline_seconds: float
+
+
+class RemoteFederation(Federation):
+    def __init__(self, roster: Roster, rules: Rules, model: GlobalModel, notes: dict[str, Any]) -> None:
+        """`notes` go into every checkpoint, and `first_clients` among them is the number that the run began with."""
+        self.roster, self.rules, self.notes = roster, rules, notes
+        self.quorum = rules.quorum or draw_size(model.config, notes["first_clients"]) // 2 + 1
+        self._template = model.network_at(model.dt_ns).snapshot()
+        self._drawn: list[Peer] = []
+        self._left_out: dict[str, str] = {}
+        self._traffic = 0, 0
+
+    def draw(self, model: GlobalModel) -> GlobalModel:
+        patience_seconds = min(self.rules.deadline_seconds, GRACE_SECONDS)
+        self.roster.poll()
+        self.roster.poll_until(lambda: len(self.roster.ready()) >= self.quorum, patience_seconds)
+        ready, peers = self.roster.ready(), self.roster.peers.values()
+        self._left_out = {p.name: "is late" if p.connection else "has gone" for p in peers if not p.ready}
+        self._require(len(ready), self.quorum, model, self._left_out)
+        model = self.with_newcomers(model)
+        self._drawn, gate = participants(model, ready, self.quorum), self.roster.link.gate
+        self._traffic = gate.sent_bytes, gate.received_bytes
+        return model
+
+    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]] | None:
+        wanted = {"seconds", "clip_norm"} if model.config.privacy else {"loss", *COSTS}
+
+        def accept(peer: Peer, reply: Letter) -> Update:
+            metrics = {str(name): value for name, value in _expect(Trained, reply).metrics.items()}
+            if metrics.keys() != wanted:
+                raise UnreadableError("did not report on its training")
+            update = _checked(Update(reply.tensors, peer.about.samples, metrics), self._template)
+            _checked(replace(update, state=model.adapt(update.state, peer.dt_ns, model.dt_ns)), self._template)
+            return update
+
+        ask = self._asker("train", model, lambda peer: model.state_at(peer.dt_ns))
+        exchange = Exchange(self.roster, ask, accept, progress.start(len(self._drawn)))
+        asked = self._drawn
+        reserve = [peer for peer in self._members(model, self.roster.ready()) if peer not in asked]
+        while asked:  # those that were not drawn step in before the round is given up
+            exchange.run(asked, 0 if reserve else self.quorum, self.rules.deadline_seconds)
+            lacking = max(0, self.quorum - len(exchange.answers))
+            asked, reserve = reserve[:lacking], reserve[lacking:]
+        self._left_out |= exchange.faults
+        able = sum(not peer.spent for peer in self.roster.peers.values())
+        if able < min(self.quorum, len(self.roster.peers)) and model.rounds:
+            log.warning("Rounds that were lost have used up the privacy budget of too many devices.")
+            return None
+        self._require(len(exchange.answers), self.quorum, model, self._left_out)
+        for name, fault in self._left_out.items():
+            log.warning("Round %d leaves out %s, which %s.", model.rounds + 1, name, fault)
+        self._drawn = sorted(exchange.answers, key=lambda peer: peer.name)
+        return [(peer, exchange.answers[peer]) for peer in self._drawn]
+
+    def measure(self, model: GlobalModel) -> Iterable[Mapping[int, Update]]:
+        peers, (_, template) = self._members(model, self.roster.ready()), split_state(self._template)
+        steps = {client.dt for client in model.config.clients}
+
+        def states(peer: Peer) -> State:
+            wanted = states_to_measure(model, peer.dt_ns, steps).items()
+            return {name: value for dt_ns, own in wanted for name, value in prefixed(str(dt_ns), own).items()}
+
+        def accept(peer: Peer, reply: Letter) -> dict[int, Update]:
+            return {
+                dt_ns: _checked(Update(within(str(dt_ns), reply.tensors), peer.about.samples, {}), template)
+                for dt_ns in states_to_measure(model, peer.dt_ns, steps)
+            }
+
+        exchange = Exchange(self.roster, self._asker("measure", model, states), accept)
+        exchange.run(peers, 1, self.rules.deadline_seconds)
+        self._require(len(exchange.answers), 1, replace(model, rounds=model.rounds - 1), exchange.faults)
+        for name, fault in exchange.faults.items():
+            log.warning("The final statistics leave out %s, which %s.", name, fault)
+        return [exchange.answers[peer] for peer in peers if peer in exchange.answers]
+
+    def review(self, model: GlobalModel) -> dict[str, Any]:
+        scores, gate = defaultdict(list), self.roster.link.gate
+        if model.config.validation:
+            ask = self._asker("validate", model, lambda peer: model.state_at(peer.dt_ns))
+            exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
+            exchange.run(peers := [peer for peer in self._drawn if peer.ready], 0, self.rules.deadline_seconds)
+            for peer in peers:
+                if (own := exchange.answers.get(peer)) and own.samples:
+                    scores[resolution_of(peer.dt_ns, model.config.data.dt)].append((own.accuracy, own.samples))
+        return {
+            "validation": pooled_accuracy(scores),
+            "left_out": self._left_out,
+            "sent_bytes": gate.sent_bytes - self._traffic[0],
+            "received_bytes": gate.received_bytes - self._traffic[1],
+        }
+
+    def kept(self) -> tuple[State, dict[str, Any]]:
+        return {}, self.notes | {"members": [peer.about.model_dump() for peer in self.roster.peers.values()]}
+
+    def finish(self, model: GlobalModel) -> dict[str, Finished]:
+        """Hand every device the model. Gives what each says of it."""
+        header, tensors = model_parts(model)
+        peers = self._members(model, self.roster.peers.values())
+        ask = self._asker("finish", model, lambda _: tensors, {k: v for k, v in header.items() if k != "config"})
+        log.info("The devices now export and score their files.")
+        exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Finished, reply))
+        exchange.run([peer for peer in peers if not peer.overdue], 0, max(self.rules.deadline_seconds, FINISH_SECONDS))
+        for peer in (peer for peer in peers if peer not in exchange.answers):
+            fault = exchange.faults.get(peer.name, "is late")
+            log.warning("%s %s. If it lacks its file, send it the one for its step from export/.", peer.name, fault)
+        return {peer.name: answer for peer, answer in exchange.answers.items()}
+
+    def with_newcomers(self, model: GlobalModel) -> GlobalModel:
+        known = {client.name for client in model.config.clients}
+        if not (new := [peer.about for name, peer in self.roster.peers.items() if name not in known]):
+            return model
+        config = with_clients(shared_table(model.config), [*model.config.clients, *map(client_config, new)])
+        return replace(model, config=config, longest_ns=max(model.longest_ns, *(about.longest_ns for about in new)))
+
+    def _members(self, model: GlobalModel, peers: Iterable[Peer]) -> Sequence[Peer]:
+        known = {client.name for client in model.config.clients}
+        return [peer for peer in peers if peer.name in known]
+
+    def _asker(
+        self,
+        kind: Literal["train", "measure", "validate", "finish"],
+        model: GlobalModel,
+        tensors: Callable[[Peer], State],
+        header: dict[str, Any] | None = None,
+    ) -> Callable[[Peer], Letter]:
+        steps = sorted({client.dt for client in model.config.clients})
+        run, config = self.roster.run, shared_table(model.config)
+
+        def ask(peer: Peer) -> Letter:
+            setting = Setting(
+                run=run,
+                session=peer.about.session,
+                config=config,
+                shape=model.shape,
+                classes=model.classes,
+                steps_ns=steps,
+            )
+            return Letter(Task(kind=kind, setting=setting, rounds=model.rounds, model=header or {}), tensors(peer))
+
+        return ask
+
+    def _require(self, count: int, needed: int, model: GlobalModel, faults: Mapping[str, str]) -> None:
+        if count < needed:
+            causes = "".join(f"; {name} {fault}" for name, fault in faults.items())
+            raise RunError(
+                f"round {model.rounds + 1} is below its quorum, with {count} of {needed} clients{causes}. "
+                f"The state after round {model.rounds} is saved. Go on with --resume."
+            )
+
+
+def _expect(kind: type[Expected], reply: Letter) -> Expected:
+    if not isinstance(reply.record, kind):
+        raise UnreadableError("answered another question")
+    return reply.record
+
+
+def _checked(update: Update, template: State) -> Update:
+    if fault := misfit(update.state, template) or fault_of(update):
+        raise UnreadableError(fault)
+    if any((value < 0).any() for name, value in update.state.items() if name.endswith(("variance", "peak"))):
+        raise UnreadableError("sent impossible statistics")
+    return update

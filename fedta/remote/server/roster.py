@@ -1,0 +1,138 @@
+"""Who is there. Devices come, go and come back at any time, and `poll` keeps up with them."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from math import inf
+from time import monotonic, sleep
+
+from fedta.config import Config
+from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
+from fedta.remote.protocol.configs import shared_table, with_clients
+from fedta.remote.protocol.messages import About, Declined, Hello, Stop, UnreadableError
+from fedta.remote.server.admission import Layout, client_config
+from fedta.support.units import format_duration
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.05
+GOODBYE_SECONDS = 15
+
+
+@dataclass(eq=False)
+class Peer:
+    about: About
+    connection: Connection | None = None
+    overdue: Call | None = None  # it gets no new task until it has answered this one
+    spent: bool = False  # its privacy budget
+
+    def __post_init__(self) -> None:
+        self.name, self.dt_ns = self.about.name, self.about.dt_ns
+
+    @property
+    def ready(self) -> bool:
+        return self.connection is not None and self.overdue is None
+
+
+class Roster:
+    def __init__(self, link: SuperLink, run: str, config: Config) -> None:
+        self.link, self.run, self.config = link, run, config
+        self.layout: Layout | None = None  # fixed once training has begun
+        self.peers: dict[str, Peer] = {}
+        self._seen: set[Connection] = set()
+        self._greetings: list[Call] = []
+
+    def ready(self) -> list[Peer]:
+        return [peer for _, peer in sorted(self.peers.items()) if peer.ready]
+
+    def poll(self) -> None:
+        sleep(POLL_SECONDS)
+        present = self.link.connections()
+        for peer in list(self.peers.values()):
+            if peer.connection and peer.connection not in present:
+                log.info("%s has gone.", peer.name)
+                self._disconnect(peer)
+            elif peer.overdue and self._answered(peer.overdue):
+                log.info("%s has answered too late, and takes part again.", peer.name)
+                peer.overdue = None
+        for call in list(self._greetings):
+            if call.connection not in present or self._greeted(call):
+                self._greetings.remove(call)
+                self.link.forget(call)
+        for connection in present - self._seen:
+            self._greetings.append(self.link.send(connection, Hello(run=self.run, config=shared_table(self.config))))
+        self._seen = present
+
+    def poll_until(self, done: Callable[[], bool], seconds: float = inf) -> None:
+        until = monotonic() + seconds
+        while not done() and monotonic() < until:
+            self.poll()
+
+    def dismiss(self) -> None:
+        """Tell everyone that the run is done. A device answers by leaving."""
+        for connection in self.link.connections():
+            self.link.send(connection, Stop())
+        until, awaited = monotonic() + GOODBYE_SECONDS, {peer.connection for peer in self.ready()}
+        while awaited & self.link.connections() and monotonic() < until:
+            sleep(POLL_SECONDS)
+
+    def _disconnect(self, peer: Peer) -> None:
+        if peer.overdue:
+            self.link.forget(peer.overdue)
+        peer.connection = peer.overdue = None
+        if self.layout is None:
+            del self.peers[peer.name]
+
+    def _answered(self, call: Call) -> bool:
+        with suppress(UnreadableError):
+            return self.link.reply(call) is not None
+        return True
+
+    def _greeted(self, call: Call) -> bool:
+        connection, who = call.connection, call.connection.invited_as or "A device"
+        try:
+            if (reply := self.link.reply(call)) is None:
+                return False
+        except UnreadableError as error:
+            self._refuse(connection, who, f"it {error}")
+            return True
+        if not isinstance(about := reply.record, About):
+            log.warning("%s %s.", who, about.reason if isinstance(about, Declined) else "did not say what it has")
+        elif objection := self._objection(about, connection):
+            self._refuse(connection, connection.invited_as or about.name, objection)
+        else:
+            self._admit(about, connection)
+        return True
+
+    def _refuse(self, connection: Connection, who: str, objection: str) -> None:
+        log.warning("%s is refused: %s.", who, objection)
+        self.link.send(connection, Stop(refusal=objection))
+
+    def _admit(self, about: About, connection: Connection) -> None:
+        peer = self.peers.get(about.name)
+        if peer and peer.connection:  # only without invites, where a new process is a new node
+            self.link.send(peer.connection, Stop(refusal=f"another process has joined as {about.name}"))
+            self._disconnect(peer)
+        peer = self.peers.setdefault(about.name, Peer(about))
+        peer.about, peer.connection = about, connection
+        here = ", ".join(peer.name for peer in self.ready())
+        step = format_duration(about.dt_ns)
+        log.info("%s has joined, at %s with %d samples. Here: %s", about.name, step, about.samples, here)
+
+    def _objection(self, about: About, connection: Connection) -> str | None:
+        if connection.invited_as not in (None, about.name):
+            return f"it calls itself {about.name}, and its invite is for {connection.invited_as}"
+        if (known := self.peers.get(about.name)) and known.dt_ns != about.dt_ns:
+            return f"{about.name} is here at {format_duration(known.dt_ns)}, and another step needs another name"
+        others = [peer.about for peer in self.peers.values() if peer is not known]
+        layout = self.layout or Layout.of(self.config, others or [about])
+        may_grow = not (self.layout or self.config.data.shape) and all(other.shape_is_least for other in others)
+        if objection := layout.objection(about, may_grow):
+            return objection
+        try:
+            with_clients(shared_table(self.config), [client_config(member) for member in (*others, about)])
+        except InputError as error:
+            return str(error)
+        return None

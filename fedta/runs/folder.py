@@ -1,0 +1,156 @@
+"""A run folder's files."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from fedta.config import Config, load_config
+from fedta.config.load import flatten
+from fedta.config.render import render_config
+from fedta.config.schema import PATHS
+from fedta.support.locks import locked
+from fedta.support.text import command_line
+from fedta.support.units import plain
+from fedta_export.atomic import remove_unfinished, write_text
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+RESULTS_FORMAT = 1
+CHANGEABLE = ("export", "chip")  # the sections of the config that can change after training
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def model_file(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def checkpoint_file(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def results_file(self) -> Path:
+        return self.path / "results.json"
+
+    @property
+    def report_file(self) -> Path:
+        return self.path / "report.html"
+
+    def export_file(self, resolution: float, suffix: str = "net") -> Path:
+        return self.path / "export" / f"r{plain(resolution)}.{suffix}"
+
+    def raster_file(self, resolution: float) -> Path:
+        return self.path / "rasters" / f"r{plain(resolution)}.npz"
+
+    def calibrated_file(self, resolution: float) -> Path:
+        return self.path / "calibrated" / f"r{plain(resolution)}.safetensors"
+
+    def ledger_file(self, client: int) -> Path:
+        return self.path / "privacy" / f"client-{client}.json"
+
+    def has_begun(self) -> bool:
+        """A run writes its config in full, which tells it from a config that the user keeps here."""
+        if not self.config_file.is_file() or self.model_file.is_file():
+            return self.config_file.is_file()
+        stored = load_config(self.config_file)
+        return stored.model.readout is not None and render_config(stored) == self.config_file.read_text("utf-8-sig")
+
+    def check_free(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, and a run needs a folder. Choose another --out.")
+        if self.config_file.is_file() and not self.has_begun():
+            raise InputError(f"a run in {self.path} would replace your config.toml there. Choose another --out.")
+        for path in (
+            self.model_file,
+            self.results_file,
+            self.config_file,
+            self.checkpoint_file,
+            self.report_file,
+            self.path / "export",
+            self.path / "privacy",
+        ):
+            if path.exists():
+                raise InputError(
+                    f"{self.path} already holds a run ({path.name}). Choose another --out, or add --resume."
+                )
+
+    def check_same(self, config: Config, began: Config | None = None) -> None:
+        """A run can go on only with the settings that it began with. Its data may have moved."""
+        began = began or load_config(self.config_file)
+        stored, given = (flatten(each.model_dump(exclude=PATHS)) for each in (began, config))
+        free = tuple(f"{name}." for name in CHANGEABLE if self.results_file.is_file())
+        for key in given | stored:
+            if stored.get(key) != given.get(key) and not key.startswith(free):
+                raise InputError(
+                    f"cannot resume {self.path}: it began with {key} = {stored.get(key)!r}, not {given.get(key)!r}. "
+                    f"Give its own config, {self.config_file}, or choose another --out."
+                )
+
+    def follow_data(self, config: Config) -> None:
+        """Of a finished run's config, take only where the data are now."""
+        stored = load_config(self.config_file)
+        if any(getattr(stored, name) != getattr(config, name) for name in CHANGEABLE):
+            log.warning("%s keeps its own [export] and [chip]. Change them with `fedta export --set`.", self.path)
+        if stored.data_paths != config.data_paths:
+            self.write_config(stored.with_paths_of(config))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other processes from training here, and clear away a checkpoint that a kill left half written."""
+        with locked(self.path, f"another process is at work in {self.path}. Stop it, or choose another --out."):
+            remove_unfinished(self.path)
+            yield
+
+    def write_config(self, config: Config) -> None:
+        write_text(self.config_file, render_config(config))
+
+    def write_results(self, results: Results) -> None:
+        write_text(self.results_file, json.dumps(results, indent=1, allow_nan=False) + "\n")
+
+    def read_results(self) -> Results:
+        if not self.results_file.is_file():
+            if self.config_file.is_file():
+                served = any(client.path is None for client in load_config(self.config_file).clients)
+                command = "serve" if served else "train"
+                raise InputError(
+                    f"{self.path} has no results.json, so its training has not finished. Go on with: "
+                    + command_line("fedta", command, self.config_file, "--out", self.path, "--resume")
+                )
+            raise InputError(f"{self.path} is not a run folder: it has no results.json")
+        try:
+            results: Results = json.loads(self.results_file.read_text(encoding="utf-8-sig"))
+            newer = results["format"] > RESULTS_FORMAT
+            if not newer and not all(
+                entry.keys() >= {"accuracy", "confusion", "energy", "counts", "fit"} for entry in results["resolutions"]
+            ):
+                raise KeyError("a resolution lacks its accuracy, energy, counts or fit")
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{self.results_file} is damaged ({type(error).__name__}: {error})") from None
+        if newer:
+            raise InputError(f"{self.results_file} has a newer format than {RESULTS_FORMAT}. Upgrade fedta.")
+        return results
+
+
+def default_folder(config_name: str, resume: bool) -> Path:
+    """runs/NAME, then runs/NAME-2 and so on: the first that is free, or to resume, the last that is not."""
+    previous = first = Path("runs") / Path(config_name).stem
+    for number in count(1):
+        path = first if number == 1 else first.with_name(f"{first.name}-{number}")
+        if not path.exists():
+            break
+        previous = path
+    return previous if resume else path

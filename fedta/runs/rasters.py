@@ -1,0 +1,51 @@
+"""One test sample's spikes in every layer, kept so that a report needs no data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedta.data.files.frames import read_arrays
+from fedta_export.atomic import replacing
+from fedta_hardware import InputError, IntegerNetwork
+from fedta_sim import Frames, Simulator
+from fedta_sim.frames import Indices
+
+FORMAT = 1
+MAX_SPIKES = 50_000  # of a layer. A picture could show no more, so the rest are thinned out evenly
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    label: int
+    predicted: int
+    steps: int
+    sizes: list[int]  # of the input, and of each hidden layer
+    spikes: list[Indices]  # of each: [step or neuron, spike]
+
+
+def save_raster(path: Path, network: IntegerNetwork, frames: Frames, labels: Indices) -> None:
+    """Of the first sample that has any events."""
+    index = int(np.argmax(np.diff(frames.counts.indptr[frames.offsets]) > 0))
+    sample = frames.select([index])
+    trace = Simulator(network).run(sample)
+    layers = [sample, *trace.spikes[:-1]]
+    spikes = [np.array(layer.counts.nonzero(), np.int32) for layer in layers]
+    arrays = {f"spikes_{n}": own[:, :: own.shape[1] // MAX_SPIKES + 1] for n, own in enumerate(spikes)}
+    about = [FORMAT, labels[index], trace.predictions(network)[0], sample.lengths[0]]
+    arrays |= dict(zip(("format", "label", "predicted", "steps"), map(np.array, about), strict=True))
+    with replacing(path) as temporary:
+        np.savez_compressed(temporary, sizes=[layer.channels for layer in layers], **arrays)  # type: ignore[arg-type]
+
+
+def load_raster(path: Path) -> Raster:
+    arrays = read_arrays(path)
+    try:
+        if arrays["format"] > FORMAT:
+            raise InputError(f"{path} has a newer format than {FORMAT}. Upgrade fedta.")
+        spikes = [arrays[f"spikes_{n}"] for n in range(len(arrays["sizes"]))]
+        return Raster(
+            int(arrays["label"]), int(arrays["predicted"]), int(arrays["steps"]), arrays["sizes"].tolist(), spikes
+        )
+    except KeyError as error:
+        raise InputError(f"{path} is damaged, and lacks {error}. Export the run again.") from None

@@ -1,0 +1,143 @@
+"""What a run would meet: each client's data, the chip's limits, and the time. No run is written."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from itertools import cycle
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedta.config import Config
+from fedta.data.batches import Batch, Samples
+from fedta.federation.messages import view_factors
+from fedta.model.calibrate import measure_statistics
+from fedta.model.global_model import GlobalModel
+from fedta.model.integer import to_integer_network
+from fedta.privacy.bound import clip_norm
+from fedta.privacy.fixed_layers import FixedSpikes, fixed_depth
+from fedta.privacy.trainer import PrivateTrainer, part_size
+from fedta.stages.prepare import Prepared, choose_device, prepare
+from fedta.support.seeds import seeded
+from fedta.training.trainer import Trainer
+from fedta_hardware.fit import check_fit
+from fedta_hardware.placement import place
+
+FEW_OF_A_CLASS = 5
+LONG_STEPS = 2000
+TIMED_STEPS = 5
+
+
+def check(config: Config, device_name: str = "auto") -> dict[str, Any]:
+    device = choose_device(device_name)
+    prepared = prepare(config, device)
+    config, dataset = prepared.config, prepared.dataset
+    model = GlobalModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
+    with seeded(device, config.seed, "check"):
+        return {
+            "shape": list(dataset.shape),
+            "classes": list(dataset.classes),
+            "test_samples": len(dataset.split("test")),
+            "signals": {"columns": config.data.columns, "threshold": config.data.threshold}
+            if config.data.columns
+            else None,
+            "clients": [_client(prepared, index) for index in prepared.shards],
+            "fit": _fit(model, prepared, device) if config.spiking else None,
+            "device": device.type,
+            "estimated_seconds": _seconds(model, prepared, device),
+        }
+
+
+def _client(prepared: Prepared, index: int) -> dict[str, Any]:
+    config, shard, classes = prepared.config, prepared.shards[index], prepared.dataset.classes
+    dt_seconds = config.step_ns(config.client_resolutions[index]) / 1e9
+    parts = [(_events(batch), batch.labels.cpu().numpy()) for batch in shard.in_order(32)]
+    events, labels = map(np.concatenate, zip(*parts, strict=True))
+    sizes = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
+    seconds = shard.lengths * dt_seconds
+    return {
+        "name": config.clients[index].name if config.clients else f"client {index}",
+        "dt_seconds": dt_seconds,
+        "samples": len(shard),
+        "classes": sizes,
+        "duration_seconds": _spread(seconds),
+        "events_per_second": _spread(events / seconds),
+        "warnings": list(_warnings(shard, events, sizes)),
+    }
+
+
+def _events(batch: Batch) -> np.ndarray:
+    counts = batch.counts.cpu()
+    if counts.is_sparse:
+        return np.bincount(counts._indices()[0], counts._values(), len(counts))
+    return counts.sum((1, 2), dtype=torch.float64).numpy()
+
+
+def _spread(values: np.ndarray) -> dict[str, float]:
+    return dict(zip(("least", "median", "most"), np.quantile(values, (0, 0.5, 1)).tolist(), strict=True))
+
+
+def _warnings(shard: Samples, events: np.ndarray, sizes: dict[str, int]) -> Iterator[str]:
+    for words, names in (
+        ("has no samples of", [name for name, size in sizes.items() if not size]),
+        (f"has fewer than {FEW_OF_A_CLASS} samples of", [n for n, size in sizes.items() if 0 < size < FEW_OF_A_CLASS]),
+    ):
+        if names:
+            yield f"{words} {', '.join(names[:10])}" + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+    if empty := int(np.sum(events == 0)):
+        yield f"has {empty} samples with no events"
+    typical, longest = np.median(shard.lengths), int(shard.lengths.max())
+    if typical < 3:
+        yield "has recordings of only a step or two. Check the time unit, or use a shorter step"
+    if typical > LONG_STEPS:
+        yield f"has recordings of {typical:,.0f} steps, which train slowly. Check the time unit, or use a longer step"
+    if longest > 10 * typical:
+        yield f"has a recording of {longest:,} steps, and most have {typical:,.0f}. data.duration would cut it"
+
+
+def _fit(model: GlobalModel, prepared: Prepared, device: torch.device) -> dict[str, Any]:
+    """At the finest step, where delays take the most memory."""
+    config = model.config
+    index = min(prepared.shards, key=config.client_resolutions.__getitem__)
+    dt_ns = config.step_ns(config.client_resolutions[index])
+    if config.batch_norm:
+        statistics = measure_statistics(model.network_at(dt_ns, device), prepared.shards[index])
+        model = replace(model, statistics={dt_ns: statistics})
+    network, limits = to_integer_network(model, dt_ns), config.chip.limits()
+    return asdict(check_fit(network, place(network, limits), limits)) | {"cores_available": limits.chips * limits.cores}
+
+
+def _seconds(model: GlobalModel, prepared: Prepared, device: torch.device) -> float:
+    """From a few steps of a network that is thrown away, at each of the clients' steps."""
+    config, total, per_sample = model.config, 0.0, dict[int, float]()
+    steps = {index: config.step_ns(config.client_resolutions[index]) for index in prepared.shards}
+    for index, shard in prepared.shards.items():
+        if (dt_ns := steps[index]) not in per_sample:
+            per_sample[dt_ns] = _sample_seconds(model, shard, dt_ns, device)
+        views = [1 / factor for factor in view_factors(dt_ns, steps.values())] or [1.0]
+        total += len(shard) * per_sample[dt_ns] * (1 - config.coarser_views * (1 - float(np.mean(views))))
+    return total * config.federation.rounds * config.federation.local_epochs * config.federation.participation
+
+
+def _sample_seconds(model: GlobalModel, shard: Samples, dt_ns: int, device: torch.device) -> float:
+    config, network, times = model.config, model.network_at(dt_ns, device).train(), []
+    parts = shard.steps_per_epoch(config.training.batch_size)
+    if config.privacy:
+        private, rng = PrivateTrainer(network, config, model.shape), np.random.default_rng(0)
+        limit = clip_norm(network, int(shard.lengths.max()))
+        if depth := fixed_depth(network, shard):
+            shard = FixedSpikes(network, shard, depth, part_size(network, shard))
+    else:
+        trainer, batches = Trainer(network, config, model.shape), cycle(shard.shuffled(config.training.batch_size))
+        trainer.start_epoch(0, int(shard.lengths.max()))
+    for _ in range(1 + TIMED_STEPS):
+        started = perf_counter()
+        if config.privacy:
+            private.step(shard, 1 / parts, limit, 1.0, rng)
+        else:
+            trainer.step(next(batches), 0)
+        torch.get_device_module(device).synchronize(device)
+        times.append(perf_counter() - started)
+    return median(times[1:]) * parts / len(shard)

@@ -1,0 +1,143 @@
+"""Everything that can refuse a run before it trains: the device, the data and the shards."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+import torch
+
+from fedta.config import Config
+from fedta.data.batches import FrameSamples, ImageSamples, Samples
+from fedta.data.dataset import Dataset, Recordings
+from fedta.data.durations import Durations, overall, warn_if_unlike
+from fedta.data.encoders.images import ImageRecordings
+from fedta.data.events import EventRecordings
+from fedta.data.joined import Joined
+from fedta.data.limits import MAX_WEIGHTS
+from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
+from fedta.stages.load import open_data
+from fedta.support.seeds import generator
+from fedta_hardware import InputError
+from fedta_sim.frames import Indices
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    config: Config  # with every default filled in
+    dataset: Dataset
+    shards: dict[int, Samples]  # by client, each at its own step
+    validation: dict[float, list[Samples]]  # by resolution
+    longest_ns: int
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        cause = "it finds no GPU" if torch.version.cuda else "it was built without CUDA"
+        raise InputError(f"--device cuda: torch {torch.__version__} cannot use one, as {cause}. Use --device cpu.")
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def samples_of(
+    recordings: Recordings,
+    config: Config,
+    resolution: float,
+    device: torch.device,
+    indices: Indices | None = None,
+    secret: bool = False,
+) -> Samples:
+    dt_ns, duration_ns = config.step_ns(resolution), config.data.duration
+    chosen = np.arange(len(recordings)) if indices is None else indices
+    labels = recordings.labels[chosen]
+    if isinstance(recordings, ImageRecordings):
+        return ImageSamples(recordings.pixels[chosen], recordings.table(dt_ns, duration_ns), labels, device)
+    return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device)
+
+
+def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
+    """`dataset` is the config's own, where the caller has it open already."""
+    dataset = dataset or open_data(config)
+    train, test = dataset.split("train"), dataset.split("test")
+    _check_classes(dataset, train, test)
+    check_network(config, dataset.shape)
+    for part in test.parts if isinstance(test, Joined) else [test]:
+        if isinstance(part, EventRecordings):  # a damaged recording should not wait until the end
+            part.frames(config.step_ns(max(config.resolutions)))
+
+    resolutions = config.client_resolutions
+    validation: dict[float, list[Samples]] = defaultdict(list)
+    training = [client for client in range(len(resolutions)) if config.federation.only_client in (None, client)]
+    if isinstance(train, Joined):
+        shards = {}
+        for client in sorted(training, key=lambda client: config.clients[client].name):
+            shards[client], own = own_samples(train.parts[client], config, client, device)
+            validation[resolutions[client]] += [own] if own else []
+    else:
+        kept, held = validation_split(train, config)
+        shares, secret = _shares(train.labels[kept], config), bool(config.privacy)
+        shards = {n: samples_of(train, config, resolutions[n], device, kept[shares[n]], secret) for n in training}
+        validation |= {r: [samples_of(train, config, r, device, held)] for r in config.resolutions if len(held)}
+
+    durations = [Durations.of(shard, config.step_ns(resolutions[client])) for client, shard in shards.items()]
+    if config.clients:
+        warn_if_unlike(durations)
+    typical_ns, longest_ns = overall(durations)
+    return Prepared(
+        config.with_found(dataset.reading).for_duration(typical_ns),
+        dataset,
+        shards,
+        dict(sorted(validation.items())),
+        longest_ns,
+    )
+
+
+def own_samples(train: Recordings, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
+    """What one of the [[clients]] trains on, and what it holds out."""
+    resolution, (kept, held) = config.client_resolutions[client], validation_split(train, config)
+    if len(kept) < MIN_SHARD:
+        raise InputError(f"{config.clients[client].name} has one training sample, and needs at least {MIN_SHARD}")
+    shard = samples_of(train, config, resolution, device, kept, bool(config.privacy))
+    return shard, samples_of(train, config, resolution, device, held) if len(held) else None
+
+
+def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:
+    """The samples that are trained on, and those held out."""
+    return hold_out(train.labels, config.validation, generator(config.seed, "validation"))
+
+
+def _shares(labels: Indices, config: Config) -> list[Indices]:
+    federation, clients, rng = config.federation, len(config.client_resolutions), generator(config.seed, "shards")
+    if len(labels) < MIN_SHARD * clients:
+        raise InputError(
+            f"{len(labels)} training samples are too few for {clients} clients: each needs at least {MIN_SHARD}"
+        )
+    sizes = federation.shard_sizes or [1.0] * clients
+    if federation.dirichlet is None:
+        return balanced_shards(labels, sizes, rng)
+    return dirichlet_shards(labels, sizes, federation.dirichlet, rng)
+
+
+def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> None:
+    if len(np.unique(train.labels)) < 2:
+        raise InputError(f"{dataset.name}: all training samples have one label, and at least two are needed")
+    if unseen := [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)]:
+        log.warning("These classes have test samples but no training samples: %s", ", ".join(unseen[:10]))
+
+
+def check_network(config: Config, shape: tuple[int, ...]) -> None:
+    for number, block in enumerate(config.model.conv, start=1):
+        try:
+            shape = block.geometry(shape).shape
+        except InputError as error:
+            raise InputError(f"block {number} of model.conv does not suit the data: {error}") from None
+    if (weights := sum(map(prod, pairwise([prod(shape), *config.model.hidden])))) > MAX_WEIGHTS:
+        raise InputError(
+            f"the dense layers would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Narrow model.hidden, or pool the input first: model.conv = [{pool = 4}]."
+        )

@@ -1,0 +1,46 @@
+"""A progress bar over all rounds, and a line after each."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import mean
+from typing import Any
+
+from rich.progress import Progress, TimeElapsedColumn
+
+from fedta.support.terminal import stderr
+
+log = logging.getLogger(__name__)
+
+
+class RoundProgress:
+    def __init__(self, bar: Progress, rounds: int, finished: int) -> None:
+        self.bar, self.rounds, self.finished = bar, rounds, finished
+        self.task = bar.add_task("Training", total=rounds, completed=finished)
+
+    def start(self, epochs: int) -> Callable[[], None]:
+        """Begin a round of this many epochs. Returns what to call after each."""
+        self.bar.update(self.task, description=f"Round {self.finished + 1}/{self.rounds}")
+        return lambda: self.bar.advance(self.task, 1 / epochs)
+
+    def finish(self, entry: dict[str, Any]) -> None:
+        self.finished += 1
+        losses = [client["loss"] for client in entry["clients"].values() if "loss" in client]
+        scores = ", ".join(f"r{name} {accuracy:.1%}" for name, accuracy in entry["validation"].items())
+        validation = f"; validation {scores}" if scores else ""
+        log.info(
+            "Round %d/%d: %s%s (%.1f s)",
+            self.finished,
+            self.rounds,
+            f"loss {mean(losses):.3f}" if losses else "trained with noise",
+            validation,
+            entry["seconds"],
+        )
+
+
+@contextmanager
+def round_progress(rounds: int, finished: int) -> Iterator[RoundProgress]:
+    shown = stderr.is_terminal and log.isEnabledFor(logging.INFO)
+    columns = *Progress.get_default_columns(), TimeElapsedColumn()
+    with Progress(*columns, console=stderr, transient=True, disable=not shown) as bar:
+        yield RoundProgress(bar, rounds, finished)

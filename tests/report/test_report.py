@@ -1,0 +1,90 @@
+"""report.html in a real browser, with no network."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import fedta as api
+from fedta.report.verdict import verdict_of
+from fedta.stages import export as deploy
+from tests.support.networks import simulate_jobs
+
+CLASSES = ["<img src=x onerror=alert(1)>", "$\\frac$ & {{7*7}}", "歩く"]
+CLIENT = '</td><script>alert("x")</script>'
+
+
+@pytest.fixture(scope="module")
+def run(arrays, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secret-place")
+    np.savez(folder / "frames.npz", classes=CLASSES, **arrays)
+    clients = [
+        {"name": name, "path": folder / "frames.npz", "dt": dt, "data_dt": "10ms"}
+        for name, dt in ((CLIENT, "10ms"), ("b", "20ms"))
+    ]
+    config = {"model": {"hidden": [24, 16]}, "federation": {"rounds": 3, "local_epochs": 2}, "clients": clients}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(deploy, "run_jobs", simulate_jobs)
+        finished = api.run(config, folder / "<b>run")
+    (folder / "frames.npz").unlink()
+    return finished
+
+
+def test_the_page_in_a_browser(run, fedta, tmp_path):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    first = (run.path / "report.html").read_text()
+    assert fedta("report", run.path).returncode == 0 and (run.path / "report.html").read_text() == first
+    assert "secret-place" not in first
+    alone, trouble = shutil.copy(run.path / "report.html", tmp_path / "alone.html"), []
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_context(offline=True, viewport={"width": 375, "height": 700}).new_page()
+        for event in ("dialog", "console", "pageerror", "requestfailed"):
+            page.on(event, lambda happening: trouble.append(happening))
+        page.goto(alone.as_uri())
+        assert not trouble and not page.locator("script").count() and page.title().startswith("<b>run")
+        assert page.locator("section").first.inner_text().startswith("Ready. Test accuracy is")
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.locator("#learning td").first.inner_text() == CLIENT
+        for n, entry in enumerate(run.results["resolutions"]):
+            row, matrix = page.locator("#results tr").nth(n + 1).inner_text(), page.locator(".matrix tbody").nth(n)
+            assert f"{entry['accuracy']['quantized']:.1%}" in row and "8/8 exact" in row
+            cells = np.array([int(text or 0) for text in matrix.locator("td").all_inner_texts()]).reshape(3, 3)
+            assert matrix.locator("th").all_inner_texts() == CLASSES and cells.sum(1).tolist() == [20] * 3
+            assert cells.trace() / 60 == entry["accuracy"]["quantized"]
+        page.get_by_text("config.toml").click()
+        assert "hidden = [24, 16]" in page.locator("pre").inner_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "level", "words"),
+    [
+        ({"lava": {"samples": 8, "mismatches": 1}}, "bad", "At r = 2: Lava disagrees"),
+        ({"fit": {"fits": False, "problems": [{"limit": "cores"}]}}, "bad", "does not fit the chip (cores)"),
+        ({"accuracy": {"float": 0.35, "quantized": 0.35}}, "bad", "no better than"),
+        ({"accuracy": {"float": 0.9, "quantized": 0.8}}, "open", "loses more than 3 points"),
+        ({"lava": None}, "open", "not checked in Lava"),
+    ],
+)
+def test_the_verdict_hides_nothing(run, change, level, words):
+    results = json.loads(json.dumps(run.results))
+    results["resolutions"][1] |= change
+    verdict = verdict_of(results)
+    assert verdict.level == level and words in verdict.findings[0][1] and not verdict.headline.startswith("Ready")
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"model.neuron": "delta-ssm"}, "there is no netx file"),
+        ({"privacy.epsilon": 50, "privacy.repeatable": True, "federation.resolutions": [2]}, "NOT private"),
+    ],
+)
+def test_a_run_that_lacks_parts_has_a_report(small_config, tmp_path, settings, words):
+    run = api.run(small_config, tmp_path, settings=settings | {"federation.rounds": 1}, export=False)
+    assert words in run.report().read_text()

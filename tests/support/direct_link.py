@@ -1,0 +1,31 @@
+"""A stand-in for the SuperLink, through which devices in this process answer at once."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+from fedta.remote.flower_link.superlink import Connection
+from fedta.remote.protocol.messages import Hello, Letter, Stop, pack, unpack
+
+
+class Link:
+    """`meddle(name, task)` may answer in a device's place."""
+
+    def __init__(self, devices, meddle=lambda name, task: None):
+        self.devices, self.meddle = {Connection(n, 1, None): device for n, device in enumerate(devices)}, meddle
+        self.gate, self.listening, self.forget = SimpleNamespace(sent_bytes=0, received_bytes=0), nullcontext, id
+
+    def connections(self):
+        return set(self.devices)
+
+    def send(self, connection, record, tensors=None):
+        return SimpleNamespace(
+            connection=connection,
+            letter=unpack(pack(record, tensors)),
+            gone=isinstance(record, Stop) and self.devices.pop(connection),
+        )
+
+    def reply(self, call):
+        device, (record, tensors) = self.devices[call.connection], call.letter
+        if isinstance(record, Hello):
+            return Letter(device.about(record), {})
+        return unpack(pack(*(self.meddle(device.own.name, record) or device.work(record, tensors))))
