@@ -1,37 +1,80 @@
-"""Data sources. A new one is a module with `load(path, reading) -> Dataset`, and a line in `SOURCES`."""
+"""From files to batches. This module lists the data sources, and imports none of them until one is opened.
+
+To add a source, write one module with a function `load(path, reading)` that returns a `Dataset`:
+
+    # fedta/data/public/knocks.py
+    import numpy as np
+
+    from fedta.data.dataset import Dataset
+    from fedta.data.events import EventRecordings, Events
+
+
+    def load(path, reading):
+        def read(index):  # recording `index`: each event's time in nanoseconds, and its channel
+            return Events(np.array([0, 20_000_000]), np.array([0, index % 2]))
+
+        train, test = (EventRecordings(read, labels=np.arange(size) % 2, channels=2) for size in (40, 10))
+        return Dataset("knocks", shape=(2,), classes=("same", "other"), train=train, test=test)
+
+Then add a line to `SOURCES` below, after which a config can say `source = "knocks"`:
+
+    "knocks": Source("fedta.data.public.knocks"),
+
+`path` is the config's `data.path`, or None. For data that come as frames or images, use `FrameRecordings` or
+`ImageRecordings` in place of `EventRecordings`, and set the fields of `Source` that describe them.
+
+A public data set also defines `NAME`, which names its folder, and `holds_data(folder)`. With these, `--data FOLDER`
+recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.py` is a short example.
+"""
 
 from dataclasses import dataclass
 
 from fedta_hardware.inputs import DeltaEncoder
 
+
+@dataclass(frozen=True)
+class Source:
+    """What must be known of a data source in order to check a config, before any data are opened."""
+
+    module: str  # which has the function `load`
+    needs_path: bool = False  # it reads the user's files, and has nothing to download
+    stepped: bool = False  # it comes as frames at `data.dt`, so resolutions must be whole numbers
+    fixed_length: bool = False  # all recordings are equally long, so a length reveals nothing of any one sample
+    still_images: bool = False  # `data.encoder` turns them into events
+
+
 SOURCES = {
-    "frames": "fedta.data.files.frames",
-    "events": "fedta.data.files.events",
-    "signals": "fedta.data.files.signals",
-    "synthetic": "fedta.data.public.synthetic",
-    "shd": "fedta.data.public.shd",
-    "dvs-gesture": "fedta.data.public.dvs_gesture",
-    "nmnist": "fedta.data.public.nmnist",
-    "mnist": "fedta.data.public.mnist",
-    "cifar10": "fedta.data.public.cifar10",
-    "cifar10-dvs": "fedta.data.public.cifar10_dvs",
+    "frames": Source("fedta.data.files.frames", needs_path=True, stepped=True, fixed_length=True),
+    "events": Source("fedta.data.files.events", needs_path=True),
+    "signals": Source("fedta.data.files.signals", needs_path=True),
+    "synthetic": Source("fedta.data.public.synthetic", fixed_length=True),
+    "shd": Source("fedta.data.public.shd"),
+    "dvs-gesture": Source("fedta.data.public.dvs_gesture"),
+    "nmnist": Source("fedta.data.public.nmnist"),
+    "mnist": Source("fedta.data.public.mnist", stepped=True, fixed_length=True, still_images=True),
+    "cifar10": Source("fedta.data.public.cifar10", stepped=True, fixed_length=True, still_images=True),
+    "cifar10-dvs": Source("fedta.data.public.cifar10_dvs"),
 }
-NEEDS_PATH = ("frames", "events", "signals")
-TONIC = "tonic:"  # before the name of any of its data sets
-STILL_IMAGES = ("mnist", "cifar10")
-FIXED_LENGTH = ("frames", "synthetic", *STILL_IMAGES)  # their recordings' length says nothing of any one sample
+TONIC = "tonic:"  # this prefix, with the name of any of Tonic's data sets, is a source too
+
+# The names of the sources that have each property.
+NEEDS_PATH = tuple(name for name, source in SOURCES.items() if source.needs_path)
+STEPPED = tuple(name for name, source in SOURCES.items() if source.stepped)
+FIXED_LENGTH = tuple(name for name, source in SOURCES.items() if source.fixed_length)
+STILL_IMAGES = tuple(name for name, source in SOURCES.items() if source.still_images)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What a source must be told, as its files do not say it."""
+    """The settings with which a source reads its files: what the files themselves do not say."""
 
-    dt_ns: int  # of frames that come already binned, and of the encoder of still images
-    encoder: str | None = None
+    dt_ns: int  # the time step of frames that come already binned, and of the encoder of still images
+    encoder: str | None = None  # of still images
     shape: tuple[int, ...] | None = None  # of the sensor
-    time_unit: str | None = None  # where a file's header has none
+    time_unit: str | None = None  # for files whose header gives none
     delta: DeltaEncoder | None = None  # set where tables hold sampled signals, and not events
 
 
 def is_source(name: str) -> bool:
+    """Tell whether `data.source` may have this value."""
     return name in SOURCES or name.startswith(TONIC)

@@ -19,7 +19,7 @@ def open_source(source: str, path: str | Path | None, reading: Reading) -> Datas
         from fedta.data.public.tonic_sets import load_named
 
         return load_named(source.removeprefix(TONIC), Path(path) if path else None, reading)
-    dataset: Dataset = import_module(SOURCES[source]).load(Path(path) if path else None, reading)
+    dataset: Dataset = import_module(SOURCES[source].module).load(Path(path) if path else None, reading)
     return dataset
 
 
@@ -28,17 +28,17 @@ def open_path(name: str | Path, reading: Reading) -> Dataset:
 
 
 def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
-    """`name` is a file, a folder, or a source that needs no path."""
-    path, own = Path(name), "signals" if reading.delta else "events"
+    """Return the source that reads `name`, and its path. `name` is a file, a folder, or a source that needs no path."""
+    path, fallback = Path(name), "signals" if reading.delta else "events"
     if path.is_file():
-        return "frames" if holds_frames(path) else own, path
+        return "frames" if holds_frames(path) else fallback, path
     if path.is_dir():
-        for source, module in SOURCES.items():
-            if source not in NEEDS_PATH and (holds_data := getattr(import_module(module), "holds_data", None)):
-                for folder in (path, path / import_module(module).NAME):
-                    if holds_data(folder):
+        for source, entry in SOURCES.items():
+            if not entry.needs_path and hasattr(module := import_module(entry.module), "holds_data"):
+                for folder in (path, path / module.NAME):
+                    if module.holds_data(folder):
                         return source, folder
-        return own, path
+        return fallback, path
     if is_source(str(name)) and str(name) not in NEEDS_PATH:
         return str(name), None
     public = ", ".join(source for source in SOURCES if source not in NEEDS_PATH)
