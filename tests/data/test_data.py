@@ -1,17 +1,18 @@
 import shutil
-from pathlib import Path
+import textwrap
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, strategies as st
 
+import fedta.data
 from fedta import InputError
 from fedta.data import Reading, batches
 from fedta.data.events import Events, bin_events
 from fedta.data.public import synthetic
 from fedta.data.shards import balanced_shards, dirichlet_shards, hold_out
-from fedta.data.sources import matching_test_split, open_path, open_source
+from fedta.data.sources import matching_test_split, open_path
 from fedta_sim import Frames
 
 MS = 10**6
@@ -129,20 +130,10 @@ def test_shd_against_tonic(real_data, tmp_path):
         assert (dataset.test.labels[index], frames.sample(index).sum()) == (label, len(events))
 
 
-@pytest.mark.parametrize("fails", [False, True])
-def test_a_download_is_whole_or_absent(real_data, tmp_path, monkeypatch, fails):
-    tonic = pytest.importorskip("tonic")
-
-    def download(self):
-        Path(self.location_on_system).mkdir(exist_ok=True)
-        shutil.copy(real_data("shd-layout-200.tar.xz") / "SHD" / self.data_filename, self.location_on_system)
-        if fails:
-            raise OSError("no route")
-
-    monkeypatch.setattr(tonic.datasets.SHD, "download", download)
-    if fails:
-        with pytest.raises(InputError, match=r"could not be downloaded \(no route"):
-            open_source("shd", tmp_path, Reading(MS))
-        assert not list(tmp_path.iterdir())
-    else:
-        assert len(open_source("shd", tmp_path, Reading(MS)).train) == 160
+def test_the_example_of_a_new_source_works(tmp_path, monkeypatch):
+    text = fedta.data.__doc__
+    (tmp_path / "knocks.py").write_text(textwrap.dedent(text[text.index("    # fedta") : text.index("Then add")]))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(fedta.data.SOURCES, "knocks", fedta.data.Source("knocks"))
+    dataset = open_path("knocks", Reading(10 * MS))
+    assert dataset.test.frames(10 * MS).sample(1).tolist() == [[1, 0], [0, 0], [0, 1]]

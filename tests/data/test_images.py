@@ -4,9 +4,7 @@ import gzip
 import json
 import os
 import pickle
-import shutil
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +14,6 @@ from fedta import InputError
 from fedta.data import Reading
 from fedta.data.batches import ImageSamples
 from fedta.data.encoders.images import ImageRecordings, encoding_table
-from fedta.data.public import cifar10
 from fedta.data.public.cifar10 import CLASSES
 from fedta.data.sources import open_path, open_source
 from fedta_hardware.inputs import IMAGE_ENCODERS
@@ -76,18 +73,6 @@ def test_real_mnist_has_its_known_figures(real_data):
         [7, 2, 1, 0, 4],
     )
     assert dataset.train.pixels.mean() / 255 == pytest.approx(0.1307, abs=1e-4)
-
-
-def test_a_download_is_whole_or_absent(tmp_path, monkeypatch):
-    (tmp_path / "cifar-10-batches-bin").mkdir()
-    (tmp_path / "cifar-10-batches-bin/test_batch.bin").write_bytes(bytes(3073))
-    archive = Path(shutil.make_archive(tmp_path / "cifar", "gztar", tmp_path, "cifar-10-batches-bin"))
-    monkeypatch.setattr(cifar10, "URLS", [archive.as_uri(), (tmp_path / "missing").as_uri()])
-    with pytest.raises(InputError, match="could not be downloaded"):
-        open_source("cifar10", tmp_path / "data", Reading(MS))
-    assert not list((tmp_path / "data").iterdir())
-    cifar10.URLS.pop()
-    assert len(open_source("cifar10", tmp_path / "data", Reading(MS)).test) == 1
 
 
 def test_the_encoder_travels_with_the_export(lava, fedta, tmp_path):

@@ -1,7 +1,6 @@
 """The `cifar10` source: CIFAR-10 (Krizhevsky, 2009), in its binary or its Python version."""
 
 import pickle
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.encoders.images import ImageRecordings
-from fedta.data.public.download import find_or_download, from_urls
+from fedta.data.public.download import Download, find_or_download
 from fedta_hardware import InputError
 from fedta_hardware.inputs import IMAGE_ENCODERS
 
@@ -19,7 +18,8 @@ NAME = "CIFAR10"
 SHAPE = (3, 32, 32)
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 SPLITS = ("data_batch_[1-5]", "test_batch")
-URLS = ["https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"]
+ARCHIVE = "cifar-10-binary.tar.gz"
+DOWNLOADS = (Download(ARCHIVE, f"https://www.cs.toronto.edu/~kriz/{ARCHIVE}", "md5:c32a1d4ab5d03f1284b67883e8d87530"),)
 PLACES = (".", "cifar-10-batches-bin", "cifar-10-batches-py")
 
 
@@ -39,7 +39,7 @@ def holds_data(folder: Path) -> bool:
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
-    folder = find_or_download(path, NAME, holds_data, partial(from_urls, URLS))
+    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     return Dataset(str(folder), SHAPE, CLASSES, *(_split(_files(folder, split), reading) for split in SPLITS))
 
 

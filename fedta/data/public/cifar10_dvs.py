@@ -9,12 +9,20 @@ from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.public.camera import Columns, camera_recordings, read_camera_file
 from fedta.data.public.cifar10 import CLASSES
-from fedta.data.public.download import find_or_download, from_tonic_whole
+from fedta.data.public.download import Download, find_or_download
 
 NAME = "CIFAR10DVS"
 SHAPE = (2, 128, 128)
 TEST_ONE_IN = 10  # it has no split of its own, so the last tenth of each class is the test set, as is usual
 RECORD = np.dtype([("address", ">u4"), ("microseconds", ">u4")])
+DOWNLOADS = (  # as in Tonic 1.7
+    Download(
+        "CIFAR10DVS.zip",
+        "https://figshare.com/ndownloader/files/38023437",
+        "md5:ce3a4a0682dc0943703bd8f749a7701c",
+        inner_archives=tuple(f"{name}.zip" for name in CLASSES),
+    ),
+)
 
 
 def holds_data(folder: Path) -> bool:
@@ -22,7 +30,7 @@ def holds_data(folder: Path) -> bool:
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
-    folder = find_or_download(path, NAME, holds_data, from_tonic_whole)
+    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     train, test = [], []
     for label, name in enumerate(CLASSES):
         files = [(file, label) for file in _files(folder / name)]

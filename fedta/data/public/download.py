@@ -1,4 +1,4 @@
-"""Finding a public data set's folder, and downloading it where there is none."""
+"""Finding a public data set's folder, and downloading the data set where there is none."""
 
 import logging
 import shutil
@@ -7,90 +7,101 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
-from http.client import HTTPException
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-from urllib.request import urlopen
+from typing import NamedTuple
+from zipfile import BadZipFile, ZipFile
 
+from fedta.support.version import VERSION
 from fedta_hardware import InputError
-from fedta_hardware.extras import import_extra
 from fedta_sim.cache import cache_folder
 
 log = logging.getLogger(__name__)
 
-
-def from_tonic(name: str, root: Path) -> None:
-    for train in (True, False):
-        _dataset(name)(str(root), train=train)
+# Without `identity`, a server may label a .gz file as compressed in transit, and it would arrive unpacked.
+HEADERS = {"User-Agent": f"fedta/{VERSION}", "Accept-Encoding": "identity"}
 
 
-def from_tonic_whole(name: str, root: Path) -> None:
-    """For a data set without splits."""
-    _dataset(name)(str(root))
+class Download(NamedTuple):
+    """One file of a public data set. It is unpacked if its name ends in .zip or .tar.gz."""
 
-
-def _dataset(name: str) -> Any:
-    return getattr(import_extra("tonic.datasets", "datasets", f"Downloading {name}"), name)
-
-
-def from_urls(urls: Sequence[str], name: str, root: Path) -> None:
-    """Archives are unpacked. The readers check what the files hold."""
-    (root / name).mkdir()
-    for url in urls:
-        file = root / name / url.rpartition("/")[2]
-        with urlopen(url, timeout=60) as response, file.open("wb") as target:
-            shutil.copyfileobj(response, target)
-            if target.tell() != int(response.headers.get("Content-Length", target.tell())):
-                raise OSError(f"{url} broke off")
-        if file.name.endswith(".tar.gz"):
-            _unpack(file)
-            file.unlink()
-
-
-def _unpack(file: Path) -> None:
-    """Write an archive's plain files beside it, and nothing else. Python has a filter for this only from 3.11.4 on."""
-    folder = file.parent.resolve()
-    try:
-        with tarfile.open(file) as archive:
-            for member in archive:
-                path = (folder / member.name).resolve()
-                if not path.is_relative_to(folder):
-                    raise OSError(f"{file.name} would write outside its folder, to {member.name}")
-                if member.isfile() and (content := archive.extractfile(member)):
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    with content, path.open("wb") as target:
-                        shutil.copyfileobj(content, target)
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise OSError(f"{file.name} is damaged: {str(error).splitlines()[0]}") from None
+    name: str  # under which it is saved
+    url: str
+    checksum: str  # "md5:…" or "sha256:…"
+    inner_archives: tuple[str, ...] = ()  # that it holds, and that are unpacked in turn
 
 
 def find_or_download(
-    path: Path | None, name: str, holds_data: Callable[[Path], bool], download: Callable[[str, Path], None] = from_tonic
+    path: Path | None, name: str, holds_data: Callable[[Path], bool], downloads: Sequence[Download]
 ) -> Path:
-    """The folder with the data set called `name`: `path` itself, or `path/name`."""
+    """Return the folder with the data set called `name`: `path` itself, or `path/name`. No path means the cache.
+
+    A folder for which `holds_data` is true is read as it is. Otherwise the files are downloaded and unpacked in a
+    temporary folder, which is renamed only when all are complete, so that a part never passes for the whole.
+    """
     root = path or cache_folder() / "datasets"
-    for folder in (root, root / name):
+    target = root / name
+    for folder in (root, target):
         if holds_data(folder):
             return folder
     if root.is_file():
         raise InputError(f"{root} is a file, and {name} is read from a folder. Unpack it first.")
-    if (root / name).is_dir() and any((root / name).iterdir()):
-        raise InputError(f"{root / name} does not hold {name} unpacked. Unpack it, or remove it to download.")
-    log.info("Downloading %s into %s", name, root / name)
+    if target.is_dir() and any(target.iterdir()):
+        raise InputError(f"{target} does not hold {name} unpacked. Unpack it, or remove it to download.")
+    log.info("Downloading %s into %s", name, target)
     try:
         root.mkdir(parents=True, exist_ok=True)
-        # A failed download leaves files that would later pass for the data.
-        with (
-            tempfile.TemporaryDirectory(dir=root, prefix=".download-") as staging,
-            redirect_stdout(sys.stderr),
-        ):
-            download(name, Path(staging))
+        with tempfile.TemporaryDirectory(dir=root, prefix=".download-") as temporary:
+            staging = Path(temporary) / name
+            for download in downloads:
+                _fetch(download, staging)
             with suppress(FileNotFoundError):
-                (root / name).rmdir()  # Windows renames nothing onto a folder, even an empty one
-            (Path(staging) / name).rename(root / name)
-    except (OSError, RuntimeError, HTTPException) as error:
+                target.rmdir()  # Windows renames nothing onto a folder, even an empty one
+            staging.rename(target)
+    except (OSError, ValueError) as error:  # pooch raises ValueError for a wrong checksum
         raise InputError(
             f"{name} is not in {root}, and could not be downloaded ({error}). Set data.path to an unpacked copy."
         ) from None
-    return root / name
+    return target
+
+
+def _fetch(download: Download, folder: Path) -> None:
+    """Download, verify and unpack one file. An archive is kept, since Tonic downloads again where it is missing."""
+    import pooch
+
+    downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=1 << 16, timeout=60, headers=HEADERS)
+    file = Path(pooch.retrieve(download.url, download.checksum, download.name, folder, downloader=downloader))
+    file.chmod(folder.stat().st_mode & 0o666)  # pooch leaves it readable by its owner alone
+    _unpack(file)
+    for name in download.inner_archives:
+        _unpack(folder / name)
+        (folder / name).unlink()
+
+
+def _unpack(file: Path) -> None:
+    """Unpack an archive into the folder that it is in. Any other file is left alone."""
+    try:
+        if file.name.endswith(".tar.gz"):
+            _untar(file)
+        elif file.suffix == ".zip":
+            with ZipFile(file) as archive:
+                archive.extractall(file.parent)  # it makes no links, and drops `..` and roots from names
+    except (tarfile.TarError, BadZipFile, EOFError, zlib.error) as error:
+        raise OSError(f"{file.name} is damaged: {str(error).splitlines()[0]}") from None
+
+
+def _untar(file: Path) -> None:
+    """Write only the archive's plain files, and only within its folder.
+
+    Python has a filter for this only from 3.11.4 on, and `pooch.Untar` uses it only from 3.12 on.
+    """
+    folder = file.parent.resolve()
+    with tarfile.open(file) as archive:
+        for member in archive:
+            path = (folder / member.name).resolve()
+            if not path.is_relative_to(folder):
+                raise OSError(f"{file.name} would write outside its folder, to {member.name}")
+            if member.isfile() and (content := archive.extractfile(member)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with content, path.open("wb") as target:
+                    shutil.copyfileobj(content, target)

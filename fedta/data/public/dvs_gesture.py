@@ -7,7 +7,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.public.camera import Columns, camera_recordings
-from fedta.data.public.download import find_or_download
+from fedta.data.public.download import Download, find_or_download
 
 NAME = "DVSGesture"
 SHAPE = (2, 128, 128)
@@ -16,6 +16,11 @@ CLASSES = (
     *("hand clapping", "right hand wave", "left hand wave", "right arm clockwise", "right arm counter-clockwise"),
     *("left arm clockwise", "left arm counter-clockwise", "arm roll", "air drums", "air guitar", "other gestures"),
 )
+HOST = "https://figshare.com/ndownloader/files"
+DOWNLOADS = (  # as in Tonic 1.7
+    Download("ibmGestureTrain.tar.gz", f"{HOST}/38022171", "md5:3a8f0d4120a166bac7591f77409cb105"),
+    Download("ibmGestureTest.tar.gz", f"{HOST}/38020584", "md5:56070e45dadaa85fff82e0fbfbc06de5"),
+)
 
 
 def holds_data(folder: Path) -> bool:
@@ -23,7 +28,7 @@ def holds_data(folder: Path) -> bool:
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
-    folder = find_or_download(path, NAME, holds_data)
+    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     train, test = (camera_recordings(_files(folder / split), _read, SHAPE) for split in SPLITS)
     return Dataset(str(folder), SHAPE, CLASSES, train, test)
 

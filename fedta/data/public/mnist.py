@@ -2,7 +2,6 @@
 
 import gzip
 import zlib
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.encoders.images import ImageRecordings
-from fedta.data.public.download import find_or_download, from_urls
+from fedta.data.public.download import Download, find_or_download
 from fedta_hardware import InputError
 from fedta_hardware.inputs import IMAGE_ENCODERS
 
@@ -18,11 +17,15 @@ NAME = "MNIST"
 SHAPE = (1, 28, 28)
 CLASSES = tuple("0123456789")
 SPLITS = ("train", "t10k")
-URLS = [
-    f"https://ossci-datasets.s3.amazonaws.com/mnist/{split}-{part}-ubyte.gz"
-    for split in SPLITS
-    for part in ("images-idx3", "labels-idx1")
-]
+DOWNLOADS = tuple(  # as in torchvision 0.28
+    Download(name, f"https://ossci-datasets.s3.amazonaws.com/mnist/{name}", checksum)
+    for name, checksum in (
+        ("train-images-idx3-ubyte.gz", "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873"),
+        ("train-labels-idx1-ubyte.gz", "md5:d53e105ee54ea40749a09fcbcd1e9432"),
+        ("t10k-images-idx3-ubyte.gz", "md5:9fb629c4189551a2d022fa330f9573f3"),
+        ("t10k-labels-idx1-ubyte.gz", "md5:ec29112dd5afa0611ce80d1b7f02629c"),
+    )
+)
 UNSIGNED_BYTES = b"\0\0\x08"
 
 
@@ -31,7 +34,7 @@ def holds_data(folder: Path) -> bool:
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
-    folder = find_or_download(path, NAME, holds_data, partial(from_urls, URLS))
+    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     return Dataset(str(folder), SHAPE, CLASSES, *(_split(folder, split, reading) for split in SPLITS))
 
 

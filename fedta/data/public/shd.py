@@ -9,12 +9,17 @@ from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
 from fedta.data.events import EventRecordings, Events
-from fedta.data.public.download import find_or_download
+from fedta.data.public.download import Download, find_or_download
 from fedta_hardware import InputError
 
 NAME = "SHD"
 UNITS, MERGED = 700, 5
 CHANNELS = UNITS // MERGED
+HOST = "https://zenkelab.org/datasets"
+DOWNLOADS = (  # as in Tonic 1.7
+    Download("shd_train.h5.zip", f"{HOST}/shd_train.h5.zip", "md5:f3252aeb598ac776c1b526422d90eecb"),
+    Download("shd_test.h5.zip", f"{HOST}/shd_test.h5.zip", "md5:1503a5064faa34311c398fb0a1ed0a6f"),
+)
 
 
 def holds_data(folder: Path) -> bool:
@@ -22,7 +27,7 @@ def holds_data(folder: Path) -> bool:
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
-    folder = find_or_download(path, NAME, holds_data)
+    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     splits = {}
     classes: tuple[str, ...] = ()
     for split in ("train", "test"):
