@@ -31,6 +31,7 @@ gpu-check:
 
 docs: .venv/.core
 	$(BIN)/python docs/write_config_reference.py
+	$(BIN)/python docs/write_command_reference.py
 
 # make bench DATA=digits.npz EVENTS=DVSGesture times real frames, and otherwise synthetic ones.
 bench: .venv-bench/.ready

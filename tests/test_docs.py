@@ -1,0 +1,49 @@
+"""The README and the pages under docs/: their links, and the generated command reference."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def prose(page):
+    """Return a page's text without its fenced code, where `#` starts no heading."""
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """Return the anchors that GitHub makes of a page's headings."""
+    headings = re.findall(r"(?m)^#+ +(.+)$", prose(page))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def relative_links(page):
+    """Yield the file and the anchor of each link or image that points into the repository."""
+    for link in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+        if "://" not in link:
+            path, _, anchor = link.partition("#")
+            yield (page.parent / path).resolve() if path else page, anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_anchors_resolve(page):
+    links = relative_links(page)
+    assert not [
+        (file, anchor) for file, anchor in links if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+
+
+def test_the_readme_links_to_every_page():
+    assert {page.resolve() for page in PAGES[1:]} <= {file for file, _ in relative_links(README)}
+
+
+def test_the_command_reference_is_current():
+    script = runpy.run_path(ROOT / "docs/write_command_reference.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), (
+        "docs/commands.md is out of date. Run `make docs`, or `python docs/write_command_reference.py`."
+    )
