@@ -1,4 +1,4 @@
-"""Binned recordings on disk, so that a data set's events are parsed once for each step."""
+"""A disk cache of binned recordings, so that a data set's events are parsed once for each time step."""
 
 import json
 import logging
@@ -23,13 +23,13 @@ FORMAT = 1
 
 
 def file_stamp(path: Path) -> str:
-    """Changes whenever the file does."""
+    """Return a text for cache keys that changes whenever the file does: its path, size and time of change."""
     status = path.stat()
     return f"{path.absolute()}:{status.st_size}:{status.st_mtime_ns}"
 
 
 def cached_frames(key: str, make: Callable[[], Frames]) -> Frames:
-    """The frames that `make` gave for this key before, or gives now. A damaged entry is made again."""
+    """Return the frames stored under this key. If they are missing or damaged, call `make` and store its result."""
     path = _entry(key, "npz")
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
@@ -51,7 +51,7 @@ def cached_frames(key: str, make: Callable[[], Frames]) -> Frames:
 
 
 def cached_values(key: str, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """The same for plain values."""
+    """Return the JSON values stored under this key, or else call `make` and store its result."""
     path = _entry(key, "json")
     with suppress(OSError, ValueError):
         return dict(json.loads(path.read_bytes()))
@@ -67,4 +67,5 @@ def _entry(key: str, suffix: str) -> Path:
 
 
 def _narrow(values: np.ndarray) -> np.ndarray:
+    """Convert non-negative integers to the smallest type that holds them."""
     return values.astype(np.min_scalar_type(values.max(initial=0)))

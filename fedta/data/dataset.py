@@ -1,4 +1,4 @@
-"""What every source gives: labelled recordings that can be binned at a chosen step."""
+"""What every source returns: labelled recordings that can be binned at a chosen time step."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
+from typing_extensions import override
 
 from fedta.data import Reading
 from fedta.support.units import format_duration
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Recordings(ABC):
-    """One split of a data set."""
+    """One split of a data set. A subclass sets `labels`, each recording's class number, and defines `binned`."""
 
     labels: Indices
 
@@ -24,25 +25,29 @@ class Recordings(ABC):
         return len(self.labels)
 
     def at(self, dt_ns: int) -> "Recordings | None":
-        """Those that can be binned at this step."""
+        """Return the recordings that can be binned at this time step, or None if none can."""
         return self
 
     def renumbered(self, numbers: Indices) -> "Recordings":
-        """With label `n` changed to `numbers[n]`."""
+        """Return a copy in which label `n` is changed to `numbers[n]`."""
         changed = copy(self)
         changed.labels = numbers[self.labels]
         return changed
 
     @abstractmethod
     def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
-        """The chosen recordings, in that order, each at its own length. A still image lasts `duration_ns`."""
+        """Bin the recordings at `indices`, in that order, each at its own length.
+
+        `duration_ns` matters only to still images, which are shown for that long.
+        """
 
     def frames(
         self, dt_ns: int, indices: Indices | None = None, duration_ns: int | None = None, secret: bool = False
     ) -> Frames:
-        """Counts in bins of `dt_ns`, from each recording's time zero. The last partial bin is kept.
+        """Return event counts in bins of `dt_ns`, from each recording's time zero. The last partial bin is kept.
 
-        Of `secret` recordings, not even the number of events that are cut off is told.
+        With `duration_ns`, every recording is cut or padded to that length. A warning counts the events that this
+        drops, unless the recordings are `secret`, as they are under differential privacy.
         """
         frames = self.binned(dt_ns, np.arange(len(self)) if indices is None else indices, duration_ns)
         if duration_ns is None or (frames.lengths == (steps := -(-duration_ns // dt_ns))).all():
@@ -57,23 +62,28 @@ class Recordings(ABC):
 
 
 class SteppedRecordings(Recordings):
-    """They come at `dt_ns`, and cannot be split."""
+    """Recordings that exist only at the time step `dt_ns`, and can be binned only at its multiples."""
 
     dt_ns: int
 
+    @override
     def at(self, dt_ns: int) -> Recordings | None:
         return None if dt_ns % self.dt_ns else self
 
 
 class FrameRecordings(SteppedRecordings):
+    """Recordings that are held in memory as frames."""
+
     def __init__(self, frames: Frames, labels: Indices, dt_ns: int) -> None:
         self._frames, self.labels, self.dt_ns = frames, labels, dt_ns
 
+    @override
     def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
         return self._frames.select(indices).coarsen(whole_factor(dt_ns, self.dt_ns))
 
 
 def whole_factor(dt_ns: int, frames_dt_ns: int) -> int:
+    """Return how many frames make one time step of `dt_ns`. Raise InputError if that is not a whole number."""
     if dt_ns % frames_dt_ns:
         raise InputError(
             f"frames of {format_duration(frames_dt_ns)} cannot be split into steps of "
@@ -84,17 +94,18 @@ def whole_factor(dt_ns: int, frames_dt_ns: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A split is None where the source lacks it: scoring needs no training data."""
+    """A data set's shape, class names and splits. A split is None where the source lacks it."""
 
     name: str
-    shape: tuple[int, ...]  # of one step
+    shape: tuple[int, ...]  # of one time step
     classes: tuple[str, ...]
     train: Recordings | None
     test: Recordings | None
     shape_is_least: bool = field(default=False, kw_only=True)  # found from the events: the sensor may be larger
-    reading: Reading | None = field(default=None, kw_only=True)  # where some of it was found in the data
+    reading: Reading | None = field(default=None, kw_only=True)  # completed with what was found in the data
 
     def split(self, name: str) -> Recordings:
+        """Return the split called "train" or "test". Raise InputError if it has no samples."""
         recordings: Recordings | None = getattr(self, name)
         if recordings is None or not len(recordings):
             raise InputError(f"{self.name} has no {name} samples")

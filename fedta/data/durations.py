@@ -1,4 +1,4 @@
-"""How long the clients' recordings are. Unset time constants and delays follow from it."""
+"""How long the clients' recordings are. Time constants and delays that the user left unset are derived from this."""
 
 import logging
 from collections.abc import Sequence
@@ -15,26 +15,33 @@ SUSPECT_RATIO = 1.8  # frames that are read at the wrong step are off by a facto
 
 
 class Durations(NamedTuple):
+    """One client's time step, and the median and the longest duration of its recordings."""
+
     dt_ns: int
     typical_ns: int
     longest_ns: int
 
     @classmethod
     def of(cls, samples: Samples, dt_ns: int) -> Self:
+        """Measure the durations of samples that were binned at `dt_ns`."""
         return cls(dt_ns, int(np.median(samples.lengths * dt_ns)), int(samples.lengths.max()) * dt_ns)
 
 
 def overall(clients: Sequence[Durations]) -> tuple[int, int]:
-    """The typical duration, which the first of the finest clients knows best, and the longest."""
-    finest = min(clients, key=lambda own: own.dt_ns)
-    return finest.typical_ns, max(own.longest_ns for own in clients)
+    """Return the federation's typical and longest duration.
+
+    The typical one is taken from the first client with the finest time step, which measures it most precisely.
+    """
+    finest = min(clients, key=lambda client: client.dt_ns)
+    return finest.typical_ns, max(client.longest_ns for client in clients)
 
 
 def warn_if_unlike(clients: Sequence[Durations]) -> None:
-    short, long = min(clients, key=lambda own: own.typical_ns), max(clients, key=lambda own: own.typical_ns)
+    """Warn if the clients' typical durations differ so much that a time unit or a time step is probably wrong."""
+    short, long = min(clients, key=lambda client: client.typical_ns), max(clients, key=lambda client: client.typical_ns)
     if long.typical_ns - long.dt_ns >= SUSPECT_RATIO * (short.typical_ns - short.dt_ns) > 0:
         log.warning(
             "Recordings last about %s on a client at %s, but %s on one at %s. Check the time units; and where "
-            "frames are finer than their client's step, give their own as data_dt or --data-dt.",
+            "frames are finer than their client's step, give the frames' step as data_dt or --data-dt.",
             *map(format_duration, (long.typical_ns, long.dt_ns, short.typical_ns, short.dt_ns)),
         )

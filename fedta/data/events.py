@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from typing_extensions import override
 
 from fedta.data.cache import cached_frames
 from fedta.data.dataset import Recordings
@@ -16,13 +17,15 @@ CACHE_BLOCK = 64  # recordings in one file of the cache
 
 
 class Events(NamedTuple):
+    """One recording, as the time and the channel of each event."""
+
     times_ns: Indices
     channels: Indices
     duration_ns: int = 0  # where it is not known, the recording ends with its last event
 
 
 def bin_events(events: Events, channels: int, dt_ns: int) -> Frames:
-    """One recording. Even an empty one has a step."""
+    """Count one recording's events in bins of `dt_ns`. Even an empty recording gets one time step."""
     steps = events.times_ns // dt_ns
     length = max(int(steps.max(initial=0)) + 1, -(-events.duration_ns // dt_ns))
     check_steps((length - 1) * dt_ns, dt_ns, "a recording")
@@ -31,7 +34,7 @@ def bin_events(events: Events, channels: int, dt_ns: int) -> Frames:
 
 
 class EventRecordings(Recordings):
-    """`read(i)` gives recording `i`, so that only one is held as events at a time.
+    """Recordings that `read(i)` returns one by one, so that only one is held as events at a time.
 
     With `stamp(i)`, a text that changes whenever recording `i` does, the frames are cached on disk.
     """
@@ -41,6 +44,7 @@ class EventRecordings(Recordings):
     ) -> None:
         self.read, self.labels, self.channels, self.stamp = read, labels, channels, stamp
 
+    @override
     def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
         if self.stamp is None:
             return self._parse(dt_ns, indices)

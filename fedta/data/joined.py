@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from typing_extensions import override
 
 from fedta.data.dataset import Dataset, Recordings
 from fedta_hardware import InputError
@@ -15,18 +16,21 @@ log = logging.getLogger(__name__)
 
 
 class Joined(Recordings):
-    """One part after another."""
+    """The recordings of several parts, one part after another."""
 
     def __init__(self, parts: Sequence[Recordings]) -> None:
         self.parts, self.labels = parts, np.concatenate([part.labels for part in parts])
 
+    @override
     def at(self, dt_ns: int) -> Recordings | None:
         parts = [part for part in self.parts if part.at(dt_ns) is not None]
         return Joined(parts) if parts else None
 
+    @override
     def renumbered(self, numbers: Indices) -> Recordings:
         return Joined([part.renumbered(numbers) for part in self.parts])
 
+    @override
     def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
         starts = np.cumsum([0, *map(len, self.parts)])
         owners = np.searchsorted(starts, indices, side="right") - 1
@@ -37,7 +41,7 @@ class Joined(Recordings):
 
 
 def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
-    """`datasets` are by client. Part `n` of the training split is that of client `n`."""
+    """Join the data sets, which are keyed by client name. Part `n` of the training split is that of client `n`."""
     first_name, first = next(iter(datasets.items()))
     for name, dataset in datasets.items():
         if dataset.shape != first.shape:
@@ -58,6 +62,7 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
 
 
 def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
+    """Return the data set with its labels renumbered to index `classes`, which must include all of its classes."""
     if unknown := [name for name in dataset.classes if name not in classes]:
         raise InputError(f"{dataset.name} has classes that data.classes lacks: {', '.join(unknown[:10])}")
     numbers = np.array([classes.index(name) for name in dataset.classes])
@@ -66,19 +71,26 @@ def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
 
 
 def common_classes(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
-    """All the names, whichever client comes first. A list that has them all keeps its order."""
+    """Return the class names of all clients, in an order that does not depend on the order of the clients.
+
+    If one client has all the classes, its order is kept.
+    """
     ordered = sorted(lists)
-    names = {name for own in ordered for name in own}
-    return next((own for own in ordered if len(own) == len(names)), tuple(sorted(names, key=natural_order)))
+    names = {name for classes in ordered for name in classes}
+    return next((classes for classes in ordered if len(classes) == len(names)), tuple(sorted(names, key=natural_order)))
 
 
 def common_shape(shapes: Sequence[tuple[tuple[int, ...], bool]]) -> tuple[int, ...]:
-    """The least that holds all that are like the first. Each comes with whether it may grow."""
+    """Return the shape that the clients share, given each client's shape and its `Dataset.shape_is_least`.
+
+    It is the first stated shape, or else the first shape, enlarged to hold those that were found from events and have
+    as many axes.
+    """
     first = next((shape for shape, least in shapes if not least), shapes[0][0])
     alike = [shape for shape, least in shapes if least and len(shape) == len(first)]
     return tuple(map(max, zip(first, *alike, strict=True)))
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Puts 2 before 10."""
+    """Return a sort key that compares the numbers in a name by value, so that 2 comes before 10."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]{1,18})", name.casefold()))], name

@@ -13,12 +13,14 @@ MAX_WEIGHTS = 500_000_000
 
 
 def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None = None) -> None:
-    """`unit` is what the times were read in, if that may be wrong."""
+    """Refuse a recording with too many time steps. If its time `unit` is in doubt, suggest one that would fit."""
     if (steps := duration_ns / dt_ns) <= MAX_STEPS and duration_ns < 2**62:
         return
     size = UNITS_NS[unit or "ns"]
     cure = "Cut it into shorter recordings, or use a longer step."
-    if fitting := [name for name, own in UNITS_NS.items() if own < size and steps * own / size <= MAX_STEPS / 10]:
+    if fitting := [
+        name for name, unit_ns in UNITS_NS.items() if unit_ns < size and steps * unit_ns / size <= MAX_STEPS / 10
+    ]:
         cure = (
             f'If its times are in {fitting[0]} and not in {unit}, set data.time_unit = "{fitting[0]}". If not: {cure}'
         )
@@ -29,6 +31,7 @@ def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None 
 
 
 def check_size(where: object, channels: int, events: int, steps: int) -> None:
+    """Refuse data with too many channels, events or time steps. `where` names the data in the message."""
     for size, limit, what in (
         (channels, MAX_CHANNELS, "channels"),
         (events, MAX_TOTAL_EVENTS, "events in all"),

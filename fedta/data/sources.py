@@ -1,5 +1,6 @@
 """Opening a data set by its source's name, or by a path alone."""
 
+from dataclasses import replace
 from importlib import import_module
 from math import prod
 from pathlib import Path
@@ -7,12 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import NEEDS_PATH, SOURCES, TONIC, Reading, is_source
-from fedta.data.dataset import Dataset, Recordings
-from fedta.data.files.frames import holds_frames
+from fedta.data.dataset import Dataset, FrameRecordings, Recordings
+from fedta.data.files.frames import holds_frames, read_arrays, to_frames
 from fedta_hardware import InputError
+
+UNLABELLED_ARRAYS = ("x", "x_train", "arr_0", "x_test")  # the first that a file holds is used
 
 
 def open_source(source: str, path: str | Path | None, reading: Reading) -> Dataset:
+    """Open the data set of a source that is named as in `data.source`."""
     if not path and source in NEEDS_PATH:
         raise InputError(f'data.path is missing: source = "{source}" needs your files')
     if source.startswith(TONIC):
@@ -24,7 +28,27 @@ def open_source(source: str, path: str | Path | None, reading: Reading) -> Datas
 
 
 def open_path(name: str | Path, reading: Reading) -> Dataset:
+    """Open a file, a folder, or a source that needs no path. The source is recognised from what the path holds."""
     return open_source(*source_of(name, reading), reading)
+
+
+def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...]) -> Recordings:
+    """Open samples on which to measure batch-norm statistics, which needs no labels.
+
+    `name` is an .npy or .npz file of frames, or a data set. Training samples are preferred to test samples.
+    """
+    path = Path(name)
+    if not (path.is_file() and path.suffix.lower() in (".npy", ".npz")):
+        dataset = open_path(name, replace(reading, shape=shape))
+        check_shape(dataset.name, dataset.shape, shape)
+        return dataset.train or dataset.split("test")
+    arrays = read_arrays(path, UNLABELLED_ARRAYS)
+    if not arrays:
+        raise InputError(f"{path} holds no array called x, x_train or x_test")
+    key, counts = next(iter(arrays.items()))
+    frames = to_frames(counts, f"{path}: {key}")
+    check_shape(name, counts.shape[2:], shape)
+    return FrameRecordings(frames, np.zeros(len(frames), np.int64), reading.dt_ns)
 
 
 def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
@@ -46,16 +70,16 @@ def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
 
 
 def check_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> None:
-    """A flattened frame passes for the whole one."""
+    """Refuse frames of another shape than the network takes. A flattened shape of the same size is accepted."""
     if prod(found) != prod(wanted) or (len(found) == len(wanted) and found != wanted):
         raise InputError(f"a step of {name} has the shape {list(found)}, but the network takes {list(wanted)}")
 
 
 def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple[str, ...]) -> Recordings:
-    """The test split, labelled as a network with these classes counts them. It may lack some of them."""
+    """Return the test split, labelled as a network with these classes numbers them. It may lack some classes."""
     check_shape(dataset.name, dataset.shape, shape)
     test = dataset.split("test")
-    # Labels are the classes' names or, if none is, their numbers.
+    # Classes are matched by name. If no name matches, the data set's names are read as the network's class numbers.
     by_name = not set(classes).isdisjoint(dataset.classes)
     numbers = {name if by_name else str(number): number for number, name in enumerate(classes)}
     if unknown := [dataset.classes[n] for n in np.unique(test.labels) if dataset.classes[n] not in numbers]:

@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of learning: units, seeds, text files, locks and the terminal."""
+"""Small helpers that know nothing of learning: units, seeds, locks, the terminal and the operating system."""

@@ -11,7 +11,11 @@ from fedta_hardware import InputError
 
 @contextmanager
 def locked(folder: Path, refusal: str, wait_seconds: float = 0) -> Iterator[None]:
-    """The system lets go of the lock when a process is killed."""
+    """Create the folder and hold its lock for the block.
+
+    If another process still holds it after `wait_seconds`, raise InputError with the text `refusal`. The system
+    releases the lock when a process is killed.
+    """
     lock = FileLock(folder / ".lock", timeout=wait_seconds)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,17 +1,3 @@
-"""Tuning the C allocator for a process that trains."""
+"""This function has moved to `fedta.support.system`."""
 
-import ctypes
-import platform
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-
-
-def keep_freed_memory() -> None:
-    """Every step frees and allocates the same large arrays. glibc would have the kernel clear them each time.
-
-    This holds for the whole process, so the command line calls it and the library does not.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_MAX, 0)
-        mallopt(M_TRIM_THRESHOLD, 1 << 30)
+from fedta.support.system import keep_freed_memory as keep_freed_memory

@@ -14,7 +14,7 @@ stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 
 class _Handler(logging.Handler):
-    """Prints through the console, so that a line does not tear a progress bar. A warning shows once."""
+    """A log handler that prints through the console, so as not to tear a progress bar, and shows a warning once."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +30,7 @@ class _Handler(logging.Handler):
 
 
 def show_messages() -> None:
+    """Print the log messages of fedta's four packages on stderr."""
     handler = _Handler()
     for package in ("fedta", "fedta_sim", "fedta_export", "fedta_hardware"):
         logger = logging.getLogger(package)
@@ -39,7 +40,7 @@ def show_messages() -> None:
 
 @contextmanager
 def recorded_warnings() -> Iterator[list[str]]:
-    """The list is filled when the block ends."""
+    """Record the distinct warnings that fedta logs within the block. The yielded list is filled when it ends."""
     recorder, logger, texts = BufferingHandler(sys.maxsize), logging.getLogger("fedta"), list[str]()
     recorder.setLevel(logging.WARNING)
     logger.addHandler(recorder)

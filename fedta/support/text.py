@@ -1,23 +1,3 @@
-"""Text files as editors save them, and commands as shells read them."""
+"""These functions have moved to `fedta.support.system`."""
 
-import codecs
-import shlex
-import subprocess
-import sys
-from pathlib import Path
-
-from fedta_hardware import InputError
-
-
-def read_text(path: Path, errors: str = "strict") -> str:
-    """PowerShell and Excel write UTF-16, and Notepad may add a byte-order mark."""
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig", errors)
-
-
-def command_line(*words: object) -> str:
-    """Quote a command for the user to paste. On Windows, cmd.exe does not know single quotes."""
-    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([str(word) for word in words])
+from fedta.support.system import command_line as command_line, read_text as read_text

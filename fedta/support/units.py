@@ -1,9 +1,11 @@
-"""Durations as users write them, and as integer nanoseconds."""
+"""Durations as users write them and as integer nanoseconds, and resolutions as time steps."""
 
 import re
 from decimal import Decimal
 
-UNITS_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+from fedta_hardware.inputs import TIME_UNITS
+
+UNITS_NS = dict(zip(TIME_UNITS, (10**9, 10**6, 10**3, 1), strict=True))
 LONG_UNITS_NS = {"h": 3600 * 10**9, "min": 60 * 10**9}
 UNIT_WORDS = {
     "s": ("s", "sec", "secs", "second", "seconds"),
@@ -14,15 +16,17 @@ UNIT_WORDS = {
 
 
 def unit_named(word: str) -> str | None:
+    """Return the time unit for which a word such as `seconds` or `µs` stands, or None."""
     word = re.sub("[µμ]", "u", word.strip().lower())
     return next((unit for unit, words in UNIT_WORDS.items() if word in words), None)
 
 
 def parse_duration(text: object) -> int:
-    """`"2.5ms"` as nanoseconds."""
+    """Return a duration such as `"2.5ms"` in nanoseconds. Raise ValueError if it is not one."""
     match = re.fullmatch(r"\s*([0-9]+(?:\.[0-9]*|,(?![0-9]{3}\D)[0-9]+)?|\.[0-9]+)\s*(\D+?)\s*", str(text).lower())
     if not (match and (size := LONG_UNITS_NS.get(match[2]) or UNITS_NS.get(unit_named(match[2]) or ""))):
-        raise ValueError('must be a duration with a unit (h, min, s, ms, us or ns), such as "10ms"')
+        *units, last = *LONG_UNITS_NS, *UNITS_NS
+        raise ValueError(f'must be a duration with a unit ({", ".join(units)} or {last}), such as "10ms"')
     nanoseconds = round(Decimal(match[1].replace(",", ".")) * size)
     if nanoseconds >= 2**62:
         raise ValueError("is too long a duration")
@@ -30,21 +34,22 @@ def parse_duration(text: object) -> int:
 
 
 def format_duration(nanoseconds: int) -> str:
-    """Exactly, in the largest unit that keeps the number at 1 or more."""
+    """Write a duration exactly, in the largest unit that keeps the number at 1 or more."""
     unit = next((name for name, size in UNITS_NS.items() if nanoseconds >= size), "ms")
     return f"{(Decimal(nanoseconds) / UNITS_NS[unit]).normalize():f}{unit}"
 
 
 def step_ns(resolution: float, source_dt_ns: int) -> int:
+    """Return the time step of a resolution, which is a multiple of the source's time step."""
     return round(resolution * source_dt_ns)
 
 
 def resolution_of(dt_ns: int, source_dt_ns: int) -> float:
-    """With no more digits than it takes to give that step again."""
+    """Return the resolution of a time step, with no more digits than `step_ns` needs to give that step again."""
     roundings = (round(dt_ns / source_dt_ns, digits) for digits in range(20))
     return plain(next((r for r in roundings if step_ns(r, source_dt_ns) == dt_ns), dt_ns / source_dt_ns))
 
 
 def plain(resolution: float) -> float:
-    """2.0 as 2, so that a resolution has one spelling in file names and results."""
+    """Return a whole resolution as an integer, 2.0 as 2, so that it has one spelling in file names and results."""
     return int(resolution) if resolution == int(resolution) else resolution

@@ -45,7 +45,7 @@ def test_frames_of_any_type_and_step_shape(tmp_path, arrays, dtype):
         ("x_test", lambda x: x - np.int64(1), "negative"),
         ("x_train", lambda x: x[:, 0], r"needs \[sample, step"),
         ("x_test", lambda x: x[..., :5], r"\[12\] in x_train, but \[5\]"),
-        ("y_train", lambda y: y[1:], "one label a sample"),
+        ("y_train", lambda y: y[1:], "one label for each sample"),
         ("y_train", lambda y: y + 0.5, "whole numbers"),
         ("y_test", lambda y: None, "has no y_test"),
         ("x_train", lambda x: x.astype(object), "plain arrays"),

@@ -95,11 +95,11 @@ def test_cifar10_files(tmp_path, version):
         np.random.default_rng(0).integers(0, 256, (6, 3072), "u1"),
     )
     folder.mkdir()
-    for name, own in (("data_batch_1", [0, 1]), ("data_batch_2", [2, 3]), ("test_batch", [4, 5])):
+    for name, labels in (("data_batch_1", [0, 1]), ("data_batch_2", [2, 3]), ("test_batch", [4, 5])):
         if version == "bin":
-            (folder / f"{name}.bin").write_bytes(b"".join(bytes([n]) + pixels[n].tobytes() for n in own))
+            (folder / f"{name}.bin").write_bytes(b"".join(bytes([n]) + pixels[n].tobytes() for n in labels))
         else:
-            (folder / name).write_bytes(pickle.dumps({b"data": pixels[own], b"labels": own}, protocol=2))
+            (folder / name).write_bytes(pickle.dumps({b"data": pixels[labels], b"labels": labels}, protocol=2))
     dataset = open_path(tmp_path, Reading(MS))
     assert (dataset.shape, dataset.train.labels.tolist()) == ((3, 32, 32), [0, 1, 2, 3])
     assert np.array_equal(dataset.test.pixels, pixels[4:])

@@ -7,9 +7,10 @@ from fedta_sim.frames import Indices
 
 
 def delta_modulate(times_ns: Indices, values: np.ndarray, threshold: float) -> tuple[Indices, Indices]:
-    """The events' times, and 1 for a rise or 0 for a fall. The level starts at the first sample.
+    """Return the times of a signal's events, and for each 1 if it is a rise or 0 if it is a fall.
 
-    The signal is a straight line between samples, so devices at different rates give nearly the same events.
+    The level starts at the first sample. The signal is taken to be a straight line between samples, so devices with
+    different sample rates give nearly the same events.
     """
     heights = np.round((values - values[0]) / threshold, 9)  # so that 0.3 reaches three thresholds of 0.1
     levels = _levels(heights)
@@ -26,6 +27,7 @@ def delta_modulate(times_ns: Indices, values: np.ndarray, threshold: float) -> t
 
 @njit(cache=True)
 def _levels(heights: np.ndarray) -> np.ndarray:
+    """Return the level after each sample, in whole thresholds. It moves once the signal is a threshold away."""
     levels = np.zeros(len(heights), np.int64)
     for n in range(1, len(heights)):
         levels[n] = min(max(levels[n - 1], np.floor(heights[n])), np.ceil(heights[n]))

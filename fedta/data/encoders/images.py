@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from typing_extensions import override
 
 from fedta.data.dataset import SteppedRecordings, whole_factor
 from fedta_hardware.inputs import IMAGE_ENCODERS
@@ -14,7 +15,7 @@ CHUNK = 256  # images that are dense at once
 
 
 def encoding_table(encoder: str, steps: int) -> Indices:
-    """[step, pixel value]. All three are free of chance, so a device can do the same."""
+    """Return the event counts [time step, pixel value] of an encoder. None is random, so a device can do the same."""
     brightness, step = np.arange(256) / 255, np.arange(steps + 1)[:, None]
     sent_before = {
         "direct": step * np.rint(DIRECT_LEVELS * brightness),
@@ -26,17 +27,20 @@ def encoding_table(encoder: str, steps: int) -> Indices:
 
 @dataclass(eq=False)
 class ImageRecordings(SteppedRecordings):
+    """Still images, which an encoder turns into frames at the time step `dt_ns`."""
+
     pixels: np.ndarray  # uint8 [image, pixel]
     labels: Indices
     dt_ns: int
     encoder: str = IMAGE_ENCODERS[0]
 
     def table(self, dt_ns: int, duration_ns: int | None) -> Indices:
-        """An image is shown for the whole duration, so nothing is cut or filled."""
+        """Return the encoder's table at this time step. An image is shown for the whole duration, so nothing is cut."""
         steps = DEFAULT_STEPS if duration_ns is None else -(-duration_ns // self.dt_ns)
         starts = np.arange(0, steps, whole_factor(dt_ns, self.dt_ns))
         return np.add.reduceat(encoding_table(self.encoder, steps), starts)
 
+    @override
     def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
         table = self.table(dt_ns, duration_ns).astype(np.int32)
         pixels = self.pixels[indices]

@@ -1,1 +1,1 @@
-"""Users' own recordings, in files as they save them. docs/data.md says what is read."""
+"""Readers for the user's recordings, in the files that their devices and tools save. docs/data.md lists the formats."""

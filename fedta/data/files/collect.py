@@ -1,4 +1,4 @@
-"""From single recordings to a data set. Each is read once first, so that a bad one is found before any training."""
+"""Collecting single recordings into a data set. Each is read once first, so that a bad one is found before training."""
 
 import logging
 from collections import defaultdict
@@ -15,7 +15,7 @@ from fedta.data import Reading
 from fedta.data.cache import cached_values, file_stamp
 from fedta.data.dataset import Dataset
 from fedta.data.events import EventRecordings, Events
-from fedta.data.files.folders import Found, cut_test
+from fedta.data.files.folders import RecordingFile, cut_test
 from fedta.data.joined import natural_order
 from fedta.data.limits import check_size
 from fedta.support.units import format_duration
@@ -27,7 +27,9 @@ log = logging.getLogger(__name__)
 HELD_EVENTS = 20_000_000  # stay in memory, so that they are not parsed again for each step
 
 
-class Raw(NamedTuple):
+class RawEvents(NamedTuple):
+    """One recording's events as its file gives them, before their coordinates are turned into channels."""
+
     times_ns: Indices
     x: Indices
     y: Indices | None = None
@@ -37,101 +39,109 @@ class Raw(NamedTuple):
     notes: tuple[str, ...] = ()  # each completes "These recordings ..."
 
 
-EMPTY = Raw(np.zeros(0, np.int64), np.zeros(0, np.int64))
+EMPTY = RawEvents(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
-class Item(NamedTuple):
+class Entry(NamedTuple):
+    """One recording of a data set, with the function that reads it."""
+
     name: str  # in messages
-    key: str  # decides its split, where one is cut
+    key: str  # decides its split, where the test split must be cut off
     split: str | None
     label: str | None
-    read: Callable[[], Raw]
-    stamp: str | None  # changes whenever it does
+    read: Callable[[], RawEvents]
+    stamp: str | None  # changes whenever the recording does; None turns the cache off
 
 
-def file_item(found: Found, read: Callable[[Path, Reading], Raw], reading: Reading) -> Item:
-    path = found.path
-    return Item(str(path), found.key, found.split, found.label, partial(read, path, reading), file_stamp(path))
+def file_entry(file: RecordingFile, read: Callable[[Path, Reading], RawEvents], reading: Reading) -> Entry:
+    """Return the entry for a recording that has a file to itself."""
+    path = file.path
+    return Entry(str(path), file.key, file.split, file.label, partial(read, path, reading), file_stamp(path))
 
 
-def collect(name: str, items: Sequence[Item], reading: Reading, classes: Sequence[str] = ()) -> Dataset:
-    """`classes` gives their order, where the files have one."""
-    held: dict[int, Raw] = {}
-    stamps, settings = [item.stamp for item in items], repr(reading)
+def collect(name: str, entries: Sequence[Entry], reading: Reading, classes: Sequence[str] = ()) -> Dataset:
+    """Check the recordings, find their shape, and divide them into splits.
+
+    Without `classes`, which gives the order where the files have one, the classes are sorted by name.
+    """
+    held: dict[int, RawEvents] = {}
+    stamps, settings = [entry.stamp for entry in entries], repr(reading)
     if None in stamps:
-        survey = _survey(items, reading, held)
+        survey = _survey(entries, reading, held)
     else:
-        survey = cached_values("\n".join([settings, *map(str, stamps)]), lambda: _survey(items, reading, held))
+        survey = cached_values("\n".join([settings, *map(str, stamps)]), lambda: _survey(entries, reading, held))
     for note, (count, example) in survey["notes"].items():
-        log.warning("%s: %d of %d recordings %s. The first is %s", name, count, len(items), note, example)
+        log.warning("%s: %d of %d recordings %s. The first is %s", name, count, len(entries), note, example)
     shape = reading.shape or tuple(survey["shape"])
     check_size(name, prod(shape), survey["events"], survey["steps"])
 
-    labels, splits = [item.label for item in items], [item.split for item in items]
+    labels, splits = [entry.label for entry in entries], [entry.split for entry in entries]
     if "test" not in splits:
-        splits = list(cut_test([item.key for item in items], labels, name))
+        splits = list(cut_test([entry.key for entry in entries], labels, name))
     classes = tuple(classes or sorted({label for label in labels if label is not None}, key=natural_order))
     numbers = {label: number for number, label in enumerate(classes)}
 
     def recordings(split: str) -> EventRecordings | None:
-        chosen = [index for index, own in enumerate(splits) if own == split]
+        chosen = [index for index, assigned in enumerate(splits) if assigned == split]
 
         def events(number: int) -> Events:
-            item = items[chosen[number]]
-            raw = held.get(chosen[number]) or item.read()
-            return Events(raw.times_ns, _channels(raw, shape, item.name), raw.duration_ns)
+            entry = entries[chosen[number]]
+            raw = held.get(chosen[number]) or entry.read()
+            return Events(raw.times_ns, _channels(raw, shape, entry.name), raw.duration_ns)
 
-        own = np.array([numbers.get(labels[index] or "", 0) for index in chosen], np.int64)
+        targets = np.array([numbers.get(labels[index] or "", 0) for index in chosen], np.int64)
         stamp = None if None in stamps else lambda number: f"{settings}{shape}{stamps[chosen[number]]}"
-        return EventRecordings(events, own, prod(shape), stamp) if chosen else None
+        return EventRecordings(events, targets, prod(shape), stamp) if chosen else None
 
     least = reading.shape is None and not survey["stated"]
     found = replace(reading, shape=shape)
     return Dataset(name, shape, classes, recordings("train"), recordings("test"), shape_is_least=least, reading=found)
 
 
-def _survey(items: Sequence[Item], reading: Reading, held: dict[int, Raw]) -> dict[str, Any]:
+def _survey(entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvents]) -> dict[str, Any]:
+    """Read every recording, and return the warnings, the shape and the totals. Fill `held` with those that fit."""
     notes, events, steps, stated = defaultdict(list), 0, 0, True
     shapes: dict[str, tuple[str, tuple[int, ...]]] = {}  # by the columns there are: the first to have them, and a shape
-    if len(items) >= 1000:
-        log.info("Reading %d recordings", len(items))
-    for index, item in enumerate(items):
-        raw = item.read()
+    if len(entries) >= 1000:
+        log.info("Reading %d recordings", len(entries))
+    for index, entry in enumerate(entries):
+        raw = entry.read()
         events, last_ns = events + len(raw.x), max(int(raw.times_ns.max(initial=0)), raw.duration_ns - 1)
         steps += last_ns // reading.dt_ns + 1
-        check_size(item.name, 0, events, steps)
+        check_size(entry.name, 0, events, steps)
         if events <= HELD_EVENTS:
             held[index] = raw
         short = f"are shorter than one step of {format_duration(reading.dt_ns)}, which may be a wrong time unit"
         for note in (*raw.notes, *(["hold no events"] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
-            notes[note].append(item.name)
+            notes[note].append(entry.name)
         if reading.shape:
-            _channels(raw, reading.shape, item.name)
+            _channels(raw, reading.shape, entry.name)
         elif len(raw.x):
             shape, stated = raw.sensor or _least_shape(raw), stated and raw.sensor is not None
-            check_size(item.name, prod(shape), 0, 0)
+            check_size(entry.name, prod(shape), 0, 0)
             axes = ", ".join(axis for axis in "xyp" if getattr(raw, axis) is not None)
-            first, before = shapes.get(axes, (item.name, shape))
+            first, before = shapes.get(axes, (entry.name, shape))
             shapes[axes] = first, tuple(map(max, before, shape))
     if len(shapes) > 1:
         (axes, (first, _)), (other_axes, (other, _)), *_ = shapes.items()
         raise InputError(f"{first} has the columns {axes}, but {other} has {other_axes}. All need the same.")
     if not shapes and not reading.shape:
-        raise InputError(f"neither {items[0].name} nor any other recording holds an event")
+        raise InputError(f"neither {entries[0].name} nor any other recording holds an event")
     summary = {note: (len(names), names[0]) for note, names in notes.items()}
     shape = reading.shape or shapes.popitem()[1][1]
     return {"notes": summary, "shape": shape, "stated": stated, "events": events, "steps": steps}
 
 
-def _least_shape(raw: Raw) -> tuple[int, ...]:
+def _least_shape(raw: RawEvents) -> tuple[int, ...]:
+    """Return the smallest shape that holds all of the recording's events."""
     width, polarities = int(raw.x.max()) + 1, 1 if raw.p is None else 2
     if raw.y is not None:
         return polarities, int(raw.y.max()) + 1, width
     return (width,) if raw.p is None else (polarities, width)
 
 
-def _channels(raw: Raw, shape: tuple[int, ...], name: str) -> Indices:
-    """A shape without room for the polarity takes both alike."""
+def _channels(raw: RawEvents, shape: tuple[int, ...], name: str) -> Indices:
+    """Return each event's index in the flattened shape. A shape without a polarity axis merges both polarities."""
     if not len(raw.x):
         return raw.x
     zeros = np.zeros_like(raw.x)

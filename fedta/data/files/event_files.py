@@ -1,4 +1,4 @@
-"""One file of events: a table, NumPy arrays, or a camera's own format."""
+"""Reading one file of events: a table, NumPy arrays, or a camera's own format."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.files import table as tables
-from fedta.data.files.collect import EMPTY, Raw
+from fedta.data.files.collect import EMPTY, RawEvents
 from fedta.data.files.frames import read_arrays
 from fedta.data.files.numbers import numbers
 from fedta.data.files.table import Table, read_table
@@ -60,7 +60,8 @@ POLARITIES |= dict.fromkeys(("0", "-1", "-", "false", "f", "off", "no", "falsch"
 OR_SIGNALS = 'For sampled values, such as an accelerometer\'s, set data.source = "signals".'
 
 
-def read_events(path: Path, reading: Reading) -> Raw:
+def read_events(path: Path, reading: Reading) -> RawEvents:
+    """Read one recording, in the format that the file's suffix names."""
     suffix = path.suffix.lower()
     if not path.stat().st_size:
         return EMPTY
@@ -78,10 +79,13 @@ def read_events(path: Path, reading: Reading) -> Raw:
     return _from_table(table, reading) if table else EMPTY
 
 
-def from_arrays(arrays: Mapping[str, np.ndarray], where: object, reading: Reading, known: bool = False) -> Raw:
-    """`known` says that the time's name gives the unit for certain."""
+def from_arrays(arrays: Mapping[str, np.ndarray], where: object, reading: Reading, known: bool = False) -> RawEvents:
+    """Check named arrays of times and coordinates, and return them as a recording.
+
+    `known` says that the name of the time array gives its unit for certain. `where` names the data in messages.
+    """
     titles = list(arrays)
-    time, places = time_column(titles, where), _places(titles, where)
+    time, places = time_column(titles, where), _axis_columns(titles, where)
     if time is None or "x" not in places:
         raise InputError(
             f"{where} has the fields {', '.join(titles)}, and needs t and x, with y and p if there are any"
@@ -94,43 +98,46 @@ def from_arrays(arrays: Mapping[str, np.ndarray], where: object, reading: Readin
     times, axes = array_times(arrays[titles[time]], unit, where, reading, known=known), {}
     for axis, column in places.items():
         values = arrays[titles[column]]
-        wrong = _wrong(axis, values) if values.dtype.kind in "biuf" else np.ones(1, bool)
+        wrong = _invalid(axis, values) if values.dtype.kind in "biuf" else np.ones(1, bool)
         if wrong.any():
             raise InputError(f"{where}, event {wrong.argmax() + 1}: {axis} is {values[wrong.argmax()]}, {_rule(axis)}")
         axes[axis] = (values > 0 if axis == "p" else values).astype(np.int64)
-    return Raw(
+    return RawEvents(
         times.nanoseconds,
         axes["x"],
         axes.get("y"),
         axes.get("p"),
-        notes=times.notes + notes * (not known) + _unused(titles, {time, *places.values()}),
+        notes=times.notes + notes * (not known) + _unused_note(titles, {time, *places.values()}),
     )
 
 
 def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the fields of a structured array by name, each flattened."""
     return {name: np.ravel(events[name]) for name in events.dtype.names or ()}
 
 
-def _from_table(table: Table, reading: Reading) -> Raw:
+def _from_table(table: Table, reading: Reading) -> RawEvents:
     axes: dict[str, Indices] = {}
-    for axis, column in (places := _places(table.header, table.path)).items():
+    for axis, column in (places := _axis_columns(table.header, table.path)).items():
         values = _polarities(table, column) if axis == "p" else numbers(table, column)
-        if (wrong := _wrong(axis, values)).any():
+        if (wrong := _invalid(axis, values)).any():
             raise table.refusal(int(wrong.argmax()), column, _rule(axis))
         axes[axis] = values.astype(np.int64)
     time = time_column(table.header, table.path)
     assert time is not None
     times = table_times(table, time, reading)
-    return Raw(
+    return RawEvents(
         times.nanoseconds,
         axes["x"],
         axes.get("y"),
         axes.get("p"),
-        notes=times.notes + _unused(table.header, {time, *places.values()}),
+        notes=times.notes + _unused_note(table.header, {time, *places.values()}),
     )
 
 
 def _polarities(table: Table, column: int) -> np.ndarray:
+    """Return a column of polarities as 0 and 1, with 2 for a cell that is neither."""
+
     def value(cell: str) -> int:
         text = cell.strip().lower().replace("−", "-").replace(",", ".")
         return POLARITIES.get(text.rstrip("0").removesuffix(".") if "." in text else text, 2)
@@ -149,7 +156,7 @@ def _named_arrays(path: Path) -> dict[str, np.ndarray]:
     return {name: np.ravel(array) for name, array in arrays.items()}
 
 
-def _from_camera(path: Path, reading: Reading) -> Raw:
+def _from_camera(path: Path, reading: Reading) -> RawEvents:
     events, sensor = read_camera_file(path)
     arrays = {"t_us": events["t"], "x": events["x"], "y": events["y"], "p": events["on"]}
     return from_arrays(arrays, path, reading, known=True)._replace(sensor=sensor)
@@ -160,27 +167,30 @@ def _is_header(titles: list[str]) -> bool:
 
 
 def _rank(axis: str, title: str) -> int | None:
-    """A title that is nothing but the axis goes before one that mentions it, as `y_addr` does."""
+    """Rank a title as the name of an axis: 0 if it is just that, 1 if it mentions the axis, and otherwise None."""
     words = set(plain_name(title).split()) - FILLERS
     if words and words <= NAMES[axis]:
         return 0
     return 1 if words & {axis, "polarity" if axis == "p" else axis} and not is_time(title) else None
 
 
-def _places(titles: Sequence[str], where: object) -> dict[str, int]:
+def _axis_columns(titles: Sequence[str], where: object) -> dict[str, int]:
+    """Return the column of each of the axes x, y and p that the titles have."""
     ranks = {axis: {n: _rank(axis, title) for n, title in enumerate(titles)} for axis in NAMES}
     if not any(plain_name(title).startswith("col") for title in titles):  # then a row is only a row's number
         ranks["y"] = {n: rank for n, rank in ranks["y"].items() if "row" not in plain_name(titles[n])}
-    places = {axis: best_column(own, titles, axis, where) for axis, own in ranks.items()}
+    places = {axis: best_column(column_ranks, titles, axis, where) for axis, column_ranks in ranks.items()}
     return {axis: column for axis, column in places.items() if column is not None}
 
 
-def _unused(titles: Sequence[str], used: Collection[int]) -> tuple[str, ...]:
+def _unused_note(titles: Sequence[str], used: Collection[int]) -> tuple[str, ...]:
+    """Return a note that names the columns which are left out, if there are any."""
     names = [title for n, title in enumerate(titles) if n not in used and set(plain_name(title).split()) - FILLERS]
     return (f"have columns that are not used: {', '.join(names[:5])}",) if names else ()
 
 
-def _wrong(axis: str, values: np.ndarray) -> np.ndarray:
+def _invalid(axis: str, values: np.ndarray) -> np.ndarray:
+    """Mark the values that this axis cannot have."""
     if axis == "p":
         return ~np.isin(values, (-1, 0, 1))
     values = values.astype(np.float64)
@@ -188,6 +198,7 @@ def _wrong(axis: str, values: np.ndarray) -> np.ndarray:
 
 
 def _rule(axis: str) -> str:
+    """Return the end of a message that says which values this axis can have."""
     if axis == "p":
         return "and a polarity is 0 or 1, ±1, or true or false"
     return f"and must be a whole number from 0 to {MAX_CHANNELS - 1:,}. {OR_SIGNALS}"

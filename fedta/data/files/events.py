@@ -9,7 +9,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
-from fedta.data.files.collect import Item, Raw, collect, file_item
+from fedta.data.files.collect import Entry, RawEvents, collect, file_entry
 from fedta.data.files.event_files import SUFFIXES, from_arrays, read_events
 from fedta.data.files.folders import find_recordings
 from fedta.data.public.shd import read_layout
@@ -20,15 +20,16 @@ HDF5 = (".h5", ".hdf5")
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open the recordings in a folder, in one file, or in a pair of HDF5 files."""
     assert path is not None
     if files := _hdf5_files(path):
         return _load_hdf5(path, files, reading)
-    items = [file_item(found, read_events, reading) for found in find_recordings(path, SUFFIXES)]
-    return collect(str(path), items, reading)
+    entries = [file_entry(found, read_events, reading) for found in find_recordings(path, SUFFIXES)]
+    return collect(str(path), entries, reading)
 
 
 def _hdf5_files(path: Path) -> dict[str | None, Path]:
-    """By split. A file whose name has `train` or `test` brings its sibling along."""
+    """Return the HDF5 files at this path by split. A file named with `train` or `test` brings the other one along."""
     if path.is_dir():
         files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in HDF5)
         named = [file for file in files if _split_of(file) == "train"] or files
@@ -51,9 +52,9 @@ def _without_split(file: Path) -> str:
 
 
 def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> Dataset:
-    items, classes = [], list[str]()
+    entries, classes = [], list[str]()
 
-    def read(times: np.ndarray, units: np.ndarray, name: str) -> Raw:
+    def read(times: np.ndarray, units: np.ndarray, name: str) -> RawEvents:
         return from_arrays({f"t_{reading.time_unit or 's'}": times, "x": units}, name, reading)
 
     for split, file in files.items():
@@ -61,9 +62,9 @@ def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> D
         classes += names
         for n, label in enumerate(labels):
             name = f"{file}, recording {n}"
-            items.append(
-                Item(name, str(n), split, names[label], partial(read, times[n], units[n], name), f"{stamp}:{n}")
+            entries.append(
+                Entry(name, str(n), split, names[label], partial(read, times[n], units[n], name), f"{stamp}:{n}")
             )
-    if not items:
+    if not entries:
         raise InputError(f"{path} holds no recordings")
-    return collect(str(path), items, reading, list(dict.fromkeys(classes)))
+    return collect(str(path), entries, reading, list(dict.fromkeys(classes)))

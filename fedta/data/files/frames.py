@@ -20,6 +20,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open an .npz file of frames, and check its counts and labels."""
     assert path is not None
     arrays = read_arrays(path, ("x_train", "y_train", "x_test", "y_test", "classes"))
     splits = [split for split in ("train", "test") if {f"x_{split}", f"y_{split}"} & arrays.keys()]
@@ -48,7 +49,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
 
 
 def holds_frames(path: Path) -> bool:
-    """As opposed to one recording."""
+    """Tell whether a file is a data set of frames, and not one recording's events."""
     try:
         with ZipFile(path) as archive:
             return any(name.startswith(("x_t", "y_t")) for name in archive.namelist())
@@ -57,9 +58,11 @@ def holds_frames(path: Path) -> bool:
 
 
 def read_arrays(path: Path, names: tuple[str, ...] | None = None) -> Arrays:
-    """Those of `names` that the file holds, or all. An .npy file's one array is called x."""
+    """Return those of the named arrays that a file holds, or all of them. An .npy file's one array is called x."""
     if path.is_dir() or (path.exists() and path.suffix.lower() in (".csv", ".tsv", ".h5", ".hdf5")):
-        raise InputError(f'{path} is no .npz file of frames. For recordings, set data.source to "events" or "signals".')
+        raise InputError(
+            f'{path} is not an .npz file of frames. For recordings, set data.source to "events" or "signals".'
+        )
     if not path.is_file():
         raise InputError(f"{path}: no such file. Frames are read from an .npz file.")
     try:
@@ -82,7 +85,7 @@ def read_arrays(path: Path, names: tuple[str, ...] | None = None) -> Arrays:
 
 
 def to_frames(counts: np.ndarray, name: str) -> Frames:
-    """Check that `counts` [sample, step, ...] are event counts."""
+    """Convert `counts` [sample, time step, ...] to frames, and refuse values that are not event counts."""
     if counts.ndim < 3 or not counts.size:
         raise InputError(f"{name} has the shape {list(counts.shape)}, and needs [sample, step, channel, ...]")
     check_size(name, prod(counts.shape[2:]), 0, prod(counts.shape[:2]))
@@ -110,7 +113,7 @@ def _refuse(wrong: np.ndarray, what: str, name: str, start: int) -> None:
 
 
 def _check_split(path: Path, arrays: Arrays, split: str) -> None:
-    """Also brings the labels to integers or text."""
+    """Check that a split has one label for each sample, and convert its labels in `arrays` to integers or text."""
     x, y = f"x_{split}", f"y_{split}"
     for name in (x, y):
         if name not in arrays:
@@ -119,7 +122,7 @@ def _check_split(path: Path, arrays: Arrays, split: str) -> None:
     if labels.ndim != 1 or labels.shape != arrays[x].shape[:1]:
         raise InputError(
             f"{path}: {y} has the shape {list(labels.shape)} and {x} {list(arrays[x].shape)}; "
-            "there must be one label a sample"
+            "there must be one label for each sample"
         )
     if labels.dtype.kind in "SU":
         arrays[y] = labels.astype(str)

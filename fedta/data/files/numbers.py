@@ -16,11 +16,12 @@ SPACES = str.maketrans("−", "-", "\xa0\u202f\u2009'’")
 
 
 def numbers(table: Table, column: int, may_lack: bool = False) -> np.ndarray:
-    """With `may_lack`, a missing value is NaN."""
+    """Return a column as floats, whatever its decimal mark. With `may_lack`, a missing value becomes NaN."""
     return floats(table, column, with_points(table, column), may_lack)
 
 
 def floats(table: Table, column: int, cells: Sequence[str], may_lack: bool = False) -> np.ndarray:
+    """Convert cells with decimal points to floats. Refuse the first that is not a number, naming its line."""
     with suppress(ValueError):
         if np.isfinite(values := np.array(cells, np.float64)).all():
             return values
@@ -34,22 +35,23 @@ def floats(table: Table, column: int, cells: Sequence[str], may_lack: bool = Fal
 
 
 def with_points(table: Table, column: int) -> Sequence[str]:
-    """The column as Python writes numbers."""
+    """Return a column's cells as Python writes numbers: with decimal points, and without thousands marks."""
     cells = table.columns[column]
     text = "\n".join(cells)
-    plain_points = table.delimiter not in ";\t" or "." not in text or re.search(_spelt(CERTAIN, "."), text)
+    plain_points = table.delimiter not in ";\t" or "." not in text or re.search(_with_marks(CERTAIN, "."), text)
     if plain_points and not re.search(r"[^\d.eE+\n-]|\.\d+\.", text):
         return cells
     cells = [re.sub(r"(?<=\d) (?=\d{3})", "", cell.strip().translate(SPACES)) for cell in cells]
     mark = _decimal_mark(table, column, cells)
-    grouped, group = re.compile(_spelt(GROUPED, mark)), "." if mark == "," else ","
+    grouped, group = re.compile(_with_marks(GROUPED, mark)), "." if mark == "," else ","
     return [(cell.replace(group, "") if grouped.fullmatch(cell) else cell).replace(mark, ".") for cell in cells]
 
 
 def _decimal_mark(table: Table, column: int, cells: Sequence[str]) -> str:
+    """Find a column's decimal mark from its cells, or from the whole table. Refuse it if it stays ambiguous."""
     for evidence in ([cells], table.columns):
-        text = "\n".join(cell.strip() for own in evidence for cell in own)
-        if marks := [mark for mark in ".," if re.search(_spelt(CERTAIN, mark), text)]:
+        text = "\n".join(cell.strip() for column_cells in evidence for cell in column_cells)
+        if marks := [mark for mark in ".," if re.search(_with_marks(CERTAIN, mark), text)]:
             return marks[0]
     # Semicolons are there to make room for decimal commas, and other files have decimal points.
     usual = "," if table.delimiter == ";" else "."
@@ -66,10 +68,11 @@ def _decimal_mark(table: Table, column: int, cells: Sequence[str]) -> str:
 
 
 def _grouped(cells: Sequence[str], mark: str) -> list[int]:
-    """The rows that have thousands marks, if this is the decimal mark."""
-    pattern = re.compile(_spelt(GROUPED, mark))
+    """Return the rows that have thousands marks, supposing that `mark` is the decimal mark."""
+    pattern = re.compile(_with_marks(GROUPED, mark))
     return [row for row, cell in enumerate(cells) if pattern.fullmatch(cell)]
 
 
-def _spelt(pattern: str, mark: str) -> str:
+def _with_marks(pattern: str, mark: str) -> str:
+    """Replace a pattern's M by this decimal mark, and its G by the other mark."""
     return pattern.replace("M", re.escape(mark)).replace("G", r"\." if mark == "," else ",")

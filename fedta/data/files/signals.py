@@ -11,7 +11,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.encoders.delta import delta_modulate
-from fedta.data.files.collect import EMPTY, Raw, collect, file_item
+from fedta.data.files.collect import EMPTY, RawEvents, collect, file_entry
 from fedta.data.files.folders import cut_test, find_recordings
 from fedta.data.files.numbers import numbers
 from fedta.data.files.table import DATUM, SUFFIXES, Table, read_table
@@ -24,7 +24,7 @@ from fedta_hardware.inputs import DeltaEncoder
 
 log = logging.getLogger(__name__)
 
-NO_SIGNAL = {
+NOT_SIGNALS = {
     "",
     "index",
     "unnamed 0",
@@ -40,27 +40,29 @@ NO_SIGNAL = {
     "user",
 }
 COUNTER = re.compile(r"time|stamp|epoch|elapsed|second|zeit|count|sample|packet|seq|frame|tick|row")
-MOST_REPEATS = 0.4  # of the rows. Phones stamp a few samples alike
+MOST_REPEATS = 0.4  # the share of rows that may repeat a time. Phones give a few samples the same one
 THRESHOLD_SHARE = 0.25  # of a column's deviation within a recording
 SURVEYED = 200  # recordings, at most, from which thresholds are found
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open a folder of sampled signals. Columns and thresholds that are unset are found from the training files."""
     assert path is not None
     encoder, found = reading.delta or DeltaEncoder(), find_recordings(path, SUFFIXES)
-    if all(own.split != "test" for own in found):  # here, since test data must not choose a threshold
-        splits = cut_test([own.key for own in found], [own.label for own in found], path)
-        found = [own._replace(split=split) for own, split in zip(found, splits, strict=True)]
+    if all(file.split != "test" for file in found):  # here, since test data must not choose a threshold
+        splits = cut_test([file.key for file in found], [file.label for file in found], path)
+        found = [file._replace(split=split) for file, split in zip(found, splits, strict=True)]
     if not (encoder.columns and encoder.thresholds):
-        training = [own.path for own in found if own.split == "train"] or [own.path for own in found]
-        encoder = _completed(encoder, training[:: -(-len(training) // SURVEYED)], reading)
+        training = [file.path for file in found if file.split == "train"] or [file.path for file in found]
+        encoder = _completed_encoder(encoder, training[:: -(-len(training) // SURVEYED)], reading)
     if len(encoder.thresholds) == 1:
         encoder = replace(encoder, thresholds=encoder.thresholds * len(encoder.columns))
     reading = replace(reading, delta=encoder, shape=(2, len(encoder.columns)))
-    return collect(str(path), [file_item(own, _read, reading) for own in found], reading)
+    return collect(str(path), [file_entry(file, _read, reading) for file in found], reading)
 
 
-def _read(path: Path, reading: Reading) -> Raw:
+def _read(path: Path, reading: Reading) -> RawEvents:
+    """Read one table, and delta-modulate each of its signals."""
     assert reading.delta is not None
     if (table := _table(path, reading)) is None:
         return EMPTY
@@ -81,11 +83,11 @@ def _read(path: Path, reading: Reading) -> Raw:
             times, rises = delta_modulate(times_ns[order][known], values[known], threshold)
             parts.append((times, np.full(len(times), channel), rises))
     times, channels, rises = map(np.concatenate, zip(*parts, strict=True)) if parts else [EMPTY.x] * 3
-    return Raw(times, channels, p=rises, duration_ns=int(times_ns.max()) + 1, notes=tuple(dict.fromkeys(notes)))
+    return RawEvents(times, channels, p=rises, duration_ns=int(times_ns.max()) + 1, notes=tuple(dict.fromkeys(notes)))
 
 
 def _mixed_sensors(table: Table) -> tuple[str, ...]:
-    """A column of text that keeps changing between a few words tells which sensor a row is from."""
+    """Return a note if a column of text keeps changing between a few words, as when sensors take turns by row."""
     for title, cells in zip(table.header, table.columns, strict=True):
         changes = sum(before != after for before, after in pairwise(cells[:100]))
         if changes > 10 and len(words := set(cells[:100])) < 6 and not any(map(DATUM.match, words)):
@@ -94,7 +96,7 @@ def _mixed_sensors(table: Table) -> tuple[str, ...]:
 
 
 def _table(path: Path, reading: Reading) -> Table | None:
-    """None where it has no rows."""
+    """Read a table of signals. Return None if it has no rows."""
     tests = [lambda titles: len(titles) > 1 and any(map(is_time, titles))]
     if reading.delta and reading.delta.rate_hz:
         tests.append(lambda titles: not any(DATUM.match(title) for title in titles))
@@ -104,6 +106,7 @@ def _table(path: Path, reading: Reading) -> Table | None:
 
 
 def _times(table: Table, reading: Reading) -> Times:
+    """Return the rows' times: from the time column if it is fine enough, and otherwise from the sample rate."""
     assert reading.delta is not None
     if (column := time_column(table.header, table.path)) is not None:
         times = table_times(table, column, reading, from_first=True)
@@ -131,7 +134,8 @@ def _values(table: Table, name: str) -> np.ndarray:
     return numbers(table, found[0], may_lack=True)
 
 
-def _completed(encoder: DeltaEncoder, paths: list[Path], reading: Reading) -> DeltaEncoder:
+def _completed_encoder(encoder: DeltaEncoder, paths: list[Path], reading: Reading) -> DeltaEncoder:
+    """Fill in the encoder's columns and thresholds, where they are unset, from these recordings."""
     columns, variances = encoder.columns, []
     for table in filter(None, (_table(path, reading) for path in paths)):
         columns = columns or _signal_columns(table)
@@ -150,15 +154,15 @@ def _variance(values: np.ndarray) -> float:
 
 
 def _signal_columns(table: Table) -> tuple[str, ...]:
-    """By name, so that their order in a file does not matter."""
+    """Return the names of the columns that hold signals, sorted so that their order in a file does not matter."""
     names, time = [], time_column(table.header, table.path)
     for column, (title, cells) in enumerate(zip(table.header, table.columns, strict=True)):
         numeric = any(DATUM.match(cell.strip()) and ":" not in cell for cell in cells)
-        if not numeric or column == time or (name := plain_name(title)) in NO_SIGNAL:
+        if not numeric or column == time or (name := plain_name(title)) in NOT_SIGNALS:
             continue
         # A second clock, or a counter, is told by its title and by never turning back.
         if COUNTER.search(name) and (np.diff(numbers(table, column, may_lack=True)) >= 0).all():
-            log.info("%s counts or keeps time, so it is no signal. data.columns can say otherwise.", title)
+            log.info("%s counts or keeps time, so it is left out. Name it in data.columns to keep it.", title)
         else:
             names.append(name)
     if not names:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from fedta.data.files.titles import is_time, plain_name
 from fedta.data.limits import MAX_TEXT_BYTES
-from fedta.support.text import read_text
+from fedta.support.system import read_text
 from fedta.support.units import unit_named
 from fedta_hardware import InputError
 
@@ -26,6 +26,8 @@ DATUM = re.compile(r"[-+−]?[.,]?\d")
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A table's header and its cells, which are still text."""
+
     path: Path
     delimiter: str
     header: list[str]
@@ -33,13 +35,18 @@ class Table:
     lines: list[int]  # of each row in the file
 
     def refusal(self, row: int, column: int, cause: str) -> InputError:
+        """Return an error that names a cell's file, line, column and content, followed by `cause`."""
         cell = self.columns[column][row]
         found = repr(cell[:40]) if cell.strip() else "empty"
         return InputError(f"{self.path}, line {self.lines[row]}: {self.header[column]} is {found}, {cause}")
 
 
 def read_table(path: Path, *is_header: Callable[[list[str]], bool], wanted: str) -> Table | None:
-    """The header is found by the first of these tests that any line passes. None for a file with no text."""
+    """Read a file's table, or return None if it has no text.
+
+    The header is found by the first of the tests `is_header` that any line passes. If none does, the error says that
+    the file needs what `wanted` describes.
+    """
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(
             f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB for text. Split it, or save it as NPY."
@@ -58,7 +65,10 @@ def read_table(path: Path, *is_header: Callable[[list[str]], bool], wanted: str)
 
 
 def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str, list[str]] | None:
-    """A title may look like a header, but has no numbers under it."""
+    """Return the header's line index, delimiter and cells.
+
+    A title above the table may look like a header, so a line with numbers under it is preferred.
+    """
     candidate = None
     for number, line in enumerate(lines[:PREAMBLE_LINES]):
         delimiters = DELIMITERS.strip(" ") if any(mark in line for mark in DELIMITERS.strip(" ")) else DELIMITERS
@@ -66,7 +76,7 @@ def _find_header(lines: list[str], is_header: Callable[[list[str]], bool]) -> tu
         most = max(map(len, splits.values()))
         # A comma or a space may be a part of a title, and the other marks hardly are.
         for delimiter, header in sorted(
-            splits.items(), key=lambda own: (len(own[1]) < 2, own[0] in ", " and most > 1, -len(own[1]))
+            splits.items(), key=lambda split: (len(split[1]) < 2, split[0] in ", " and most > 1, -len(split[1]))
         ):
             if header and (len(header) > 1 or most == 1 or " " in delimiters) and is_header(header):
                 _, below = next(_rows(lines, number, delimiter, header), (0, []))
@@ -95,7 +105,7 @@ def _table(path: Path, lines: list[str], start: int, delimiter: str, header: lis
 
 
 def _rows(lines: list[str], start: int, delimiter: str, header: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """Without blank rows, comments, and the header where it comes again."""
+    """Yield each row with its line number, skipping blank rows, comments and repeats of the header."""
     start += 2 if _units_row(lines, start, delimiter) else 1
     reader = _reader((line.strip() if delimiter == " " else line for line in islice(lines, start, None)), delimiter)
     number = start
@@ -110,7 +120,7 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str]) -> It
 
 
 def _units_row(lines: list[str], start: int, delimiter: str) -> list[str] | None:
-    """Some loggers put the units on a line of their own."""
+    """Return the row under the header if it holds units, as some loggers write them."""
     cells = _trimmed(next(_reader(lines[start + 1 : start + 2], delimiter), []))
     has_unit = any(unit_named(plain_name(cell)) for cell in cells)
     return cells if has_unit and not any(DATUM.match(cell) for cell in cells) else None
@@ -121,6 +131,7 @@ def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
 
 
 def _trimmed(row: list[str]) -> list[str]:
+    """Strip each cell, and drop the empty cells at the end."""
     cells = [cell.strip().strip("\x1a\ufeff") for cell in row]
     while cells and not cells[-1]:
         cells.pop()

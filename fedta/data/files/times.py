@@ -1,4 +1,4 @@
-"""Times in any unit, or from a clock, as nanoseconds since the recording began."""
+"""Converting times in any unit, or from a clock, to nanoseconds since the recording began."""
 
 import re
 from datetime import date
@@ -28,11 +28,14 @@ SHIFTED = "have a clock that does not start with the recording, so their first e
 
 
 class Times(NamedTuple):
+    """A recording's times, with notes for the user on how they were read."""
+
     nanoseconds: Indices
     notes: tuple[str, ...] = ()
 
 
 def table_times(table: Table, column: int, reading: Reading, from_first: bool = False) -> Times:
+    """Read a column of numbers or clock times. With `from_first`, the earliest time is always time zero."""
     cells = table.columns[column]
     if not cells:
         return Times(np.zeros(0, np.int64))
@@ -52,22 +55,27 @@ def table_times(table: Table, column: int, reading: Reading, from_first: bool = 
 
 
 def chosen_unit(title: str, where: object, reading: Reading) -> tuple[str, tuple[str, ...]]:
-    own = unit_of(title)
-    if (unit := own or reading.time_unit) is None:
+    """Return a time column's unit, from its title or else from the settings, with a note if the two differ."""
+    in_title = unit_of(title)
+    if (unit := in_title or reading.time_unit) is None:
         raise InputError(
             f'{where}: what is the unit of {title}? Set data.time_unit, or --time-unit, to "s", "ms" or "us"; '
             "or name the column like t_ms."
         )
     differs = reading.time_unit not in (None, unit)
-    return unit, (f"give their times in {unit} by their header, which goes before the time unit that is set",) * differs
+    return unit, (f"give their times in {unit} by their header, which overrules the time unit that is set",) * differs
 
 
 def array_times(
     values: np.ndarray, unit: str, where: object, reading: Reading, from_first: bool = False, known: bool = False
 ) -> Times:
-    """`known` says that the unit is not in doubt."""
+    """Convert times in `unit` to nanoseconds. If they come from a clock that ran earlier, start at the earliest.
+
+    With `from_first`, the earliest time is always time zero. `known` says that the unit is not in doubt, so that a
+    refusal suggests no other.
+    """
     if values.dtype.kind not in "iuf" or values.ndim != 1 or not np.isfinite(values).all():
-        raise InputError(f"{where} has times that are NaN, or are no numbers")
+        raise InputError(f"{where} has times that are NaN, or are not numbers")
     if not len(values):
         return Times(np.zeros(0, np.int64))
     size, first, last = UNITS_NS[unit], values.min().item(), values.max().item()
@@ -92,12 +100,12 @@ def _noted(times: Times, shifted: bool) -> Times:
 
 
 def _clock_ns(table: Table, column: int) -> list[int]:
-    """Only differences matter, so a date that never changes need not be understood."""
+    """Parse clock times as nanoseconds. Only differences matter, so a date that never changes is not parsed."""
     matches = [CLOCK.fullmatch(cell.strip()) for cell in table.columns[column]]
     times, days = [], {match["day"] for match in matches if match}
     for row, match in enumerate(matches):
         if match is None:
-            raise table.refusal(row, column, "which is no time such as 12.5 or 2026-01-31 09:30:00.125")
+            raise table.refusal(row, column, "which is not a time such as 12.5 or 2026-01-31 09:30:00.125")
         try:
             day = date.fromisoformat(match["day"].strip().replace("/", "-")).toordinal() if len(days) > 1 else 0
         except ValueError:

@@ -1,4 +1,4 @@
-"""What event cameras' data sets share: a file a recording, and frames of the shape [polarity, y, x]."""
+"""What the data sets of event cameras share: a file for each recording, and frames of the shape [polarity, y, x]."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -12,13 +12,16 @@ from fedta_hardware import InputError
 from fedta_hardware.extras import import_extra
 
 UNKNOWN_SIZE = 65535
-Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # time in nanoseconds, polarity, y, x
+CameraEvents = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # time in nanoseconds, polarity, y, x
 
 
 def camera_recordings(
-    files: Sequence[tuple[Path, int]], read: Callable[[Path], Columns], shape: tuple[int, int, int]
+    files: Sequence[tuple[Path, int]], read: Callable[[Path], CameraEvents], shape: tuple[int, int, int]
 ) -> EventRecordings | None:
-    """`files` are paths with their labels. They are sorted, since a listing's order depends on the file system."""
+    """Return the recordings in `files`, which are paths with their labels, or None if there are no files.
+
+    The files are sorted, since a listing's order depends on the file system.
+    """
     ordered = sorted(files, key=lambda file: file[0].parts)  # Windows would compare paths without their case
 
     def events(index: int) -> Events:
@@ -43,11 +46,14 @@ def camera_recordings(
 
 
 def read_camera_file(path: Path) -> tuple[np.ndarray, tuple[int, int, int] | None]:
-    """Events with the fields t in microseconds, x, y and on; and the sensor's shape, if the file gives it."""
+    """Read a camera's own format with Faery.
+
+    Return the events, with the fields t in microseconds, x, y and on; and the sensor's shape, if the file gives it.
+    """
     faery = import_extra("faery", "datasets", f"Reading {path.suffix} files")
     try:
         stream = faery.events_stream_from_file(path, dimensions_fallback=(UNKNOWN_SIZE, UNKNOWN_SIZE))
         events, (width, height) = stream.to_array(), stream.dimensions()
     except Exception as error:  # it has no class of errors of its own
-        raise InputError(f"{path} is damaged, or is no camera's file ({error})") from None
+        raise InputError(f"{path} is damaged, or is not a camera's file ({error})") from None
     return events, None if width == UNKNOWN_SIZE else (2, height, width)

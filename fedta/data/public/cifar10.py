@@ -24,7 +24,7 @@ PLACES = (".", "cifar-10-batches-bin", "cifar-10-batches-py")
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """The Python version is a pickle, which could otherwise run any code."""
+    """An unpickler that builds only arrays. The Python version is a pickle, which could otherwise run any code."""
 
     def find_class(self, module: str, name: str) -> Any:
         allowed = {("numpy", "ndarray"), ("numpy", "dtype"), ("numpy.core.multiarray", "_reconstruct")}
@@ -35,10 +35,12 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def holds_data(folder: Path) -> bool:
+    """Tell whether the folder holds a batch of either version."""
     return any(_files(folder, split) for split in SPLITS)
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open CIFAR-10, and download its binary version if neither version is there."""
     folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     return Dataset(str(folder), SHAPE, CLASSES, *(_split(_files(folder, split), reading) for split in SPLITS))
 

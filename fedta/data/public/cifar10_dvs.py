@@ -7,7 +7,7 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.public.camera import Columns, camera_recordings, read_camera_file
+from fedta.data.public.camera import CameraEvents, camera_recordings, read_camera_file
 from fedta.data.public.cifar10 import CLASSES
 from fedta.data.public.download import Download, find_or_download
 
@@ -26,10 +26,12 @@ DOWNLOADS = (  # as in Tonic 1.7
 
 
 def holds_data(folder: Path) -> bool:
+    """Tell whether the folder holds a class's folder with camera files."""
     return any(_files(folder / name) for name in CLASSES)
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open CIFAR10-DVS, downloading it if need be, and cut its test split off each class."""
     folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     train, test = [], []
     for label, name in enumerate(CLASSES):
@@ -41,19 +43,19 @@ def load(path: Path | None, reading: Reading) -> Dataset:
 
 
 def _files(folder: Path) -> list[Path]:
-    """By their numbers, which have no leading zeros."""
+    """List a class's files in the order of their numbers, which have no leading zeros."""
     found = list(folder.glob("[!.]*.aedat4")) or list(folder.glob("[!.]*.aedat"))
     return sorted(found, key=lambda file: (len(file.name), file.name))
 
 
-def _read(path: Path) -> Columns:
-    """The camera's clock does not start with the recording, so time zero is the first event."""
+def _read(path: Path) -> CameraEvents:
+    """Read one recording. The camera's clock does not start with it, so time zero is the first event."""
     microseconds, *place = _read_version_4(path) if path.suffix == ".aedat4" else _read_version_2(path)
     times_ns = microseconds.astype(np.int64) * 1000
     return times_ns - (times_ns.min() if len(times_ns) else 0), place[0], place[1], place[2]
 
 
-def _read_version_2(path: Path) -> Columns:
+def _read_version_2(path: Path) -> CameraEvents:
     raw = path.read_bytes()
     header = re.match(rb"#!AER-DAT2.*\n(#.*\n)*", raw)
     if header is None:
@@ -64,6 +66,6 @@ def _read_version_2(path: Path) -> Columns:
     return records["microseconds"], 1 - (address & 1), 127 - (address >> 1 & 127), 127 - (address >> 8 & 127)
 
 
-def _read_version_4(path: Path) -> Columns:
+def _read_version_4(path: Path) -> CameraEvents:
     events, _ = read_camera_file(path)
     return events["t"], events["on"], events["y"], events["x"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.public.camera import Columns, camera_recordings
+from fedta.data.public.camera import CameraEvents, camera_recordings
 from fedta.data.public.download import Download, find_or_download
 
 NAME = "DVSGesture"
@@ -24,10 +24,12 @@ DOWNLOADS = (  # as in Tonic 1.7
 
 
 def holds_data(folder: Path) -> bool:
+    """Tell whether the folder holds the folder of either split."""
     return any((folder / split).is_dir() for split in SPLITS)
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open DVS128 Gesture, and download it if it is not there."""
     folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     train, test = (camera_recordings(_files(folder / split), _read, SHAPE) for split in SPLITS)
     return Dataset(str(folder), SHAPE, CLASSES, train, test)
@@ -37,7 +39,7 @@ def _files(split: Path) -> list[tuple[Path, int]]:
     return [(file, label) for label in range(len(CLASSES)) for file in split.glob(f"*/{label}.npy")]
 
 
-def _read(path: Path) -> Columns:
+def _read(path: Path) -> CameraEvents:
     with path.open("rb") as file:
         events = np.lib.format.read_array(file)
     if events.shape[1:] != (4,):

@@ -30,10 +30,12 @@ UNSIGNED_BYTES = b"\0\0\x08"
 
 
 def holds_data(folder: Path) -> bool:
+    """Tell whether the folder, or its `raw` folder, holds the images of either split."""
     return any(_find(folder, f"{split}-images") for split in SPLITS)
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open MNIST, and download it if it is not there."""
     folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     return Dataset(str(folder), SHAPE, CLASSES, *(_split(folder, split, reading) for split in SPLITS))
 
@@ -56,7 +58,7 @@ def _split(folder: Path, split: str, reading: Reading) -> ImageRecordings | None
 
 
 def _find(folder: Path, stem: str) -> Path | None:
-    """Some unpackers write train-images.idx3-ubyte. A plain file goes before its archive."""
+    """Return the IDX file with this stem, plain rather than gzipped. Some unpackers write train-images.idx3-ubyte."""
     found = (file for place in (folder, folder / "raw") for file in sorted(place.glob(f"{stem}[-.]idx[13]-ubyte*")))
     return next((file for file in found if file.is_file() and file.name.endswith(("ubyte", ".gz"))), None)
 

@@ -23,10 +23,12 @@ DOWNLOADS = (  # as in Tonic 1.7
 
 
 def holds_data(folder: Path) -> bool:
+    """Tell whether the folder holds shd_train.h5 or shd_test.h5."""
     return any((folder / f"shd_{split}.h5").is_file() for split in ("train", "test"))
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Open SHD, and download it if it is not there."""
     folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
     splits = {}
     classes: tuple[str, ...] = ()
@@ -37,7 +39,10 @@ def load(path: Path | None, reading: Reading) -> Dataset:
 
 
 def read_layout(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:
-    """Each recording's times, its units and its class's number; and the classes, which are optional in the file."""
+    """Read an HDF5 file in SHD's layout. Return each recording's times, units and label, and the class names.
+
+    If the file has no class names, its labels serve as names.
+    """
     try:
         with h5py.File(path, "r") as file:
             times, units, labels = (file[name][()] for name in ("spikes/times", "spikes/units", "labels"))

@@ -24,6 +24,7 @@ _ORDERS = np.random.default_rng(0).permuted(np.tile(np.arange(GROUPS), (CLASSES,
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
+    """Return the synthetic task, whose recordings are generated when they are read. It needs neither argument."""
     train, test = (
         EventRecordings(partial(_recording, split), np.arange(samples) % CLASSES, CHANNELS)
         for split, samples in enumerate(SAMPLES.values())

@@ -13,7 +13,7 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.files.collect import Item, Raw, collect
+from fedta.data.files.collect import Entry, RawEvents, collect
 from fedta.data.files.event_files import fields_of, from_arrays
 from fedta_hardware import InputError
 from fedta_hardware.extras import import_extra
@@ -26,15 +26,16 @@ INSTEAD = {"CIFAR10DVS": "cifar10-dvs"}
 
 
 def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
+    """Open one of Tonic's data sets, which Tonic downloads if need be. Case, `-` and `_` in `name` do not matter."""
     module = import_extra("tonic.datasets", "datasets", f'source = "tonic:{name}"')
-    known = {own.lower().replace("_", ""): own for own in module.__all__}
-    if (own := known.get(name.lower().replace("-", "").replace("_", ""))) is None:
+    known = {title.lower().replace("_", ""): title for title in module.__all__}
+    if (title := known.get(name.lower().replace("-", "").replace("_", ""))) is None:
         raise InputError(f"Tonic has no data set {name}. It has {', '.join(module.__all__)}.")
-    if own in READERS and find_spec(READERS[own]) is None:
-        raise _lacking(own, READERS[own])
-    kind, root = getattr(module, own), path or cache_folder() / "datasets"
-    root = root.parent if root.name == own and not (root / own).exists() else root
-    items = []
+    if title in READERS and find_spec(READERS[title]) is None:
+        raise _lacking(title, READERS[title])
+    kind, root = getattr(module, title), path or cache_folder() / "datasets"
+    root = root.parent if root.name == title and not (root / title).exists() else root
+    entries = []
     for split, recordings in _splits(kind, root).items():
         classes, files = getattr(recordings, "classes", None), getattr(recordings, "data", [])
         count = len(recordings)  # some data sets open a file to count
@@ -43,17 +44,18 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
         for index in sorted(range(count), key=files.__getitem__) if by_file else range(count):
             label = recordings.targets[index] if len(recordings.targets) == count else recordings[index][1]
             key = "/".join(Path(files[index]).parts[-2:]) if by_file else str(index)
-            where = f"{own}, {split or 'its'} recording {key}"
+            where = f"{title}, {split or 'its'} recording {key}"
             read = partial(_read, recordings, index, where, reading)
-            items.append(Item(where, key, split, _class_name(label, classes, own), read, None))
-    if not items:
-        raise InputError(f"{root / own} holds no recordings. Remove it, to download them again.")
-    return collect(own, items, reading)
+            entries.append(Entry(where, key, split, _class_name(label, classes, title), read, None))
+    if not entries:
+        raise InputError(f"{root / title} holds no recordings. Remove it, to download them again.")
+    return collect(title, entries, reading)
 
 
 def _splits(kind: Any, root: Path) -> dict[str | None, Any]:
+    """Construct Tonic's data set once for each split. The key is None if it has no splits."""
     parameters = signature(kind).parameters
-    if any(own.default is own.empty for own in list(parameters.values())[1:]):
+    if any(parameter.default is parameter.empty for parameter in list(parameters.values())[1:]):
         raise InputError(f"Tonic's {kind.__name__} has no class for each recording, so there is nothing to learn")
     choices: dict[str | None, dict[str, Any]] = {None: {}}
     if "train" in parameters:
@@ -63,7 +65,7 @@ def _splits(kind: Any, root: Path) -> dict[str | None, Any]:
     options = {name: value for name, value in OPTIONS.items() if name in parameters}
     try:
         with redirect_stdout(sys.stderr):
-            return {split: kind(str(root), **options, **own) for split, own in choices.items()}
+            return {split: kind(str(root), **options, **choice) for split, choice in choices.items()}
     except ModuleNotFoundError as error:  # such as gdown, for a download from Google Drive
         raise _lacking(kind.__name__, str(error.name)) from None
     except SystemExit:  # DVSLip says where to get it, and would exit with 0
@@ -76,6 +78,7 @@ def _splits(kind: Any, root: Path) -> dict[str | None, Any]:
 
 
 def _lacking(dataset: str, package: str) -> InputError:
+    """Return the error for a package that this data set needs and that is not installed."""
     other = f'. Or use source = "{INSTEAD[dataset]}", which does without it.' if dataset in INSTEAD else ""
     return InputError(f"Tonic's {dataset} needs the package {package}. Install it with: pip install {package}{other}")
 
@@ -88,10 +91,10 @@ def _class_name(label: Any, classes: Any, dataset: str) -> str:
     return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 
 
-def _read(recordings: Any, index: int, where: str, reading: Reading) -> Raw:
+def _read(recordings: Any, index: int, where: str, reading: Reading) -> RawEvents:
     events, size = recordings[index][0], getattr(recordings, "sensor_size", None)
     if not isinstance(events, np.ndarray):
-        raise InputError(f"{where} is no plain array of events")
+        raise InputError(f"{where} is not a plain array of events")
     arrays = {"t_us" if name == "t" else name: values for name, values in fields_of(events).items()}
     raw = from_arrays(arrays, where, reading, known=True)
     if size is None:
