@@ -1,5 +1,10 @@
 """Every fast kernel against its reference: outputs and all gradients, at awkward sizes."""
 
+import os
+import subprocess
+import sys
+
+import numba
 import pytest
 import torch
 from numba import get_num_threads, set_num_threads
@@ -123,14 +128,25 @@ def test_relay(shape, outputs, mode, dropout, delayed):
     assert_agree(with_one_mask(relay.form("cpu")), with_one_mask(relay.form("reference")), arguments)
 
 
-def test_the_number_of_threads_changes_no_bit():
-    arguments, threads, results = relay_arguments((5, 30, 70), 200, lif.HARD_RESET, 0.2, True), get_num_threads(), []
+def assert_one_thread_agrees_with_all():
+    arguments, before, results = relay_arguments((5, 30, 70), 200, lif.HARD_RESET, 0.2, True), get_num_threads(), {}
     leaves = [value for value in arguments if getattr(value, "requires_grad", False)]
-    for count in (1, threads):
-        set_num_threads(count)
-        outputs = with_one_mask(relay)(*arguments)
-        results.append([*outputs, *torch.autograd.grad(outputs, leaves, outputs)])
-    assert all(map(torch.equal, *results))
+    try:
+        for count in (1, numba.config.NUMBA_NUM_THREADS):
+            set_num_threads(count)
+            outputs = with_one_mask(relay)(*arguments)
+            results[get_num_threads()] = [*outputs, *torch.autograd.grad(outputs, leaves, outputs)]
+    finally:
+        set_num_threads(before)
+    assert len(results) == 2 and all(map(torch.equal, *results.values()))
+
+
+def test_the_number_of_threads_changes_no_bit():
+    if numba.config.NUMBA_NUM_THREADS > 1:
+        assert_one_thread_agrees_with_all()
+    else:  # numba cannot enlarge its pool of threads, so this takes a new process
+        code = f"import runpy; runpy.run_path({__file__!r})['assert_one_thread_agrees_with_all']()"
+        subprocess.run([sys.executable, "-c", code], env=os.environ | {"NUMBA_NUM_THREADS": "3"}, check=True)
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:])
