@@ -47,7 +47,7 @@ def test_training_and_the_chip_see_the_same_events(encoder):
     images = ImageRecordings(pixels, labels, MS, encoder)
     frames, samples = (
         images.frames(3 * MS, None, 7 * MS),
-        ImageSamples(pixels, images.table(3 * MS, 7 * MS), labels, "cpu"),
+        ImageSamples(pixels, images.table(3 * MS, 7 * MS), labels, torch.device("cpu")),
     )
     assert np.array_equal(frames.padded(np.int32), images.frames(MS, None, 7 * MS).coarsen(3).padded(np.int32))
     assert torch.equal(next(samples.in_order(300)).counts, torch.from_numpy(frames.padded(np.float32)))
