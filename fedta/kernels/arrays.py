@@ -1,4 +1,4 @@
-"""What the numba kernels share."""
+"""What the numba kernels share: decorators with their compiler options, and access to tensors as arrays."""
 
 import numpy as np
 from numba import njit
@@ -10,11 +10,11 @@ Array = np.ndarray
 _MATH = {"contract"}
 inner = njit(cache=True, fastmath=_MATH, error_model="numpy")
 parallel = njit(cache=True, fastmath=_MATH, error_model="numpy", parallel=True)
-# For code on `lanes`, which needs no such help, and must round as the references do.
+# These two are for code that uses `lanes`. It fuses explicitly, and must otherwise round as the references do.
 exact = njit(cache=True, error_model="numpy", forceinline=True)
 exact_parallel = njit(cache=True, error_model="numpy", parallel=True)
 
 
 def arrays(*tensors: Tensor) -> tuple[Array, ...]:
-    """Views where the tensors are contiguous, and copies where not."""
+    """Return CPU tensors as NumPy arrays: views where they are contiguous, and copies where they are not."""
     return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)

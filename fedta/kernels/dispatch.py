@@ -35,6 +35,7 @@ class Operation:
     has_cpu_kernel: bool = True
 
     def __call__(self, first: Tensor, *rest: Any) -> Any:
+        """Run the fastest form for the first argument's device. Types other than float32 run the reference."""
         if first.dtype != torch.float32:
             return self.form("reference")(first, *rest)
         return _fastest(self, first.device)(first, *rest)

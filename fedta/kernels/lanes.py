@@ -37,7 +37,7 @@ _LANES = _LanesType()
 
 
 def padded(values: Tensor) -> Tensor:
-    """With zeros at the end of the last axis, up to a multiple of `WIDTH`."""
+    """Pad the last axis with zeros, up to a multiple of `WIDTH`."""
     return pad(values, (0, missing)) if (missing := -values.shape[-1] % WIDTH) else values
 
 
@@ -54,7 +54,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _on_lanes(emit: Callable[..., Any], returns: Any, *kinds: Any) -> tuple[Any, Callable[..., Any]]:
-    """An intrinsic's signature and code. A number among its arguments stands for that value in every lane."""
+    """Return an intrinsic's signature and code. A number among its arguments stands for that value in every lane."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return emit(builder, *(_spread(context, builder, *pair) for pair in zip(values, kinds, strict=True)))
@@ -75,7 +75,7 @@ def _is_matrix(kind: Any) -> bool:
 
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column : column + WIDTH]`, unchecked."""
+    """Load `matrix[row, column : column + WIDTH]`, without checking the bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4)
@@ -85,6 +85,8 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Store lanes in `matrix[row, column : column + WIDTH]`, without checking the bounds."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[3], _address(context, builder, signature, values), align=4)
 
@@ -93,7 +95,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Ask for lanes ahead of their use: the machine does not foresee a walk down a column. Any index is safe."""
+    """Ask for lanes ahead of their use, since the CPU does not foresee a walk down a column. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         start = builder.bitcast(_address(context, builder, signature, values), _FLOAT.as_pointer())
@@ -105,17 +107,20 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def filled(_: Any, value: Any) -> Any:
+    """Return lanes that all hold this value."""
     return _on_lanes(lambda _, lanes: lanes, _LANES, value)
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a·b + c`, with one rounding where the machine can."""
+    """Return `a·b + c`, with a single rounding where the CPU has a fused instruction."""
     return _on_lanes(lambda builder, *lanes: _call(builder, f"fmuladd.v{WIDTH}f32", _VECTOR, *lanes), _LANES, a, b, c)
 
 
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
+    """Return the sum of the lanes, added in an order that the compiler chooses."""
+
     def emit(builder: Any, vector: Any) -> Any:
         return _call(builder, f"vector.reduce.fadd.v{WIDTH}f32", _FLOAT, _FLOAT(-0.0), vector, fastmath=("reassoc",))
 
@@ -124,7 +129,7 @@ def total(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
-    """`yes` in the lanes where `a > b`, and `no` in the rest."""
+    """Return `yes` in the lanes where `a > b`, and `no` in the rest."""
 
     def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
@@ -134,7 +139,7 @@ def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def bits_above(_: Any, a: Any, b: Any) -> Any:
-    """Bit `n` says whether `a > b` in lane `n`."""
+    """Return a 64-bit word whose bit `n` is set where `a > b` in lane `n`."""
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
         return builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(WIDTH))
@@ -144,20 +149,25 @@ def bits_above(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
+    """Return the absolute value of each lane."""
     return _on_lanes(lambda builder, vector: _call(builder, f"fabs.v{WIDTH}f32", _VECTOR, vector), _LANES, lanes)
 
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
+    """Return the index of a word's lowest set bit."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
 
 
 @intrinsic
 def bit_count(_: Any, word: Any) -> Any:
+    """Return the number of set bits in a word."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
 def _define(function: Callable[..., Any], instruction: str) -> None:
+    """Make a Python operator work on lanes, as this LLVM instruction."""
+
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         return _on_lanes(lambda builder, *lanes: getattr(builder, instruction)(*lanes), _LANES, a, b)

@@ -1,4 +1,4 @@
-"""From a layer's neurons to the next layer: dropout, then each neuron's delay."""
+"""What happens to a layer's output on its way to the next layer: dropout, and then each neuron's delay."""
 
 from fedta.kernels.dispatch import Operation
 

@@ -11,12 +11,13 @@ from fedta.kernels.arrays import Array, arrays, exact, inner, parallel
 
 
 def draw_key(dropout: float) -> int:
+    """Draw the key of a dropout mask from torch's generator. Without dropout, nothing is drawn."""
     return int(torch.randint(2**32, ())) if dropout else 0
 
 
 @exact
 def survives(position: int, dropout: float) -> bool:
-    """`position` counts on from the key. The hash is MurmurHash3's finaliser."""
+    """Tell whether dropout keeps a value. `position` is its index plus the key, hashed by MurmurHash3's finaliser."""
     bits = np.uint32(position)
     bits = np.uint32((bits ^ (bits >> 16)) * 0x85EBCA6B)
     bits = np.uint32((bits ^ (bits >> 13)) * 0xC2B2AE35)
@@ -45,7 +46,10 @@ def _copy(source: Array, row: Array) -> None:
 
 @parallel
 def _transmit(source: Array, shift: Array, seed: int, dropout: float, forward: bool, result: Array) -> None:
-    """The mask belongs to the sender's steps: it comes before the shift going forward, and after it going back."""
+    """Apply dropout and the shift in time.
+
+    The mask belongs to the sender's time steps, so it comes before the shift going forward, and after it going back.
+    """
     batch, steps, neurons = source.shape
     for b in prange(batch):
         sample = source[b]
@@ -98,4 +102,5 @@ class _Axon(torch.autograd.Function):
 
 
 def axon(output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
+    """Compute what `reference.axon` does, with a dropout mask that is drawn in another way."""
     return output if delay is None and not dropout else _Axon.apply(output, delay, dropout)

@@ -1,4 +1,4 @@
-"""The definition that the fast kernel is tested against."""
+"""`axon` in plain PyTorch: the definition that its faster forms are tested against."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ def dropout_draws(output: Tensor) -> Tensor:
 
 
 def axon(output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:
-    """`sent[t] = output[t − round(delay)]` after dropout. `output` is [batch, time, neuron], `delay` in steps.
+    """Return `sent[t] = output[t − round(delay)]` after dropout. `output` is [batch, time, neuron], `delay` in steps.
 
     The delay's gradient takes `d sent[t] / d delay` to be `(sent[t−1] − sent[t+1]) / 2`.
     """

@@ -1,4 +1,4 @@
-"""A leaky membrane over time, with or without spikes."""
+"""A leaky integrate-and-fire neuron's voltage over time, with or without spikes."""
 
 import torch
 
@@ -7,7 +7,7 @@ from fedta.kernels.lif.reference import HARD_RESET as HARD_RESET, NO_SPIKES as N
 
 
 def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37)) -> list[Arguments]:
-    """Short binary fractions, so that rounding cannot move a voltage across a threshold."""
+    """Return arguments for each mode, in short binary fractions so that no rounding can cross a threshold."""
     generator = torch.Generator().manual_seed(0)
 
     def draw(low: int, high: int, size: tuple[int, ...]) -> torch.Tensor:

@@ -46,8 +46,8 @@ def _forward(drive: Array, alpha: Array, gain: Array, bias: Array, mode: int, ou
 
 
 @inner
-def _retreat(grad: Array, voltage: Array, alpha: Array, mode: int, grad_voltage: Array) -> None:
-    """Take `grad_voltage` from the next step's to this one's."""
+def _step_back(grad: Array, voltage: Array, alpha: Array, mode: int, grad_voltage: Array) -> None:
+    """Update `grad_voltage` in place, from the next time step's gradient to this one's."""
     for n in range(len(grad)):
         slope = ONE if mode == NO_SPIKES or abs(voltage[n] - ONE) <= HALF else ZERO
         lost = (ONE if voltage[n] > ONE else ZERO) if mode == HARD_RESET else slope
@@ -56,7 +56,7 @@ def _retreat(grad: Array, voltage: Array, alpha: Array, mode: int, grad_voltage:
 
 
 @inner
-def _gather(grad_voltage: Array, before: Array, drive: Array, gain: Array, mode: int, grads: tuple) -> None:
+def _add_gradients(grad_voltage: Array, before: Array, drive: Array, gain: Array, mode: int, grads: tuple) -> None:
     grad_drive, grad_alpha, grad_gain, grad_bias = grads
     for n in range(len(drive)):
         grad_drive[n] = grad_voltage[n] * gain[n]
@@ -86,9 +86,9 @@ def _backward(
             _advance(voltage[t], drive[b, t], alpha, gain, bias, mode, voltage[t + 1])
         grad_voltage = np.zeros(neurons, np.float32)
         for t in range(steps - 1, -1, -1):
-            _retreat(grad[b, t], voltage[t + 1], alpha, mode, grad_voltage)
+            _step_back(grad[b, t], voltage[t + 1], alpha, mode, grad_voltage)
             grads = (grad_drive[b, t], sums[b, 0], sums[b, 1], sums[b, 2])
-            _gather(grad_voltage, voltage[t], drive[b, t], gain, mode, grads)
+            _add_gradients(grad_voltage, voltage[t], drive[b, t], gain, mode, grads)
 
 
 class _Scan(torch.autograd.Function):

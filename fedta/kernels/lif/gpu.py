@@ -95,10 +95,10 @@ def _backward(
         grad_gain += grad_voltage * tl.load(drives + at, live)
         grad_bias += grad_voltage
         at -= neurons
-    own = sums + sample * 3 * neurons + n
-    tl.store(own, grad_alpha, live)
-    tl.store(own + neurons, grad_gain, live)
-    tl.store(own + 2 * neurons, grad_bias, live)
+    first = sums + sample * 3 * neurons + n
+    tl.store(first, grad_alpha, live)
+    tl.store(first + neurons, grad_gain, live)
+    tl.store(first + 2 * neurons, grad_bias, live)
 
 
 class _Scan(torch.autograd.Function):

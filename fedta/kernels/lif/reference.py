@@ -1,4 +1,4 @@
-"""The definition that the fast kernels are tested against."""
+"""`lif_scan` in plain PyTorch: the definition that its faster forms are tested against."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ HARD_RESET, SOFT_RESET, NO_SPIKES = 0, 1, 2
 
 
 def spike(voltage: Tensor, height: float = 1) -> Tensor:
-    """`v > 1`, with a boxcar for its gradient: `height` where `|v − 1| ≤ 0.5`."""
+    """Return 1 where `v > 1`, else 0. Its surrogate gradient is a boxcar: `height` where `|v − 1| ≤ 0.5`."""
     near = (voltage - 1).abs() <= 0.5
     return torch.add((voltage > 1).to(voltage.dtype), (voltage - voltage.detach()) * near, alpha=height)
 
@@ -18,7 +18,7 @@ def leaky_input(alpha: Tensor, scale: Tensor, shift: Tensor) -> tuple[Tensor, Te
 
 
 def lif_scan(drive: Tensor, alpha: Tensor, gain: Tensor, bias: Tensor, mode: int) -> Tensor:
-    """`v[t] = α·r[t−1] + gain·drive[t] + bias` from rest, with `s[t] = v[t] > 1`.
+    """Run `v[t] = α·r[t−1] + gain·drive[t] + bias` from rest, with spikes `s[t] = v[t] > 1`, in one of three modes.
 
     HARD_RESET  `r = v·(1 − s)`, with no gradient through the reset. Returns `s`.
     SOFT_RESET  `r = v − s`. Returns `s`.

@@ -1,4 +1,4 @@
-"""Dense synapses, whose input is mostly zeros, and their batch norm's statistics."""
+"""Dense synapses for input that is mostly zeros, together with the statistics that batch norm needs of their output."""
 
 from typing import TYPE_CHECKING, TypeAlias
 

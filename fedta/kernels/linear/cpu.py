@@ -20,7 +20,7 @@ BLOCK = 512  # channels of a wide input whose weights are in cache at once
 
 
 def deliver(events: Rows, weight: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The drive of `events`, listed by step, with its mean and variance."""
+    """Multiply `events`, listed by time step, with the weights. Return the drive, its mean and its variance."""
     drive = weight.new_empty(len(lengths), (len(events.starts) - 1) // len(lengths), weight.shape[1])
     rows, result, counted = arrays(weight, drive.flatten(0, 1), step_mask(lengths, drive.shape[1]).flatten())
     sums = gather(events, rows, result, counted, len(weight))
@@ -28,17 +28,19 @@ def deliver(events: Rows, weight: Tensor, lengths: Tensor) -> tuple[Tensor, Tens
 
 
 def joined_gradient(drive: Tensor, mean: Tensor, lengths: Tensor, *grads: Tensor) -> Gradient:
-    """From the gradients of the three results of `deliver`."""
+    """Combine the gradients of the three results of `deliver` into the gradient of the drive."""
     line, counted = gradient_line(mean, lengths, *grads[1:]), step_mask(lengths, drive.shape[1])
     return Gradient(*arrays(grads[0].flatten(0, 1), drive.flatten(0, 1), line, counted.flatten()))
 
 
 def trimmed(drive: tuple[Tensor, ...], size: int) -> Drive:
-    """Without the neurons that `padded` added."""
+    """Remove the neurons that `padded` added."""
     return Drive(*(part if part.shape[-1] == size else part[..., :size] for part in drive))
 
 
 class _Narrow(torch.autograd.Function):
+    """The product for weights that fit in the cache. It sums the statistics in the same pass."""
+
     @staticmethod
     def forward(ctx: Any, weight: Tensor, events: Rows, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         drive, mean, variance = deliver(events, weight, lengths)
@@ -54,7 +56,7 @@ class _Narrow(torch.autograd.Function):
 
 
 class _Wide(torch.autograd.Function):
-    """For weights far beyond the cache, which then pass through it only once in each direction."""
+    """The product for weights far larger than the cache, which pass through it only once in each direction."""
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, events: Rows, steps: int) -> Tensor:
@@ -72,7 +74,7 @@ class _Wide(torch.autograd.Function):
 
 
 def list_events(received: Tensor, block: int) -> Rows | None:
-    """In blocks of this many channels. None where there are too many to be worth it."""
+    """List the non-zero inputs, in blocks of `block` channels. Return None if a dense product would be as quick."""
     batch, steps, channels = received.shape
     if received.is_sparse:
         (sample, step, channel), values = arrays(received._indices(), received._values())
@@ -84,6 +86,7 @@ def list_events(received: Tensor, block: int) -> Rows | None:
 
 
 def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
+    """Compute what `reference.linear` does. Input that is dense, or that needs a gradient, goes to the reference."""
     (batch, steps, channels), size = received.shape, weight.shape[1]
     if received.requires_grad:
         return reference.linear(received, weight, lengths)

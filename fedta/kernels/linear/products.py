@@ -1,7 +1,7 @@
 """Products of a list of events with a dense matrix, in which each event costs one row.
 
 Each thread takes a band of columns, and packs the side that events reach at random so that it stays in cache.
-A column's arithmetic does not depend on the bands, so neither does the result on the number of threads.
+A column's arithmetic does not depend on the bands, so the result does not depend on the number of threads.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ AHEAD = 4  # rows
 
 
 class Gradient(NamedTuple):
-    """Of a drive [step, neuron] that batch norm measured: `direct + slope·drive + offset`."""
+    """The gradient of a drive [step, neuron] that batch norm measured, as `direct + slope·drive + offset`."""
 
     direct: Array
     drive: Array
@@ -29,6 +29,7 @@ class Gradient(NamedTuple):
 
 @exact
 def gradient_at(gradient: Gradient, row: int, column: int) -> Lanes:
+    """Evaluate the gradient in the lanes of one row that start at `column`."""
     direct, drive, line, counted = gradient
     prefetch(direct, row + AHEAD, column)
     prefetch(drive, row + AHEAD, column)
@@ -40,15 +41,16 @@ def gradient_at(gradient: Gradient, row: int, column: int) -> Lanes:
 
 
 def _bands(rows: int, columns: int) -> Array:
+    """Return the column boundaries of bands that fit in the cache and divide evenly among the threads."""
     threads, tiles = get_num_threads(), columns // WIDTH
     count = min(tiles, threads * -(-rows * columns // (CACHED_VALUES * threads)))
     return np.arange(count + 1) * tiles // count * WIDTH
 
 
 def gather(events: Rows, dense: Array, result: Array, counted: Array, block: int) -> Array:
-    """`result = events @ dense`, from events that are listed in blocks of this many columns.
+    """Compute `result = events @ dense`, from events that are listed in blocks of this many columns.
 
-    Returns the sums [2, column] of the `counted` rows and of their squares.
+    Return the sums [2, column] of the `counted` rows and of their squares.
     """
     sums = np.zeros((2, dense.shape[1]))
     _gather(events, dense, result, counted, block, sums, _bands(block, dense.shape[1]))
@@ -56,13 +58,13 @@ def gather(events: Rows, dense: Array, result: Array, counted: Array, block: int
 
 
 def scatter(events: Rows, dense: Gradient, result: Array) -> None:
-    """`result = eventsᵀ @ dense`."""
+    """Compute `result = eventsᵀ @ dense`."""
     _scatter(events, dense, result, _bands(*result.shape))
 
 
 @exact
 def aligned(rows: int, columns: int) -> Array:
-    """A matrix of zeros whose lanes do not straddle cache lines."""
+    """Return a matrix of zeros whose lanes do not straddle cache lines."""
     room = np.zeros(rows * columns + CACHE_LINE, np.float32)
     skip = -np.int64(room.ctypes.data) % 64 // 4
     return room[skip : skip + rows * columns].reshape(rows, columns)

@@ -1,4 +1,4 @@
-"""The definition that the fast kernel is tested against."""
+"""`linear` in plain PyTorch: the definition that its faster forms are tested against."""
 
 from torch import Tensor
 
@@ -6,5 +6,5 @@ from fedta.kernels.moments import Drive, moments
 
 
 def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
-    """`received` [batch, time, in], dense or sparse, times `weight` [in, out]."""
+    """Multiply `received` [batch, time, in], dense or sparse, by `weight` [in, out], and measure the result."""
     return Drive(*moments(received.to_dense() @ weight, lengths))

@@ -10,7 +10,7 @@ from fedta.kernels.lanes import WIDTH, bit_count, lowest_bit
 
 
 class Rows(NamedTuple):
-    """Row `i` has the entries `starts[i]:starts[i + 1]`. A column may occur more than once."""
+    """A sparse matrix in CSR form: row `i` has the entries `starts[i]:starts[i + 1]`. A column may repeat."""
 
     starts: Array
     columns: Array
@@ -27,7 +27,7 @@ def _count(values: Array) -> int:
 
 @parallel
 def row_starts(matrix: Array, block: int) -> Array:
-    """The matrix is cut into blocks of this many columns, which are listed one under another."""
+    """Return `Rows.starts` for a matrix that is cut into blocks of `block` columns, listed one under another."""
     totals = np.zeros((-(-matrix.shape[1] // block), len(matrix)), np.int64)
     for row in prange(len(matrix)):
         for index in range(len(totals)):
@@ -48,6 +48,7 @@ def _list_row(row: Array, columns: Array, values: Array) -> None:
 
 @parallel
 def from_dense(matrix: Array, starts: Array, block: int) -> Rows:
+    """List a matrix's non-zero entries, given its `row_starts` for the same `block`."""
     columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
     for row in prange(len(matrix)):
         for index in range(-(-matrix.shape[1] // block)):
@@ -58,7 +59,7 @@ def from_dense(matrix: Array, starts: Array, block: int) -> Rows:
 
 @inner
 def from_entries(rows: Array, columns: Array, values: Array, count: int) -> Rows:
-    """A counting sort, which keeps the order within each of the `count` rows."""
+    """Sort entries into `count` rows, by a counting sort that keeps the order within each row."""
     starts = np.zeros(count + 1, np.int64)
     for row in rows:
         starts[row + 1] += 1
@@ -72,15 +73,15 @@ def from_entries(rows: Array, columns: Array, values: Array, count: int) -> Rows
 
 @parallel
 def transposed(blocks: Rows, rows: int, block: int) -> Rows:
-    """The transpose of a matrix of this many rows that is listed in blocks. Each block is sorted within the cache."""
+    """Transpose a matrix of this many rows that is listed in blocks. Each block is sorted within the cache."""
     count = (len(blocks.starts) - 1) // rows
     starts, columns, values = np.zeros(count * block + 1, np.int64), blocks.columns.copy(), blocks.values.copy()
     for index in prange(count):
         bounds = blocks.starts[index * rows : (index + 1) * rows + 1]
         first, last = bounds[0], bounds[-1]
         _number_rows(bounds, columns)
-        own = from_entries(blocks.columns[first:last], columns[first:last], values[first:last], block)
-        _place(own, starts[index * block + 1 :], first, columns[first:last], values[first:last])
+        by_column = from_entries(blocks.columns[first:last], columns[first:last], values[first:last], block)
+        _place(by_column, starts[index * block + 1 :], first, columns[first:last], values[first:last])
     return Rows(starts, columns, values)
 
 
@@ -100,7 +101,7 @@ def _place(part: Rows, ends: Array, first: int, columns: Array, values: Array) -
 
 @inner
 def from_bits(words: Array, value: float) -> Rows:
-    """From `words` [row, column / 64], whose set bits are entries of this value."""
+    """List the set bits of `words` [row, column / 64] as entries that all have this value."""
     starts = np.zeros(len(words) + 1, np.int64)
     for row in range(len(words)):
         starts[row + 1] = starts[row]

@@ -9,7 +9,7 @@ from fedta.kernels.dispatch import Arguments, Operation
 
 
 class Drive(NamedTuple):
-    """What synapses deliver."""
+    """A layer's synaptic input, with its mean and variance over the time steps that are not padding."""
 
     values: Tensor  # [batch, time, neuron]
     mean: Tensor  # [neuron]

@@ -12,6 +12,7 @@ from fedta.kernels.arrays import Array, arrays, inner, parallel
 
 @inner
 def add_powers(row: Array, first: Array, second: Array) -> None:
+    """Add a row to the sums in `first`, and its squares to those in `second`."""
     for n in range(len(row)):
         value = np.float64(row[n])  # the variance is a difference of these sums, so they need the precision
         first[n] += value
@@ -42,13 +43,13 @@ def _backward(grad: Array, drive: Array, lengths: Array, slope: Array, offset: A
 
 
 def mean_and_variance(sums: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """From the sums [2, neuron] of the drive and of its square."""
+    """Return the mean and the biased variance, from the sums [2, neuron] of the drive and of its square."""
     mean, square = sums / lengths.sum()
     return mean.float(), (square - mean.square()).clamp(min=0).float()
 
 
 def gradient_line(mean: Tensor, lengths: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> Tensor:
-    """[2, neuron]: the mean and variance add `slope·drive + offset` to the drive's gradient."""
+    """Return the slope and offset [2, neuron] of what the mean and variance add to the drive's gradient."""
     return torch.stack([2 * grad_variance, grad_mean - 2 * grad_variance * mean]) / lengths.sum()
 
 

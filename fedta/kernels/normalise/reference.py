@@ -1,4 +1,4 @@
-"""The definition that the fast kernel is tested against."""
+"""`normalise` in plain PyTorch: the definition that its faster forms are tested against."""
 
 import torch
 from torch import Tensor

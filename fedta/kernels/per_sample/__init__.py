@@ -1,4 +1,4 @@
-"""The gradient of dense synapses for each sample on its own: its squared length, and weighted sums of them."""
+"""Each sample's gradient of dense synapses, as DP-SGD needs it: its squared norm, and weighted sums over samples."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,9 @@ from fedta.kernels.dispatch import Operation
 
 
 class SampleGradients(NamedTuple):
-    squares: Tensor  # [batch]
+    """What clipping needs of the samples' gradients, so that they need not all be held at once."""
+
+    squares: Tensor  # [batch]: each gradient's squared norm
     weighted_sum: Callable[[Tensor], Tensor]  # from a factor for each sample to a gradient of the weight's shape
 
 

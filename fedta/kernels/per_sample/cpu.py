@@ -15,7 +15,7 @@ from fedta.kernels.per_sample import SampleGradients, reference
 
 @exact
 def _square(events: Rows, grad: Array, first: int, last: int, packed: Array, reached: Array) -> float:
-    """Of the sample in rows `first:last`. `packed` is zero before and after."""
+    """Return the squared gradient norm of the sample in rows `first:last`. `packed` is zero before and after."""
     (starts, targets, values), result = events, 0.0
     for column in range(0, grad.shape[1], WIDTH):
         for row in range(first, last):
@@ -50,6 +50,7 @@ def _squares(events: Rows, grad: Array, inputs: int, result: Array, parts: int) 
 
 
 def per_sample(grad: Tensor, received: Received, inputs: int) -> SampleGradients:
+    """Compute what `reference.per_sample` does from a list of events. Input that is too dense goes to the reference."""
     events = received if isinstance(received, Rows) else list_events(received, inputs)
     if events is None:
         assert isinstance(received, Tensor)

@@ -1,4 +1,4 @@
-"""Augmentation's moves and gains on dense frames."""
+"""Moving and scaling the time steps and channels of dense frames, for data augmentation."""
 
 from fedta.kernels.dispatch import Operation
 

@@ -18,6 +18,7 @@ def _rearrange(counts: Array, step: Array, kept: Array, channel: Array, gain: Ar
 
 
 def rearrange(counts: Tensor, step: Tensor, kept: Tensor, channel: Tensor, gain: Tensor) -> Tensor:
+    """Compute what `reference.rearrange` does, without its intermediate tensors."""
     result = counts.new_empty(counts.shape)
     _rearrange(*arrays(counts, step, kept, channel, gain, result))
     return result

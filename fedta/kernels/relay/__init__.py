@@ -1,4 +1,4 @@
-"""From one layer's drive to the next one's: spiking neurons, dropout, delays and dense synapses."""
+"""A whole hidden layer as one operation, from its drive to the next layer's: neurons, dropout, delays and synapses."""
 
 import torch
 

@@ -24,8 +24,8 @@ class _Relay(torch.autograd.Function):
     ) -> tuple[Any, ...]:
         (hard, dropout), rows = settings, drive.flatten(0, 1)
         whole = delay.nan_to_num(0).round().clamp(0, drive.shape[1]).long()  # the kernels check no index
-        (own, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
-        ctx.layer = scans.Layer(own, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
+        (values, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
+        ctx.layer = scans.Layer(values, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
         arrived = np.zeros((len(rows), rows.shape[1] // WIDTH), np.int64)
         fired = scans.fire(*arrays(rows, lengths), ctx.layer, arrived)
         ctx.events = from_bits(arrived, 1 / (1 - dropout))
@@ -44,7 +44,7 @@ class _Relay(torch.autograd.Function):
         # Each sample has its own sums, so that the result does not depend on the number of threads.
         sums = drive.new_zeros(len(drive), 4, drive.shape[2])
         results = arrays(grad_drive.flatten(0, 1), sums)
-        scans.unfire(*arrays(drive.flatten(0, 1), lengths), ctx.layer, gradient, float(grads[3]), *results)
+        scans.fire_backward(*arrays(drive.flatten(0, 1), lengths), ctx.layer, gradient, float(grads[3]), *results)
         grad_neurons, grad_delay = sums.sum(0).split(3)
         return grad_drive, grad_neurons, grad_delay[0], grad_weight, None, None
 
@@ -60,6 +60,7 @@ def relay(
     weight: Tensor,
     lengths: Tensor,
 ) -> tuple[Any, ...]:
+    """Compute what `reference.relay` does. The spikes that arrived are returned as `Rows`, and not as a tensor."""
     delay = torch.zeros_like(alpha) if delay is None else delay
     # An added neuron has no gain and no bias, so it never nears the threshold.
     tensors = map(padded, (drive, torch.stack([alpha, *leaky_input(alpha, scale, shift)]), delay, weight))

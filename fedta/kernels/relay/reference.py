@@ -1,4 +1,4 @@
-"""The definition that the fast kernel is tested against: the separate operations, one after another."""
+"""`relay` in plain PyTorch: the definition that its faster forms are tested against."""
 
 from torch import Tensor
 

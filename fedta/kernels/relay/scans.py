@@ -1,4 +1,4 @@
-"""The two passes over time. A drive is [sample·step, neuron], and samples run in parallel."""
+"""The forward and backward pass of `relay` over time. A drive is [sample·step, neuron], and samples run in parallel."""
 
 from typing import NamedTuple
 
@@ -28,10 +28,12 @@ ALPHA, GAIN, BIAS, DELAY = range(4)
 
 
 class Layer(NamedTuple):
+    """The parameters and settings of one layer, in a form that numba can take."""
+
     neurons: Array  # [3, neuron]: α, gain and bias
     delay: Array  # [neuron], in steps
-    hard: bool  # the reset
-    size: int  # before padding
+    hard: bool  # whether the reset is to zero, and not by subtraction
+    size: int  # the number of neurons, before padding
     key: int  # of the dropout mask
     dropout: float
     weight: Array  # [neuron, next neuron]
@@ -70,7 +72,7 @@ def _fire_sample(drive: Array, first: int, steps: int, length: int, layer: Layer
 
 @exact_parallel
 def fire(drive: Array, lengths: Array, layer: Layer, arrived: Array) -> Array:
-    """Set a bit of `arrived` [sample·step, word] for each spike that gets through. Returns each sample's spikes."""
+    """Set a bit of `arrived` [sample·step, word] for each spike that arrives. Return each sample's spike count."""
     steps, fired = len(drive) // len(lengths), np.empty(len(lengths), np.int64)
     for b in prange(len(lengths)):
         fired[b] = _fire_sample(drive, b * steps, steps, lengths[b], layer, arrived)
@@ -79,6 +81,7 @@ def fire(drive: Array, lengths: Array, layer: Layer, arrived: Array) -> Array:
 
 @exact
 def _dot(rows: Array, row: int, weight: Array, neuron: int) -> np.float32:
+    """Return the dot product of `rows[row]` and `weight[neuron]`."""
     lanes = load(rows, row, 0) * load(weight, neuron, 0)
     for column in range(WIDTH, rows.shape[1], WIDTH):
         lanes = multiply_add(load(rows, row, column), load(weight, neuron, column), lanes)
@@ -87,8 +90,8 @@ def _dot(rows: Array, row: int, weight: Array, neuron: int) -> np.float32:
 
 
 @exact
-def _note(bits: int, t: int, steps_of: Array, counts: Array) -> None:
-    """Add step `t` to the lists of these lanes."""
+def _list_step(bits: int, t: int, steps_of: Array, counts: Array) -> None:
+    """Append time step `t` to the list of each lane whose bit is set."""
     while bits:
         lane = lowest_bit(bits)
         bits &= bits - 1
@@ -97,7 +100,7 @@ def _note(bits: int, t: int, steps_of: Array, counts: Array) -> None:
 
 
 @exact
-def _unfire_sample(
+def _fire_sample_backward(
     drive: Array,
     first: int,
     steps: int,
@@ -108,7 +111,7 @@ def _unfire_sample(
     grad_drive: Array,
     sums: Array,
 ) -> None:
-    """The voltages are worked out again, a few neurons at a time in cache, which costs less than storing them."""
+    """Run one sample backwards. Recomputing its voltages in cache costs less than storing them."""
     neurons, delay, hard, size, key, dropout, weight, delays_learn = layer
     grad_sent = aligned(steps + 2, weight.shape[1])  # with a row of zeros before and after
     for t in range(steps):
@@ -125,9 +128,9 @@ def _unfire_sample(
             store(voltages, t + 1, 0, voltage)
             prefetch(grad_drive, first + t, n)
             store(grad_spikes, t, 0, filled(spike_gradient * (t < length)))
-            _note(~bits_above(magnitude(voltage - 1), 0.5), t, near, near_counts)
+            _list_step(~bits_above(magnitude(voltage - 1), 0.5), t, near, near_counts)
             if delays_learn:
-                _note(bits_above(voltage, 1), t, fired, fired_counts)
+                _list_step(bits_above(voltage, 1), t, fired, fired_counts)
 
         for lane in range(min(WIDTH, size - n)):  # neuron by neuron, so that its weights stay at hand
             neuron, late = n + lane, delay[n + lane]
@@ -156,7 +159,7 @@ def _unfire_sample(
 
 
 @exact_parallel
-def unfire(
+def fire_backward(
     drive: Array,
     lengths: Array,
     layer: Layer,
@@ -171,4 +174,4 @@ def unfire(
     """
     steps = len(drive) // len(lengths)
     for b in prange(len(lengths)):
-        _unfire_sample(drive, b * steps, steps, lengths[b], layer, gradient, spike_gradient, grad_drive, sums[b])
+        _fire_sample_backward(drive, b * steps, steps, lengths[b], layer, gradient, spike_gradient, grad_drive, sums[b])

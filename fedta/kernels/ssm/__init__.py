@@ -1,4 +1,4 @@
-"""Diagonal complex linear dynamics over time."""
+"""A state-space neuron's dynamics over time, which are linear, diagonal and complex."""
 
 import torch
 
@@ -6,6 +6,7 @@ from fedta.kernels.dispatch import Arguments, Operation
 
 
 def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37), states: int = 4) -> list[Arguments]:
+    """Return random arguments whose dynamics are stable."""
     generator = torch.Generator().manual_seed(0)
 
     def draw(*size: int) -> torch.Tensor:

@@ -10,7 +10,10 @@ from torch import Tensor
 
 
 def parameter_gradients(sums: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """For `a` and `weight`, from `sums` [batch, 4, state, neuron]: Re and Im of `Σ u·m`, then of `Σ u·d`."""
+    """Return the gradients of `a` and `weight`.
+
+    `sums` [batch, 4, state, neuron] holds the real and imaginary parts of `Σ u·m`, and then those of `Σ u·d`.
+    """
     m_re, m_im, d_re, d_im = sums.sum(0)
     grad_a = torch.stack([weight[0] * d_re - weight[1] * d_im, -weight[0] * d_im - weight[1] * d_re])
     return grad_a, torch.stack([m_re, -m_im])

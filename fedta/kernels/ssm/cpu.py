@@ -67,8 +67,8 @@ def _forward(drive: Array, gain: Array, bias: Array, a: Array, weight: Array, ou
 
 
 @inner
-def _retreat(s: Array, grad: Array, u: Array, total: Array) -> None:
-    """Here the rows Z hold `m`."""
+def _step_back(s: Array, grad: Array, u: Array, total: Array) -> None:
+    """Take one state back by a time step, as `adjoint` describes. The rows Z of the scratch array hold `m` here."""
     for n in range(BLOCK):
         a_re, a_im, m_re, m_im = s[A_RE + n], s[A_IM + n], s[Z_RE + n], s[Z_IM + n]
         d_re, d_im = m_re + a_re * s[D_RE + n] - a_im * s[D_IM + n], m_im + a_re * s[D_IM + n] + a_im * s[D_RE + n]
@@ -82,7 +82,9 @@ def _retreat(s: Array, grad: Array, u: Array, total: Array) -> None:
 
 
 @inner
-def _gather(grad_u: Array, drive: Array, gain: Array, grad_drive: Array, grad_gain: Array, grad_bias: Array) -> None:
+def _add_gradients(
+    grad_u: Array, drive: Array, gain: Array, grad_drive: Array, grad_gain: Array, grad_bias: Array
+) -> None:
     for n in range(len(drive)):
         grad_drive[n] = grad_u[n] * gain[n]
     for n in range(len(drive)):
@@ -98,14 +100,16 @@ def _backward(grad: Array, drive: Array, gain: Array, bias: Array, a: Array, wei
         g, u, total = np.zeros(BLOCK, np.float32), np.zeros(BLOCK, np.float32), np.zeros(BLOCK, np.float32)
         for first in range(0, neurons, BLOCK):
             last = min(first + BLOCK, neurons)
-            scratch, own_gain = _scratch(a, weight, first, last), gain[first:last]
+            scratch, block_gain = _scratch(a, weight, first, last), gain[first:last]
             grad_gain, grad_bias = affine[b, 0, first:last], affine[b, 1, first:last]
             for t in range(steps - 1, -1, -1):
-                _input(drive[b, t, first:last], own_gain, bias[first:last], u, total)
+                _input(drive[b, t, first:last], block_gain, bias[first:last], u, total)
                 _copy(grad[b, t, first:last], g)
                 for state in range(len(scratch)):
-                    _retreat(scratch[state], g, u, total)
-                _gather(total, drive[b, t, first:last], own_gain, grad_drive[b, t, first:last], grad_gain, grad_bias)
+                    _step_back(scratch[state], g, u, total)
+                _add_gradients(
+                    total, drive[b, t, first:last], block_gain, grad_drive[b, t, first:last], grad_gain, grad_bias
+                )
             for state in range(len(scratch)):
                 for row in range(4):
                     _copy(scratch[state, SUMS + row * BLOCK :], sums[b, row, state, first:last])

@@ -34,9 +34,9 @@ def _forward(
 ) -> None:
     n, state = tl.program_id(1) * block + tl.arange(0, block), tl.arange(0, rows)[:, None]
     live = n < neurons
-    own, held = state * neurons + n[None, :], (state < states) & live[None, :]
-    a_re, a_im = _complex(a, own, held, states * neurons)
-    w_re, w_im = _complex(weights, own, held, states * neurons)
+    index, held = state * neurons + n[None, :], (state < states) & live[None, :]
+    a_re, a_im = _complex(a, index, held, states * neurons)
+    w_re, w_im = _complex(weights, index, held, states * neurons)
     gain, bias = tl.load(gains + n, live), tl.load(biases + n, live)
     at = tl.program_id(0).to(tl.int64) * steps * neurons + n
     z_re = tl.zeros([rows, block], tl.float32)
@@ -68,9 +68,9 @@ def _backward(
     sample, plane = tl.program_id(0).to(tl.int64), states * neurons
     n, state = tl.program_id(1) * block + tl.arange(0, block), tl.arange(0, rows)[:, None]
     live = n < neurons
-    own, held = state * neurons + n[None, :], (state < states) & live[None, :]
-    a_re, a_im = _complex(a, own, held, plane)
-    w_re, w_im = _complex(weights, own, held, plane)
+    index, held = state * neurons + n[None, :], (state < states) & live[None, :]
+    a_re, a_im = _complex(a, index, held, plane)
+    w_re, w_im = _complex(weights, index, held, plane)
     gain, bias = tl.load(gains + n, live), tl.load(biases + n, live)
     at = ((sample + 1) * steps - 1) * neurons + n
     zeros = tl.zeros([rows, block], tl.float32)
@@ -91,7 +91,7 @@ def _backward(
         at -= neurons
     tl.store(affine + sample * 2 * neurons + n, grad_gain, live)
     tl.store(affine + (sample * 2 + 1) * neurons + n, grad_bias, live)
-    first = sums + sample * 4 * plane + own
+    first = sums + sample * 4 * plane + index
     tl.store(first, um_re, held)
     tl.store(first + plane, um_im, held)
     tl.store(first + 2 * plane, ud_re, held)

@@ -1,11 +1,11 @@
-"""The definition that the fast kernels are tested against."""
+"""`ssm_scan` in plain PyTorch: the definition that its faster forms are tested against."""
 
 import torch
 from torch import Tensor
 
 
 def ssm_scan(drive: Tensor, gain: Tensor, bias: Tensor, a: Tensor, weight: Tensor) -> Tensor:
-    """`z[t] = a·z[t−1] + gain·drive[t] + bias` from rest. Returns `Σ Re(weight·z[t])` over a neuron's states.
+    """Run `z[t] = a·z[t−1] + gain·drive[t] + bias` from rest. Return `Σ Re(weight·z[t])` over a neuron's states.
 
     `drive` and the result are [batch, time, neuron], and `gain` and `bias` [neuron]. `a` and `weight` are
     [2, state, neuron]: real parts, then imaginary parts.
