@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from fedta_export import read_netx
-from fedta_sim.lava.runner import Job, run_jobs
+from fedta_sim.lava.runner import LavaJob, run_jobs
 
 sys.path.append(str(Path(__file__).parent.parent))
 
@@ -17,11 +17,13 @@ from tests.support.slayer_files import SHAPE, random_file
 
 
 def slayer_job(seed, kind, folder):
+    """Return a job for a random network that SLAYER wrote."""
     frames, _ = random_file(seed, path := folder / f"{seed}.net", biased=bool(seed % 2))
-    return Job(path, read_netx(path, SHAPE), frames)
+    return LavaJob(path, read_netx(path, SHAPE), frames)
 
 
 def main():
+    """Print the mismatches for each kind of network, and exit with 1 if there are any."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20, help="networks of each kind")
     parser.add_argument("--kinds", nargs="+", default=[*KINDS, "slayer"], choices=[*KINDS, "slayer"])

@@ -16,8 +16,7 @@ from fedta_export import read_netx
 from fedta_hardware.costs import costs_from_table
 from fedta_hardware.placement import place
 from fedta_sim import Frames, Simulator
-from fedta_sim.counts import count_events
-from fedta_sim.energy import joules_by_kind
+from fedta_sim.energy import count_events, joules_by_kind
 from fedta_sim.score import score
 
 ROOT = Path(__file__).parent.parent
@@ -27,7 +26,7 @@ from tests.support.outside import neurobench_operations, sanafe_joules  # noqa: 
 
 
 def in_flight(network, frames: Frames):
-    """The operations of spikes that are still in a delay buffer when their sample ends."""
+    """Return the operations per sample of spikes that are still in a delay buffer when their sample ends."""
     total, trace = 0, Simulator(network).run(frames)
     for sent, layer in zip(trace.spikes, network.layers[1:], strict=False):
         if layer.delay is not None:
@@ -38,6 +37,7 @@ def in_flight(network, frames: Frames):
 
 
 def main():
+    """Print our operations and energy beside those of NeuroBench and SANA-FE."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="a netx file that fedta wrote")
     parser.add_argument("data", help="an .npz file of frames")

@@ -23,6 +23,7 @@ from fedta_sim.score import score
 
 
 def compare(name, network, samples, lava_samples, path):
+    """Print both simulators' speeds on one network, and the samples on which they differ."""
     ours = len(samples) / np.median(repeat(lambda: score(network, samples), number=1, repeat=6)[1:])
     write_netx(network, path)
     seconds = []
@@ -36,6 +37,7 @@ def compare(name, network, samples, lava_samples, path):
 
 
 def main():
+    """Train the network, and compare the simulators on it with and without its delays."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="an .npz file of frames; by default, synthetic counts")
     options = parser.parse_args()

@@ -20,7 +20,7 @@ import pytest
 from fedta.support import text
 from fedta_export import atomic, write_netx
 from fedta_hardware import Geometry, Layer
-from fedta_hardware.network import INTEGRATOR
+from fedta_hardware.neurons.cuba import INTEGRATOR
 from fedta_sim import Frames
 from fedta_sim.lava import LavaError, process, runner
 from tests.support.networks import network_of, our_trace, random_job
@@ -80,7 +80,7 @@ def test_the_patches_reach_spawned_processes(lava_like_windows, tmp_path):
 
 def test_a_crash_in_a_spawned_process_is_reported(lava_like_windows, tmp_path):
     network = network_of([Layer(np.full((2, 3), 2, np.int32), np.zeros(2, np.int32), INTEGRATOR)])
-    job = runner.Job(tmp_path / "a.net", network, Frames.from_dense(np.ones((1, 2, 3), int)))
+    job = runner.LavaJob(tmp_path / "a.net", network, Frames.from_dense(np.ones((1, 2, 3), int)))
     write_netx(network, job.path)
     with h5py.File(job.path, "r+") as file:
         del file["layer/0/neuron/vDecay"]

@@ -1,4 +1,4 @@
-"""Integer networks to and from files."""
+"""Writing integer networks to files, and reading them back."""
 
 from fedta_export.netx import read_netx, write_netx
 

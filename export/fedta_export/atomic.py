@@ -27,18 +27,19 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically, with its line endings as given."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
 
 
 def remove_unfinished(folder: Path) -> None:
-    """For a folder that no other process is writing to."""
+    """Delete the temporary files that interrupted writes left. No other process may be writing to `folder`."""
     for path in folder.glob(f"{UNFINISHED}*"):
         path.unlink(missing_ok=True)
 
 
 def _replace(source: Path, target: Path) -> None:
-    """Rename a file, with patience: Windows refuses while a reader or a virus scanner has either one open."""
+    """Rename a file, retrying for a while: Windows refuses while a reader or a virus scanner has either one open."""
     for seconds in RETRY_SECONDS:
         with suppress(PermissionError):
             source.replace(target)
@@ -48,7 +49,7 @@ def _replace(source: Path, target: Path) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """So that the new name survives a power cut. Not every system can."""
+    """Flush a folder to disk where the system can, so that a new name in it survives a power cut."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

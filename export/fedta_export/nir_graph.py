@@ -14,7 +14,7 @@ import numpy as np
 
 from fedta_export.atomic import replacing
 from fedta_hardware import Geometry, InputError
-from fedta_hardware.extras import import_extra
+from fedta_hardware.errors import import_extra
 from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork
 
 FORMAT = 1
@@ -22,6 +22,7 @@ MAX_DENSE_WEIGHTS = 1 << 26
 
 
 def write_nir(network: FoldedNetwork, path: Path) -> None:
+    """Write the network as a chain of NIR nodes, with its time step and classes as metadata. The write is atomic."""
     nir, encoding = import_nir(), network.encoding
     dt_seconds, first = encoding.dt_ns / 1e9, network.layers[0]
     shape = first.geometry.input_shape if first.geometry else first.weight.shape[1:]
@@ -33,14 +34,14 @@ def write_nir(network: FoldedNetwork, path: Path) -> None:
         if layer.geometry is None and len(shape) > 1:
             nodes["flatten"] = nir.Flatten({"input": np.array(shape)}, start_dim=0)
         if layer.delay is not None and layer.delay.any():
-            nodes[f"delay_{index}"] = nir.Delay(_single(layer.delay * dt_seconds))
+            nodes[f"delay_{index}"] = nir.Delay(_float32(layer.delay * dt_seconds))
         shape = layer.geometry.shape if layer.geometry else layer.bias.shape
         nodes[f"synapses_{index}"] = _synapses(nir, layer)
         nodes[f"neurons_{index}"] = _neurons(nir, layer, shape, dt_seconds)
     if len(shape) > 1:
         nodes["flatten"] = nir.Flatten({"input": np.array(shape)}, start_dim=0)
-    nodes["readout"] = nir.Affine(_single(network.readout.weight), _single(network.readout.bias))
-    nodes["sum"] = nir.I(_single(np.full(len(network.classes), 1 / dt_seconds)))
+    nodes["readout"] = nir.Affine(_float32(network.readout.weight), _float32(network.readout.bias))
+    nodes["sum"] = nir.I(_float32(np.full(len(network.classes), 1 / dt_seconds)))
     nodes["output"] = nir.Output(np.array([len(network.classes)]))
 
     names = list(nodes)
@@ -50,10 +51,12 @@ def write_nir(network: FoldedNetwork, path: Path) -> None:
 
 
 def import_nir() -> ModuleType:
+    """Import the optional `nir` package, or say how to install it."""
     return import_extra("nir", "nir", "The NIR format")
 
 
 def _as_dense(layer: FoldedLayer, geometry: Geometry) -> FoldedLayer:
+    """Return the dense layer that equals a conv layer."""
     if prod(geometry.input_shape) * prod(geometry.shape) > MAX_DENSE_WEIGHTS:
         raise InputError(
             "NIR holds only square kernels, and this network's conv layers are too large to write as dense ones. "
@@ -68,7 +71,7 @@ def _as_dense(layer: FoldedLayer, geometry: Geometry) -> FoldedLayer:
 
 
 def _synapses(nir: ModuleType, layer: FoldedLayer) -> Any:
-    weight, bias = _single(layer.weight), _single(layer.bias * (layer.beta is None))
+    weight, bias = _float32(layer.weight), _float32(layer.bias * (layer.beta is None))
     if (geometry := layer.geometry) is None:
         return nir.Affine(weight, bias)
     if geometry.groups > 1:  # nir works out a conv's input channels as if it had one group
@@ -80,7 +83,7 @@ def _synapses(nir: ModuleType, layer: FoldedLayer) -> Any:
 
 def _neurons(nir: ModuleType, layer: FoldedLayer, shape: tuple[int, ...], dt_seconds: float) -> Any:
     def each(values: Floats | float) -> Floats:
-        return _single(np.broadcast_to(values, shape[::-1]).T)
+        return _float32(np.broadcast_to(values, shape[::-1]).T)
 
     shared = {"r": each(1), "v_threshold": each(1), "v_reset": each(0)}
     if layer.beta is None:
@@ -90,5 +93,5 @@ def _neurons(nir: ModuleType, layer: FoldedLayer, shape: tuple[int, ...], dt_sec
     return nir.CubaLIF(tau_syn=tau_syn, tau_mem=tau_mem, v_leak=each(layer.bias), w_in=each(1), **shared)
 
 
-def _single(values: np.ndarray) -> Floats:
+def _float32(values: np.ndarray) -> Floats:
     return np.ascontiguousarray(values, np.float32)

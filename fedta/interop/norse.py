@@ -10,7 +10,7 @@ from fedta_hardware.folded import Floats, FoldedNetwork
 
 
 class Delay(nn.Module):
-    """Norse has none. The state is the recent input [step, batch, neuron], newest first."""
+    """Axonal delays, which Norse lacks. The state is the recent input [step, batch, neuron], newest first."""
 
     steps: Tensor
 
@@ -20,21 +20,26 @@ class Delay(nn.Module):
         self.register_buffer("steps", torch.tensor(steps, dtype=torch.long))
 
     def forward(self, spikes: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Take one time step's spikes, and return the spikes that arrive now and the new state."""
         past = spikes.new_zeros(self.length, *spikes.shape) if state is None else state
         recent = torch.cat([spikes[None], past[:-1]])
         return recent.gather(0, self.steps.expand(1, *spikes.shape))[0], recent
 
 
 class Bias(nn.Module):
+    """A bias as a module of its own, so that it can be added after the current's filter."""
+
     def __init__(self, bias: Tensor) -> None:
         super().__init__()
         self.bias = nn.Parameter(bias)
 
     def forward(self, current: Tensor) -> Tensor:
+        """Add the bias."""
         return current + self.bias
 
 
 def norse_cells(network: FoldedNetwork) -> nn.Module:
+    """Return the network as a `SequentialState` that takes one time step at a call."""
     dt, modules = network.encoding.dt_ns / 1e9, list[nn.Module]()
     for layer in network.layers:
         shape = (-1, 1, 1) if layer.geometry else (-1,)
@@ -52,6 +57,7 @@ def norse_cells(network: FoldedNetwork) -> nn.Module:
 
 
 def _synapses(weight: Floats, geometry: Geometry | None = None) -> list[nn.Module]:
+    """Return a linear or conv module with these weights. Making it on the meta device draws no random numbers."""
     synapses: nn.Module
     if geometry is None:
         synapses = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedta_hardware import IntegerNetwork, Layer
-from fedta_hardware.formats import MAX_BIAS, MAX_DELAY_STEPS
+from fedta_hardware import Cuba, IntegerNetwork, Layer
+from fedta_hardware.target import FORMATS
 from fedta_sim.lava.install import find_lava
 
-READOUT_SCALE = 1 << 12  # it has no threshold to take a scale from; this keeps its weights like the others'
+READOUT_SCALE = 1 << 12  # the readout has no threshold to take a scale from; this keeps its weights small
 
 
 def import_slayer() -> ModuleType:
+    """Import SLAYER, installing Lava first if need be."""
     if (folder := find_lava()) is not None and str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
@@ -31,7 +32,10 @@ def import_slayer() -> ModuleType:
 
 
 def slayer_blocks(network: IntegerNetwork) -> nn.Sequential:
-    """Each layer must have one threshold, and only delays that belong to a dense layer's neurons."""
+    """Return SLAYER blocks that give the same spikes as the network.
+
+    Each layer must have one threshold, and a delay must be the same for all synapses from one neuron of a dense layer.
+    """
     slayer, blocks = import_slayer(), list[Any]()
     with torch.random.fork_rng([]):
         for layer, following in zip(network.layers, [*network.layers[1:], None], strict=True):
@@ -45,12 +49,14 @@ def slayer_blocks(network: IntegerNetwork) -> nn.Sequential:
             blocks.append(_block(slayer, layer, last=following is None))
             if following is not None and following.delay is not None:
                 # netx keeps a delay with the layer that receives, and SLAYER with the one that sends.
-                blocks[-1].delay = slayer.axon.Delay(max_delay=MAX_DELAY_STEPS)
+                blocks[-1].delay = slayer.axon.Delay(max_delay=FORMATS.max_delay_steps)
                 blocks[-1].delay.delay.data, blocks[-1].delay.init = _tensor(following.delay[0]), True
     return nn.Sequential(*blocks)
 
 
 def _block(slayer: ModuleType, layer: Layer, last: bool) -> Any:
+    """Return the block for one layer, without the delays of its output."""
+    assert isinstance(layer.neuron, Cuba)  # quantizing makes no other kind
     threshold = int(np.max(layer.neuron.threshold))
     scale = READOUT_SCALE if last else 1 << (threshold.bit_length() - 1)  # a power of two keeps float32 exact
     norm = partial(slayer.neuron.norm.MeanOnlyBatchNorm, layer.shape[0])
@@ -79,7 +85,8 @@ def _block(slayer: ModuleType, layer: Layer, last: bool) -> Any:
 
 
 def _quantize_bias(scale: int, bias: Tensor, descale: bool = False) -> Tensor:
-    error = (bias * scale).round().clamp(-MAX_BIAS, MAX_BIAS) / scale - bias
+    """Round a bias to the chip's format, and let its gradient pass straight through."""
+    error = (bias * scale).round().clamp(-FORMATS.max_bias, FORMATS.max_bias) / scale - bias
     return (bias + error.detach()) * (scale if descale else 1)
 
 

@@ -1,19 +1,22 @@
-"""What the chip is: fixed-point formats, the integer network, quantization, core limits and energy costs."""
+"""The chip: its formats, limits and costs, its neurons, the integer network, and quantizing to that network."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fedta_hardware.errors import InputError
+from fedta_hardware.inputs import Encoding
 
 __all__ = ["Cuba", "Encoding", "Geometry", "InputError", "IntegerNetwork", "Layer"]
 
 if TYPE_CHECKING:
     from fedta_hardware.geometry import Geometry
-    from fedta_hardware.network import Cuba, Encoding, IntegerNetwork, Layer
+    from fedta_hardware.network import IntegerNetwork, Layer
+    from fedta_hardware.neurons.cuba import Cuba
 else:
 
     def __getattr__(name: str) -> object:
-        """NumPy and SciPy take longer to import than `fedta --help` may."""
-        if name not in __all__:
+        """Import a class on first use, so that `fedta --help` does not wait for NumPy and SciPy."""
+        modules = {"Cuba": "neurons.cuba", "Geometry": "geometry", "IntegerNetwork": "network", "Layer": "network"}
+        if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.network"), name)
+        return getattr(import_module(f"{__name__}.{modules[name]}"), name)

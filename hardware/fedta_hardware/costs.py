@@ -1,28 +1,13 @@
-"""Energy per operation, from published models. None of it is our measurement of a chip."""
+"""Cost tables to compare the chip's own with: 45 nm CMOS, and those that users write."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 from fedta_hardware.errors import InputError
+from fedta_hardware.target import LOIHI_2, PICOJOULE, CostTable
 
-PICOJOULE = 1e-12
 MULTIPLY_JOULES = 3.1 * PICOJOULE
 ADD_JOULES = 0.1 * PICOJOULE
 MAC_JOULES = MULTIPLY_JOULES + ADD_JOULES
-
-
-@dataclass(frozen=True)
-class CostTable:
-    """Joules for each kind of event. A neuron's update is active in a step in which it fires."""
-
-    source: str
-    synaptic_operation: float = 0.0
-    multiplication: float = 0.0  # on top of a synaptic operation whose message carries a value
-    state_update: float = 0.0
-    active_update: float = 0.0
-    inactive_update: float = 0.0
-    message: float = 0.0
-    hop_east_west: float = 0.0
-    hop_north_south: float = 0.0
 
 
 CMOS_45NM = CostTable(
@@ -32,19 +17,14 @@ CMOS_45NM = CostTable(
     state_update=MAC_JOULES,
 )
 
-LOIHI = CostTable(
-    "Loihi 1 before silicon: Davies et al., IEEE Micro 2018, table 2",
-    synaptic_operation=23.6 * PICOJOULE,
-    active_update=81 * PICOJOULE,
-    inactive_update=52 * PICOJOULE,
-    message=1.7 * PICOJOULE,
-    hop_east_west=3.0 * PICOJOULE,
-    hop_north_south=4.0 * PICOJOULE,
-)
+LOIHI = LOIHI_2.costs
 
 
 def costs_from_table(table: dict[str, object], origin: str) -> CostTable:
-    """From `source`, and keys such as `message_pj`. What is left out costs nothing."""
+    """Build a cost table from a TOML table with `source` and keys such as `message_pj`.
+
+    An event that is left out costs nothing. `origin` names the file in error messages.
+    """
     keys = [f"{field.name}_pj" for field in fields(CostTable)[1:]]
     joules = {}
     for key, value in table.items():

@@ -1,16 +1,3 @@
-"""Importing optional libraries only when they are used."""
+"""The former home of names that are now in `fedta_hardware.errors`."""
 
-from importlib import import_module
-from types import ModuleType
-
-from fedta_hardware.errors import InputError
-
-
-def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"{purpose} needs {module.split('.')[0]} ({error}). "
-            f'Install it from your copy of fedta: pip install ".[{extra}]"'
-        ) from None
+from fedta_hardware.errors import import_extra as import_extra

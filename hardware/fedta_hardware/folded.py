@@ -1,4 +1,4 @@
-"""The float network in the chip's form, at one step and with batch norm folded in. Quantizing starts here."""
+"""The float network in the chip's form, for one time step and with batch norm folded in. Quantizing starts here."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedta_hardware.geometry import Geometry
-from fedta_hardware.network import Encoding, Integers
+from fedta_hardware.inputs import Encoding
+from fedta_hardware.neurons.base import Integers
 
 Floats = NDArray[np.floating]
 
 
 @dataclass(frozen=True, eq=False)
 class FoldedLayer:
-    """`i = β·i + (1 − β)·weight·s`, `v = α·v·(1 − spike) + (1 − α)·(i + bias)`, `spike = v > 1`."""
+    """A spiking layer in floating point. With the input `s`, one time step is:
+
+    i = β·i + (1 − β)·weight·s
+    v = α·v·(1 − spike) + (1 − α)·(i + bias)
+    spike = v > 1
+    """
 
     weight: Floats  # [out, in]; with a geometry, [channel, input channel, y, x]
     bias: Floats  # [channel]
@@ -26,7 +32,7 @@ class FoldedLayer:
 
 @dataclass(frozen=True, eq=False)
 class FoldedReadout:
-    """The logits are the mean over time of `weight·s + bias`."""
+    """The last layer in floating point. The logits are the mean over time of `weight·s + bias`."""
 
     weight: Floats  # [class, in]
     bias: Floats
@@ -35,6 +41,8 @@ class FoldedReadout:
 
 @dataclass(frozen=True, eq=False)
 class FoldedNetwork:
+    """The spiking layers and the readout, with the input that they expect and the names of the classes."""
+
     layers: tuple[FoldedLayer, ...]
     readout: FoldedReadout
     encoding: Encoding

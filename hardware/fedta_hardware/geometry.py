@@ -13,6 +13,8 @@ Pair = tuple[int, int]  # y, x
 
 @dataclass(frozen=True)
 class Geometry:
+    """The sizes of a conv or pool layer. Each pair is (y, x)."""
+
     input_shape: tuple[int, ...]
     channels: int
     kernel: Pair
@@ -35,21 +37,22 @@ class Geometry:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the output."""
+        """The shape of the output, [channel, y, x]."""
         axes = zip(self.input_shape[1:], self.kernel, self.stride, self.padding, self.dilation, strict=True)
         return self.channels, *((size + 2 * p - d * (k - 1) - 1) // s + 1 for size, k, s, p, d in axes)
 
     @property
     def weight_shape(self) -> tuple[int, ...]:
+        """The shape of the weights, [channel, input channel of its group, y, x]."""
         return self.channels, self.input_shape[0] // self.groups, *self.kernel
 
     @property
     def connections(self) -> int:
-        """Synapses, less those that would start in the padding."""
+        """The number of synapses, leaving out those that would start in the padding."""
         return prod(self.weight_shape[:2]) * prod(len(self._taps(axis)[0]) for axis in range(2))
 
     def matrix(self, weight: np.ndarray) -> sparse.csr_array:
-        """The same layer as a matrix [in, out], without its zeros."""
+        """Return the layer with these weights as a sparse matrix [in, out]."""
         (out_y, tap_y, in_y), (out_x, tap_x, in_x) = (self._taps(axis) for axis in range(2))
         target, member = (index[..., None, None] for index in np.indices(self.weight_shape[:2]))
         source = member + target // (self.channels // self.groups) * self.weight_shape[1]
@@ -62,7 +65,7 @@ class Geometry:
         )
 
     def _taps(self, axis: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Along one axis: the output, kernel and input position of every tap that lies within the input."""
+        """Return the output, kernel and input positions along one axis of every tap that lies within the input."""
         output, tap = np.indices((self.shape[1 + axis], self.kernel[axis]))
         source = output * self.stride[axis] + tap * self.dilation[axis] - self.padding[axis]
         inside = (source >= 0) & (source < self.input_shape[1 + axis])

@@ -1,4 +1,4 @@
-"""How images and sampled signals become events before they reach the chip."""
+"""How recordings, images and sampled signals become a network's input. An export stores this with the network."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,25 @@ TIME_UNITS = ("s", "ms", "us", "ns")
 
 @dataclass(frozen=True)
 class DeltaEncoder:
-    """Column `n` sends to channel `n` when it falls by its threshold, and to `len(columns) + n` when it rises."""
+    """The settings of delta modulation, which turns a sampled signal into events.
 
-    columns: tuple[str, ...] = ()  # empty until they are found, as are the thresholds
+    Column `n` sends to channel `n` when it falls by its threshold, and to `len(columns) + n` when it rises.
+    """
+
+    columns: tuple[str, ...] = ()  # these and the thresholds are empty until the data have been read
     thresholds: tuple[float, ...] = ()
     rate_hz: float | None = None  # of files without a time column
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a recording becomes the network's input: event counts in bins of `dt_ns`, flattened."""
+
+    shape: tuple[int, ...]
+    dt_ns: int  # 0 for a file that does not say, such as SLAYER's
+    source_dt_ns: int  # the step of the frames that it was trained from, or of resolution 1
+    message_bits: int  # 0 reads any count as one spike
+    duration_ns: int | None = None  # set where recordings are cut or filled to one length
+    encoder: str | None = None  # set where still images are turned into events
+    time_unit: str | None = None  # of the training files' times, where their headers had none
+    delta: DeltaEncoder | None = None  # set where sampled signals are turned into events

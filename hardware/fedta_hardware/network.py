@@ -6,47 +6,13 @@ from itertools import pairwise
 from math import prod
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from fedta_hardware.errors import InputError
-from fedta_hardware.formats import DECAY_ONE, MAX_DELAY_STEPS, MAX_THRESHOLD
 from fedta_hardware.geometry import Geometry
-from fedta_hardware.inputs import DeltaEncoder
-
-Integers = NDArray[np.int32]
-Setting = int | tuple[int, ...]  # one for the layer; or one a channel, which only Lava's CPU model takes
-
-
-@dataclass(frozen=True)
-class Cuba:
-    """One population of current-based neurons: netx's `iDecay`, `vDecay` and `vThMant`."""
-
-    current_decay: Setting
-    voltage_decay: Setting
-    threshold: Setting
-
-    def __post_init__(self) -> None:
-        for (name, values), limit in zip(self.fields.items(), (DECAY_ONE, DECAY_ONE, 1 << 24), strict=True):
-            if not 0 <= np.min(values) <= np.max(values) <= limit:
-                raise InputError(f"{name} must lie between 0 and {limit}, and is {values}")
-
-    @property
-    def fields(self) -> dict[str, Setting]:
-        return {"iDecay": self.current_decay, "vDecay": self.voltage_decay, "vThMant": self.threshold}
-
-    @property
-    def states(self) -> int:
-        """A current that is forgotten at every step is no state."""
-        return 1 if np.min(self.current_decay) == DECAY_ONE else 2
-
-    @property
-    def fires(self) -> bool:
-        return bool(np.min(self.threshold) < MAX_THRESHOLD)
-
-
-INTEGRATOR = Cuba(current_decay=DECAY_ONE, voltage_decay=0, threshold=MAX_THRESHOLD)
-"""The readout's neuron, which neither leaks nor fires."""
+from fedta_hardware.inputs import Encoding
+from fedta_hardware.neurons.base import ChipNeuron, FieldValue, Integers
+from fedta_hardware.target import FORMATS
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +21,7 @@ class Layer:
 
     weight: Integers  # [out, in]; with a geometry, [channel, input channel, y, x]
     bias: Integers  # [channel]
-    neuron: Cuba
+    neuron: ChipNeuron
     delay: Integers | None = None  # in steps, [out, in]
     geometry: Geometry | None = None  # of a conv layer
 
@@ -72,29 +38,32 @@ class Layer:
             return
         if self.geometry is not None or self.delay.shape != self.weight.shape:
             raise InputError(f"delays of the shape {list(self.delay.shape)} do not match dense weights of {found}")
-        if self.delay.min() < 0 or self.delay.max() > MAX_DELAY_STEPS:
-            raise InputError(f"delays must lie between 0 and {MAX_DELAY_STEPS} steps")
+        if self.delay.min() < 0 or self.delay.max() > FORMATS.max_delay_steps:
+            raise InputError(f"delays must lie between 0 and {FORMATS.max_delay_steps} steps")
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the output: [out], or [channel, y, x] for a conv layer."""
         return self.geometry.shape if self.geometry else self.weight.shape[:1]
 
     @property
     def inputs(self) -> int:
+        """The number of values that the layer receives in each time step."""
         return prod(self.geometry.input_shape) if self.geometry else int(self.weight.shape[1])
 
     @property
     def outputs(self) -> int:
+        """The number of neurons."""
         return prod(self.shape)
 
     @property
     def connections(self) -> int:
-        """The products in one step of the same layer without spikes."""
+        """The number of synapses, which is the products that a time step would take without spikes."""
         return self.geometry.connections if self.geometry else self.weight.size
 
     @property
     def weight_bits(self) -> int:
-        """What a weight takes, once a shared exponent, and a sign that all weights share, are left out."""
+        """The bits that one weight takes, leaving out an exponent or a sign that all weights share."""
         used = int(np.bitwise_or.reduce(self.weight, axis=None)) or 1
         low, high = (int(extreme) // (used & -used) for extreme in (self.weight.min(), self.weight.max()))
         return max(max(high, -low - 1).bit_length() + (low < 0 < high), 1)
@@ -104,23 +73,14 @@ class Layer:
         """The non-zero weights, as a matrix [in, out]."""
         return self.geometry.matrix(self.weight) if self.geometry else sparse.csr_array(self.weight.T)
 
-    def for_each_neuron(self, values: Setting | Integers) -> Integers:
-        """A setting or the biases, as an array [out]."""
+    @property
+    def parameters(self) -> Integers:
+        """The neurons' fields and then their bias, as an array [field, out]."""
+        return np.array([self.for_each_neuron(values) for values in (*self.neuron.fields.values(), self.bias)])
+
+    def for_each_neuron(self, values: FieldValue | Integers) -> Integers:
+        """Expand a value for the layer, or one for each channel, to an array [out]."""
         return np.repeat(np.broadcast_to(values, self.shape[:1]), self.outputs // self.shape[0]).astype(np.int32)
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """How a recording becomes the network's input: event counts in bins of `dt_ns`, flattened."""
-
-    shape: tuple[int, ...]
-    dt_ns: int  # 0 for a file that does not say, such as SLAYER's
-    source_dt_ns: int  # the step of the frames that it was trained from, or of resolution 1
-    message_bits: int  # 0 reads any count as one spike
-    duration_ns: int | None = None  # set where recordings are cut or filled to one length
-    encoder: str | None = None  # set where still images are turned into events
-    time_unit: str | None = None  # of the training files' times, where their headers had none
-    delta: DeltaEncoder | None = None  # set where sampled signals are turned into events
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,9 +104,10 @@ class IntegerNetwork:
 
     @property
     def inputs(self) -> int:
+        """The number of input channels."""
         return self.layers[0].inputs
 
     @property
     def longest_delays(self) -> list[int]:
-        """Of each layer that has delays."""
+        """The longest delay, in time steps, of each layer that has delays."""
         return [int(layer.delay.max()) for layer in self.layers if layer.delay is not None]

@@ -6,20 +6,20 @@ Layers fill the cores in order. This is a plausible placement and not the one th
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fedta_hardware.formats import DELAY_BITS
-from fedta_hardware.limits import CORES_A_TILE, LOIHI_2, TILES_NORTH_SOUTH, ChipLimits
 from fedta_hardware.network import IntegerNetwork, Layer
+from fedta_hardware.target import LOIHI_2, Target
 
 RESOURCES = ("neurons", "synapse_bytes", "axons", "populations")
 
 
 class Routes(NamedTuple):
-    """What one spike of each of a layer's inputs causes: a message to each core that holds a target."""
+    """The traffic that one spike of each of a layer's inputs causes. It sends a message to each core that it feeds."""
 
     messages: np.ndarray
     hops_east_west: np.ndarray
@@ -28,40 +28,46 @@ class Routes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Placement:
+    """The core of every neuron, the use of each core's `RESOURCES`, and each layer's routes."""
+
     cores: tuple[np.ndarray, ...]  # for each layer, each neuron's core
     usage: np.ndarray  # [core, resource]
     routes: tuple[Routes, ...]
 
 
-def place(network: IntegerNetwork, limits: ChipLimits = LOIHI_2) -> Placement:
-    """A limit that a single neuron breaks is passed over, and shows in `usage`."""
-    capacity = np.array([getattr(limits, name) for name in RESOURCES], float)
+def place(network: IntegerNetwork, target: Target = LOIHI_2) -> Placement:
+    """Put the neurons on cores, filling one core after another.
+
+    A neuron that alone breaks a limit is placed all the same, and the excess shows in `usage` for `check_fit` to name.
+    """
+    capacity = np.array([getattr(target, name) for name in RESOURCES], float)
     usage, cores = [np.zeros(len(RESOURCES))], []
     for layer in network.layers:
-        # All channels of a place go together, since they share their inputs.
+        # All channels of a pixel go together, since they share their inputs.
         order = np.arange(layer.outputs).reshape(layer.shape[0], -1).T.ravel()
-        demand, own, start = _demand(layer, order), np.empty(layer.outputs, np.int64), 0
+        demand, layer_cores, start = _demand(layer, order, target), np.empty(layer.outputs, np.int64), 0
         while start < layer.outputs:
-            if not (count := _most(demand, start, layer.outputs, capacity - usage[-1])):
+            if not (count := _most_that_fit(demand, start, layer.outputs, capacity - usage[-1])):
                 usage += [np.zeros(len(RESOURCES))] * bool(usage[-1].any())
                 room = np.where(demand(start, start + 1) > capacity, np.inf, capacity)
-                count = _most(demand, start, layer.outputs, room)
-            own[order[start : start + count]] = len(usage) - 1
+                count = _most_that_fit(demand, start, layer.outputs, room)
+            layer_cores[order[start : start + count]] = len(usage) - 1
             usage[-1] = usage[-1] + demand(start, start + count)
             start += count
-        cores.append(own)
+        cores.append(layer_cores)
     senders = [np.zeros(network.inputs, np.int64), *cores[:-1]]  # the input enters at the first tile
-    return Placement(tuple(cores), np.array(usage), tuple(map(_routes, network.layers, senders, cores)))
+    routes = map(partial(_routes, target), network.layers, senders, cores)
+    return Placement(tuple(cores), np.array(usage), tuple(routes))
 
 
-def tile_of(core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """East and north. Further chips continue the mesh to the east."""
-    return np.divmod(core // CORES_A_TILE, TILES_NORTH_SOUTH)
+def _tile_of(core: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far east and north each core's tile lies. Further chips continue the mesh to the east."""
+    return np.divmod(core // target.cores_per_tile, target.tiles_north_south)
 
 
-def _demand(layer: Layer, order: np.ndarray) -> Callable[[int, int], np.ndarray]:
-    """What the neurons `order[start:stop]` take of each resource."""
-    row_bytes = layer.weight[0].size * (layer.weight_bits + DELAY_BITS * (layer.delay is not None)) / 8
+def _demand(layer: Layer, order: np.ndarray, target: Target) -> Callable[[int, int], np.ndarray]:
+    """Return a function that gives what the neurons `order[start:stop]` take of each resource."""
+    row_bytes = layer.weight[0].size * (layer.weight_bits + target.formats.delay_bits * (layer.delay is not None)) / 8
     if layer.geometry is None:
         return lambda start, stop: np.array([stop - start, (stop - start) * row_bytes, layer.inputs, 1])
     sources = sparse.csr_array(layer.synapses.T)[order]
@@ -74,13 +80,15 @@ def _demand(layer: Layer, order: np.ndarray) -> Callable[[int, int], np.ndarray]
     return demand
 
 
-def _most(demand: Callable[[int, int], np.ndarray], start: int, end: int, room: np.ndarray) -> int:
+def _most_that_fit(demand: Callable[[int, int], np.ndarray], start: int, end: int, room: np.ndarray) -> int:
+    """Return how many of the neurons from `start` on fit into `room`."""
     stops = range(start + 1, int(min(end, start + room[0])) + 1)
     return bisect_left(stops, True, key=lambda stop: bool((demand(start, stop) > room).any()))
 
 
-def _routes(layer: Layer, sender_cores: np.ndarray, own_cores: np.ndarray) -> Routes:
-    on_core = sparse.csr_array((np.ones(layer.outputs, bool), (np.arange(layer.outputs), own_cores)))
-    sources, targets = ((layer.synapses != 0) @ on_core).nonzero()
-    distances = (np.abs(a - b) for a, b in zip(tile_of(sender_cores[sources]), tile_of(targets), strict=True))
+def _routes(target: Target, layer: Layer, sender_cores: np.ndarray, receiver_cores: np.ndarray) -> Routes:
+    on_core = sparse.csr_array((np.ones(layer.outputs, bool), (np.arange(layer.outputs), receiver_cores)))
+    sources, receivers = ((layer.synapses != 0) @ on_core).nonzero()
+    tiles = _tile_of(sender_cores[sources], target), _tile_of(receivers, target)
+    distances = (np.abs(a - b) for a, b in zip(*tiles, strict=True))
     return Routes(*(np.bincount(sources, weights, layer.inputs) for weights in (None, *distances)))

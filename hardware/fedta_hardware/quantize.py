@@ -1,33 +1,29 @@
-"""From float layers to integer ones, with one weight scale a layer."""
+"""Quantizing a folded float network to CUBA layers, with one weight scale for each layer."""
 
 from math import prod
 
 import numpy as np
 
 from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork, FoldedReadout
-from fedta_hardware.formats import (
-    DECAY_ONE,
-    MAX_BIAS,
-    MAX_SYNAPTIC_INPUT,
-    MAX_THRESHOLD,
-    MAX_VOLTAGE_DECAY,
-    MIN_WEIGHT,
-    WEIGHT_BITS,
-)
-from fedta_hardware.network import INTEGRATOR, Cuba, IntegerNetwork, Integers, Layer, Setting
+from fedta_hardware.network import IntegerNetwork, Layer
+from fedta_hardware.neurons.base import FieldValue, Integers
+from fedta_hardware.neurons.cuba import INTEGRATOR, MAX_VOLTAGE_DECAY, Cuba
+from fedta_hardware.target import FORMATS
 
 CLIPPING = np.geomspace(1, 16, 33)  # the scales that are tried, as multiples of the one that clips nothing
 SEARCHED_WEIGHTS = 1 << 16
 
 
-def quantize(network: FoldedNetwork, bits: int = WEIGHT_BITS) -> IntegerNetwork:
+def quantize(network: FoldedNetwork, bits: int = FORMATS.weight_bits) -> IntegerNetwork:
+    """Return the integer network, with weights of `bits` bits."""
     layers = [quantize_spiking(layer, bits) for layer in network.layers] + [quantize_readout(network.readout, bits)]
     return IntegerNetwork(tuple(layers), network.encoding, network.classes)
 
 
-def quantize_spiking(layer: FoldedLayer, bits: int = WEIGHT_BITS) -> Layer:
+def quantize_spiking(layer: FoldedLayer, bits: int = FORMATS.weight_bits) -> Layer:
+    """Return a spiking layer in integers. Its threshold of 1 becomes the factor that scales the whole layer."""
     (weight, bias), (threshold, shrink) = _with_gain(layer), _threshold(layer, bits)
-    current_decay = DECAY_ONE if layer.beta is None else quantize_decay(layer.beta, DECAY_ONE)
+    current_decay = FORMATS.decay_one if layer.beta is None else quantize_decay(layer.beta, FORMATS.decay_one)
     return Layer(
         weight=_weights(weight * threshold * shrink, bits) // shrink,
         bias=_biases(bias * threshold),
@@ -37,47 +33,85 @@ def quantize_spiking(layer: FoldedLayer, bits: int = WEIGHT_BITS) -> Layer:
     )
 
 
-def quantize_readout(readout: FoldedReadout, bits: int = WEIGHT_BITS) -> Layer:
+def quantize_readout(readout: FoldedReadout, bits: int = FORMATS.weight_bits) -> Layer:
+    """Return the readout in integers, as neurons that sum their input."""
     (weight, bias), scale = _centred(readout), readout_scale(readout, bits)
     return Layer(_weights(weight * scale, bits), _biases(bias * scale), INTEGRATOR)
 
 
 def spiking_scale(layer: FoldedLayer, bits: int) -> int:
-    """What brings the weights onto `weight_grid`."""
+    """Return the factor that brings a spiking layer's weights onto `weight_grid`."""
     return prod(_threshold(layer, bits))
 
 
 def readout_scale(readout: FoldedReadout, bits: int) -> float:
+    """Return the factor that brings the readout's weights onto `weight_grid`, with headroom for its sum."""
     weight, bias = _centred(readout)
-    return _best_scale(weight, bits, min(_room(MAX_BIAS, bias), _room(MAX_THRESHOLD, readout.peak)))
+    return _best_scale(
+        weight, bits, min(_largest_scale(FORMATS.max_bias, bias), _largest_scale(FORMATS.max_threshold, readout.peak))
+    )
 
 
-def quantize_decay(kept: Floats, largest: int = MAX_VOLTAGE_DECAY) -> Setting:
-    """`vDecay` or `iDecay` for a state that keeps this share at each step."""
-    decays = np.rint(DECAY_ONE * (1 - kept)).clip(0, largest).astype(int).tolist()
+def quantize_decay(kept: Floats, largest: int = MAX_VOLTAGE_DECAY) -> FieldValue:
+    """Return the `vDecay` or `iDecay` of a state that keeps the share `kept` at each time step."""
+    decays = np.rint(FORMATS.decay_one * (1 - kept)).clip(0, largest).astype(int).tolist()
     return decays[0] if len(set(decays)) == 1 else tuple(decays)
 
 
+def compare_decays(wanted: FoldedNetwork, found: IntegerNetwork) -> list[dict[str, float | int | str | None]]:
+    """Return how far quantizing moved the time constants, as a row for each decay of each hidden layer.
+
+    Where a layer's neurons differ, the row is that of the largest error. `wanted` is the share lost at each time step.
+    `error` is relative, and None for a time constant that became infinite.
+    """
+    rows: list[dict[str, float | int | str | None]] = []
+    for index, (folded, layer) in enumerate(zip(wanted.layers, found.layers, strict=False)):
+        for field, kept in (("vDecay", folded.alpha), ("iDecay", folded.beta)):
+            if kept is None:
+                continue
+            decays = np.broadcast_to(layer.neuron.fields[field], kept.shape)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                errors = np.log(kept.clip(1e-30)) / np.log1p(-decays / FORMATS.decay_one) - 1
+            worst = np.abs(errors).argmax()
+            error = float(errors[worst]) if np.isfinite(errors[worst]) else None
+            rows.append(
+                {
+                    "layer": index,
+                    "field": field,
+                    "wanted": float(1 - kept[worst]),
+                    "value": int(decays[worst]),
+                    "error": error,
+                }
+            )
+    return rows
+
+
 def weight_grid(bits: int) -> tuple[int, int, int]:
-    """The step between weights, the least and the greatest. Fewer bits keep the range, and coarsen the step."""
-    step = 2 << (WEIGHT_BITS - bits)
-    return step, MIN_WEIGHT, -MIN_WEIGHT - step
+    """Return the spacing of the weights, the least and the greatest. Fewer bits widen the spacing, not the range."""
+    step = 2 << (FORMATS.weight_bits - bits)
+    return step, FORMATS.min_weight, -FORMATS.min_weight - step
 
 
 def _threshold(layer: FoldedLayer, bits: int) -> tuple[int, int]:
-    """The threshold is the scale. Taking it whole first keeps its rounding out of the result.
+    """Return the integer threshold, which is the layer's scale, and the power of two by which the grid shrinks.
 
-    Also the power of two by which the grid shrinks: with few bits, that makes room and loses no level.
+    Rounding the threshold before the weights keeps its rounding error out of them. With few bits, shrinking the grid
+    makes headroom and loses no level.
     """
     (weight, bias), peak = _with_gain(layer), 0.0 if layer.peak is None else layer.peak * _gain(layer)
-    limit = min(MAX_THRESHOLD - 1, _room(MAX_BIAS, bias), _room(MAX_SYNAPTIC_INPUT, peak))
-    scale, shrink = _best_scale(weight, bits, limit * (1 << WEIGHT_BITS - bits)), 1
+    limit = min(
+        FORMATS.max_threshold - 1,
+        _largest_scale(FORMATS.max_bias, bias),
+        _largest_scale(FORMATS.max_synaptic_input, peak),
+    )
+    scale, shrink = _best_scale(weight, bits, limit * (1 << FORMATS.weight_bits - bits)), 1
     while scale / shrink > limit:
         shrink *= 2
     return max(1, int(scale / shrink)), shrink
 
 
-def _room(largest: int, values: Floats | float) -> float:
+def _largest_scale(largest: int, values: Floats | float) -> float:
+    """Return the largest factor that keeps the size of all `values` within `largest`."""
     return largest / max(float(np.abs(values).max()), 1e-12)
 
 
@@ -90,13 +124,13 @@ def _with_gain(layer: FoldedLayer) -> tuple[Floats, Floats]:
 
 
 def _centred(readout: FoldedReadout) -> tuple[Floats, Floats]:
-    """What all classes share cannot change the argmax, and would use up range."""
+    """Return the weights and bias less their mean over classes, which uses up range and cannot change the argmax."""
     return readout.weight - readout.weight.mean(axis=0), readout.bias - readout.bias.mean()
 
 
 def _best_scale(weight: Floats, bits: int, limit: float) -> float:
-    """The scale with the least squared error in the weights. Clipping a few large ones refines all the rest."""
-    scales = np.minimum(CLIPPING * _room(weight_grid(bits)[2], weight), limit)
+    """Return the scale with the least squared error in the weights. Clipping a few large ones refines the rest."""
+    scales = np.minimum(CLIPPING * _largest_scale(weight_grid(bits)[2], weight), limit)
     sample = weight.ravel()[:: weight.size // SEARCHED_WEIGHTS | 1]
     return float(min(scales, key=lambda scale: np.square(_on_grid(sample * scale, bits) / scale - sample).sum()))
 
@@ -107,7 +141,7 @@ def _on_grid(scaled: Floats, bits: int) -> Floats:
 
 
 def _biases(scaled: Floats) -> Integers:
-    return np.clip(np.rint(scaled), -MAX_BIAS, MAX_BIAS).astype(np.int32)
+    return np.clip(np.rint(scaled), -FORMATS.max_bias, FORMATS.max_bias).astype(np.int32)
 
 
 def _weights(scaled: Floats, bits: int) -> Integers:

@@ -1,11 +1,3 @@
-"""Where things that can be made again are kept."""
+"""The former home of names that are now in `fedta_sim.system`."""
 
-import os
-from pathlib import Path
-
-from platformdirs import user_cache_path
-
-
-def cache_folder() -> Path:
-    """`FEDTA_CACHE`, or else the user's cache folder."""
-    return Path(os.environ.get("FEDTA_CACHE") or user_cache_path("fedta")).expanduser().absolute()
+from fedta_sim.system import cache_folder as cache_folder

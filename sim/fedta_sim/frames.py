@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Samples of any lengths, with no padding.
+    """Event counts for samples of any lengths, with no padding.
 
     `counts` is a sparse int32 matrix [step, channel] that holds the samples one after another, and sample
     `i` is its rows `offsets[i]:offsets[i + 1]`.
@@ -24,7 +25,7 @@ class Frames:
 
     @classmethod
     def from_rows(cls, rows: ArrayLike | sparse.sparray, lengths: ArrayLike) -> Self:
-        """From a matrix [step, channel], dense or sparse, and each sample's number of steps."""
+        """Build frames from a matrix [step, channel], dense or sparse, and each sample's number of time steps."""
         counts = sparse.csr_array(rows).astype(np.int32, copy=False)
         if max(counts.nnz, *counts.shape) < 2**31:
             counts.indices, counts.indptr = (
@@ -34,12 +35,13 @@ class Frames:
 
     @classmethod
     def from_dense(cls, samples: NDArray[np.generic]) -> Self:
-        """From whole, non-negative counts [sample, step, ...]."""
+        """Build frames from whole, non-negative counts [sample, step, ...]."""
         count, steps = samples.shape[:2]
-        return cls.from_rows(samples.reshape(count * steps, -1), np.full(count, steps))
+        return cls.from_rows(samples.reshape(count * steps, prod(samples.shape[2:])), np.full(count, steps))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Frames"]) -> Self:
+        """Return the samples of all `parts`, in order."""
         counts = sparse.vstack([part.counts for part in parts], format="csr")
         return cls.from_rows(counts, np.concatenate([part.lengths for part in parts]))
 
@@ -48,23 +50,27 @@ class Frames:
 
     @property
     def channels(self) -> int:
+        """The number of channels."""
         return int(self.counts.shape[1])
 
     @property
     def lengths(self) -> Indices:
+        """The number of time steps in each sample."""
         return np.diff(self.offsets)
 
     def sample(self, index: int) -> NDArray[np.int32]:
-        """One sample as a dense array [step, channel]."""
+        """Return one sample as a dense array [step, channel]."""
         return np.asarray(self.counts[self.offsets[index] : self.offsets[index + 1]].toarray())
 
     def select(self, indices: ArrayLike) -> Self:
+        """Return the samples at `indices`, in that order."""
         chosen = np.asarray(indices, dtype=np.int64)
         lengths = self.lengths[chosen]
         rows = np.repeat(self.offsets[chosen], lengths) + _steps_within(lengths)
         return self.from_rows(self.counts[rows], lengths)
 
     def chunks(self, size: int) -> Iterator[Self]:
+        """Yield the samples in batches of at most `size`."""
         for start in range(0, len(self), size):
             yield self.select(np.arange(start, min(start + size, len(self))))
 
@@ -80,16 +86,17 @@ class Frames:
         return self._moved(_steps_within(self.lengths), np.broadcast_to(steps, len(self)))
 
     def padded(self, dtype: type[np.generic]) -> NDArray[np.generic]:
-        """A dense array [sample, step, channel], with zeros after each sample's end."""
+        """Return a dense array [sample, step, channel], with zeros after each sample's end."""
         steps = int(self.lengths.max())
         counts = self.counts if (self.lengths == steps).all() else self.with_length(steps).counts
         return np.asarray(counts.astype(dtype).toarray()).reshape(len(self), steps, self.channels)
 
     def channel_totals(self) -> Indices:
+        """Return each channel's count, summed over all samples and time steps."""
         return np.asarray(self.counts.sum(axis=0, dtype=np.int64))
 
     def sample_totals(self) -> Indices:
-        """[sample, channel]."""
+        """Return the counts summed over time, as an array [sample, channel]."""
         whole = self._moved(np.zeros(self.counts.shape[0], np.int64), np.ones(len(self), np.int64))
         return np.asarray(whole.counts.toarray(), np.int64)
 
@@ -106,5 +113,5 @@ class Frames:
 
 
 def _steps_within(lengths: Indices) -> Indices:
-    """For lengths [2, 3], the steps [0, 1, 0, 1, 2]."""
+    """Number the time steps within each sample: the lengths [2, 3] give [0, 1, 0, 1, 2]."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)

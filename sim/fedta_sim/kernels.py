@@ -1,30 +1,39 @@
 """The integer simulator's inner loops. Samples run in parallel, and only events cost synaptic work."""
 
-import numpy as np
-from numba import njit, prange
+from collections.abc import Callable
+from functools import cache, partial
 
-from fedta_hardware.formats import DECAY_BITS, DECAY_ONE, MAX_SYNAPTIC_INPUT, STATE_LIMIT, STATE_SHIFT
+import numpy as np
+from numba import int32, int64, njit, prange, types
+
+from fedta_hardware.neurons.base import ChipNeuron
+from fedta_hardware.target import FORMATS
 
 Array = np.ndarray
 Csr = tuple[Array, Array, Array]  # row pointers, columns, values
-Neurons = tuple[Array, Array, Array, Array]  # each neuron's iDecay, vDecay, vThMant and bias
+
+ROW, ROWS = int32[::1], int32[:, ::1]
+NEURON_STEP = types.UniTuple(int64, 2)(ROW, ROWS, ROWS, ROW)  # the signature of `ChipNeuron.step`
 
 
 @njit(cache=True, parallel=True)
-def deliver_rows(weight: Array, delay: Array, events: Csr, offsets: Array, reach: int, drive: Array) -> None:
-    """Fill `drive` [step, out] from `weight` [in, out], where each input has one delay.
+def deliver_rows(weight: Array, delay: Array, events: Csr, offsets: Array, drive: Array, late: Array) -> None:
+    """Fill `drive` [step, out] with the synaptic input from `weight` [in, out], where each input has one delay.
 
-    A sample also gets what arrives from the `reach` steps before it.
+    Input that arrives after its sample's end is added to `late` [sample, step, out], or dropped if that has no steps.
     """
     pointers, sources, counts = events
     for sample in prange(len(offsets) - 1):
         start, end = offsets[sample], offsets[sample + 1]
         drive[start:end] = 0
-        for step in range(max(start - reach, 0), end):
+        for step in range(start, end):
             for event in range(pointers[step], pointers[step + 1]):
                 source = sources[event]
-                if start <= step + delay[source] < end:
-                    _add_row(drive[step + delay[source]], weight[source], counts[event])
+                arrival = step + delay[source]
+                if arrival < end:
+                    _add_row(drive[arrival], weight[source], counts[event])
+                elif late.shape[1]:
+                    _add_row(late[sample, arrival - end], weight[source], counts[event])
 
 
 @njit(cache=True)
@@ -34,99 +43,86 @@ def _add_row(total: Array, row: Array, count: int) -> None:
 
 
 @njit(cache=True, parallel=True)
-def deliver_synapses(synapses: Csr, delay: Array, events: Csr, offsets: Array, reach: int, drive: Array) -> None:
-    """The same from sparse `synapses` [in, out], each of which has its own delay."""
+def deliver_synapses(synapses: Csr, delay: Array, events: Csr, offsets: Array, drive: Array, late: Array) -> None:
+    """Do as `deliver_rows` does, for sparse `synapses` [in, out] that each have a delay of their own."""
     pointers, sources, counts = events
     first, targets, weights = synapses
     for sample in prange(len(offsets) - 1):
         start, end = offsets[sample], offsets[sample + 1]
         drive[start:end] = 0
-        for step in range(max(start - reach, 0), end):
+        for step in range(start, end):
             for event in range(pointers[step], pointers[step + 1]):
                 for synapse in range(first[sources[event]], first[sources[event] + 1]):
-                    if start <= step + delay[synapse] < end:
-                        drive[step + delay[synapse], targets[synapse]] += counts[event] * weights[synapse]
+                    arrival = step + delay[synapse]
+                    if arrival < end:
+                        drive[arrival, targets[synapse]] += counts[event] * weights[synapse]
+                    elif late.shape[1]:
+                        late[sample, arrival - end, targets[synapse]] += counts[event] * weights[synapse]
 
 
-@njit(cache=True, parallel=True)
-def integrate(drive: Array, offsets: Array, read_after: Array, neurons: Neurons) -> tuple[Array, Array, Array]:
-    """Lava's fixed-point CUBA neuron.
+@cache
+def compile_neurons(kind: type[ChipNeuron]) -> Callable[..., tuple[Array, Array, Array]]:
+    """Return `_run_neurons`, compiled and bound to the step of one kind of neuron.
 
-    Returns spikes [step, out], each sample's voltages after `read_after` steps, and its overflows [sample, kind].
+    The step is passed as a function pointer, so that Numba caches the two apart and notices a change to either.
     """
-    samples, size = len(offsets) - 1, drive.shape[1]
-    fired, read = np.empty(drive.shape, np.uint8), np.zeros((samples, size), np.int32)
-    overflows = np.zeros((samples, 3), np.int64)
-    for sample in prange(samples):
-        state = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    signature = types.FunctionType(NEURON_STEP), ROWS, int32[:, :, ::1], ROWS, int64[::1], int64[::1]
+    run = njit(signature, cache=True, parallel=True)(_run_neurons)
+    return partial(run, njit(NEURON_STEP, cache=True)(kind.step))
+
+
+def _run_neurons(
+    neuron_step: Callable, parameters: Array, state: Array, drive: Array, offsets: Array, read_after: Array
+) -> tuple[Array, Array, Array]:
+    """Advance `state` [sample, variable, out], and overwrite `drive` [step, out] with the messages that are sent.
+
+    Return the number of messages in each step, each sample's last state variable after `read_after` steps, and its
+    overflows [sample, kind].
+    """
+    totals, readout = np.empty(len(drive), np.int64), state[:, -1].copy()
+    overflows = np.zeros((len(state), 3), np.int64)
+    for sample in prange(len(state)):
+        sent, variables = np.empty(drive.shape[1], np.int32), state[sample].copy()  # threads share no cache line
+        inputs = currents = voltages = 0
         for step in range(offsets[sample], offsets[sample + 1]):
-            _charge(state[0], drive[step], neurons[0], overflows[sample])
-            _fire(state[1], state[0], neurons, fired[step], overflows[sample])
+            wrapped, saturated = neuron_step(drive[step], variables, parameters, sent)
+            totals[step], too_large = _replace_input(drive[step], sent)
+            inputs, currents, voltages = inputs + too_large, currents + wrapped, voltages + saturated
             if step + 1 == offsets[sample] + read_after[sample]:
-                read[sample] = state[1]
-    return fired, read, overflows
+                readout[sample] = variables[-1]
+        state[sample] = variables
+        overflows[sample, 0], overflows[sample, 1], overflows[sample, 2] = inputs, currents, voltages
+    return totals, readout, overflows
 
 
 @njit(cache=True)
-def _charge(current: Array, drive: Array, decay: Array, overflows: Array) -> None:
-    too_large = wrapped = np.int32(0)
-    for n in range(len(drive)):
-        u = np.int32(_decay(current[n], decay[n]) + (drive[n] << STATE_SHIFT))
-        above, below = u > STATE_LIMIT, u <= -STATE_LIMIT
-        current[n] = np.int32(u - 2 * STATE_LIMIT * above + 2 * STATE_LIMIT * below)
-        too_large = np.int32(too_large + ((drive[n] > MAX_SYNAPTIC_INPUT) | (drive[n] < -MAX_SYNAPTIC_INPUT - 1)))
-        wrapped = np.int32(wrapped + (above | below))
-    overflows[0] += too_large
-    overflows[1] += wrapped
-
-
-@njit(cache=True)
-def _fire(voltage: Array, current: Array, neurons: Neurons, fired: Array, overflows: Array) -> None:
-    _, decay, threshold, bias = neurons
-    saturated = np.int32(0)
-    for n in range(len(voltage)):
-        wanted = np.int32(_decay(voltage[n], decay[n]) + current[n] + (bias[n] << STATE_SHIFT))
-        v = min(max(wanted, np.int32(1 - STATE_LIMIT)), np.int32(STATE_LIMIT - 1))
-        spike = v > np.int32(threshold[n] << STATE_SHIFT)
-        voltage[n], fired[n] = 0 if spike else v, spike
-        saturated = np.int32(saturated + (v != wanted))
-    overflows[2] += saturated
-
-
-@njit(cache=True, inline="always")
-def _decay(value: int, decay: int) -> np.int32:
-    """Rounds toward zero. Splitting the value keeps the products in 32 bits, which vectorise well."""
-    size, keep = np.int32(abs(value)), np.int32(DECAY_ONE - decay)
-    low = np.int32((size & (DECAY_ONE - 1)) * keep) >> DECAY_BITS
-    kept = np.int32((size >> DECAY_BITS) * keep + low)
-    return np.int32(-kept) if value < 0 else kept
+def _replace_input(row: Array, sent: Array) -> tuple[np.int32, np.int32]:
+    """Overwrite a step's synaptic input with its messages. Count those, and the inputs too large for the chip."""
+    limit = FORMATS.max_synaptic_input
+    messages = too_large = np.int32(0)
+    for n in range(len(row)):
+        too_large = np.int32(too_large + ((row[n] > limit) | (row[n] < -limit - 1)))
+        messages = np.int32(messages + (sent[n] != 0))
+        row[n] = sent[n]
+    return messages, too_large
 
 
 @njit(cache=True, parallel=True)
-def list_spikes(fired: Array) -> tuple[Array, Array]:
-    """The row pointers and columns of the spikes in `fired` [step, out]."""
-    totals = np.zeros(len(fired) + 1, np.int64)
-    for step in prange(len(fired)):
-        totals[step + 1] = _count(fired[step])
-    pointers = np.cumsum(totals)
-    columns = np.empty(pointers[-1], np.int32)
-    for step in prange(len(fired)):
-        _fill(fired[step], columns[pointers[step] : pointers[step + 1]])
-    return pointers, columns
+def list_messages(sent: Array, pointers: Array) -> tuple[Array, Array]:
+    """Return the values and columns of the non-zero entries of `sent` [step, out], given their row pointers."""
+    values, columns = np.empty(pointers[-1], np.int32), np.empty(pointers[-1], np.int32)
+    for step in prange(len(sent)):
+        start, end = pointers[step], pointers[step + 1]
+        _list_row(sent[step], values[start:end], columns[start:end])
+    return values, columns
 
 
 @njit(cache=True)
-def _count(row: Array) -> int:
-    total = 0
-    for n in range(len(row)):
-        total += row[n]
-    return total
-
-
-@njit(cache=True)
-def _fill(row: Array, columns: Array) -> None:
-    found = n = 0
-    while found < len(columns):  # writing every candidate avoids a branch that cannot be predicted
+def _list_row(row: Array, values: Array, columns: Array) -> None:
+    found = n = np.uint64(0)  # unsigned, which spares the checks for negative indices
+    while found < np.uint64(len(columns)):  # writing every candidate avoids a branch that cannot be predicted
         columns[found] = n
-        found += row[n]
-        n += 1
+        found += np.uint64(row[n] != 0)
+        n += np.uint64(1)
+    for message in range(len(columns)):
+        values[message] = row[np.uint32(columns[message])]

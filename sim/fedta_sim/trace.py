@@ -1,4 +1,4 @@
-"""What a simulator saw, and comparing two of them."""
+"""The output of a simulation, and comparing the outputs of two simulators."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,16 +24,17 @@ class Trace:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Trace"]) -> Self:
+        """Return the samples of all `parts`, in order, without their overflows."""
         spikes = tuple(Frames.concatenate(layer) for layer in zip(*(part.spikes for part in parts), strict=True))
         return cls(spikes, np.concatenate([part.readout for part in parts]))
 
     def predictions(self, network: IntegerNetwork) -> Indices:
-        """The class with the highest voltage; or with the most spikes, where the last layer is one that fires."""
+        """Return each sample's class: that of the highest voltage, or of the most spikes if the last layer fires."""
         by_spikes = network.layers[-1].neuron.fires
         return np.asarray((self.spikes[-1].sample_totals() if by_spikes else self.readout).argmax(axis=1))
 
     def mismatches(self, other: "Trace") -> Indices:
-        """The samples in which any spike of any layer, or any readout value, differs."""
+        """Return the indices of the samples in which any spike of any layer, or any readout value, differs."""
         differs = np.any(self.readout != other.readout, axis=1)
         for ours, theirs in zip(self.spikes, other.spikes, strict=True):
             rows = (ours.counts != theirs.counts).nonzero()[0]

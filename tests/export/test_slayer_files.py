@@ -11,7 +11,7 @@ from fedta.interop.slayer import import_slayer
 from fedta_export import read_netx
 from fedta_hardware import InputError
 from fedta_sim import Frames, Simulator
-from fedta_sim.lava.runner import Job, run_jobs
+from fedta_sim.lava.runner import LavaJob, run_jobs
 from tests.support.slayer_files import SHAPE, neuron, random_file, write_blocks
 
 pytestmark = pytest.mark.usefixtures("lava")
@@ -31,7 +31,7 @@ def test_where_netx_misreads_we_follow_lava(tmp_path):
     network = read_netx(tmp_path / "a.net", SHAPE)
     ours = Simulator(network).run(frames)
     assert (ours.spikes[2].padded(np.float32) != theirs[3]).any()
-    assert not len(ours.mismatches(run_jobs([Job(tmp_path / "a.net", network, frames)])[0]))
+    assert not len(ours.mismatches(run_jobs([LavaJob(tmp_path / "a.net", network, frames)])[0]))
 
 
 def test_simulate_and_energy_take_the_file(fedta, tmp_path):
@@ -56,7 +56,7 @@ def test_an_affine_layer_without_neurons_agrees_with_lava(tmp_path, caplog):
     counts = rng.poisson(1, (2, 20, 6))
     blocks = [cuba.Dense(neuron(rng), 6, 9, weight_scale=5), cuba.Affine(neuron(rng), 9, 3, dynamics=False)]
     write_blocks(blocks, tmp_path / "a.net", torch.tensor(counts).float().movedim(1, -1))
-    job = Job(tmp_path / "a.net", read_netx(tmp_path / "a.net"), Frames.from_dense(counts))
+    job = LavaJob(tmp_path / "a.net", read_netx(tmp_path / "a.net"), Frames.from_dense(counts))
     theirs = run_jobs([job])[0]
     assert theirs.readout.any() and not len(Simulator(job.network).run(job.frames).mismatches(theirs))
     assert "it has no neurons" in caplog.text

@@ -7,9 +7,9 @@ from hypothesis import given, strategies as st
 
 from fedta_hardware import Cuba, Layer
 from fedta_hardware.fit import check_fit
-from fedta_hardware.limits import ChipLimits
-from fedta_hardware.network import INTEGRATOR
+from fedta_hardware.neurons.cuba import INTEGRATOR
 from fedta_hardware.placement import place
+from fedta_hardware.target import Target
 from fedta_sim import Frames
 from fedta_sim.score import score
 from tests.support.networks import network_of, random_case, random_conv
@@ -21,7 +21,7 @@ def dense(inputs, outputs, **changes):
 
 
 def fit_of(layers, frames=None, **limits):
-    network, chip = network_of(layers), ChipLimits(**limits)
+    network, chip = network_of(layers), Target(**limits)
     overflows = None if frames is None else score(network, Frames.from_dense(frames)).overflows
     return check_fit(network, place(network, chip), chip, overflows)
 
@@ -72,7 +72,7 @@ def test_overflow_in_simulation_is_named(neuron, counts, broken):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_core_is_overfilled(seed):
     network, _ = random_case(seed, "conv")
-    placement = place(network, ChipLimits(neurons=7, axons=max(25, network.layers[2].inputs), populations=1))
+    placement = place(network, Target(neurons=7, axons=max(25, network.layers[2].inputs), populations=1))
     assert np.bincount(np.concatenate(placement.cores)).max() <= 7
     assert sum(len(set(cores)) for cores in placement.cores) == len(placement.usage)
     for core in set(placement.cores[0]):

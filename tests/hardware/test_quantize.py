@@ -3,9 +3,15 @@ import pytest
 from hypothesis import given, strategies as st
 
 from fedta_hardware import Encoding
-from fedta_hardware.decays import compare_decays
 from fedta_hardware.folded import FoldedLayer, FoldedNetwork, FoldedReadout
-from fedta_hardware.quantize import quantize, quantize_decay, quantize_readout, quantize_spiking, spiking_scale
+from fedta_hardware.quantize import (
+    compare_decays,
+    quantize,
+    quantize_decay,
+    quantize_readout,
+    quantize_spiking,
+    spiking_scale,
+)
 
 
 def test_a_layer_worked_by_hand():

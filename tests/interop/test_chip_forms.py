@@ -63,8 +63,8 @@ def frames(images):
 def spikes_of(modules, call):
     """Each module's outputs during `call`, and its result."""
     seen = [[] for _ in modules]
-    for module, own in zip(modules, seen, strict=True):
-        module.register_forward_hook(lambda _, __, output, own=own: own.append(output))
+    for module, outputs in zip(modules, seen, strict=True):
+        module.register_forward_hook(lambda _, __, output, outputs=outputs: outputs.append(output))
     with torch.no_grad():
         return seen, call()
 
@@ -74,8 +74,8 @@ def float_run(run, frames):
     counts, lengths = torch.from_numpy(frames.padded(np.float32)), torch.from_numpy(frames.lengths)
     seen, output = spikes_of([layer.norm for layer in network.layers], lambda: network(counts, lengths))
     with torch.no_grad():  # the fused kernel keeps its spikes to itself
-        spikes = [layer.neuron(*own[0]) for layer, own in zip(network.layers, seen, strict=True)]
-    assert all(0.005 < own.mean() < 0.8 for own in spikes)
+        spikes = [layer.neuron(*outputs[0]) for layer, outputs in zip(network.layers, seen, strict=True)]
+    assert all(0.005 < fired.mean() < 0.8 for fired in spikes)
     return spikes, output.logits
 
 

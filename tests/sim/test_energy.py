@@ -7,19 +7,18 @@ import numpy as np
 import pytest
 
 from fedta_hardware import Cuba, InputError, Layer
-from fedta_hardware.costs import CMOS_45NM, LOIHI, costs_from_table
-from fedta_hardware.limits import ChipLimits
-from fedta_hardware.network import INTEGRATOR
+from fedta_hardware.costs import CMOS_45NM, costs_from_table
+from fedta_hardware.neurons.cuba import INTEGRATOR
 from fedta_hardware.placement import place
+from fedta_hardware.target import LOIHI_2, Target
 from fedta_sim import Frames, Simulator, score as scoring
-from fedta_sim.counts import LayerCounts, count_events
-from fedta_sim.energy import dense_energy_joules, event_energy_joules, joules_by_kind
+from fedta_sim.energy import LayerCounts, count_events, dense_energy_joules, event_energy_joules, joules_by_kind
 from tests.support.networks import network_of, random_case
 from tests.support.outside import neurobench_operations, sanafe_joules
 
 
 def counts_of(network, frames, graded=False, **limits):
-    placement = place(network, ChipLimits(**limits))
+    placement = place(network, Target(**limits))
     return count_events(network, placement, scoring.score(network, frames).activity, graded)
 
 
@@ -33,7 +32,7 @@ def test_a_network_counted_on_paper():
     assert counts == [LayerCounts(12, 4 * 2 + 1, 5, 6, 6, 3), LayerCounts(12, 2 * 1 + 2, 3, 6, 6, 0)]
     assert dense_energy_joules(counts) * 1e12 == pytest.approx(36 * 3.2)
     assert event_energy_joules(counts, CMOS_45NM) * 1e12 == pytest.approx(13 * 0.1 + 12 * 3.2)
-    assert event_energy_joules(counts, LOIHI) * 1e12 == pytest.approx(13 * 23.6 + 3 * 81 + 9 * 52 + 8 * 1.7)
+    assert event_energy_joules(counts, LOIHI_2.costs) * 1e12 == pytest.approx(13 * 23.6 + 3 * 81 + 9 * 52 + 8 * 1.7)
 
     # Graded, the count of 3 is one message, and each of its synapses multiplies.
     graded = counts_of(network, frames, graded=True)
@@ -46,7 +45,7 @@ def test_hops_counted_on_paper():
     layer = Layer(np.full((20, 1), 2, np.int32), np.zeros(20, np.int32), INTEGRATOR)
     (counts,) = counts_of(network_of([layer]), Frames.from_dense(np.array([[[2]]])), neurons=1)
     assert (counts.messages, counts.hops_east_west, counts.hops_north_south) == (2 * 20, 2 * 4, 2 * 4 * (1 + 2 + 3))
-    assert joules_by_kind(counts, LOIHI)["message"] * 1e12 == pytest.approx(40 * 1.7 + 8 * 3 + 48 * 4)
+    assert joules_by_kind(counts, LOIHI_2.costs)["message"] * 1e12 == pytest.approx(40 * 1.7 + 8 * 3 + 48 * 4)
 
 
 def test_chunks_change_nothing(monkeypatch):
@@ -80,7 +79,7 @@ def test_energy_is_near_sanafes():
     ours = Counter()
     for layer in counts_of(network, joined, neurons=1):
         ours.update(joules_by_kind(layer, costs))
-    theirs = sanafe_joules(network, place(network, ChipLimits(neurons=1)), joined.sample(0))
+    theirs = sanafe_joules(network, place(network, Target(neurons=1)), joined.sample(0))
     for part, joules in ours.items():
         assert joules / theirs[part] == pytest.approx(1, abs=0.1)
 

@@ -9,11 +9,11 @@ import pytest
 
 from fedta_export import write_netx
 from fedta_hardware import Geometry, InputError, Layer
-from fedta_hardware.network import INTEGRATOR
+from fedta_hardware.neurons.cuba import INTEGRATOR
 from fedta_sim import Frames, Simulator, score
 from fedta_sim.lava import LavaError, LavaUnavailableError, install, run_lava, runner
-from fedta_sim.stream import reset_interval
-from tests.support.networks import KINDS, network_of, our_trace, random_case, random_job
+from fedta_sim.simulator import reset_interval
+from tests.support.networks import KINDS, network_of, our_trace, random_case, random_job, run_in_pieces
 
 
 def with_first_layer(network, **changes):
@@ -39,6 +39,13 @@ def test_spike_for_spike(in_lava, name):
     delay = job.network.layers[0].delay
     rows[unsure, rows[unsure].argmax() if delay is None else delay[unsure].argmin()] -= 256
     assert len(our_trace(replace(job, network=with_first_layer(job.network, weight=weight))).mismatches(theirs))
+
+
+@pytest.mark.parametrize("name", ["axonal-0", "synaptic-0", "conv-0"])
+def test_a_run_in_pieces_equals_lavas_unbroken_run(in_lava, name):
+    job, theirs = in_lava[name]
+    ours, _ = run_in_pieces(Simulator(job.network), job.frames, np.random.default_rng(0), longest=5)
+    assert not len(ours.mismatches(theirs))
 
 
 def test_back_to_back_is_not_from_rest_and_can_go_in_pieces(in_lava, monkeypatch):

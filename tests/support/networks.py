@@ -7,20 +7,22 @@ import numpy as np
 
 from fedta_export import read_netx, write_netx
 from fedta_hardware import Cuba, Encoding, Geometry, InputError, IntegerNetwork, Layer
-from fedta_hardware.network import INTEGRATOR
-from fedta_sim import Frames, Simulator
-from fedta_sim.lava.runner import Job
+from fedta_hardware.neurons.cuba import INTEGRATOR
+from fedta_sim import Frames, Simulator, Trace
+from fedta_sim.lava.runner import LavaJob
 
 KINDS = ("plain", "ties", "saturating", "axonal", "synaptic", "binary", "narrow", "varied", "conv", "pool", "streamed")
 
 
 def network_of(layers, message_bits=16):
+    """Wrap layers as a network with a 10 ms time step."""
     shape = layers[0].geometry.input_shape if layers[0].geometry else (layers[0].inputs,)
     encoding = Encoding(shape, 10_000_000, 10_000_000, message_bits)
     return IntegerNetwork(tuple(layers), encoding, tuple(f"class {n}" for n in range(layers[-1].outputs)))
 
 
 def random_layer(rng, inputs, outputs, kind):
+    """Draw a dense layer that reaches the corner of the arithmetic that `kind` names."""
     weight = 2 * rng.integers(-100, 128, (outputs, inputs), dtype=np.int32)
     bias = rng.integers(-40, 41, outputs, dtype=np.int32)
     neuron = Cuba(int(rng.choice([4096, rng.integers(500, 4096)])), int(rng.integers(0, 2000)), 400)
@@ -48,7 +50,7 @@ def random_layer(rng, inputs, outputs, kind):
 
 
 def random_conv(rng, shape, pool):
-    """Its kernel, strides and padding differ between the axes."""
+    """Draw a conv or pool layer whose kernel, strides and padding differ between the axes."""
     while True:
         kernel, stride, padding, dilation = (tuple(rng.permutation(3)[:2].tolist()) for _ in range(4))
         kernel, stride, dilation = (tuple(n + 1 for n in pair) for pair in (kernel, stride, dilation))
@@ -67,7 +69,7 @@ def random_conv(rng, shape, pool):
 
 
 def random_case(seed, kind):
-    """A network whose every hidden layer fires, and samples of unequal lengths for it."""
+    """Draw a network whose every hidden layer fires, and samples of unequal lengths for it."""
     rng = np.random.default_rng([seed, KINDS.index(kind)])
     while True:
         sizes, layers = rng.integers(3, 14, rng.integers(3, 5)).tolist(), []
@@ -87,14 +89,34 @@ def random_case(seed, kind):
 
 
 def random_job(seed, kind, folder):
+    """Write a random case to a file in `folder`, and return the job that runs it in Lava."""
     network, frames = random_case(seed, kind)
     write_netx(network, path := folder / f"{kind}-{seed}.net")
-    return Job(path, read_netx(path), frames, back_to_back=kind == "streamed")
+    return LavaJob(path, read_netx(path), frames, back_to_back=kind == "streamed")
 
 
 def our_trace(job):
+    """Run a job for Lava in our simulator instead."""
     simulator = Simulator(job.network)
     return simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
+
+
+def run_in_pieces(simulator, frames, rng, longest):
+    """Advance each sample by 0 to `longest` time steps at a time. Return the joined trace and the last state."""
+    done, state, traces = np.zeros(len(frames), int), None, []
+    while (done < frames.lengths).any():
+        lengths = np.minimum(rng.integers(0, longest + 1, len(frames)), frames.lengths - done)
+        rows = np.concatenate(
+            [start + np.arange(n) for start, n in zip(frames.offsets[:-1] + done, lengths, strict=True)]
+        )
+        trace, state = simulator.advance(Frames.from_rows(frames.counts[rows], lengths), state)
+        traces.append(trace)
+        done += lengths
+    by_sample = np.arange(len(traces) * len(frames)).reshape(len(traces), -1).T.ravel()
+    spikes = (
+        Frames.from_rows(layer.select(by_sample).counts, frames.lengths) for layer in Trace.concatenate(traces).spikes
+    )
+    return Trace(tuple(spikes), traces[-1].readout, sum(trace.overflows for trace in traces)), state
 
 
 def simulate_jobs(jobs):

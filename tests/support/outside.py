@@ -6,16 +6,16 @@ import numpy as np
 import torch
 
 from fedta.interop.slayer import slayer_blocks
-from fedta_hardware.limits import CORES_A_TILE
+from fedta_hardware.target import LOIHI_2
 
 
 def slayer_input(network, frames):
-    """Samples of one length as [batch, ..., time]."""
+    """Return samples of one length as SLAYER takes them, [batch, ..., time]."""
     return torch.from_numpy(frames.padded(np.float32)).movedim(1, -1).unflatten(1, network.encoding.shape).contiguous()
 
 
 def neurobench_operations(network, frames):
-    """NeuroBench's hooks on SLAYER's run of the network, so that none of our simulator takes part."""
+    """Count synaptic operations with NeuroBench's hooks on SLAYER, so that none of our simulator takes part."""
     from neurobench.metrics.workload import SynapticOperations
     from neurobench.models import TorchModel
 
@@ -36,7 +36,7 @@ def sanafe_joules(network, placement, sample):
     Its delays end at 5 steps, so it runs one layer at a time, each fed with the delayed spikes that it gave for
     the layer before. Its input neurons send one spike a step and cost nothing, so a count takes several.
     """
-    joules, senders = Counter(), np.arange(network.inputs) % CORES_A_TILE
+    joules, senders = Counter(), np.arange(network.inputs) % LOIHI_2.cores_per_tile
     for layer, cores in zip(network.layers, placement.cores, strict=True):
         if layer.delay is not None:
             source = np.arange(len(sample))[:, None] - layer.delay[0]
@@ -56,25 +56,25 @@ def _sanafe_layer(layer, sender_cores, cores, sample):
     architecture, snn, used = sanafe.load_loihi(), sanafe.Network(), Counter()
 
     def core(number):
-        return architecture.tiles[number // CORES_A_TILE].cores[number % CORES_A_TILE]
+        return architecture.tiles[number // LOIHI_2.cores_per_tile].cores[number % LOIHI_2.cores_per_tile]
 
     channels = np.repeat(np.arange(layer.inputs), sample.max(axis=0))
     levels = np.arange(len(channels)) - np.searchsorted(channels, channels)
     inputs = snn.create_neuron_group("in", len(channels))
     for neuron, channel, level in zip(inputs, channels, levels, strict=True):
-        own = sender_cores[channel]
+        number = sender_cores[channel]
         spikes = (sample[:, channel] > level).astype(int).tolist()
-        neuron.set_attributes(soma_hw_name=f"loihi_inputs[{used[own]}]", model_attributes={"spikes": spikes})
-        neuron.map_to_core(core(own))
-        used[own] += 1
+        neuron.set_attributes(soma_hw_name=f"loihi_inputs[{used[number]}]", model_attributes={"spikes": spikes})
+        neuron.map_to_core(core(number))
+        used[number] += 1
 
     neurons = snn.create_neuron_group("out", layer.outputs, log_spikes=True)
-    fields = (layer.for_each_neuron(values).tolist() for values in (*layer.neuron.fields.values(), layer.bias))
-    for neuron, own, current, voltage, threshold, bias in zip(neurons, cores, *fields, strict=True):
+    fields = layer.parameters.tolist()
+    for neuron, number, current, voltage, threshold, bias in zip(neurons, cores, *fields, strict=True):
         decays = {"input_decay": 1 - current / 4096, "leak_decay": 1 - voltage / 4096}
         attributes = {"threshold": float(threshold), "bias": float(bias), "reset": 0.0, "reset_mode": "hard", **decays}
         neuron.set_attributes(soma_hw_name="loihi_lif", model_attributes=attributes)
-        neuron.map_to_core(core(own))
+        neuron.map_to_core(core(number))
     synapses = layer.synapses[channels].tocoo()
     pairs = list(zip(synapses.row.tolist(), synapses.col.tolist(), strict=True))
     inputs.connect_neurons_sparse(neurons, {"weight": synapses.data.astype(float).tolist()}, pairs)

@@ -11,6 +11,7 @@ SHAPE = (2, 9, 14)
 
 
 def neuron(rng, **more):
+    """Draw the settings of a SLAYER CUBA neuron."""
     decays = {name: float(rng.uniform(0.2, 0.9)) for name in ("current_decay", "voltage_decay")}
     return {"threshold": 1.25, **decays, **more}
 
@@ -28,7 +29,7 @@ def write_blocks(blocks, path, counts):
 
 
 def random_file(seed, path, biased=False):
-    """Pool, conv, flatten, dense with delays, dense. Returns frames, and the spikes that SLAYER gave for them."""
+    """Write a network of pool, conv, flatten, delayed dense and dense layers. Return frames, and SLAYER's spikes."""
     slayer, rng = import_slayer(), np.random.default_rng(seed)
     cuba, plain = slayer.block.cuba, {"delay_shift": False}
     torch.manual_seed(seed)

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import h5py
 
-from fedta_export.netx.common import FORMAT, SYNAPTIC, groups_of, type_of
-from fedta_export.netx.layers import read_layer
+from fedta_export.netx.layers import SYNAPTIC, groups_of, read_layer, type_of
+from fedta_export.netx.write import FORMAT
 from fedta_hardware import Encoding, InputError, IntegerNetwork, Layer
-from fedta_hardware.formats import GRADED_MESSAGE_BITS
 from fedta_hardware.inputs import IMAGE_ENCODERS, TIME_UNITS, DeltaEncoder
+from fedta_hardware.target import FORMATS
 
 
 def read_netx(path: str | PathLike[str], input_shape: tuple[int, ...] | None = None) -> IntegerNetwork:
-    """`input_shape` [channel, y, x] is for a file that starts with a conv or pool and does not record it.
+    """Read a netx file, and raise an `InputError` if it is damaged or holds what fedta cannot simulate.
 
-    A file that fedta did not write has no step and no class names. Its input is read as counts, as in SLAYER.
+    `input_shape` [channel, y, x] is needed for a file that starts with a conv or pool and does not record it.
+    A file that fedta did not write has no time step and no class names, and its input is read as counts, as in SLAYER.
     """
     with _opened(path) as file:
         encoding = _encoding(file.attrs)
@@ -27,17 +28,18 @@ def read_netx(path: str | PathLike[str], input_shape: tuple[int, ...] | None = N
             return IntegerNetwork(layers, encoding, tuple(str(name) for name in file.attrs["classes"]))
         shape = layers[0].geometry.input_shape if layers[0].geometry else (layers[0].inputs,)
         classes = tuple(str(index) for index in range(layers[-1].outputs))
-        return IntegerNetwork(layers, Encoding(shape, 0, 0, GRADED_MESSAGE_BITS), classes)
+        return IntegerNetwork(layers, Encoding(shape, 0, 0, FORMATS.graded_message_bits), classes)
 
 
 def read_encoding(path: str | PathLike[str]) -> Encoding | None:
-    """None for a file that fedta did not write."""
+    """Read only how the file's input is encoded. Return None for a file that fedta did not write."""
     with _opened(path) as file:
         return _encoding(file.attrs)
 
 
 @contextmanager
 def _opened(path: str | PathLike[str]) -> Iterator[h5py.File]:
+    """Open a netx file, and turn any error in reading it into an `InputError` that names the file."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -48,7 +50,7 @@ def _opened(path: str | PathLike[str]) -> Iterator[h5py.File]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError) as error:
-        raise InputError(f"{path} is damaged or is no netx file ({error}). Export it again.") from None
+        raise InputError(f"{path} is damaged or is not a netx file ({error}). Export it again.") from None
 
 
 def _encoding(attributes: h5py.AttributeManager) -> Encoding | None:

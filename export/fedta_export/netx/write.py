@@ -8,12 +8,14 @@ import h5py
 import numpy as np
 
 from fedta_export.atomic import replacing
-from fedta_export.netx.common import FORMAT, SYNAPTIC, check_dense_weights, groups_of, type_of
-from fedta_hardware import IntegerNetwork, Layer
+from fedta_export.netx.layers import SYNAPTIC, check_dense_weights, groups_of, start_group, type_of, write_layer
+from fedta_hardware import IntegerNetwork
+
+FORMAT = 1  # the version of the attributes that fedta adds to a netx file
 
 
 def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
-    """Write `network` atomically."""
+    """Write a network as a netx file, with its encoding and classes as attributes. The write is atomic."""
     for layer in network.layers:
         if layer.geometry is None:
             check_dense_weights(layer.weight)
@@ -40,38 +42,19 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
         groups, before = file.create_group("layer"), None
         for layer in network.layers:
             if layer.geometry and before is None:
-                _start(groups.create_group(str(len(groups))), "input", layer.geometry.input_shape)
+                start_group(groups.create_group(str(len(groups))), "input", layer.geometry.input_shape)
             elif not layer.geometry and before and before.geometry:
-                _start(groups.create_group(str(len(groups))), "flatten", (layer.inputs,))
-            _write_layer(groups.create_group(str(len(groups))), layer)
+                start_group(groups.create_group(str(len(groups))), "flatten", (layer.inputs,))
+            write_layer(groups.create_group(str(len(groups))), layer)
             before = layer
 
 
 def copy_for_lava(source: Path, network: IntegerNetwork, target: Path) -> None:
-    """Copy the file that `network` was read from. Only its pools change, into the convs that netx can load."""
+    """Copy the file that `network` was read from, turning its pool layers into convs, since netx loads no pools."""
     shutil.copyfile(source, target)
     with h5py.File(target, "r+") as file:
         groups = [group for group in groups_of(file) if type_of(group) in SYNAPTIC]
         for group, layer in zip(groups, network.layers, strict=True):
             if type_of(group) == "pool":
                 group.clear()
-                _write_layer(group, layer)
-
-
-def _start(group: h5py.Group, kind: str, shape: tuple[int, ...]) -> None:
-    group["type"] = np.bytes_(kind)
-    group["shape"] = np.array(shape, np.int32)
-
-
-def _write_layer(group: h5py.Group, layer: Layer) -> None:
-    # Every number is int32, since a narrower one overflows inside Lava.
-    _start(group, "conv" if layer.geometry else "dense", layer.shape)
-    for name, values in (("weight", layer.weight), ("bias", layer.bias), ("delay", layer.delay)):
-        if values is not None:
-            group.create_dataset(name, data=values, dtype=np.int32, compression="gzip", fletcher32=True)
-    if layer.geometry:
-        for name in ("stride", "padding", "dilation", "groups"):
-            group[name] = np.array(getattr(layer.geometry, name), np.int32)
-    group["neuron/type"] = np.bytes_("CUBA")
-    for name, setting in layer.neuron.fields.items():
-        group[f"neuron/{name}"] = np.array(setting, np.int32)
+                write_layer(group, layer)

@@ -1,4 +1,4 @@
-"""Real Lava, in a process of its own."""
+"""Running netx files in real Lava, which gets a process of its own."""
 
 from fedta_sim.lava.install import LavaUnavailableError as LavaUnavailableError
 from fedta_sim.lava.process import LavaError as LavaError

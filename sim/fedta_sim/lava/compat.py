@@ -20,8 +20,8 @@ import numpy as np
 OPEN_FILES = 10240  # the most that macOS grants
 
 
-def prepare() -> None:
-    """Call once, in a fresh process, before importing Lava."""
+def patch_lava() -> None:
+    """Patch the parts of Lava that fail on a current Python or NumPy. Call it once, before importing Lava."""
     dataclass = dataclasses.dataclass
 
     def with_hashable_encoders(cls: Any = None, /, **options: Any) -> Any:
@@ -56,8 +56,11 @@ def prepare() -> None:
     sys.modules[resonate_and_fire.__name__] = resonate_and_fire
 
 
-def spare_the_search() -> None:
-    """To find a process's models, Lava runs every file near its class, each time. Once for each class is enough."""
+def shorten_startup() -> None:
+    """Make Lava start sooner, by caching its search for process models and keeping it from importing torch.
+
+    To find a process's models, Lava runs every file near its class, each time. Once for each class is enough.
+    """
     graphs = importlib.import_module("lava.magma.compiler.compiler_graphs").ProcGroupDiGraphs
     search, found = graphs._find_proc_models, dict[type, Any]()
 
@@ -75,8 +78,8 @@ def spare_the_search() -> None:
     sys.modules[converters.__name__] = converters
 
 
-def end_together() -> None:
-    """Have each of Lava's processes end with this one, and end this one if it raises. Lava would wait for ever."""
+def link_process_exits() -> None:
+    """Have each of Lava's processes end with this one, and end this one if any raises. Lava would wait for ever."""
     run = BaseProcess.run
 
     def run_with_parent(process: BaseProcess) -> None:
@@ -110,6 +113,8 @@ def _exit_after(process: BaseProcess) -> None:
 
 
 class _NoTorch:
+    """An import hook that makes torch look as if it were not installed."""
+
     def find_spec(self, name: str, *_: Any, **__: Any) -> None:
         if name == "torch":
             raise ModuleNotFoundError("torch is not used here", name=name)

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fedta_hardware.errors import InputError, RunError
-from fedta_sim.cache import cache_folder
+from fedta_sim.system import cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,14 @@ INSTALL_SECONDS = 900
 
 
 class LavaUnavailableError(RunError):
-    """Lava is not here, and could not be installed."""
+    """Lava is not installed, and installing it failed."""
 
 
 def find_lava() -> Path | None:
-    """The folder to add to the import path, or None where Lava can be imported as it is."""
+    """Return the folder to add to the import path for Lava, installing it there on first use.
+
+    Return None where Lava can already be imported, as on a Loihi host.
+    """
     if _importable():
         return None
     folder = cache_folder() / FOLDER
@@ -43,7 +46,7 @@ def find_lava() -> Path | None:
 
 
 def has_lava() -> bool:
-    """Without installing it."""
+    """Return whether Lava can be used without installing it first."""
     return _importable() or (cache_folder() / FOLDER).is_dir()
 
 
@@ -57,6 +60,7 @@ def describe_lava() -> str:
 
 
 def require_chip_extension() -> None:
+    """Raise an `InputError` unless Intel's extension of Lava, which drives the chip, is installed."""
     if not _importable(("proc/embedded_io",)):
         raise InputError(
             "--backend loihi needs a Loihi 2 host with Intel's extension of Lava (lava.proc.embedded_io), which "
@@ -72,6 +76,7 @@ def _importable(parts: tuple[str, ...] = ("magma/core", "lib/dl/netx")) -> bool:
 
 
 def _install(folder: Path) -> None:
+    """Install Lava with pip, so that `folder` appears either complete or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".lava-") as staging:
         target = Path(staging) / FOLDER

@@ -1,4 +1,4 @@
-"""Starting the worker, and making sure that it ends. Lava can hang for ever."""
+"""Starting the process in which Lava runs, and making sure that it ends, since Lava can hang for ever."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ class LavaError(RunError):
 
 
 def lava_environment() -> dict[str, str]:
-    """The environment for a process that imports Lava, which is installed if need be."""
+    """Return the environment for a process that imports Lava, installing Lava if need be."""
     paths = [str(path) for path in (find_lava(), *sys.path) if path]
     # Lava starts a process for each part, and a pool of threads in each would only contend.
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
@@ -51,4 +51,4 @@ def run_worker(folders: Sequence[Path], limit_seconds: float) -> None:
                     worker.communicate(timeout=10)  # its output closes when the last of Lava's processes has ended
     if worker.returncode:
         tail = "\n".join(output.strip().splitlines()[-8:])
-        raise LavaError(f"Lava failed with status {worker.returncode}. Its last words:\n{tail}")
+        raise LavaError(f"Lava failed with status {worker.returncode}. Its output ends with:\n{tail}")

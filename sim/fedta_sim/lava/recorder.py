@@ -14,9 +14,10 @@ from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 
 
 class Recorder(AbstractProcess):
-    """Fills the array [step, ...] in the .npy file at `path`, which must exist.
+    """A Lava process that fills the array [step, ...] in the .npy file at `path`, which must exist.
 
-    A state is sent `late`, once its step has ended. Waiting for it within the step would stop the run for ever.
+    Set `late` to record a state variable. Lava sends one only after the time step has ended, and waiting for it within
+    the step would hang the run.
     """
 
     def __init__(self, shape: tuple[int, ...], path: str, late: bool) -> None:
@@ -28,6 +29,8 @@ class Recorder(AbstractProcess):
 @requires(CPU)
 @tag("fixed_pt")
 class RecorderModel(PyLoihiProcessModel):
+    """The implementation of `Recorder` on the CPU."""
+
     a_in: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
 
     def __init__(self, proc_params: Any) -> None:
@@ -36,11 +39,14 @@ class RecorderModel(PyLoihiProcessModel):
         self.late: bool = proc_params["late"]
 
     def run_spk(self) -> None:
+        """Record spikes, which arrive within the time step."""
         if not self.late:
             self.run_post_mgmt()
 
     def post_guard(self) -> bool:
+        """Tell Lava whether to call `run_post_mgmt` after each time step."""
         return self.late
 
     def run_post_mgmt(self) -> None:
+        """Receive this time step's values, and write them to the file."""
         self.record[self.time_step - 1] = self.a_in.recv()

@@ -11,12 +11,11 @@ import numpy as np
 
 from fedta_export.netx import copy_for_lava, read_netx
 from fedta_hardware import IntegerNetwork
-from fedta_hardware.formats import MAX_DELAY_STEPS
-from fedta_sim.fast import as_input
+from fedta_hardware.target import FORMATS
 from fedta_sim.frames import Frames
 from fedta_sim.lava.install import require_chip_extension
 from fedta_sim.lava.process import run_worker
-from fedta_sim.stream import reset_interval, with_lead
+from fedta_sim.simulator import as_input, reset_interval, with_lead
 from fedta_sim.trace import Trace
 
 PIECE_VALUES = 1 << 27  # steps times channels in one run of Lava, which holds its input densely
@@ -24,41 +23,49 @@ WORKER_PIECES = 16  # Lava leaves files open, so a process does only so many
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class LavaJob:
+    """A netx file, and the samples to run through it in Lava."""
+
     path: Path
     network: IntegerNetwork  # as read from `path`
     frames: Frames
     back_to_back: bool = False  # leave the delay buffers uncleared, as the chip must
 
 
+Job = LavaJob  # its former name
+
+
 @dataclass(frozen=True, eq=False)
 class _Piece:
     """One run of Lava. The first `lead` samples only fill the delay buffers."""
 
-    job: Job
+    job: LavaJob
     interval: int
     lead: int
 
 
 def run_lava(path: str | PathLike[str], frames: Frames) -> Trace:
     """Run the samples, each from rest, through stock netx on Lava's fixed-point CPU model."""
-    return run_jobs([Job(Path(path), read_netx(path), frames)])[0]
+    return run_jobs([LavaJob(Path(path), read_netx(path), frames)])[0]
 
 
-def run_jobs(jobs: Sequence[Job]) -> list[Trace]:
-    """Several at once, since Lava takes seconds to start."""
+def run_jobs(jobs: Sequence[LavaJob]) -> list[Trace]:
+    """Run the jobs on Lava's CPU model, and return a trace for each. They share one start, which takes seconds."""
     return [trace for trace, _ in _run(jobs, chip=False)]
 
 
-def run_on_chip(job: Job) -> tuple[Trace, dict[str, float]]:
-    """Also gives the profiler's energy and time for each sample, which include the steps between samples."""
+def run_on_chip(job: LavaJob) -> tuple[Trace, dict[str, float]]:
+    """Run a job on Loihi 2, and return its trace and the profiler's energy and time per sample.
+
+    Both figures include the time steps between samples.
+    """
     require_chip_extension()
     return _run([replace(job, back_to_back=True)], chip=True)[0]
 
 
-def _run(jobs: Sequence[Job], chip: bool) -> list[tuple[Trace, dict[str, float]]]:
+def _run(jobs: Sequence[LavaJob], chip: bool) -> list[tuple[Trace, dict[str, float]]]:
     divided = [_pieces(job) for job in jobs]
-    pieces, outcomes = [piece for own in divided for piece in own], {}
+    pieces, outcomes = [piece for job_pieces in divided for piece in job_pieces], {}
     for start in range(0, len(pieces), WORKER_PIECES):
         with tempfile.TemporaryDirectory(prefix="fedta-lava-", ignore_cleanup_errors=True) as name:
             folders = {piece: Path(name, str(n)) for n, piece in enumerate(pieces[start : start + WORKER_PIECES])}
@@ -69,15 +76,16 @@ def _run(jobs: Sequence[Job], chip: bool) -> list[tuple[Trace, dict[str, float]]
                 profile = json.loads((folder / "profile.json").read_bytes()) if chip else {}
                 outcomes[piece] = _read(piece, folder), profile
     results = []
-    for own in divided:
-        traces, profiles = zip(*(outcomes[piece] for piece in own), strict=True)
-        samples = sum(len(piece.job.frames) for piece in own)
+    for job_pieces in divided:
+        traces, profiles = zip(*(outcomes[piece] for piece in job_pieces), strict=True)
+        samples = sum(len(piece.job.frames) for piece in job_pieces)
         means = {name: sum(profile[name] for profile in profiles) / samples for name in profiles[0]}
         results.append((Trace.concatenate(traces), means))
     return results
 
 
-def _pieces(job: Job) -> list[_Piece]:
+def _pieces(job: LavaJob) -> list[_Piece]:
+    """Split a job into runs of Lava whose input fits in memory."""
     network, frames = job.network, job.frames
     as_input(network, frames)  # Lava hangs on a wrong shape, so let that be refused here
     # From rest, one step between samples is when the delay buffers are cleared.
@@ -90,11 +98,12 @@ def _pieces(job: Job) -> list[_Piece]:
 
 
 def _write(piece: _Piece, folder: Path, chip: bool) -> None:
+    """Write the files that the worker reads."""
     job, network = piece.job, piece.job.network
     folder.mkdir()
     copy_for_lava(job.path, network, folder / "network.net")
-    settings = {"interval": piece.interval, "clear_delays": not job.back_to_back, "chip": chip}
-    settings["message_bits"] = network.encoding.message_bits
+    settings: dict[str, object] = {"interval": piece.interval, "clear_delays": not job.back_to_back, "chip": chip}
+    settings |= {"message_bits": network.encoding.message_bits, "readout": network.layers[-1].neuron.variables[-1]}
     (folder / "job.json").write_text(json.dumps(settings), encoding="utf-8")
     inputs = np.pad(job.frames.with_length(piece.interval).counts.toarray(), ((0, len(network.layers)), (0, 0)))
     geometry = network.layers[0].geometry
@@ -102,6 +111,8 @@ def _write(piece: _Piece, folder: Path, chip: bool) -> None:
 
 
 def _read(piece: _Piece, folder: Path) -> Trace:
+    """Read the worker's output, and line it up with the input's time steps."""
+
     def rows_of(name: str, rows: np.ndarray) -> np.ndarray:
         chosen = np.load(folder / name)[rows]
         return np.moveaxis(chosen.T, -1, 0).reshape(len(rows), -1)
@@ -111,12 +122,12 @@ def _read(piece: _Piece, folder: Path) -> Trace:
     rows = np.concatenate([start + np.arange(length) for start, length in zip(starts, lengths, strict=True)])
     # Each connection takes one step.
     spikes = (Frames.from_rows(rows_of(f"spikes-{index}.npy", rows + index + 1), lengths) for index in range(depth))
-    return Trace(tuple(spikes), rows_of("voltage.npy", starts + lengths - 1 + depth))
+    return Trace(tuple(spikes), rows_of("readout.npy", starts + lengths - 1 + depth))
 
 
 def _time_limit_seconds(piece: _Piece) -> float:
-    """Many times what Lava takes. It goes through a delayed matrix once for each possible delay."""
+    """Return many times what Lava should take. Lava goes through a delayed matrix once for each possible delay."""
     layers = piece.job.network.layers
-    work = sum(layer.connections * (1 if layer.delay is None else MAX_DELAY_STEPS) for layer in layers)
+    work = sum(layer.connections * (1 if layer.delay is None else FORMATS.max_delay_steps) for layer in layers)
     work += sum(layer.weight.size * layer.inputs // layer.geometry.input_shape[0] for layer in layers if layer.geometry)
     return 120 + piece.interval * len(piece.job.frames) * (0.1 + 1e-7 * work)

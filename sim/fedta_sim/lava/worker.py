@@ -1,7 +1,7 @@
 """The process in which Lava runs: `python -m fedta_sim.lava.worker FOLDER...`.
 
 In each folder it reads `job.json`, `network.net` and `input.npy` [step, ...], and writes `spikes-<layer>.npy`
-and `voltage.npy`. Images are [x, y, channel] in Lava, so its axes run the other way from ours.
+and `readout.npy`. Images are [x, y, channel] in Lava, so its axes run the other way from ours.
 It ends at once when its standard input closes.
 """
 
@@ -12,40 +12,41 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta_sim.lava.compat import allow_more_files, end_together, prepare, spare_the_search
-from fedta_sim.lifeline import when_input_closes
+from fedta_sim.lava.compat import allow_more_files, link_process_exits, patch_lava, shorten_startup
+from fedta_sim.system import when_input_closes
 
 
 def run_job(folder: Path) -> None:
+    """Run the network in `folder` on the input there, and save every layer's spikes and the readout beside them."""
     from lava.lib.dl.netx.hdf5 import Network
     from lava.proc.io import reset
 
-    from fedta_sim.lava.targets import Chip, Cpu
+    from fedta_sim.lava.backends import ChipBackend, CpuBackend
 
     job, inputs = json.loads((folder / "job.json").read_bytes()), np.load(folder / "input.npy")
-    target, interval = (Chip if job["chip"] else Cpu)(folder, len(inputs)), job["interval"]
+    backend, interval = (ChipBackend if job["chip"] else CpuBackend)(folder, len(inputs)), job["interval"]
 
     def load() -> Network:
         options = {"input_message_bits": job["message_bits"], "input_shape": inputs.shape[:0:-1]}
         network = Network(str(folder / "network.net"), reset_interval=interval, reset_offset=1, **options)
-        target.feed(network, inputs.T, job["message_bits"])
+        backend.feed(network, inputs.T, job["message_bits"])
         return network
 
     network = load()
     for index, layer in enumerate(network.layers):
-        target.record_spikes(layer.out, f"spikes-{index}.npy")
+        backend.record_spikes(layer.out, f"spikes-{index}.npy")
         if job["clear_delays"] and hasattr(layer.synapse, "delays"):  # spikes in flight survive the neurons' reset
             reset.Reset(interval=interval, offset=(index - 1) % interval).connect_var(layer.synapse.a_buff)
-    target.run_and_read(network, network.out_layer.neuron.v, "voltage.npy")
-    if isinstance(target, Chip):  # a second run, so that the energy leaves out the recording
-        (folder / "profile.json").write_text(json.dumps(target.profile(load())), encoding="utf-8")
+    backend.run_and_read(network, getattr(network.out_layer.neuron, job["readout"]), "readout.npy")
+    if isinstance(backend, ChipBackend):  # a second run, so that the energy leaves out the recording
+        (folder / "profile.json").write_text(json.dumps(backend.profile(load())), encoding="utf-8")
 
 
 # On Windows, Lava's processes are not forked: each begins by importing this module under the second name.
 if __name__ in ("__main__", "__mp_main__"):
-    prepare()
-    spare_the_search()
-    end_together()
+    patch_lava()
+    shorten_startup()
+    link_process_exits()
 
 if __name__ == "__main__":
     when_input_closes(lambda: os._exit(1))

@@ -1,6 +1,6 @@
 """What differs between Lava's CPU model and the chip: adapters, the run configuration and the profiler.
 
-`Chip` follows Lava's documentation and tutorials. It has never been run on a chip.
+`ChipBackend` follows Lava's documentation and tutorials. It has never been run on a chip.
 """
 
 from dataclasses import dataclass
@@ -17,17 +17,22 @@ from fedta_sim.lava.recorder import Recorder
 
 
 @dataclass
-class Cpu:
+class CpuBackend:
+    """Runs a netx network for `steps` time steps on Lava's CPU model, and saves its output as files in `folder`."""
+
     folder: Path
     steps: int
 
     def feed(self, network: Any, inputs: np.ndarray, message_bits: int) -> None:
+        """Connect the network to a source that sends `inputs` [..., step]."""
         source.RingBuffer(data=inputs).s_out.connect(self._entrance(network.inp, message_bits))
 
     def record_spikes(self, port: Any, name: str) -> None:
+        """Have the run save the spikes that leave `port` in the file `name`."""
         self._record(self._exit(port), name, np.uint8)
 
     def run_and_read(self, network: Any, variable: Any, name: str) -> None:
+        """Run the network, and save a state variable's value at every time step in the file `name`."""
         reader = sink.Read(buffer=self.steps)
         reader.connect_var(variable)
         try:
@@ -47,7 +52,9 @@ class Cpu:
         port.connect(Recorder(port.shape, str(self.folder / name), late).a_in)
 
 
-class Chip(Cpu):
+class ChipBackend(CpuBackend):
+    """Runs a netx network on Loihi 2, through the adapters in Intel's extension of Lava."""
+
     def __init__(self, folder: Path, steps: int) -> None:
         super().__init__(folder, steps)
         if not import_module("lava.utils.system").Loihi2.is_loihi2_available:
@@ -55,6 +62,7 @@ class Chip(Cpu):
         self.adapters = import_module("lava.proc.embedded_io")
 
     def run_and_read(self, network: Any, variable: Any, name: str) -> None:
+        """Run the network on the chip, and read the state variable through an adapter."""
         state = self.adapters.state
         reader = (state.ReadConv if len(variable.shape) > 1 else state.Read)(shape=variable.shape)
         reader.connect_var(variable)
@@ -64,6 +72,7 @@ class Chip(Cpu):
         np.save(self.folder / name, (raw << 8) >> 8)  # the chip hands over 24 bits without their sign
 
     def profile(self, network: Any) -> dict[str, float]:
+        """Run the network under Lava's profiler, and return the energy and time of the whole run."""
         configuration = self._configuration()
         profiler = import_module("lava.utils.profiler").Profiler.init(configuration)
         profiler.execution_time_probe(num_steps=self.steps)

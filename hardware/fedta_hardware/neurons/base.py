@@ -1,0 +1,90 @@
+"""What a kind of neuron declares, so that it can be read, written, simulated, checked and priced."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedta_hardware.target import Formats
+
+Integers = NDArray[np.int32]
+FieldValue = int | tuple[int, ...]  # one for the layer; or one for each channel, which only Lava's CPU model takes
+
+MAKE_HEADROOM = "Make room with --calibrate on data as loud as these, or without batch norm with export.input_peak."
+
+
+class FieldRange(NamedTuple):
+    """The values that the chip takes for a field, and what a user can do about one outside them."""
+
+    low: int
+    high: int
+    advice: str
+
+
+class Overflows(NamedTuple):
+    """How often one layer's values left their range in a simulation."""
+
+    synaptic_input: int
+    current: int
+    voltage: int
+
+
+@dataclass(frozen=True)
+class ChipNeuron(ABC):
+    """One layer's neurons. A subclass is a frozen dataclass whose fields are the integers in a netx file."""
+
+    netx_type: ClassVar[str]
+    """The `type` that is written to a netx file."""
+    netx_fields: ClassVar[tuple[str, ...]]
+    """The datasets of the netx file's `neuron` group, in the order of the dataclass's fields."""
+    netx_ignores: ClassVar[Mapping[str, str]] = {}
+    """The flags that SLAYER can set and netx ignores, each with the warning to give."""
+    variables: ClassVar[tuple[str, ...]]
+    """Lava's names for the state variables. In a network's last layer, the last of them is the readout."""
+
+    if TYPE_CHECKING:  # for callers that still read CUBA's fields from any layer
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def fields(self) -> dict[str, FieldValue]:
+        """The values of the fields, by their netx names."""
+        return {name: getattr(self, field.name) for name, field in zip(self.netx_fields, fields(self), strict=True)}
+
+    @property
+    def states(self) -> int:
+        """The number of state updates that one neuron costs in each time step."""
+        return len(self.variables)
+
+    @property
+    def fires(self) -> bool:
+        """Whether the layer's output is its spikes. If not, it is its last state variable."""
+        return True
+
+    @property
+    def voltage_leaks(self) -> bool:
+        """Whether the last state variable forgets its input over time, so that it is no plain sum."""
+        return False
+
+    @staticmethod
+    @abstractmethod
+    def step(drive: Integers, state: Integers, parameters: Integers, sent: Integers) -> tuple[int, int]:
+        """Advance a layer by one time step, exactly as Lava's fixed-point CPU model does.
+
+        `drive` [neuron] is the synaptic input. `parameters` has a row [neuron] for each field, and then one for the
+        bias. Update `state` [variable, neuron], and fill `sent` [neuron] with each neuron's message, or 0 for none.
+        Return how many currents and how many voltages left their range.
+
+        The simulator compiles this function with Numba, so any helper must be defined inside it.
+        """
+
+    @abstractmethod
+    def ranges(self, formats: Formats) -> dict[str, FieldRange]:
+        """Return the range that the chip takes for each field, by its netx name."""
+
+    def describe_overflows(self, seen: Overflows) -> Iterator[tuple[str, str]]:
+        """Yield the name of each state that overflowed, and a message that continues "layer 0 …"."""
+        yield from ()
