@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from fedta.config import load_config
 from fedta.config.load import flatten
 from fedta.data.sources import open_source
-from fedta.model.integer import to_integer_network
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import to_integer_network
 from fedta.runs.trained import open_spiking
 from fedta.stages.measure import Measurer
 from fedta.stages.train import train

@@ -23,6 +23,7 @@ from gpu_cases import RUNS, check_kernels, check_run, synthetic_frames, without_
 
 import fedta
 from fedta.config import load_config
+from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import FrameSamples
 from fedta.model.network import Network
 from fedta.stages.prepare import choose_device
@@ -52,7 +53,7 @@ def unequal_recordings(device: torch.device, _: Path) -> Figures:
     rng, lengths = np.random.default_rng(0), np.arange(20, 620)
     recordings = Frames.from_rows(rng.random((lengths.sum(), CHANNELS)) < 0.004, lengths)
     samples, config = FrameSamples(recordings, lengths % 2, device), load_config("demo").for_duration(10**9)
-    trainer, reserved = Trainer(Network(config, (CHANNELS,), 2).to(device), config, (CHANNELS,)), []
+    trainer, reserved = Trainer(Network(network_spec(config, (CHANNELS,), 2)).to(device), training_spec(config)), []
     trainer.start_epoch(0, int(lengths.max()))
     try:
         for on_wait in ("default", "error", "error"):

@@ -12,6 +12,7 @@ from opacus.optimizers import DPOptimizer
 from torch import nn
 
 from fedta.config import load_config
+from fedta.config.specs import network_spec, privacy_spec, training_spec
 from fedta.data.batches import FrameSamples
 from fedta.kernels.axon import axon
 from fedta.model.network import Network
@@ -62,9 +63,10 @@ def rivals_for(hidden, samples):
 
     def network():
         torch.manual_seed(0)
-        return Network(config, (CHANNELS,), CLASSES).to(samples.device).train()
+        return Network(network_spec(config, (CHANNELS,), CLASSES)).to(samples.device).train()
 
-    plain, private = (kind(network(), config, (CHANNELS,)) for kind in (Trainer, PrivateTrainer))
+    plain = Trainer(network(), training_spec(config))
+    private = PrivateTrainer(network(), training_spec(config), privacy_spec(config))
     rng = np.random.default_rng(0)
     return {
         "plain": lambda: plain.step(next(samples.in_order(BATCH)), 0.5),

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from fedta.config import load_config
+from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import Batch
 from fedta.interop.slayer import import_slayer
 from fedta.model.network import Network
@@ -28,7 +29,7 @@ def fedta(sizes, device, neuron="loihi"):
         load_config("demo", settings).for_duration(10**9),
         CAMERA if sizes[0] == prod(CAMERA) else (sizes[0],),
     )
-    trainer = Trainer(Network(config, shape, sizes[-1]).to(device), config, shape)
+    trainer = Trainer(Network(network_spec(config, shape, sizes[-1])).to(device), training_spec(config))
     return (
         lambda counts: counts,
         lambda counts, labels: trainer.step(Batch(counts, torch.full_like(labels, counts.shape[1]), labels), 0.1),

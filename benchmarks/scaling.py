@@ -15,11 +15,14 @@ import torch
 from common import CHANNELS, CLASSES, HIDDEN, hardware, peak_bytes
 
 from fedta.config import load_config
-from fedta.federation.messages import Update
-from fedta.federation.server import aggregate, in_turn
-from fedta.model.global_model import CPU, GlobalModel
+from fedta.config.specs import server_spec
+from fedta.federation.client import Update
+from fedta.federation.local import in_turn
+from fedta.federation.server import aggregate
+from fedta.model.global_model import CPU
 from fedta.runs.folder import RunFolder
-from fedta.stages import rounds as loop, train
+from fedta.runs.model import RunModel
+from fedta.stages import train
 from fedta.support.memory import keep_freed_memory
 
 # Samples, steps, and clients at each of three resolutions.
@@ -53,14 +56,14 @@ def rounds(path, clients_each, count, epochs):
     settings |= {"training.coarser_views": 0.0, "model.dropout": 0.1}
     federation = {"clients_each": clients_each, "rounds": count, "local_epochs": epochs}
     settings |= {"model.hidden": HIDDEN} | {f"federation.{key}": value for key, value in federation.items()}
-    saving, checkpoint = [], loop.save_checkpoint
+    saving, checkpoint = [], train.save_checkpoint
 
     def timed(*arguments):
         started = perf_counter()
         checkpoint(*arguments)
         saving.append(perf_counter() - started)
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(loop, "save_checkpoint", timed):
+    with tempfile.TemporaryDirectory() as folder, patch.object(train, "save_checkpoint", timed):
         history = train.train(load_config("demo", settings), RunFolder(Path(folder)), "cpu")["rounds"]
     whole = np.add([entry["seconds"] for entry in history], saving)
     inside = [sum(client["seconds"] for client in entry["clients"].values()) for entry in history]
@@ -78,8 +81,9 @@ class Echo:
 
 def server_peak(clients):
     config = load_config("demo", {"model.hidden": HIDDEN}).for_duration(10**9)
-    model = GlobalModel.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 10**9)
-    aggregate(model, in_turn(model, (Echo(str(n), config.step_ns(1 << n % 3)) for n in range(clients))))
+    model = RunModel.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 10**9)
+    echoes = (Echo(str(n), config.step_ns(1 << n % 3)) for n in range(clients))
+    aggregate(server_spec(config), model, in_turn(model, echoes), {})
     return peak_bytes(CPU)
 
 

@@ -12,8 +12,8 @@ import torch
 from common import HIDDEN, frames, hardware
 
 from fedta.config import load_config
-from fedta.model.integer import to_integer_network
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.stages.train import train
 from fedta_export import write_netx

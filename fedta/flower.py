@@ -6,7 +6,11 @@ from math import isfinite, log
 from typing import Any
 
 import numpy as np
+import torch
 
+from fedta.federation.aggregators import AGGREGATORS, make_aggregator
+from fedta.federation.aggregators.base import Contribution, aggregate_round
+from fedta.neurons.base import State
 from fedta_hardware.extras import import_extra
 
 import_extra("flwr.app", "flower", "fedta.flower")
@@ -33,7 +37,8 @@ class FedTA(FedAvg):
 
     The global arrays are for the step `dt_seconds`. A node tells its own by answering a query with a `MetricRecord`
     that holds `dt-seconds`. `adapt(arrays, ratio)` gives the arrays for a step `ratio` times as long. Arrays whose
-    names end in one of `per_step` are averaged only among nodes of one step. Other options are those of `FedAvg`.
+    names end in one of `per_step` are averaged only among nodes of one step. `aggregator` is as the config key
+    `federation.aggregator`. Other options are those of `FedAvg`.
     """
 
     def __init__(
@@ -43,12 +48,17 @@ class FedTA(FedAvg):
         adapt: Callable[[Arrays, float], Arrays] = shift_log_steps,
         per_step: Iterable[str] = STATISTICS,
         query_timeout: float = 120,
+        aggregator: str = "fedavg",
         **options: Any,
     ) -> None:
         super().__init__(**options)
         if not (isfinite(dt_seconds) and dt_seconds > 0):
             raise ValueError(f"dt_seconds must be a positive number of seconds, and is {dt_seconds}")
         self.dt_seconds, self._adapt, self._per_step, self._timeout = dt_seconds, adapt, tuple(per_step), query_timeout
+        if aggregator not in AGGREGATORS:
+            raise ValueError(f"aggregator must be one of {', '.join(AGGREGATORS)}, and is {aggregator!r}")
+        self._aggregator = make_aggregator(aggregator)
+        self._aggregator_state: State = {}
         self._steps: dict[int, float] = {}  # by node
         self._statistics: dict[float, Arrays] = {}
         self._sent: Arrays = {}
@@ -73,25 +83,26 @@ class FedTA(FedAvg):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        usable, by_step = [], dict[float, list[tuple[Arrays, float]]]()
+        """Aggregate the nodes' arrays at the server's time step. Flower's FedAvg pools their metrics."""
+        usable, contributions = [], []
         for reply in replies:
             if reply.has_content():
-                step = self._steps[reply.metadata.src_node_id]
-                if (taken := self._taken_back(reply, step)) is None:
+                if (contribution := self._contribution(reply)) is None:
                     logger.warning("FedTA leaves out node %d, for NaN or wrong shapes", reply.metadata.src_node_id)
                     continue
-                by_step.setdefault(step, []).append(taken)
+                contributions.append(contribution)
             usable.append(reply)
-        for step, updates in by_step.items():
-            self._statistics[step] = {
-                name: np.average([own[name] for own, _ in updates], 0, [size for _, size in updates]).astype(like.dtype)
-                for name, like in self._sent.items()
-                if name.endswith(self._per_step)
-            }
-        return super().aggregate_train(server_round, usable)
+        _, metrics = super().aggregate_train(server_round, usable)
+        if not contributions:
+            return None, metrics
+        result = aggregate_round(self._aggregator, _to_tensors(self._sent), contributions, self._aggregator_state)
+        self._aggregator_state = result.state
+        self._statistics |= {step: _to_arrays(pooled) for step, pooled in result.statistics.items()}
+        return _to_record(_to_arrays(result.parameters)), metrics
 
-    def _taken_back(self, reply: Message, step: float) -> tuple[Arrays, float] | None:
-        """Brings the reply's arrays to the server's step, in place. Gives them, and their weight."""
+    def _contribution(self, reply: Message) -> Contribution | None:
+        """Take a reply's arrays out and adapt them to the server's time step. Return None if they are unsound."""
+        step = self._steps[reply.metadata.src_node_id]
         try:
             ((key, record),), (metrics,) = reply.content.array_records.items(), reply.content.metric_records.values()
             arrays, weight = _from_record(record), float(metrics[self.weighted_by_key])  # type: ignore[arg-type]
@@ -102,8 +113,8 @@ class FedTA(FedAvg):
         arrays = self._adapt(arrays, self.dt_seconds / step)
         if not (0 < weight < np.inf and all(np.isfinite(value).all() for value in arrays.values())):
             return None
-        reply.content[key] = _to_record(arrays)
-        return arrays, weight
+        reply.content[key], tensors = ArrayRecord(), _to_tensors(arrays)
+        return Contribution(tensors, weight, {n: v for n, v in tensors.items() if n.endswith(self._per_step)}, step)
 
     def _adapted(self, messages: Iterable[Message], arrays: ArrayRecord, grid: Grid) -> list[Message]:
         messages = list(messages)
@@ -122,6 +133,14 @@ class FedTA(FedAvg):
                     self._steps[reply.metadata.src_node_id] = step
         for node in nodes - self._steps.keys():
             logger.warning("FedTA leaves out node %d, which did not answer a query with its dt-seconds", node)
+
+
+def _to_tensors(arrays: Arrays) -> State:
+    return {name: torch.tensor(value) for name, value in arrays.items()}
+
+
+def _to_arrays(tensors: State) -> Arrays:
+    return {name: value.numpy() for name, value in tensors.items()}
 
 
 def _from_record(record: ArrayRecord) -> Arrays:

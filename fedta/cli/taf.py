@@ -23,10 +23,10 @@ def taf(
 
     step_counts, loaded = _parse_steps(steps), load_config(config, parse_overrides(settings or []))
 
-    from fedta.privacy.taf import measure_taf
     from fedta.report.taf import BOUND, NOT_PRIVATE, save_csv, save_plot, taf_table
     from fedta.stages.load import open_data
     from fedta.stages.prepare import check_network
+    from fedta.stages.taf import measure_taf
     from fedta.support.terminal import stderr, stdout
 
     out = out or Path("taf") / Path(config).stem

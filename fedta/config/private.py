@@ -1,5 +1,6 @@
 """What a [privacy] section changes in the rest of a config, and what it rules out."""
 
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fedta.data import FIXED_LENGTH
@@ -18,12 +19,14 @@ RECIPE: dict[str, dict[str, Any]] = {
 }
 
 
-def with_private_recipe(table: Any) -> Any:
-    """Keys that the user gave stay as they are."""
-    if not isinstance(table, dict) or table.get("privacy") is None:
-        return table
-    given = {name: table.get(name, {}) for name in RECIPE}
-    return table | {name: RECIPE[name] | own for name, own in given.items() if isinstance(own, dict)}
+def with_private_recipe(config: AnyConfig) -> AnyConfig:
+    """Give a private run its own defaults. Keys that the user set stay as they are, and the others stay unset."""
+    for name, defaults in RECIPE.items() if config.privacy else ():
+        section = getattr(config, name)
+        vars(section).update(
+            {key: copy(value) for key, value in defaults.items() if key not in section.model_fields_set}
+        )
+    return config
 
 
 def check_private(config: AnyConfig) -> AnyConfig:

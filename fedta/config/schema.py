@@ -46,7 +46,7 @@ class Config(Section):
     chip: ChipConfig = Field(default_factory=ChipConfig)
     clients: list[ClientConfig] = Field(default=[])
 
-    _recipe = model_validator(mode="before")(with_private_recipe)
+    _recipe = model_validator(mode="after")(with_private_recipe)
     _check_privacy = model_validator(mode="after")(check_private)
 
     @model_validator(mode="after")

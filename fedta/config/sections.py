@@ -21,15 +21,14 @@ from fedta.config.fields import (
     one_of,
 )
 from fedta.data import SOURCES, TONIC, is_source
+from fedta.federation.aggregators import AGGREGATORS
 from fedta.neurons import NEURONS, RULES
+from fedta.privacy import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
 from fedta_hardware.inputs import IMAGE_ENCODERS
 from fedta_hardware.limits import LOIHI_2, ChipLimits
 
 if TYPE_CHECKING:
     from fedta_hardware.geometry import Geometry
-
-
-LEAST_EPSILON, MOST_EPSILON, LEAST_DELTA, MOST_DELTA = 0.05, 100, 1e-10, 0.1
 
 
 def _known_source(name: str) -> str:
@@ -171,6 +170,8 @@ class FederationConfig(Section):
     """Rounds of local training and averaging."""
     local_epochs: Count = 10
     """A client's passes over its data in each round."""
+    aggregator: Annotated[str, one_of(AGGREGATORS)] = "fedavg"
+    """The rule that makes the next model from the clients' models. fedavg takes their weighted mean."""
     weighting: Literal["size", "equal"] = "size"
     """Average the clients by the size of their shards, or equal as in the FedTA paper."""
     participation: Annotated[float, Field(gt=0, le=1)] = 1.0

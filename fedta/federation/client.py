@@ -1,29 +1,68 @@
-"""A client in this process."""
+"""A client: one shard of data at one time step, which trains the model that the server sends."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from time import perf_counter
+from typing import Protocol
 from zlib import crc32
 
 import torch
 
 from fedta.data.batches import Samples
-from fedta.federation.messages import Update
-from fedta.model.calibrate import measure_statistics
 from fedta.model.counts import estimate_counts, training_cost
-from fedta.neurons.base import State
+from fedta.model.statistics import measure_statistics
+from fedta.neurons.base import State, all_finite
 from fedta.support.seeds import seeded
+from fedta.training.pool import TrainerPool
 from fedta.training.trainer import Trainer
 
 
+@dataclass(frozen=True)
+class ClientSpec:
+    """A client's schedule. docs/config.md explains the settings of these names."""
+
+    seed: int
+    rounds: int
+    local_epochs: int
+    coarser_views: float
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """What a client sends back: a network's state at the client's time step, and figures about its training."""
+
+    state: State
+    samples: int
+    metrics: dict[str, float]
+
+    def is_finite(self) -> bool:
+        """Tell whether it is free of NaN. A NaN voltage never fires, so the loss alone would not show lost weights."""
+        return all(map(isfinite, self.metrics.values())) and all_finite(self.state)
+
+
+class Member(Protocol):
+    """What the server knows of a client, wherever that client runs."""
+
+    name: str
+    dt_ns: int
+
+
+def view_factors(dt_ns: int, steps_ns: Iterable[int]) -> list[int]:
+    """Return the federation's time steps that a client can bin its frames to, as multiples of its own."""
+    return sorted({other // dt_ns for other in steps_ns if other > dt_ns and other % dt_ns == 0})
+
+
 @dataclass(eq=False)
-class BaseClient(ABC):
+class Client(ABC):
+    """A client in this process. While it trains, it has a network and a random stream to itself."""
+
+    spec: ClientSpec
     index: int
     dt_ns: int
     samples: Samples
-    views: Sequence[int] = ()  # the coarser steps that it also trains at, as multiples of its own
+    views: Sequence[int] = ()  # the coarser time steps that it also trains at, as multiples of its own
     on_epoch: Callable[[], None] = lambda: None
     moments: State = field(default_factory=dict)  # the optimiser's, kept from round to round
     name: str = ""
@@ -34,56 +73,63 @@ class BaseClient(ABC):
         self.name = self.name or f"client {self.index}"
 
     @abstractmethod
-    def train(self, round_index: int, state: State) -> Update: ...
+    def train(self, round_index: int, state: State) -> Update:
+        """Train for one round, starting from this state."""
 
     def can_train(self) -> bool:
+        """Tell whether it may take part in another round."""
         return True
 
-    def view_factor(self, share: float, draw: Callable[[], float]) -> int:
-        """One of its views for this share of the draws, and otherwise 1."""
+    def view_factor(self, draw: Callable[[], float]) -> int:
+        """Draw the time step of the next batch, as a multiple of the client's own."""
+        share = self.spec.coarser_views
         if self.views and share and (drawn := draw()) < share:
             return self.views[int(drawn / share * len(self.views))]
         return 1
 
 
 @dataclass(eq=False)
-class LocalClient(BaseClient):
-    trainer: Trainer = field(kw_only=True)
+class PlainClient(Client):
+    """A client that trains without differential privacy."""
+
+    trainers: TrainerPool[Trainer] = field(kw_only=True)
 
     def train(self, round_index: int, state: State) -> Update:
-        config, network, started = self.trainer.config, self.trainer.network, perf_counter()
-        epochs, batch_size = config.federation.local_epochs, config.training.batch_size
-        steps = self.samples.steps_per_epoch(batch_size)
-        network.load(state, self.dt_ns)
-        network.train()
-        self.trainer.optimizer.restore(self.moments)
-        events = torch.zeros(len(network.layers) + 1, dtype=torch.float64)
-        binned, total = 0, epochs * config.federation.rounds
-        with seeded(self.samples.device, config.seed, "training", self.stream, round_index):
+        """Train for the round's epochs, or until the loss turns NaN."""
+        started, epochs = perf_counter(), self.spec.local_epochs
+        with (
+            self.trainers.lend() as trainer,
+            seeded(self.samples.device, self.spec.seed, "training", self.stream, round_index),
+        ):
+            network, batch_size = trainer.network, trainer.spec.batch_size
+            trainer.start_round(state, self.dt_ns, self.moments)
+            steps, all_epochs = self.samples.steps_per_epoch(batch_size), epochs * self.spec.rounds
+            events, time_steps = torch.zeros(len(network.layers) + 1, dtype=torch.float64), 0
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
-                self.trainer.start_epoch(epoch / total, int(self.samples.lengths.max()))
+                trainer.start_epoch(epoch / all_epochs, int(self.samples.lengths.max()))
                 taken = []
                 for step, batch in enumerate(self.samples.shuffled(batch_size)):
-                    factor = self.view_factor(config.coarser_views, lambda: float(torch.rand(())))
-                    taken.append(self.trainer.step(batch, (epoch + step / steps) / total, factor))
+                    factor = self.view_factor(lambda: float(torch.rand(())))
+                    taken.append(trainer.step(batch, (epoch + step / steps) / all_epochs, factor))
                 loss = float(torch.stack([step.loss for step in taken]).mean())
                 events += torch.stack([step.events for step in taken]).cpu().double().sum(0)
-                binned += int(torch.stack([step.steps for step in taken]).sum())
+                time_steps += int(torch.stack([step.time_steps for step in taken]).sum())
                 if not isfinite(loss):
                     break
                 self.on_epoch()
-        self.moments = self.trainer.optimizer.moments()
-        cost = training_cost(estimate_counts(network, binned, events.tolist()))
-        return Update(
-            network.snapshot(), len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost}
-        )
+            self.moments, trained = trainer.optimizer.moments(), network.snapshot()
+            cost = training_cost(estimate_counts(network, time_steps, events.tolist()))
+        return Update(trained, len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost})
 
     def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
-        """The batch-norm statistics of each state on its data. The keys are its own step, and multiples of it."""
-        config, network, measured = self.trainer.config, self.trainer.network, {}
-        for dt_ns, state in states.items():
-            network.load(state, dt_ns)
-            with seeded(self.samples.device, config.seed, "statistics", self.stream):
-                statistics = measure_statistics(network, self.samples, dt_ns // self.dt_ns, self.trainer.augmented)
-            measured[dt_ns] = Update(statistics, len(self.samples), {})
+        """Measure each state's batch-norm statistics. The keys are the client's time step, and multiples of it."""
+        measured = {}
+        with self.trainers.lend() as trainer:
+            for dt_ns, state in states.items():
+                trainer.network.load(state, dt_ns)
+                with seeded(self.samples.device, self.spec.seed, "statistics", self.stream):
+                    statistics = measure_statistics(
+                        trainer.network, self.samples, trainer.spec.batch_size, dt_ns // self.dt_ns, trainer.augmented
+                    )
+                measured[dt_ns] = Update(statistics, len(self.samples), {})
         return measured

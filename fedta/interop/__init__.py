@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedta.model.global_model import GlobalModel
+    from fedta.runs.model import RunModel
 
 
 def to_slayer(run: str | PathLike[str], resolution: float) -> "nn.Sequential":
@@ -17,7 +17,7 @@ def to_slayer(run: str | PathLike[str], resolution: float) -> "nn.Sequential":
     sample's last step. Lava is installed if need be, and `lava.lib.dl.slayer` can be imported afterwards.
     """
     from fedta.interop.slayer import slayer_blocks
-    from fedta.model.integer import to_integer_network
+    from fedta.runs.model import to_integer_network
 
     return slayer_blocks(to_integer_network(*_open(run, resolution)))
 
@@ -31,12 +31,12 @@ def to_norse(run: str | PathLike[str], resolution: float) -> "nn.Module":
 
     import_extra("norse.torch", "norse", "fedta.to_norse")
     from fedta.interop.norse import norse_cells
-    from fedta.model.integer import to_folded_network
+    from fedta.runs.model import to_folded_network
 
     return norse_cells(to_folded_network(*_open(run, resolution)))
 
 
-def _open(run: str | PathLike[str], resolution: float) -> tuple["GlobalModel", int]:
+def _open(run: str | PathLike[str], resolution: float) -> tuple["RunModel", int]:
     from fedta.runs.folder import RunFolder
     from fedta.runs.trained import check_resolution, model_for, open_spiking
 

@@ -17,7 +17,7 @@ def estimate_counts(network: Network, steps: float, events: Sequence[float]) -> 
     counts = []
     for index, (part, received, sent) in enumerate(zip(synapses, events, [*events[1:], 0.0], strict=True)):
         # A neuron without spikes sends a value at every step, and each weight multiplies it.
-        valued = index > 0 and not network.spiking
+        valued = index > 0 and not network.spec.spiking
         messages = steps * part.inputs if valued else received
         operations = messages * part.connections / part.inputs
         counts.append(

@@ -4,25 +4,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedta.config import Config
 from fedta.model.layers import Block, HiddenLayer
 from fedta.model.network import SPIKE_RMS, Network
 from fedta.model.norm import BatchNorm
+from fedta.model.spec import QuantizationSpec
 from fedta_hardware.folded import FoldedLayer, FoldedReadout
 from fedta_hardware.quantize import readout_scale, spiking_scale
 
-FLOAT_SHARE = 0.25  # of training comes before the weights are quantized, while their scale still moves
 READOUT_DEVIATIONS = 6  # the room that the readout's voltage gets, in deviations of a logit
 PEAK_MARGIN = 1.1  # over the largest drive in the training data
 
 
 @torch.no_grad()
-def fold_layers(network: Network) -> tuple[FoldedLayer, ...]:
+def fold_layers(network: Network, input_peak: float) -> tuple[FoldedLayer, ...]:
     layers, delay = [], None
     for layer in network.layers:
         current = layer.neuron.current_decay()
         beta = None if current is None else _array(current)
-        peak = _array(_peak(layer, network.config)) if layer is network.layers[0] else None
+        peak = _array(_peak(layer, input_peak)) if layer is network.layers[0] else None
         alpha, geometry = _array(layer.neuron.decay()), layer.synapses.geometry
         layers.append(FoldedLayer(*_folded(layer), alpha, beta, delay, geometry, peak))
         steps = layer.delay_steps(network.dt_ns)
@@ -41,17 +40,13 @@ def fold_readout(network: Network, steps: int) -> FoldedReadout:
     return FoldedReadout(weight, bias, peak=float(logit.max()) * steps)
 
 
-def training_bits(config: Config, progress: float) -> int | None:
-    """What `train_quantized` takes, this share of the way through all rounds."""
-    return config.export.weight_bits if config.quantization_aware and progress >= FLOAT_SHARE else None
-
-
-def train_quantized(network: Network, bits: int | None, steps: int = 0) -> None:
+def train_quantized(network: Network, spec: QuantizationSpec | None, steps: int = 0) -> None:
     """From now on, train with weights on the grid that an export would choose for them as they are. None stops it."""
     for block in network.blocks:
         block.grid = None
-    if bits is not None:
-        scales = [spiking_scale(layer, bits) for layer in fold_layers(network)]
+    if spec is not None:
+        bits = spec.weight_bits
+        scales = [spiking_scale(layer, bits) for layer in fold_layers(network, spec.input_peak)]
         for block, scale in zip(
             network.blocks, [*scales, readout_scale(fold_readout(network, steps), bits)], strict=True
         ):
@@ -60,10 +55,10 @@ def train_quantized(network: Network, bits: int | None, steps: int = 0) -> None:
                 block.synapses.weight.data += block.weight_error(scale, bits, rounded=False)
 
 
-def _peak(layer: HiddenLayer, config: Config) -> Tensor:
+def _peak(layer: HiddenLayer, input_peak: float) -> Tensor:
     if isinstance(layer.norm, BatchNorm):
         return PEAK_MARGIN * layer.norm.peak * layer.folded_norm()[0].abs() / layer.input_scale
-    return (config.export.input_peak / layer.gain()).expand_as(layer.norm.scale)
+    return (input_peak / layer.gain()).expand_as(layer.norm.scale)
 
 
 def _folded(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -1,15 +1,18 @@
 """What hidden layers and the readout share, and a hidden layer."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
-from fedta.config import Config
 from fedta.kernels.axon import axon
 from fedta.kernels.linear import Received
 from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import total_before_padding
 from fedta.kernels.relay import relay
 from fedta.model.norm import BatchNorm, Norm
+from fedta.model.roles import Role
+from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Pool, Synapses
 from fedta.neurons.base import Membrane, Neuron
 from fedta_hardware.formats import MAX_DELAY_STEPS
@@ -69,16 +72,16 @@ class Block(nn.Module):
 class HiddenLayer(Block):
     """Synapses, norm, neuron, dropout, axonal delay."""
 
+    roles: ClassVar[dict[str, Role]] = {"neuron": Role.DYNAMICS, "delay_seconds": Role.DELAY}
     delay_seconds: Tensor | None
 
-    def __init__(self, synapses: Synapses, neuron: Neuron, config: Config, max_delay_ns: int) -> None:
-        super().__init__(synapses, config.batch_norm)
+    def __init__(self, synapses: Synapses, neuron: Neuron, spec: NetworkSpec, max_delay_ns: int) -> None:
+        super().__init__(synapses, spec.batch_norm)
         self.neuron, self.max_delay_seconds = neuron, max_delay_ns / 1e9
-        self.dropout = 0 if isinstance(synapses, Pool) else config.model.dropout
+        self.dropout = 0 if isinstance(synapses, Pool) else spec.dropout
         nn.init.constant_(self.norm.scale, neuron.initial_scale)
         delays = torch.rand(synapses.outputs) * self.max_delay_seconds if max_delay_ns else None
-        learned = config.model.learn_delays
-        self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, learned))
+        self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, spec.learn_delays))
 
     def forward(self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int) -> tuple[Drive, Tensor, Received]:
         """The drive of `target`, the sum of this layer's outputs before padding, and what `target` received."""

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fedta.config import Config
 from fedta.data.batches import Batch, total_events
 from fedta.kernels.linear import Received
 from fedta.model.filters import bands
 from fedta.model.layers import Block, HiddenLayer
-from fedta.model.norm import BatchNorm, is_statistic
+from fedta.model.norm import BatchNorm
 from fedta.model.readout import make_readout
+from fedta.model.roles import Role, declared_roles
+from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Synapses, conv_synapses
-from fedta.neurons import neuron_class
 from fedta.neurons.base import Neuron, State
 
 QUIET_BIAS = 0.95  # of the threshold: no spike without input, even after rounding
@@ -31,43 +31,45 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
+    """Hidden layers and a readout, at one time step."""
+
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
-        model, in_a_row = config.model, len(shape) == 1
-        self.config, self.spiking = config, config.spiking
+        self.spec, shape = spec, spec.shape
         self.layers: list[HiddenLayer] = []
 
         def append(synapses: Synapses, max_delay_ns: int = 0) -> tuple[int, ...]:
-            neuron = neuron_class(model.neuron).from_config(synapses.shape[0], config)
-            self.layers.append(HiddenLayer(synapses, neuron, config, max_delay_ns))
-            if max_delay_ns and config.spiking:
+            neuron = spec.neuron.from_config(synapses.shape[0], spec.neuron_config)
+            self.layers.append(HiddenLayer(synapses, neuron, spec, max_delay_ns))
+            if max_delay_ns and spec.spiking:
                 # A chip cannot clear its delay buffers, so spikes fired between samples would reach the next one.
                 for layer in self.layers:  # earlier layers would pass theirs on
                     layer.norm.max_shift = QUIET_BIAS
             return synapses.shape
 
-        for block in model.conv:  # netx ignores a conv's delays
-            shape = append(conv_synapses(block, shape))
-        for number, size in enumerate(model.hidden, start=1):
+        for conv in spec.conv:  # netx ignores a conv's delays
+            shape = append(conv_synapses(conv))
+        for number, size in enumerate(spec.hidden, start=1):
             # A delay before the readout, which sums over time, could only lose spikes.
-            shape = append(Dense(prod(shape), size), (model.max_delay or 0) if number < len(model.hidden) else 0)
+            shape = append(Dense(prod(shape), size), spec.max_delay_ns if number < len(spec.hidden) else 0)
         self.hidden = nn.ModuleList(self.layers)
-        self.readout = make_readout(prod(shape), classes, config)
+        self.readout = make_readout(prod(shape), spec)
         self._constrained = [module for module in self.modules() if isinstance(module, Neuron | HiddenLayer)]
-        self.dt_ns = config.data.dt
-        if not config.batch_norm:
-            self._start_without_data(in_a_row)
+        self.dt_ns, self.tensor_roles = spec.dt_ns, declared_roles(self)
+        self._fresh_statistics = {n: v.clone() for n, v in self.state_dict().items() if self.tensor_roles[n].measured}
+        if not spec.batch_norm:
+            self._start_without_data()
 
     @torch.no_grad()
-    def _start_without_data(self, in_a_row: bool) -> None:
+    def _start_without_data(self) -> None:
         """Under noise the weights cannot move far, so where they start matters."""
-        model, first = self.config.model, self.layers[0].synapses.weight
-        if in_a_row:
+        spec, first = self.spec, self.layers[0].synapses.weight
+        if len(spec.shape) == 1:
             first.copy_(bands(*first.shape) * first.norm(dim=0))
         for index, block in enumerate(self.blocks):
-            block.expect(SPIKE_RMS if index else model.input_rms)
-        self.readout.synapses.weight.div_(model.readout_gain)
-        self.readout.norm.scale.mul_(model.readout_gain)
+            block.expect(SPIKE_RMS if index else spec.input_rms)
+        self.readout.synapses.weight.div_(spec.readout_gain)
+        self.readout.norm.scale.mul_(spec.readout_gain)
 
     @property
     def dt_ns(self) -> int:
@@ -76,11 +78,15 @@ class Network(nn.Module):
     @dt_ns.setter
     def dt_ns(self, dt_ns: int) -> None:
         self._dt_ns = dt_ns
-        self.layers[0].input_scale = self.config.data.dt / dt_ns if self.config.scale_input else 1.0
+        self.layers[0].input_scale = self.spec.dt_ns / dt_ns if self.spec.scale_input else 1.0
 
     @property
     def blocks(self) -> list[Block]:
         return [*self.layers, self.readout]
+
+    def parameters_of(self, role: Role) -> State:
+        """Return the parameters with this role, in the order of the layers."""
+        return {name: value for name, value in self.named_parameters() if self.tensor_roles[name] is role}
 
     def forward(self, counts: Tensor, lengths: Tensor, first: int = 0) -> Output:
         """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing.
@@ -93,7 +99,7 @@ class Network(nn.Module):
         for layer, target in pairwise(blocks):
             drive, total, received = layer(drive, target, lengths, self.dt_ns)
             flows.append((received, drive.values))
-            events.append(total if self.spiking else torch.zeros_like(total))
+            events.append(total if self.spec.spiking else torch.zeros_like(total))
         return Output(self.readout(drive, lengths), torch.stack(events), flows)
 
     @torch.no_grad()
@@ -118,20 +124,20 @@ class Network(nn.Module):
         if factor == 1:
             yield
             return
-        own_ns, grids = self.dt_ns, [block.grid for block in self.blocks]
-        self._move_to(own_ns * factor, [None] * len(grids), tracking=False)
+        dt_ns, grids = self.dt_ns, [block.grid for block in self.blocks]
+        self._move_to(dt_ns * factor, [None] * len(grids), tracking=False)
         try:
             yield
         finally:
-            self._move_to(own_ns, grids, tracking=True)
+            self._move_to(dt_ns, grids, tracking=True)
 
     @torch.no_grad()
     def _move_to(self, dt_ns: int, grids: Sequence[tuple[float, int] | None], tracking: bool) -> None:
         for neuron in self._constrained:
-            if isinstance(neuron, Neuron) and self.config.adaptation != "none":
-                own: State = dict(neuron.named_parameters())
-                for name, value in neuron.adapt(own, self.config.adaptation, dt_ns / self.dt_ns).items():
-                    own[name].copy_(value)
+            if isinstance(neuron, Neuron) and self.spec.adaptation != "none":
+                dynamics = neuron.state_dict()
+                for name, value in neuron.adapt(dynamics, self.spec.adaptation, dt_ns / self.dt_ns).items():
+                    dynamics[name].copy_(value)
         for block, grid in zip(self.blocks, grids, strict=True):
             block.grid = grid
             if isinstance(block.norm, BatchNorm):
@@ -140,17 +146,8 @@ class Network(nn.Module):
 
     def load(self, state: State, dt_ns: int) -> None:
         """Statistics that `state` lacks start afresh."""
-        fresh = {
-            name: torch.full_like(value, name.endswith("variance"))
-            for name, value in self.named_buffers()
-            if is_statistic(name) and name not in state
-        }
-        self.load_state_dict(state | fresh)
+        self.load_state_dict(self._fresh_statistics | state)
         self.dt_ns = dt_ns
 
     def snapshot(self) -> State:
         return {name: value.to("cpu", copy=True) for name, value in self.state_dict().items()}
-
-
-def is_dynamics(name: str) -> bool:
-    return ".neuron." in name

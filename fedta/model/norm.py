@@ -1,18 +1,24 @@
 """Normalising a layer's drive. The scale and shift are handed to the next kernel, which applies them."""
 
+from typing import ClassVar, NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from fedta.kernels.moments import Drive
 from fedta.kernels.normalise import normalise
 from fedta.kernels.normalise.reference import limited
+from fedta.model.roles import Role, part_of, placed_at
+from fedta.neurons.base import State
 
 MOMENTUM = 0.05
-PEAK = "hidden.0.norm.peak"  # in a network's state
+INPUT_PEAK = "hidden.0.norm.peak"  # the name of the first layer's peak in a network's state
 
 
 class Norm(nn.Module):
     """A scale and a shift that need no data."""
+
+    roles: ClassVar[dict[str, Role]] = {"scale": Role.AFFINE, "shift": Role.AFFINE}
 
     def __init__(self, size: int, neurons: int) -> None:
         """`size` channels, whose neurons lie side by side."""
@@ -37,8 +43,14 @@ class Norm(nn.Module):
 
 
 class BatchNorm(Norm):
-    """It skips padding."""
+    """Batch norm whose statistics skip the padding after each sample's end."""
 
+    roles: ClassVar[dict[str, Role]] = Norm.roles | {
+        "mean": Role.STATISTIC,
+        "variance": Role.STATISTIC,
+        "batches": Role.STATISTIC,
+        "peak": Role.PEAK,
+    }
     mean: Tensor
     variance: Tensor
     batches: Tensor
@@ -76,5 +88,21 @@ class BatchNorm(Norm):
         return affine
 
 
-def is_statistic(name: str) -> bool:
-    return name.endswith(("norm.mean", "norm.variance", "norm.batches", "norm.peak"))
+class Statistics(NamedTuple):
+    """The buffers of one `BatchNorm`."""
+
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+    peak: Tensor
+
+
+def by_norm(statistics: State) -> dict[str, Statistics]:
+    """Group a network's statistics by the path of the norm that owns them."""
+    paths = dict.fromkeys(name.rpartition(".")[0] for name in statistics)
+    return {path: Statistics(**part_of(statistics, path)) for path in paths}
+
+
+def joined(norms: dict[str, Statistics]) -> State:
+    """Undo `by_norm`."""
+    return {name: value for path, norm in norms.items() for name, value in placed_at(path, norm._asdict()).items()}

@@ -1,20 +1,22 @@
 """From the readout's drive [batch, time, class] to logits [batch, class]."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
-from fedta.config import Config
 from fedta.kernels.lif import NO_SPIKES
 from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import step_mask
 from fedta.model.layers import Block
+from fedta.model.roles import Role
+from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense
-from fedta.neurons import NEURONS
-from fedta.neurons.lif import DeltaLif, Lif, StandardLif
+from fedta.neurons.lif import DeltaLif, StandardLif
 
 
 class Readout(Block):
-    def __init__(self, inputs: int, classes: int, config: Config) -> None:
-        super().__init__(Dense(inputs, classes), config.batch_norm)
+    def __init__(self, inputs: int, spec: NetworkSpec) -> None:
+        super().__init__(Dense(inputs, spec.classes), spec.batch_norm)
 
     def offset(self, scaled: Tensor) -> Tensor:
         return scaled.mean(1, keepdim=True)
@@ -34,9 +36,12 @@ class RateReadout(Readout):
 class LeakyReadout(Readout):
     """The paper's: linear, batch norm, leaky integrator, and the softmax summed over time."""
 
-    def __init__(self, inputs: int, classes: int, config: Config) -> None:
-        super().__init__(inputs, classes, config)
-        self.neuron = leak_class(config)(classes, NO_SPIKES)
+    roles: ClassVar[dict[str, Role]] = {"neuron": Role.DYNAMICS}
+
+    def __init__(self, inputs: int, spec: NetworkSpec) -> None:
+        super().__init__(inputs, spec)
+        # The leak is dynamics too, so it takes a form that the hidden neurons' rules can adapt.
+        self.neuron = (DeltaLif if "delta" in spec.neuron.rules else StandardLif)(spec.classes, NO_SPIKES)
 
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
         voltage = self.neuron(*self.norm(drive))
@@ -44,10 +49,6 @@ class LeakyReadout(Readout):
         return logits
 
 
-def leak_class(config: Config) -> type[Lif]:
-    """The readout's leak is dynamics too, in a form that the hidden neurons' rules can adapt."""
-    return DeltaLif if "delta" in NEURONS[config.model.neuron].rules else StandardLif
-
-
-def make_readout(inputs: int, classes: int, config: Config) -> Readout:
-    return (RateReadout if config.readout == "rate" else LeakyReadout)(inputs, classes, config)
+def make_readout(inputs: int, spec: NetworkSpec) -> Readout:
+    """Build the readout that the spec asks for."""
+    return (RateReadout if spec.readout == "rate" else LeakyReadout)(inputs, spec)

@@ -1,28 +1,78 @@
-"""Batch-norm statistics for a resolution that no client trained at."""
+"""Batch-norm statistics: measuring them under fixed weights, and carrying them to another time step."""
 
+from collections.abc import Callable
+from itertools import islice
 from math import log
 
 import torch
 
+from fedta.data.augment import Augmented
+from fedta.data.batches import Batch, Samples
 from fedta.kernels.normalise.reference import EPSILON
+from fedta.model.network import Network
+from fedta.model.norm import MOMENTUM, BatchNorm, by_norm, joined
 from fedta.neurons.base import State
+
+BATCH_SIZE = 64
+BATCHES = round(1 / MOMENTUM)  # over this many, the running statistics are a plain mean
+
+
+@torch.no_grad()
+def measure_statistics(
+    network: Network,
+    samples: Samples,
+    max_batch_size: int,
+    factor: int = 1,
+    augmented: Callable[[Batch], Augmented] | None = None,
+) -> State:
+    """Measure the statistics of a network whose time step is `factor` times the samples'. It needs no labels.
+
+    Dropout stays on, since the weights were trained on statistics that include its variance.
+    """
+    network.train()
+    for block in network.blocks:
+        assert isinstance(block.norm, BatchNorm)
+        block.grid = None
+        block.norm.batches.zero_()
+    size = min(BATCH_SIZE, max_batch_size)
+    for batch in islice(samples.shuffled(size), BATCHES):
+        batch = batch.coarsened(factor)
+        network(augmented(batch).counts if augmented else batch.counts, batch.lengths)
+    network.measure_peak(batch.coarsened(factor) for batch in samples.in_order(size))
+    return {name: value for name, value in network.snapshot().items() if network.tensor_roles[name].measured}
 
 
 def statistics_at(known: dict[int, State], dt_ns: int) -> State:
-    """Interpolated in log dt between the two neighbours; outside their range, the nearest."""
+    """Interpolate between the two neighbouring time steps, in log dt. Outside their range, take the nearest."""
     below = max((step for step in known if step <= dt_ns), default=min(known))
     above = min((step for step in known if step >= dt_ns), default=max(known))
     if below == above:
         return known[below]
-    share = log(dt_ns / below) / log(above / below)
-    result = dict(known[below])
-    for prefix in (name.removesuffix("mean") for name in known[below] if name.endswith("mean")):
-        # Both grow like a power of the step, which is a line for the log of the deviation. The mean can
-        # change sign, so it is carried in deviations.
-        low, high = ((known[step][prefix + "variance"] + EPSILON).sqrt() for step in (below, above))
-        deviation = low ** (1 - share) * high**share
-        ratio = torch.lerp(known[below][prefix + "mean"] / low, known[above][prefix + "mean"] / high, share)
-        result[prefix + "mean"] = ratio * deviation
-        result[prefix + "variance"] = (deviation.square() - EPSILON).clamp(min=0)
-        result[prefix + "peak"] = known[below][prefix + "peak"] ** (1 - share) * known[above][prefix + "peak"] ** share
-    return result
+    share, upper, norms = log(dt_ns / below) / log(above / below), by_norm(known[above]), {}
+    for path, low in by_norm(known[below]).items():
+        # Mean and deviation grow like a power of the time step, which is a line for the log of the deviation.
+        # The mean can change sign, so it is carried in deviations.
+        high = upper[path]
+        low_deviation, high_deviation = (low.variance + EPSILON).sqrt(), (high.variance + EPSILON).sqrt()
+        deviation = low_deviation ** (1 - share) * high_deviation**share
+        norms[path] = low._replace(
+            mean=torch.lerp(low.mean / low_deviation, high.mean / high_deviation, share) * deviation,
+            variance=(deviation.square() - EPSILON).clamp(min=0),
+            peak=low.peak ** (1 - share) * high.peak**share,
+        )
+    return joined(norms)
+
+
+def add_squared_means(statistics: State, sign: int) -> State:
+    """Turn variances into mean squares, or with a sign of −1 back. Averaging those takes in how the means differ."""
+    return joined(
+        {
+            path: norm._replace(variance=(norm.variance + sign * norm.mean.square()).clamp(min=0))
+            for path, norm in by_norm(statistics).items()
+        }
+    )
+
+
+def are_possible(statistics: State) -> bool:
+    """Tell whether any data could have given these statistics."""
+    return not any((norm.variance < 0).any() or (norm.peak < 0).any() for norm in by_norm(statistics).values())

@@ -2,20 +2,23 @@
 
 from abc import ABC, abstractmethod
 from math import prod
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from fedta.config.sections import ConvBlock
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import Drive, moments
 from fedta.model.filters import gabor
+from fedta.model.roles import Role
+from fedta.model.spec import ConvSpec
 from fedta_hardware import Geometry
 
 
 class Synapses(nn.Module, ABC):
     """The last axis of `weight` is the output's channel, so that an event reads one run of memory."""
 
+    roles: ClassVar[dict[str, Role]] = {"weight": Role.WEIGHT}
     weight: Tensor
     geometry: Geometry | None = None
 
@@ -77,6 +80,8 @@ class Pool(Synapses):
         return Drive(*moments((sums * weight[0, 0, 0, :, None, None]).reshape(*received.shape[:2], -1), lengths))
 
 
-def conv_synapses(block: ConvBlock, shape: tuple[int, ...]) -> Synapses:
-    geometry = block.geometry(shape)
-    return Pool(geometry) if block.pool else Conv(geometry, gabor(*geometry.weight_shape) if block.filters else None)
+def conv_synapses(spec: ConvSpec) -> Synapses:
+    """Build the synapses of a convolutional or pooling layer."""
+    if spec.kind == "pool":
+        return Pool(spec.geometry)
+    return Conv(spec.geometry, gabor(*spec.geometry.weight_shape) if spec.kind == "gabor" else None)

@@ -1,6 +1,6 @@
 """Neuron models. A new one is a subclass of `base.Neuron` in a module of its own, and a line in `NEURONS`."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ NEURONS = {
 
 
 def neuron_class(name: str) -> "type[Neuron]":
-    if not isinstance(location := NEURONS[name].location, str):
-        return location
-    module, attribute = location.split(":")
-    found: type[Neuron] = getattr(import_module(module), attribute)
+    """Return the class of the neuron of this name."""
+    location = NEURONS[name].location
+    found: type[Neuron] = resolve_name(location) if isinstance(location, str) else location
     return found

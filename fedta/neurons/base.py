@@ -1,20 +1,43 @@
 """What the network and the server need from a neuron."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Protocol, Self
 
+import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
-from fedta.config import Config
 from fedta.kernels.lif import lif_scan
 from fedta.kernels.lif.reference import leaky_input
-from fedta.neurons import DELTA
+from fedta.neurons import DELTA, adaptation
 from fedta_hardware import InputError
 
 State = dict[str, Tensor]
 
 # Trained directly, a decay could pass 1 and grow without bound, or reach 0, where no rule can adapt it.
 MIN_DECAY, MAX_DECAY = 1e-6, 1 - 1e-6
+
+
+class _DataSettings(Protocol):
+    dt: int
+
+
+class _ModelSettings(Protocol):
+    decay: str
+    states: int
+    time_constant: int
+    current_time_constant: int
+    surrogate_height: float
+
+
+class NeuronConfig(Protocol):
+    """The part of a run's config that fedta's neurons read. Durations are nanoseconds, and defaults are filled in.
+
+    `from_config` is given the whole config, so a user's neuron may read any other key too.
+    """
+
+    data: _DataSettings
+    model: _ModelSettings
 
 
 class Neuron(nn.Module, ABC):
@@ -26,7 +49,7 @@ class Neuron(nn.Module, ABC):
 
     @classmethod
     @abstractmethod
-    def from_config(cls, size: int, config: Config) -> Self: ...
+    def from_config(cls, size: int, config: NeuronConfig) -> Self: ...
 
     def forward(self, drive: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
         """From rest. `drive` and the output are [batch, time, neuron]."""
@@ -83,12 +106,28 @@ class Membrane(Neuron):
         return output
 
 
+class DeltaDecay(Neuron):
+    """A neuron whose decay is `α = exp(−exp(Δ_log + γ_log))`, so that another time step changes `Δ_log` alone."""
+
+    log_step: Tensor
+    log_rate: Tensor
+
+    @override
+    def decay(self) -> Tensor:
+        return torch.exp(-torch.exp(self.log_step + self.log_rate))
+
+    @staticmethod
+    @override
+    def adapt(state: State, rule: str, ratio: float) -> State:
+        return state | {"log_step": adaptation.delta(state["log_step"], ratio)}
+
+
 def all_finite(state: State) -> bool:
     return all(value.isfinite().all() for value in state.values())
 
 
-def decay_count(size: int, config: Config) -> int:
-    return size if config.decay == "neuron" else 1
+def decay_count(size: int, config: NeuronConfig) -> int:
+    return size if config.model.decay == "neuron" else 1
 
 
 def for_each_neuron(values: Tensor, drive: Tensor) -> Tensor:

@@ -6,10 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from fedta.config import Config
 from fedta.kernels.lif.reference import spike
-from fedta.neurons.base import decay_count, for_each_neuron
-from fedta.neurons.delta import DeltaDecay
+from fedta.neurons.base import DeltaDecay, NeuronConfig, decay_count, for_each_neuron
 
 
 class DpLif(DeltaDecay):
@@ -25,9 +23,8 @@ class DpLif(DeltaDecay):
         self.log_rate = nn.Parameter(torch.full((decays,), -log(voltage_seconds)))
 
     @classmethod
-    def from_config(cls, size: int, config: Config) -> Self:
+    def from_config(cls, size: int, config: NeuronConfig) -> Self:
         model = config.model
-        assert model.time_constant is not None
         return cls(config.data.dt / 1e9, model.time_constant / 1e9, model.surrogate_height, decay_count(size, config))
 
     def gain_over_chip(self) -> Tensor:

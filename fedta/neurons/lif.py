@@ -6,11 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from fedta.config import Config
 from fedta.kernels.lif import SOFT_RESET
 from fedta.neurons import DIRECT, adaptation
-from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Membrane, State, decay_count
-from fedta.neurons.delta import DeltaDecay
+from fedta.neurons.base import MAX_DECAY, MIN_DECAY, DeltaDecay, Membrane, NeuronConfig, State, decay_count
 
 
 class Lif(Membrane):
@@ -21,7 +19,7 @@ class Lif(Membrane):
         self.mode = mode
 
     @classmethod
-    def from_config(cls, size: int, config: Config) -> Self:
+    def from_config(cls, size: int, config: NeuronConfig) -> Self:
         return cls(decay_count(size, config))
 
 

@@ -6,10 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from fedta.config import Config
 from fedta.kernels.lif import HARD_RESET, NO_SPIKES, lif_scan
-from fedta.neurons.base import Membrane, decay_count, for_each_neuron
-from fedta.neurons.delta import DeltaDecay
+from fedta.neurons.base import DeltaDecay, Membrane, NeuronConfig, decay_count, for_each_neuron
 
 
 class Loihi(DeltaDecay, Membrane):
@@ -32,9 +30,8 @@ class Loihi(DeltaDecay, Membrane):
         self.macs = 2 if current_seconds else 1
 
     @classmethod
-    def from_config(cls, size: int, config: Config) -> Self:
+    def from_config(cls, size: int, config: NeuronConfig) -> Self:
         model = config.model
-        assert model.time_constant is not None
         dt, voltage, current = (ns / 1e9 for ns in (config.data.dt, model.time_constant, model.current_time_constant))
         return cls(dt, voltage, current, decay_count(size, config))
 

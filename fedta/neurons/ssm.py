@@ -10,10 +10,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn, view_as_complex, view_as_real
 
-from fedta.config import Config
 from fedta.kernels.ssm import ssm_scan
 from fedta.neurons import DIRECT, adaptation
-from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, State, for_each_neuron
+from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, NeuronConfig, State, for_each_neuron
 
 
 class Ssm(Neuron):
@@ -25,7 +24,7 @@ class Ssm(Neuron):
         self.c = nn.Parameter(view_as_real(torch.randn(states, size, dtype=torch.cfloat)).clone())
 
     @classmethod
-    def from_config(cls, size: int, config: Config) -> Self:
+    def from_config(cls, size: int, config: NeuronConfig) -> Self:
         return cls(size, config.model.states)
 
     @abstractmethod

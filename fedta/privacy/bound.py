@@ -19,15 +19,14 @@ def growth(beta: float, steps: int) -> float:
 
 
 @torch.no_grad()
-def stability_of(network: Network) -> tuple[float, float]:
+def stability_of(network: Network, height: float) -> tuple[float, float]:
     """The largest `β` of any layer, and the leak that has it. It reads nothing but the model."""
-    height = network.config.model.surrogate_height
     return max((stability(leak, height), leak) for layer in network.layers for leak in layer.neuron.decay().tolist())
 
 
-def amplification(network: Network, steps: int) -> float:
+def amplification(network: Network, height: float, steps: int) -> float:
     """`C*/C_naive` of equation 5."""
-    (beta, leak), height = stability_of(network), network.config.model.surrogate_height
+    beta, leak = stability_of(network, height)
     if beta >= 1:
         raise InputError(
             f"the temporal bound needs β < 1, and β = max(τ, |τ − V_th·C_surr|) = {beta:.4g} for τ = {leak:.4g} "
@@ -35,10 +34,3 @@ def amplification(network: Network, steps: int) -> float:
             'Change model.time_constant or model.surrogate_height, or set privacy.clipping = "naive".'
         )
     return height * growth(beta, steps)
-
-
-def clip_norm(network: Network, steps: int) -> float:
-    """For samples of this many steps, at the network's own step."""
-    config = network.config
-    assert config.privacy is not None
-    return config.privacy.clip_norm * (amplification(network, steps) if config.clipping == "temporal" else 1)

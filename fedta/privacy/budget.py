@@ -7,7 +7,7 @@ from typing import Self
 
 from platformdirs import user_data_path
 
-from fedta.config.sections import LEAST_DELTA, LEAST_EPSILON
+from fedta.privacy import LEAST_DELTA, LEAST_EPSILON
 from fedta.privacy.ledger import read_ledger
 from fedta_hardware import InputError
 

@@ -5,7 +5,6 @@ from itertools import takewhile
 import torch
 from torch import Tensor
 
-from fedta.data.augment import changes_anything
 from fedta.data.batches import Samples
 from fedta.model.network import Network
 from fedta_sim.frames import Indices
@@ -33,10 +32,7 @@ class FixedSpikes(Samples):
 
 
 def fixed_depth(network: Network, samples: Samples) -> int:
-    """The number of layers whose spikes are the same in every epoch, and small enough to keep."""
-    config = network.config
-    if config.model.dropout or config.coarser_views or config.quantization_aware or changes_anything(config.augment):
-        return 0
+    """Return the number of first layers that learn nothing, or 0 if their spikes would be too many to keep."""
     depth = len(list(takewhile(lambda layer: not layer.synapses.learns, network.layers)))
     size = len(samples) * int(samples.lengths.max()) * network.blocks[depth].synapses.inputs
-    return depth if config.spiking and size <= MAX_BYTES else 0
+    return depth if network.spec.spiking and size <= MAX_BYTES else 0

@@ -12,18 +12,13 @@ from fedta.kernels.linear import Received
 from fedta.kernels.per_sample import SampleGradients, per_sample
 from fedta.model.layers import Block
 from fedta.model.network import Network
-from fedta.neurons.base import State
+from fedta.model.roles import Role
 from fedta_hardware import Geometry
-
-
-def learned_weights(network: Network) -> State:
-    """All that private training changes, in the order of the layers."""
-    return {name: value for name, value in network.named_parameters() if name.endswith("synapses.weight")}
 
 
 def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[SampleGradients]:
     """For each of `learned_weights`, of each sample's own loss. `first` is as in the network's `forward`."""
-    assert not network.config.batch_norm  # with which no sample has a gradient of its own
+    assert not network.spec.batch_norm  # with which no sample has a gradient of its own
     with _only_first_weight(network):
         logits, _, flows = network(batch.counts, batch.lengths, first)
         blocks = zip(network.blocks[first:], flows, strict=True)
@@ -54,7 +49,10 @@ def clipped_sum(network: Network, batch: Batch, limit: float, first: int = 0) ->
 @contextmanager
 def _only_first_weight(network: Network) -> Iterator[None]:
     """That is enough for autograd to reach every drive, and spares it the batch's summed gradients."""
-    first, before = next(iter(learned_weights(network).values())), [p.requires_grad for p in network.parameters()]
+    first, before = (
+        next(iter(network.parameters_of(Role.WEIGHT).values())),
+        [p.requires_grad for p in network.parameters()],
+    )
     for parameter in network.parameters():
         parameter.requires_grad_(parameter is first)
     try:

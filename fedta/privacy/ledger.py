@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from fedta.config import Config
 from fedta.privacy.accountant import noise_for, spent
 from fedta_export.atomic import write_text
 from fedta_hardware import InputError
@@ -24,11 +23,10 @@ class Plan:
     steps: int
 
     @classmethod
-    def of(cls, config: Config, samples: int) -> Self:
-        assert config.privacy is not None
-        per_epoch = max(1, round(samples / config.training.batch_size))
-        epochs = config.federation.rounds * config.federation.local_epochs
-        return cls(config.privacy.epsilon, config.privacy.delta, 1 / per_epoch, per_epoch * epochs)
+    def of(cls, epsilon: float, delta: float, samples: int, batch_size: int, epochs: int) -> Self:
+        """Return the plan that spends this budget over these epochs."""
+        per_epoch = max(1, round(samples / batch_size))
+        return cls(epsilon, delta, 1 / per_epoch, per_epoch * epochs)
 
 
 class Spent(NamedTuple):

@@ -4,20 +4,17 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fedta.config import Config
 from fedta.data.batches import Batch, FrameSamples, ImageSamples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.encoders.images import ImageRecordings
-from fedta.model.global_model import CPU, GlobalModel
+from fedta.model.global_model import CPU
 from fedta.model.network import Network
-from fedta.neurons.base import Neuron, State
+from fedta.neurons.base import Neuron, NeuronConfig, State
 from fedta.privacy.bound import amplification, stability_of
 from fedta.privacy.gradients import gradient_norms, sample_gradients
-from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -34,7 +31,7 @@ class Point(NamedTuple):
 
 class _Relu(Neuron):
     @classmethod
-    def from_config(cls, size: int, config: Config) -> Self:
+    def from_config(cls, size: int, config: NeuronConfig) -> Self:
         return cls()
 
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -45,26 +42,23 @@ class _Relu(Neuron):
         return state
 
 
-def measure_taf(config: Config, dataset: Dataset, step_counts: Sequence[int], samples: int) -> list[Point]:
-    """At the initial weights and the leak of resolution 1. The ANN has ReLUs, and sees the mean frame once."""
-    if not config.spiking:
-        raise InputError(f"the TAF compares a spiking network with an ANN, and {config.model.neuron} does not spike")
-    train = dataset.split("train")
-    chosen = generator(config.seed, "taf").permutation(len(train))[:samples]
-    typical_ns = int(np.median(train.frames(config.data.dt, chosen, config.data.duration).lengths)) * config.data.dt
-    # Batch norm leaves no sample a gradient of its own, and an ANN has no delays and no leaky readout.
-    plain = config.model.model_copy(update={"batch_norm": False, "max_delay": 0, "readout": "rate"})
-    config = config.model_copy(update={"model": plain}).for_duration(typical_ns)
-    snn = GlobalModel.initial(config, dataset.shape, dataset.classes, typical_ns).network_at(config.data.dt)
+def compare_gradients(
+    snn: Network, height: float, dataset: Dataset, chosen: Indices, duration_ns: int | None, step_counts: Sequence[int]
+) -> list[Point]:
+    """Compare the gradients of the chosen training samples in `snn` and in an ANN, for each number of time steps.
+
+    The ANN has the same weights and ReLUs, and sees the mean frame once. `height` is the surrogate gradient's.
+    """
     ann, points = deepcopy(snn), []
     for layer in ann.layers:
         layer.neuron = _Relu()
     for steps in step_counts:
-        norms = [(_norms(snn, batch), _norms(ann, _mean(batch))) for batch in _batches(train, config, chosen, steps)]
+        batches = _batches(dataset.split("train"), chosen, snn.dt_ns, duration_ns, steps)
+        norms = [(_norms(snn, batch), _norms(ann, _mean(batch))) for batch in batches]
         snn_norm, ann_norm = (float(torch.cat(own).mean()) for own in zip(*norms, strict=True))
         if not ann_norm:
             raise InputError(f"in {steps} steps the samples of {dataset.name} send no events, so they have no gradient")
-        bound = amplification(snn, steps) if stability_of(snn)[0] < 1 else None
+        bound = amplification(snn, height, steps) if stability_of(snn, height)[0] < 1 else None
         points.append(Point(steps, snn_norm, ann_norm, snn_norm / ann_norm, bound))
     return points
 
@@ -77,15 +71,15 @@ def _mean(batch: Batch) -> Batch:
     return Batch(batch.counts.mean(1, keepdim=True), torch.ones_like(batch.lengths), batch.labels)
 
 
-def _batches(train: Recordings, config: Config, chosen: Indices, steps: int) -> Iterator[Batch]:
+def _batches(train: Recordings, chosen: Indices, dt_ns: int, duration_ns: int | None, steps: int) -> Iterator[Batch]:
     """An image is shown for this many steps. A recording is cut into as many parts, each with its mean frame."""
-    dt_ns, labels = config.data.dt, train.labels[chosen]
+    labels = train.labels[chosen]
     if isinstance(train, ImageRecordings):
         yield from ImageSamples(train.pixels[chosen], train.table(dt_ns, steps * dt_ns), labels, CPU).in_order(
             BATCH_SIZE
         )
         return
-    samples = FrameSamples(train.frames(dt_ns, chosen, config.data.duration), labels, CPU)
+    samples = FrameSamples(train.frames(dt_ns, chosen, duration_ns), labels, CPU)
     for counts, lengths, own_labels in samples.in_order(BATCH_SIZE):
         own = (sample[:length].T for sample, length in zip(counts.to_dense(), lengths, strict=True))
         parts = torch.stack([torch.nn.functional.adaptive_avg_pool1d(sample, steps).T for sample in own])

@@ -1,26 +1,57 @@
 """A step of DP-SGD: Poisson sampling, clipping and Gaussian noise."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedta.config import Config
-from fedta.data.augment import augment, changes_anything
 from fedta.data.batches import Samples, send
 from fedta.model.network import Network
-from fedta.privacy.fixed_layers import FixedSpikes
-from fedta.privacy.gradients import clipped_sum, learned_weights
+from fedta.model.roles import Role
+from fedta.privacy.bound import amplification
+from fedta.privacy.fixed_layers import FixedSpikes, fixed_depth
+from fedta.privacy.gradients import clipped_sum
 from fedta.support.seeds import seeded
 from fedta.training.optimizer import Optimizer
+from fedta.training.trainer import BaseTrainer, TrainingSpec
 
 # Values in the widest layer that pass through the network at once. On a CPU, few enough to stay in cache.
 CPU_PART_VALUES, GPU_PART_VALUES = 1 << 20, 1 << 26
 
 
-class PrivateTrainer:
-    def __init__(self, network: Network, config: Config, shape: tuple[int, ...]) -> None:
-        self.network, self.config, self.shape = network, config, shape
-        self.optimizer = Optimizer(learned_weights(network), config)
+@dataclass(frozen=True)
+class PrivacySpec:
+    """A client's budget, and how its gradients are clipped. docs/config.md explains the settings of these names."""
+
+    epsilon: float
+    delta: float
+    clipping: Literal["temporal", "naive"]
+    clip_norm: float
+    surrogate_height: float
+    repeatable: bool
+
+
+class PrivateTrainer(BaseTrainer):
+    """Trains a network's weights by DP-SGD (Abadi et al. 2016)."""
+
+    def __init__(self, network: Network, spec: TrainingSpec, privacy: PrivacySpec) -> None:
+        super().__init__(network, spec, Optimizer(network, network.parameters_of(Role.WEIGHT), spec.optimizer))
+        self.privacy = privacy
+
+    def clip_norm(self, samples: Samples) -> float:
+        """Return the longest gradient that one of these samples may add, for the network as it is now."""
+        privacy, steps = self.privacy, int(samples.lengths.max())
+        temporal = privacy.clipping == "temporal"
+        return privacy.clip_norm * (amplification(self.network, privacy.surrogate_height, steps) if temporal else 1)
+
+    def past_fixed_layers(self, samples: Samples) -> Samples:
+        """Return the samples as the spikes of the fixed first layers, if those are the same in every epoch."""
+        varies = self.network.spec.dropout or self.spec.quantization or self.spec.augment.changes_anything()
+        if varies or isinstance(samples, FixedSpikes) or not (depth := fixed_depth(self.network, samples)):
+            return samples
+        return FixedSpikes(self.network, samples, depth, part_size(self.network, samples))
 
     def step(
         self,
@@ -38,22 +69,21 @@ class PrivateTrainer:
         chosen = torch.from_numpy(np.flatnonzero(rng.random(len(samples)) < sample_rate))
         with seeded(samples.device, int(rng.integers(2**63)), "private step"), self.network.coarser(factor):
             sums = self._clipped_sums(samples, chosen, limit, factor)
-        for weight, total in zip(learned_weights(self.network).values(), sums, strict=True):
+        for weight, total in zip(self.network.parameters_of(Role.WEIGHT).values(), sums, strict=True):
             drawn = send(torch.from_numpy(rng.standard_normal(weight.shape, np.float32)), weight.device)
             # By the expected size: the true one would tell whether a sample is there.
             weight.grad = total.add_(drawn, alpha=noise * limit).div_(sample_rate * len(samples))
         self.optimizer.step()
 
     def _clipped_sums(self, samples: Samples, chosen: Tensor, limit: float, factor: int) -> list[Tensor]:
-        sums = [torch.zeros_like(weight) for weight in learned_weights(self.network).values()]
+        sums = [torch.zeros_like(weight) for weight in self.network.parameters_of(Role.WEIGHT).values()]
         if not len(chosen):
             return sums
         first = samples.depth if isinstance(samples, FixedSpikes) else 0
         for batch in samples.batches(chosen, -(-len(chosen) // part_size(self.network, samples, first))):
             batch = batch.coarsened(factor)
-            if changes_anything(self.config.augment):
-                counts, _ = augment(batch, self.config.augment, self.shape, self.network.dt_ns)
-                batch = batch._replace(counts=counts)
+            if self.spec.augment.changes_anything():
+                batch = batch._replace(counts=self.augmented(batch).counts)
             for total, part in zip(sums, clipped_sum(self.network, batch, limit, first), strict=True):
                 total += part
         return sums

@@ -2,17 +2,17 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from fedta.config import Config, load_config
-from fedta.config.load import flatten
+from fedta.config import Config
 from fedta.config.render import render_config
 from fedta.config.schema import PATHS
+from fedta.config.stored import changed_keys, load_stored_config, was_written_by_a_run
 from fedta.support.locks import locked
 from fedta.support.text import command_line
 from fedta.support.units import plain
@@ -63,11 +63,8 @@ class RunFolder:
         return self.path / "privacy" / f"client-{client}.json"
 
     def has_begun(self) -> bool:
-        """A run writes its config in full, which tells it from a config that the user keeps here."""
-        if not self.config_file.is_file() or self.model_file.is_file():
-            return self.config_file.is_file()
-        stored = load_config(self.config_file)
-        return stored.model.readout is not None and render_config(stored) == self.config_file.read_text("utf-8-sig")
+        """Tell whether a run has begun here. A config.toml alone may also be one that the user keeps here."""
+        return self.config_file.is_file() and (self.model_file.is_file() or was_written_by_a_run(self.config_file))
 
     def check_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -88,24 +85,27 @@ class RunFolder:
                     f"{self.path} already holds a run ({path.name}). Choose another --out, or add --resume."
                 )
 
-    def check_same(self, config: Config, began: Config | None = None) -> None:
-        """A run can go on only with the settings that it began with. Its data may have moved."""
-        began = began or load_config(self.config_file)
-        stored, given = (flatten(each.model_dump(exclude=PATHS)) for each in (began, config))
-        free = tuple(f"{name}." for name in CHANGEABLE if self.results_file.is_file())
-        for key in given | stored:
-            if stored.get(key) != given.get(key) and not key.startswith(free):
+    def resumed_config(self, given: Config) -> Config:
+        """Return the config that this run goes on with: its own, with the data where `given` says that they are now."""
+        began = self.read_config()
+        self.check_same(given, began)
+        return began.with_paths_of(given) if any(given.data_paths) else began
+
+    def check_same(self, given: Config, began: Config, exclude: Any = PATHS) -> None:
+        """Refuse to resume if the user set a key to another value than the run began with. Unset keys keep theirs."""
+        changed = changed_keys(began, given, exclude)
+        for key, (stored, asked) in changed.items():
+            if not (self.results_file.is_file() and key.split(".")[0] in CHANGEABLE):
                 raise InputError(
-                    f"cannot resume {self.path}: it began with {key} = {stored.get(key)!r}, not {given.get(key)!r}. "
+                    f"cannot resume {self.path}: it began with {key} = {stored!r}, not {asked!r}. "
                     f"Give its own config, {self.config_file}, or choose another --out."
                 )
+        if changed:
+            log.warning("%s keeps its own [export] and [chip]. Change them with `fedta export --set`.", self.path)
 
     def follow_data(self, config: Config) -> None:
-        """Of a finished run's config, take only where the data are now."""
-        stored = load_config(self.config_file)
-        if any(getattr(stored, name) != getattr(config, name) for name in CHANGEABLE):
-            log.warning("%s keeps its own [export] and [chip]. Change them with `fedta export --set`.", self.path)
-        if stored.data_paths != config.data_paths:
+        """Note in the run's config.toml where the data are now, if they have moved."""
+        if (stored := self.read_config()).data_paths != config.data_paths:
             self.write_config(stored.with_paths_of(config))
 
     @contextmanager
@@ -114,6 +114,10 @@ class RunFolder:
         with locked(self.path, f"another process is at work in {self.path}. Stop it, or choose another --out."):
             remove_unfinished(self.path)
             yield
+
+    def read_config(self, overrides: Mapping[str, Any] | None = None) -> Config:
+        """Read the run's config.toml, with these dotted keys changed."""
+        return load_stored_config(self.config_file, overrides)
 
     def write_config(self, config: Config) -> None:
         write_text(self.config_file, render_config(config))
@@ -124,7 +128,7 @@ class RunFolder:
     def read_results(self) -> Results:
         if not self.results_file.is_file():
             if self.config_file.is_file():
-                served = any(client.path is None for client in load_config(self.config_file).clients)
+                served = any(client.path is None for client in self.read_config().clients)
                 command = "serve" if served else "train"
                 raise InputError(
                     f"{self.path} has no results.json, so its training has not finished. Go on with: "

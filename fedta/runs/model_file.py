@@ -10,21 +10,27 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from fedta.config import Config
-from fedta.model.global_model import GlobalModel
+from fedta.config.specs import network_spec
+from fedta.config.stored import to_stored_table, with_added_keys
+from fedta.federation.rounds import Checkpoint, Federation, RoundRecord
+from fedta.model.global_model import StateLayout, initial_network
 from fedta.neurons.base import State, all_finite
+from fedta.runs.folder import RunFolder
+from fedta.runs.model import RunModel
 from fedta_export.atomic import replacing
 from fedta_hardware import InputError
 
 FORMAT = 1
+AGGREGATOR = "aggregator"  # the group of a checkpoint's tensors that is the aggregator's state
 
 
 class Stored(NamedTuple):
-    model: GlobalModel
+    model: RunModel
     tensors: State
     notes: dict[str, Any]
 
 
-def save_model(path: Path, model: GlobalModel, tensors: State | None = None, **notes: Any) -> None:
+def save_model(path: Path, model: RunModel, tensors: State | None = None, **notes: Any) -> None:
     """`tensors` and `notes` are stored beside the model, and `load_model` hands them back."""
     header, stored = model_parts(model)
     save_tensors(path, header | {"notes": notes}, stored | prefixed("extra", tensors or {}))
@@ -35,28 +41,49 @@ def load_model(path: Path) -> Stored:
         return Stored(model_from_parts(header, stored), within("extra", stored), header["notes"])
 
 
-def model_parts(model: GlobalModel) -> tuple[dict[str, Any], State]:
+def save_checkpoint(folder: RunFolder, federation: Federation[RunModel], checkpoint: Checkpoint[RunModel]) -> None:
+    """Write the checkpoint and then the model file, which is thus never ahead of what a run resumes from."""
+    tensors, notes = federation.to_save()
+    tensors, history = tensors | prefixed(AGGREGATOR, checkpoint.aggregator_state), checkpoint.history
+    save_model(folder.checkpoint_file, checkpoint.model, tensors, history=[r.as_json() for r in history], **notes)
+    if checkpoint.model.rounds:
+        save_model(folder.model_file, checkpoint.model)
+
+
+def load_checkpoint(folder: RunFolder) -> tuple[Checkpoint[RunModel], dict[str, State], dict[str, Any]]:
+    """Return a run's checkpoint, and the groups of tensors and the notes that its federation saved."""
+    with opened_tensors(folder.checkpoint_file) as (header, stored):
+        groups, notes = grouped(within("extra", stored)), header["notes"]
+        history = [RoundRecord(**record) for record in notes.pop("history")]
+        return Checkpoint(model_from_parts(header, stored), history, groups.pop(AGGREGATOR, {})), groups, notes
+
+
+def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
     """Plain values, and tensors."""
     stored = prefixed("parameters", model.parameters)
     for dt_ns, statistics in model.statistics.items():
         stored |= prefixed(f"statistics/{dt_ns}", statistics)
     return {
-        "config": model.config.model_dump(exclude_none=True),
+        "config": to_stored_table(model.config),
         "statistics": sorted(model.statistics),
         **{name: getattr(model, name) for name in ("shape", "classes", "longest_ns", "dt_ns", "rounds")},
     }, stored
 
 
-def model_from_parts(header: dict[str, Any], stored: State) -> GlobalModel:
-    model = GlobalModel(
-        config=Config.model_validate(header["config"]),
-        shape=tuple(header["shape"]),
-        classes=tuple(header["classes"]),
+def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
+    config = Config.model_validate(with_added_keys(header["config"]))
+    shape, classes = tuple(header["shape"]), tuple(header["classes"])
+    network = initial_network(network_spec(config, shape, len(classes)))
+    model = RunModel(
+        layout=StateLayout.of(network),
+        config=config,
+        shape=shape,
+        classes=classes,
         parameters=within("parameters", stored),
         statistics={dt_ns: within(f"statistics/{dt_ns}", stored) for dt_ns in header["statistics"]},
         **{name: header[name] for name in ("longest_ns", "dt_ns", "rounds")},
     )
-    model.network_at(model.dt_ns)  # checks names and shapes
+    network.load(model.state_at(model.dt_ns), model.dt_ns)  # checks names and shapes
     return model
 
 

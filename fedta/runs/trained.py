@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from fedta.config import Config, load_config
-from fedta.model.global_model import GlobalModel
+from fedta.config import Config
 from fedta.runs.folder import CHANGEABLE, RunFolder
+from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_model
 from fedta_hardware import InputError
 
 
-def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> GlobalModel:
+def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> RunModel:
     """The run's model, with [export], [chip] and the data's paths as its config.toml has them now."""
     folder.read_results()
     model = load_model(folder.model_file).model
@@ -24,12 +24,12 @@ def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) 
             raise InputError(f"--set {key}: after training, only the keys of [export] and [chip] can change")
     if not folder.config_file.is_file() and not overrides:
         return model
-    current = load_config(folder.config_file, overrides)
+    current = folder.read_config(overrides)
     changes = {name: getattr(current, name) for name in CHANGEABLE}
     return replace(model, config=model.config.with_paths_of(current).model_copy(update=changes))
 
 
-def model_for(folder: RunFolder, model: GlobalModel, resolution: float) -> GlobalModel:
+def model_for(folder: RunFolder, model: RunModel, resolution: float) -> RunModel:
     """`model`, with the statistics that were measured for this resolution if there are any."""
     path = folder.calibrated_file(resolution)
     return replace(model, statistics=load_model(path).model.statistics) if path.is_file() else model

@@ -6,10 +6,11 @@ from dataclasses import replace
 from fedta.data import Reading
 from fedta.data.shards import MIN_SHARD
 from fedta.data.unlabelled import open_unlabelled
-from fedta.model.calibrate import BATCH_SIZE, BATCHES, measure_statistics
-from fedta.model.global_model import CPU, GlobalModel
-from fedta.model.norm import PEAK
+from fedta.model.global_model import CPU
+from fedta.model.norm import INPUT_PEAK
+from fedta.model.statistics import BATCH_SIZE, BATCHES, measure_statistics
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
 from fedta.stages.prepare import samples_of
 from fedta.support.seeds import generator, seeded
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 PEAK_ROOM = 1.3  # a few hundred samples seldom include the loudest
 
 
-def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], path: str, reading: Reading) -> None:
+def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path: str, reading: Reading) -> None:
     if not model.config.batch_norm:
         cause = "is private, and statistics would leave without noise" if model.config.privacy else "has no batch norm"
         raise InputError(f"--calibrate: {folder.path} {cause}. It exports at any resolution without them.")
@@ -37,8 +38,8 @@ def calibrate(folder: RunFolder, model: GlobalModel, resolutions: list[float], p
         if not samples.filled_bins:
             raise InputError(f"{path} holds no events, so it says nothing of the statistics")
         with seeded(CPU, model.config.seed, "calibration"):
-            found = measure_statistics(model.network_at(dt_ns), samples)
-        measured[resolution] = {dt_ns: found | {PEAK: PEAK_ROOM * found[PEAK]}}
+            found = measure_statistics(model.network_at(dt_ns), samples, model.config.training.batch_size)
+        measured[resolution] = {dt_ns: found | {INPUT_PEAK: PEAK_ROOM * found[INPUT_PEAK]}}
     for resolution, statistics in measured.items():
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
         log.info(

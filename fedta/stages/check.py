@@ -11,14 +11,12 @@ import numpy as np
 import torch
 
 from fedta.config import Config
+from fedta.config.specs import privacy_spec, training_spec
 from fedta.data.batches import Batch, Samples
-from fedta.federation.messages import view_factors
-from fedta.model.calibrate import measure_statistics
-from fedta.model.global_model import GlobalModel
-from fedta.model.integer import to_integer_network
-from fedta.privacy.bound import clip_norm
-from fedta.privacy.fixed_layers import FixedSpikes, fixed_depth
-from fedta.privacy.trainer import PrivateTrainer, part_size
+from fedta.federation.client import view_factors
+from fedta.model.statistics import measure_statistics
+from fedta.privacy.trainer import PrivateTrainer
+from fedta.runs.model import RunModel, to_integer_network
 from fedta.stages.prepare import Prepared, choose_device, prepare
 from fedta.support.seeds import seeded
 from fedta.training.trainer import Trainer
@@ -34,7 +32,7 @@ def check(config: Config, device_name: str = "auto") -> dict[str, Any]:
     device = choose_device(device_name)
     prepared = prepare(config, device)
     config, dataset = prepared.config, prepared.dataset
-    model = GlobalModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
+    model = RunModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
     with seeded(device, config.seed, "check"):
         return {
             "shape": list(dataset.shape),
@@ -97,19 +95,21 @@ def _warnings(shard: Samples, events: np.ndarray, sizes: dict[str, int]) -> Iter
         yield f"has a recording of {longest:,} steps, and most have {typical:,.0f}. data.duration would cut it"
 
 
-def _fit(model: GlobalModel, prepared: Prepared, device: torch.device) -> dict[str, Any]:
+def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> dict[str, Any]:
     """At the finest step, where delays take the most memory."""
     config = model.config
     index = min(prepared.shards, key=config.client_resolutions.__getitem__)
     dt_ns = config.step_ns(config.client_resolutions[index])
     if config.batch_norm:
-        statistics = measure_statistics(model.network_at(dt_ns, device), prepared.shards[index])
+        statistics = measure_statistics(
+            model.network_at(dt_ns, device), prepared.shards[index], config.training.batch_size
+        )
         model = replace(model, statistics={dt_ns: statistics})
     network, limits = to_integer_network(model, dt_ns), config.chip.limits()
     return asdict(check_fit(network, place(network, limits), limits)) | {"cores_available": limits.chips * limits.cores}
 
 
-def _seconds(model: GlobalModel, prepared: Prepared, device: torch.device) -> float:
+def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float:
     """From a few steps of a network that is thrown away, at each of the clients' steps."""
     config, total, per_sample = model.config, 0.0, dict[int, float]()
     steps = {index: config.step_ns(config.client_resolutions[index]) for index in prepared.shards}
@@ -121,16 +121,14 @@ def _seconds(model: GlobalModel, prepared: Prepared, device: torch.device) -> fl
     return total * config.federation.rounds * config.federation.local_epochs * config.federation.participation
 
 
-def _sample_seconds(model: GlobalModel, shard: Samples, dt_ns: int, device: torch.device) -> float:
+def _sample_seconds(model: RunModel, shard: Samples, dt_ns: int, device: torch.device) -> float:
     config, network, times = model.config, model.network_at(dt_ns, device).train(), []
     parts = shard.steps_per_epoch(config.training.batch_size)
-    if config.privacy:
-        private, rng = PrivateTrainer(network, config, model.shape), np.random.default_rng(0)
-        limit = clip_norm(network, int(shard.lengths.max()))
-        if depth := fixed_depth(network, shard):
-            shard = FixedSpikes(network, shard, depth, part_size(network, shard))
+    if privacy := privacy_spec(config):
+        private, rng = PrivateTrainer(network, training_spec(config), privacy), np.random.default_rng(0)
+        limit, shard = private.clip_norm(shard), shard if config.coarser_views else private.past_fixed_layers(shard)
     else:
-        trainer, batches = Trainer(network, config, model.shape), cycle(shard.shuffled(config.training.batch_size))
+        trainer, batches = Trainer(network, training_spec(config)), cycle(shard.shuffled(config.training.batch_size))
         trainer.start_epoch(0, int(shard.lengths.max()))
     for _ in range(1 + TIMED_STEPS):
         started = perf_counter()

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fedta.config import load_config
 from fedta.data import Reading
 from fedta.data.dataset import Recordings
 from fedta.data.sources import matching_test_split, open_path
-from fedta.model.global_model import CPU, GlobalModel
-from fedta.model.integer import to_folded_network
+from fedta.model.global_model import CPU
 from fedta.neurons import NEURONS
 from fedta.runs.folder import Results, RunFolder
+from fedta.runs.model import RunModel, to_folded_network
 from fedta.runs.rasters import save_raster
 from fedta.runs.results import TABLES, Entry, overflows_of, priced
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
@@ -45,7 +44,7 @@ class Request:
 
 
 def deploy_if_spiking(folder: RunFolder) -> Results:
-    config = load_config(folder.config_file)
+    config = folder.read_config()
     if config.spiking:
         return export_netx(folder, Request())
     log.info("Skipping the export and Lava: %s.", no_chip_form(config))
@@ -57,7 +56,7 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
     test = _test_split(trained, request)
     models = _models(folder, trained, request)
     if request.overrides:
-        folder.write_config(load_config(folder.config_file, request.overrides))
+        folder.write_config(folder.read_config(request.overrides))
         log.info("%s keeps these settings for later exports.", folder.config_file)
     for resolution, model in models.items():
         entries = results.setdefault(
@@ -82,7 +81,7 @@ def export_netx(folder: RunFolder, request: Request) -> Results:
 
 
 def exported_entry(
-    model: GlobalModel, resolution: float, folder: RunFolder, test: Recordings | None, install_lava: bool = True
+    model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None, install_lava: bool = True
 ) -> Entry:
     """Write one netx file, and measure all that the test data allow."""
     config, dt_ns, path = model.config, model.config.step_ns(resolution), folder.export_file(resolution)
@@ -121,7 +120,7 @@ def export_nir(folder: RunFolder, request: Request) -> list[Path]:
     return paths
 
 
-def _models(folder: RunFolder, trained: GlobalModel, request: Request) -> dict[float, GlobalModel]:
+def _models(folder: RunFolder, trained: RunModel, request: Request) -> dict[float, RunModel]:
     resolutions = sorted(set(request.resolutions)) or trained.config.resolutions
     if request.unlabelled is not None:
         calibrate(folder, trained, resolutions, request.unlabelled, _reading(trained, request))
@@ -130,14 +129,14 @@ def _models(folder: RunFolder, trained: GlobalModel, request: Request) -> dict[f
     return {resolution: model_for(folder, trained, resolution) for resolution in resolutions}
 
 
-def _opened(folder: RunFolder, request: Request) -> GlobalModel:
+def _opened(folder: RunFolder, request: Request) -> RunModel:
     trained = open_spiking(folder, request.overrides)
     for resolution in request.resolutions:
         check_resolution(trained.config, resolution)
     return trained
 
 
-def _reading(model: GlobalModel, request: Request) -> Reading:
+def _reading(model: RunModel, request: Request) -> Reading:
     """For one resolution, as the client of that step read its own files."""
     config, resolutions = model.config, request.resolutions or model.config.resolutions
     own = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
@@ -145,7 +144,7 @@ def _reading(model: GlobalModel, request: Request) -> Reading:
     return replace(own, dt_ns=request.data_dt_ns or own.dt_ns, shape=model.shape, time_unit=unit)
 
 
-def _test_split(model: GlobalModel, request: Request) -> Recordings | None:
+def _test_split(model: RunModel, request: Request) -> Recordings | None:
     if request.data is not None:
         dataset = open_path(request.data, _reading(model, request))
     elif reason := missing_data(model.config):
@@ -189,7 +188,7 @@ def _note_lost_bits(entry: Entry, network: IntegerNetwork) -> None:
             )
 
 
-def _note_conversion(entry: Entry, model: GlobalModel) -> None:
+def _note_conversion(entry: Entry, model: RunModel) -> None:
     ours = isinstance(NEURONS[neuron := model.config.model.neuron].location, str)
     changes = ["a hard reset" if ours else "the chip's neuron"] * (neuron != "loihi")
     changes += ["a readout without leak or softmax"] * (model.config.readout != "rate")

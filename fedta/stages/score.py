@@ -6,7 +6,7 @@ import torch
 
 from fedta.data.dataset import Recordings
 from fedta.model.evaluate import evaluate
-from fedta.model.global_model import GlobalModel
+from fedta.runs.model import RunModel
 from fedta.runs.results import Entry, new_entry, record_counts, record_predictions
 from fedta.runs.trained import no_chip_form
 from fedta.stages.prepare import samples_of
@@ -15,7 +15,7 @@ from fedta.support.units import plain
 log = logging.getLogger(__name__)
 
 
-def float_entry(model: GlobalModel, resolution: float, test: Recordings | None, device: torch.device) -> Entry:
+def float_entry(model: RunModel, resolution: float, test: Recordings | None, device: torch.device) -> Entry:
     """Without test data that can be binned at this resolution, the entry has no scores."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
     entry = new_entry(resolution, dt_ns)

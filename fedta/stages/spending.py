@@ -2,29 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from typing import Any
 
 from fedta.config import Config
-from fedta.federation.client import BaseClient
+from fedta.config.specs import server_spec
+from fedta.federation.client import Client
 from fedta.federation.server import participants
-from fedta.model.global_model import GlobalModel
 from fedta.privacy.client import PrivateClient
-from fedta.stages.rounds import History
+from fedta.runs.model import RunModel
+from fedta.stages.summary import History
 from fedta_hardware import InputError
 
 ENDED_EARLY = "lost rounds used up the budget, so training ended after round {}"
 NOT_PRIVATE = "privacy.repeatable takes the noise from the seed, so the model is NOT private"
 
 
-def _turns(model: GlobalModel, clients: Sequence[BaseClient]) -> Counter[str]:
+def _turns(model: RunModel, clients: Sequence[Client]) -> Counter[str]:
     """How often each was drawn in the model's rounds."""
-    return Counter(
-        client.name for n in range(model.rounds) for client in participants(replace(model, rounds=n), clients)
-    )
+    spec = server_spec(model.config)
+    return Counter(client.name for index in range(model.rounds) for client in participants(spec, index, clients))
 
 
-def check_ledgers(model: GlobalModel, clients: Sequence[BaseClient]) -> None:
+def check_ledgers(model: RunModel, clients: Sequence[Client]) -> None:
     turns = _turns(model, clients) if model.config.privacy else Counter()
     for client in clients:
         if isinstance(client, PrivateClient):
@@ -40,17 +40,19 @@ def check_ledger(client: PrivateClient, rounds: int) -> None:
         )
 
 
-def privacy_spent(model: GlobalModel, clients: Sequence[BaseClient], history: History) -> dict[str, Any] | None:
+def privacy_spent(model: RunModel, clients: Sequence[Client], history: History) -> dict[str, Any] | None:
     config = model.config
     if config.privacy is None:
         return None
     spending = [
-        client.spending(model.state_at(client.dt_ns)) | {"resolution": config.client_resolutions[client.index]}
+        {"name": client.name, "samples": len(client.samples)}
+        | asdict(client.spent(model.state_at(client.dt_ns)))
+        | {"resolution": config.client_resolutions[client.index]}
         for client in clients
         if isinstance(client, PrivateClient)
     ]
     notes = []
-    missed = _turns(model, clients) - Counter(name for entry in history for name in entry["clients"])
+    missed = _turns(model, clients) - Counter(name for entry in history for name in entry.clients)
     if model.rounds < config.federation.rounds:
         notes.append(ENDED_EARLY.format(model.rounds))
     elif history and missed:

@@ -15,7 +15,7 @@ import torch
 from fedta.config import Config
 from fedta.data.dataset import Dataset
 from fedta.model.evaluate import evaluate
-from fedta.model.integer import to_integer_network
+from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.results import COSTS
 from fedta.stages.load import open_data

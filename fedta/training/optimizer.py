@@ -2,13 +2,15 @@
 
 import warnings
 from collections import defaultdict
+from dataclasses import dataclass
 from math import cos, pi
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from fedta.config import Config
-from fedta.model.network import is_dynamics
+from fedta.model.network import Network
+from fedta.model.roles import Role
 from fedta.neurons.base import State
 
 RISE, FALL, FLOOR = 0.1, 0.6, 0.05
@@ -27,32 +29,46 @@ def trapezoid(progress: float) -> float:
 SCHEDULES = {"trapezoid": trapezoid, "cosine": cosine}
 
 
+@dataclass(frozen=True)
+class OptimizerSpec:
+    """The optimiser and its rates. docs/config.md explains the settings of these names."""
+
+    optimizer: Literal["adamw", "sgd"]
+    schedule: Literal["trapezoid", "cosine"]
+    beta2: float
+    learning_rate: float
+    weight_decay: float
+    dynamics_learning_rate: float
+    dynamics_weight_decay: float
+    delay_learning_rate: float  # as a share of the longest delay
+
+
 class Optimizer:
     """Clients in one process take turns at it. Their states are copied in and out, so its tensors never move."""
 
-    def __init__(self, trained: State, config: Config, capturable: bool = False) -> None:
-        training, device, groups = config.training, next(iter(trained.values())).device, defaultdict(list)
+    def __init__(self, network: Network, trained: State, spec: OptimizerSpec, capturable: bool = False) -> None:
+        device, groups = next(iter(trained.values())).device, defaultdict(list)
         for name, parameter in trained.items():
-            groups[_rate_and_decay(name, config)].append(parameter)
-        self._rates, self._schedule = [rate for rate, _ in groups], SCHEDULES[training.schedule]
+            groups[_rate_and_decay(network.tensor_roles[name], spec, network.spec.max_delay_ns)].append(parameter)
+        self._rates, self._schedule = [rate for rate, _ in groups], SCHEDULES[spec.schedule]
         settings = [
             {"params": parameters, "lr": torch.tensor(rate, device=device), "weight_decay": decay}
             for (rate, decay), parameters in groups.items()
         ]
         warnings.filterwarnings("ignore", ".*capturable=True.*")  # such an optimiser also steps outside graphs
-        adam = training.optimizer == "adamw"
+        adam = spec.optimizer == "adamw"
         self._torch = (
-            torch.optim.AdamW(settings, betas=(0.9, training.beta2), fused=True, capturable=capturable)
+            torch.optim.AdamW(settings, betas=(0.9, spec.beta2), fused=True, capturable=capturable)
             if adam
             else torch.optim.SGD(settings, momentum=SGD_MOMENTUM, fused=True)
         )
         self.state: State = {}
         for name, parameter in trained.items():
-            own: dict[str, Tensor] = {"step": torch.zeros((), device=device)} if adam else {}
+            moments: dict[str, Tensor] = {"step": torch.zeros((), device=device)} if adam else {}
             for key in ("exp_avg", "exp_avg_sq") if adam else ("momentum_buffer",):
-                own[key] = torch.zeros_like(parameter)
-            self._torch.state[parameter] = own
-            self.state |= {f"{name}/{key}": value for key, value in own.items()}
+                moments[key] = torch.zeros_like(parameter)
+            self._torch.state[parameter] = moments
+            self.state |= {f"{name}/{key}": value for key, value in moments.items()}
 
     def advance_to(self, progress: float) -> None:
         """Set the rates for this share of the way through all rounds."""
@@ -74,10 +90,9 @@ class Optimizer:
             value.copy_(moments[name]) if moments else value.zero_()
 
 
-def _rate_and_decay(name: str, config: Config) -> tuple[float, float]:
-    training = config.training
-    if is_dynamics(name):
-        return training.dynamics_learning_rate, training.dynamics_weight_decay
-    if name.endswith("delay_seconds"):
-        return training.delay_learning_rate * (config.model.max_delay or 0) / 1e9, 0.0
-    return training.learning_rate, training.weight_decay
+def _rate_and_decay(role: Role, spec: OptimizerSpec, max_delay_ns: int) -> tuple[float, float]:
+    if role is Role.DYNAMICS:
+        return spec.dynamics_learning_rate, spec.dynamics_weight_decay
+    if role is Role.DELAY:
+        return spec.delay_learning_rate * max_delay_ns / 1e9, 0.0
+    return spec.learning_rate, spec.weight_decay

@@ -1,49 +1,87 @@
 """The training step."""
 
 import os
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
+from typing_extensions import override
 
-from fedta.config import Config
-from fedta.data.augment import Augmented, augment
+from fedta.data.augment import Augmented, AugmentSpec, augment
 from fedta.data.batches import Batch
-from fedta.model.fold import train_quantized, training_bits
+from fedta.model.fold import train_quantized
 from fedta.model.network import Network
+from fedta.model.spec import QuantizationSpec
 from fedta.neurons.base import State
 from fedta.training.graphs import Capture, Graphs, cuda_capture
-from fedta.training.optimizer import Optimizer
+from fedta.training.optimizer import Optimizer, OptimizerSpec
 
 MIN_PADDING_STEP = 16
+FLOAT_SHARE = 0.25  # of training comes before the weights are quantized, while their scale still moves
+
+
+@dataclass(frozen=True)
+class TrainingSpec:
+    """How a training step is taken. docs/config.md explains the settings behind the fields."""
+
+    batch_size: int
+    optimizer: OptimizerSpec
+    augment: AugmentSpec
+    activity_penalty: float
+    quantization: QuantizationSpec | None  # set for quantization-aware training
 
 
 class Step(NamedTuple):
+    """What a step reports. The values stay on the device, so that the host need not wait."""
+
     loss: Tensor
     events: Tensor  # as in the network's output
-    steps: Tensor  # of all its samples
+    time_steps: Tensor  # of all its samples
 
 
-class Trainer:
-    def __init__(
-        self, network: Network, config: Config, shape: tuple[int, ...], capture: Capture | None = None
-    ) -> None:
-        self.network, self.config, self.shape = network, config, shape
+@dataclass(eq=False)
+class BaseTrainer:
+    """A network and its optimiser. Plain and private training differ only in their steps."""
+
+    network: Network
+    spec: TrainingSpec
+    optimizer: Optimizer
+
+    def start_round(self, state: State, dt_ns: int, moments: State) -> None:
+        """Load the server's model at a client's time step, and that client's optimiser state."""
+        self.network.load(state, dt_ns)
+        self.network.train()
+        self.optimizer.restore(moments)
+
+    def start_epoch(self, progress: float, steps: int) -> None:
+        """Begin an epoch, `progress` of the way through all rounds, whose longest sample has `steps` time steps."""
+        train_quantized(self.network, self.spec.quantization if progress >= FLOAT_SHARE else None, steps)
+
+    def augmented(self, batch: Batch) -> Augmented:
+        """Augment a batch that is at the network's present time step."""
+        return augment(batch, self.spec.augment, self.network.spec.shape, self.network.dt_ns)
+
+
+class Trainer(BaseTrainer):
+    """Trains a network by plain gradient steps. On a GPU each step is a CUDA graph."""
+
+    def __init__(self, network: Network, spec: TrainingSpec, capture: Capture | None = None) -> None:
         trained: State = {name: value for name, value in network.named_parameters() if value.requires_grad}
         on_gpu = network.readout.norm.scale.device.type != "cpu"
         if on_gpu and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
-        self.optimizer = Optimizer(trained, config, capturable=on_gpu)
+        super().__init__(network, spec, Optimizer(network, trained, spec.optimizer, capturable=on_gpu))
         changing = [*network.parameters(), *network.buffers(), *self.optimizer.state.values()]
         self._graphs = Graphs(self._learn, changing, capture) if capture else None
         # Padding changes the random draws, so a GPU pads with or without graphs, and gives one result.
         self._pads, self._longest = on_gpu or bool(capture), 0
 
+    @override
     def start_epoch(self, progress: float, steps: int) -> None:
-        """`steps` is the longest sample's."""
+        super().start_epoch(progress, steps)
         self._longest = steps
-        train_quantized(self.network, training_bits(self.config, progress), steps)
 
     def step(self, batch: Batch, progress: float, factor: int = 1) -> Step:
         """Learn from one batch, `progress` of the way through all rounds, at `factor` times its own step."""
@@ -59,9 +97,6 @@ class Trainer:
         padding = min(-steps % max(MIN_PADDING_STEP, 1 << steps.bit_length() >> 3), self._longest - steps)
         return batch._replace(counts=pad(batch.counts, (0, 0, 0, padding))) if padding > 0 else batch
 
-    def augmented(self, batch: Batch) -> Augmented:
-        return augment(batch, self.config.augment, self.shape, self.network.dt_ns)
-
     def _learn(self, counts: Tensor, lengths: Tensor, labels: Tensor, factor: int) -> Step:
         with self.network.coarser(factor):
             return self._update(*Batch(counts, lengths, labels).coarsened(factor))
@@ -74,7 +109,7 @@ class Trainer:
         if borrowed is not None:
             losses = losses.lerp(cross_entropy(logits, labels.roll(1), reduction="none"), borrowed)
         loss = losses.mean()
-        penalty = self.config.training.activity_penalty
+        penalty = self.spec.activity_penalty
         (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward()
         self.optimizer.step()
         self.network.constrain()

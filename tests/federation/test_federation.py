@@ -8,9 +8,11 @@ import torch
 from hypothesis import given, strategies as st
 
 from fedta.config import load_config
-from fedta.federation.messages import Update
-from fedta.federation.server import aggregate, in_turn
-from fedta.model.global_model import GlobalModel
+from fedta.config.specs import server_spec
+from fedta.federation.client import Update
+from fedta.federation.local import in_turn
+from fedta.federation.server import aggregate
+from fedta.runs.model import RunModel
 
 MS = 10**6
 STEP, WEIGHT, MEAN = "hidden.0.neuron.log_step", "hidden.0.synapses.weight", "hidden.0.norm.mean"
@@ -18,11 +20,11 @@ STEP, WEIGHT, MEAN = "hidden.0.neuron.log_step", "hidden.0.synapses.weight", "hi
 
 def model_with(**federation):
     overrides = {f"federation.{key}": value for key, value in federation.items()} | {"model.hidden": [4, 4]}
-    return GlobalModel.initial(load_config("demo", overrides).for_duration(10**9), (3,), ("a", "b"), 10**9)
+    return RunModel.initial(load_config("demo", overrides).for_duration(10**9), (3,), ("a", "b"), 10**9)
 
 
 def run_round(model, clients):
-    return aggregate(model, in_turn(model, clients))
+    return aggregate(server_spec(model.config), model, in_turn(model, clients), {})[::2]
 
 
 @dataclass

@@ -7,13 +7,15 @@ import pytest
 import torch
 
 from fedta.config import load_config
+from fedta.config.specs import client_spec, network_spec, training_spec
 from fedta.data.batches import FrameSamples
-from fedta.federation.client import LocalClient
+from fedta.federation.client import PlainClient
 from fedta.model.network import Network
 from fedta.model.statistics import statistics_at
 from fedta.neurons import NEURONS
 from fedta.runs.folder import RunFolder
 from fedta.stages.train import train
+from fedta.training.pool import TrainerPool
 from fedta.training.trainer import Trainer
 from fedta_sim import Frames
 
@@ -44,7 +46,7 @@ def test_padding_changes_nothing(small_config, neuron, training):
     found = []
     for steps in (14, 40):
         torch.manual_seed(0)
-        network = Network(config, (12,), 3).train(training)
+        network = Network(network_spec(config, (12,), 3)).train(training)
         for layer in network.layers:
             layer.norm.shift.data += 2  # so that neurons go on firing in the padding
         found.append((*network(counts[:, :steps], lengths)[:2], network.snapshot()))
@@ -65,10 +67,11 @@ def test_padding_changes_nothing(small_config, neuron, training):
 def test_training_cost_on_paper(small_config, neuron, macs, additions):
     settings = {"model.neuron": neuron, "model.hidden": [4], "augment.gain": 0.0, "augment.time_stretch": 0.0}
     config = load_config(small_config, settings).for_duration(50 * MS)
-    network = Network(config, (3,), 2)
+    network = Network(network_spec(config, (3,), 2))
     samples = FrameSamples(Frames.from_dense(np.full((2, 5, 3), 2)), np.arange(2), torch.device("cpu"))
     state = network.snapshot() | {"hidden.0.norm.shift": torch.full((4,), 1000.0)}
-    metrics = LocalClient(0, 10 * MS, samples, trainer=Trainer(network, config, (3,))).train(0, state).metrics
+    trainers = TrainerPool(lambda: Trainer(network, training_spec(config)))
+    metrics = PlainClient(client_spec(config), 0, 10 * MS, samples, trainers=trainers).train(0, state).metrics
     passes = 3 * config.federation.local_epochs
     assert (metrics["macs"], metrics["additions"]) == (passes * macs, passes * additions)
     assert metrics["energy_joules"] * 1e12 == pytest.approx(passes * (3.2 * macs + 0.1 * additions))
@@ -88,9 +91,9 @@ def test_a_share_of_uneven_clients_each_round(small_config, tmp_path):
 
 
 def test_statistics_between_two_steps_follow_a_power_law():
-    names = "a.mean", "a.variance", "a.peak"
-    known = {dt: dict(zip(names, torch.tensor([-0.5 * dt, 9 * dt**2, 7 * dt]), strict=True)) for dt in (10, 40)}
-    assert [float(value) for value in statistics_at(known, 30).values()] == pytest.approx([-15, 8100, 210])
+    names = "a.mean", "a.variance", "a.batches", "a.peak"
+    known = {dt: dict(zip(names, torch.tensor([-0.5 * dt, 9 * dt**2, 5, 7 * dt]), strict=True)) for dt in (10, 40)}
+    assert [float(value) for value in statistics_at(known, 30).values()] == pytest.approx([-15, 8100, 5, 210])
     assert statistics_at(known, 5) is known[10]
 
 

@@ -15,6 +15,7 @@ from gpu_cases import RUNS, check_kernels, check_run, synthetic_frames, without_
 
 import fedta
 from fedta.config import load_config
+from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import Batch, FrameSamples
 from fedta.model.network import Network
 from fedta.neurons import NEURONS
@@ -37,7 +38,7 @@ def gpu():
 def new_trainer(device=DEVICE, channels=12, **settings):
     torch.manual_seed(0)
     config = load_config("demo", {"model.hidden": [8, 8]} | settings).for_duration(100 * 10**6)
-    return trainer.Trainer(Network(config, (channels,), 2).to(device), config, (channels,))
+    return trainer.Trainer(Network(network_spec(config, (channels,), 2)).to(device), training_spec(config))
 
 
 def batch_of(steps=4, size=2, device=DEVICE):

@@ -10,8 +10,8 @@ import torch
 
 from fedta import InputError, to_norse, to_slayer
 from fedta.config import load_config
-from fedta.model.integer import to_integer_network
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.stages.export import Request, export_netx
 from fedta.stages.train import train

@@ -9,10 +9,10 @@ from scipy import signal
 
 from fedta import InputError
 from fedta.config import load_config
-from fedta.model.global_model import GlobalModel
 from fedta.neurons import NEURONS, RULES, adaptation
 from fedta.neurons.lif import DeltaLif, StandardLif
 from fedta.neurons.ssm import DeltaSsm, StandardSsm
+from fedta.runs.model import RunModel
 
 MS = 10**6
 PAIRS = [(neuron, rule) for neuron, entry in NEURONS.items() for rule in entry.rules]
@@ -25,7 +25,7 @@ def seed():
 
 def model_of(neuron, rule, **settings):
     settings |= {"model.neuron": neuron, "federation.adaptation": rule, "model.hidden": [40, 40]}
-    return GlobalModel.initial(load_config("demo", settings).for_duration(10**9), (3,), ("a", "b"), 10**9)
+    return RunModel.initial(load_config("demo", settings).for_duration(10**9), (3,), ("a", "b"), 10**9)
 
 
 def states_of(neuron, u):

@@ -11,14 +11,16 @@ from torch.nn.functional import cross_entropy
 
 from fedta import InputError
 from fedta.config import load_config
+from fedta.config.specs import network_spec, privacy_spec, training_spec
 from fedta.data.batches import Batch, FrameSamples
 from fedta.kernels.per_sample import per_sample
 from fedta.model.network import Network
+from fedta.model.roles import Role
 from fedta.neurons.dp_lif import DpLif
 from fedta.privacy import trainer as private_trainer
-from fedta.privacy.bound import clip_norm, growth, stability
-from fedta.privacy.fixed_layers import FixedSpikes, fixed_depth
-from fedta.privacy.gradients import clipped_sum, gradient_norms, learned_weights, sample_gradients
+from fedta.privacy.bound import growth, stability
+from fedta.privacy.fixed_layers import FixedSpikes
+from fedta.privacy.gradients import clipped_sum, gradient_norms, sample_gradients
 from fedta.privacy.trainer import PrivateTrainer
 from fedta_sim import Frames
 
@@ -40,7 +42,16 @@ def network_of(kind="dense", **settings):
     model = {"hidden": [70, 9], "input_rms": 0.5} | MODELS[kind]
     config = load_config("demo", {"model": model, "privacy.epsilon": 3} | settings).for_duration(120 * MS)
     torch.manual_seed(0)
-    return Network(config, SHAPE, 3).train()
+    return Network(network_spec(config, SHAPE, 3)).train()
+
+
+def trainer_of(network):
+    config = network.spec.neuron_config
+    return PrivateTrainer(network, training_spec(config), privacy_spec(config))
+
+
+def clip_norm(network, steps):
+    return trainer_of(network).clip_norm(samples_of(Batch(torch.ones(2, steps, 1), None, torch.arange(2))))
 
 
 def batch_of(size, rate=0.3):
@@ -61,7 +72,7 @@ def one_by_one(network, batch):
     rows = []
     for counts, length, label in zip(*batch, strict=True):
         loss = cross_entropy(network(counts[None], length[None]).logits, label[None])
-        rows.append(flat(torch.autograd.grad(loss, list(learned_weights(network).values()))))
+        rows.append(flat(torch.autograd.grad(loss, list(network.parameters_of(Role.WEIGHT).values()))))
     return torch.stack(rows)
 
 
@@ -136,8 +147,9 @@ def test_a_gradient_that_overflows_adds_nothing():
 
 def test_fixed_layers_that_run_once_give_the_same_gradients():
     network, batch = network_of("fixed"), batch_of(9)
-    assert fixed_depth(network, samples_of(batch)) == 2
-    assert fixed_depth(network_of("fixed", **{"augment.gain": 0.1}), samples_of(batch)) == 0
+    assert trainer_of(network).past_fixed_layers(samples_of(batch)).depth == 2
+    augmenting = trainer_of(network_of("fixed", **{"augment.gain": 0.1}))
+    assert augmenting.past_fixed_layers(samples := samples_of(batch)) is samples
     spikes = next(FixedSpikes(network, samples_of(batch), 2, batch_size=4).in_order(9))
     torch.testing.assert_close(clipped_sum(network, spikes, 0.1, first=2), clipped_sum(network, batch, 0.1))
 
@@ -145,14 +157,14 @@ def test_fixed_layers_that_run_once_give_the_same_gradients():
 def noisy_gradient(trainer, samples, rate, limit, noise, rng):
     trainer.optimizer.step = lambda: None
     trainer.step(samples, rate, limit, noise, rng)
-    return flat(weight.grad for weight in learned_weights(trainer.network).values())
+    return flat(weight.grad for weight in trainer.network.parameters_of(Role.WEIGHT).values())
 
 
 @pytest.mark.parametrize("rate", [1.0, 1e-9])  # at which every batch is empty
 def test_the_noise_has_the_stated_deviation_over_the_expected_batch(rate):
     network, batch = network_of(), batch_of(20)
     trainer, signal = (
-        PrivateTrainer(network, network.config, SHAPE),
+        trainer_of(network),
         flat(clipped_sum(network, batch, 0.3)) * round(rate),
     )
     noise = noisy_gradient(trainer, samples_of(batch), rate, 0.3, 0.01, np.random.default_rng(0)) * rate * 20 - signal
@@ -163,9 +175,9 @@ def test_the_noise_has_the_stated_deviation_over_the_expected_batch(rate):
 def test_each_sample_is_drawn_on_its_own(monkeypatch):
     network, drawn, rng = network_of(), [], np.random.default_rng(0)
     samples = samples_of(batch_of(40)._replace(labels=torch.arange(40)))
-    zeros = [torch.zeros_like(weight) for weight in learned_weights(network).values()]
+    zeros = [torch.zeros_like(weight) for weight in network.parameters_of(Role.WEIGHT).values()]
     monkeypatch.setattr(private_trainer, "clipped_sum", lambda _, batch, *rest: drawn.append(batch.labels) or zeros)
-    trainer = PrivateTrainer(network, network.config, SHAPE)
+    trainer = trainer_of(network)
     for _ in range(400):
         noisy_gradient(trainer, samples, 0.25, 1, 1, rng)
     sizes = np.array([len(labels) for labels in drawn])
@@ -206,6 +218,6 @@ def test_the_clipping_norm_follows_the_least_stable_layer():
     for layer, leak in zip(network.layers, (0.3, 0.8), strict=True):
         layer.neuron.log_rate.data[:] = log(-log(leak) / 0.01)
     assert clip_norm(network, 3) == pytest.approx(2 * 0.5 * (1 + 0.8 + 0.64), rel=1e-5)
-    assert clip_norm(network_of("paper", **{"privacy.clipping": "naive"}), 3) == network_of().config.privacy.clip_norm
+    assert clip_norm(network_of("paper", **{"privacy.clipping": "naive"}), 3) == 1.0
     with pytest.raises(InputError, match="needs β < 1"):
         clip_norm(network_of("paper", **{"model.surrogate_height": 1.5}), 3)

@@ -10,8 +10,9 @@ import torch
 from fedta.config import load_config
 from fedta.kernels.axon import axon
 from fedta.model.fold import fold_layers, fold_readout, train_quantized
-from fedta.model.integer import to_folded_network, to_integer_network
+from fedta.model.spec import QuantizationSpec
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import to_folded_network, to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.stages.train import train
 from fedta_export import read_netx
@@ -33,10 +34,10 @@ def test_training_sees_the_weights_that_are_exported(small_config, tmp_path, bit
     model = load_model(tmp_path / "model.safetensors").model
     assert model.config.training.quantization_aware
     network = model.network_at(20 * MS)
-    exported = [quantize_spiking(layer, bits) for layer in fold_layers(network)]
+    exported = [quantize_spiking(layer, bits) for layer in fold_layers(network, 96)]
     exported.append(quantize_readout(fold_readout(network, 11), bits))
     untouched = model.network_at(20 * MS)
-    train_quantized(network, bits, 11)
+    train_quantized(network, QuantizationSpec(bits, 96), 11)
     for block, other, layer in zip(untouched.blocks, network.blocks, exported, strict=True):
         unit = other.grid[0] * block.gain() * block.norm.settled()[0]
         seen = (block.synapses.weight + block.weight_error(*other.grid)) * unit - block.offset(

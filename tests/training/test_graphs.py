@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fedta.config import load_config
+from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import Batch
 from fedta.model.network import Network
 from fedta.training import graphs
@@ -56,7 +57,7 @@ def trained(neuron, capture):
     """Two clients take turns, at their own steps and with batches of two sizes."""
     torch.manual_seed(0)
     config = load_config("paper-shd", {"model.neuron": neuron, "model.hidden": [9, 7]}).for_duration(200 * MS)
-    trainer = Trainer(Network(config, (12,), 3).double(), config, (12,), capture)
+    trainer = Trainer(Network(network_spec(config, (12,), 3)).double(), training_spec(config), capture)
     moments, losses = {10: {}, 20: {}}, []
     for turn, dt in enumerate([10, 20, 10, 20]):
         trainer.network.load(trainer.network.snapshot(), dt * MS)

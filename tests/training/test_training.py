@@ -3,14 +3,15 @@ import pytest
 import torch
 
 from fedta.config import load_config
+from fedta.config.specs import network_spec, training_spec
 from fedta.data import Reading
 from fedta.data.batches import Batch
 from fedta.data.sources import open_path
-from fedta.federation.client import LocalClient
-from fedta.model.integer import to_integer_network
+from fedta.federation.client import PlainClient
 from fedta.model.network import Network
 from fedta.neurons import NEURONS
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.stages.train import train
 from fedta.training.trainer import Trainer
@@ -37,7 +38,7 @@ def test_one_seed_gives_one_result(trained, small_config, tmp_path):
 
 
 def test_nan_keeps_the_last_good_round_and_resuming_is_exact(trained, small_config, tmp_path, monkeypatch):
-    honest = LocalClient.train
+    honest = PlainClient.train
 
     def poisoned(self, round_index, state):
         if round_index == 2 and self.index == 1:
@@ -46,7 +47,7 @@ def test_nan_keeps_the_last_good_round_and_resuming_is_exact(trained, small_conf
 
     folder = RunFolder(tmp_path)
     with monkeypatch.context() as patch, pytest.raises(RunError, match="client 1 turned NaN in round 3"):
-        patch.setattr(LocalClient, "train", poisoned)
+        patch.setattr(PlainClient, "train", poisoned)
         train(load_config(small_config), folder, "cpu")
     assert load_model(folder.model_file).model.rounds == 2
 
@@ -77,7 +78,7 @@ def test_a_finer_export_clamps_delays_and_warns(trained, caplog):
 def test_a_step_stays_on_its_device_and_never_waits_for_it(neuron):
     """The meta device has no values, so reading one, or mixing in a CPU tensor, raises."""
     config, meta = load_config("paper-shd", {"model.neuron": neuron}).for_duration(220 * MS), torch.device("meta")
-    trainer = Trainer(Network(config, (12,), 3).to(meta), config, (12,))
+    trainer = Trainer(Network(network_spec(config, (12,), 3)).to(meta), training_spec(config))
     trainer.optimizer.step = lambda: None  # the fused AdamW has no meta form
     whole = torch.ones(4, dtype=torch.long, device=meta)
     assert trainer.step(Batch(torch.ones(4, 5, 12, device=meta), whole, whole), 0.5).loss.device == meta

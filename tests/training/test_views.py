@@ -6,10 +6,10 @@ import torch
 
 from fedta.config import load_config
 from fedta.data.batches import Batch
-from fedta.federation.messages import view_factors
+from fedta.federation.client import view_factors
 from fedta.model.fold import fold_layers
-from fedta.model.global_model import GlobalModel
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_model
 from fedta.stages.train import train
 from fedta_sim import Frames
@@ -21,7 +21,7 @@ UNCHANGED = {
 
 
 def model_with(settings):
-    return GlobalModel.initial(load_config("demo", settings).for_duration(10**9), (12,), ("a", "b"), 10**9)
+    return RunModel.initial(load_config("demo", settings).for_duration(10**9), (12,), ("a", "b"), 10**9)
 
 
 def test_only_whole_multiples_are_views():
@@ -56,7 +56,7 @@ def test_views_cost_fewer_steps(small_config, tmp_path):
 
 def test_a_scaled_input_is_folded_into_the_weights():
     scaled, plain = (model_with({"model.scale_input": on}).network_at(40 * MS) for on in (True, False))
-    first, second = (fold_layers(network) for network in (scaled, plain))
+    first, second = (fold_layers(network, 96) for network in (scaled, plain))
     assert np.allclose(4 * first[0].weight, second[0].weight) and np.allclose(first[1].weight, second[1].weight)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fedta.data.augment.plan import Plan
+from fedta.data.augment.plan import Changes
 from fedta.data.batches import sparse_counts
 from fedta.kernels.rearrange import rearrange
 
@@ -15,11 +15,11 @@ class Augmented(NamedTuple):
     borrowed_share: Tensor | None  # [batch]: of each sample's events, those from the sample before
 
 
-def apply_plan(counts: Tensor, plan: Plan) -> Augmented:
+def apply_plan(counts: Tensor, plan: Changes) -> Augmented:
     return _on_events(counts, plan) if counts.is_sparse else _on_dense(counts, plan)
 
 
-def _on_dense(counts: Tensor, plan: Plan) -> Augmented:
+def _on_dense(counts: Tensor, plan: Changes) -> Augmented:
     (size, steps, channels), share = counts.shape, None
     if plan.borrowed is not None:
         counts = torch.where(plan.borrowed[..., None], counts.roll(1, 0), counts)
@@ -40,7 +40,7 @@ def _on_dense(counts: Tensor, plan: Plan) -> Augmented:
     return Augmented(counts, share)
 
 
-def _on_events(counts: Tensor, plan: Plan) -> Augmented:
+def _on_events(counts: Tensor, plan: Changes) -> Augmented:
     (size, steps, channels), share = counts.shape, None
     (sample, step, channel), values = counts._indices(), counts._values()
     if plan.borrowed is not None:

@@ -3,6 +3,7 @@
 Lengths of time are rounded to steps at random, up or down, so that their mean is the same at every resolution.
 """
 
+from dataclasses import asdict, dataclass
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -10,14 +11,37 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from fedta.config.sections import AugmentConfig
 from fedta.data.batches import Batch
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
 GAIN_KNOTS = 6  # along a row of channels
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class AugmentSpec:
+    """The strength of each augmentation, with durations in nanoseconds. docs/config.md explains them."""
+
+    time_mask: int = 0
+    channel_mask: float = 0
+    cutmix: float = 0
+    cutmix_length: int = 0
+    time_jitter: int = 0
+    time_stretch: float = 0
+    channel_jitter: float = 0
+    channel_stretch: float = 0
+    gain: float = 0
+    channel_gain: float = 0
+    drop_time: int = 0
+    drop_channels: float = 0
+    drop_chance: float = 0
+    noise_hz: float = 0
+
+    def changes_anything(self) -> bool:
+        """Tell whether any augmentation is on."""
+        return any(value for name, value in asdict(self).items() if name not in ("drop_chance", "cutmix_length"))
+
+
+class Changes(NamedTuple):
     """In the order in which they are applied. None changes nothing."""
 
     borrowed: Tensor | None  # [batch, time]: frames that come from the sample before
@@ -30,49 +54,49 @@ class Plan(NamedTuple):
     noise: tuple[Tensor, Tensor, Tensor] | None  # steps, channels, and counts of 0 or 1, each [batch, event]
 
 
-def draw_plan(batch: Batch, settings: AugmentConfig, shape: tuple[int, ...], dt_ns: int) -> Plan:
+def draw_plan(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int) -> Changes:
     size, steps, channels = batch.counts.shape
     lengths = batch.lengths
     with lengths.device:
         borrowed = None
-        if settings.cutmix:
-            width = torch.rand(size) * (settings.cutmix_length or 0) / dt_ns * _chance(size, settings.cutmix)
+        if spec.cutmix:
+            width = torch.rand(size) * spec.cutmix_length / dt_ns * _chance(size, spec.cutmix)
             borrowed = _stretch(width, torch.minimum(lengths, lengths.roll(1)), steps)
 
-        shift, channel_kept = _shift(size, shape, settings.channel_jitter or 0)
+        shift, channel_kept = _shift(size, shape, spec.channel_jitter)
         in_a_row, source_channel = len(shape) == 1 and channels >= MIN_AXIS, None
-        if settings.channel_stretch and in_a_row:
+        if spec.channel_stretch and in_a_row:
             # This takes in the shift, so that the channels are gathered once.
             moved = torch.arange(channels) - (0 if shift is None else shift[:, None]) + (1 - channels) / 2
-            source = (moved * _factors(settings.channel_stretch, size, 1) + channels / 2).floor().long()
+            source = (moved * _factors(spec.channel_stretch, size, 1) + channels / 2).floor().long()
             shift, source_channel = None, source.clamp(0, channels - 1)
             channel_kept = channel_kept & (source == source_channel)
-        if settings.channel_mask:
-            channel_kept = channel_kept & ~_block(torch.rand(size) * settings.channel_mask, shape)
-        if settings.drop_channels:
-            channel_kept = channel_kept & ~_block(settings.drop_channels * _chance(size, settings.drop_chance), shape)
+        if spec.channel_mask:
+            channel_kept = channel_kept & ~_block(torch.rand(size) * spec.channel_mask, shape)
+        if spec.drop_channels:
+            channel_kept = channel_kept & ~_block(spec.drop_channels * _chance(size, spec.drop_chance), shape)
 
-        channel_gain = channel_kept * _factors(settings.gain, size, 1)
-        if settings.channel_gain and in_a_row:
-            knots = _factors(settings.channel_gain, size, 1, GAIN_KNOTS)
+        channel_gain = channel_kept * _factors(spec.gain, size, 1)
+        if spec.channel_gain and in_a_row:
+            knots = _factors(spec.channel_gain, size, 1, GAIN_KNOTS)
             channel_gain = channel_gain * interpolate(knots, channels, mode="linear", align_corners=True)[:, 0]
 
-        step_kept = ~_stretch(torch.rand(size) * settings.time_mask / dt_ns, lengths, steps)
+        step_kept = ~_stretch(torch.rand(size) * spec.time_mask / dt_ns, lengths, steps)
         source_step = None
-        if settings.time_stretch:
-            source = ((torch.arange(steps) + 0.5) * _factors(settings.time_stretch, size, 1)).long()
+        if spec.time_stretch:
+            source = ((torch.arange(steps) + 0.5) * _factors(spec.time_stretch, size, 1)).long()
             source_step = source.clamp(max=steps - 1)
             step_kept &= torch.maximum(source, torch.arange(steps)) < lengths[:, None]
-        if settings.drop_time:
-            step_kept &= ~_stretch(settings.drop_time / dt_ns * _chance(size, settings.drop_chance), lengths, steps)
+        if spec.drop_time:
+            step_kept &= ~_stretch(spec.drop_time / dt_ns * _chance(size, spec.drop_chance), lengths, steps)
 
         new_step = None
-        if settings.time_jitter:
-            moved = torch.arange(steps) + _rounded(torch.randn(size, steps) * settings.time_jitter / dt_ns)
+        if spec.time_jitter:
+            moved = torch.arange(steps) + _rounded(torch.randn(size, steps) * spec.time_jitter / dt_ns)
             new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
 
-        noise = _noise(lengths, steps, channels, settings.noise_hz * dt_ns / 1e9) if settings.noise_hz else None
-    return Plan(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)
+        noise = _noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None
+    return Changes(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)
 
 
 def _factors(reach: float, *size: int) -> Tensor:

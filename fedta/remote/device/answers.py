@@ -16,10 +16,9 @@ from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
 from fedta.data.durations import Durations
 from fedta.data.joined import with_classes
-from fedta.federation.client import BaseClient, LocalClient
-from fedta.federation.messages import fault_of
+from fedta.federation.client import Client, PlainClient
+from fedta.federation.rounds import RoundRecord
 from fedta.model.evaluate import evaluate
-from fedta.model.global_model import GlobalModel
 from fedta.neurons.base import State, all_finite
 from fedta.privacy.budget import Budget
 from fedta.privacy.client import PrivateClient
@@ -28,6 +27,7 @@ from fedta.remote.device.folder import DeviceFolder
 from fedta.remote.device.last_round import LastRound
 from fedta.remote.protocol.configs import device_config
 from fedta.remote.protocol.messages import About, Declined, Hello, Letter, Setting, Task, Trained, Validated
+from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts, prefixed
 from fedta.stages.clients import make_clients
 from fedta.stages.load import open_client
@@ -53,9 +53,9 @@ class Workplace:
     """All that follows from a setting."""
 
     setting: Setting
-    model: GlobalModel  # for its config and shapes; the weights come with each task
+    model: RunModel  # for its config and shapes; the weights come with each task
     dataset: Dataset
-    client: BaseClient
+    client: Client
     validation: Samples | None
 
 
@@ -114,11 +114,11 @@ class Device:
             network.load(tensors, self.own.dt)
             accuracy = evaluate(network, place.validation, place.model.config.training.batch_size).accuracy
             if self._last.index == task.rounds - 1:
-                self._last.history[-1]["validation"] = {str(place.model.config.resolutions[0]): accuracy}
+                self._last.history[-1].validation[str(place.model.config.resolutions[0])] = accuracy
             return Letter(Validated(accuracy=accuracy, samples=len(place.validation)), {})
         if task.kind == "validate":
             return Letter(Validated(accuracy=0, samples=0), {})
-        if not isinstance(place.client, LocalClient):
+        if not isinstance(place.client, PlainClient):
             return Letter(Declined(reason="is private, and measures no statistics"), {})
         measured: State = {}
         for dt_ns, update in place.client.measure({int(dt): own for dt, own in grouped(tensors).items()}).items():
@@ -144,12 +144,11 @@ class Device:
                 log.info("%s has no earlier round of this run, so the optimiser starts afresh.", self.folder.path)
             client.moments = before = last.moments_for(index)
             update = client.train(index, state)
-            if fault_of(update) or not all_finite(client.moments):
+            if not (update.is_finite() and all_finite(client.moments)):
                 log.warning("Round %d turned NaN, and is thrown away.", index + 1)
                 return Letter(Declined(reason="turned NaN. Try a lower training.learning_rate"), {})
-            entry = {"round": index + 1, "seconds": update.metrics["seconds"], "validation": {}}
-            history = [*(old for old in last.history if old["round"] <= index), entry]
-            entry["clients"] = {client.name: update.metrics}
+            record = RoundRecord(index + 1, update.metrics["seconds"], {client.name: update.metrics})
+            history = [*(old for old in last.history if old.round <= index), record]
             self._last = LastRound(index, digest.hexdigest(), update, before, client.moments, history)
             self._last.write(self.folder.round_file)
         return Letter(Trained.model_validate({"metrics": update.metrics}), update.state)
@@ -181,7 +180,7 @@ class Device:
         dataset = with_classes(open_client(config, self.own, setting.shape), setting.classes)
         config = config.with_found(dataset.reading)
         shard, validation = own_samples(dataset.split("train"), config, 0, self.hardware)
-        model = GlobalModel.initial(config, setting.shape, setting.classes, 0)
+        model = RunModel.initial(config, setting.shape, setting.classes, 0)
         ledger = self.budget.ledger_file(self._run)
         (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, setting.steps_ns)
         if isinstance(client, PrivateClient):

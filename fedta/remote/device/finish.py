@@ -1,25 +1,27 @@
 """The end of a run on a device, which exports and scores its own file."""
 
+from dataclasses import asdict
 from typing import get_args
 
 from fedta.data.dataset import Recordings
-from fedta.federation.client import BaseClient
-from fedta.model.global_model import CPU, GlobalModel
+from fedta.federation.client import Client
+from fedta.model.global_model import CPU
 from fedta.privacy.client import PrivateClient
 from fedta.remote.protocol.messages import Finished, Score, Spending
 from fedta.runs.folder import RunFolder
+from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
 from fedta.runs.results import Entry, overflows_of
 from fedta.stages.export import exported_entry
-from fedta.stages.rounds import History, new_results
 from fedta.stages.score import float_entry
 from fedta.stages.spending import privacy_summary
+from fedta.stages.summary import History, new_results
 
 SHARED_COUNTS = get_args(get_args(Score.model_fields["counts"].annotation)[0])
 
 
 def finish_on_device(
-    model: GlobalModel, client: BaseClient, test: Recordings | None, history: History, folder: RunFolder
+    model: RunModel, client: Client, test: Recordings | None, history: History, folder: RunFolder
 ) -> Finished:
     config, resolution = model.config, model.config.resolutions[0]
     folder.write_config(config)
@@ -28,7 +30,7 @@ def finish_on_device(
     if test is None:
         entry["notes"].append("this device has no test samples, so its file is not scored or checked in Lava")
     about = {"name": client.name, "resolution": resolution, "samples": len(client.samples)}
-    spending = client.spending(model.state_at(client.dt_ns)) if isinstance(client, PrivateClient) else None
+    spending = asdict(client.spent(model.state_at(client.dt_ns))) if isinstance(client, PrivateClient) else None
     privacy = spending and privacy_summary(config, [about | spending])
     device = client.samples.device.type
     folder.write_results(new_results(model, history, [about], device, resolutions=[entry], privacy=privacy))
@@ -41,7 +43,7 @@ def finish_on_device(
     return Finished(score=Score.model_validate(entry | shared), spending=None)
 
 
-def final_entry(model: GlobalModel, resolution: float, folder: RunFolder, test: Recordings | None) -> Entry:
+def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> Entry:
     if model.config.spiking:  # installing Lava would reach an address that the user did not give
         return exported_entry(model, resolution, folder, test, install_lava=False)
     return float_entry(model, resolution, test, CPU)

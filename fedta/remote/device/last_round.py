@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from fedta.federation.messages import Update
+from fedta.federation.client import Update
+from fedta.federation.rounds import RoundRecord
 from fedta.neurons.base import State
 from fedta.runs.model_file import opened_tensors, prefixed, save_tensors, within
 
@@ -18,7 +19,7 @@ class LastRound:
     answer: Update | None = None
     before: State = field(default_factory=dict)  # the optimiser's moments
     after: State = field(default_factory=dict)
-    history: list[dict[str, Any]] = field(default_factory=list)
+    history: list[RoundRecord] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -27,11 +28,21 @@ class LastRound:
         with opened_tensors(path) as (header, tensors):
             answer = Update(within("answer", tensors), header["samples"], header["metrics"])
             moments = within("before", tensors), within("after", tensors)
-            return cls(header["index"], header["question"], answer, *moments, header["history"])
+            return cls(
+                header["index"],
+                header["question"],
+                answer,
+                *moments,
+                [RoundRecord(**record) for record in header["history"]],
+            )
 
     def write(self, path: Path) -> None:
         assert self.answer is not None
-        header = {"index": self.index, "question": self.question, "history": self.history}
+        header = {
+            "index": self.index,
+            "question": self.question,
+            "history": [record.as_json() for record in self.history],
+        }
         tensors = (
             prefixed("answer", self.answer.state) | prefixed("before", self.before) | prefixed("after", self.after)
         )

@@ -6,19 +6,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
-from fedta.federation.messages import Member, Update, fault_of
+from typing_extensions import override
+
+from fedta.config.specs import server_spec
+from fedta.federation.client import Member, Update
+from fedta.federation.rounds import Federation, RoundRecord, pooled_accuracy
 from fedta.federation.server import draw_size, participants, states_to_measure
-from fedta.model.global_model import GlobalModel, split_state
+from fedta.model.statistics import are_possible
 from fedta.neurons.base import State
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import Finished, Letter, Setting, Task, Trained, UnreadableError, Validated, misfit
 from fedta.remote.server.admission import client_config
 from fedta.remote.server.exchange import GRACE_SECONDS, Exchange
 from fedta.remote.server.roster import Peer, Roster
+from fedta.runs.model import RunModel
 from fedta.runs.model_file import model_parts, prefixed, within
 from fedta.runs.results import COSTS
-from fedta.stages.progress import RoundProgress
-from fedta.stages.rounds import Federation, pooled_accuracy
 from fedta.support.units import resolution_of
 from fedta_hardware.errors import RunError
 
@@ -34,17 +37,18 @@ class Rules:
     deadline_seconds: float
 
 
-class RemoteFederation(Federation):
-    def __init__(self, roster: Roster, rules: Rules, model: GlobalModel, notes: dict[str, Any]) -> None:
+class RemoteFederation(Federation[RunModel]):
+    def __init__(self, roster: Roster, rules: Rules, model: RunModel, notes: dict[str, Any]) -> None:
         """`notes` go into every checkpoint, and `first_clients` among them is the number that the run began with."""
-        self.roster, self.rules, self.notes = roster, rules, notes
-        self.quorum = rules.quorum or draw_size(model.config, notes["first_clients"]) // 2 + 1
+        self.roster, self.rules, self.notes, self.spec = roster, rules, notes, server_spec(model.config)
+        self.quorum = rules.quorum or draw_size(self.spec, notes["first_clients"]) // 2 + 1
         self._template = model.network_at(model.dt_ns).snapshot()
         self._drawn: list[Peer] = []
         self._left_out: dict[str, str] = {}
         self._traffic = 0, 0
 
-    def draw(self, model: GlobalModel) -> GlobalModel:
+    @override
+    def draw(self, model: RunModel) -> RunModel:
         patience_seconds = min(self.rules.deadline_seconds, GRACE_SECONDS)
         self.roster.poll()
         self.roster.poll_until(lambda: len(self.roster.ready()) >= self.quorum, patience_seconds)
@@ -52,23 +56,26 @@ class RemoteFederation(Federation):
         self._left_out = {p.name: "is late" if p.connection else "has gone" for p in peers if not p.ready}
         self._require(len(ready), self.quorum, model, self._left_out)
         model = self.with_newcomers(model)
-        self._drawn, gate = participants(model, ready, self.quorum), self.roster.link.gate
+        self._drawn, gate = participants(self.spec, model.rounds, ready, self.quorum), self.roster.link.gate
         self._traffic = gate.sent_bytes, gate.received_bytes
         return model
 
-    def train(self, model: GlobalModel, progress: RoundProgress) -> Iterable[tuple[Member, Update]] | None:
+    @override
+    def train(
+        self, model: RunModel, start: Callable[[int], Callable[[], None]]
+    ) -> Iterable[tuple[Member, Update]] | None:
         wanted = {"seconds", "clip_norm"} if model.config.privacy else {"loss", *COSTS}
 
         def accept(peer: Peer, reply: Letter) -> Update:
             metrics = {str(name): value for name, value in _expect(Trained, reply).metrics.items()}
             if metrics.keys() != wanted:
                 raise UnreadableError("did not report on its training")
-            update = _checked(Update(reply.tensors, peer.about.samples, metrics), self._template)
-            _checked(replace(update, state=model.adapt(update.state, peer.dt_ns, model.dt_ns)), self._template)
+            update = _checked(Update(reply.tensors, peer.about.samples, metrics), self._template, model)
+            _checked(replace(update, state=model.adapt(update.state, peer.dt_ns, model.dt_ns)), self._template, model)
             return update
 
         ask = self._asker("train", model, lambda peer: model.state_at(peer.dt_ns))
-        exchange = Exchange(self.roster, ask, accept, progress.start(len(self._drawn)))
+        exchange = Exchange(self.roster, ask, accept, start(len(self._drawn)))
         asked = self._drawn
         reserve = [peer for peer in self._members(model, self.roster.ready()) if peer not in asked]
         while asked:  # those that were not drawn step in before the round is given up
@@ -86,18 +93,19 @@ class RemoteFederation(Federation):
         self._drawn = sorted(exchange.answers, key=lambda peer: peer.name)
         return [(peer, exchange.answers[peer]) for peer in self._drawn]
 
-    def measure(self, model: GlobalModel) -> Iterable[Mapping[int, Update]]:
-        peers, (_, template) = self._members(model, self.roster.ready()), split_state(self._template)
+    @override
+    def measure(self, model: RunModel) -> Iterable[Mapping[int, Update]]:
+        peers, (_, template) = self._members(model, self.roster.ready()), model.layout.split(self._template)
         steps = {client.dt for client in model.config.clients}
 
         def states(peer: Peer) -> State:
-            wanted = states_to_measure(model, peer.dt_ns, steps).items()
+            wanted = states_to_measure(self.spec, model, peer.dt_ns, steps).items()
             return {name: value for dt_ns, own in wanted for name, value in prefixed(str(dt_ns), own).items()}
 
         def accept(peer: Peer, reply: Letter) -> dict[int, Update]:
             return {
-                dt_ns: _checked(Update(within(str(dt_ns), reply.tensors), peer.about.samples, {}), template)
-                for dt_ns in states_to_measure(model, peer.dt_ns, steps)
+                dt_ns: _checked(Update(within(str(dt_ns), reply.tensors), peer.about.samples, {}), template, model)
+                for dt_ns in states_to_measure(self.spec, model, peer.dt_ns, steps)
             }
 
         exchange = Exchange(self.roster, self._asker("measure", model, states), accept)
@@ -107,7 +115,8 @@ class RemoteFederation(Federation):
             log.warning("The final statistics leave out %s, which %s.", name, fault)
         return [exchange.answers[peer] for peer in peers if peer in exchange.answers]
 
-    def review(self, model: GlobalModel) -> dict[str, Any]:
+    @override
+    def review(self, model: RunModel, record: RoundRecord) -> RoundRecord:
         scores, gate = defaultdict(list), self.roster.link.gate
         if model.config.validation:
             ask = self._asker("validate", model, lambda peer: model.state_at(peer.dt_ns))
@@ -116,17 +125,20 @@ class RemoteFederation(Federation):
             for peer in peers:
                 if (own := exchange.answers.get(peer)) and own.samples:
                     scores[resolution_of(peer.dt_ns, model.config.data.dt)].append((own.accuracy, own.samples))
-        return {
-            "validation": pooled_accuracy(scores),
-            "left_out": self._left_out,
-            "sent_bytes": gate.sent_bytes - self._traffic[0],
-            "received_bytes": gate.received_bytes - self._traffic[1],
-        }
+        sent, received = gate.sent_bytes - self._traffic[0], gate.received_bytes - self._traffic[1]
+        return replace(
+            record,
+            validation=pooled_accuracy(scores),
+            left_out=self._left_out,
+            sent_bytes=sent,
+            received_bytes=received,
+        )
 
-    def kept(self) -> tuple[State, dict[str, Any]]:
+    @override
+    def to_save(self) -> tuple[State, dict[str, Any]]:
         return {}, self.notes | {"members": [peer.about.model_dump() for peer in self.roster.peers.values()]}
 
-    def finish(self, model: GlobalModel) -> dict[str, Finished]:
+    def finish(self, model: RunModel) -> dict[str, Finished]:
         """Hand every device the model. Gives what each says of it."""
         header, tensors = model_parts(model)
         peers = self._members(model, self.roster.peers.values())
@@ -139,21 +151,21 @@ class RemoteFederation(Federation):
             log.warning("%s %s. If it lacks its file, send it the one for its step from export/.", peer.name, fault)
         return {peer.name: answer for peer, answer in exchange.answers.items()}
 
-    def with_newcomers(self, model: GlobalModel) -> GlobalModel:
+    def with_newcomers(self, model: RunModel) -> RunModel:
         known = {client.name for client in model.config.clients}
         if not (new := [peer.about for name, peer in self.roster.peers.items() if name not in known]):
             return model
         config = with_clients(shared_table(model.config), [*model.config.clients, *map(client_config, new)])
         return replace(model, config=config, longest_ns=max(model.longest_ns, *(about.longest_ns for about in new)))
 
-    def _members(self, model: GlobalModel, peers: Iterable[Peer]) -> Sequence[Peer]:
+    def _members(self, model: RunModel, peers: Iterable[Peer]) -> Sequence[Peer]:
         known = {client.name for client in model.config.clients}
         return [peer for peer in peers if peer.name in known]
 
     def _asker(
         self,
         kind: Literal["train", "measure", "validate", "finish"],
-        model: GlobalModel,
+        model: RunModel,
         tensors: Callable[[Peer], State],
         header: dict[str, Any] | None = None,
     ) -> Callable[[Peer], Letter]:
@@ -173,7 +185,7 @@ class RemoteFederation(Federation):
 
         return ask
 
-    def _require(self, count: int, needed: int, model: GlobalModel, faults: Mapping[str, str]) -> None:
+    def _require(self, count: int, needed: int, model: RunModel, faults: Mapping[str, str]) -> None:
         if count < needed:
             causes = "".join(f"; {name} {fault}" for name, fault in faults.items())
             raise RunError(
@@ -188,9 +200,11 @@ def _expect(kind: type[Expected], reply: Letter) -> Expected:
     return reply.record
 
 
-def _checked(update: Update, template: State) -> Update:
-    if fault := misfit(update.state, template) or fault_of(update):
+def _checked(update: Update, template: State, model: RunModel) -> Update:
+    if fault := misfit(update.state, template):
         raise UnreadableError(fault)
-    if any((value < 0).any() for name, value in update.state.items() if name.endswith(("variance", "peak"))):
+    if not update.is_finite():
+        raise UnreadableError("turned NaN")
+    if not are_possible(model.layout.split(update.state)[1]):
         raise UnreadableError("sent impossible statistics")
     return update

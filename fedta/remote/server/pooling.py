@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from fedta.model.global_model import GlobalModel
 from fedta.remote.device.finish import SHARED_COUNTS, final_entry
 from fedta.remote.protocol.messages import About, Finished, Score, Spending
 from fedta.runs.folder import Results, RunFolder
+from fedta.runs.model import RunModel
 from fedta.runs.results import TABLES, Entry, priced
-from fedta.stages.rounds import History, new_results
 from fedta.stages.spending import ENDED_EARLY, privacy_summary
+from fedta.stages.summary import History, new_results
 from fedta_sim.counts import LayerCounts
 
 
 def server_results(
-    model: GlobalModel, history: History, members: Mapping[str, About], told: Mapping[str, Finished], folder: RunFolder
+    model: RunModel, history: History, members: Mapping[str, About], told: Mapping[str, Finished], folder: RunFolder
 ) -> Results:
     """Also writes the netx files."""
     config, entries = model.config, []
@@ -67,7 +67,7 @@ def _pool(entry: Entry, scores: Mapping[str, Score], classes: int) -> None:
 
 
 def _privacy(
-    model: GlobalModel, clients: Sequence[dict[str, Any]], members: Mapping[str, About], told: Mapping[str, Finished]
+    model: RunModel, clients: Sequence[dict[str, Any]], members: Mapping[str, About], told: Mapping[str, Finished]
 ) -> dict[str, Any]:
     spending, ended_early = [], model.rounds < model.config.federation.rounds
     notes = [ENDED_EARLY.format(model.rounds)] * ended_early

@@ -2,16 +2,15 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 from uuid import uuid4
 
-from fedta.config import Config, load_config
-from fedta.config.load import flatten, with_overrides
+from fedta.config import Config
 from fedta.data.durations import Durations, overall, warn_if_unlike
-from fedta.model.global_model import GlobalModel
+from fedta.federation.rounds import Checkpoint, run_rounds
 from fedta.remote.flower_link.superlink import SuperLink
 from fedta.remote.protocol.address import Address
-from fedta.remote.protocol.configs import shared_table, with_clients
+from fedta.remote.protocol.configs import NOT_SHARED, shared_table, with_clients
 from fedta.remote.protocol.keys import Keys
 from fedta.remote.protocol.messages import About
 from fedta.remote.server.admission import Layout, client_config
@@ -20,9 +19,9 @@ from fedta.remote.server.federation import RemoteFederation, Rules
 from fedta.remote.server.pooling import server_results
 from fedta.remote.server.roster import Peer, Roster
 from fedta.runs.folder import Results, RunFolder
-from fedta.runs.model_file import load_model, save_model
+from fedta.runs.model import RunModel
+from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
 from fedta.stages.prepare import check_network
-from fedta.stages.rounds import run_rounds, save_checkpoint
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -41,7 +40,7 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> 
     if not resume:
         folder.check_free()
     elif not folder.checkpoint_file.is_file():
-        _check_same(config, load_config(folder.config_file), folder)
+        folder.check_same(config, folder.read_config(), NOT_SHARED)
         log.info("%s has finished.", folder.path)
         return folder.read_results()
     link = SuperLink(hosting.keys)
@@ -49,19 +48,20 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> 
         log.info("Listening at %s, %s.", hosting.address, "for invited devices" if hosting.keys else "for anyone")
         if hosting.keys and not hosting.keys.guests():
             log.warning("Nobody is invited yet. Run `fedta invite NAME` in this folder.")
-        model, federation, history = (_resume if resume else _begin)(config, folder, link, hosting)
-        model = federation.with_newcomers(run_rounds(model, history, federation, folder))
+        last, federation = (_resume if resume else _begin)(config, folder, link, hosting)
+        last = run_rounds(federation.spec, federation, last, partial(save_checkpoint, folder, federation))
+        model = federation.with_newcomers(last.model)
         told = federation.finish(model)
         folder.write_config(model.config)
         save_model(folder.model_file, model)
         members = {name: peer.about for name, peer in federation.roster.peers.items()}
-        folder.write_results(results := server_results(model, history, members, told, folder))
+        folder.write_results(results := server_results(model, last.history, members, told, folder))
         folder.checkpoint_file.unlink()
         federation.roster.dismiss()
     return results
 
 
-Start = tuple[GlobalModel, RemoteFederation, list[dict[str, Any]]]
+Start = tuple[Checkpoint[RunModel], RemoteFederation]
 
 
 def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
@@ -76,21 +76,23 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) 
     typical_ns, longest_ns = overall(durations)
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
     check_network(roster.config, layout.shape)
-    model = GlobalModel.initial(roster.config, layout.shape, layout.classes, longest_ns)
+    model = RunModel.initial(roster.config, layout.shape, layout.classes, longest_ns)
     notes = {"run": roster.run, "first_clients": len(members)}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
-    save_checkpoint(folder, model, federation, [])  # so that devices find the same run after a stop in its first round
+    # Saved now, so that devices find the same run after a stop in its first round.
+    save_checkpoint(folder, federation, first := Checkpoint(model))
     folder.write_config(model.config)
-    return model, federation, []
+    return first, federation
 
 
 def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
-    model, _, notes = load_model(folder.checkpoint_file)
+    last, _, notes = load_checkpoint(folder)
+    model = last.model
     if "run" not in notes:
         raise InputError(f"{folder.path} began in one process. Go on with `fedta run --resume`.")
-    _check_same(given, model.config, folder)
+    folder.check_same(given, model.config, NOT_SHARED)
     folder.write_config(model.config)
-    roster, history = Roster(link, notes["run"], model.config), notes.pop("history")
+    roster = Roster(link, notes["run"], model.config)
     roster.layout = Layout(model.shape, model.classes)
     roster.peers = {member["name"]: Peer(About.model_validate(member)) for member in notes["members"]}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
@@ -99,10 +101,4 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     if model.rounds < model.config.federation.rounds:
         roster.poll_until(lambda: len(roster.ready()) >= federation.quorum)
     roster.poll_until(lambda: len(roster.ready()) == len(roster.peers), GRACE_SECONDS)
-    return model, federation, history
-
-
-def _check_same(given: Config, began: Config, folder: RunFolder) -> None:
-    """What `given` leaves unset was filled in from the devices."""
-    filled = with_overrides(shared_table(began), flatten(shared_table(given)))
-    folder.check_same(with_clients(filled, began.clients), began)
+    return last, federation

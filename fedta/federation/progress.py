@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import mean
-from typing import Any
 
 from rich.progress import Progress, TimeElapsedColumn
 
@@ -23,10 +22,10 @@ class RoundProgress:
         self.bar.update(self.task, description=f"Round {self.finished + 1}/{self.rounds}")
         return lambda: self.bar.advance(self.task, 1 / epochs)
 
-    def finish(self, entry: dict[str, Any]) -> None:
+    def finish(self, clients: dict[str, dict[str, float]], accuracies: dict[str, float], seconds: float) -> None:
         self.finished += 1
-        losses = [client["loss"] for client in entry["clients"].values() if "loss" in client]
-        scores = ", ".join(f"r{name} {accuracy:.1%}" for name, accuracy in entry["validation"].items())
+        losses = [client["loss"] for client in clients.values() if "loss" in client]
+        scores = ", ".join(f"r{name} {accuracy:.1%}" for name, accuracy in accuracies.items())
         validation = f"; validation {scores}" if scores else ""
         log.info(
             "Round %d/%d: %s%s (%.1f s)",
@@ -34,7 +33,7 @@ class RoundProgress:
             self.rounds,
             f"loss {mean(losses):.3f}" if losses else "trained with noise",
             validation,
-            entry["seconds"],
+            seconds,
         )
 
 

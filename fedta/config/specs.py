@@ -1,0 +1,80 @@
+"""Turning a config into the small frozen specs that the parts below take. They never see a `Config`.
+
+Every function here wants a config whose defaults are filled in, as `Config.for_duration` returns it.
+"""
+
+from dataclasses import fields
+from typing import Any, TypeVar, cast
+
+from fedta.config.schema import Config
+from fedta.data.augment import AugmentSpec
+from fedta.federation.aggregators import make_aggregator
+from fedta.federation.client import ClientSpec
+from fedta.federation.server import ServerSpec
+from fedta.model.spec import ConvSpec, NetworkSpec, QuantizationSpec
+from fedta.neurons import neuron_class
+from fedta.neurons.base import NeuronConfig
+from fedta.privacy.trainer import PrivacySpec
+from fedta.training.optimizer import OptimizerSpec
+from fedta.training.trainer import TrainingSpec
+
+Spec = TypeVar("Spec")
+
+
+def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> NetworkSpec:
+    """Return the spec of the config's network, for frames of this shape and this many classes."""
+    conv: list[ConvSpec] = []
+    for block in config.model.conv:
+        geometry = block.geometry(conv[-1].geometry.shape if conv else shape)
+        conv.append(ConvSpec(geometry, "pool" if block.pool else block.filters or "learned"))
+    return _spec(
+        NetworkSpec,
+        config.model,
+        shape=shape,
+        classes=classes,
+        dt_ns=config.data.dt,
+        conv=tuple(conv),
+        hidden=tuple(config.model.hidden),
+        neuron=neuron_class(config.model.neuron),
+        neuron_config=cast(NeuronConfig, config),
+        spiking=config.spiking,
+        adaptation=config.adaptation,
+        max_delay_ns=config.model.max_delay,
+    )
+
+
+def training_spec(config: Config) -> TrainingSpec:
+    """Return the spec of a training step."""
+    return _spec(
+        TrainingSpec,
+        config.training,
+        optimizer=_spec(OptimizerSpec, config.training),
+        augment=_spec(AugmentSpec, config.augment),
+        quantization=_spec(QuantizationSpec, config.export) if config.quantization_aware else None,
+    )
+
+
+def client_spec(config: Config) -> ClientSpec:
+    """Return the spec of a client's schedule."""
+    return _spec(ClientSpec, config.federation, seed=config.seed, coarser_views=config.coarser_views)
+
+
+def server_spec(config: Config) -> ServerSpec:
+    """Return the spec of the server's rounds."""
+    federation = config.federation
+    return _spec(ServerSpec, federation, seed=config.seed, aggregator=make_aggregator(federation.aggregator))
+
+
+def privacy_spec(config: Config) -> PrivacySpec | None:
+    """Return the spec of private training, or None if the config asks for none."""
+    if config.privacy is None:
+        return None
+    return _spec(PrivacySpec, config.privacy, surrogate_height=config.model.surrogate_height)
+
+
+def _spec(kind: type[Spec], section: object, **given: Any) -> Spec:
+    """Build a spec. A field that is not given takes the setting of its name in `section`."""
+    values = {field.name: getattr(section, field.name) for field in fields(cast(Any, kind)) if field.name not in given}
+    if unset := [name for name, value in values.items() if value is None]:
+        raise ValueError(f"{', '.join(unset)} must be filled in first, by Config.for_duration")
+    return kind(**values, **given)

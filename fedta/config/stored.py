@@ -1,0 +1,55 @@
+"""The config of a run that has begun. It keeps its meaning when fedta's defaults change, or keys are added."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedta.config.load import Table, flatten, read_config_table, validate, with_overrides
+from fedta.config.schema import PATHS, Config
+
+# Each key that release 1.0.0 lacks, with the value that behaves as that release did. A run stores all its other
+# keys, so a default may change freely, but a new key needs a line here.
+ADDED_KEYS: dict[str, Any] = {"federation.aggregator": "fedavg"}
+
+
+def to_stored_table(config: Config, exclude: Any = None) -> Table:
+    """Return a config as plain values. An added key is left out where its absence means the same."""
+    table = config.model_dump(exclude_none=True, exclude=exclude)
+    for key, original in ADDED_KEYS.items():
+        section, name = key.split(".")
+        if table.get(section, {}).get(name) == original:
+            del table[section][name]
+    return table
+
+
+def with_added_keys(table: Table) -> Table:
+    """Return a stored run's table, with each key that it lacks set to behave as in release 1.0.0."""
+    completed = dict(table)
+    for key, original in ADDED_KEYS.items():
+        section, name = key.split(".")
+        # A section that is absent altogether, as [privacy] may be, stays so.
+        if original is not None and isinstance(completed.get(section), dict):
+            completed[section] = {name: original} | completed[section]
+    return completed
+
+
+def load_stored_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read a run's config.toml, with these dotted keys changed."""
+    return validate(Config, with_overrides(with_added_keys(read_config_table(path)), overrides or {}), str(path))
+
+
+def was_written_by_a_run(path: Path) -> bool:
+    """Tell a run's config.toml from a user's own: only a run's leaves no setting to a default."""
+    written, config = flatten(with_added_keys(read_config_table(path))), load_stored_config(path)
+    return written.keys() >= flatten(config.for_duration(config.data.dt).model_dump(exclude_none=True)).keys()
+
+
+def changed_keys(began: Config, given: Config, exclude: Any = PATHS) -> dict[str, tuple[Any, Any]]:
+    """Return each key that the user set to another value than the run began with, and both values."""
+    stored = flatten(began.model_dump(exclude_none=True, exclude=exclude))
+    asked = flatten(given.model_dump(exclude_unset=True, exclude_none=True, exclude=exclude))
+    if len(asked.get("data.threshold", ())) == 1:  # a run stores one for each column
+        asked["data.threshold"] *= len(began.data.columns or [None])
+    if given.data.path and "clients" in stored:
+        asked["clients"] = []
+    return {key: (stored.get(key), value) for key, value in asked.items() if value != stored.get(key)}

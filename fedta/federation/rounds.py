@@ -1,0 +1,97 @@
+"""The one round loop, for clients in this process and for devices behind Flower."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from time import perf_counter
+from typing import Any, Generic
+
+from fedta.federation.client import Member, Update
+from fedta.federation.progress import round_progress
+from fedta.federation.server import Metrics, Model, ServerSpec, aggregate, settle_statistics
+from fedta.neurons.base import State
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RoundRecord:
+    """What happened in one round. The last three fields are set only for a federation across machines."""
+
+    round: int  # counted from 1
+    seconds: float
+    clients: Metrics
+    validation: dict[str, float] = field(default_factory=dict)  # the accuracy, by resolution
+    left_out: dict[str, str] | None = None  # the reason, by client
+    sent_bytes: int | None = None
+    received_bytes: int | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """Return it as files store it. `RoundRecord(**stored)` reads it back."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint(Generic[Model]):
+    """All that the loop needs in order to resume after a round."""
+
+    model: Model
+    history: Sequence[RoundRecord] = ()
+    aggregator_state: State = field(default_factory=dict)
+
+
+class Federation(ABC, Generic[Model]):
+    """The loop's way to its clients."""
+
+    @abstractmethod
+    def draw(self, model: Model) -> Model:
+        """Choose the next round's clients, and return the model with a note of any that are new."""
+
+    @abstractmethod
+    def train(self, model: Model, start: Callable[[int], Callable[[], None]]) -> Iterable[tuple[Member, Update]] | None:
+        """Return the sound updates of those drawn, in a fixed order, or None if their privacy budgets allow no more.
+
+        `start` takes the number of pieces of work in the round, and returns what to call after each.
+        """
+
+    @abstractmethod
+    def measure(self, model: Model) -> Iterable[Mapping[int, Update]]:
+        """Return the statistics that each client measures for `states_to_measure`."""
+
+    @abstractmethod
+    def review(self, model: Model, record: RoundRecord) -> RoundRecord:
+        """Validate the new model, and return the round's record with the outcome."""
+
+    @abstractmethod
+    def to_save(self) -> tuple[State, dict[str, Any]]:
+        """Return the tensors and notes of its own that a checkpoint file must hold."""
+
+
+def run_rounds(
+    spec: ServerSpec, federation: Federation[Model], last: Checkpoint[Model], save: Callable[[Checkpoint[Model]], None]
+) -> Checkpoint[Model]:
+    """Run the rounds that remain after `last`, and call `save` after each."""
+    with round_progress(spec.rounds, last.model.rounds) as progress:
+        while last.model.rounds < spec.rounds:
+            last, started = replace(last, model=federation.draw(last.model)), perf_counter()
+            if (updates := federation.train(last.model, progress.start)) is None:
+                log.warning("Training ends after round %d.", last.model.rounds)
+                break
+            model, state, metrics = aggregate(spec, last.model, updates, last.aggregator_state)
+            if model.rounds == spec.rounds and model.spec.batch_norm:
+                model = settle_statistics(spec, model, federation.measure(model))
+            record = federation.review(model, RoundRecord(model.rounds, 0, metrics))
+            record = replace(record, seconds=perf_counter() - started)
+            save(last := Checkpoint(model, [*last.history, record], state))
+            progress.finish(record.clients, record.validation, record.seconds)
+    return last
+
+
+def pooled_accuracy(scores: Mapping[float, Sequence[tuple[float, int]]]) -> dict[str, float]:
+    """Return the accuracy at each resolution, from each of its clients' accuracy and number of samples."""
+    return {
+        str(resolution): sum(accuracy * samples for accuracy, samples in parts) / sum(samples for _, samples in parts)
+        for resolution, parts in sorted(scores.items())
+        if parts
+    }

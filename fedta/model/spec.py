@@ -1,0 +1,46 @@
+"""What decides a network's structure, and how its weights are quantized."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fedta.neurons.base import Neuron, NeuronConfig
+from fedta_hardware import Geometry
+
+
+@dataclass(frozen=True)
+class ConvSpec:
+    """One convolutional or pooling layer. Only the kind "learned" has weights to train."""
+
+    geometry: Geometry
+    kind: Literal["learned", "gabor", "pool"]
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """Everything that is needed to build a network. docs/config.md explains the settings behind the fields."""
+
+    shape: tuple[int, ...]  # of one frame of the input
+    classes: int
+    dt_ns: int  # the time step of resolution 1, which a new network is for
+    conv: tuple[ConvSpec, ...]
+    hidden: tuple[int, ...]
+    neuron: type[Neuron]
+    neuron_config: NeuronConfig  # handed to `neuron.from_config`, and read by nothing else
+    spiking: bool
+    adaptation: str
+    readout: Literal["rate", "leaky"]
+    readout_gain: float
+    batch_norm: bool
+    scale_input: bool
+    input_rms: float
+    dropout: float
+    max_delay_ns: int
+    learn_delays: bool
+
+
+@dataclass(frozen=True)
+class QuantizationSpec:
+    """How a network's weights become the chip's integers."""
+
+    weight_bits: int
+    input_peak: float  # without batch norm, the headroom for the first layer's input, in thresholds

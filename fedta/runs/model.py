@@ -1,0 +1,67 @@
+"""A run's model: the global model together with its config, and the networks for the chip that come from it."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Self
+
+from fedta.config import Config
+from fedta.config.specs import network_spec
+from fedta.model.fold import fold_layers, fold_readout
+from fedta.model.global_model import GlobalModel, StateLayout, initial_network
+from fedta.model.spec import NetworkSpec
+from fedta.support.units import format_duration
+from fedta_hardware import Encoding, IntegerNetwork
+from fedta_hardware.folded import FoldedNetwork
+from fedta_hardware.formats import GRADED_MESSAGE_BITS, MAX_DELAY_STEPS
+from fedta_hardware.quantize import quantize
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class RunModel(GlobalModel):
+    """A global model that also knows the config and the data that it was trained with."""
+
+    spec: NetworkSpec = field(init=False)  # it follows from the config, so the two cannot disagree
+    config: Config  # with every default filled in
+    shape: tuple[int, ...]
+    classes: tuple[str, ...]
+    longest_ns: int  # of the training recordings; the integer readout leaves headroom for it
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "spec", network_spec(self.config, self.shape, len(self.classes)))
+
+    @classmethod
+    def initial(cls, config: Config, shape: tuple[int, ...], classes: tuple[str, ...], longest_ns: int) -> Self:
+        """Return the model before the first round."""
+        network = initial_network(network_spec(config, shape, len(classes)), config.seed)
+        layout = StateLayout.of(network)
+        parameters, _ = layout.split(network.snapshot())
+        about = config, shape, classes, longest_ns
+        if config.federation.adapt_when == "end":
+            # The model stays at the clients' time step, so nothing is adapted until another one is asked for.
+            return cls(layout, config.step_ns(config.client_resolutions[0]), parameters, {}, 0, *about)
+        return cls(layout, config.data.dt, parameters, {}, 0, *about).moved_to(config.step_ns(config.server_resolution))
+
+
+def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
+    """Return the network for this time step in the chip's form, with its weights still in float."""
+    network, config = model.network_at(dt_ns), model.config
+    for layer in network.layers:
+        wanted = layer.delay_steps(dt_ns, limit=None)
+        if wanted is not None and (clamped := int((wanted.round() > MAX_DELAY_STEPS).sum())):
+            log.warning(
+                "At a step of %s, %d of a layer's %d delays exceed the chip's %d steps, and are clamped.",
+                *(format_duration(dt_ns), clamped, len(wanted), MAX_DELAY_STEPS),
+            )
+    read, duration_ns = config.reading_at(dt_ns), config.data.duration
+    encoding = Encoding(
+        model.shape, dt_ns, read.dt_ns, GRADED_MESSAGE_BITS, duration_ns, read.encoder, read.time_unit, read.delta
+    )
+    readout = fold_readout(network, steps=-(-model.longest_ns // dt_ns))
+    return FoldedNetwork(fold_layers(network, config.export.input_peak), readout, encoding, model.classes)
+
+
+def to_integer_network(model: RunModel, dt_ns: int) -> IntegerNetwork:
+    """Return the network for this time step as the chip runs it. It always starts from the float model."""
+    return quantize(to_folded_network(model, dt_ns), model.config.export.weight_bits)
