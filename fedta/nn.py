@@ -1,4 +1,4 @@
-"""Our neurons and adaptation rules, for any PyTorch model. docs/python.md shows them in use."""
+"""fedta's neurons and adaptation rules, for use in any PyTorch model. docs/python.md has examples."""
 
 from typing import TypeVar
 
@@ -34,7 +34,10 @@ Model = TypeVar("Model", bound=nn.Module)
 
 @torch.no_grad()
 def adapt(model: Model, ratio: float, rule: str | None = None) -> Model:
-    """Move every neuron in `model`, in place, to a step `ratio` times as long. Unset, each takes its own rule."""
+    """Adapt every neuron in `model`, in place, to a time step `ratio` times as long, and return the model.
+
+    Without `rule`, each neuron uses its default rule.
+    """
     if not 0 < ratio < float("inf"):
         raise InputError(f"the ratio of two steps must be a positive number, and is {ratio}")
     neurons = [module for module in model.modules() if isinstance(module, Neuron)]
@@ -42,8 +45,8 @@ def adapt(model: Model, ratio: float, rule: str | None = None) -> Model:
         if rule not in (None, *neuron.rules):
             raise InputError(f"{type(neuron).__name__} has the rules {', '.join(neuron.rules)}, and not {rule}")
     for neuron in neurons:
-        if (own := rule or neuron.rules[0]) != "none":
-            neuron.load_state_dict(neuron.adapt(neuron.state_dict(), own, ratio))
+        if (chosen_rule := rule or neuron.rules[0]) != "none":
+            neuron.load_state_dict(neuron.adapt(neuron.state_dict(), chosen_rule, ratio))
     return model
 
 

@@ -1,1 +1,1 @@
-"""The float network, the global model that spans resolutions, and its way to integers."""
+"""The float network, the global model that spans all resolutions, and folding a network for the chip."""

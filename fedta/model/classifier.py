@@ -1,4 +1,4 @@
-"""The float network as users get it."""
+"""The float network as the Python API hands it to users."""
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +9,17 @@ from fedta_hardware import InputError
 
 
 class Classifier(nn.Module):
+    """A trained network behind a plain interface, which checks its input and returns only the logits."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
         self._network = network
 
     def forward(self, counts: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Logits [batch, class] for counts [batch, time, ...]. Steps from `lengths` [batch] on are padding."""
+        """Return logits [batch, class] for counts [batch, time, ...].
+
+        `lengths` [batch] gives each sample's number of time steps, and later steps are ignored as padding.
+        """
         channels = self._network.layers[0].synapses.inputs
         if counts.ndim < 3 or counts.shape[2:].numel() != channels:
             raise InputError(

@@ -11,7 +11,10 @@ TRAINING_PASSES = 3  # the backward pass costs about twice the forward pass
 
 
 def estimate_counts(network: Network, steps: float, events: Sequence[float]) -> list[LayerCounts]:
-    """`events` is the number of input events in these steps, and then of spikes in each hidden layer."""
+    """Estimate each layer's event counts over this many time steps.
+
+    `events` holds the number of input events in those steps, followed by the number of spikes in each hidden layer.
+    """
     synapses = [block.synapses for block in network.blocks]
     macs = [layer.neuron.macs for layer in network.layers] + [1]
     counts = []
@@ -35,7 +38,10 @@ def estimate_counts(network: Network, steps: float, events: Sequence[float]) -> 
 
 
 def training_cost(counts: Sequence[LayerCounts]) -> dict[str, float]:
-    """The paper's section 9.4, for forward passes with these counts. `additions` are those outside a MAC."""
+    """Return the cost of training on forward passes with these counts, by the FedTA paper's section 9.4.
+
+    `additions` counts only those that are not part of a MAC.
+    """
     return {
         "macs": TRAINING_PASSES * sum(layer.multiplications + layer.state_updates for layer in counts),
         "additions": TRAINING_PASSES * sum(layer.synaptic_operations - layer.multiplications for layer in counts),

@@ -10,19 +10,22 @@ from fedta.model.counts import estimate_counts
 from fedta.model.network import Network
 from fedta_sim.counts import LayerCounts
 
-MAX_BATCH = 128  # a private run's batches can be far larger than what is held at once
+MAX_BATCH = 128  # limits memory, since a private run can have a very large batch size
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """A network's accuracy and predictions on some samples, with the estimated event counts of a mean sample."""
+
     accuracy: float
     predictions: np.ndarray
     counts: list[LayerCounts]
-    graded_counts: list[LayerCounts]  # with an input count as one message
+    graded_counts: list[LayerCounts]  # the same for graded input, where a count is one message
 
 
 @torch.no_grad()
 def evaluate(network: Network, samples: Samples, batch_size: int) -> Evaluation:
+    """Score a network on these samples. The caller puts it in evaluation mode."""
     predictions, correct, events = [], [], []
     for batch in samples.in_order(min(batch_size, MAX_BATCH)):
         output = network(batch.counts, batch.lengths)

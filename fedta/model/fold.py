@@ -11,12 +11,17 @@ from fedta.model.spec import QuantizationSpec
 from fedta_hardware.folded import FoldedLayer, FoldedReadout
 from fedta_hardware.quantize import readout_scale, spiking_scale
 
-READOUT_DEVIATIONS = 6  # the room that the readout's voltage gets, in deviations of a logit
-PEAK_MARGIN = 1.1  # over the largest drive in the training data
+READOUT_DEVIATIONS = 6  # the headroom for the readout's voltage, in standard deviations of a logit
+PEAK_MARGIN = 1.1  # the first layer's headroom, as a factor on the largest drive in the training data
 
 
 @torch.no_grad()
 def fold_layers(network: Network, input_peak: float) -> tuple[FoldedLayer, ...]:
+    """Return the hidden layers with each norm folded into weights and a bias.
+
+    A layer's axonal delays move to the input of the next layer. `input_peak` is the first layer's headroom, in
+    thresholds, and is used only where no batch norm has measured a peak.
+    """
     layers, delay = [], None
     for layer in network.layers:
         current = layer.neuron.current_decay()
@@ -31,17 +36,23 @@ def fold_layers(network: Network, input_peak: float) -> tuple[FoldedLayer, ...]:
 
 @torch.no_grad()
 def fold_readout(network: Network, steps: int) -> FoldedReadout:
-    """With room for samples of this many steps. A leaky readout loses its leak and its softmax."""
+    """Return the readout with its norm folded in, and with headroom for samples of this many time steps.
+
+    A leaky readout loses its leak and its softmax.
+    """
     weight, bias = _folded(network.readout)
     norm = network.readout.norm
-    # Within a sample the bias and the spikes need not cancel yet, so each gets room of its own.
+    # Within a sample the bias and the spikes need not cancel yet, so each gets separate headroom.
     deviation = _array(norm.scale.abs()) if isinstance(norm, BatchNorm) else SPIKE_RMS * np.linalg.norm(weight, axis=1)
     logit = np.abs(bias) + _array(norm.shift.abs()) + READOUT_DEVIATIONS * deviation
     return FoldedReadout(weight, bias, peak=float(logit.max()) * steps)
 
 
 def train_quantized(network: Network, spec: QuantizationSpec | None, steps: int = 0) -> None:
-    """From now on, train with weights on the grid that an export would choose for them as they are. None stops it."""
+    """Start quantization-aware training, on the grid that an export would choose for the present weights.
+
+    A `spec` of None stops it. `steps` is as in `fold_readout`.
+    """
     for block in network.blocks:
         block.grid = None
     if spec is not None:
@@ -51,7 +62,7 @@ def train_quantized(network: Network, spec: QuantizationSpec | None, steps: int 
             network.blocks, [*scales, readout_scale(fold_readout(network, steps), bits)], strict=True
         ):
             block.grid = scale, bits
-            if block.synapses.learns:  # or the float model would keep weights that training never saw
+            if block.synapses.learns:  # clip the float weights too, since training sees only the clipped ones
                 block.synapses.weight.data += block.weight_error(scale, bits, rounded=False)
 
 

@@ -1,4 +1,4 @@
-"""The one model that the server holds, from which each resolution's network comes."""
+"""The one model that the server holds, from which the network for each resolution is built."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,7 +17,7 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class StateLayout:
-    """What the tensors in a network's state are, for code that has the state and not the network."""
+    """The role of each tensor in a network's state, and its neurons' classes, for code that has only the state."""
 
     roles: dict[str, Role]
     neurons: dict[str, type[Neuron]]  # by their path in the network
@@ -56,7 +56,7 @@ class GlobalModel:
     dt_ns: int  # the time step that the dynamics are for
     parameters: State
     statistics: dict[int, State]  # by the time step they were measured at; one entry where they are averaged
-    rounds: int  # that have finished
+    rounds: int  # the number of finished rounds
 
     def adapt(self, parameters: State, from_ns: int, to_ns: int) -> State:
         """Move parameters from one time step to another. Only the dynamics change, each by its neuron's rule."""
@@ -69,7 +69,7 @@ class GlobalModel:
         return adapted
 
     def moved_to(self, dt_ns: int) -> Self:
-        """Return the same model, with its dynamics kept for another time step."""
+        """Return the same model, with its dynamics adapted to another time step."""
         return replace(self, dt_ns=dt_ns, parameters=self.adapt(self.parameters, self.dt_ns, dt_ns))
 
     def state_at(self, dt_ns: int) -> State:

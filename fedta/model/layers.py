@@ -1,9 +1,10 @@
-"""What hidden layers and the readout share, and a hidden layer."""
+"""A hidden layer, and the `Block` on which both hidden layers and the readout are built."""
 
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from fedta.kernels.axon import axon
 from fedta.kernels.linear import Received
@@ -20,47 +21,49 @@ from fedta_hardware.quantize import weight_grid
 
 
 class Block(nn.Module):
-    """Synapses and their norm, which the chip takes as one matrix."""
+    """Synapses and the norm after them, which an export folds into one weight matrix and a bias."""
 
     def __init__(self, synapses: Synapses, batch_norm: bool) -> None:
         super().__init__()
         self.synapses = synapses
         self.norm = (BatchNorm if batch_norm else Norm)(synapses.shape[0], synapses.outputs)
-        self.grid: tuple[float, int] | None = None  # the integer scale and the bits to train with
+        self.grid: tuple[float, int] | None = None  # the scale and bits, in quantization-aware training
         self.input_scale = 1.0
 
     def weight(self) -> Tensor:
+        """Return the weights for a forward pass, with the input scale and, in training, any quantization error."""
         weight = self.synapses.weight
         if self.grid is not None and self.training:
             weight = weight + self.weight_error(*self.grid)  # the gradient passes straight through
         return weight if self.input_scale == 1 else weight * self.input_scale
 
     def folded_norm(self) -> tuple[Tensor, Tensor]:
-        """The factor on each channel's stored weights, and its bias, once training is over."""
+        """Return the factor on each channel's stored weights, and each channel's bias, as an export uses them."""
         scale, shift = self.norm.settled()
         return scale * self.input_scale, shift
 
     @torch.no_grad()
-    def expect(self, input_rms: float) -> None:
-        """In place of batch norm: divide by the size of the drive that inputs of this size would give."""
+    def scale_for_input(self, input_rms: float) -> None:
+        """Divide the norm's scale by the size of the drive that inputs of this RMS give, in place of batch norm."""
         order = 1 if isinstance(self.synapses, Pool) else 2  # neighbours fire together; other inputs partly cancel
         self.norm.scale.div_(input_rms * self.synapses.weight.flatten(0, -2).norm(order, dim=0))
 
     def receive(self, received: Tensor, lengths: Tensor) -> Drive:
+        """Pass input [batch, time, in] through the synapses, and return the drive."""
         drive: Drive = self.synapses(received, self.weight(), lengths)
         return drive
 
     def gain(self) -> Tensor | float:
-        """What the chip's weights carry besides batch norm's scale."""
+        """Return the factor that the chip's weights carry in addition to the folded norm."""
         return 1.0
 
     def offset(self, scaled: Tensor) -> Tensor | float:
-        """What the chip's weights leave out."""
+        """Return the amount that an export subtracts from these scaled weights before it rounds them."""
         return 0.0
 
     @torch.no_grad()
     def weight_error(self, scale: float, bits: int, rounded: bool = True) -> Tensor:
-        """What the chip's range, and its rounding, add to the weights."""
+        """Return the change to the weights from clipping to the chip's range and, with `rounded`, from rounding."""
         step, low, high = weight_grid(bits)
         unit = scale * self.gain() * self.folded_norm()[0]
         scaled = self.synapses.weight * unit
@@ -70,7 +73,7 @@ class Block(nn.Module):
 
 
 class HiddenLayer(Block):
-    """Synapses, norm, neuron, dropout, axonal delay."""
+    """A hidden layer, which applies synapses, a norm, neurons, dropout and axonal delays, in that order."""
 
     roles: ClassVar[dict[str, Role]] = {"neuron": Role.DYNAMICS, "delay_seconds": Role.DELAY}
     delay_seconds: Tensor | None
@@ -84,7 +87,11 @@ class HiddenLayer(Block):
         self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, spec.learn_delays))
 
     def forward(self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int) -> tuple[Drive, Tensor, Received]:
-        """The drive of `target`, the sum of this layer's outputs before padding, and what `target` received."""
+        """Run the neurons on this layer's drive, and send their output through the synapses of `target`.
+
+        Return the drive of `target`, the sum of the outputs outside the padding, and the input that `target` received.
+        A layer runs the next layer's synapses so that one kernel can do both.
+        """
         (values, *affine), path = self.norm(drive), (self.delay_steps(dt_ns), self.dropout * self.training)
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
             current, alpha = self.neuron.scan_arguments(values)
@@ -95,20 +102,23 @@ class HiddenLayer(Block):
         received = axon(output, *path)
         return target.receive(received, lengths), total_before_padding(output, lengths), received
 
+    @override
     def folded_norm(self) -> tuple[Tensor, Tensor]:
         (scale, shift), gain = super().folded_norm(), self.neuron.gain_over_chip()
         return scale * gain, shift * gain
 
+    @override
     def gain(self) -> Tensor:
         current = self.neuron.current_decay()
         return (1 - self.neuron.decay()) * (1 if current is None else 1 - current)
 
     def delay_steps(self, dt_ns: int, limit: int | None = MAX_DELAY_STEPS) -> Tensor | None:
-        """Not yet rounded, so that they have a gradient."""
+        """Return each neuron's delay in time steps, or None. Delays are not rounded, so that they have a gradient."""
         if self.delay_seconds is None:
             return None
         return (self.delay_seconds * (1e9 / dt_ns)).clamp(0, limit)
 
     def constrain(self) -> None:
+        """Bring the delays back into their range after a training step."""
         if self.delay_seconds is not None:
             self.delay_seconds.clamp_(0, self.max_delay_seconds)

@@ -11,27 +11,28 @@ from torch import Tensor, nn
 
 from fedta.data.batches import Batch, total_events
 from fedta.kernels.linear import Received
-from fedta.model.filters import bands
 from fedta.model.layers import Block, HiddenLayer
 from fedta.model.norm import BatchNorm
 from fedta.model.readout import make_readout
 from fedta.model.roles import Role, declared_roles
 from fedta.model.spec import NetworkSpec
-from fedta.model.synapses import Dense, Synapses, conv_synapses
+from fedta.model.synapses import Dense, Synapses, band_filters, conv_synapses
 from fedta.neurons.base import Neuron, State
 
-QUIET_BIAS = 0.95  # of the threshold: no spike without input, even after rounding
+QUIET_BIAS = 0.95  # the largest bias, in thresholds, that fires no spike without input, even after rounding
 SPIKE_RMS = 0.3  # what a layer without batch norm expects: a spike in about a tenth of the steps
 
 
 class Output(NamedTuple):
+    """The result of a forward pass."""
+
     logits: Tensor  # [batch, class]
     events: Tensor  # [1 + hidden layer]: the batch's input events, and then each layer's spikes
-    flows: list[tuple[Received, Tensor]]  # what each block's synapses received, and their drive
+    flows: list[tuple[Received, Tensor]]  # each block's input and drive, for per-sample gradients
 
 
 class Network(nn.Module):
-    """Hidden layers and a readout, at one time step."""
+    """The float network, which has hidden layers and a readout and runs at one time step."""
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
@@ -58,21 +59,22 @@ class Network(nn.Module):
         self.dt_ns, self.tensor_roles = spec.dt_ns, declared_roles(self)
         self._fresh_statistics = {n: v.clone() for n, v in self.state_dict().items() if self.tensor_roles[n].measured}
         if not spec.batch_norm:
-            self._start_without_data()
+            self._initialise_without_batch_norm()
 
     @torch.no_grad()
-    def _start_without_data(self) -> None:
-        """Under noise the weights cannot move far, so where they start matters."""
+    def _initialise_without_batch_norm(self) -> None:
+        """Choose initial weights and scales that need no data. Private training cannot move them far."""
         spec, first = self.spec, self.layers[0].synapses.weight
         if len(spec.shape) == 1:
-            first.copy_(bands(*first.shape) * first.norm(dim=0))
+            first.copy_(band_filters(*first.shape) * first.norm(dim=0))
         for index, block in enumerate(self.blocks):
-            block.expect(SPIKE_RMS if index else spec.input_rms)
+            block.scale_for_input(SPIKE_RMS if index else spec.input_rms)
         self.readout.synapses.weight.div_(spec.readout_gain)
         self.readout.norm.scale.mul_(spec.readout_gain)
 
     @property
     def dt_ns(self) -> int:
+        """The time step that the network runs at. Setting it updates the input scale, but does not adapt dynamics."""
         return self._dt_ns
 
     @dt_ns.setter
@@ -82,6 +84,7 @@ class Network(nn.Module):
 
     @property
     def blocks(self) -> list[Block]:
+        """The hidden layers, followed by the readout."""
         return [*self.layers, self.readout]
 
     def parameters_of(self, role: Role) -> State:
@@ -89,9 +92,9 @@ class Network(nn.Module):
         return {name: value for name, value in self.named_parameters() if self.tensor_roles[name] is role}
 
     def forward(self, counts: Tensor, lengths: Tensor, first: int = 0) -> Output:
-        """`counts` is [batch, time, channel]. Steps from `lengths` on are padding, and change nothing.
+        """Run the network on `counts` [batch, time, channel]. Time steps from `lengths` on are ignored as padding.
 
-        They enter the block of the number `first`, and the output tells only of it and those after it.
+        The counts enter at the block whose index is `first`, and the output covers only that block and the later ones.
         """
         blocks = self.blocks[first:]
         events, drive = [total_events(counts)], blocks[0].receive(counts, lengths)
@@ -104,7 +107,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def measure_peak(self, batches: Iterable[Batch]) -> None:
-        """An export leaves room for it in the chip's synaptic input."""
+        """Record the first layer's largest input, so that an export can leave headroom for it."""
         first = self.layers[0]
         assert isinstance(first.norm, BatchNorm)
         sizes = [first.receive(batch.counts, batch.lengths).values.abs().amax((0, 1)) for batch in batches]
@@ -112,14 +115,16 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def constrain(self) -> None:
+        """Bring the dynamics and the delays back into their ranges after a training step."""
         for module in self._constrained:
             module.constrain()
 
     @contextmanager
     def coarser(self, factor: int) -> Iterator[None]:
-        """Within the block, train at a step this many times as long.
+        """Adapt the network to a time step `factor` times as long, for the duration of a `with` statement.
 
-        The running statistics and the weights' grid are for the network's own step, so both are set aside.
+        The running statistics and the quantization grid belong to the original time step, so meanwhile the statistics
+        are not updated and the weights are not quantized.
         """
         if factor == 1:
             yield
@@ -145,9 +150,10 @@ class Network(nn.Module):
         self.dt_ns = dt_ns
 
     def load(self, state: State, dt_ns: int) -> None:
-        """Statistics that `state` lacks start afresh."""
+        """Load a state that is for this time step. Statistics that it lacks are reset to their initial values."""
         self.load_state_dict(self._fresh_statistics | state)
         self.dt_ns = dt_ns
 
     def snapshot(self) -> State:
+        """Return a copy of the network's state, on the CPU."""
         return {name: value.to("cpu", copy=True) for name, value in self.state_dict().items()}

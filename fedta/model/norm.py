@@ -4,6 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from fedta.kernels.moments import Drive
 from fedta.kernels.normalise import normalise
@@ -16,26 +17,26 @@ INPUT_PEAK = "hidden.0.norm.peak"  # the name of the first layer's peak in a net
 
 
 class Norm(nn.Module):
-    """A scale and a shift that need no data."""
+    """A learned scale and shift without statistics, for networks that have no batch norm."""
 
     roles: ClassVar[dict[str, Role]] = {"scale": Role.AFFINE, "shift": Role.AFFINE}
 
     def __init__(self, size: int, neurons: int) -> None:
-        """`size` channels, whose neurons lie side by side."""
+        """Make a norm for `neurons` neurons in `size` channels. The neurons of a channel are adjacent."""
         super().__init__()
-        self.places = neurons // size
-        self.max_shift: float | None = None  # of the result, which is the input in silence
+        self.places = neurons // size  # the neurons in each channel
+        self.max_shift: float | None = None  # an upper limit on the bias, which is the neuron's input in silence
         self.scale = nn.Parameter(torch.ones(size))
         self.shift = nn.Parameter(torch.zeros(size))
 
     def forward(self, drive: Drive) -> tuple[Tensor, Tensor, Tensor]:
-        """The drive's values [batch, time, neuron], and the scale and shift [neuron] that normalise them."""
+        """Return the drive's values [batch, time, neuron], and the scale and shift [neuron] that normalise them."""
         affine = self._in_training(drive) if self.training else self.settled()
         scale, shift = (part.repeat_interleave(self.places) if self.places > 1 else part for part in affine)
         return drive.values, scale, shift
 
     def settled(self) -> tuple[Tensor, Tensor]:
-        """The scale and shift [channel] outside training."""
+        """Return the scale and shift [channel] that apply outside training."""
         return self.scale, limited(self.shift, self.max_shift)
 
     def _in_training(self, drive: Drive) -> tuple[Tensor, Tensor]:
@@ -54,7 +55,7 @@ class BatchNorm(Norm):
     mean: Tensor
     variance: Tensor
     batches: Tensor
-    peak: Tensor  # the largest size of the drive. Only the first layer's is measured, since counts have no bound
+    peak: Tensor  # the largest absolute drive; measured only in the first layer, whose input has no bound
 
     def __init__(self, size: int, neurons: int) -> None:
         super().__init__(size, neurons)
@@ -64,6 +65,7 @@ class BatchNorm(Norm):
         self.register_buffer("batches", torch.zeros(1))
         self.register_buffer("peak", torch.zeros(size))
 
+    @override
     def settled(self) -> tuple[Tensor, Tensor]:
         return self._affine(self.mean, self.variance)
 
@@ -104,5 +106,5 @@ def by_norm(statistics: State) -> dict[str, Statistics]:
 
 
 def joined(norms: dict[str, Statistics]) -> State:
-    """Undo `by_norm`."""
+    """Flatten statistics that are grouped by norm back into one state. This undoes `by_norm`."""
     return {name: value for path, norm in norms.items() for name, value in placed_at(path, norm._asdict()).items()}

@@ -1,4 +1,4 @@
-"""From the readout's drive [batch, time, class] to logits [batch, class]."""
+"""The readouts, which turn their drive [batch, time, class] into logits [batch, class]."""
 
 from typing import ClassVar
 
@@ -15,17 +15,21 @@ from fedta.neurons.lif import DeltaLif, StandardLif
 
 
 class Readout(Block):
+    """The last block of a network, with one output for each class."""
+
     def __init__(self, inputs: int, spec: NetworkSpec) -> None:
         super().__init__(Dense(inputs, spec.classes), spec.batch_norm)
 
     def offset(self, scaled: Tensor) -> Tensor:
+        """Return each input's mean weight over the classes. Subtracting it changes all logits equally."""
         return scaled.mean(1, keepdim=True)
 
 
 class RateReadout(Readout):
-    """Mean rate, linear, batch norm. On the chip this is a layer that neither leaks nor fires."""
+    """A readout that is linear in the mean spike rates. On the chip it is a layer that neither leaks nor fires."""
 
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
+        """Average the drive over each sample's time steps, and normalise it."""
         share = step_mask(lengths, drive.values.shape[1]) / lengths[:, None]
         rate = (drive.values * share[..., None]).sum(1)
         _, scale, shift = self.norm(Drive(rate, rate.mean(0), rate.var(0, correction=0)))
@@ -34,7 +38,7 @@ class RateReadout(Readout):
 
 
 class LeakyReadout(Readout):
-    """The paper's: linear, batch norm, leaky integrator, and the softmax summed over time."""
+    """The FedTA paper's readout, which has a leaky integrator for each class."""
 
     roles: ClassVar[dict[str, Role]] = {"neuron": Role.DYNAMICS}
 
@@ -44,6 +48,7 @@ class LeakyReadout(Readout):
         self.neuron = (DeltaLif if "delta" in spec.neuron.rules else StandardLif)(spec.classes, NO_SPIKES)
 
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
+        """Normalise and integrate the drive, and sum the softmax of the voltages over each sample's time steps."""
         voltage = self.neuron(*self.norm(drive))
         logits: Tensor = (voltage.softmax(2) * step_mask(lengths, voltage.shape[1])[..., None]).sum(1)
         return logits

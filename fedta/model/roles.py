@@ -8,11 +8,11 @@ from fedta.neurons.base import State
 
 
 class Role(Enum):
-    """A module declares one for each of its tensors, in a class attribute `roles`."""
+    """What a tensor is for. A module declares the role of each of its tensors in a class attribute `roles`."""
 
-    WEIGHT = auto()  # of synapses, and all that private training changes
+    WEIGHT = auto()  # synaptic weights, the only tensors that private training changes
     AFFINE = auto()  # a norm's scale or shift
-    DELAY = auto()
+    DELAY = auto()  # axonal delays
     DYNAMICS = auto()  # belongs to a neuron, and changes with the time step
     STATISTIC = auto()  # measured on data, and kept for each time step
     PEAK = auto()  # measured likewise, but clients pool it by taking the largest

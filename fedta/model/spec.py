@@ -19,7 +19,7 @@ class ConvSpec:
 class NetworkSpec:
     """Everything that is needed to build a network. docs/config.md explains the settings behind the fields."""
 
-    shape: tuple[int, ...]  # of one frame of the input
+    shape: tuple[int, ...]  # the shape of one input frame
     classes: int
     dt_ns: int  # the time step of resolution 1, which a new network is for
     conv: tuple[ConvSpec, ...]

@@ -64,7 +64,10 @@ def statistics_at(known: dict[int, State], dt_ns: int) -> State:
 
 
 def add_squared_means(statistics: State, sign: int) -> State:
-    """Turn variances into mean squares, or with a sign of −1 back. Averaging those takes in how the means differ."""
+    """Turn variances into mean squares or, with a sign of −1, back again.
+
+    Averaging the clients' mean squares gives a variance that includes the differences between their means.
+    """
     return joined(
         {
             path: norm._replace(variance=(norm.variance + sign * norm.mean.square()).clamp(min=0))

@@ -1,22 +1,30 @@
 """The connections between layers. They map [batch, time, in] to [batch, time, out], with images flattened."""
 
 from abc import ABC, abstractmethod
-from math import prod
+from math import pi, prod
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import Drive, moments
-from fedta.model.filters import gabor
 from fedta.model.roles import Role
 from fedta.model.spec import ConvSpec
 from fedta_hardware import Geometry
 
+# Fixed filters need no data, and so cost no privacy (after Tramèr and Boneh, 2021).
+PHASES = 4  # an edge and a line detector, each with both signs, since a spike has no sign
+WAVELENGTH, WIDTH = 0.8, 0.22  # as shares of the kernel. Never change them: model files do not store the filters
+BAND_WIDTH, BAND_FREQUENCY = 0.043, 1.2  # as a share of the channels, and in radians per band width
+
 
 class Synapses(nn.Module, ABC):
-    """The last axis of `weight` is the output's channel, so that an event reads one run of memory."""
+    """The connections into one layer.
+
+    The last axis of `weight` is the output channel, so that one input event reads contiguous memory.
+    """
 
     roles: ClassVar[dict[str, Role]] = {"weight": Role.WEIGHT}
     weight: Tensor
@@ -28,24 +36,30 @@ class Synapses(nn.Module, ABC):
 
     @property
     def learns(self) -> bool:
+        """Whether the weights are trained, and not fixed."""
         return isinstance(self.weight, nn.Parameter)
 
     @abstractmethod
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
-        """`weight` is its own, or a quantized copy."""
+        """Return the drive for this input. `weight` is `self.weight`, or a scaled or quantized copy of it."""
 
 
 class Dense(Synapses):
+    """Synapses that connect every input to every output."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, (outputs,), inputs * outputs)
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
 
+    @override
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
         drive: Drive = linear(received, weight, lengths)
         return drive
 
 
 class Conv(Synapses):
+    """A two-dimensional convolution, whose filters are learned unless `fixed` gives them."""
+
     geometry: Geometry
 
     def __init__(self, geometry: Geometry, fixed: Tensor | None = None) -> None:
@@ -57,6 +71,7 @@ class Conv(Synapses):
         else:
             self.register_buffer("weight", fixed.movedim(0, -1), persistent=False)
 
+    @override
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
         geometry = self.geometry
         images = received.to_dense().reshape(-1, *geometry.input_shape)
@@ -65,7 +80,7 @@ class Conv(Synapses):
 
 
 class Pool(Synapses):
-    """Sums over windows. On the chip it is a strided conv that keeps the channels apart."""
+    """Sum pooling. On the chip it is a strided convolution that keeps the channels apart."""
 
     geometry: Geometry
 
@@ -74,6 +89,7 @@ class Pool(Synapses):
         self.geometry = geometry
         self.register_buffer("weight", torch.ones(geometry.weight_shape).movedim(0, -1), persistent=False)
 
+    @override
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
         images = received.to_dense().reshape(-1, *self.geometry.input_shape)
         sums = nn.functional.avg_pool2d(images, self.geometry.kernel, divisor_override=1)
@@ -84,4 +100,27 @@ def conv_synapses(spec: ConvSpec) -> Synapses:
     """Build the synapses of a convolutional or pooling layer."""
     if spec.kind == "pool":
         return Pool(spec.geometry)
-    return Conv(spec.geometry, gabor(*spec.geometry.weight_shape) if spec.kind == "gabor" else None)
+    return Conv(spec.geometry, gabor_filters(*spec.geometry.weight_shape) if spec.kind == "gabor" else None)
+
+
+def gabor_filters(channels: int, inputs: int, height: int, width: int) -> Tensor:
+    """Return Gabor filters [channel, input channel, y, x] of zero mean and unit length.
+
+    Each filter is the same on all input channels, so it responds to their sum.
+    """
+    y, x = ((torch.arange(size) - (size - 1) / 2) / max(height, width) for size in (height, width))
+    y, number = y[:, None], torch.arange(channels)[:, None, None]
+    angle, phase = pi * (number // PHASES) / -(-channels // PHASES), 2 * pi * number / PHASES
+    window = torch.exp(-(x**2 + y**2) / (2 * WIDTH**2))
+    wave = torch.cos(2 * pi / WAVELENGTH * (x * angle.cos() + y * angle.sin()) + phase)
+    filters = window * (wave - (window * wave).sum((1, 2), keepdim=True) / window.sum())
+    filters = filters[:, None].expand(-1, inputs, -1, -1)
+    return filters / filters.square().sum((1, 2, 3), keepdim=True).sqrt()
+
+
+def band_filters(inputs: int, outputs: int) -> Tensor:
+    """Return weights [in, out] of unit length: for each neuron, a wavelet at a random place in a row of channels."""
+    place, width, phase = torch.rand(3, outputs)
+    x = (torch.arange(inputs)[:, None] + 0.5 - place * inputs) / (max(1, BAND_WIDTH * inputs) * (0.5 + width))
+    filters = torch.exp(-(x**2) / 2) * torch.cos(BAND_FREQUENCY * x + 2 * pi * phase)
+    return filters / filters.square().sum(0).sqrt()

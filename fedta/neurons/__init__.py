@@ -1,4 +1,7 @@
-"""Neuron models. A new one is a subclass of `base.Neuron` in a module of its own, and a line in `NEURONS`."""
+"""The neuron models, and the table from which a config chooses one.
+
+To add one, subclass `base.Neuron` in a new module and add a line to `NEURONS`.
+"""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -7,15 +10,16 @@ if TYPE_CHECKING:
     from fedta.neurons.base import Neuron
 
 RULES = ("none", "euler", "integral", "delta")
-DIRECT, DELTA = ("integral", "euler", "none"), ("delta", "none")
+DIRECT = ("integral", "euler", "none")  # the rules for a neuron whose decay is trained directly
+DELTA = ("delta", "none")  # the rules for a neuron that has a `log_step`
 
 
 class NeuronEntry(NamedTuple):
-    """What a config is checked against, without importing torch."""
+    """A neuron's rules and defaults, kept apart from its class so that checking a config does not import torch."""
 
-    location: "str | type[Neuron]"  # ours are "module:class"
-    rules: tuple[str, ...]  # of adaptation; the first is the default
-    # What an unset key of the config means. The paper's neurons keep to the paper.
+    location: "str | type[Neuron]"  # a built-in neuron gives "module:class"
+    rules: tuple[str, ...]  # the adaptation rules that it supports; the first is the default
+    # Defaults for the config's unset keys. The FedTA paper's neurons take the paper's values.
     readout: Literal["rate", "leaky"] = "leaky"
     decay: Literal["layer", "neuron"] = "neuron"
     delays: bool = False

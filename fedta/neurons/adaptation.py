@@ -1,6 +1,6 @@
-"""FedTA's rules for moving dynamics to a step `ratio` times as long (the paper's section 5.2).
+"""FedTA's rules for adapting dynamics to a time step that is `ratio` (ρ) times as long (the paper's section 5.2).
 
-The linear rules take the diagonal of `x[t] = A·x[t−1] + B·u[t]`.
+The Euler and Integral rules take the diagonals of `A` and `B` in `x[t] = A·x[t−1] + B·u[t]`.
 """
 
 import logging
@@ -14,17 +14,17 @@ logger = logging.getLogger(__name__)
 
 
 def delta(log_step: Tensor, ratio: float) -> Tensor:
-    """`Δ_log + ln ρ` (equation 6)."""
+    """Return `Δ_log + ln ρ`, which is the Δ rule (equation 6)."""
     return log_step + log(ratio)
 
 
 def euler(a: Tensor, b: Tensor, ratio: float) -> tuple[Tensor, Tensor]:
-    """`A' = 1 + ρ·(A − 1)` and `B' = ρ·B` (equation 4)."""
+    """Return `A' = 1 + ρ·(A − 1)` and `B' = ρ·B`, which is the Euler rule (equation 4)."""
     return 1 + ratio * (a - 1), ratio * b
 
 
 def integral(log_a: Tensor, b: Tensor, ratio: float) -> tuple[Tensor, Tensor]:
-    """`A' = A^ρ` and `B' = B·(A' − 1)/(A − 1)` (equation 5).
+    """Return `A' = A^ρ` and `B' = B·(A' − 1)/(A − 1)`, which is the Integral rule (equation 5).
 
     It takes `ln A`, because a complex `A` alone does not say which root is meant.
     """
@@ -33,6 +33,7 @@ def integral(log_a: Tensor, b: Tensor, ratio: float) -> tuple[Tensor, Tensor]:
 
 @cache
 def warn_of_clamping() -> None:
+    """Warn, once in each process, that the Euler rule gave unstable decays."""
     logger.warning(
         "Euler adaptation moved some decays out of their stable range, and they were clamped. "
         'federation.adaptation = "integral" has no such limit.'

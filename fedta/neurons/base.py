@@ -1,4 +1,4 @@
-"""What the network and the server need from a neuron."""
+"""The base classes of all neurons, which define what the network, the server and the export need from one."""
 
 from abc import ABC, abstractmethod
 from typing import Protocol, Self
@@ -41,18 +41,23 @@ class NeuronConfig(Protocol):
 
 
 class Neuron(nn.Module, ABC):
-    """A layer of stateful neurons. `size` counts its channels. Its initial values are those for resolution 1."""
+    """A layer of neurons that keep a state over time.
 
-    rules: tuple[str, ...] = DELTA  # that `adapt` knows; the first is the default
-    macs: int = 1  # real multiply-accumulates in one neuron's step
-    initial_scale: float = 1.0  # of the norm before it
+    A subclass implements `from_config`, `respond` and `adapt`, and also `decay` if it is to be exported. Its initial
+    parameters are those for resolution 1.
+    """
+
+    rules: tuple[str, ...] = DELTA  # the adaptation rules that `adapt` supports; the first is the default
+    macs: int = 1  # real multiply-accumulates for one neuron in one time step
+    initial_scale: float = 1.0  # the initial scale of the norm that feeds this layer
 
     @classmethod
     @abstractmethod
-    def from_config(cls, size: int, config: NeuronConfig) -> Self: ...
+    def from_config(cls, size: int, config: NeuronConfig) -> Self:
+        """Build a layer of `size` neurons, or of `size` channels in a convolutional layer."""
 
     def forward(self, drive: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
-        """From rest. `drive` and the output are [batch, time, neuron]."""
+        """Run the neurons from rest. `drive` is their synaptic input; it and the output are [batch, time, neuron]."""
         if drive.ndim != 3:
             raise InputError(f"a neuron takes [batch, time, neuron], and got {list(drive.shape)}")
         scale = drive.new_ones(drive.shape[-1]) if scale is None else scale
@@ -61,38 +66,43 @@ class Neuron(nn.Module, ABC):
 
     @abstractmethod
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        """The output for the input `scale·drive + shift`, which is how batch norm reaches the kernel.
+        """Return the output for the input `scale·drive + shift`, starting from rest.
 
-        `drive` and the output are [batch, time, neuron]; `scale` and `shift` are [neuron].
+        `drive` and the output are [batch, time, neuron]. `scale` and `shift` are [neuron]: they come from the norm, and
+        are passed separately so that a fused kernel can apply them.
         """
 
     @staticmethod
     @abstractmethod
     def adapt(state: State, rule: str, ratio: float) -> State:
-        """The parameters for a step `ratio` times as long. A pure function."""
+        """Return the parameters for a time step `ratio` times as long. It must not change `state`."""
 
     def constrain(self) -> None:
-        """Bring the parameters back into their range. Called after each training step, without gradients."""
+        """Bring the parameters back into their range. Training calls this after each step, without gradients."""
 
     def decay(self) -> Tensor:
-        """`α` [1] or [neuron] of the chip's neuron `v = α·v·(1 − s) + (1 − α)·u` that stands for this one."""
+        """Return the voltage decay `α`, of shape [1] or [neuron], with which this neuron is exported.
+
+        The export replaces this neuron by the chip's, which is `v = α·v·(1 − s) + (1 − α)·u`.
+        """
         raise NotImplementedError
 
     def current_decay(self) -> Tensor | None:
-        """`β` of that neuron's current stage, if it has one."""
+        """Return the decay `β` of the chip neuron's current stage, or None to export without that stage."""
         return None
 
     def gain_over_chip(self) -> Tensor | float:
-        """How much more of its input it takes in than that neuron."""
+        """Return this neuron's input gain divided by the chip neuron's. The export folds it into the weights."""
         return 1.0
 
 
 class Membrane(Neuron):
-    """A neuron that ends in `lif_scan`, which a layer can fuse with the synapses that follow."""
+    """A neuron that ends in the `lif_scan` kernel, so that a layer can fuse it with the next layer's synapses."""
 
-    mode: int
+    mode: int  # SOFT_RESET, HARD_RESET or NO_SPIKES
 
     def current(self, drive: Tensor) -> Tensor:
+        """Return the current that enters the membrane. Without a current stage it is the drive itself."""
         return drive
 
     def scan_arguments(self, drive: Tensor) -> tuple[Tensor, Tensor]:
@@ -100,6 +110,7 @@ class Membrane(Neuron):
         alpha = for_each_neuron(self.decay(), drive)
         return self.current(drive), alpha
 
+    @override
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         current, alpha = self.scan_arguments(drive)
         output: Tensor = lif_scan(current, alpha, *leaky_input(alpha, scale, shift), self.mode)
@@ -123,14 +134,16 @@ class DeltaDecay(Neuron):
 
 
 def all_finite(state: State) -> bool:
+    """Tell whether a state is free of NaN and infinity."""
     return all(value.isfinite().all() for value in state.values())
 
 
 def decay_count(size: int, config: NeuronConfig) -> int:
+    """Return how many decays a layer of this size has: one for each neuron, or one that all share."""
     return size if config.model.decay == "neuron" else 1
 
 
 def for_each_neuron(values: Tensor, drive: Tensor) -> Tensor:
-    """From one value, or one for each channel of a conv layer, along the last axis."""
+    """Expand the last axis of `values` to the neurons of `drive`, from one value or from one for each channel."""
     channels = values.shape[-1]
     return values[..., None].expand(*values.shape, drive.shape[-1] // channels).flatten(-2)

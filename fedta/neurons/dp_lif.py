@@ -1,19 +1,20 @@
-"""The neuron of the privacy paper's theorem."""
+"""The LIF neuron for which the privacy paper proves its bound on gradients."""
 
 from math import log
 from typing import Self
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from fedta.kernels.lif.reference import spike
 from fedta.neurons.base import DeltaDecay, NeuronConfig, decay_count, for_each_neuron
 
 
 class DpLif(DeltaDecay):
-    """`V = τ·V + u − S`, `S = V > 1`, with `τ = exp(−exp(Δ_log + γ_log))`. The gradient passes through the reset.
+    """A LIF neuron with `V = τ·V + u − S`, `S = V > 1` and `τ = exp(−exp(Δ_log + γ_log))`.
 
-    It is meant for the few steps of a still image, and has no fused kernel.
+    The gradient passes through the reset. It is meant for the few time steps of a still image, and has no fused kernel.
     """
 
     def __init__(self, dt_seconds: float, voltage_seconds: float, surrogate_height: float = 1, decays: int = 1) -> None:
@@ -23,18 +24,21 @@ class DpLif(DeltaDecay):
         self.log_rate = nn.Parameter(torch.full((decays,), -log(voltage_seconds)))
 
     @classmethod
+    @override
     def from_config(cls, size: int, config: NeuronConfig) -> Self:
         model = config.model
         return cls(config.data.dt / 1e9, model.time_constant / 1e9, model.surrogate_height, decay_count(size, config))
 
+    @override
     def gain_over_chip(self) -> Tensor:
         return 1 / (1 - self.decay())
 
+    @override
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return self.scan(scale * drive + shift)[1]
 
     def scan(self, charge: Tensor) -> tuple[Tensor, Tensor]:
-        """The last voltage [batch, neuron], and all spikes."""
+        """Run over all time steps. Return the last voltage [batch, neuron] and the spikes [batch, time, neuron]."""
         leak, outputs = for_each_neuron(self.decay(), charge), []
         voltage = spikes = torch.zeros_like(charge[:, 0])
         for step in charge.unbind(1):

@@ -5,6 +5,7 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from fedta.kernels.lif import SOFT_RESET
 from fedta.neurons import DIRECT, adaptation
@@ -12,19 +13,23 @@ from fedta.neurons.base import MAX_DECAY, MIN_DECAY, DeltaDecay, Membrane, Neuro
 
 
 class Lif(Membrane):
-    """`v = α·(v − s) + (1 − α)·u`, `s = v > 1`. In the mode NO_SPIKES it is the readout's leaky integrator."""
+    """A LIF neuron with a soft reset: `v = α·(v − s) + (1 − α)·u` and `s = v > 1`.
+
+    In the mode NO_SPIKES it is the leaky integrator of the readout.
+    """
 
     def __init__(self, decays: int, mode: int = SOFT_RESET) -> None:
         super().__init__()
         self.mode = mode
 
     @classmethod
+    @override
     def from_config(cls, size: int, config: NeuronConfig) -> Self:
         return cls(decay_count(size, config))
 
 
 class StandardLif(Lif):
-    """`α` is trained directly."""
+    """A LIF neuron whose decay `α` is trained directly, and adapted by the Integral or the Euler rule."""
 
     rules = DIRECT
 
@@ -32,13 +37,16 @@ class StandardLif(Lif):
         super().__init__(decays, mode)
         self.alpha = nn.Parameter(torch.empty(decays).uniform_(exp(-1 / 5), exp(-1 / 25)))
 
+    @override
     def decay(self) -> Tensor:
         return self.alpha
 
+    @override
     def constrain(self) -> None:
         self.alpha.clamp_(MIN_DECAY, MAX_DECAY)
 
     @staticmethod
+    @override
     def adapt(state: State, rule: str, ratio: float) -> State:
         # Both rules take B = 1 − α to 1 − α', so α is all that there is to store.
         alpha = state["alpha"].double()
@@ -52,7 +60,7 @@ class StandardLif(Lif):
 
 
 class DeltaLif(DeltaDecay, Lif):
-    """`α = exp(−exp(Δ_log + γ_log))`, with the initial values of Fabre et al. (2026)."""
+    """A LIF neuron with `α = exp(−exp(Δ_log + γ_log))`, which starts from the values of Fabre et al. (2026)."""
 
     def __init__(self, decays: int, mode: int = SOFT_RESET) -> None:
         super().__init__(decays, mode)

@@ -1,10 +1,11 @@
-"""The neuron that is trained as the chip runs it."""
+"""The default neuron, which follows the same equations in training as on the chip."""
 
 from math import log
 from typing import Self
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from fedta.kernels.lif import HARD_RESET, NO_SPIKES, lif_scan
 from fedta.neurons.base import DeltaDecay, Membrane, NeuronConfig, decay_count, for_each_neuron
@@ -13,8 +14,8 @@ from fedta.neurons.base import DeltaDecay, Membrane, NeuronConfig, decay_count, 
 class Loihi(DeltaDecay, Membrane):
     """SLAYER's CUBA neuron: `v = α·v·(1 − s) + (1 − α)·u`, `s = v > 1`, with `α = exp(−exp(Δ_log + γ_log))`.
 
-    A current stage `i = β·i + (1 − β)·u` may come first; its `β` shares `Δ_log`. The bias goes past that stage,
-    as on the chip. By default the layer has one decay, as a population on the chip has.
+    A current stage `i = β·i + (1 − β)·u` may come first, and its `β` shares `Δ_log`. The bias bypasses that stage, as
+    on the chip. By default the whole layer has one decay, like a population on the chip.
     """
 
     mode = HARD_RESET
@@ -30,14 +31,17 @@ class Loihi(DeltaDecay, Membrane):
         self.macs = 2 if current_seconds else 1
 
     @classmethod
+    @override
     def from_config(cls, size: int, config: NeuronConfig) -> Self:
         model = config.model
         dt, voltage, current = (ns / 1e9 for ns in (config.data.dt, model.time_constant, model.current_time_constant))
         return cls(dt, voltage, current, decay_count(size, config))
 
+    @override
     def current_decay(self) -> Tensor | None:
         return None if self.log_current_rate is None else torch.exp(-torch.exp(self.log_step + self.log_current_rate))
 
+    @override
     def current(self, drive: Tensor) -> Tensor:
         if (beta := self.current_decay()) is not None:
             beta = for_each_neuron(beta, drive)

@@ -1,6 +1,7 @@
 """The FedTA paper's two state-space neurons (its section 4.2). They do not spike.
 
-Complex parameters are stored as real arrays [state, neuron, 2], which AdamW, averaging and files all take.
+Complex parameters are stored as real arrays [state, neuron, 2], so that the optimiser, the aggregator and the model
+file need no support for complex numbers.
 """
 
 from abc import abstractmethod
@@ -9,6 +10,7 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn, view_as_complex, view_as_real
+from typing_extensions import override
 
 from fedta.kernels.ssm import ssm_scan
 from fedta.neurons import DIRECT, adaptation
@@ -16,21 +18,23 @@ from fedta.neurons.base import MAX_DECAY, MIN_DECAY, Neuron, NeuronConfig, State
 
 
 class Ssm(Neuron):
-    """`x = A·x + B·u`, `y = GELU(Re(C·x) + Im(C·x))`, with a diagonal complex `A` for each neuron."""
+    """A state-space neuron: `x = A·x + B·u` and `y = GELU(Re(C·x) + Im(C·x))`, with a diagonal complex `A`."""
 
     def __init__(self, size: int, states: int) -> None:
         super().__init__()
-        self.macs = (4 + 2 + 4) * states  # complex times complex, times real, times complex
+        self.macs = (4 + 2 + 4) * states  # A·x, B·u and C·x; only u is real
         self.c = nn.Parameter(view_as_real(torch.randn(states, size, dtype=torch.cfloat)).clone())
 
     @classmethod
+    @override
     def from_config(cls, size: int, config: NeuronConfig) -> Self:
         return cls(size, config.model.states)
 
     @abstractmethod
     def system(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Complex `A`, `B` and `C` [state, neuron]."""
+        """Return the complex `A`, `B` and `C`, each [state, neuron]."""
 
+    @override
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         a, b, c = self.system()
         weight = (1 - 1j) * c * b  # Re(z) + Im(z) = Re((1 − j)·z)
@@ -39,16 +43,19 @@ class Ssm(Neuron):
 
 
 def s4d_lin(size: int, states: int) -> tuple[Tensor, Tensor]:
-    """Gu et al. (2022): `A_c = −1/2 + jπn` [state, neuron], and `Δ_log` [neuron] for a Δ from 0.001 to 0.1."""
+    """Return the S4D-Lin initial values of Gu et al. (2022).
+
+    They are `A_c = −1/2 + jπn` [state, neuron], and a random `Δ_log` [neuron] for a Δ from 0.001 to 0.1.
+    """
     continuous = (-0.5 + 1j * pi * torch.arange(states))[:, None].repeat(1, size)
     return continuous, torch.empty(size).uniform_(log(1e-3), log(1e-1))
 
 
 class StandardSsm(Ssm):
-    """`A`, `B` and `C` are trained directly.
+    """A state-space neuron whose `A`, `B` and `C` are trained directly.
 
-    `phase` is not trained. It follows the angle of `A` past ±π, which a long step can reach, so that the
-    Integral rule finds its way back to a short one.
+    The buffer `phase` holds the unwrapped angle of `A`. At a long time step that angle can pass ±π, and the Integral
+    rule needs the unwrapped value to adapt back to a short one.
     """
 
     rules = DIRECT
@@ -62,13 +69,16 @@ class StandardSsm(Ssm):
         self.b = nn.Parameter(view_as_real(log_a.expm1() / continuous).clone())
         self.register_buffer("phase", log_a.imag.clone())
 
+    @override
     def system(self) -> tuple[Tensor, Tensor, Tensor]:
         return view_as_complex(self.a), view_as_complex(self.b), view_as_complex(self.c)
 
+    @override
     def constrain(self) -> None:
         self.a.copy_(_within_unit_circle(self.a))
 
     @staticmethod
+    @override
     def adapt(state: State, rule: str, ratio: float) -> State:
         a, b = (view_as_complex(state[name].double()) for name in "ab")
         phase = state["phase"]
@@ -89,7 +99,10 @@ def _within_unit_circle(a: Tensor) -> Tensor:
 
 
 class DeltaSsm(Ssm):
-    """`A = exp(Δ·A_c)` and `C = C̃·(A − 1)/A_c`, with `Δ = exp(Δ_log)` and `A_c = −exp(A_Re,log) + j·A_Im`."""
+    """A state-space neuron that is trained in continuous time, so that adaptation changes `Δ_log` alone.
+
+    `A = exp(Δ·A_c)` and `C = C̃·(A − 1)/A_c`, with `Δ = exp(Δ_log)` and `A_c = −exp(A_Re,log) + j·A_Im`.
+    """
 
     def __init__(self, size: int, states: int) -> None:
         super().__init__(size, states)
@@ -99,11 +112,13 @@ class DeltaSsm(Ssm):
         self.frequency = nn.Parameter(continuous.imag.clone())
         self.b = nn.Parameter(view_as_real(torch.ones_like(continuous)).clone())
 
+    @override
     def system(self) -> tuple[Tensor, Tensor, Tensor]:
         continuous = torch.complex(-self.log_rate.exp(), self.frequency)
         a = (continuous * self.log_step.exp()).exp()
         return a, view_as_complex(self.b), view_as_complex(self.c) * (a - 1) / continuous
 
     @staticmethod
+    @override
     def adapt(state: State, rule: str, ratio: float) -> State:
         return state | {"log_step": adaptation.delta(state["log_step"], ratio)}
