@@ -28,17 +28,17 @@ STATISTICS = ("running_mean", "running_var", "num_batches_tracked")  # of PyTorc
 
 
 def shift_log_steps(arrays: Arrays, ratio: float) -> Arrays:
-    """The Δ rule: add `ln ratio` to each array whose name ends in `log_step`, as those of `fedta.nn` do."""
+    """Apply the Δ rule: add `ln ratio` to each array whose name ends in `log_step`, as in `fedta.nn`'s neurons."""
     return {name: value + log(ratio) if name.endswith("log_step") else value for name, value in arrays.items()}
 
 
 class FedTA(FedAvg):
-    """FedAvg, with the model adapted to each node's step on the way out and back.
+    """Flower's FedAvg, with the model adapted to each node's time step when it is sent, and back when it returns.
 
-    The global arrays are for the step `dt_seconds`. A node tells its own by answering a query with a `MetricRecord`
-    that holds `dt-seconds`. `adapt(arrays, ratio)` gives the arrays for a step `ratio` times as long. Arrays whose
-    names end in one of `per_step` are averaged only among nodes of one step. `aggregator` is as the config key
-    `federation.aggregator`. Other options are those of `FedAvg`.
+    The global arrays are for the time step `dt_seconds`. A node reports its time step by answering a query with a
+    `MetricRecord` that holds `dt-seconds`. `adapt(arrays, ratio)` returns the arrays for a time step `ratio` times as
+    long. Arrays whose names end in one of `per_step` are averaged only among nodes of the same time step. `aggregator`
+    takes the values of the config key `federation.aggregator`. Other options are those of `FedAvg`.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class FedTA(FedAvg):
         self._sent: Arrays = {}
 
     def arrays_at(self, arrays: ArrayRecord, dt_seconds: float) -> ArrayRecord:
-        """The global `arrays` for a device of this step, with the statistics of the nearest step that trained."""
+        """Return the global `arrays` adapted to this time step, with the statistics of the nearest trained one."""
         adapted = self._adapt(_from_record(arrays), dt_seconds / self.dt_seconds)
         nearest = min(self._statistics, key=lambda step: abs(log(step / dt_seconds)), default=None)
         return _to_record(adapted | (self._statistics[nearest] if nearest else {}))
@@ -72,12 +72,14 @@ class FedTA(FedAvg):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
+        """Return FedAvg's training messages, each with the arrays adapted to its node's time step."""
         self._sent = _from_record(arrays)
         return self._adapted(super().configure_train(server_round, arrays, config, grid), arrays, grid)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
+        """Return FedAvg's evaluation messages, each with the arrays adapted to its node's time step."""
         return self._adapted(super().configure_evaluate(server_round, arrays, config, grid), arrays, grid)
 
     def aggregate_train(

@@ -1,4 +1,4 @@
-"""The kinds of value that settings have."""
+"""The base class of a config's sections, and the validated types of their settings."""
 
 import re
 from collections.abc import Iterable
@@ -11,19 +11,19 @@ from fedta.support.units import format_duration, parse_duration, plain, unit_nam
 
 
 class Section(BaseModel):
-    """Strict, so that `true` is never taken for 1, nor a misspelt key passed over."""
+    """A table of settings. It is strict, so `true` is never read as 1 and a misspelt key is an error."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 def section_of(field: FieldInfo) -> type[Section] | None:
-    """The section that a field holds, may hold, or holds a list of."""
+    """Return the section class of a field that holds a section, an optional one or a list of them, or else None."""
     kinds = get_args(field.annotation) or (field.annotation,)
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)
 
 
 def one_of(names: Iterable[str]) -> Any:
-    """A check against the keys of a table, which may grow."""
+    """Return a validator that accepts only these names. It reads `names` each time, so later additions count."""
 
     def check(value: str) -> str:
         if (value := value if value in names else value.lower()) not in names:

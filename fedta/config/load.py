@@ -20,7 +20,8 @@ from fedta_hardware import InputError
 from fedta_hardware.limits import ChipLimits
 
 PRESETS = Path(__file__).parent.parent / "presets"
-SLIPS = {
+# Common mistakes in TOML: a pattern for the faulty line, and the advice to give.
+TOML_HINTS = {
     "[“”„‘’]": 'Use straight quotes: "text"',
     r"\\": "Write a path with / or in single quotes",
     r"=\s*\d+,\d": "Write a decimal point: 0.5",
@@ -32,27 +33,32 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`name` is a TOML file or a preset. `overrides` has dotted keys; a path in it is relative to here."""
+    """Read and check the config in a TOML file or a preset.
+
+    `overrides` maps dotted keys to values. A relative data path among them starts at the working directory.
+    """
     return validate(Config, with_overrides(read_config_table(name), overrides or {}), str(name))
 
 
 def parse_config(table: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Config:
+    """Check a config that is given as nested dictionaries. `overrides` is as in `load_config`."""
     return validate(Config, with_overrides(_as_toml(table), overrides or {}), "the config")
 
 
 def load_chip_limits(path: Path | None) -> ChipLimits:
-    """From the [chip] section of any TOML file, or from a file of those keys alone."""
+    """Read the chip's limits from a TOML file's [chip] section, or from a file that holds only those keys."""
     table = read_toml(path) if path else {}
     return validate(ChipConfig, table.get("chip", table), str(path)).limits()
 
 
 def read_config_table(name: str | Path, folder: Path = Path()) -> Table:
+    """Read a config file or a preset without checking it, and make its data paths absolute."""
     path = find_toml(name, PRESETS, folder)
-    return _anchored(read_toml(path), path.parent)
+    return _with_absolute_paths(read_toml(path), path.parent)
 
 
 def find_toml(name: str | Path, presets: Path, folder: Path = Path()) -> Path:
-    """The file of this name in `folder`, or else the preset."""
+    """Return the file of this name in `folder` or, if there is none, the preset of this name."""
     if (path := folder / name).is_file():
         return path
     names = sorted(preset.stem for preset in presets.glob("*.toml"))
@@ -62,18 +68,19 @@ def find_toml(name: str | Path, presets: Path, folder: Path = Path()) -> Path:
 
 
 def read_toml(path: Path) -> Table:
+    """Parse a TOML file. If it is invalid, raise an `InputError` with advice for common mistakes."""
     try:
         return tomllib.loads(text := re.sub("\r\n?", "\n", read_text(path)))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. A config is a TOML file; see `fedta init`.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}{_usual_slip(text, str(error))}") from None
+        raise InputError(f"{path} is not valid TOML: {error}{_toml_hint(text, str(error))}") from None
     except (RecursionError, ValueError) as error:
         raise error if isinstance(error, InputError) else InputError(f"{path} is not valid TOML") from None
 
 
 def parse_overrides(assignments: Iterable[str]) -> Table:
-    """`KEY=VALUE` pairs. A value is TOML, and anything else is a string."""
+    """Parse the `KEY=VALUE` pairs of `--set`. A value that is not valid TOML is taken as a string."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -87,7 +94,7 @@ def parse_overrides(assignments: Iterable[str]) -> Table:
 
 
 def with_overrides(table: Table, overrides: Mapping[str, Any], folder: Path = Path()) -> Table:
-    """A copy of `table` with the dotted keys set. A relative data path starts at `folder`."""
+    """Return a copy of `table` with the dotted keys set. A relative data path starts at `folder`."""
     table = deepcopy(table)
     for key, value in overrides.items():
         *sections, name = key.split(".")
@@ -97,11 +104,11 @@ def with_overrides(table: Table, overrides: Mapping[str, Any], folder: Path = Pa
             if not isinstance(target, dict):
                 raise InputError(f"{key} cannot be set: {section} is a value, not a section")
         target[name] = _as_toml(value)
-    return _anchored(table, folder)
+    return _with_absolute_paths(table, folder)
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:
-    """Nested tables as dotted keys."""
+    """Turn nested tables into one table with dotted keys."""
     flat: Table = {}
     for key, value in table.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
@@ -109,6 +116,7 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:
 
 
 def validate(schema: type[Schema], table: Table, origin: str) -> Schema:
+    """Check a table against a schema. On failure, raise an `InputError` that names `origin` and every problem."""
     try:
         return schema.model_validate(table)
     except ValidationError as error:
@@ -117,29 +125,32 @@ def validate(schema: type[Schema], table: Table, origin: str) -> Schema:
 
 
 def anchored_path(text: str, folder: Path, public: bool = True) -> str:
-    """With `public`, the name of a data set stays as it is, unless a file has that name."""
+    """Return the absolute form of a path that is relative to `folder`.
+
+    With `public`, the name of a public data set is returned unchanged, unless a file has that name.
+    """
     if "\0" in text:
-        raise InputError(f"{text!r} is no path")
-    path = folder / os.path.expanduser(text)  # noqa: PTH111, as Path's own fails on ~ before an unknown user
+        raise InputError(f"{text!r} is not a valid path: it contains a null character")
+    path = folder / os.path.expanduser(text)  # noqa: PTH111, as Path.expanduser fails for an unknown user
     return text if public and is_source(text) and not path.exists() else str(path.resolve())
 
 
 def _as_toml(value: Any) -> Any:
-    """From Python, a path may be a `Path` and a list a tuple."""
+    """Convert the `Path`s and tuples of a Python caller to TOML's strings and lists."""
     if isinstance(value, Mapping):
-        return {key: _as_toml(own) for key, own in value.items()}
+        return {key: _as_toml(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_toml(own) for own in value]
+        return [_as_toml(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _usual_slip(text: str, error: str) -> str:
+def _toml_hint(text: str, error: str) -> str:
     place = re.search(r"at line (\d+)", error)
     line = text.split("\n")[int(place[1]) - 1 if place else -1]
-    return next((f". {cure}" for pattern, cure in SLIPS.items() if re.search(pattern, line)), "")
+    return next((f". {hint}" for pattern, hint in TOML_HINTS.items() if re.search(pattern, line)), "")
 
 
-def _anchored(table: Table, folder: Path) -> Table:
+def _with_absolute_paths(table: Table, folder: Path) -> Table:
     data, clients = table.get("data"), table.get("clients")
     for part in [data, *(clients if isinstance(clients, list) else ())]:
         if isinstance(part, dict) and isinstance(part.get("path"), str) and part["path"]:
@@ -166,6 +177,7 @@ def _suggestion(key: str, known: Sequence[str]) -> str:
 
 
 def known_keys(schema: type[BaseModel]) -> list[str]:
+    """Return the dotted name of every key and section in a schema."""
     keys = list(schema.model_fields)
     for name, field in schema.model_fields.items():
         if section := section_of(field):

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 AnyConfig = TypeVar("AnyConfig", bound="Config")
 
-# Noise falls on every weight at every step, so there are few of both. It is also regularisation enough.
+# DP-SGD adds noise to every weight at every training step, so a private run has few weights and few steps.
+# The noise also regularises, which makes dropout, weight decay and augmentation needless.
 RECIPE: dict[str, dict[str, Any]] = {
     "model": {"hidden": [64, 256], "dropout": 0.0},
     "federation": {"local_epochs": 1},
@@ -30,6 +31,7 @@ def with_private_recipe(config: AnyConfig) -> AnyConfig:
 
 
 def check_private(config: AnyConfig) -> AnyConfig:
+    """Refuse the settings that would break the privacy guarantee, or that private training does not support."""
     if config.privacy is None:
         return config
     data, model = config.data, config.model
@@ -51,5 +53,5 @@ def check_private(config: AnyConfig) -> AnyConfig:
             "and would show in the model's settings"
         )
     if config.clipping == "temporal" and not config.spiking:
-        raise ValueError(f'privacy.clipping = "temporal" needs a spiking neuron, and {model.neuron} is none')
+        raise ValueError(f'privacy.clipping = "temporal" needs a spiking neuron, and {model.neuron} does not spike')
     return config

@@ -11,6 +11,7 @@ from fedta.config.schema import Config
 
 
 def render_config(config: Config) -> str:
+    """Return a config as TOML, with each key's description as a comment and each unset key commented out."""
     return "\n".join(_lines(config)) + "\n"
 
 
@@ -26,15 +27,15 @@ def _lines(section: BaseModel) -> Iterator[str]:
             yield from ("", f"# [[{name}]]" if name == "clients" else f"# [{name}]")
             if name == "privacy":
                 yield "# It changes other defaults, so begin anew with: fedta init PRESET --set privacy.epsilon=15"
-            for key, own in absent.model_fields.items():
-                yield from (f"# {own.description}", f"# {key} =")
+            for key, setting in absent.model_fields.items():
+                yield from (f"# {setting.description}", f"# {key} =")
         else:
             yield f"# {field.description}"
             yield f"# {name} =" if child is None else f"{name} = {toml_value(values[name])}"
 
 
 def toml_value(value: Any) -> str:
-    """Left to itself, tomlkit gives a list of tables headers of their own."""
+    """Return a value as inline TOML. By default, tomlkit would give each table in a list a header."""
     if not isinstance(value, list):
         return str(tomlkit.item(value).as_string())
     array = tomlkit.array()

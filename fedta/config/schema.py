@@ -27,15 +27,21 @@ from fedta.support.units import format_duration, resolution_of, step_ns
 from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder
 
-CHANNEL_JITTER = 0.06
-PATHS: dict[str, Any] = {"data": {"path"}, "clients": {"__all__": {"path"}}}  # to leave out of a dump
+CHANNEL_JITTER = 0.06  # the default of augment.channel_jitter, except for signals
+PATHS: dict[str, Any] = {"data": {"path"}, "clients": {"__all__": {"path"}}}  # `exclude` this to dump no paths
 
 
 class Config(Section):
+    """All the settings of a run. docs/config.md lists them.
+
+    A setting whose default depends on other settings is None until `for_duration` fills it in. Where a property has the
+    name of such a setting, it gives the value that applies.
+    """
+
     format: Literal[1] = 1
     """The version of this file's format."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    """Decides the splits, the initial model and every random draw in training."""
+    """The seed for the data splits, the initial model and every random draw in training."""
     data: DataConfig = Field(default_factory=DataConfig)
     model: ModelConfig = Field(default_factory=ModelConfig)
     federation: FederationConfig = Field(default_factory=FederationConfig)
@@ -95,7 +101,7 @@ class Config(Section):
         if data.threshold and data.columns and len(data.threshold) == 1:
             data.threshold *= len(data.columns)
         if data.source == "signals" and self.privacy and not data.threshold:
-            raise ValueError("[privacy] needs data.threshold: one that is found from the signals would tell of them")
+            raise ValueError("[privacy] needs data.threshold: one estimated from the signals would leak private data")
         if (data.duration or 0) > MAX_STEPS * (finest := self.step_ns(min(self.resolutions))):
             raise ValueError(f"data.duration is over the limit of {MAX_STEPS:,} steps of {format_duration(finest)}")
         if prod(data.shape or ()) > MAX_CHANNELS:
@@ -113,7 +119,7 @@ class Config(Section):
             raise ValueError(f"model.surrogate_height is for the dp-lif neuron, and that of {model.neuron} is fixed")
         for key in ("activity_penalty", "quantization_aware"):
             if getattr(training, key) and not self.spiking:
-                raise ValueError(f"training.{key} is for spiking neurons, and {model.neuron} is none")
+                raise ValueError(f"training.{key} is for spiking neurons, and {model.neuron} does not spike")
         return self
 
     @model_validator(mode="after")
@@ -139,57 +145,69 @@ class Config(Section):
 
     @property
     def server_resolution(self) -> float:
+        """The resolution at which the server averages. By default it is the clients' median."""
         return self.federation.server_resolution or median_low(self.federation.resolutions)
 
     @property
     def adaptation(self) -> str:
+        """The adaptation rule. By default it is the neuron's first."""
         return self.federation.adaptation or NEURONS[self.model.neuron].rules[0]
 
     @property
     def readout(self) -> Literal["rate", "leaky"]:
+        """The kind of readout. The default depends on the neuron."""
         return self.model.readout or NEURONS[self.model.neuron].readout
 
     @property
     def decay(self) -> Literal["layer", "neuron"]:
+        """Whether there is a decay for each layer or for each neuron. The default depends on the neuron."""
         return self.model.decay or NEURONS[self.model.neuron].decay
 
     @property
     def spiking(self) -> bool:
+        """Whether the neuron spikes, which an export requires."""
         return NEURONS[self.model.neuron].spiking
 
     @property
     def quantization_aware(self) -> bool:
+        """Whether training quantizes the weights. By default it does for spiking neurons with fewer than 6 bits."""
         chosen = self.training.quantization_aware
         return self.spiking and self.export.weight_bits < 6 if chosen is None else chosen
 
     @property
     def validation(self) -> float:
+        """The share of the training data that is held out. By default a private run holds out none."""
         return (0.0 if self.privacy else 0.1) if self.data.validation is None else self.data.validation
 
     @property
     def batch_norm(self) -> bool:
+        """Whether the layers have batch norm. By default they do, unless the run is private."""
         return self.privacy is None if self.model.batch_norm is None else self.model.batch_norm
 
     @property
     def scale_input(self) -> bool:
+        """Whether the input is divided by the resolution. By default it is where there is no batch norm."""
         return not self.batch_norm if self.model.scale_input is None else self.model.scale_input
 
     @property
     def clipping(self) -> Literal["temporal", "naive"]:
+        """How private training sets its clipping norm. By default it is "temporal" for spiking neurons."""
         return (self.privacy and self.privacy.clipping) or ("temporal" if self.spiking else "naive")
 
     @property
     def coarser_views(self) -> float:
+        """The share of batches that are coarser views. The default depends on the neuron."""
         chosen = self.training.coarser_views
         return NEURONS[self.model.neuron].coarser_views if chosen is None else chosen
 
     @property
     def client_resolutions(self) -> list[float]:
+        """The resolution of each client, in the clients' order."""
         return self.federation.resolutions * self.federation.clients_each
 
     @property
     def resolutions(self) -> list[float]:
-        """Those that a run reports: the clients' and the server's, ascending."""
+        """The distinct resolutions of the clients and the server, in ascending order. A run reports on these."""
         return sorted({*self.federation.resolutions, self.server_resolution})
 
     @property
@@ -197,14 +215,16 @@ class Config(Section):
         return MAX_DELAY_STEPS * self.step_ns(min(self.federation.resolutions))
 
     def step_ns(self, resolution: float) -> int:
+        """Return the time step of a resolution, in nanoseconds."""
         return step_ns(resolution, self.data.dt)
 
     @property
     def data_paths(self) -> list[str | None]:
+        """The data path of each of the [[clients]] or, without those, `data.path` alone."""
         return [client.path for client in self.clients] or [self.data.path]
 
     def with_paths_of(self, other: "Config") -> Self:
-        """The data may move after a run has begun."""
+        """Return a copy with the data paths of `other`, since data may move after a run has begun."""
         moved, paths = self.model_copy(deep=True), {client.name: client.path for client in other.clients}
         moved.data.path = other.data.path
         for client in moved.clients:
@@ -212,18 +232,19 @@ class Config(Section):
         return moved
 
     def reading(self, client: ClientConfig | None = None) -> Reading:
-        data, own = self.data, client or self.data
-        delta = DeltaEncoder(tuple(data.columns or ()), tuple(data.threshold or ()), own.rate_hz or data.rate_hz)
+        """Return how to read the run's data or, with `client`, that client's data."""
+        data, local = self.data, client or self.data
+        delta = DeltaEncoder(tuple(data.columns or ()), tuple(data.threshold or ()), local.rate_hz or data.rate_hz)
         return Reading(
             (client.data_dt or client.dt) if client else data.dt,
             data.encoder,
             tuple(data.shape) if data.shape else None,
-            own.time_unit or data.time_unit,
+            local.time_unit or data.time_unit,
             delta if data.source == "signals" else None,
         )
 
     def with_found(self, reading: Reading | None) -> Self:
-        """With what was found in the data, so that other data are read in the same way."""
+        """Return a copy with the columns, thresholds or shape found in the data, so that later data are read alike."""
         filled = self.model_copy(deep=True)
         if reading and reading.delta:
             filled.data.columns, filled.data.threshold = list(reading.delta.columns), list(reading.delta.thresholds)
@@ -232,11 +253,11 @@ class Config(Section):
         return filled
 
     def reading_at(self, dt_ns: int) -> Reading:
-        """As the data were read that trained this step."""
+        """Return how the client with this time step read its data or, if there is none, the run's way of reading."""
         return self.reading(next((client for client in self.clients if client.dt == dt_ns), None))
 
     def for_duration(self, duration_ns: int) -> Self:
-        """A copy with every default filled in. Unset lengths of time suit recordings of this duration."""
+        """Return a copy with every default filled in. Unset durations are scaled to recordings of this length."""
         filled = self.model_copy(deep=True)
         model, federation, augment = filled.model, filled.federation, filled.augment
         federation.server_resolution, federation.adaptation = self.server_resolution, self.adaptation

@@ -48,49 +48,53 @@ def _listed(value: object) -> object:
 
 
 class DataConfig(Section):
+    """The [data] section says where the recordings are and how they are read."""
+
     source: Annotated[str, AfterValidator(_known_source)] = "frames"
-    """frames, events or signals; or synthetic, shd, dvs-gesture, nmnist, mnist, cifar10(-dvs) or tonic:NAME."""
+    """The data: frames, events, signals, synthetic, shd, dvs-gesture, nmnist, mnist, cifar10(-dvs) or tonic:NAME."""
     path: str | None = None
-    """The file or folder, relative to this file. A public data set is downloaded if it is not there."""
+    """The data's file or folder, relative to this file. A public data set is downloaded if it is not there."""
     dt: PositiveDuration = 10_000_000
-    """The step of resolution 1. Frames are taken to be at this step."""
+    """The time step of resolution 1. Data that are already frames are assumed to have this time step."""
     duration: PositiveDuration | None = None
-    """Cut or fill every recording to this length. Unset, each keeps its own."""
+    """Cut or pad every recording to this length. If unset, each keeps its length."""
     encoder: Annotated[str, one_of(IMAGE_ENCODERS)] | None = None
-    """How a still image becomes events: direct (the default), rate or latency. It lasts data.duration, or 8 steps."""
+    """How a still image becomes events: direct (the default), rate or latency, over data.duration or 8 time steps."""
     validation: Share | None = None
-    """The share of each class that is held out of training, and scored each round. Unset, 0.1; with [privacy], 0."""
+    """The share of each class that is held out and scored in each round. If unset, 0.1, or 0 with [privacy]."""
     classes: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2)] | None = None
-    """All class names, in the readout's order. Unset, those that the data have."""
+    """All class names, in the readout's order. If unset, the classes that occur in the data."""
     time_unit: TimeUnit | None = None
-    """The unit of times in events and signals, where a header gives none: s, ms, us or ns."""
+    """The unit of the times in events and signals, if their header gives none: s, ms, us or ns."""
     shape: Annotated[list[Count], Field(min_length=1, max_length=3)] | None = None
-    """The sensor of events: [x], [polarity, x] or [polarity, y, x]. Unset, the least that holds them all."""
+    """The event sensor's shape: [x], [polarity, x] or [polarity, y, x]. If unset, the smallest that fits the data."""
     columns: Annotated[list[str], AfterValidator(_distinct), Field(min_length=1)] | None = None
-    """The signals to use, by their headers. Unset, every column of numbers besides the time."""
+    """The headers of the signal columns to use. If unset, every numeric column except the time."""
     threshold: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] | None = None
-    """The change in a signal that makes an event: one number, or one a column. Unset, a quarter of its deviation."""
+    """The change in a signal that makes an event: one number, or one per column. If unset, 1/4 of its deviation."""
     rate_hz: Positive | None = None
-    """Samples a second, for signals without a time column."""
+    """The sample rate in Hz, for signals without a time column."""
 
 
 class ClientConfig(Section):
+    """A [[clients]] entry describes one client that has its own data and time step."""
+
     name: Name
-    """What results call this client."""
+    """The client's name in results and messages."""
     path: str | None = None
-    """Its own file or folder, relative to this file. `fedta serve` needs none."""
+    """The client's data file or folder, relative to this file. `fedta serve` does not need it."""
     dt: PositiveDuration
-    """Its step."""
+    """The time step at which the client trains."""
     data_dt: PositiveDuration | None = None
-    """The step of its frames, if they are finer. Unset, dt."""
+    """The time step of the client's stored frames, if that is shorter than dt. If unset, dt."""
     time_unit: TimeUnit | None = None
-    """In place of data.time_unit."""
+    """Overrides data.time_unit for this client."""
     rate_hz: Positive | None = None
-    """In place of data.rate_hz."""
+    """Overrides data.rate_hz for this client."""
 
 
 class ConvBlock(Section):
-    """A conv or a pool, with its batch norm and neurons. A size is one number, or [y, x]."""
+    """An entry of `model.conv` describes a convolutional or pooling layer. A size is one number, or [y, x]."""
 
     channels: Count | None = None
     kernel: Pair | None = None
@@ -109,6 +113,7 @@ class ConvBlock(Section):
         return self
 
     def geometry(self, shape: tuple[int, ...]) -> "Geometry":
+        """Return this layer's geometry for an input of this shape."""
         from fedta_hardware.geometry import Geometry  # a config is checked before NumPy is imported
 
         (y, x), (stride_y, stride_x) = self.pool or self.kernel or (1, 1), self.pool or self.stride or (1, 1)
@@ -117,166 +122,181 @@ class ConvBlock(Section):
 
 
 class ModelConfig(Section):
+    """The [model] section describes the network."""
+
     neuron: Annotated[str, one_of(NEURONS)] = "loihi"
-    """loihi; the FedTA paper's lif, delta-lif, ssm or delta-ssm; or the privacy paper's dp-lif."""
+    """The neuron model: loihi; the FedTA paper's lif, delta-lif, ssm or delta-ssm; or the privacy paper's dp-lif."""
     conv: list[ConvBlock] = Field(default=[])
-    """Blocks before the dense layers, for frames [channel, y, x]: [{pool = 2}, {channels = 8, kernel = 3}]."""
+    """Layers before the dense ones, for frames [channel, y, x], such as [{pool = 2}, {channels = 8, kernel = 3}]."""
     hidden: list[Count] = Field(default=[512, 512])
-    """Neurons in each dense hidden layer."""
+    """The number of neurons in each dense hidden layer."""
     batch_norm: bool | None = None
-    """Otherwise each layer has a scale that needs no data. Unset, on, and off with [privacy]."""
+    """Use batch norm. Without it, each layer has a scale that needs no data. If unset, on except with [privacy]."""
     scale_input: bool | None = None
-    """Divide the input's counts by the resolution. Unset, where there is no batch norm."""
+    """Divide the input counts by the resolution. If unset, on where there is no batch norm."""
     input_rms: Positive = 1.0
-    """Without batch norm: about how large a count is at resolution 1, as a root mean square."""
+    """Without batch norm: the approximate root mean square of the input counts at resolution 1."""
     readout_gain: Positive = 15.0
-    """Without batch norm: how much faster the readout learns. A mean over many steps varies little, and needs this."""
+    """Without batch norm: how much faster the readout learns. Mean spike rates vary little, so it needs a gain."""
     dropout: Share = 0.05
-    """The share of hidden outputs dropped in training."""
+    """The share of the hidden layers' outputs that is dropped in training."""
     readout: Literal["rate", "leaky"] | None = None
-    """rate (linear in the mean spike rate) or leaky (the paper's). Unset, rate for loihi and dp-lif, else leaky."""
+    """rate (linear in the mean spike rate) or leaky (the FedTA paper's). If unset, rate for loihi and dp-lif only."""
     decay: Literal["layer", "neuron"] | None = None
-    """One decay a layer, as the chip takes, or one a neuron. Unset, layer for loihi and dp-lif, else neuron."""
+    """One decay per layer, as on the chip, or per neuron. If unset, layer for loihi and dp-lif, else neuron."""
     states: Annotated[int, Field(ge=1, le=64)] = 4
-    """Complex states in an ssm or delta-ssm neuron."""
+    """The number of complex states in an ssm or delta-ssm neuron."""
     time_constant: PositiveDuration | None = None
-    """The initial time constant of loihi and dp-lif. Unset, 2% of a typical recording, and at least data.dt."""
+    """The initial time constant of loihi and dp-lif. If unset, 2% of a typical recording, and at least data.dt."""
     current_time_constant: Duration = 0
     """The initial time constant of loihi's current stage. 0ms leaves that stage out."""
     surrogate_height: Positive = 1.0
-    """The surrogate gradient of dp-lif near its threshold, the paper's C_surr. The other neurons have 1."""
+    """The height of dp-lif's surrogate gradient, the privacy paper's C_surr. For the other neurons it is 1."""
     max_delay: Duration | None = None
-    """The longest axonal delay between dense layers. Unset, 24% of a typical recording for loihi, else 0."""
+    """The longest axonal delay between dense layers. If unset, 24% of a typical recording for loihi, else 0."""
     learn_delays: bool = False
-    """Train the delays. Otherwise they keep their random values."""
+    """Train the delays. Otherwise they keep their random initial values."""
 
 
 class FederationConfig(Section):
+    """The [federation] section describes the clients, the rounds and the averaging."""
+
     resolutions: list[Resolution] = Field(default=[1, 2, 4], min_length=1)
-    """One entry a client: its step as a multiple of data.dt. [[clients]], or the devices that join, replace this."""
+    """Each client's time step, as a multiple of data.dt. [[clients]], or the devices that join, replace this list."""
     clients_each: Count = 1
-    """Repeat that list this many times."""
+    """The number of clients for each entry of resolutions."""
     server_resolution: Resolution | None = None
-    """Where models are averaged. Unset, the clients' median."""
+    """The resolution at which the server averages the models. If unset, the clients' median."""
     adaptation: Annotated[str, one_of(RULES)] | None = None
-    """How dynamics move between resolutions: delta, integral, euler, or none (FedAvg). Unset, the neuron's own rule."""
+    """The rule that adapts dynamics: delta, integral, euler, or none (FedAvg). If unset, the neuron's default."""
     adapt_when: Literal["round", "end"] = "round"
-    """round, or end for the paper's -Post methods, which need clients of one resolution."""
+    """When to adapt: in each round, or at the end (the FedTA paper's -Post methods, for clients of one resolution)."""
     norm: Literal["per-resolution", "averaged"] = "per-resolution"
-    """Batch-norm statistics: per-resolution, or averaged over all clients as in the FedTA paper."""
+    """How batch-norm statistics are kept: per-resolution, or averaged over all clients as in the FedTA paper."""
     remeasure: bool = True
     """After the last round, the clients measure per-resolution statistics again, under the averaged weights."""
     rounds: Count = 20
-    """Rounds of local training and averaging."""
+    """The number of rounds of local training and averaging."""
     local_epochs: Count = 10
-    """A client's passes over its data in each round."""
+    """The number of passes that a client makes over its data in each round."""
     aggregator: Annotated[str, one_of(AGGREGATORS)] = "fedavg"
     """The rule that makes the next model from the clients' models. fedavg takes their weighted mean."""
     weighting: Literal["size", "equal"] = "size"
-    """Average the clients by the size of their shards, or equal as in the FedTA paper."""
+    """The clients' weights in the average: size (that of their shards), or equal as in the FedTA paper."""
     participation: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of the clients that is drawn to train in each round."""
     shard_sizes: list[Positive] | None = None
-    """Each client's share of the training set, in proportion, such as [3, 1, 1]. Unset, all alike."""
+    """The relative sizes of the clients' shards, such as [3, 1, 1]. If unset, they are equal."""
     dirichlet: Annotated[float, Field(ge=1e-3)] | None = None
-    """Spread each class unevenly, by a Dirichlet draw of this concentration. Unset, shards are class-balanced."""
+    """Spread each class unevenly, by a Dirichlet draw of this concentration. If unset, shards are class-balanced."""
     only_client: Annotated[int, Field(ge=0)] | None = None
-    """A baseline: only this client, counted from 0, trains on its shard."""
+    """Train only the client with this index, counted from 0. It gives a baseline without federation."""
 
 
 class TrainingConfig(Section):
+    """The [training] section says how a client trains."""
+
     batch_size: Annotated[int, Field(ge=2)] = 32
-    """Samples in a step. With [privacy], their expected number."""
+    """The number of samples in a training step. With [privacy], it is their expected number."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    """adamw, or sgd with a momentum of 0.9."""
+    """The optimiser: adamw, or sgd with a momentum of 0.9."""
     learning_rate: Positive = 2e-2
-    """The highest rate for weights and normalisation."""
+    """The peak learning rate for the weights and the norms."""
     schedule: Literal["trapezoid", "cosine"] = "trapezoid"
-    """Over all rounds, the rates rise, hold and fall to 0 (trapezoid), or fall along a cosine as in the FedTA paper."""
+    """The learning rates over all rounds: trapezoid (rise, hold, fall to 0), or cosine as in the FedTA paper."""
     beta2: Share = 0.99
-    """How much of its mean squared gradient AdamW keeps at each step."""
+    """AdamW's β₂: the share of its mean squared gradient that it keeps at each training step."""
     weight_decay: NonNegative = 0.01
-    """The decay for weights and normalisation."""
+    """The weight decay for the weights and the norms."""
     dynamics_learning_rate: NonNegative = 1e-3
-    """The highest rate for the neurons' own parameters."""
+    """The peak learning rate for the neurons' dynamics."""
     dynamics_weight_decay: NonNegative = 0.0
-    """The decay for the neurons' own parameters."""
+    """The weight decay for the neurons' dynamics."""
     delay_learning_rate: NonNegative = 0.01
-    """The highest rate for learned delays, as a share of model.max_delay."""
+    """The peak learning rate for learned delays, as a share of model.max_delay."""
     coarser_views: Share | None = None
-    """The share of batches that a client bins to a coarser client's step. Unset, 0.4 for loihi, else 0."""
+    """The share of batches that a client bins to a coarser client's time step. If unset, 0.4 for loihi, else 0."""
     activity_penalty: NonNegative = 0.0
-    """Added to the loss for each Hz of the hidden neurons' mean rate. It trades accuracy for energy."""
+    """The loss that is added for each Hz of the hidden neurons' mean spike rate. It trades accuracy for energy."""
     quantization_aware: bool | None = None
-    """Train with the weights as the chip will have them. Unset, where export.weight_bits is under 6."""
+    """Train with the weights quantized as on the chip. If unset, on where export.weight_bits is under 6."""
 
 
 class AugmentConfig(Section):
+    """The [augment] section sets the random changes that training makes to each sample."""
+
     time_mask: Duration = 0
-    """Silence a stretch up to this long."""
+    """Silence a random interval of up to this length."""
     channel_mask: Share = 0.0
     """Silence a block of up to this share of the channels."""
     cutmix: Probability = 0.0
-    """The chance that a stretch is taken from another sample. The label is mixed by the share of events."""
+    """The probability of replacing an interval with another sample's. The labels are mixed by share of events."""
     cutmix_length: Duration | None = None
-    """That stretch is up to this long. Unset, half of a typical recording."""
+    """The longest interval that cutmix replaces. If unset, half of a typical recording."""
     time_jitter: Duration = 0
     """Move each frame in time, with this standard deviation."""
     time_stretch: Share = 0.2
     """Play each sample faster or slower, by a factor of up to e to this power."""
     channel_jitter: Share | None = None
-    """Shift across up to this share of the channels; 0 if their order means nothing. Unset, 0.06; for signals, 0."""
+    """Shift the channels by up to this share. Use 0 if their order means nothing. If unset, 0.06, or 0 for signals."""
     channel_stretch: Share = 0.08
     """Stretch a row of channels about its middle, as time_stretch does. Use 0 if their order means nothing."""
     gain: Share = 0.2
     """Scale each sample's counts, by a factor of up to e to this power."""
     channel_gain: Share = 0.3
-    """The same with a factor that changes smoothly along a row of channels."""
+    """Like gain, with a factor that changes smoothly along a row of channels."""
     drop_time: Duration = 0
-    """Silence a stretch of just this length."""
+    """Silence a random interval of exactly this length."""
     drop_channels: Share = 0.0
-    """Silence a block of just this share of the channels."""
+    """Silence a block of exactly this share of the channels."""
     drop_chance: Probability = 0.5
-    """The chance of each of those two drops."""
+    """The probability with which each of drop_time and drop_channels is applied."""
     noise_hz: Annotated[float, Field(ge=0, le=1000)] = 0.0
-    """Add this many random events a second to each channel."""
+    """Add this many random events per second to each channel."""
 
 
 class PrivacyConfig(Section):
+    """The [privacy] section turns on DP-SGD and sets its budget."""
+
     epsilon: Annotated[float, Field(ge=LEAST_EPSILON, le=MOST_EPSILON)]
-    """Each client's budget over all rounds."""
+    """The ε of each client's privacy budget, over all rounds."""
     delta: Annotated[float, Field(ge=LEAST_DELTA, le=MOST_DELTA)] = 1e-5
-    """The budget's δ. Keep it under one over a client's samples."""
+    """The δ of that budget. Keep it below 1/n, for a client with n samples."""
     clipping: Literal["temporal", "naive"] | None = None
-    """temporal (the default) widens clip_norm by the paper's bound, a heuristic but for dp-lif. naive does not."""
+    """temporal (the default) widens clip_norm by the privacy paper's bound, proven only for dp-lif. naive does not."""
     clip_norm: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
-    """The paper's C_naive: the longest gradient that one sample may add."""
+    """The largest norm that one sample's gradient may have, which is the privacy paper's C_naive."""
     repeatable: bool = False
     """Take the noise from the seed, and allow data.validation. For experiments: the run is then NOT private."""
 
 
 class ExportConfig(Section):
+    """The [export] section says how the float model is quantized and checked."""
+
     weight_bits: Annotated[int, Field(ge=2, le=8)] = 8
-    """Bits in a weight, its sign included."""
+    """The number of bits in a weight, including its sign."""
     input_peak: Positive = 96.0
-    """Without batch norm: the room for the first layer's drive, in thresholds. More makes its weights coarser."""
+    """Without batch norm: the headroom for the first layer's input, in thresholds. More makes its weights coarser."""
     lava_samples: Annotated[int, Field(ge=8)] = 8
-    """Test samples that Lava runs at each resolution."""
+    """The number of test samples that Lava runs at each resolution."""
 
 
 class ChipConfig(Section):
+    """The [chip] section gives the limits that an exported network must fit."""
+
     chips: Count = LOIHI_2.chips
-    """Chips that the network may spread over."""
+    """The number of chips that the network may use."""
     cores: Count = LOIHI_2.cores
-    """Cores on a chip. The limits below are for one core, and are cautious guesses."""
+    """The number of cores on a chip. The limits below are for one core, and are cautious guesses."""
     neurons: Count = LOIHI_2.neurons
-    """Neurons."""
+    """The most neurons on a core."""
     synapse_bytes: Count = LOIHI_2.synapse_bytes
-    """Memory for weights and delays."""
+    """A core's memory for weights and delays, in bytes."""
     axons: Count = LOIHI_2.axons
-    """Distinct inputs."""
+    """The most distinct inputs to a core."""
     populations: Count = LOIHI_2.populations
-    """Layers that share the core."""
+    """The most layers that may share a core."""
 
     def limits(self) -> ChipLimits:
+        """Return these settings as `fedta_hardware` takes them."""
         return ChipLimits(**self.model_dump())

@@ -1,4 +1,4 @@
-"""The config of a run that has begun. It keeps its meaning when fedta's defaults change, or keys are added."""
+"""Storing and reading a run's config, so that it keeps its meaning when defaults change or keys are added."""
 
 from collections.abc import Mapping
 from pathlib import Path

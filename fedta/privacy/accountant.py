@@ -1,4 +1,4 @@
-"""Between noise and ε, by Opacus's PRV accountant (Gopi et al. 2021)."""
+"""Converting between the noise of DP-SGD and ε, with Opacus's PRV accountant (Gopi et al. 2021)."""
 
 import logging
 import warnings
@@ -12,12 +12,12 @@ from fedta_hardware.extras import import_extra
 
 log = logging.getLogger(__name__)
 
-PRECISION = 1 / 500  # of the budget. The accountant adds its own error, so ε stays an upper bound
+PRECISION = 1 / 500  # as a share of the budget. The accountant adds this error to ε, which stays an upper bound
 
 
 @cache
 def noise_for(budget: float, delta: float, sample_rate: float, steps: int) -> float:
-    """The least noise, as a multiple of the clipping norm, with which these steps keep to the budget."""
+    """Return the least noise, as a multiple of the clipping norm, that keeps these steps within ε = `budget`."""
     log.info("Finding the noise for ε = %g over %d steps", budget, steps)
     with _accountants(budget, delta) as opacus:
         noise = opacus.utils.get_noise_multiplier(
@@ -34,6 +34,7 @@ def noise_for(budget: float, delta: float, sample_rate: float, steps: int) -> fl
 
 @cache
 def spent(budget: float, delta: float, sample_rate: float, steps: int, noise: float) -> float:
+    """Return the ε that these training steps have spent. `budget` only sets the precision."""
     if not steps:
         return 0.0
     with _accountants(budget, delta) as opacus:
@@ -47,9 +48,9 @@ def _accountants(budget: float, delta: float) -> Iterator[ModuleType]:
     root = logging.getLogger()
     handlers, level = root.handlers[:], root.level
     import_extra("opacus.accountants.utils", "privacy", "[privacy]")
-    root.handlers[:] = handlers  # its import sets up logging for the whole program
+    root.handlers[:] = handlers  # importing Opacus configures the root logger, so undo that
     root.setLevel(level)
-    with warnings.catch_warnings(action="ignore"):  # of the looser bound with which it sizes its grid
+    with warnings.catch_warnings(action="ignore"):  # Opacus warns about a looser bound that only sizes its grid
         try:
             yield import_extra("opacus.accountants", "privacy", "[privacy]")
         except (ValueError, RuntimeError) as error:

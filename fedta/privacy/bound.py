@@ -1,4 +1,4 @@
-"""The privacy paper's bound on how a gradient grows with the steps, and the clipping norm that follows from it."""
+"""The privacy paper's bound on how a gradient grows with the time steps, and the clipping norm that it gives."""
 
 import torch
 
@@ -9,23 +9,23 @@ THRESHOLD = 1.0
 
 
 def stability(leak: float, surrogate_height: float) -> float:
-    """`β = max(τ, |τ − V_th·C_surr|)`: the most that one step multiplies a voltage's gradient by."""
+    """Return `β = max(τ, |τ − V_th·C_surr|)`, the most by which one time step multiplies a voltage's gradient."""
     return max(leak, abs(leak - THRESHOLD * surrogate_height))
 
 
 def growth(beta: float, steps: int) -> float:
-    """`(1 − βᵀ)/(1 − β)`, the bound of Theorem 1."""
+    """Return `(1 − βᵀ)/(1 − β)`, the bound of Theorem 1 for `T` time steps."""
     return (1 - beta**steps) / (1 - beta)
 
 
 @torch.no_grad()
 def stability_of(network: Network, height: float) -> tuple[float, float]:
-    """The largest `β` of any layer, and the leak that has it. It reads nothing but the model."""
+    """Return the largest `β` in a network, and the decay `τ` that gives it. It reads no data, so it costs no ε."""
     return max((stability(leak, height), leak) for layer in network.layers for leak in layer.neuron.decay().tolist())
 
 
 def amplification(network: Network, height: float, steps: int) -> float:
-    """`C*/C_naive` of equation 5."""
+    """Return `C*/C_naive` (equation 5), the factor by which temporal clipping widens the clipping norm."""
     beta, leak = stability_of(network, height)
     if beta >= 1:
         raise InputError(

@@ -1,4 +1,7 @@
-"""A device's budget over all runs. Each has a ledger, and their plans add up, so a new run grants nothing new."""
+"""A device's privacy budget over all runs.
+
+Each run has a ledger, and the budgets in those ledgers add up. So a server gains nothing by starting a new run.
+"""
 
 from dataclasses import dataclass
 from hashlib import sha256
@@ -13,35 +16,46 @@ from fedta_hardware import InputError
 
 
 class BudgetSpentError(InputError):
-    pass
+    """Earlier runs have left too little of a device's privacy budget for this one."""
 
 
 @dataclass(frozen=True)
 class Budget:
+    """The total that one data set may spend, and the folder that holds a ledger for each run on it."""
+
     folder: Path
     total: tuple[float, float] | None  # ε and δ. Without them, each run gets what its server asks for
 
     @classmethod
     def of(cls, data_path: str, total: tuple[float, float] | None, folder: Path | None = None) -> Self:
-        """It belongs to the data, and not to a name or a run, which the server chooses."""
+        """Return the budget of the data at this path.
+
+        Its folder is named after the path, because the server chooses the device's name and the run, and could
+        otherwise get a fresh budget by changing them.
+        """
         name = f"{Path(data_path).name}-{sha256(data_path.encode(errors='replace')).hexdigest()[:12]}"
         return cls(folder or user_data_path("fedta") / "budgets" / name, total)
 
     def ledger_file(self, run: str) -> Path:
+        """Return the path of this run's ledger."""
         return self.folder / f"{run}.json"
 
     def left_for(self, run: str) -> tuple[float, float] | None:
-        """A run that has spent anything counts in full. That sum holds however a server chose its runs."""
+        """Return the ε and δ that this run may spend, or None if there is no total.
+
+        A run that has a ledger counts with its whole planned budget, even if it stopped early. That sum is a valid
+        bound however the server chose its runs.
+        """
         if self.total is None:
             return None
         plans = {path.stem: read_ledger(path).plan for path in sorted(self.folder.glob("[!.]*.json"))}
-        own = plans.pop(run, None)
+        resumed = plans.pop(run, None)
         epsilon, delta = sum(plan.epsilon for plan in plans.values()), sum(plan.delta for plan in plans.values())
         left = float(f"{self.total[0] - epsilon:.9g}"), float(f"{self.total[1] - delta:.9g}")
-        if own and own.epsilon <= left[0] and own.delta <= left[1]:
-            return own.epsilon, own.delta
-        if own or left[0] < LEAST_EPSILON or left[1] < LEAST_DELTA:
-            epsilon, delta = (epsilon + own.epsilon, delta + own.delta) if own else (epsilon, delta)
+        if resumed and resumed.epsilon <= left[0] and resumed.delta <= left[1]:
+            return resumed.epsilon, resumed.delta
+        if resumed or left[0] < LEAST_EPSILON or left[1] < LEAST_DELTA:
+            epsilon, delta = (epsilon + resumed.epsilon, delta + resumed.delta) if resumed else (epsilon, delta)
             raise BudgetSpentError(
                 f"these data have given ε = {epsilon:g} and δ = {delta:g} to the runs in {self.folder}. "
                 "--epsilon and --delta are totals over all runs, so raise both to spend more."

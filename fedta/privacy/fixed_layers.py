@@ -1,4 +1,7 @@
-"""Private training changes only weights, so layers with fixed ones at a network's start need to run only once."""
+"""Caching the spikes of a network's first layers, where their weights are fixed.
+
+Private training changes only weights, so such layers give the same spikes in every epoch and need to run only once.
+"""
 
 from itertools import takewhile
 
@@ -13,18 +16,18 @@ MAX_BYTES = 1 << 30  # for each client
 
 
 class FixedSpikes(Samples):
-    """What the first `depth` layers send for each sample."""
+    """Samples whose counts are the spikes that the first `depth` layers send for the original samples."""
 
     @torch.no_grad()
     def __init__(self, network: Network, samples: Samples, depth: int, batch_size: int) -> None:
         self.depth, shape = depth, (len(samples), int(samples.lengths.max()), network.blocks[depth].synapses.inputs)
         self._spikes, done, labels = torch.zeros(shape, dtype=torch.uint8, device=samples.device), 0, []
-        for sent, lengths, own_labels in samples.in_order(batch_size):
+        for sent, lengths, batch_labels in samples.in_order(batch_size):
             for layer in network.layers[:depth]:
                 sent = layer.neuron(*layer.norm(layer.receive(sent, lengths)))
             self._spikes[done : done + len(sent), : sent.shape[1]] = sent
             done += len(sent)
-            labels.append(own_labels)
+            labels.append(batch_labels)
         super().__init__(samples.lengths, torch.cat(labels).cpu().numpy(), 0, samples.device)
 
     def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:

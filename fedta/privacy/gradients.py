@@ -17,8 +17,8 @@ from fedta_hardware import Geometry
 
 
 def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[SampleGradients]:
-    """For each of `learned_weights`, of each sample's own loss. `first` is as in the network's `forward`."""
-    assert not network.spec.batch_norm  # with which no sample has a gradient of its own
+    """Return each sample's gradient, for each block that has learned weights. `first` is as in `Network.forward`."""
+    assert not network.spec.batch_norm  # it would make each sample's gradient depend on the others
     with _only_first_weight(network):
         logits, _, flows = network(batch.counts, batch.lengths, first)
         blocks = zip(network.blocks[first:], flows, strict=True)
@@ -30,25 +30,26 @@ def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[Sam
         return [_of_block(block, received, grad) for (block, received, _), grad in zip(learning, grads, strict=True)]
 
     gradients = of_blocks(grads)
-    # A gradient that overflows counts as zero. Clipping cannot shorten NaN, which would give its sample away.
+    # A gradient that overflows counts as zero. Clipping cannot bound NaN, which would reveal its sample.
     finite = gradient_norms(gradients).isfinite()
     return gradients if finite.all() else of_blocks(grad.where(finite[:, None, None], 0) for grad in grads)
 
 
 def gradient_norms(gradients: list[SampleGradients]) -> Tensor:
-    return torch.stack([own.squares for own in gradients]).sum(0).sqrt()
+    """Return the norm [batch] of each sample's gradient, over all blocks together."""
+    return torch.stack([gradient.squares for gradient in gradients]).sum(0).sqrt()
 
 
 def clipped_sum(network: Network, batch: Batch, limit: float, first: int = 0) -> list[Tensor]:
-    """No sample adds more than `limit`, over all weights together."""
+    """Clip each sample's gradient to the norm `limit`, over all blocks together, and return each block's sum."""
     gradients = sample_gradients(network, batch, first)
     factors = limit / gradient_norms(gradients).clamp(min=limit)
-    return [own.weighted_sum(factors) for own in gradients]
+    return [gradient.weighted_sum(factors) for gradient in gradients]
 
 
 @contextmanager
 def _only_first_weight(network: Network) -> Iterator[None]:
-    """That is enough for autograd to reach every drive, and spares it the batch's summed gradients."""
+    """Let only the first weight require a gradient. Autograd then reaches every drive, and skips the others' sums."""
     first, before = (
         next(iter(network.parameters_of(Role.WEIGHT).values())),
         [p.requires_grad for p in network.parameters()],
@@ -73,12 +74,12 @@ def _of_block(block: Block, received: Received, grad: Tensor) -> SampleGradients
 
 
 def _of_conv(geometry: Geometry, received: Tensor, grad: Tensor) -> SampleGradients:
-    """A kernel is small, so each sample's gradient is held whole."""
+    """Compute a convolution's per-sample gradients explicitly, which is cheap because a kernel is small."""
     (size, steps, _), (pad_y, pad_x) = grad.shape, geometry.padding
     images = pad(received.detach().to_dense().unflatten(2, geometry.input_shape), (pad_x, pad_x, pad_y, pad_y))
     for axis, kernel, stride in zip((3, 4), geometry.kernel, geometry.stride, strict=True):
         images = images.unfold(axis, kernel, stride)
     patches = images.permute(0, 2, 5, 6, 1, 3, 4).flatten(4).flatten(1, 3)  # [batch, tap, step·place]
     outputs = grad.reshape(size, steps, geometry.channels, -1).transpose(1, 2).flatten(2)
-    own = (patches @ outputs.mT).unflatten(1, geometry.weight_shape[1:])
-    return SampleGradients(own.square().flatten(1).sum(1), lambda factors: torch.tensordot(factors, own, 1))
+    gradients = (patches @ outputs.mT).unflatten(1, geometry.weight_shape[1:])
+    return SampleGradients(gradients.square().flatten(1).sum(1), lambda factors: torch.tensordot(factors, gradients, 1))

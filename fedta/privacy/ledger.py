@@ -1,4 +1,4 @@
-"""What a client has spent of its budget. It is on disk before the update that spent it is sent."""
+"""The record of what a client has spent of its privacy budget. It is written before the update is sent."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -15,7 +15,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Plan:
-    """The steps that use up a budget."""
+    """A privacy budget, with the sampling rate and the number of training steps over which it is spent."""
 
     epsilon: float
     delta: float
@@ -29,13 +29,17 @@ class Plan:
         return cls(epsilon, delta, 1 / per_epoch, per_epoch * epochs)
 
 
-class Spent(NamedTuple):
+class StoredLedger(NamedTuple):
+    """The contents of a ledger file: the plan, its noise multiplier and the training steps taken so far."""
+
     plan: Plan
     noise: float
     steps: int
 
 
 class Ledger:
+    """A file that counts one client's training steps in one run, so that resuming cannot overspend the budget."""
+
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self.plan = path, plan
         if path.is_file():
@@ -44,13 +48,16 @@ class Ledger:
             self.noise, self.steps = noise_for(plan.epsilon, plan.delta, plan.sample_rate, plan.steps), 0
 
     def allows(self, steps: int) -> bool:
+        """Tell whether the plan has this many training steps left."""
         return self.steps + steps <= self.plan.steps
 
     def check(self, steps: int) -> None:
+        """Raise a `RunError` unless the plan has this many training steps left."""
         if not self.allows(steps):
             raise RunError(f"{self.path}: {steps} more steps would pass the budget of ε = {self.plan.epsilon:g}")
 
     def spend(self, steps: int) -> None:
+        """Add these training steps to the count, and write the file."""
         self.check(steps)
         if (self._read()[1] if self.path.is_file() else 0) != self.steps:
             raise RunError(f"{self.path} has changed during this round. Is another process training in that folder?")
@@ -59,24 +66,26 @@ class Ledger:
         write_text(self.path, json.dumps(stored, indent=1) + "\n")
 
     def epsilon(self) -> float:
+        """Return the ε that has been spent so far."""
         return spent(self.plan.epsilon, self.plan.delta, self.plan.sample_rate, self.steps, self.noise)
 
     def _read(self) -> tuple[float, int]:
         plan, noise, steps = read_ledger(self.path)
         if plan != self.plan:
             raise InputError(
-                f"{self.path} was kept for another budget, schedule or number of samples. "
-                "Go on with the same ones, or begin another run."
+                f"{self.path} was written for another budget, schedule or number of samples. "
+                "Resume with the same ones, or begin another run."
             )
         return noise, steps
 
 
-def read_ledger(path: Path) -> Spent:
+def read_ledger(path: Path) -> StoredLedger:
+    """Read a ledger file. A damaged one raises an `InputError`, and never counts as empty."""
     try:
         stored = json.loads(path.read_bytes())
         if stored["format"] > FORMAT:
             raise InputError(f"{path} has a newer format than {FORMAT}. Upgrade fedta.")
-        return Spent(Plan(**stored["plan"]), float(stored["noise_multiplier"]), int(stored["steps"]))
+        return StoredLedger(Plan(**stored["plan"]), float(stored["noise_multiplier"]), int(stored["steps"]))
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -1,4 +1,4 @@
-"""The Temporal Amplification Factor: how much longer a sample's gradient is in the SNN than in the same ANN."""
+"""Measuring the Temporal Amplification Factor (TAF): a gradient's norm in an SNN, over that in the matching ANN."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -22,6 +22,8 @@ BATCH_SIZE = 16
 
 
 class Point(NamedTuple):
+    """The gradient norms, their ratio and its theoretical bound, for one number of time steps."""
+
     steps: int
     snn_norm: float  # the mean over samples
     ann_norm: float
@@ -55,7 +57,7 @@ def compare_gradients(
     for steps in step_counts:
         batches = _batches(dataset.split("train"), chosen, snn.dt_ns, duration_ns, steps)
         norms = [(_norms(snn, batch), _norms(ann, _mean(batch))) for batch in batches]
-        snn_norm, ann_norm = (float(torch.cat(own).mean()) for own in zip(*norms, strict=True))
+        snn_norm, ann_norm = (float(torch.cat(column).mean()) for column in zip(*norms, strict=True))
         if not ann_norm:
             raise InputError(f"in {steps} steps the samples of {dataset.name} send no events, so they have no gradient")
         bound = amplification(snn, height, steps) if stability_of(snn, height)[0] < 1 else None
@@ -72,7 +74,7 @@ def _mean(batch: Batch) -> Batch:
 
 
 def _batches(train: Recordings, chosen: Indices, dt_ns: int, duration_ns: int | None, steps: int) -> Iterator[Batch]:
-    """An image is shown for this many steps. A recording is cut into as many parts, each with its mean frame."""
+    """Yield batches of `steps` time steps. An image is shown that long; a recording is averaged into as many parts."""
     labels = train.labels[chosen]
     if isinstance(train, ImageRecordings):
         yield from ImageSamples(train.pixels[chosen], train.table(dt_ns, steps * dt_ns), labels, CPU).in_order(
@@ -80,7 +82,7 @@ def _batches(train: Recordings, chosen: Indices, dt_ns: int, duration_ns: int | 
         )
         return
     samples = FrameSamples(train.frames(dt_ns, chosen, duration_ns), labels, CPU)
-    for counts, lengths, own_labels in samples.in_order(BATCH_SIZE):
-        own = (sample[:length].T for sample, length in zip(counts.to_dense(), lengths, strict=True))
-        parts = torch.stack([torch.nn.functional.adaptive_avg_pool1d(sample, steps).T for sample in own])
-        yield Batch(parts, torch.full_like(lengths, steps), own_labels)
+    for counts, lengths, batch_labels in samples.in_order(BATCH_SIZE):
+        unpadded = (sample[:length].T for sample, length in zip(counts.to_dense(), lengths, strict=True))
+        parts = torch.stack([torch.nn.functional.adaptive_avg_pool1d(sample, steps).T for sample in unpadded])
+        yield Batch(parts, torch.full_like(lengths, steps), batch_labels)
