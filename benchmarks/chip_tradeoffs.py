@@ -13,7 +13,7 @@ from fedta.data.sources import open_source
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_integer_network
 from fedta.runs.trained import open_spiking
-from fedta.stages.measure import Measurer
+from fedta.stages.simulate import Measurer
 from fedta.stages.train import train
 from fedta.support.memory import keep_freed_memory
 from fedta.sweep.plots import COLOURS
@@ -42,13 +42,13 @@ def measure(options, seed, name, trained_with, exported_with):
     if not stored.is_file():
         config = load_config(CONFIG, flatten(RECIPE) | {"data.path": str(options.data), "seed": seed} | trained_with)
         dataset = open_source("frames", options.data, config.reading())
-        entries = train(config, folder, "cpu", resume=True, dataset=dataset)["resolutions"]
+        entries = train(config, folder, "cpu", resume=True, dataset=dataset).resolutions
         model = open_spiking(folder, exported_with)
         for entry in entries:
-            dt_ns = config.step_ns(entry["resolution"])
+            dt_ns = config.step_ns(entry.resolution)
             measurer = Measurer(entry, to_integer_network(model, dt_ns), config.chip.limits())
             measurer.simulate(dataset.test.frames(dt_ns), dataset.test.labels)
-        write_text(stored, json.dumps(entries))
+        write_text(stored, json.dumps([entry.model_dump() for entry in entries]))
     return json.loads(stored.read_text())
 
 

@@ -64,9 +64,9 @@ def rounds(path, clients_each, count, epochs):
         saving.append(perf_counter() - started)
 
     with tempfile.TemporaryDirectory() as folder, patch.object(train, "save_checkpoint", timed):
-        history = train.train(load_config("demo", settings), RunFolder(Path(folder)), "cpu")["rounds"]
-    whole = np.add([entry["seconds"] for entry in history], saving)
-    inside = [sum(client["seconds"] for client in entry["clients"].values()) for entry in history]
+        history = train.train(load_config("demo", settings), RunFolder(Path(folder)), "cpu").rounds
+    whole = np.add([entry.seconds for entry in history], saving)
+    inside = [sum(client["seconds"] for client in entry.clients.values()) for entry in history]
     return np.median(whole[1:]), np.median((whole - inside)[1:]), peak_bytes(CPU)
 
 

@@ -25,11 +25,11 @@ class Run:
     @property
     def results(self) -> dict[str, Any]:
         """results.json, as it is now."""
-        return self._folder.read_results()
+        return self._folder.read_results().model_dump(mode="json")
 
     @property
     def classes(self) -> list[str]:
-        return list(self.results["classes"])
+        return self._folder.read_results().classes
 
     def network(self, resolution: float) -> "nn.Module":
         """The float network at this resolution. It maps counts [batch, time, ...] to logits [batch, class]."""
@@ -44,12 +44,11 @@ class Run:
 
     def export(self, resolution: float) -> Path:
         """Write this resolution's netx file, score it and check it in Lava, as `fedta export` does."""
-        from fedta.runs.results import check_agreement
-        from fedta.stages.export import Request, export_netx
+        from fedta.stages.export import ExportOptions, export_netx
 
-        results = export_netx(self._folder, Request([resolution]))
+        results = export_netx(self._folder, ExportOptions([resolution]))
         self.report()
-        check_agreement(results)
+        results.check_agreement()
         return self._folder.export_file(resolution)
 
     def predict(self, recording: AnyPath, resolution: float) -> str:
@@ -59,9 +58,9 @@ class Run:
         if not (file := self._folder.export_file(resolution)).is_file():
             raise InputError(f"{file} does not exist. Make it with export({resolution}).")
         _, result = simulate(file, TestData(fspath(recording)))
-        if result["accuracy"] is not None:
+        if result.accuracy is not None:
             raise InputError(f"{fspath(recording)} is a data set, and not one recording")
-        return str(result["classes"][result["predictions"][0]])
+        return result.classes[result.predictions[0]]
 
     def report(self) -> Path:
         """Write report.html."""
@@ -96,8 +95,7 @@ def run(
         raise InputError(f'device must be "auto", "cpu" or "cuda", and is {device!r}')
 
     from fedta.runs.folder import RunFolder, default_folder
-    from fedta.runs.results import check_agreement
-    from fedta.stages.export import deploy_if_spiking
+    from fedta.stages.export import export_if_spiking
     from fedta.stages.train import train
 
     name = "run" if isinstance(config, Mapping) else fspath(config)
@@ -105,9 +103,9 @@ def run(
     train(loaded, folder, device, resume)
     finished = Run(folder.path)
     if export:
-        results = deploy_if_spiking(folder)
+        results = export_if_spiking(folder)
         finished.report()
-        check_agreement(results)
+        results.check_agreement()
     return finished
 
 

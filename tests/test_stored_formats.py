@@ -19,7 +19,6 @@ from fedta.remote.protocol.keys import Keys, read_invite
 from fedta.remote.server import serve
 from fedta.remote.server.federation import Rules
 from fedta.runs.folder import RunFolder
-from fedta.runs.results import all_entries
 from fedta.stages import export as deploy
 from tests.support.direct_link import Link
 from tests.support.networks import simulate_jobs
@@ -32,6 +31,18 @@ def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
     monkeypatch.setenv("FEDTA_CACHE", "cache")
     monkeypatch.setattr(deploy, "run_jobs", simulate_jobs)
+
+
+def all_entries(results):
+    return results["resolutions"] + results["other_resolutions"]
+
+
+def test_stored_results_are_read_and_written_whole():
+    folder = RunFolder(Path("finished"))
+    stored = json.loads(folder.results_file.read_text())
+    assert api.load("finished").results == stored
+    folder.write_results(folder.read_results())
+    assert json.loads(folder.results_file.read_text()) == stored
 
 
 def test_a_finished_run(fedta):
@@ -62,7 +73,7 @@ def test_a_stopped_federation(monkeypatch):
         monkeypatch.setattr(serve, "SuperLink", lambda _: Link([device]))
         hosting = serve.Hosting(None, None, 1, Rules(None, 60))
         served = serve.serve(load_config("served/config.toml"), RunFolder(Path("served")), hosting, resume=True)
-    for results in (served, api.load("device").results):
+    for results in (served.model_dump(), api.load("device").results):
         assert len(results["rounds"]) == 2 and 7.9 < results["privacy"]["epsilon"] <= 8
 
 

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from fedta.cli import chip, remote, sweep, taf, training
-from fedta.cli.help import PlainCommand
-from fedta.cli.version import show_versions
+from fedta.cli.help import PlainCommand, show_versions
 from fedta_hardware.errors import InputError, RunError
 
 app = typer.Typer(
@@ -40,7 +39,7 @@ def _before_any_command(version: Version = False) -> None:
 
 
 def main() -> None:
-    """Exit with 0 when done, 2 for bad input, and 1 for anything else."""
+    """Run the command line. The exit status is 0 on success, 2 for bad input, and 1 for any other failure."""
     if isinstance(sys.stdout, TextIOWrapper):  # a redirected config must be UTF-8, and a terminal may lack µ or ε
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:

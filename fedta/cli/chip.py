@@ -1,39 +1,48 @@
 """The commands that start from a trained run or an exported file."""
 
-import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from fedta.cli.options import Json, Rate, RunPath, TimeUnit, duration_ns
 from fedta_hardware.errors import InputError, RunError
 
+if TYPE_CHECKING:
+    from fedta.runs.results import ResolutionEntry
+    from fedta.stages.simulate import Simulation
+
 
 class Backend(StrEnum):
+    """The values of `simulate --backend`."""
+
     fast = "fast"
     lava = "lava"
     loihi = "loihi"
 
 
 class Format(StrEnum):
+    """The values of `export --format`."""
+
     netx = "netx"
     nir = "nir"
 
 
 class Input(StrEnum):
+    """The values of `energy --input`."""
+
     unary = "unary"
     graded = "graded"
 
 
 DATA_HELP = "A data set's file or folder, one recording, or `synthetic`."
-Samples = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N test samples.")]
+Samples = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N test samples.")]
 DataStep = Annotated[
     str | None,
-    Option(metavar="STEP", help="The step of the frames to simulate or calibrate on. By default, the training data's."),
+    Option(metavar="STEP", help="The time step of the frames that you give. By default, the training data's."),
 ]
-FileStep = Annotated[str | None, Option(metavar="STEP", help="The network's step, for a file that SLAYER wrote.")]
+FileStep = Annotated[str | None, Option(metavar="STEP", help="The network's time step, for a file from SLAYER.")]
 Chip = Annotated[Path | None, Option(metavar="TOML", help="A file whose [chip] section replaces the core limits.")]
 
 
@@ -41,7 +50,9 @@ def export(
     run: RunPath,
     resolution: Annotated[
         list[float] | None,
-        Option(metavar="R", help="Any positive number; may be repeated. By default, the run's own."),
+        Option(
+            metavar="R", help="A resolution to export: any positive number. Repeat it for more. By default, the run's."
+        ),
     ] = None,
     calibrate: Annotated[
         str | None,
@@ -49,16 +60,14 @@ def export(
     ] = None,
     data_dt: DataStep = None,
     time_unit: TimeUnit = None,
-    kind: Annotated[Format, Option("--format", help="netx is integer, for Lava. nir is float.")] = Format.netx,
-    data: Annotated[
-        str | None, Option(metavar="PATH", help="The test data, if they are not where the run had them.")
-    ] = None,
+    kind: Annotated[Format, Option("--format", help="netx holds integers, for Lava; nir holds floats.")] = Format.netx,
+    data: Annotated[str | None, Option(metavar="PATH", help="The test data, if they have moved or are new.")] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change a key of [export] or [chip], such as export.weight_bits=6."),
     ] = None,
 ) -> None:
-    """Write a netx file for each resolution, score it, and check its fit and its spikes in Lava."""
+    """Write a netx file for each resolution, score it, check that it fits the chip, and check it in Lava."""
     from fedta.cli.output import show_summary
     from fedta.config.load import parse_overrides
     from fedta.runs.folder import RunFolder
@@ -66,21 +75,23 @@ def export(
     folder, overrides = RunFolder(run), parse_overrides(settings or [])
     folder.read_results()  # refuse a wrong folder before the wait for torch
 
-    from fedta.stages.export import Request, export_netx, export_nir
+    from fedta.stages.export import ExportOptions, export_netx, export_nir
 
-    request = Request(
+    options = ExportOptions(
         resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, time_unit and time_unit.value
     )
     if kind == Format.nir:
-        print(*(f"Wrote {path}" for path in export_nir(folder, request)), sep="\n")
+        print(*(f"Wrote {path}" for path in export_nir(folder, options)), sep="\n")
     else:
-        show_summary(folder, export_netx(folder, request))
+        show_summary(folder, export_netx(folder, options))
 
 
 def simulate(
     file: Annotated[Path, Argument(metavar="FILE.net", help="A netx file, from fedta or SLAYER.")],
     data: Annotated[str, Option(metavar="PATH", help=DATA_HELP)],
-    backend: Annotated[Backend, Option(help="Our simulator, Lava's far slower one, or a Loihi 2.")] = Backend.fast,
+    backend: Annotated[
+        Backend, Option(help="fast is our simulator, lava is Lava's, and loihi a Loihi 2.")
+    ] = Backend.fast,
     samples: Samples = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
@@ -90,21 +101,20 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Run a netx file on the test split of a data set, or on one recording."""
-    from fedta.cli.output import show_simulation
+    from fedta.cli.output import show_json, show_simulation
 
     _, result = _simulate(file, backend, chip, data, samples, data_dt, dt, time_unit, rate_hz)
-    if as_json:
-        print(json.dumps(result))
-    else:
-        show_simulation(result)
-    if result["mismatches"]:
-        raise RunError(f"Lava and our simulator disagree on {result['mismatches']} samples")
+    (show_json if as_json else show_simulation)(result)
+    if result.mismatches:
+        raise RunError(f"Lava and our simulator disagree on {result.mismatches} samples")
 
 
 def energy(
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder; or a netx file, with --data.")],
-    costs: Annotated[Path | None, Option(metavar="TOML", help="Also price the counts by this table.")] = None,
-    counted: Annotated[Input, Option("--input", help="A count is that many spikes, or one message.")] = Input.unary,
+    costs: Annotated[Path | None, Option(metavar="TOML", help="Also price the event counts with this table.")] = None,
+    counted: Annotated[
+        Input, Option("--input", help="Send an input count as spikes, or as one message.")
+    ] = Input.unary,
     data: Annotated[str | None, Option(metavar="PATH", help=DATA_HELP)] = None,
     samples: Samples = None,
     data_dt: DataStep = None,
@@ -114,12 +124,11 @@ def energy(
     chip: Chip = None,
     as_json: Json = False,
 ) -> None:
-    """Show modelled energy per sample: dense, estimated and simulated, by layer and by kind."""
-    from fedta.cli.output import show_energy
+    """Show the modelled energy for one sample, by layer and by kind of event."""
+    from fedta.cli.output import show_energy, show_json
     from fedta.config.load import read_toml
     from fedta.runs.folder import RunFolder
-    from fedta.runs.results import all_entries
-    from fedta.stages.price import energy_report
+    from fedta.stages.price import price
     from fedta.support.terminal import stderr
     from fedta_hardware.costs import costs_from_table
 
@@ -131,18 +140,14 @@ def energy(
     elif any((data, samples, data_dt, dt, time_unit, rate_hz, chip)):
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
-        entries = all_entries(RunFolder(run).read_results())
-    priced = energy_report(entries, counted == Input.graded, custom)
-    if as_json:
-        print(json.dumps(priced))
-    else:
-        show_energy(priced)
-    if any(entry["energy"]["estimated_loihi"] and not entry["fit"] for entry in entries):
+        entries = RunFolder(run).read_results().entries
+    (show_json if as_json else show_energy)(price(entries, counted == Input.graded, custom))
+    if any(entry.energy.estimated_loihi and not entry.fit for entry in entries):
         stderr.print("Simulated energy needs an exported network: see `fedta export`.")
 
 
 def report(run: RunPath) -> None:
-    """Write the run's report.html, which needs no other file and no network."""
+    """Write the run's report.html, a single page that opens offline."""
     from fedta.report.page import write_report
     from fedta.runs.folder import RunFolder
 
@@ -159,7 +164,7 @@ def _simulate(
     dt: str | None,
     time_unit: TimeUnit,
     rate_hz: Rate,
-) -> tuple[dict[str, Any], dict[str, Any]]:
+) -> tuple["ResolutionEntry", "Simulation"]:
     from fedta.config.load import load_chip_limits
     from fedta.stages import simulate
 

@@ -1,4 +1,4 @@
-"""Options that several commands have."""
+"""The arguments and options that several commands share."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -10,13 +10,17 @@ from fedta.support.units import parse_duration
 from fedta_hardware.errors import InputError
 
 
-class Device(StrEnum):
+class DeviceChoice(StrEnum):
+    """The values of `--device`."""
+
     auto = "auto"
     cpu = "cpu"
     cuda = "cuda"
 
 
 class Unit(StrEnum):
+    """The values of `--time-unit`."""
+
     s = "s"
     ms = "ms"
     us = "us"
@@ -25,21 +29,22 @@ class Unit(StrEnum):
 
 ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, or a preset's name.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
-Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default a new one under runs/.")]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default, a new one under runs/.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting, such as federation.rounds=5."),
 ]
-DeviceName = Annotated[Device, Option(help="Where to train. auto takes a GPU if there is one.")]
-Resume = Annotated[bool, Option("--resume", help="Go on from the run's last finished round.")]
-TimeUnit = Annotated[Unit | None, Option(help="The unit of times that have none in their header, if not the run's.")]
+DeviceName = Annotated[DeviceChoice, Option(help="Where to train. auto takes a GPU if there is one.")]
+Resume = Annotated[bool, Option("--resume", help="Resume the run after its last finished round.")]
+TimeUnit = Annotated[Unit | None, Option(help="The unit of times whose header names none. By default, the run's.")]
 Rate = Annotated[
-    float | None, Option(min=1e-6, max=1e9, metavar="HZ", help="Samples a second, for signals without a time column.")
+    float | None, Option(min=1e-6, max=1e9, metavar="HZ", help="The sample rate of signals that have no time column.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
 def duration_ns(option: str, text: str) -> int:
+    """Parse an option's duration, such as `20ms`, into nanoseconds. `option` names it in the error."""
     try:
         if not (nanoseconds := parse_duration(text)):
             raise ValueError("must be longer than zero")

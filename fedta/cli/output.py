@@ -1,78 +1,148 @@
 """What the commands print when they end."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING
+
+from rich.table import Table
 
 from fedta.report import tables
 from fedta.report.tables import MODELLED, joules, percent
-from fedta.runs.folder import Results, RunFolder
-from fedta.runs.results import all_entries, check_agreement
+from fedta.runs.folder import RunFolder
+from fedta.runs.results import JsonRecord, Results
+from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.terminal import stdout
+
+if TYPE_CHECKING:
+    from fedta.stages.check import ClientData, Forecast, Quantiles
+    from fedta.stages.simulate import Simulation
+
+MAX_LISTED = 20  # classes or warnings
+
+
+def show_json(record: JsonRecord) -> None:
+    """Print a record as one line of JSON."""
+    print(json.dumps(record.model_dump()))
 
 
 def show_summary(folder: RunFolder, results: Results, report: bool = True) -> None:
-    """Also writes report.html."""
-    entries = all_entries(results)
-    if exported := [entry for entry in entries if entry["fit"]]:
-        stdout.print(tables.decay_table(exported), "", tables.fit_table(exported), "")
-    if privacy := results.get("privacy"):
-        stdout.print(tables.privacy_table(privacy["clients"]), "")
+    """Print a run's tables, and with `report` write its report.html. Raise `RunError` if Lava disagreed."""
+    entries, privacy = results.entries, results.privacy
+    if any(entry.fit for entry in entries):
+        stdout.print(tables.decay_table(entries), "", tables.fit_table(entries), "")
+    if privacy:
+        stdout.print(tables.privacy_table(privacy.clients), "")
     stdout.print(tables.summary_table(entries), MODELLED)
     if privacy:
-        spent = f"Privacy spent: ε = {privacy['epsilon']:.3g}, δ = {privacy['delta']:g}, for one sample of one client"
-        print("; but ".join([spent, *privacy["notes"]]) + ".")
+        spent = f"Privacy spent: ε = {privacy.epsilon:.3g}, δ = {privacy.delta:g}, for one sample of one client"
+        print("; but ".join([spent, *privacy.notes]) + ".")
     if report:
         from fedta.report.page import write_report
 
         write_report(folder)
     print(f"The run is in {folder.path}" + (f", and its report is {folder.report_file}" if report else ""))
-    check_agreement(results)
+    results.check_agreement()
 
 
-def show_check(found: dict[str, Any]) -> None:
-    shown = ", ".join(found["classes"][:20]) + ", …" * (len(found["classes"]) > 20)
-    stdout.print(f"{len(found['classes'])} classes: {shown}", soft_wrap=True)
-    print(f"A step has the shape {found['shape']}. There are {found['test_samples']} test samples.")
-    if found["signals"]:
-        print(
-            "The encoder is", *(f"{key} = {json.dumps(value)}" for key, value in found["signals"].items()), sep="\n  "
-        )
-    stdout.print("", tables.client_table(found["clients"]), "")
-    warnings = [f"{client['name']} {text}." for client in found["clients"] for text in client["warnings"]]
-    for text in warnings[:20] + [f"--json lists {len(warnings) - 20} more."] * (len(warnings) > 20):
+def show_forecast(forecast: "Forecast") -> None:
+    """Print what `fedta check` found."""
+    classes = forecast.classes
+    shown = ", ".join(classes[:MAX_LISTED]) + ", …" * (len(classes) > MAX_LISTED)
+    stdout.print(f"{len(classes)} classes: {shown}", soft_wrap=True)
+    print(f"A step has the shape {forecast.shape}. There are {forecast.test_samples} test samples.")
+    if forecast.signals:
+        print("The encoder is", *(f"{key} = {json.dumps(value)}" for key, value in forecast.signals), sep="\n  ")
+    stdout.print("", _client_table(forecast.clients), "")
+    warnings = [f"{client.name} {text}." for client in forecast.clients for text in client.warnings]
+    if len(warnings) > MAX_LISTED:
+        warnings[MAX_LISTED:] = [f"--json lists {len(warnings) - MAX_LISTED} more."]
+    for text in warnings:
         stdout.print(f"Warning: {text}", soft_wrap=True)
-    if fit := found["fit"]:
-        verdict = "should fit" if fit["fits"] else "will NOT fit"
-        print(f"The model {verdict} the chip: {fit['cores']} of {fit['cores_available']} cores, before training.")
-        print(*(f"  {problem['message']}\n" for problem in fit["problems"]), sep="", end="")
+    if fit := forecast.fit:
+        verdict = "should fit" if fit.fits else "will NOT fit"
+        print(f"The model {verdict} the chip: {fit.cores} of {fit.cores_available} cores, before training.")
+        for problem in fit.problems:
+            print(f"  {problem.message}")
     else:
         print("The model sends no spikes, so it has no form on the chip.")
-    print(f"Training should take roughly {tables.rough_time(found['estimated_seconds'])} ({found['device']}).")
+    print(f"Training should take roughly {_rough_time(forecast.estimated_seconds)} ({forecast.device}).")
 
 
-def show_energy(report: dict[str, Any]) -> None:
-    entries = report["resolutions"]
-    kind = "simulated" if any(entry["counts"]["simulated"] for entry in entries) else "estimated"
-    for name, table in report["tables"].items():
-        if any(f"{kind}_{name}" in entry["layers"] for entry in entries):
-            print(f"{kind.capitalize()} counts, priced by {table['source']}")
-            stdout.print(tables.layer_table(entries, f"{kind}_{name}"), "")
-    stdout.print(tables.energy_table(entries), MODELLED)
-    print("An input count is " + ("one graded message." if report["input"] == "graded" else "that many spikes."))
+def show_energy(report: EnergyReport) -> None:
+    """Print the energy of each layer under each cost table, and then the totals."""
+    entries = report.resolutions
+    kind = "simulated" if any(entry.counts.simulated for entry in entries) else "estimated"
+    for name, table in report.tables.items():
+        if any(f"{kind}_{name}" in entry.layers for entry in entries):
+            print(f"{kind.capitalize()} counts, priced by {table.source}")
+            stdout.print(_layer_table(entries, f"{kind}_{name}"), "")
+    stdout.print(_energy_table(entries), MODELLED)
+    print("An input count is " + ("one graded message." if report.input == "graded" else "that many spikes."))
 
 
-def show_simulation(result: dict[str, Any]) -> None:
-    if result["accuracy"] is None:
-        return stdout.print(result["classes"][result["predictions"][0]], soft_wrap=True)
-    energy, fit = {name: joules(value) for name, value in result["energy"].items()}, result["fit"]
-    print(f"Accuracy: {percent(result['accuracy'])} on {result['samples']} samples ({result['backend']} back end)")
-    print(f"Back to back in our simulator, as a chip runs them: {percent(result['back_to_back_accuracy'])}")
-    if result["mismatches"] is not None:
-        print(f"Samples that differ from our simulator: {result['mismatches']}")
-    print(f"Fits the chip: {'yes' if fit['fits'] else 'no'} (cores: {fit['cores']})")
+def show_simulation(result: "Simulation") -> None:
+    """Print the scores on a test set, or the predicted class of a single recording."""
+    if result.accuracy is None:
+        return stdout.print(result.classes[result.predictions[0]], soft_wrap=True)
+    energy = result.energy
+    print(f"Accuracy: {percent(result.accuracy)} on {result.samples} samples ({result.backend} back end)")
+    print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")
+    if result.mismatches is not None:
+        print(f"Samples that differ from our simulator: {result.mismatches}")
+    print(f"Fits the chip: {'yes' if result.fit.fits else 'no'} (cores: {result.fit.cores})")
     print(
-        f"Modelled energy per sample: {energy['simulated_45nm']} at 45 nm ({energy['dense_45nm']} as dense MACs), "
-        f"{energy['simulated_loihi']} with Loihi's costs"
+        f"Modelled energy per sample: {joules(energy.simulated_45nm)} at 45 nm "
+        f"({joules(energy.dense_45nm)} as dense MACs), {joules(energy.simulated_loihi)} with Loihi's costs"
     )
-    if profile := result["profile"]:
-        print(f"Lava's profiler, per sample: {joules(profile['energy_joules'])} in {profile['seconds'] * 1e3:.3g} ms")
+    if profile := result.profile:
+        print(f"Lava's profiler, per sample: {joules(profile.energy_joules)} in {profile.seconds * 1e3:.3g} ms")
+
+
+def _energy_table(entries: list[PricedEntry]) -> Table:
+    """Tabulate every energy that is known, and the gap between the estimated and the simulated ones."""
+    names = [name for name in entries[0].energy if any(entry.energy[name] is not None for entry in entries)]
+    gaps = ("counts", "prices") if any(entry.gap for entry in entries) else ()
+    table = tables.new_table("r", *map(tables.energy_header, names), *(f"Gap:\n{gap}" for gap in gaps))
+    for entry in entries:
+        factors = (f"×{getattr(entry.gap, gap):.3g}" if entry.gap else "-" for gap in gaps)
+        table.add_row(_label(entry), *(joules(entry.energy[name]) for name in names), *factors)
+    return table
+
+
+def _layer_table(entries: list[PricedEntry], name: str) -> Table:
+    """Tabulate one energy, such as `simulated_loihi`, by layer and by kind of event."""
+    table = tables.new_table("r", "Layer", "Synapses", "Neurons", "Messages", "All")
+    for entry in entries:
+        for index, layer in enumerate(entry.layers.get(name, ())):
+            parts = [layer.synapse, layer.neuron, layer.message]
+            table.add_row(_label(entry), str(index), *map(joules, [*parts, sum(parts)]))
+    return table
+
+
+def _label(entry: PricedEntry) -> str:
+    """Return the resolution, or the time step of a netx file that is outside a run."""
+    return tables.time_step(entry.dt_seconds) if entry.resolution is None else str(entry.resolution)
+
+
+def _client_table(clients: list["ClientData"]) -> Table:
+    spreads = "Seconds:\nmedian (range)", "Events a second:\nmedian (range)"
+    table = tables.new_table("Client", "Step", "Training\nsamples", "Classes", *spreads)
+    for client in clients:
+        table.add_row(
+            client.name,
+            tables.time_step(client.dt_seconds),
+            str(client.samples),
+            f"{sum(size > 0 for size in client.classes.values())}/{len(client.classes)}",
+            _median_and_range(client.duration_seconds),
+            _median_and_range(client.events_per_second),
+        )
+    return table
+
+
+def _median_and_range(spread: "Quantiles") -> str:
+    values = spread.median, spread.least, spread.most
+    return "{} ({} to {})".format(*(f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in values))
+
+
+def _rough_time(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, size in (("h", 3600), ("min", 60)) if seconds >= 1.5 * size), ("s", 1))
+    return f"{max(1, round(seconds / size))} {unit}"

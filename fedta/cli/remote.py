@@ -7,14 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedta.cli.options import ConfigName, Device, DeviceName, Out, Rate, Resume, Settings, TimeUnit, duration_ns
+from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Out, Rate, Resume, Settings, TimeUnit, duration_ns
 from fedta.remote import require_flower
 from fedta.remote.protocol.address import PORT, Address
 from fedta.support.text import command_line
 from fedta_hardware.errors import InputError
 
-KeyFolder = Annotated[Path, Option("--keys", metavar="DIR", help="The server's keys, and who is invited.")]
-Insecure = Annotated[bool, Option("--insecure", help="No encryption and no invites: anyone can read along and join.")]
+KeyFolder = Annotated[Path, Option("--keys", metavar="DIR", help="The folder of the server's keys and invites.")]
+Insecure = Annotated[
+    bool, Option("--insecure", help="Use no encryption and no invites: anyone can listen in and join.")
+]
 KEYS = Path("fedta-keys")
 
 
@@ -24,10 +26,13 @@ def serve(
     settings: Settings = None,
     listen: Annotated[
         str | None,
-        Option(metavar="HOST:PORT", help=f"By default 0.0.0.0:{PORT}; with --insecure, 127.0.0.1:{PORT}."),
+        Option(
+            metavar="HOST:PORT",
+            help=f"Where to listen. By default 0.0.0.0:{PORT}, or with --insecure 127.0.0.1:{PORT}.",
+        ),
     ] = None,
     clients: Annotated[
-        int | None, Option(min=1, metavar="N", help="Begin when this many have joined. By default, as in the config.")
+        int | None, Option(min=1, metavar="N", help="Begin when N devices have joined. By default, as in the config.")
     ] = None,
     quorum: Annotated[
         int | None, Option(min=1, metavar="N", help="The updates that a round needs. By default, more than half.")
@@ -37,7 +42,7 @@ def serve(
     insecure: Insecure = False,
     resume: Resume = False,
 ) -> None:
-    """Be the server of devices that keep their data. It needs none itself."""
+    """Run the server of a federation. The devices keep their data, and the server needs none."""
     from fedta.config.load import load_config, parse_overrides
 
     loaded, seconds = load_config(config, parse_overrides(settings or [])), duration_ns("--deadline", deadline) / 1e9
@@ -66,14 +71,14 @@ def serve(
 
 
 def invite(
-    name: Annotated[str, Argument(metavar="NAME", help="What the device is called.")],
+    name: Annotated[str, Argument(metavar="NAME", help="The device's name.")],
     address: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Where the device finds the server. By default, this host's name.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="By default NAME.invite.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The invite file. By default, NAME.invite.")] = None,
     keys: KeyFolder = KEYS,
 ) -> None:
-    """Make the one file that a device needs to join. Run it on the server, before or during a run."""
+    """Write the invite file that lets one device join. Run it on the server, before or during a run."""
     server, out = Address.parse(address or socket.gethostname()), out or Path(f"{name}.invite")
     require_flower("fedta invite")
 
@@ -85,27 +90,33 @@ def invite(
 
 
 def join(
-    data: Annotated[str, Option(metavar="PATH", help="The device's own file or folder.")],
-    dt: Annotated[str, Option(metavar="STEP", help="The device's step, such as 20ms.")],
-    address: Annotated[str | None, Argument(metavar="[ADDRESS]", help="HOST:PORT. By default, the invite's.")] = None,
-    invite: Annotated[Path | None, Option(metavar="FILE", help="From `fedta invite` on the server.")] = None,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the invite's.")] = None,
-    data_dt: Annotated[str | None, Option(metavar="STEP", help="The step of its frames, if finer than --dt.")] = None,
+    data: Annotated[str, Option(metavar="PATH", help="The file or folder of this device's data.")],
+    dt: Annotated[str, Option(metavar="STEP", help="This device's time step, such as 20ms.")],
+    address: Annotated[
+        str | None, Argument(metavar="[ADDRESS]", help="The server's HOST:PORT. By default, the invite's.")
+    ] = None,
+    invite: Annotated[Path | None, Option(metavar="FILE", help="The file that `fedta invite` wrote.")] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="This device's name. By default, the invite's.")
+    ] = None,
+    data_dt: Annotated[
+        str | None, Option(metavar="STEP", help="The time step of the frames, if it is finer than --dt.")
+    ] = None,
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
     epsilon: Annotated[
-        float | None, Option(metavar="E", help="The most that these data give to all runs together.")
+        float | None, Option(metavar="E", help="The privacy budget ε of these data, over all runs together.")
     ] = None,
-    delta: Annotated[float | None, Option(metavar="D", help="That budget's δ. By default 1e-5.")] = None,
+    delta: Annotated[float | None, Option(metavar="D", help="That budget's δ. By default, 1e-5.")] = None,
     budget: Annotated[
-        Path | None, Option(metavar="DIR", help="Where its spending is kept. By default, in the user's data folder.")
+        Path | None, Option(metavar="DIR", help="Where to record the privacy spent. By default, in your data folder.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="RUN", help="By default a folder under runs/, one a run.")] = None,
-    wait: Annotated[str, Option(metavar="TIME", help="How long to wait for a server that is away.")] = "10min",
-    device: DeviceName = Device.auto,
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder. By default, one under runs/.")] = None,
+    wait: Annotated[str, Option(metavar="TIME", help="How long to wait for an unreachable server.")] = "10min",
+    device: DeviceName = DeviceChoice.auto,
     insecure: Insecure = False,
 ) -> None:
-    """Train on this device's data, and get the netx file for its step. After a stop, run the same command again."""
+    """Train on this device's data, and get the netx file for its time step. To resume, run the same command."""
     from fedta.config.load import anchored_path, validate
     from fedta.config.sections import ClientConfig, PrivacyConfig
 
@@ -129,8 +140,8 @@ def join(
         raise InputError(f"{invite} is for {given.name}, and not for {name}. Leave out --name.")
     server = Address.parse(address or (given.address if given else ""))
     table = {"path": path, "dt": dt, "data_dt": data_dt, "time_unit": time_unit and time_unit.value, "rate_hz": rate_hz}
-    own = validate(ClientConfig, table | {"name": given.name if given else name}, "fedta join")
-    source_of(path, Reading(own.dt))
+    client = validate(ClientConfig, table | {"name": given.name if given else name}, "fedta join")
+    source_of(path, Reading(client.dt))
 
     from fedta.cli.output import show_summary
     from fedta.privacy.budget import Budget
@@ -142,7 +153,7 @@ def join(
     keep_freed_memory()
     with ExitStack() as held:
         spending = Budget.of(path, (total.epsilon, total.delta) if total else None, budget)
-        worker = devices.Device(own, spending, out, choose_device(device), held)
+        worker = devices.Device(client, spending, out, choose_device(device), held)
         take_part(worker, server, given, patience_seconds)
     assert worker.folder is not None
     show_summary(worker.folder, worker.folder.read_results())

@@ -6,23 +6,25 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedta.cli.options import Device, DeviceName, Settings
+from fedta.cli.options import DeviceChoice, DeviceName, Settings
 from fedta_hardware.errors import InputError, RunError
 
 
 def sweep(
-    name: Annotated[str, Argument(metavar="SWEEP", help="A TOML file, or table1, figure3, figure4 or privacy.")],
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default sweeps/SWEEP. Runs in it are reused.")] = None,
+    name: Annotated[
+        str, Argument(metavar="SWEEP", help="A TOML file, or a preset: table1, figure3, figure4, privacy.")
+    ],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The output folder. By default, sweeps/SWEEP.")] = None,
     config: Annotated[
         str | None, Option("--config", metavar="CONFIG", help="The config to vary, in place of the sweep's own.")
     ] = None,
     settings: Settings = None,
-    seeds: Annotated[int | None, Option(min=1, metavar="N", help="Seeds 0 to N-1, in place of the sweep's.")] = None,
+    seeds: Annotated[int | None, Option(min=1, metavar="N", help="Use seeds 0 to N-1, not the sweep's.")] = None,
     only: Annotated[
         list[str] | None, Option(metavar="AXIS=LABEL,...", help="Keep only these choices of an axis.")
     ] = None,
     shard: Annotated[str, Option(metavar="I/N", help="Do only the I-th of N parts, counted from 1.")] = "1/1",
-    device: DeviceName = Device.auto,
+    device: DeviceName = DeviceChoice.auto,
 ) -> None:
     """Train a grid of settings and seeds, and write a CSV file, a table and a plot. Run it again to resume."""
     from fedta.config.load import parse_overrides

@@ -1,12 +1,11 @@
 """The commands that start from a config."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from fedta.cli.options import ConfigName, Device, DeviceName, Json, Out, Resume, Settings
+from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Json, Out, Resume, Settings
 from fedta_hardware.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,26 +16,26 @@ def run(
     config: ConfigName,
     out: Out = None,
     settings: Settings = None,
-    device: DeviceName = Device.auto,
+    device: DeviceName = DeviceChoice.auto,
     resume: Resume = False,
 ) -> None:
-    """Train, export each resolution, check it in Lava, and compare energy."""
+    """Train a model, export it at each resolution, check the files in Lava, and write a report."""
     folder = _train(config, out, settings, device, resume)
 
     from fedta.cli.output import show_summary
-    from fedta.stages.export import deploy_if_spiking
+    from fedta.stages.export import export_if_spiking
 
-    show_summary(folder, deploy_if_spiking(folder))
+    show_summary(folder, export_if_spiking(folder))
 
 
 def train(
     config: ConfigName,
     out: Out = None,
     settings: Settings = None,
-    device: DeviceName = Device.auto,
+    device: DeviceName = DeviceChoice.auto,
     resume: Resume = False,
 ) -> None:
-    """Train and score the float model, and stop there."""
+    """Train and score the float model, without exporting it."""
     folder = _train(config, out, settings, device, resume)
 
     from fedta.cli.output import show_summary
@@ -45,25 +44,19 @@ def train(
 
 
 def check(
-    config: ConfigName, settings: Settings = None, device: DeviceName = Device.auto, as_json: Json = False
+    config: ConfigName, settings: Settings = None, device: DeviceName = DeviceChoice.auto, as_json: Json = False
 ) -> None:
-    """Read the config and the data, and say what a run would meet. It trains no model, and writes no run."""
+    """Check a config and its data, and forecast the fit on the chip and the training time. No run is written."""
     from fedta.config.load import load_config, parse_overrides
 
     loaded = load_config(config, parse_overrides(settings or []))
 
-    from fedta.cli.output import show_check
+    from fedta.cli.output import show_forecast, show_json
     from fedta.stages.check import check
     from fedta.support.memory import keep_freed_memory
-    from fedta.support.terminal import recorded_warnings
 
     keep_freed_memory()
-    with recorded_warnings() as warnings:
-        found = check(loaded, device)
-    if as_json:
-        print(json.dumps(found | {"warnings": warnings}))
-    else:
-        show_check(found)
+    (show_json if as_json else show_forecast)(check(loaded, device))
 
 
 def init(
@@ -82,7 +75,7 @@ def init(
         print(render_config(load_config(preset, parse_overrides(settings or []))), end="")
 
 
-def _train(name: str, out: Path | None, settings: list[str] | None, device: Device, resume: bool) -> "RunFolder":
+def _train(name: str, out: Path | None, settings: list[str] | None, device: DeviceChoice, resume: bool) -> "RunFolder":
     from fedta.config.load import load_config, parse_overrides
 
     config = load_config(name, parse_overrides(settings or []))

@@ -9,7 +9,8 @@ from typing_extensions import override
 
 from fedta.data.batches import Samples
 from fedta.federation.client import Client, Member, PlainClient, Update
-from fedta.federation.rounds import Federation, RoundRecord, pooled_accuracy
+from fedta.federation.history import RoundRecord
+from fedta.federation.rounds import Federation, pooled_accuracy
 from fedta.federation.server import Model, ServerSpec, participants, states_to_measure
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel

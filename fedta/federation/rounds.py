@@ -3,33 +3,17 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, Generic
 
 from fedta.federation.client import Member, Update
+from fedta.federation.history import RoundRecord
 from fedta.federation.progress import round_progress
-from fedta.federation.server import Metrics, Model, ServerSpec, aggregate, settle_statistics
+from fedta.federation.server import Model, ServerSpec, aggregate, settle_statistics
 from fedta.neurons.base import State
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class RoundRecord:
-    """What happened in one round. The last three fields are set only for a federation across machines."""
-
-    round: int  # counted from 1
-    seconds: float
-    clients: Metrics
-    validation: dict[str, float] = field(default_factory=dict)  # the accuracy, by resolution
-    left_out: dict[str, str] | None = None  # the reason, by client
-    sent_bytes: int | None = None
-    received_bytes: int | None = None
-
-    def as_json(self) -> dict[str, Any]:
-        """Return it as files store it. `RoundRecord(**stored)` reads it back."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The report's pictures, as data addresses. They hold no user's text: names stand in the page beside them."""
+"""The report's figures, as data URLs. They hold no text from users, since the page prints names beside them."""
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
@@ -12,48 +12,54 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from fedta.runs.rasters import Raster
-from fedta.runs.results import KINDS, Entry
+from fedta.runs.results import COUNT_KINDS, ResolutionEntry
 
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 
 
 class Curve(NamedTuple):
+    """One line in a plot over the rounds."""
+
     colour: str
     points: Mapping[int, float]  # by round
 
 
 def curves(lines: Sequence[Curve], label: str, percent: bool = False) -> str:
+    """Plot the lines against the round, with `label` on the vertical axis."""
     figure = Figure((4.8, 2.9), layout="constrained")
-    panel, crowded = _plain(figure.subplots()), len(lines) > len(COLOURS)
+    panel, crowded = _styled(figure.subplots()), len(lines) > len(COLOURS)
     for colour, points in lines:
-        rounds = range(min(points), max(points) + 1)  # one that a client missed is a gap
+        rounds = range(min(points), max(points) + 1)  # a round that a client missed shows as a gap
         values = [points.get(number, np.nan) for number in rounds]
         panel.plot(rounds, values, ".-", color=colour, linewidth=0.7 if crowded else 1.6, alpha=0.4 if crowded else 1)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     panel.set(xlabel="Round", ylabel=label, ylim=(0, 1.03 if percent else None))
     if percent:
         panel.yaxis.set_major_formatter(PercentFormatter(1))
-    return _address(figure)
+    return _data_url(figure)
 
 
-def energy(entries: Sequence[Entry]) -> str:
+def energy(entries: Sequence[ResolutionEntry]) -> str:
+    """Plot the estimated and the simulated energy at each resolution, in one panel for each cost table."""
     tables = {"45nm": "45 nm", "loihi": "Loihi's costs"}
     tables = {key: title for key, title in tables.items() if any(_energies(entries, key).values())}
     figure = Figure((9.6, 2.9), layout="constrained")
     for panel, (key, title) in zip(figure.subplots(1, 2), tables.items(), strict=False):
         for n, (kind, values) in enumerate(_energies(entries, key).items()):
             places = [place + 0.36 * (n - 0.5) for place in values]
-            _plain(panel).bar(places, list(values.values()), 0.34, color=COLOURS[5 * (1 - n)], label=kind.capitalize())
-        panel.set_xticks(range(len(entries)), [f"r = {entry['resolution']}" for entry in entries])
+            _styled(panel).bar(places, list(values.values()), 0.34, color=COLOURS[5 * (1 - n)], label=kind.capitalize())
+        panel.set_xticks(range(len(entries)), [f"r = {entry.resolution}" for entry in entries])
         panel.yaxis.set_major_formatter(EngFormatter("J"))
         panel.set_title(title, loc="left", fontsize="medium")
     for unused in figure.axes[len(tables) :]:
         unused.set_visible(False)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
-    return _address(figure)
+    return _data_url(figure)
 
 
 def raster(sample: Raster, dt_seconds: float) -> str:
+    """Plot one sample's spikes against time, in one panel for the input and one for each hidden layer."""
     figure = Figure((3.3, 0.45 + 1.05 * len(sample.sizes)), layout="constrained")
     panels = figure.subplots(len(sample.sizes), sharex=True, squeeze=False)[:, 0]
     for n, (panel, size, (steps, neurons)) in enumerate(zip(panels, sample.sizes, sample.spikes, strict=True)):
@@ -63,28 +69,28 @@ def raster(sample: Raster, dt_seconds: float) -> str:
             "markersize": height,
             "markeredgewidth": np.clip(130 / sample.steps, 0.7, 2.5),
         }
-        _plain(panel).plot((steps + 0.5) * dt_seconds, neurons, "|", **style)
+        _styled(panel).plot((steps + 0.5) * dt_seconds, neurons, "|", **style)
         panel.set(xlim=(0, sample.steps * dt_seconds), ylim=(-0.5, size - 0.5), yticks=[0, size - 1])
         panel.set_ylabel(f"Layer {n - 1}" if n else "Input", labelpad=-6)
     panels[-1].xaxis.set_major_locator(MaxNLocator(4))
     panels[-1].xaxis.set_major_formatter(EngFormatter("s"))
-    return _address(figure, "png")
+    return _data_url(figure, "png")
 
 
-def _energies(entries: Sequence[Entry], table: str) -> dict[str, dict[int, float]]:
+def _energies(entries: Sequence[ResolutionEntry], table: str) -> dict[str, dict[int, float]]:
     return {
-        kind: {n: joules for n, entry in enumerate(entries) if (joules := entry["energy"][f"{kind}_{table}"])}
-        for kind in KINDS
+        kind: {n: joules for n, entry in enumerate(entries) if (joules := getattr(entry.energy, f"{kind}_{table}"))}
+        for kind in COUNT_KINDS
     }
 
 
-def _plain(panel: Axes) -> Axes:
+def _styled(panel: Axes) -> Axes:
     panel.spines[["top", "right"]].set_visible(False)
     panel.tick_params(labelsize="small")
     return panel
 
 
-def _address(figure: Figure, kind: str = "svg") -> str:
-    with rc_context({"svg.hashsalt": "fedta"}):  # so that one run gives one page
+def _data_url(figure: Figure, kind: str = "svg") -> str:
+    with rc_context({"svg.hashsalt": "fedta"}):  # so that the same run always gives the same bytes
         figure.savefig(picture := BytesIO(), format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None)
     return f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{b64encode(picture.getvalue()).decode()}"

@@ -1,116 +1,80 @@
-"""Results as terminal tables."""
+"""Results as tables for the terminal, and the number formats that the report shares with them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from rich import box
 from rich.table import Table
 
+from fedta.runs.results import ClientPrivacy, LavaCheck, ResolutionEntry
 from fedta.support.units import format_duration
+from fedta_hardware.fit import Fit
 
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
 TABLE_NAMES = {"45nm": "45 nm", "loihi": "Loihi", "custom": "Yours"}
-Entries = Sequence[dict[str, Any]]
 
 
-def summary_table(entries: Entries) -> Table:
+def summary_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate each resolution's accuracy, its check in Lava and its energy."""
     energies = ("estimated_45nm", "simulated_45nm", "estimated_loihi", "simulated_loihi")
-    table = new_table("r", "Step", "Float", "Quant.", "Lava", *map(_energy_header, energies))
+    table = new_table("r", "Step", "Float", "Quant.", "Lava", *map(energy_header, energies))
     for entry in entries:
-        accuracies = (percent(entry["accuracy"][kind]) for kind in ("float", "quantized"))
         table.add_row(
-            *_resolution(entry),
-            *accuracies,
-            lava_verdict(entry["lava"]),
-            *(joules(entry["energy"][name]) for name in energies),
+            str(entry.resolution),
+            time_step(entry.dt_seconds),
+            percent(entry.accuracy.float),
+            percent(entry.accuracy.quantized),
+            lava_verdict(entry.lava),
+            *(joules(getattr(entry.energy, name)) for name in energies),
         )
     return table
 
 
-def fit_table(entries: Entries) -> Table:
+def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate whether each exported file fits the chip, and how much of the chip it takes."""
     table = new_table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory", "Accuracy,\nback to back")
     for entry in entries:
-        fit = entry["fit"]
-        verdict = "yes" if fit["simulated"] else "yes; overflow not checked"
-        if not fit["fits"]:
-            verdict = "NO: " + ", ".join(dict.fromkeys(problem["limit"] for problem in fit["problems"]))
-        sizes = str(fit["cores"]), str(fit["chips"]), f"{fit['synapse_bytes'] / 1000:,.1f} kB"
-        table.add_row(
-            str(entry["resolution"]),
-            str(entry["weight_bits"]),
-            verdict,
-            *sizes,
-            percent(entry["accuracy"]["back_to_back"]),
-        )
-    return table
-
-
-def privacy_table(clients: Entries) -> Table:
-    table = new_table("Client", "r", "Samples", "Steps", "Clipping norm", "Noise over it", "ε")
-    for client in clients:
-        counts = (
-            "-" if client[key] is None else str(client[key]) for key in ("name", "resolution", "samples", "steps")
-        )
-        sizes = (client[key] for key in ("clip_norm", "noise_multiplier", "epsilon"))
-        table.add_row(*counts, *("-" if size is None else f"{size:.3g}" for size in sizes))
-    return table
-
-
-def client_table(clients: Entries) -> Table:
-    table = new_table(
-        "Client", "Step", "Training\nsamples", "Classes", "Seconds:\nmedian (range)", "Events a second:\nmedian (range)"
-    )
-    for client in clients:
-        classes = f"{sum(size > 0 for size in client['classes'].values())}/{len(client['classes'])}"
-        spreads = (
-            "{} ({} to {})".format(*(_short(client[key][part]) for part in ("median", "least", "most")))
-            for key in ("duration_seconds", "events_per_second")
-        )
-        table.add_row(client["name"], step_of(client), str(client["samples"]), classes, *spreads)
-    return table
-
-
-def decay_table(entries: Entries) -> Table:
-    table = new_table("r", "Layer", "Wanted decay", "On the chip", "Time constant's error")
-    for entry in entries:
-        for row in entry["decays"]:
-            error = "infinite" if row["error"] is None else f"{row['error']:+.2%}"
+        if fit := entry.fit:
+            yes = "yes" if fit.simulated else "yes; overflow not checked"
             table.add_row(
-                str(entry["resolution"]),
-                str(row["layer"]),
-                f"{row['wanted']:.5f}",
-                f"{row['field']} {row['value']:>4}",
-                error,
+                str(entry.resolution),
+                str(entry.weight_bits),
+                yes if fit.fits else f"NO: {broken_limits(fit)}",
+                str(fit.cores),
+                str(fit.chips),
+                f"{fit.synapse_bytes / 1000:,.1f} kB",
+                percent(entry.accuracy.back_to_back),
             )
     return table
 
 
-def energy_table(entries: Entries) -> Table:
-    names = [name for name in entries[0]["energy"] if any(entry["energy"][name] is not None for entry in entries)]
-    gaps = ("counts", "prices") if any(entry["gap"] for entry in entries) else ()
-    table = new_table("r", *map(_energy_header, names), *(f"Gap:\n{gap}" for gap in gaps))
-    for entry in entries:
-        factors = (f"×{entry['gap'][gap]:.3g}" if entry["gap"] else "-" for gap in gaps)
-        table.add_row(_label(entry), *(joules(entry["energy"][name]) for name in names), *factors)
+def privacy_table(clients: Sequence[ClientPrivacy]) -> Table:
+    """Tabulate what each client has spent of its privacy budget."""
+    table = new_table("Client", "r", "Samples", "Steps", "Clipping norm", "Noise multiplier", "ε")
+    for client in clients:
+        counts = ("-" if count is None else str(count) for count in (client.resolution, client.samples, client.steps))
+        sizes = client.clip_norm, client.noise_multiplier, client.epsilon
+        table.add_row(client.name, *counts, *("-" if size is None else f"{size:.3g}" for size in sizes))
     return table
 
 
-def layer_table(entries: Entries, name: str) -> Table:
-    """The energy called `name`, by layer and kind."""
-    kinds = "synapse", "neuron", "message"
-    table = new_table("r", "Layer", "Synapses", "Neurons", "Messages", "All")
+def decay_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate each layer's decays before and after they are rounded for the chip."""
+    table = new_table("r", "Layer", "Wanted decay", "On the chip", "Time constant's error")
     for entry in entries:
-        for index, layer in enumerate(entry["layers"].get(name, ())):
-            parts = [layer[kind] for kind in kinds]
-            table.add_row(_label(entry), str(index), *map(joules, [*parts, sum(parts)]))
+        for decay in entry.decays or ():
+            error = "infinite" if decay.error is None else f"{decay.error:+.2%}"
+            stored = f"{decay.field} {decay.value:>4}"
+            table.add_row(str(entry.resolution), str(decay.layer), f"{decay.wanted:.5f}", stored, error)
     return table
 
 
 def percent(share: float | None) -> str:
+    """Format a share as a percentage, or None as a dash."""
     return "-" if share is None else f"{share:.1%}"
 
 
 def joules(energy: float | None) -> str:
+    """Format an energy to three digits with an SI prefix, or None as a dash."""
     if not energy:
         return "-" if energy is None else "0"
     units = (("J", 1), ("mJ", 1e-3), ("µJ", 1e-6), ("nJ", 1e-9))
@@ -118,12 +82,25 @@ def joules(energy: float | None) -> str:
     return f"{energy / size:.0f} {unit}" if energy / size >= 99.95 else f"{energy / size:#.3g} {unit}"
 
 
-def rough_time(seconds: float) -> str:
-    unit, size = next((own for own in (("h", 3600), ("min", 60)) if seconds >= 1.5 * own[1]), ("s", 1))
-    return f"{max(1, round(seconds / size))} {unit}"
+def time_step(dt_seconds: float | None) -> str:
+    """Format a time step as a config writes it, or None as a dash."""
+    return format_duration(round(dt_seconds * 1e9)) if dt_seconds else "-"
+
+
+def lava_verdict(lava: LavaCheck | None) -> str:
+    """Say in two words how the check in Lava went."""
+    if lava is None:
+        return "not run"
+    return f"{lava.mismatches}/{lava.samples} DIFFER" if lava.mismatches else f"{lava.samples}/{lava.samples} exact"
+
+
+def broken_limits(fit: Fit) -> str:
+    """List the chip's limits that a network breaks, each once."""
+    return ", ".join(dict.fromkeys(problem.limit for problem in fit.problems))
 
 
 def new_table(*headers: str) -> Table:
+    """Return an empty table in the compact style that all commands use."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0, pad_edge=False)
     for header in headers:
         table.add_column(header, justify="right", overflow="fold")
@@ -131,31 +108,7 @@ def new_table(*headers: str) -> Table:
     return table
 
 
-def _short(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _energy_header(name: str) -> str:
+def energy_header(name: str) -> str:
+    """Return the column header for an energy such as `simulated_loihi`."""
     kind, table = name.split("_")
     return f"{TABLE_NAMES[table]}\n{kind if kind == 'dense' else kind[:5] + '.'}"
-
-
-def step_of(entry: dict[str, Any]) -> str:
-    return format_duration(round(entry["dt_seconds"] * 1e9)) if entry["dt_seconds"] else "-"
-
-
-def _resolution(entry: dict[str, Any]) -> tuple[str, str]:
-    return str(entry["resolution"] or "-"), step_of(entry)
-
-
-def _label(entry: dict[str, Any]) -> str:
-    """A file by itself has a step, and no resolution."""
-    return _resolution(entry)[entry["resolution"] is None]
-
-
-def lava_verdict(lava: dict[str, int] | None) -> str:
-    if lava is None:
-        return "not run"
-    if lava["mismatches"]:
-        return f"{lava['mismatches']}/{lava['samples']} DIFFER"
-    return f"{lava['samples']}/{lava['samples']} exact"

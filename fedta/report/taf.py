@@ -12,10 +12,11 @@ from fedta.report.tables import new_table
 from fedta_export.atomic import replacing
 
 BOUND = "The bound is proved for one dp-lif neuron. For a network, and for other neurons, it is a heuristic."
-NOT_PRIVATE = "From raw gradients of training samples: this is not private."
+NOT_PRIVATE = "These figures come from raw gradients, so they are not private."
 
 
 def taf_table(points: Sequence[Point]) -> Table:
+    """Tabulate the gradient norms, their ratio and its bound for each number of time steps."""
     table = new_table("Steps", "SNN's norm", "ANN's norm", "TAF", "Bound, C*/C")
     for steps, *values in points:
         table.add_row(str(steps), *("none: β ≥ 1" if value is None else f"{value:.3g}" for value in values))
@@ -23,11 +24,13 @@ def taf_table(points: Sequence[Point]) -> Table:
 
 
 def save_csv(points: Sequence[Point], path: Path) -> None:
+    """Write the points as CSV, with a column which says that they are not private."""
     with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([(*Point._fields, "private"), *((*point, "false") for point in points)])
 
 
 def save_plot(points: Sequence[Point], path: Path) -> None:
+    """Plot the measured factor and its bound against the number of time steps."""
     figure = Figure((5.6, 3.6), layout="constrained")
     panel, steps = figure.subplots(), [point.steps for point in points]
     panel.plot(steps, [point.taf for point in points], "o-", color="#0072B2", label="TAF, measured")

@@ -9,10 +9,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from fedta.config import Config
 from fedta.config.render import render_config
 from fedta.config.schema import PATHS
 from fedta.config.stored import changed_keys, load_stored_config, was_written_by_a_run
+from fedta.runs.results import FORMAT, Results
 from fedta.support.locks import locked
 from fedta.support.text import command_line
 from fedta.support.units import plain
@@ -21,9 +24,7 @@ from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
-RESULTS_FORMAT = 1
 CHANGEABLE = ("export", "chip")  # the sections of the config that can change after training
-Results = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class RunFolder:
         write_text(self.config_file, render_config(config))
 
     def write_results(self, results: Results) -> None:
-        write_text(self.results_file, json.dumps(results, indent=1, allow_nan=False) + "\n")
+        write_text(self.results_file, json.dumps(results.model_dump(), indent=1, allow_nan=False) + "\n")
 
     def read_results(self) -> Results:
         if not self.results_file.is_file():
@@ -136,17 +137,15 @@ class RunFolder:
                 )
             raise InputError(f"{self.path} is not a run folder: it has no results.json")
         try:
-            results: Results = json.loads(self.results_file.read_text(encoding="utf-8-sig"))
-            newer = results["format"] > RESULTS_FORMAT
-            if not newer and not all(
-                entry.keys() >= {"accuracy", "confusion", "energy", "counts", "fit"} for entry in results["resolutions"]
-            ):
-                raise KeyError("a resolution lacks its accuracy, energy, counts or fit")
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            stored = json.loads(self.results_file.read_text(encoding="utf-8-sig"))
+            if stored["format"] <= FORMAT:
+                return Results.model_validate(stored)
+        except ValidationError as error:
+            key, cause = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
+            raise InputError(f"{self.results_file} is damaged ({key}: {cause})") from None
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.results_file} is damaged ({type(error).__name__}: {error})") from None
-        if newer:
-            raise InputError(f"{self.results_file} has a newer format than {RESULTS_FORMAT}. Upgrade fedta.")
-        return results
+        raise InputError(f"{self.results_file} has a newer format than {FORMAT}. Upgrade fedta.")
 
 
 def default_folder(config_name: str, resume: bool) -> Path:

@@ -12,7 +12,8 @@ from safetensors.torch import save
 from fedta.config import Config
 from fedta.config.specs import network_spec
 from fedta.config.stored import to_stored_table, with_added_keys
-from fedta.federation.rounds import Checkpoint, Federation, RoundRecord
+from fedta.federation.history import RoundRecord
+from fedta.federation.rounds import Checkpoint, Federation
 from fedta.model.global_model import StateLayout, initial_network
 from fedta.neurons.base import State, all_finite
 from fedta.runs.folder import RunFolder

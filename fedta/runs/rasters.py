@@ -12,26 +12,28 @@ from fedta_sim import Frames, Simulator
 from fedta_sim.frames import Indices
 
 FORMAT = 1
-MAX_SPIKES = 50_000  # of a layer. A picture could show no more, so the rest are thinned out evenly
+MAX_SPIKES = 50_000  # for each layer. A picture cannot show more, so more are thinned out evenly
 
 
 @dataclass(frozen=True, eq=False)
 class Raster:
+    """The spikes that one sample causes, with its true and its predicted class."""
+
     label: int
     predicted: int
     steps: int
-    sizes: list[int]  # of the input, and of each hidden layer
-    spikes: list[Indices]  # of each: [step or neuron, spike]
+    sizes: list[int]  # the number of input channels, and then of neurons in each hidden layer
+    spikes: list[Indices]  # for each of those, a row of time steps and a row of neurons
 
 
 def save_raster(path: Path, network: IntegerNetwork, frames: Frames, labels: Indices) -> None:
-    """Of the first sample that has any events."""
+    """Simulate the first sample that has any events, and save its spikes."""
     index = int(np.argmax(np.diff(frames.counts.indptr[frames.offsets]) > 0))
     sample = frames.select([index])
     trace = Simulator(network).run(sample)
     layers = [sample, *trace.spikes[:-1]]
     spikes = [np.array(layer.counts.nonzero(), np.int32) for layer in layers]
-    arrays = {f"spikes_{n}": own[:, :: own.shape[1] // MAX_SPIKES + 1] for n, own in enumerate(spikes)}
+    arrays = {f"spikes_{n}": rows[:, :: rows.shape[1] // MAX_SPIKES + 1] for n, rows in enumerate(spikes)}
     about = [FORMAT, labels[index], trace.predictions(network)[0], sample.lengths[0]]
     arrays |= dict(zip(("format", "label", "predicted", "steps"), map(np.array, about), strict=True))
     with replacing(path) as temporary:
@@ -39,6 +41,7 @@ def save_raster(path: Path, network: IntegerNetwork, frames: Frames, labels: Ind
 
 
 def load_raster(path: Path) -> Raster:
+    """Read the file that `save_raster` wrote."""
     arrays = read_arrays(path)
     try:
         if arrays["format"] > FORMAT:

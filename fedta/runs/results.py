@@ -1,79 +1,286 @@
-"""The entries of results.json. docs/formats.md describes them."""
+"""The records in results.json, which docs/formats.md describes. Nothing here imports torch."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
+from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
+
+from fedta.federation.history import RoundRecord
 from fedta.support.units import plain
-from fedta_hardware.costs import CMOS_45NM, LOIHI, CostTable
+from fedta_hardware.costs import CMOS_45NM
 from fedta_hardware.errors import RunError
-from fedta_hardware.fit import Overflows
-from fedta_sim.counts import LayerCounts
-from fedta_sim.energy import dense_energy_joules, event_energy_joules
+from fedta_hardware.fit import Fit, Overflows, Problem
+from fedta_hardware.target import LOIHI_2, CostTable
+from fedta_sim.energy import LayerCounts, dense_energy_joules, event_energy_joules
 from fedta_sim.frames import Indices
 
-Entry = dict[str, Any]
-KINDS = ("estimated", "simulated")
-TABLES = {"45nm": CMOS_45NM, "loihi": LOIHI}
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+COST_TABLES = {"45nm": CMOS_45NM, "loihi": LOIHI_2.costs}
 COSTS = ("macs", "additions", "energy_joules", "seconds")  # of training
 
-
-def new_entry(resolution: float | None, dt_ns: int) -> Entry:
-    entry: Entry = {
-        "resolution": resolution and plain(resolution),
-        "dt_seconds": dt_ns / 1e9 or None,
-        "test_samples": None,
-        "accuracy": dict.fromkeys(("float", "quantized", "back_to_back")),
-        "confusion": {},
-        "lava": None,
-        "fit": None,
-        "counts": dict.fromkeys(KINDS),
-        "notes": [],
-    }
-    return entry | {"energy": priced(entry, TABLES)}
+Resolution = int | float  # a whole number stays one, as it does in file names
+Share = float
+Precision = Literal["float", "quantized"]
+CountKind = Literal["estimated", "simulated"]  # from the float model's spike rates, or from the integer network
+COUNT_KINDS: tuple[CountKind, ...] = ("estimated", "simulated")
+Confusion = list[tuple[int, int, int]]  # (true class, predicted class, samples) for each pair that occurs
 
 
-def record_counts(entry: Entry, kind: str, unary: Sequence[LayerCounts], graded: Sequence[LayerCounts]) -> None:
-    """Enter the "estimated" or "simulated" counts for both kinds of input, and the prices of the unary ones."""
-    entry["counts"] |= {kind: [*map(asdict, unary)], f"{kind}_graded": [*map(asdict, graded)]}
-    entry["energy"] = priced(entry, TABLES)
+class JsonRecord(BaseModel):
+    """A JSON object with typed fields. It keeps keys that it does not know, since a later release may add some."""
+
+    model_config = ConfigDict(extra="allow")
+    absent_if_none: ClassVar[tuple[str, ...]] = ()  # the keys that are left out, where others are written as null
+
+    @model_serializer(mode="wrap")
+    def _without_absent_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = serialize(self)
+        return {key: value for key, value in fields.items() if value is not None or key not in self.absent_if_none}
 
 
-def record_predictions(entry: Entry, kind: str, labels: Indices, predictions: Indices) -> None:
-    """Enter the "float" or "quantized" accuracy, and each pair of classes that occurs as [true, predicted, count]."""
-    pairs = Counter(zip(labels.tolist(), predictions.tolist(), strict=True))
-    entry["accuracy"][kind], entry["test_samples"] = int((labels == predictions).sum()) / len(labels), len(labels)
-    entry["confusion"][kind] = [[*pair, count] for pair, count in sorted(pairs.items())]
+class Accuracy(JsonRecord):
+    """The share of test samples that each form of the network classifies correctly."""
+
+    float: Share | None = None
+    quantized: Share | None = None
+    back_to_back: Share | None = None  # as a chip runs samples, without clearing its delay buffers between them
+
+    def of(self, precision: Precision) -> Share | None:
+        """Return the float or the quantized accuracy."""
+        return self.float if precision == "float" else self.quantized
 
 
-def counts_of(entry: Entry, kind: str, graded: bool = False) -> list[LayerCounts]:
-    return [LayerCounts(**layer) for layer in entry["counts"].get(f"{kind}_graded" if graded else kind) or ()]
+class LavaCheck(JsonRecord):
+    """The number of samples that ran in Lava, and of those that differ from our simulator in any spike or output."""
+
+    samples: int
+    mismatches: int
 
 
-def priced(entry: Entry, tables: Mapping[str, CostTable], graded: bool = False) -> dict[str, float | None]:
-    counts = {kind: counts_of(entry, kind, graded) for kind in KINDS}
-    either = counts["simulated"] or counts["estimated"]
-    energy = {"dense_45nm": dense_energy_joules(either) if either else None}
-    for name, costs in tables.items():
-        for kind, layers in counts.items():
-            # Hidden layers that send values are no spiking network, and Loihi's costs say nothing of them.
-            applies = layers and not (costs is LOIHI and layers[-1].multiplications and len(layers) > 1)
-            energy[f"{kind}_{name}"] = event_energy_joules(layers, costs) if applies else None
-    return energy
+class Counts(JsonRecord):
+    """Each layer's events for one sample. In the `_graded` lists, an input count is one message and not many spikes."""
+
+    absent_if_none = ("estimated_graded", "simulated_graded", "checked", "checked_lava")
+
+    estimated: list[LayerCounts] | None = None
+    simulated: list[LayerCounts] | None = None
+    estimated_graded: list[LayerCounts] | None = None
+    simulated_graded: list[LayerCounts] | None = None
+    checked: list[LayerCounts] | None = None  # from our spikes, on the samples that Lava ran
+    checked_lava: list[LayerCounts] | None = None  # from Lava's spikes
+
+    def of(self, kind: CountKind, graded: bool = False) -> list[LayerCounts]:
+        """Return the counts of one kind, or an empty list if they were not measured."""
+        return getattr(self, f"{kind}_graded" if graded else kind) or []
+
+    def priced(self, tables: Mapping[str, CostTable], graded: bool = False) -> dict[str, float | None]:
+        """Return the joules for each kind of count and each cost table, under names such as `simulated_loihi`."""
+        counts = {kind: self.of(kind, graded) for kind in COUNT_KINDS}
+        either = counts["simulated"] or counts["estimated"]
+        energy = {"dense_45nm": dense_energy_joules(either) if either else None}
+        for name, costs in tables.items():
+            for kind, layers in counts.items():
+                # Loihi's costs are for spikes, so they do not apply to hidden layers that send real values.
+                applies = layers and not (costs is LOIHI_2.costs and layers[-1].multiplications and len(layers) > 1)
+                energy[f"{kind}_{name}"] = event_energy_joules(layers, costs) if applies else None
+        return energy
 
 
-def overflows_of(entry: Entry) -> list[dict[str, str]]:
-    """The problems of its fit that only a simulation finds."""
-    return [own for own in entry["fit"]["problems"] if own["limit"] in Overflows._fields] if entry["fit"] else []
+class Energy(JsonRecord):
+    """The modelled joules for one sample, named by the kind of count and the cost table."""
+
+    dense_45nm: float | None = None  # the same network without spikes
+    estimated_45nm: float | None = None
+    simulated_45nm: float | None = None
+    estimated_loihi: float | None = None
+    simulated_loihi: float | None = None
 
 
-def all_entries(results: dict[str, Any]) -> list[Entry]:
-    """The run's own resolutions, and those that were exported later."""
-    entries = [*results["resolutions"], *results.get("other_resolutions", [])]
-    return sorted(entries, key=lambda entry: entry["resolution"])
+class Decay(JsonRecord):
+    """One decay of one layer, before and after it is rounded to the chip's twelve bits."""
+
+    layer: int
+    field: str  # its name in the netx file
+    wanted: float  # the share of its state that a neuron should lose in a time step
+    value: int
+    error: float | None  # the time constant's relative error, or None if it became infinite
 
 
-def check_agreement(results: dict[str, Any]) -> None:
-    if differing := [str(e["resolution"]) for e in all_entries(results) if e["lava"] and e["lava"]["mismatches"]]:
-        raise RunError(f"Lava disagrees with our simulator at resolution {', '.join(differing)}. Do not use that file.")
+class ResolutionEntry(JsonRecord):
+    """Everything that was measured at one resolution. A figure that could not be measured is None."""
+
+    absent_if_none = ("weight_bits", "decays", "calibrated", "conversion_loss")
+
+    resolution: Resolution | None  # a netx file outside a run has none
+    dt_seconds: float | None
+    test_samples: int | None
+    accuracy: Accuracy
+    confusion: dict[Precision, Confusion]
+    lava: LavaCheck | None
+    fit: Fit | None  # None until the resolution is exported
+    counts: Counts
+    notes: list[str]
+    energy: Energy
+    weight_bits: int | None = None
+    decays: list[Decay] | None = None
+    calibrated: bool | None = None
+    conversion_loss: float | None = None
+
+    @classmethod
+    def unmeasured(cls, resolution: float | None, dt_ns: int) -> Self:
+        """Return an entry that holds no figures yet."""
+        return cls(
+            resolution=resolution and plain(resolution),
+            dt_seconds=dt_ns / 1e9 or None,
+            test_samples=None,
+            accuracy=Accuracy(),
+            confusion={},
+            lava=None,
+            fit=None,
+            counts=Counts(),
+            notes=[],
+            energy=Energy(),
+        )
+
+    @property
+    def overflows(self) -> list[Problem]:
+        """Return the problems of the fit that only a simulation can find."""
+        return [problem for problem in self.fit.problems if problem.limit in Overflows._fields] if self.fit else []
+
+    def record_predictions(self, precision: Precision, labels: Indices, predictions: Indices) -> None:
+        """Record the accuracy and the confusion of the float or the quantized network."""
+        pairs = Counter(zip(labels.tolist(), predictions.tolist(), strict=True))
+        setattr(self.accuracy, precision, int((labels == predictions).sum()) / len(labels))
+        self.test_samples = len(labels)
+        self.confusion[precision] = [(*pair, count) for pair, count in sorted(pairs.items())]
+
+    def record_counts(self, kind: CountKind, unary: Sequence[LayerCounts], graded: Sequence[LayerCounts]) -> None:
+        """Record the event counts for both forms of input, and price the unary ones."""
+        self.counts = self.counts.model_copy(update={kind: list(unary) or None, f"{kind}_graded": list(graded) or None})
+        self.energy = Energy(**self.counts.priced(COST_TABLES))
+
+    def record_overflows(self, problems: Sequence[Problem], simulated: bool = True) -> None:
+        """Add problems that another simulation of the same file found, if there is a file."""
+        if self.fit:
+            problems = [*self.fit.problems, *problems]
+            self.fit = replace(self.fit, fits=not problems, problems=problems, simulated=simulated)
+
+    def warn(self, note: str) -> None:
+        """Say why a figure is missing or in doubt, both in the log and in the entry's notes."""
+        self.notes.append(note)
+        log.warning("Resolution %s: %s", self.resolution, note)
+
+
+class Participant(JsonRecord):
+    """A client, as the results name it."""
+
+    name: str
+    resolution: Resolution
+    samples: int
+
+
+class Cost(JsonRecord):
+    """What training took. Operations follow from spike rates, so a private run records only the time."""
+
+    macs: float | None = None
+    additions: float | None = None
+    energy_joules: float | None = None
+    seconds: float | None = None
+
+
+class ClientCost(Cost, Participant):
+    """What one client's training took, over the rounds in which it trained."""
+
+    rounds: int
+
+
+class TrainingCost(JsonRecord):
+    """What training took, in total and for each client."""
+
+    total: Cost
+    clients: list[ClientCost]
+
+
+class ClientPrivacy(Participant):
+    """What one client spent of its privacy budget. Only ε and δ are known of a device that was away at the end."""
+
+    absent_if_none = ("delta",)
+
+    epsilon: float
+    noise_multiplier: float | None = None
+    sample_rate: float | None = None
+    steps: int | None = None
+    clip_norm: float | None = None
+    delta: float | None = None  # only a server records it, since each device can set its own
+
+
+class Privacy(JsonRecord):
+    """The guarantee that a run gives to one training sample of one client."""
+
+    epsilon: float  # the largest that any client spent
+    delta: float
+    private: bool  # false if the noise came from the seed
+    clipping: str
+    clients: list[ClientPrivacy]
+    notes: list[str]
+
+
+class Environment(JsonRecord):
+    """The hardware and the versions that trained a run."""
+
+    device: str
+    python: str
+    fedta: str
+    torch: str
+    numba: str
+
+
+class Results(JsonRecord):
+    """The whole of a run's results.json."""
+
+    absent_if_none = ("other_resolutions",)
+
+    format: int = FORMAT
+    train_seconds: float | None
+    classes: list[str]
+    resolutions: list[ResolutionEntry]  # the clients' and the server's
+    privacy: Privacy | None
+    training_cost: TrainingCost | None
+    rounds: list[Annotated[RoundRecord, PlainSerializer(RoundRecord.as_json)]]
+    environment: Environment
+    other_resolutions: list[ResolutionEntry] | None = None  # those that were exported later
+
+    @property
+    def entries(self) -> list[ResolutionEntry]:
+        """Return the entries of all resolutions, from the finest to the coarsest."""
+        return _ascending([*self.resolutions, *(self.other_resolutions or ())])
+
+    def entry_at(self, resolution: float) -> ResolutionEntry | None:
+        """Return the entry of this resolution, if there is one."""
+        return next((entry for entry in self.entries if entry.resolution == resolution), None)
+
+    def put(self, entry: ResolutionEntry) -> None:
+        """Replace the entry of the same resolution, or add this one to `other_resolutions`."""
+
+        def replaced_in(entries: list[ResolutionEntry]) -> list[ResolutionEntry]:
+            return _ascending([entry, *(old for old in entries if old.resolution != entry.resolution)])
+
+        if any(old.resolution == entry.resolution for old in self.resolutions):
+            self.resolutions = replaced_in(self.resolutions)
+        else:
+            self.other_resolutions = replaced_in(self.other_resolutions or [])
+
+    def check_agreement(self) -> None:
+        """Raise `RunError` if Lava disagreed with our simulator on any exported file."""
+        if differing := [str(entry.resolution) for entry in self.entries if entry.lava and entry.lava.mismatches]:
+            where = ", ".join(differing)
+            raise RunError(f"Lava disagrees with our simulator at resolution {where}. Do not use that file.")
+
+
+def _ascending(entries: list[ResolutionEntry]) -> list[ResolutionEntry]:
+    return sorted(entries, key=lambda entry: entry.resolution or 0)

@@ -1,11 +1,10 @@
 """What a run would meet: each client's data, the chip's limits, and the time. No run is written."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import cycle
 from statistics import median
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +16,12 @@ from fedta.federation.client import view_factors
 from fedta.model.statistics import measure_statistics
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel, to_integer_network
+from fedta.runs.results import JsonRecord
 from fedta.stages.prepare import Prepared, choose_device, prepare
 from fedta.support.seeds import seeded
+from fedta.support.terminal import recorded_warnings
 from fedta.training.trainer import Trainer
-from fedta_hardware.fit import check_fit
+from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
 
 FEW_OF_A_CLASS = 5
@@ -28,42 +29,92 @@ LONG_STEPS = 2000
 TIMED_STEPS = 5
 
 
-def check(config: Config, device_name: str = "auto") -> dict[str, Any]:
-    device = choose_device(device_name)
-    prepared = prepare(config, device)
-    config, dataset = prepared.config, prepared.dataset
-    model = RunModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
-    with seeded(device, config.seed, "check"):
-        return {
-            "shape": list(dataset.shape),
-            "classes": list(dataset.classes),
-            "test_samples": len(dataset.split("test")),
-            "signals": {"columns": config.data.columns, "threshold": config.data.threshold}
-            if config.data.columns
-            else None,
-            "clients": [_client(prepared, index) for index in prepared.shards],
-            "fit": _fit(model, prepared, device) if config.spiking else None,
-            "device": device.type,
-            "estimated_seconds": _seconds(model, prepared, device),
-        }
+class Quantiles(JsonRecord):
+    """The least, the median and the largest value of a quantity, over a client's samples."""
+
+    least: float
+    median: float
+    most: float
 
 
-def _client(prepared: Prepared, index: int) -> dict[str, Any]:
+class ClientData(JsonRecord):
+    """A description of one client's training samples."""
+
+    name: str
+    dt_seconds: float
+    samples: int
+    classes: dict[str, int]  # the number of samples, by class
+    duration_seconds: Quantiles
+    events_per_second: Quantiles
+    warnings: list[str]
+
+
+class SignalEncoding(JsonRecord):
+    """The columns of sampled signals that become events, and the change in each that makes an event."""
+
+    columns: list[str]
+    threshold: float | list[float] | None
+
+
+@dataclass(frozen=True)
+class ExpectedFit(Fit):
+    """The fit of the untrained network, with the number of cores that there are."""
+
+    cores_available: int
+
+
+class Forecast(JsonRecord):
+    """What a run of a config would meet. `fedta check --json` prints it."""
+
+    shape: list[int]
+    classes: list[str]
+    test_samples: int
+    signals: SignalEncoding | None
+    clients: list[ClientData]
+    fit: ExpectedFit | None  # a network that sends no spikes has none
+    device: str
+    estimated_seconds: float
+    warnings: Sequence[str] = ()
+
+
+def check(config: Config, device_name: str = "auto") -> Forecast:
+    """Open the data, build the untrained model, and time a few training steps."""
+    with recorded_warnings() as warnings:
+        device = choose_device(device_name)
+        prepared = prepare(config, device)
+        config, dataset, data = prepared.config, prepared.dataset, prepared.config.data
+        model = RunModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
+        with seeded(device, config.seed, "check"):
+            forecast = Forecast(
+                shape=list(dataset.shape),
+                classes=list(dataset.classes),
+                test_samples=len(dataset.split("test")),
+                signals=SignalEncoding(columns=data.columns, threshold=data.threshold) if data.columns else None,
+                clients=[_client(prepared, index) for index in prepared.shards],
+                fit=_fit(model, prepared, device) if config.spiking else None,
+                device=device.type,
+                estimated_seconds=_seconds(model, prepared, device),
+            )
+    forecast.warnings = warnings
+    return forecast
+
+
+def _client(prepared: Prepared, index: int) -> ClientData:
     config, shard, classes = prepared.config, prepared.shards[index], prepared.dataset.classes
     dt_seconds = config.step_ns(config.client_resolutions[index]) / 1e9
     parts = [(_events(batch), batch.labels.cpu().numpy()) for batch in shard.in_order(32)]
     events, labels = map(np.concatenate, zip(*parts, strict=True))
     sizes = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
     seconds = shard.lengths * dt_seconds
-    return {
-        "name": config.clients[index].name if config.clients else f"client {index}",
-        "dt_seconds": dt_seconds,
-        "samples": len(shard),
-        "classes": sizes,
-        "duration_seconds": _spread(seconds),
-        "events_per_second": _spread(events / seconds),
-        "warnings": list(_warnings(shard, events, sizes)),
-    }
+    return ClientData(
+        name=config.clients[index].name if config.clients else f"client {index}",
+        dt_seconds=dt_seconds,
+        samples=len(shard),
+        classes=sizes,
+        duration_seconds=_quantiles(seconds),
+        events_per_second=_quantiles(events / seconds),
+        warnings=list(_warnings(shard, events, sizes)),
+    )
 
 
 def _events(batch: Batch) -> np.ndarray:
@@ -73,8 +124,8 @@ def _events(batch: Batch) -> np.ndarray:
     return counts.sum((1, 2), dtype=torch.float64).numpy()
 
 
-def _spread(values: np.ndarray) -> dict[str, float]:
-    return dict(zip(("least", "median", "most"), np.quantile(values, (0, 0.5, 1)).tolist(), strict=True))
+def _quantiles(values: np.ndarray) -> Quantiles:
+    return Quantiles(least=values.min(), median=np.median(values), most=values.max())
 
 
 def _warnings(shard: Samples, events: np.ndarray, sizes: dict[str, int]) -> Iterator[str]:
@@ -95,7 +146,7 @@ def _warnings(shard: Samples, events: np.ndarray, sizes: dict[str, int]) -> Iter
         yield f"has a recording of {longest:,} steps, and most have {typical:,.0f}. data.duration would cut it"
 
 
-def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> dict[str, Any]:
+def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> ExpectedFit:
     """At the finest step, where delays take the most memory."""
     config = model.config
     index = min(prepared.shards, key=config.client_resolutions.__getitem__)
@@ -105,8 +156,9 @@ def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> dict[str,
             model.network_at(dt_ns, device), prepared.shards[index], config.training.batch_size
         )
         model = replace(model, statistics={dt_ns: statistics})
-    network, limits = to_integer_network(model, dt_ns), config.chip.limits()
-    return asdict(check_fit(network, place(network, limits), limits)) | {"cores_available": limits.chips * limits.cores}
+    network, target = to_integer_network(model, dt_ns), config.chip.limits()
+    fit = check_fit(network, place(network, target), target)
+    return ExpectedFit(**vars(fit), cores_available=target.chips * target.cores)
 
 
 def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float:

@@ -1,24 +1,28 @@
 """Making a run's clients, private or not."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import torch
 
-from fedta.config.specs import client_spec, privacy_spec, training_spec
+from fedta.config.specs import client_spec, privacy_spec, server_spec, training_spec
 from fedta.data.batches import Samples
 from fedta.federation.client import Client, PlainClient, view_factors
+from fedta.federation.server import participants
 from fedta.privacy.client import PrivateClient
 from fedta.privacy.ledger import Ledger, Plan
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel
-from fedta.stages.spending import NOT_PRIVATE
 from fedta.training.pool import TrainerPool
 from fedta.training.trainer import Trainer
+from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
+
+NOT_PRIVATE = "privacy.repeatable takes the noise from the seed, so the model is NOT private"
 
 
 def make_clients(
@@ -52,3 +56,26 @@ def make_clients(
         client.clip_norm(model.state_at(dt_ns))  # a bound that does not exist is refused before anything is written
         clients.append(client)
     return clients
+
+
+def times_drawn(model: RunModel, clients: Sequence[Client]) -> Counter[str]:
+    """Count how often each client was drawn in the model's rounds, by its name."""
+    spec = server_spec(model.config)
+    return Counter(client.name for index in range(model.rounds) for client in participants(spec, index, clients))
+
+
+def check_ledgers(model: RunModel, clients: Sequence[Client]) -> None:
+    """Check the ledger of each private client against the rounds in which it was drawn."""
+    turns = times_drawn(model, clients) if model.config.privacy else Counter()
+    for client in clients:
+        if isinstance(client, PrivateClient):
+            check_ledger(client, turns[client.name])
+
+
+def check_ledger(client: PrivateClient, rounds: int) -> None:
+    """Refuse a ledger that is behind the model. One that was lost, or restored, would grant its budget again."""
+    if client.ledger.steps < rounds * client.steps_per_round:
+        raise InputError(
+            f"cannot resume: {client.ledger.path} is missing or behind the model, "
+            f"so it is unknown what {client.name} has spent. Put that file back."
+        )

@@ -13,28 +13,27 @@ from fedta.data.dataset import Recordings
 from fedta.data.sources import matching_test_split, open_path
 from fedta.model.global_model import CPU
 from fedta.neurons import NEURONS
-from fedta.runs.folder import Results, RunFolder
+from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel, to_folded_network
 from fedta.runs.rasters import save_raster
-from fedta.runs.results import TABLES, Entry, overflows_of, priced
+from fedta.runs.results import Decay, ResolutionEntry, Results
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
 from fedta.stages.calibrate import calibrate
 from fedta.stages.load import missing_data, open_data
-from fedta.stages.measure import Measurer
-from fedta.stages.score import add_note, float_entry
+from fedta.stages.simulate import Measurer
+from fedta.stages.summarize import float_entry
 from fedta_export import read_netx, write_netx
 from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError, IntegerNetwork
-from fedta_hardware.decays import compare_decays
-from fedta_hardware.quantize import quantize
+from fedta_hardware.quantize import compare_decays, quantize
 from fedta_sim.lava.install import LavaUnavailableError, has_lava
-from fedta_sim.lava.runner import Job, run_jobs
+from fedta_sim.lava.runner import LavaJob, run_jobs
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportOptions:
     resolutions: Sequence[float] = ()  # by default, the run's own
     data: str | None = None  # where the test set is now, if it has moved
     unlabelled: str | None = None  # samples to calibrate on
@@ -43,54 +42,50 @@ class Request:
     time_unit: str | None = None  # of recordings in both
 
 
-def deploy_if_spiking(folder: RunFolder) -> Results:
+def export_if_spiking(folder: RunFolder) -> Results:
     config = folder.read_config()
     if config.spiking:
-        return export_netx(folder, Request())
+        return export_netx(folder, ExportOptions())
     log.info("Skipping the export and Lava: %s.", no_chip_form(config))
     return folder.read_results()
 
 
-def export_netx(folder: RunFolder, request: Request) -> Results:
-    results, trained = folder.read_results(), _opened(folder, request)
-    test = _test_split(trained, request)
-    models = _models(folder, trained, request)
-    if request.overrides:
-        folder.write_config(folder.read_config(request.overrides))
+def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
+    results, trained = folder.read_results(), _opened(folder, options)
+    test = _test_split(trained, options)
+    models = _models(folder, trained, options)
+    if options.overrides:
+        folder.write_config(folder.read_config(options.overrides))
         log.info("%s keeps these settings for later exports.", folder.config_file)
     for resolution, model in models.items():
-        entries = results.setdefault(
-            "resolutions" if resolution in trained.config.resolutions else "other_resolutions", []
-        )
-        earlier = next((other for other in entries if other["resolution"] == resolution), None)
+        earlier = results.entry_at(resolution)
         path = folder.export_file(resolution)
         before = path.read_bytes() if path.is_file() else None
         entry = exported_entry(model, resolution, folder, test)
-        entry["calibrated"] = model is not trained
+        entry.calibrated = model is not trained
         if test is None:
             entry = _unscored(
-                entry, earlier, same_model=request.unlabelled is None, same_file=path.read_bytes() == before
+                entry, earlier, same_model=options.unlabelled is None, same_file=path.read_bytes() == before
             )
-        elif request.data:
-            entry["notes"].append(f"scored on the {len(test)} test samples of {Path(request.data).name}")
-        entries[:] = sorted(
-            [entry, *(other for other in entries if other is not earlier)], key=lambda e: e["resolution"]
-        )
+        elif options.data:
+            entry.notes.append(f"scored on the {len(test)} test samples of {Path(options.data).name}")
+        results.put(entry)
         folder.write_results(results)
     return results
 
 
 def exported_entry(
     model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None, install_lava: bool = True
-) -> Entry:
+) -> ResolutionEntry:
     """Write one netx file, and measure all that the test data allow."""
     config, dt_ns, path = model.config, model.config.step_ns(resolution), folder.export_file(resolution)
     entry, folded = float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
     write_netx(quantize(folded, config.export.weight_bits), path)
     log.info("Wrote %s", path)
     network = read_netx(path)  # so that it is the file that is checked
-    entry |= {"weight_bits": config.export.weight_bits, "decays": compare_decays(folded, network), "calibrated": False}
-    _note_lost_bits(entry, network)
+    entry.weight_bits, entry.calibrated = config.export.weight_bits, False
+    entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, network)]
+    _note_lost_bits(entry, network, config.export.weight_bits)
     measurer = Measurer(entry, network, config.chip.limits())
     if recordings := test and test.at(dt_ns):
         frames = recordings.frames(dt_ns, duration_ns=config.data.duration)
@@ -100,53 +95,53 @@ def exported_entry(
         # Spread over the set, which may be sorted by class.
         chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
         if install_lava or has_lava():
-            _check_in_lava(measurer, Job(path, network, frames.select(chosen)))
+            _check_in_lava(measurer, LavaJob(path, network, frames.select(chosen)))
         else:
-            add_note(entry, "not checked in Lava, which is not installed. Run: fedta export RUN")
+            entry.warn("not checked in Lava, which is not installed. Run: fedta export RUN")
     elif test is not None:
-        add_note(entry, "the test frames cannot be split to this step, so the file is not scored or checked")
+        entry.warn("the test frames cannot be split to this step, so the file is not scored or checked")
     measurer.warn_of_misfit(path)
     return entry
 
 
-def export_nir(folder: RunFolder, request: Request) -> list[Path]:
-    if request.data or request.overrides:
+def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
+    if options.data or options.overrides:
         raise InputError("--data and --set are for netx files. A NIR graph is neither quantized nor scored.")
     import_nir()
-    paths, trained = [], _opened(folder, request)
-    for resolution, model in _models(folder, trained, request).items():
+    paths, trained = [], _opened(folder, options)
+    for resolution, model in _models(folder, trained, options).items():
         paths.append(folder.export_file(resolution, "nir"))
         write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
     return paths
 
 
-def _models(folder: RunFolder, trained: RunModel, request: Request) -> dict[float, RunModel]:
-    resolutions = sorted(set(request.resolutions)) or trained.config.resolutions
-    if request.unlabelled is not None:
-        calibrate(folder, trained, resolutions, request.unlabelled, _reading(trained, request))
-    elif request.data_dt_ns and request.data is None:
+def _models(folder: RunFolder, trained: RunModel, options: ExportOptions) -> dict[float, RunModel]:
+    resolutions = sorted(set(options.resolutions)) or trained.config.resolutions
+    if options.unlabelled is not None:
+        calibrate(folder, trained, resolutions, options.unlabelled, _reading(trained, options))
+    elif options.data_dt_ns and options.data is None:
         raise InputError("--data-dt is the step of the frames given to --calibrate or --data, and there are none")
     return {resolution: model_for(folder, trained, resolution) for resolution in resolutions}
 
 
-def _opened(folder: RunFolder, request: Request) -> RunModel:
-    trained = open_spiking(folder, request.overrides)
-    for resolution in request.resolutions:
+def _opened(folder: RunFolder, options: ExportOptions) -> RunModel:
+    trained = open_spiking(folder, options.overrides)
+    for resolution in options.resolutions:
         check_resolution(trained.config, resolution)
     return trained
 
 
-def _reading(model: RunModel, request: Request) -> Reading:
+def _reading(model: RunModel, options: ExportOptions) -> Reading:
     """For one resolution, as the client of that step read its own files."""
-    config, resolutions = model.config, request.resolutions or model.config.resolutions
+    config, resolutions = model.config, options.resolutions or model.config.resolutions
     own = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
-    unit = request.time_unit or own.time_unit
-    return replace(own, dt_ns=request.data_dt_ns or own.dt_ns, shape=model.shape, time_unit=unit)
+    unit = options.time_unit or own.time_unit
+    return replace(own, dt_ns=options.data_dt_ns or own.dt_ns, shape=model.shape, time_unit=unit)
 
 
-def _test_split(model: RunModel, request: Request) -> Recordings | None:
-    if request.data is not None:
-        dataset = open_path(request.data, _reading(model, request))
+def _test_split(model: RunModel, options: ExportOptions) -> Recordings | None:
+    if options.data is not None:
+        dataset = open_path(options.data, _reading(model, options))
     elif reason := missing_data(model.config):
         log.warning("The files are not scored or checked, as %s. Give --data PATH.", reason)
         return None
@@ -155,44 +150,43 @@ def _test_split(model: RunModel, request: Request) -> Recordings | None:
     return matching_test_split(dataset, model.shape, model.classes)
 
 
-def _unscored(entry: Entry, earlier: Entry | None, same_model: bool, same_file: bool) -> Entry:
+def _unscored(
+    entry: ResolutionEntry, earlier: ResolutionEntry | None, same_model: bool, same_file: bool
+) -> ResolutionEntry:
     """What was measured when the data were at hand still holds, where the model or the file is the same."""
-    if earlier and earlier["fit"] and same_file:
-        problems = entry["fit"]["problems"] + overflows_of(earlier)
-        fit = entry["fit"] | {"fits": not problems, "problems": problems, "simulated": earlier["fit"]["simulated"]}
-        return earlier | {"fit": fit}
+    if earlier and earlier.fit and same_file:
+        entry.record_overflows(earlier.overflows, earlier.fit.simulated)
+        return earlier.model_copy(update={"fit": entry.fit})
     if earlier and same_model:
-        entry["accuracy"]["float"], entry["test_samples"] = earlier["accuracy"]["float"], earlier["test_samples"]
-        entry["confusion"] = {kind: pairs for kind, pairs in earlier["confusion"].items() if kind == "float"}
-        entry["counts"] |= {kind: counts for kind, counts in earlier["counts"].items() if kind.startswith("estimated")}
-        entry["energy"] = priced(entry, TABLES)
-    entry["notes"].append("the test data were not at hand, so the file is not scored or checked in Lava")
+        entry.accuracy.float, entry.test_samples = earlier.accuracy.float, earlier.test_samples
+        entry.confusion = {precision: pairs for precision, pairs in earlier.confusion.items() if precision == "float"}
+        entry.record_counts("estimated", earlier.counts.of("estimated"), earlier.counts.of("estimated", graded=True))
+    entry.notes.append("the test data were not at hand, so the file is not scored or checked in Lava")
     return entry
 
 
-def _check_in_lava(measurer: Measurer, job: Job) -> None:
+def _check_in_lava(measurer: Measurer, job: LavaJob) -> None:
     log.info("Checking %d samples in Lava", len(job.frames))
     try:
         measurer.compare(job, run_jobs([job])[0])
     except LavaUnavailableError as error:
-        add_note(measurer.entry, f"not checked in Lava. {error}")
+        measurer.entry.warn(f"not checked in Lava. {error}")
 
 
-def _note_lost_bits(entry: Entry, network: IntegerNetwork) -> None:
+def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits: int) -> None:
     for index, layer in enumerate(network.layers):
-        if layer.weight_bits < entry["weight_bits"] and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
-            add_note(
-                entry,
+        if layer.weight_bits < weight_bits and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
+            entry.warn(
                 f"{zeros:.0%} of layer {index}'s weights round to zero, as the chip's bias, input and voltage "
                 "allow no larger scale. Give it fewer inputs (model.conv), or shorter recordings if it is the last.",
             )
 
 
-def _note_conversion(entry: Entry, model: RunModel) -> None:
+def _note_conversion(entry: ResolutionEntry, model: RunModel) -> None:
     ours = isinstance(NEURONS[neuron := model.config.model.neuron].location, str)
     changes = ["a hard reset" if ours else "the chip's neuron"] * (neuron != "loihi")
     changes += ["a readout without leak or softmax"] * (model.config.readout != "rate")
-    if changes:
-        before, after = (entry["accuracy"][kind] for kind in ("float", "quantized"))
-        entry["conversion_loss"] = before - after
-        add_note(entry, f"converting to {' and '.join(changes)} takes the accuracy from {before:.1%} to {after:.1%}")
+    before, after = entry.accuracy.float, entry.accuracy.quantized
+    if changes and before is not None and after is not None:
+        entry.conversion_loss = before - after
+        entry.warn(f"converting to {' and '.join(changes)} takes the accuracy from {before:.1%} to {after:.1%}")

@@ -1,40 +1,73 @@
-"""Pricing stored counts: by layer and kind, and with a user's own costs."""
+"""The stage behind `fedta energy`: it prices stored event counts by layer, with our cost tables or the user's."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from typing import Literal
 
-from fedta.runs.results import KINDS, TABLES, Entry, counts_of, priced
-from fedta_hardware.costs import CostTable
+from fedta.runs.results import COST_TABLES, COUNT_KINDS, Counts, JsonRecord, Resolution, ResolutionEntry
+from fedta_hardware.target import CostTable
 from fedta_sim.energy import joules_by_kind
 
 
-def energy_report(entries: Sequence[Entry], graded: bool = False, custom: CostTable | None = None) -> dict[str, Any]:
-    tables = TABLES | ({"custom": custom} if custom else {})
-    resolutions = []
-    for entry in entries:
-        energy, counts = priced(entry, tables, graded), {kind: counts_of(entry, kind, graded) for kind in KINDS}
-        layers = {
-            f"{kind}_{name}": [joules_by_kind(layer, costs) for layer in counts[kind]]
-            for name, costs in tables.items()
-            for kind in KINDS
-            if energy[f"{kind}_{name}"] is not None
-        }
-        resolutions.append(
-            {
-                **{key: entry[key] for key in ("resolution", "dt_seconds")},
-                "energy": energy,
-                "gap": _gap(energy["estimated_45nm"], energy["simulated_45nm"], energy["simulated_loihi"]),
-                "layers": layers,
-                "counts": {kind: [*map(asdict, own)] or None for kind, own in counts.items()},
-            }
-        )
-    described = {name: asdict(costs) for name, costs in tables.items()}
-    return {"input": "graded" if graded else "unary", "tables": described, "resolutions": resolutions}
+class LayerEnergy(JsonRecord):
+    """One layer's joules for one sample, by the kind of event."""
+
+    synapse: float
+    neuron: float
+    message: float
 
 
-def _gap(estimated: float | None, simulated: float | None, on_loihi: float | None) -> dict[str, float] | None:
-    """The two factors that lead from the paper's estimate to the simulated Loihi figure."""
+class EnergyGap(JsonRecord):
+    """The two factors that lead from the paper's estimate to the simulated figure for Loihi."""
+
+    counts: float  # simulated events over estimated ones, both at 45 nm
+    prices: float  # Loihi's costs over those at 45 nm, both for the simulated events
+
+
+class PricedEntry(JsonRecord):
+    """The energy at one resolution. `energy` and `layers` have keys such as `simulated_loihi`."""
+
+    resolution: Resolution | None
+    dt_seconds: float | None
+    energy: dict[str, float | None]
+    gap: EnergyGap | None
+    layers: dict[str, list[LayerEnergy]]
+    counts: Counts
+
+
+class EnergyReport(JsonRecord):
+    """The energy at every resolution. `fedta energy --json` prints it."""
+
+    input: Literal["unary", "graded"]
+    tables: dict[str, CostTable]
+    resolutions: list[PricedEntry]
+
+
+def price(entries: Sequence[ResolutionEntry], graded: bool = False, custom: CostTable | None = None) -> EnergyReport:
+    """Price each entry's counts. With `graded`, an input count is one message and not that many spikes."""
+    tables = COST_TABLES | ({"custom": custom} if custom else {})
+    priced = [_priced(entry, tables, graded) for entry in entries]
+    return EnergyReport(input="graded" if graded else "unary", tables=tables, resolutions=priced)
+
+
+def _priced(entry: ResolutionEntry, tables: dict[str, CostTable], graded: bool) -> PricedEntry:
+    energy, counts = entry.counts.priced(tables, graded), {kind: entry.counts.of(kind, graded) for kind in COUNT_KINDS}
+    layers = {
+        f"{kind}_{name}": [LayerEnergy(**joules_by_kind(layer, costs)) for layer in counts[kind]]
+        for name, costs in tables.items()
+        for kind in COUNT_KINDS
+        if energy[f"{kind}_{name}"] is not None
+    }
+    return PricedEntry(
+        resolution=entry.resolution,
+        dt_seconds=entry.dt_seconds,
+        energy=energy,
+        gap=_gap(energy["estimated_45nm"], energy["simulated_45nm"], energy["simulated_loihi"]),
+        layers=layers,
+        counts=Counts(estimated=counts["estimated"] or None, simulated=counts["simulated"] or None),
+    )
+
+
+def _gap(estimated: float | None, simulated: float | None, on_loihi: float | None) -> EnergyGap | None:
     if not (estimated and simulated and on_loihi):
         return None
-    return {"counts": simulated / estimated, "prices": on_loihi / simulated}
+    return EnergyGap(counts=simulated / estimated, prices=on_loihi / simulated)

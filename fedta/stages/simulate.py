@@ -3,22 +3,26 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import SteppedRecordings
 from fedta.data.sources import check_shape, matching_test_split, open_path
-from fedta.runs.results import Entry, new_entry
-from fedta.stages.measure import Measurer
+from fedta.runs.results import Counts, Energy, JsonRecord, LavaCheck, ResolutionEntry
 from fedta.support.units import format_duration
 from fedta_export.netx import read_encoding, read_netx
 from fedta_hardware import Encoding, InputError, IntegerNetwork
-from fedta_hardware.limits import LOIHI_2, ChipLimits
+from fedta_hardware.fit import Fit, check_fit
+from fedta_hardware.placement import place
+from fedta_hardware.target import LOIHI_2, Target
+from fedta_sim import Simulator, Trace
+from fedta_sim.energy import Activity, count_events
 from fedta_sim.frames import Frames, Indices
 from fedta_sim.lava.install import require_chip_extension
-from fedta_sim.lava.runner import Job, run_jobs, run_on_chip
+from fedta_sim.lava.runner import LavaJob, run_jobs, run_on_chip
+from fedta_sim.score import predict_back_to_back, score
 
 log = logging.getLogger(__name__)
 
@@ -34,52 +38,119 @@ class TestData(NamedTuple):
     rate_hz: float | None = None
 
 
+class ChipProfile(JsonRecord):
+    """The energy and the time for one sample, as Lava's profiler measured them on a chip."""
+
+    energy_joules: float
+    seconds: float
+
+
+class KnownEnergy(Energy):
+    """The energies of a file alone, without those that only a run's float model can estimate."""
+
+    absent_if_none = tuple(Energy.model_fields)
+
+
+class Simulation(JsonRecord):
+    """What a back end made of the samples. `fedta simulate --json` prints it."""
+
+    backend: str
+    samples: int
+    accuracy: float | None  # a single recording has no label
+    back_to_back_accuracy: float | None
+    mismatches: int | None  # the samples on which the back end differs from our simulator
+    predictions: list[int]
+    classes: list[str]
+    energy: KnownEnergy
+    counts: Counts
+    fit: Fit
+    profile: ChipProfile | None
+
+
+class Measurer:
+    """Places an integer network on the chip, runs it, and records the figures in an entry of the results."""
+
+    def __init__(self, entry: ResolutionEntry, network: IntegerNetwork, target: Target) -> None:
+        self.entry, self.network, self.target, self.placement = entry, network, target, place(network, target)
+        entry.fit = self.fit = check_fit(network, self.placement, target)
+
+    def simulate(self, frames: Frames, labels: Indices | None) -> Indices:
+        """Record the accuracy, the event counts and any overflow in our simulator, and return the predictions."""
+        scored = score(self.network, frames)
+        if labels is not None:
+            self.entry.record_predictions("quantized", labels, scored.predictions)
+            streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
+            self.entry.accuracy.back_to_back = float(np.mean(streamed == labels))
+        unary, graded = (count_events(self.network, self.placement, scored.activity, each) for each in (False, True))
+        self.entry.record_counts("simulated", unary, graded)
+        self.entry.fit = self.fit = check_fit(self.network, self.placement, self.target, scored.overflows)
+        return scored.predictions
+
+    def compare(self, job: LavaJob, theirs: Trace) -> None:
+        """JsonRecord how Lava's trace of a job differs from our simulator's, and the event counts of each."""
+        simulator = Simulator(self.network)
+        ours = simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
+        self.entry.lava = LavaCheck(samples=len(job.frames), mismatches=len(ours.mismatches(theirs)))
+        self.entry.counts.checked, self.entry.counts.checked_lava = (
+            count_events(self.network, self.placement, Activity.of(self.network, job.frames, trace))
+            for trace in (ours, theirs)
+        )
+
+    def warn_of_misfit(self, path: Path) -> None:
+        """Log each limit of the chip that the network in this file breaks."""
+        for problem in self.fit.problems:
+            log.warning("%s does not fit the chip: %s", path, problem.message)
+
+
 def simulate(
-    path: Path, data: TestData, backend: str = "fast", limits: ChipLimits = LOIHI_2
-) -> tuple[Entry, dict[str, Any]]:
-    """An entry like a run's, and what the back end itself predicted. Lava is also compared with our simulator."""
+    path: Path, data: TestData, backend: str = "fast", target: Target = LOIHI_2
+) -> tuple[ResolutionEntry, Simulation]:
+    """Run a netx file, and return an entry like a run's together with the back end's own predictions.
+
+    Our simulator always runs, and any other back end is compared with it.
+    """
     if backend == "loihi":
         require_chip_extension()
     network, frames, labels = _open(path, data)
     last = network.layers[-1].neuron
     if not last.fires and np.max(last.voltage_decay):
         log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
-    entry = new_entry(None, network.encoding.dt_ns)
-    measurer = Measurer(entry, network, limits)
+    entry = ResolutionEntry.unmeasured(None, network.encoding.dt_ns)
+    measurer = Measurer(entry, network, target)
     predictions, profile = measurer.simulate(frames, labels), None
     measurer.warn_of_misfit(path)
     if backend != "fast":
-        if backend == "loihi" and not entry["fit"]["fits"]:
+        if backend == "loihi" and not measurer.fit.fits:
             raise InputError(f"{path} does not fit the chip. If your chip has more room, give its limits with --chip.")
-        job = Job(path, network, frames, back_to_back=backend == "loihi")
+        job = LavaJob(path, network, frames, back_to_back=backend == "loihi")
         trace, profile = run_on_chip(job) if backend == "loihi" else (run_jobs([job])[0], None)
         measurer.compare(job, trace)
         predictions = trace.predictions(network)
-    return entry, {
-        "backend": backend,
-        "samples": len(frames),
-        "accuracy": None if labels is None else float(np.mean(predictions == labels)),
-        "back_to_back_accuracy": entry["accuracy"]["back_to_back"],
-        "mismatches": entry["lava"] and entry["lava"]["mismatches"],
-        "predictions": predictions.tolist(),
-        "classes": list(network.classes),
-        "energy": {name: value for name, value in entry["energy"].items() if value is not None},
-        "counts": entry["counts"],
-        "fit": entry["fit"],
-        "profile": profile,
-    }
+    return entry, Simulation(
+        backend=backend,
+        samples=len(frames),
+        accuracy=None if labels is None else float(np.mean(predictions == labels)),
+        back_to_back_accuracy=entry.accuracy.back_to_back,
+        mismatches=entry.lava.mismatches if entry.lava else None,
+        predictions=predictions.tolist(),
+        classes=list(network.classes),
+        energy=KnownEnergy(**entry.energy.model_dump()),
+        counts=entry.counts,
+        fit=measurer.fit,
+        profile=ChipProfile(**profile) if profile else None,
+    )
 
 
 def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices | None]:
-    own = read_encoding(path)
-    if own and own.dt_ns and data.dt_ns not in (None, own.dt_ns):
-        raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(own.dt_ns)}")
-    dt_ns = (own and own.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
-    dataset = open_path(data.path, _reading(own, data, dt_ns))
+    encoding = read_encoding(path)
+    if encoding and encoding.dt_ns and data.dt_ns not in (None, encoding.dt_ns):
+        raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(encoding.dt_ns)}")
+    dt_ns = (encoding and encoding.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
+    dataset = open_path(data.path, _reading(encoding, data, dt_ns))
     if not dt_ns and not isinstance(dataset.split("test"), SteppedRecordings):
         raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
     network = read_netx(path, dataset.shape)
-    classes = dataset.classes if own is None and len(dataset.classes) == len(network.classes) else network.classes
+    classes = dataset.classes if encoding is None and len(dataset.classes) == len(network.classes) else network.classes
     network = replace(network, encoding=replace(network.encoding, dt_ns=dt_ns), classes=classes)
     check_shape(dataset.name, dataset.shape, network.encoding.shape)
     if not dataset.classes and len(dataset.split("test")) > 1:
@@ -90,10 +161,10 @@ def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices |
     return network, frames, test.labels[indices] if dataset.classes else None
 
 
-def _reading(own: Encoding | None, data: TestData, dt_ns: int) -> Reading:
+def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
     """As the training data were read."""
-    if own is None:
+    if encoding is None:
         return Reading(data.frames_dt_ns or dt_ns or ANY_STEP_NS, time_unit=data.time_unit)
-    delta = own.delta and replace(own.delta, rate_hz=data.rate_hz or own.delta.rate_hz)
-    frames_dt_ns = data.frames_dt_ns or own.source_dt_ns or dt_ns or ANY_STEP_NS
-    return Reading(frames_dt_ns, own.encoder, own.shape, data.time_unit or own.time_unit, delta)
+    delta = encoding.delta and replace(encoding.delta, rate_hz=data.rate_hz or encoding.delta.rate_hz)
+    frames_dt_ns = data.frames_dt_ns or encoding.source_dt_ns or dt_ns or ANY_STEP_NS
+    return Reading(frames_dt_ns, encoding.encoder, encoding.shape, data.time_unit or encoding.time_unit, delta)

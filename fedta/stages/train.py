@@ -11,14 +11,13 @@ from fedta.config.specs import server_spec
 from fedta.data.dataset import Dataset
 from fedta.federation.local import LocalFederation
 from fedta.federation.rounds import Checkpoint, run_rounds
-from fedta.runs.folder import Results, RunFolder
+from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, load_model, save_checkpoint, save_model
-from fedta.stages.clients import make_clients
+from fedta.runs.results import Participant, Results
+from fedta.stages.clients import check_ledgers, make_clients
 from fedta.stages.prepare import choose_device, prepare
-from fedta.stages.score import float_entry
-from fedta.stages.spending import check_ledgers, privacy_spent
-from fedta.stages.summary import new_results
+from fedta.stages.summarize import float_entry, new_results, privacy_spent
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
 
@@ -58,10 +57,10 @@ def train(
         results = new_results(
             model,
             history,
-            [{"name": c.name, "resolution": resolutions[c.index], "samples": len(c.samples)} for c in clients],
+            [Participant(name=c.name, resolution=resolutions[c.index], samples=len(c.samples)) for c in clients],
             "cpu" if device.type == "cpu" else torch.cuda.get_device_name(device),
-            resolutions=[float_entry(model, resolution, test, device) for resolution in config.resolutions],
-            privacy=privacy_spent(model, clients, history),
+            [float_entry(model, resolution, test, device) for resolution in config.resolutions],
+            privacy_spent(model, clients, history),
         )
         folder.write_results(results)
         folder.checkpoint_file.unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""A grid of settings and seeds: `spec` reads it, `run` trains and scores, `tables` and `plots` show the result."""
+"""Sweeps over settings and seeds: `spec` reads one, `run` trains and scores it, and `tables` and `plots` show it."""

@@ -1,4 +1,4 @@
-"""What must be trained for a cell. Cells that differ only in how they are scored share a run."""
+"""The runs that a sweep's cells need. Cells that differ only in how they are scored share a run."""
 
 import json
 import re
@@ -6,16 +6,31 @@ from dataclasses import dataclass
 from functools import cache
 from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from fedta.config import Config
+from pydantic import Field
+
+from fedta.config import Config, load_config
+from fedta.config.load import flatten
 from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
-from fedta.runs.folder import RunFolder
+from fedta.data.cache import cached_values, file_stamp
+from fedta.runs.folder import CHANGEABLE, RunFolder
+from fedta.runs.results import Cost
+from fedta.support.version import VERSION
 from fedta.sweep.spec import Cell
+from fedta_hardware import InputError
 
-FORMAT = 1
 DATA_FILE = re.compile(r"(?i)(\.([ct]sv|txt|h5|hdf5|bin|np[yz]|aedat4?|es|raw|dat)|ubyte(\.gz)?|_batch(_\d)?)$")
+HOUR_NS = 3600 * 10**9
+
+
+class Measurement(Cost):
+    """A job's score file: its accuracy, and the cost of training its run."""
+
+    format: Literal[1]
+    accuracy: float
+    notes: list[str] = Field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,30 +45,62 @@ class Job:
 
     @property
     def run_name(self) -> str:
-        settings = self.training.model_dump(exclude_defaults=True, exclude=PATHS)
-        return _digest([settings, *(_contents(path, bool(self.training.privacy)) for path in self.training.data_paths)])
+        """Return a digest of the run's data, and of its settings that differ from the defaults."""
+        settings, private = self.training.model_dump(exclude_defaults=True, exclude=PATHS), bool(self.training.privacy)
+        return _digest([settings, *(data_fingerprint(path, private) for path in self.training.data_paths)])
 
     def folder(self, out: Path) -> RunFolder:
+        """Return the run's folder within the sweep's folder `out`."""
         return RunFolder(out / "runs" / self.run_name)
 
     def score_file(self, out: Path) -> Path:
-        variant = _digest([self.adaptation, self.export.model_dump(exclude_defaults=True)])
+        """Return the path of the job's `Measurement`. A quantized score depends on the export's defaults too."""
+        variant = _digest([self.adaptation, self.export.model_dump(exclude_defaults=self.metric != "quantized")])
         return self.folder(out).path / "scores" / f"{self.metric}-r{self.resolution}-{variant}.json"
 
     def failure_file(self, out: Path) -> Path:
+        """Return the path of the file that says why the run last failed."""
         return self.folder(out).path / "failure.txt"
 
-    def read_score(self, out: Path) -> dict[str, Any] | None:
-        """None where it is yet to be measured, which also mends a damaged file."""
+    def read_score(self, out: Path) -> Measurement | None:
+        """Return the stored score, or None if it is missing or damaged and must be measured."""
         try:
-            score: dict[str, Any] = json.loads(self.score_file(out).read_bytes())
-            return score if score["format"] == FORMAT else None
-        except (OSError, ValueError, KeyError, TypeError):
+            return Measurement.model_validate_json(self.score_file(out).read_bytes())
+        except (OSError, ValueError):
             return None
+
+    def changed_default(self, out: Path) -> str | None:
+        """Say which setting the stored run has that this job would not choose now, if there is one.
+
+        A run's name leaves out the defaults, so the name stays the same when one of them changes.
+        """
+        try:
+            stored = flatten(load_config(self.folder(out).config_file).model_dump(exclude=PATHS))
+        except InputError:  # the run has not begun, or training will report the damage
+            return None
+        for key, value in _fixed_settings(self.training).items():
+            if stored.get(key) != value:
+                return f"{key} = {stored.get(key)!r}, which is now {value!r}"
+        return None
+
+    def other_version(self, out: Path) -> str | None:
+        """Return the version of fedta that finished the stored run, if it is not this one."""
+        try:
+            version = self.folder(out).read_results().environment.fedta
+        except InputError:  # the run has not finished, or training will report the damage
+            return None
+        return None if version == VERSION else version
+
+    def is_outdated(self, out: Path) -> bool:
+        """Say whether the stored run's scores may not be used.
+
+        A new version alone does not outdate a private run, since training it again would spend its budget again.
+        """
+        return bool(self.changed_default(out) or (not self.training.privacy and self.other_version(out)))
 
 
 def jobs_of(cell: Cell) -> list[Job]:
-    """The cell's accuracy is the mean over these. Only the baseline `alone` has more than one."""
+    """Return the jobs whose mean accuracy is the cell's. Only the baseline `alone` has more than one."""
     config, resolution = cell.config, cell.resolution
     trainings = [config]
     if cell.baseline == "pooled":
@@ -61,13 +108,13 @@ def jobs_of(cell: Cell) -> list[Job]:
         trainings = [_changed(config, resolutions=[resolution], server_resolution=None, **single)]
     elif cell.baseline == "alone":
         resolutions = config.client_resolutions
-        clients = [client for client, own in enumerate(resolutions) if own == resolution] or range(len(resolutions))
+        clients = [client for client, r in enumerate(resolutions) if r == resolution] or range(len(resolutions))
         trainings = [_changed(config, only_client=client, server_resolution=resolutions[client]) for client in clients]
     return [Job(_shared(training), config.adaptation, config.export, resolution, cell.metric) for training in trainings]
 
 
 def _shared(config: Config) -> Config:
-    """The plainest config that trains the same model."""
+    """Return the plainest config that trains the same model, so that such cells get the same run."""
     rule, server = config.adaptation, config.server_resolution
     if config.federation.adapt_when == "end":
         rule = "none"
@@ -88,21 +135,39 @@ def _changed(config: Config, **federation: Any) -> Config:
     return config.model_copy(update={"federation": config.federation.model_copy(update=federation)})
 
 
-def _contents(path: str | None, private: bool) -> object:
-    """Stands for the data wherever they lie, so that moving them keeps the runs and changing them does not."""
-    if path is None or not Path(path).exists():
-        return None
-    status = Path(path).stat()
-    if private:  # a hash would confirm a guess at one sample
-        return Path(path).name, max(part.stat().st_mtime_ns for part in (Path(path), *Path(path).rglob("[!.]*")))
-    return _read_contents(Path(path), status.st_size, status.st_mtime_ns)
+def _fixed_settings(config: Config) -> dict[str, Any]:
+    """Return the settings that decide training, with their defaults, except those that are found from the data."""
+    short, long = (flatten(config.for_duration(ns).model_dump(exclude=PATHS)) for ns in (0, HOUR_NS))
+    return {
+        key: value
+        for key, value in short.items()
+        if value == long[key]
+        and not (value is None and key.startswith("data."))
+        and (key.split(".")[0] not in CHANGEABLE or (key.startswith("export.") and config.quantization_aware))
+    }
 
 
 @cache
-def _read_contents(path: Path, *stamp: int) -> object:
-    if path.is_dir():
-        files = (file for file in path.rglob("[!.]*") if DATA_FILE.search(file.name) and file.is_file())
-        return _digest(sorted((file.relative_to(path).as_posix(), file.stat().st_size) for file in files))
+def data_fingerprint(name: str | None, private: bool) -> object:
+    """Return a value that changes when the data are edited, and stays the same when they are moved.
+
+    It is computed once for each sweep, which clears this cache when it starts.
+    """
+    if name is None or not (path := Path(name)).exists():
+        return None
+    if private:  # a hash of the contents would let someone confirm a guess at one sample
+        return path.name, max(part.stat().st_mtime_ns for part in (path, *path.rglob("[!.]*")))
+    if not path.is_dir():
+        return _file_hash(path)
+    files = sorted(file for file in path.rglob("[!.]*") if DATA_FILE.search(file.name) and file.is_file())
+    hashes = cached_values(  # a public data set takes long to read
+        "\n".join(["hashes", str(path), *map(file_stamp, files)]),
+        lambda: {"all": _digest({file.relative_to(path).as_posix(): _file_hash(file) for file in files})},
+    )
+    return hashes["all"]
+
+
+def _file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
 

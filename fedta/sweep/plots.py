@@ -1,4 +1,4 @@
-"""A sweep's picture. The first column axis makes groups, such as neurons, and the rest are compared within them."""
+"""A sweep's plot. The first column axis forms groups, such as neurons, within which the other axes are compared."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -21,6 +21,7 @@ STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right"
 
 
 def save_plot(sweep: Sweep, summary: Summary, path: Path) -> None:
+    """Write the kind of plot that the sweep asks for as an image."""
     with matplotlib.rc_context(STYLE), replacing(path) as temporary:  # type: ignore[arg-type]
         figure = {"bars": _bars, "cost": _cost, "lines": _lines}[sweep.plot](sweep, summary)
         figure.supylabel(f"{METRICS[sweep.metric]} (%)", fontsize="medium")
@@ -28,7 +29,7 @@ def save_plot(sweep: Sweep, summary: Summary, path: Path) -> None:
 
 
 def _bars(sweep: Sweep, summary: Summary) -> Figure:
-    """A panel for each row of the table."""
+    """Draw a panel of bars for each row of the table."""
     if len(sweep.columns) < 2:
         return _grouped_bars(sweep, summary)
     figure = _figure(max(6, 2.5 + 0.45 * len(summary.columns)), 0.8 + 1.7 * len(summary.rows))
@@ -43,7 +44,7 @@ def _bars(sweep: Sweep, summary: Summary) -> Figure:
                 bar = panel.bar(place, 100 * mean, yerr=100 * deviation or None, color=colours[column[1:]])
                 panel.bar_label(bar, fmt="%.0f", fontsize="small")
         members = [[place for column, place in places.items() if column[:1] == group] for group in groups]
-        panel.set_xticks([sum(own) / len(own) for own in members], [group[0] for group in groups])
+        panel.set_xticks([sum(group) / len(group) for group in members], [group[0] for group in groups])
         panel.set(ylim=(0, 110), xlim=(-1, max(places.values()) + 1))
         panel.set_title(_named(sweep.rows, row), loc="left", fontsize="medium")
     handles = [Patch(color=colour, label=" ".join(labels)) for labels, colour in colours.items()]
@@ -52,7 +53,7 @@ def _bars(sweep: Sweep, summary: Summary) -> Figure:
 
 
 def _grouped_bars(sweep: Sweep, summary: Summary) -> Figure:
-    """With one column axis, the rows of the table fit in one panel."""
+    """Draw all rows of the table in one panel, which suits a table with one column axis."""
     width = len(summary.columns) + 1
     figure = _figure(max(6, 2.5 + 0.4 * width * len(summary.rows)), 4)
     panel, colours = figure.subplots(), _assign(summary.columns, COLOURS)
@@ -71,7 +72,7 @@ def _grouped_bars(sweep: Sweep, summary: Summary) -> Figure:
 
 
 def _cost(sweep: Sweep, summary: Summary) -> Figure:
-    """Accuracy against the cost of training, like the FedTA paper's figure 3."""
+    """Plot accuracy against the cost of training, like the FedTA paper's figure 3."""
     costs = {
         "Training time (s)": ("seconds",),
         "Modelled training energy at 45 nm (J)": ("energy_joules",),
@@ -101,16 +102,16 @@ def _cost(sweep: Sweep, summary: Summary) -> Figure:
 
 
 def _lines(sweep: Sweep, summary: Summary) -> Figure:
-    """Accuracy along the last row axis, like the FedTA paper's figure 4."""
+    """Plot accuracy along the last row axis, like the FedTA paper's figure 4."""
     split = 1 if len(sweep.columns) > 1 else 0
     bands, ticks = _distinct(row[:-1] for row in summary.rows), _distinct(row[-1:] for row in summary.rows)
     groups, compared = _distinct(c[:split] for c in summary.columns), [c[split:] for c in summary.columns]
     colours, markers = _assign(compared, COLOURS), _assign(compared, MARKERS)
     figure = _figure(2.6 + 2.8 * len(groups), 0.8 + 2.4 * len(bands))
     panels = figure.subplots(len(bands), len(groups), sharex=True, sharey=True, squeeze=False)
-    for band, own_panels in zip(bands, panels, strict=True):
+    for band, band_panels in zip(bands, panels, strict=True):
         for column in summary.columns:
-            panel, line = own_panels[groups.index(column[:split])], column[split:]
+            panel, line = band_panels[groups.index(column[:split])], column[split:]
             found = {n: summary.measures.get((band + tick, column)) for n, tick in enumerate(ticks)}
             points = {n: measures["accuracy"] for n, measures in found.items() if measures}
             means, deviations = ([100 * point[part] for point in points.values()] for part in (0, 1))

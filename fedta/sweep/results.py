@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fedta.runs.results import COSTS
-from fedta.sweep.jobs import jobs_of
+from fedta.sweep.jobs import Job, jobs_of
 from fedta.sweep.spec import Cell, Sweep
 
 MEASURES = ("accuracy", *COSTS)
@@ -15,8 +15,10 @@ Labels = tuple[str, ...]
 
 
 class Outcome(NamedTuple):
+    """The state of one cell, and its measures if it is done."""
+
     cell: Cell
-    status: str  # done, failed or waiting
+    status: Literal["done", "failed", "waiting"]
     values: dict[str, float]
     runs: list[str]
     error: str = ""
@@ -24,14 +26,16 @@ class Outcome(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """The mean of a measure over seeds, and its standard deviation."""
+
     mean: float
-    deviation: float  # the sample's; 0 for one seed
+    deviation: float  # 0 for one seed
     seeds: int
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Results over seeds. Rows and columns are in the grid's order, and `measures` lacks what has no result."""
+    """The results over seeds, by row and column in the grid's order. `measures` holds only finished cells."""
 
     rows: list[Labels]
     columns: list[Labels]
@@ -40,16 +44,18 @@ class Summary:
 
 
 def collect(sweep: Sweep, out: Path) -> list[Outcome]:
+    """Read each cell's outcome from the sweep's folder. The scores of an outdated run do not count."""
+    cells = [(cell, jobs_of(cell)) for cell in sweep.cells]
+    by_run = {job.run_name: job for _, jobs in cells for job in jobs}
+    usable = {name: _version_notes(job, out) for name, job in by_run.items() if not job.is_outdated(out)}
     outcomes = []
-    for cell in sweep.cells:
-        jobs = jobs_of(cell)
+    for cell, jobs in cells:
         runs, scores = [job.run_name for job in jobs], [score for job in jobs if (score := job.read_score(out))]
-        if len(scores) == len(jobs):
-            # A private run counts no operations.
-            known = [name for name in MEASURES if all(score[name] is not None for score in scores)]
-            values = {name: mean(score[name] for score in scores) for name in known}
-            notes = tuple(dict.fromkeys(note for score in scores for note in score.get("notes", ())))
-            outcomes.append(Outcome(cell, "done", values, runs, notes=notes))
+        if len(scores) == len(jobs) and usable.keys() >= set(runs):
+            measured = {name: [getattr(score, name) for score in scores] for name in MEASURES}
+            values = {name: mean(each) for name, each in measured.items() if None not in each}
+            notes = [note for run, score in zip(runs, scores, strict=True) for note in (*score.notes, *usable[run])]
+            outcomes.append(Outcome(cell, "done", values, runs, notes=tuple(dict.fromkeys(notes))))
         elif failed := [path for job in jobs if (path := job.failure_file(out)).is_file()]:
             outcomes.append(Outcome(cell, "failed", {}, runs, failed[0].read_text(encoding="utf-8").strip()))
         else:
@@ -58,17 +64,24 @@ def collect(sweep: Sweep, out: Path) -> list[Outcome]:
 
 
 def summarise(sweep: Sweep, outcomes: list[Outcome]) -> Summary:
+    """Group the outcomes into the table's rows and columns, and average each group over its seeds."""
     groups: dict[tuple[Labels, Labels], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         row, column = (tuple(outcome.cell.labels[axis] for axis in axes) for axes in (sweep.rows, sweep.columns))
         groups[row, column].append(outcome)
     measures = {
-        key: {name: _spread([own.values[name] for own in done if name in own.values]) for name in done[0].values}
+        key: {name: _spread([each.values[name] for each in done if name in each.values]) for name in done[0].values}
         for key, group in groups.items()
         if (done := [outcome for outcome in group if outcome.values])
     }
     rows, columns = (list(dict.fromkeys(labels)) for labels in zip(*groups, strict=True))
     return Summary(rows, columns, measures, dict(groups))
+
+
+def _version_notes(job: Job, out: Path) -> list[str]:
+    if job.training.privacy and (version := job.other_version(out)):
+        return [f"the model is from fedta {version}, since training it again would spend its privacy budget again"]
+    return []
 
 
 def _spread(values: list[float]) -> Spread:

@@ -1,12 +1,12 @@
 """Training and scoring a sweep's runs, so that neither a stop nor a failure loses finished work."""
 
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -17,21 +17,23 @@ from fedta.data.dataset import Dataset
 from fedta.model.evaluate import evaluate
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
-from fedta.runs.results import COSTS
+from fedta.runs.results import Cost
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, samples_of, validation_split
 from fedta.stages.train import train
-from fedta.sweep.jobs import FORMAT, Job, jobs_of
+from fedta.sweep.jobs import Job, Measurement, data_fingerprint, jobs_of
 from fedta.sweep.spec import Sweep
 from fedta_export.atomic import write_text
 from fedta_hardware import InputError
+from fedta_hardware.errors import RunError
 from fedta_sim.score import score
 
 log = logging.getLogger(__name__)
 
 
 def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[int, int] = (1, 1)) -> int:
-    """Do what is missing of the `shard[0]`-th of `shard[1]` parts. Returns the number of runs that failed."""
+    """Train and score what is missing in part `shard[0]` of `shard[1]`, and return the number of runs that failed."""
+    data_fingerprint.cache_clear()
     device, configs = choose_device(device_name), {_data_key(cell.config): cell.config for cell in sweep.cells}
     opened = lru_cache(maxsize=1)(lambda key: open_data(configs[key]))
     if len(configs) == 1:
@@ -40,10 +42,11 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
     for cell in sorted(sweep.cells, key=lambda cell: cell.config.seed):  # one whole table first, then more seeds
         for job in jobs_of(cell):
             runs[job.run_name].append((", ".join([*cell.labels.values(), f"seed {cell.config.seed}"]), job))
-    own = list(runs.values())[shard[0] - 1 :: shard[1]]
-    waiting = [run for run in own if any(job.read_score(out) is None for _, job in run)]
+    part = list(runs.values())[shard[0] - 1 :: shard[1]]
+    waiting = [run for run in part if any(job.read_score(out) is None for _, job in run) or run[0][1].is_outdated(out)]
     _make_folder(out)
     log.info("%d cells need %d runs; %d are to do here.", len(sweep.cells), len(runs), len(waiting))
+    _warn_of_new_budgets([run[0][1] for run in waiting], set(runs), out)
 
     failures: list[Exception] = []
     for number, run in enumerate(waiting, start=1):
@@ -66,17 +69,46 @@ def _data_key(config: Config) -> str:
     return config.model_dump_json(include={"data", "clients"})
 
 
+def _warn_of_new_budgets(waiting: list[Job], needed: set[str], out: Path) -> None:
+    """Warn before new private runs begin beside earlier ones, as happens when only the data's date has changed."""
+    earlier = [ledgers for ledgers in out.glob("runs/*/privacy") if ledgers.parent.name not in needed]
+    if earlier and any(job.training.privacy and not job.folder(out).config_file.exists() for job in waiting):
+        log.warning(
+            "%s holds private runs of other settings, or of data with another name or date. "
+            "Each new run spends its privacy budget on top of theirs.",
+            out,
+        )
+
+
+def _set_aside(job: Job, out: Path) -> None:
+    """Move an outdated run out of the way, so that it is trained again. A private run is left to the user."""
+    folder, default = job.folder(out).path, job.changed_default(out)
+    cause = f"with {default}" if default else f"by fedta {job.other_version(out)}"
+    if job.training.privacy:
+        raise RunError(
+            f"{folder} was trained {cause}. Training it again would spend its privacy budget again. "
+            "To do that, move the folder away."
+        )
+    aside = next(path for n in count(1) if not (path := out / "outdated" / f"{folder.name}-{n}").exists())
+    aside.parent.mkdir(exist_ok=True)
+    folder.rename(aside)
+    log.warning("Runs that were trained %s are moved to %s and trained again.", cause, aside.parent)
+
+
 def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) -> None:
-    folder = jobs[0].folder(out)
-    if not (folder.results_file.is_file() or folder.checkpoint_file.is_file() or jobs[0].training.privacy):
-        folder.model_file.unlink(missing_ok=True)  # the cost of its training is lost
-    results = train(jobs[0].training, folder, device.type, resume=True, dataset=dataset)
-    costs = results["training_cost"]["total"] if results["training_cost"] else dict.fromkeys(COSTS)
-    notes = results["privacy"]["notes"] if results["privacy"] else []
+    """Train the run that these jobs share, or resume it, and write each missing score."""
+    folder, config = jobs[0].folder(out), jobs[0].training
+    if jobs[0].is_outdated(out):
+        _set_aside(jobs[0], out)
+    if not (folder.results_file.is_file() or folder.checkpoint_file.is_file() or config.privacy):
+        folder.model_file.unlink(missing_ok=True)  # the record of its training cost is lost, so train it again
+    results = train(config, folder, device.type, resume=True, dataset=dataset)
+    cost = results.training_cost.total if results.training_cost else Cost()
+    notes = results.privacy.notes if results.privacy else []
     for job in jobs:
         if job.read_score(out) is None:
-            measured = {"accuracy": _accuracy(job, out, dataset, device), **costs, "notes": notes}
-            write_text(job.score_file(out), json.dumps({"format": FORMAT, **measured}))
+            measured = Measurement(format=1, accuracy=_accuracy(job, out, dataset, device), notes=notes, **dict(cost))
+            write_text(job.score_file(out), measured.model_dump_json())
 
 
 def _accuracy(job: Job, out: Path, dataset: Dataset, device: torch.device) -> float:
@@ -105,7 +137,7 @@ def _make_folder(out: Path) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """A line for each round of hundreds of runs would bury the warnings."""
+    """Log only warnings, which a line for each round of hundreds of runs would bury."""
     loggers = [logging.getLogger(name) for name in ("fedta.stages", "fedta.federation", "fedta.privacy")]
     for logger in loggers:
         logger.setLevel(logging.WARNING)

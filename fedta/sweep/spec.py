@@ -1,4 +1,4 @@
-"""Reading a sweep file, and spreading its grid into cells. docs/sweeps.md describes the file."""
+"""Reading a sweep file, and expanding its grid into cells. docs/sweeps.md describes the file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ Axis = dict[str, Table]  # the settings of each labelled choice
 
 
 class SweepFile(Section):
+    """A sweep's TOML file, as the user wrote it."""
+
     base: str
     seeds: list[int] = Field(default=[0], min_length=1)
     metric: Metric = "float"
@@ -32,7 +34,7 @@ class SweepFile(Section):
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """One accuracy: a choice on each axis, a seed, and the resolution that is scored."""
+    """One accuracy to measure, for a choice on each axis, a seed, and the resolution that is scored."""
 
     labels: dict[str, str]
     config: Config
@@ -43,6 +45,8 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
+    """All cells of a grid, and the axes that make the rows and the columns of its table."""
+
     name: str
     metric: str
     plot: str
@@ -58,9 +62,10 @@ def load_sweep(
     seeds: int = 0,
     only: Sequence[str] = (),
 ) -> Sweep:
-    """`base` and a number of `seeds` replace the file's, and `overrides` go on top. Every cell is checked.
+    """Read a sweep from a file or a preset, and check the config of every cell.
 
-    `only` narrows axes, each entry written `AXIS=LABEL,LABEL`.
+    `base` and the number of `seeds` replace those in the file, and `overrides` apply on top. Each entry of `only`,
+    written `AXIS=LABEL,LABEL`, keeps only those choices of that axis.
     """
     path, overrides = find_toml(name, PRESETS / "sweeps"), overrides or {}
     file = validate(SweepFile, read_toml(path), name)
@@ -111,7 +116,7 @@ def load_sweep(
 
 
 def _axes(grid: Table, origin: str, prefix: str = "") -> Iterator[tuple[str, Axis]]:
-    """A list varies one setting. A table of tables is an axis whose choices have names."""
+    """Yield each axis by name. A list varies one setting, and a table of tables has named choices."""
     for key, entry in grid.items():
         name = prefix + key
         if name in ("seed", RESOLUTION):
@@ -137,13 +142,13 @@ def _narrowed(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
             raise InputError(f"--only {entry}: the labels of {axis} are {', '.join(axes[axis])}")
         wanted.setdefault(axis, []).extend(labels)
     return {
-        axis: {label: own for label, own in choices.items() if label in wanted.get(axis, choices)}
+        axis: {label: settings for label, settings in choices.items() if label in wanted.get(axis, choices)}
         for axis, choices in axes.items()
     }
 
 
 def _unsuited(settings: Table) -> bool:
-    """A grid of neurons and rules holds pairs that make no sense. Those are left out; a misspelling is not."""
+    """Say whether a known neuron is paired with a known rule that it lacks. A misspelt name is refused later."""
     entry, rule = NEURONS.get(str(settings.get("model.neuron", "loihi"))), settings.get("federation.adaptation")
     return entry is not None and rule in RULES and rule not in entry.rules
 

@@ -1,4 +1,4 @@
-"""A sweep's results as CSV and Markdown. Labels are users' text, and stay text in both."""
+"""A sweep's results as CSV and Markdown. Labels come from users, so both formats escape them."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ METRICS = {"float": "Test accuracy", "quantized": "Quantized test accuracy", "va
 
 
 def as_csv(sweep: Sweep, outcomes: list[Outcome]) -> str:
-    """A line for each cell and seed."""
+    """Return CSV text with a line for each cell and seed."""
     axes, text = sweep.rows + sweep.columns, io.StringIO()
     writer = csv.writer(text)
     writer.writerow([*map(_inert, axes), "seed", "status", *MEASURES, "runs", "error", "notes"])
@@ -24,6 +24,7 @@ def as_csv(sweep: Sweep, outcomes: list[Outcome]) -> str:
 
 
 def as_markdown(sweep: Sweep, summary: Summary) -> str:
+    """Return a Markdown table of the means over seeds, followed by the runs' notes."""
     seeds = len({cell.config.seed for cell in sweep.cells})
     over = f"mean ± s.d. over {seeds} seeds" if seeds > 1 else "one seed"
     header = [*sweep.rows, *(" ".join(column) or "accuracy" for column in summary.columns)]
@@ -59,7 +60,7 @@ def _costs(summary: Summary, row: Labels, column: Labels) -> list[str]:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet would run text that begins like a formula."""
+    """Quote text that begins like a formula, which a spreadsheet would otherwise run."""
     return "'" + text if re.match(r"\s*[=+@-]", text) else text
 
 

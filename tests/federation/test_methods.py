@@ -33,7 +33,7 @@ def test_every_pair_learns(small_config, tmp_path, neuron, rule, when):
     settings = {"model.neuron": neuron, "federation.adaptation": rule, "federation.adapt_when": when}
     settings |= {"federation.resolutions": [2, 2] if when == "end" else [1, 2], "federation.server_resolution": 1}
     results = train(load_config(small_config, settings | {"federation.local_epochs": 10}), RunFolder(tmp_path), "cpu")
-    assert results["resolutions"][1]["accuracy"]["float"] >= 0.8
+    assert results.resolutions[1].accuracy.float >= 0.8
 
 
 @pytest.mark.parametrize("neuron", NEURONS)
@@ -80,7 +80,7 @@ def test_training_cost_on_paper(small_config, neuron, macs, additions):
 def test_a_share_of_uneven_clients_each_round(small_config, tmp_path):
     federation = {"clients_each": 2, "participation": 0.5, "shard_sizes": [4, 1, 1, 1, 1, 1], "rounds": 6}
     settings = {f"federation.{key}": value for key, value in federation.items()} | {"training.coarser_views": 0.0}
-    results = train(load_config(small_config, settings), RunFolder(tmp_path), "cpu")
+    results = train(load_config(small_config, settings), RunFolder(tmp_path), "cpu").model_dump()
     drawn = [tuple(entry["clients"]) for entry in results["rounds"]]
     assert {len(names) for names in drawn} == {3} and len(set(drawn)) > 1
     clients, total = (results["training_cost"][key] for key in ("clients", "total"))

@@ -78,7 +78,7 @@ def test_a_step_gives_the_cpus_gradients():
 def test_check_times_a_step(tmp_path):
     settings = synthetic_frames(tmp_path / "frames.npz", (6, 4, 12), 0.6) | {"federation.resolutions": [1]}
     found = check(load_config("demo", settings | {"training.batch_size": 2}), "cuda")
-    assert found["device"] == DEVICE.type and found["estimated_seconds"] > 0
+    assert found.device == DEVICE.type and found.estimated_seconds > 0
 
 
 @pytest.mark.parametrize("density", [0.004, 0.5])

@@ -13,7 +13,7 @@ from fedta.config import load_config
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
-from fedta.stages.export import Request, export_netx
+from fedta.stages.export import ExportOptions, export_netx
 from fedta.stages.train import train
 from fedta_export import read_netx
 from fedta_sim import Frames, Simulator
@@ -87,7 +87,7 @@ def test_the_integer_network_fires_like_the_float_one(run, frames):
 
 
 def test_the_export_fits_and_stock_lava_runs_it(lava, run, images, frames):
-    entry = export_netx(run, Request([2]))["resolutions"][1]
+    entry = export_netx(run, ExportOptions([2])).resolutions[1].model_dump()
     assert entry["lava"] == {"samples": 8, "mismatches": 0} and entry["accuracy"]["quantized"] >= 0.9
     assert entry["counts"]["checked_lava"] == entry["counts"]["checked"]
     varied = load_config(run.config_file).decay == "neuron"

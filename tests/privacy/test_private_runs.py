@@ -24,7 +24,7 @@ OPTIONS = [part for key, value in SETTINGS.items() for part in ("--set", f"{key}
 
 
 def train(config_file, folder, resume=False, **settings):
-    return training.train(load_config(config_file, SETTINGS | settings), RunFolder(folder), "cpu", resume)
+    return training.train(load_config(config_file, SETTINGS | settings), RunFolder(folder), "cpu", resume).model_dump()
 
 
 def weights(folder):

@@ -69,7 +69,7 @@ def test_the_server_cannot_weaken_a_budget(site, monkeypatch):
         assert "used up" in server.ask("train", rounds=2).record.reason and steps_spent() == 27
         told = server.ask("finish", rounds=3).record
         assert told.score is None and 14.9 < told.spending.epsilon <= 15
-        assert server.device.folder.read_results()["resolutions"][0]["test_samples"] == 10
+        assert server.device.folder.read_results().resolutions[0].test_samples == 10
     with (
         pytest.raises(InputError, match="another budget, schedule"),
         joined(settings=LAX | {"federation.rounds": 30}) as server,

@@ -29,7 +29,9 @@ def serve(site, monkeypatch):
             monkeypatch.setattr(serving, "SuperLink", lambda _: link)
             monkeypatch.setattr(serving, "GRACE_SECONDS", 1)
             hosting = serving.Hosting(None, None, len(names), Rules(None, 60))
-            return serving.serve(load_config("3.toml", settings), RunFolder(Path("server")), hosting, resume)
+            return serving.serve(
+                load_config("3.toml", settings), RunFolder(Path("server")), hosting, resume
+            ).model_dump()
 
     return run
 

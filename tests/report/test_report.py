@@ -1,6 +1,5 @@
 """report.html in a real browser, with no network."""
 
-import json
 import os
 import shutil
 
@@ -9,6 +8,7 @@ import pytest
 
 import fedta as api
 from fedta.report.verdict import verdict_of
+from fedta.runs.results import Results
 from fedta.stages import export as deploy
 from tests.support.networks import simulate_jobs
 
@@ -65,16 +65,21 @@ def test_the_page_in_a_browser(run, fedta, tmp_path):
     ("change", "level", "words"),
     [
         ({"lava": {"samples": 8, "mismatches": 1}}, "bad", "At r = 2: Lava disagrees"),
-        ({"fit": {"fits": False, "problems": [{"limit": "cores"}]}}, "bad", "does not fit the chip (cores)"),
+        (
+            {"fit": {"fits": False, "problems": [{"limit": "cores", "message": ""}]}},
+            "bad",
+            "does not fit the chip (cores)",
+        ),
         ({"accuracy": {"float": 0.35, "quantized": 0.35}}, "bad", "no better than"),
         ({"accuracy": {"float": 0.9, "quantized": 0.8}}, "open", "loses more than 3 points"),
         ({"lava": None}, "open", "not checked in Lava"),
     ],
 )
 def test_the_verdict_hides_nothing(run, change, level, words):
-    results = json.loads(json.dumps(run.results))
-    results["resolutions"][1] |= change
-    verdict = verdict_of(results)
+    results = run.results
+    entry = results["resolutions"][1]
+    entry |= {key: value and entry[key] | value for key, value in change.items()}
+    verdict = verdict_of(Results.model_validate(results))
     assert verdict.level == level and words in verdict.findings[0][1] and not verdict.headline.startswith("Ready")
 
 

@@ -46,7 +46,7 @@ def test_a_kill_in_a_checkpoint_and_a_full_disk_lose_no_round(small_config, tmp_
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert folder.checkpoint_file.read_bytes() == before
 
-    assert len(train(config, folder, "cpu", resume=True)["rounds"]) == 3
+    assert len(train(config, folder, "cpu", resume=True).rounds) == 3
     assert folder.model_file.read_bytes() == whole.model_file.read_bytes()
     assert {path.name for path in folder.path.iterdir()} == {path.name for path in whole.path.iterdir()}
 

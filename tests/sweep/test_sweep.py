@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+from itertools import product
 from pathlib import Path
 from statistics import mean, stdev
 
@@ -7,10 +9,10 @@ import numpy as np
 import pytest
 
 from fedta import InputError
-from fedta.config import load_config
+from fedta.config import load_config, schema
 from fedta.runs.folder import RunFolder
 from fedta.stages.train import train
-from fedta.sweep import run
+from fedta.sweep import jobs, run
 from fedta.sweep.jobs import jobs_of
 from fedta.sweep.spec import load_sweep
 
@@ -63,8 +65,8 @@ def test_a_shared_run_scores_as_its_own_would(fedta, sweep_file, small_config, t
     options = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
     assert fedta("sweep", sweep_file(""), "--out", tmp_path, *options).returncode == 0
     config = load_config(small_config, settings | {"federation.rounds": 1, "federation.local_epochs": 1})
-    own = train(config, RunFolder(tmp_path / "own"), "cpu")["resolutions"]
-    assert [float(row["accuracy"]) for row in rows_of(tmp_path / "grid.csv")] == [e["accuracy"]["float"] for e in own]
+    alone = train(config, RunFolder(tmp_path / "alone"), "cpu").resolutions
+    assert [float(row["accuracy"]) for row in rows_of(tmp_path / "grid.csv")] == [e.accuracy.float for e in alone]
 
 
 def test_shards_failures_and_resuming(fedta, sweep_file, tmp_path, monkeypatch):
@@ -99,10 +101,10 @@ def test_baselines_plots_and_labels_that_stay_text(fedta, sweep_file, tmp_path, 
     assert done.returncode == 0 and r"=1\|\$^\$" in done.stdout
     rows = rows_of(tmp_path / "grid.csv")
     assert rows[0]["who"] == "'=1|$^$" and (tmp_path / "grid.png").read_bytes().startswith(b"\x89PNG")
-    results = [RunFolder(tmp_path / row["runs"]).read_results() for row in rows]
-    clients = [[(c["resolution"], c["samples"]) for c in each["training_cost"]["clients"]] for each in results]
+    results = [RunFolder(tmp_path / row["runs"]).read_results().model_dump() for row in rows]
+    clients = [[(c.resolution, c.samples) for c in each.training_cost.clients] for each in results]
     assert clients == [[(2, 27)], [(2, 81)]]
-    assert [float(row["accuracy"]) for row in rows] == [each["rounds"][-1]["validation"]["2"] for each in results]
+    assert [float(row["accuracy"]) for row in rows] == [each.rounds[-1].validation["2"] for each in results]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +143,54 @@ def test_runs_follow_their_data(fedta, sweep_file, tmp_path, arrays):
         2,
     ]
     assert fedta("sweep", sweep_file(""), "--out", tmp_path, "--set", "model.conv=[{pool=2}]").returncode == 2
+
+
+def test_a_file_in_a_subfolder_that_is_edited_to_the_same_size_gets_a_new_run(fedta, sweep_file, tmp_path):
+    for split, label, n in product(("train", "test"), "ab", range(5)):
+        (recording := tmp_path / f"data/{split}/{label}/{n}.csv").parent.mkdir(parents=True, exist_ok=True)
+        recording.write_text("t_ms,channel\n" + "".join(f"{10 * t + n},{'ab'.index(label)}\n" for t in range(9)))
+    path = sweep_file("[set.data]\nsource = 'events'\npath = 'data'")
+    for expected in ("1 are to do", "0 are to do"):
+        assert expected in fedta("sweep", path, "--out", tmp_path / "out").stderr
+    recording.write_text(recording.read_text().replace(",1", ",0"))
+    assert "1 are to do" in fedta("sweep", path, "--out", tmp_path / "out").stderr
+
+
+def test_a_new_default_or_version_trains_again(fedta, sweep_file, tmp_path, monkeypatch):
+    path = sweep_file("score = 'server'")
+    assert fedta("sweep", path, "--out", tmp_path).returncode == 0
+    monkeypatch.setattr(schema, "CHANNEL_JITTER", 0.01)
+    assert "waiting" in fedta("sweep", path, "--out", tmp_path, "--shard", "2/2").stdout
+    assert "augment.channel_jitter = 0.06, which is now 0.01" in fedta("sweep", path, "--out", tmp_path).stderr
+    (config,) = tmp_path.glob("runs/*/config.toml")
+    assert load_config(config).augment.channel_jitter == 0.01
+    assert "0 are to do" in fedta("sweep", path, "--out", tmp_path).stderr
+
+    results = RunFolder(config.parent).read_results()
+    results.environment.fedta = "0.9"
+    RunFolder(config.parent).write_results(results)
+    done = fedta("sweep", path, "--out", tmp_path)
+    assert done.returncode == 0 and "trained by fedta 0.9" in done.stderr and "waiting" not in done.stdout
+    assert len(list(tmp_path.glob("outdated/*/model.safetensors"))) == 2
+
+
+def test_a_private_run_is_never_trained_again_silently(fedta, sweep_file, tmp_path, monkeypatch, arrays):
+    np.savez(tmp_path / "a.npz", **arrays)
+    path = sweep_file("score = 'server'\n[set]\nprivacy.epsilon = 50\ndata.path = 'a.npz'")
+    assert fedta("sweep", path, "--out", tmp_path).returncode == 0
+    (model,) = tmp_path.glob("runs/*/model.safetensors")
+    before = model.read_bytes()
+    monkeypatch.setattr(jobs, "VERSION", "99")
+    done = fedta("sweep", path, "--out", tmp_path)
+    assert "0 are to do" in done.stderr and "the model is from fedta" in done.stdout
+
+    config = model.with_name("config.toml")  # as if the run had begun under another default
+    config.write_text(config.read_text("utf-8").replace("beta2 = 0.99", "beta2 = 0.5"), "utf-8")
+    done = fedta("sweep", path, "--out", tmp_path)
+    assert done.returncode == 1 and "failed" in done.stdout and "would spend its privacy budget again" in done.stderr
+
+    os.utime(tmp_path / "a.npz", (0, 0))
+    assert "on top of theirs" in fedta("sweep", path, "--out", tmp_path).stderr and model.read_bytes() == before
 
 
 def test_only_narrows_an_axis():

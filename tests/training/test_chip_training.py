@@ -25,7 +25,7 @@ MS = 10**6
 
 def trained(small_config, path, **settings):
     settings = {key.replace("__", "."): value for key, value in settings.items()}
-    return train(load_config(small_config, settings), RunFolder(path), "cpu")
+    return train(load_config(small_config, settings), RunFolder(path), "cpu").model_dump()
 
 
 @pytest.mark.parametrize("bits", [2, 5])

@@ -51,7 +51,7 @@ def test_nan_keeps_the_last_good_round_and_resuming_is_exact(trained, small_conf
         train(load_config(small_config), folder, "cpu")
     assert load_model(folder.model_file).model.rounds == 2
 
-    assert len(train(load_config(folder.config_file), folder, "cpu", resume=True)["rounds"]) == 3
+    assert len(train(load_config(folder.config_file), folder, "cpu", resume=True).rounds) == 3
     assert folder.model_file.read_bytes() == trained.model_file.read_bytes()
 
 
@@ -95,4 +95,4 @@ def test_the_demo_needs_timing(tmp_path):
     np.savez(tmp_path / "shuffled.npz", **arrays)
     config = load_config("demo", {"data.source": "frames", "data.path": str(tmp_path / "shuffled.npz")})
     results = train(config, RunFolder(tmp_path / "run"), "cpu")
-    assert all(entry["accuracy"]["float"] < 0.16 for entry in results["resolutions"])
+    assert all(entry.accuracy.float < 0.16 for entry in results.resolutions)

@@ -50,7 +50,7 @@ def test_a_view_runs_the_coarser_network_and_leaves_no_trace(arrays, settings):
 
 def test_views_cost_fewer_steps(small_config, tmp_path):
     results = train(load_config(small_config, {"federation.local_epochs": 12}), RunFolder(tmp_path), "cpu")
-    steps = [own["macs"] / (3 * 43 * 36 * own["samples"]) for own in results["training_cost"]["clients"]]
+    steps = [cost.macs / (3 * 43 * 36 * cost.samples) for cost in results.training_cost.clients]
     assert steps == pytest.approx([0.6 * 22 + 0.2 * 11 + 0.2 * 6, 0.6 * 11 + 0.4 * 6, 6], rel=0.1)
 
 

@@ -17,7 +17,7 @@ from fedta.data.dataset import Dataset
 from fedta.data.durations import Durations
 from fedta.data.joined import with_classes
 from fedta.federation.client import Client, PlainClient
-from fedta.federation.rounds import RoundRecord
+from fedta.federation.history import RoundRecord
 from fedta.model.evaluate import evaluate
 from fedta.neurons.base import State, all_finite
 from fedta.privacy.budget import Budget
@@ -29,10 +29,9 @@ from fedta.remote.protocol.configs import device_config
 from fedta.remote.protocol.messages import About, Declined, Hello, Letter, Setting, Task, Trained, Validated
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts, prefixed
-from fedta.stages.clients import make_clients
+from fedta.stages.clients import check_ledger, make_clients
 from fedta.stages.load import open_client
 from fedta.stages.prepare import own_samples
-from fedta.stages.spending import check_ledger
 from fedta.support.locks import locked
 from fedta.support.units import format_duration
 from fedta_hardware.errors import InputError, RunError

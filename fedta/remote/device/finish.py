@@ -11,11 +11,9 @@ from fedta.remote.protocol.messages import Finished, Score, Spending
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
-from fedta.runs.results import Entry, overflows_of
+from fedta.runs.results import ClientPrivacy, Participant, ResolutionEntry
 from fedta.stages.export import exported_entry
-from fedta.stages.score import float_entry
-from fedta.stages.spending import privacy_summary
-from fedta.stages.summary import History, new_results
+from fedta.stages.summarize import History, float_entry, new_results, privacy_summary
 
 SHARED_COUNTS = get_args(get_args(Score.model_fields["counts"].annotation)[0])
 
@@ -28,22 +26,21 @@ def finish_on_device(
     save_model(folder.model_file, model)
     entry = final_entry(model, resolution, folder, test)
     if test is None:
-        entry["notes"].append("this device has no test samples, so its file is not scored or checked in Lava")
-    about = {"name": client.name, "resolution": resolution, "samples": len(client.samples)}
+        entry.notes.append("this device has no test samples, so its file is not scored or checked in Lava")
+    about = Participant(name=client.name, resolution=resolution, samples=len(client.samples))
     spending = asdict(client.spent(model.state_at(client.dt_ns))) if isinstance(client, PrivateClient) else None
-    privacy = spending and privacy_summary(config, [about | spending])
-    device = client.samples.device.type
-    folder.write_results(new_results(model, history, [about], device, resolutions=[entry], privacy=privacy))
-    if spending or not entry["test_samples"]:
+    privacy = privacy_summary(config, [ClientPrivacy(**about.model_dump(), **spending)]) if spending else None
+    folder.write_results(new_results(model, history, [about], client.samples.device.type, [entry], privacy))
+    if spending or not entry.test_samples:
         return Finished(score=None, spending=Spending(**spending) if spending else None)
     shared = {
-        "counts": {kind: entry["counts"][kind] for kind in SHARED_COUNTS if entry["counts"].get(kind)},
-        "overflows": [(own["limit"], own["message"]) for own in overflows_of(entry)],
+        "counts": {kind: layers for kind, layers in entry.counts if layers and kind in SHARED_COUNTS},
+        "overflows": [(problem.limit, problem.message) for problem in entry.overflows],
     }
-    return Finished(score=Score.model_validate(entry | shared), spending=None)
+    return Finished(score=Score.model_validate(entry.model_dump() | shared), spending=None)
 
 
-def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> Entry:
+def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> ResolutionEntry:
     if model.config.spiking:  # installing Lava would reach an address that the user did not give
         return exported_entry(model, resolution, folder, test, install_lava=False)
     return float_entry(model, resolution, test, CPU)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from fedta.federation.client import Update
-from fedta.federation.rounds import RoundRecord
+from fedta.federation.history import RoundRecord
 from fedta.neurons.base import State
 from fedta.runs.model_file import opened_tensors, prefixed, save_tensors, within
 

@@ -10,7 +10,8 @@ from typing_extensions import override
 
 from fedta.config.specs import server_spec
 from fedta.federation.client import Member, Update
-from fedta.federation.rounds import Federation, RoundRecord, pooled_accuracy
+from fedta.federation.history import RoundRecord
+from fedta.federation.rounds import Federation, pooled_accuracy
 from fedta.federation.server import draw_size, participants, states_to_measure
 from fedta.model.statistics import are_possible
 from fedta.neurons.base import State

@@ -2,18 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple
-from typing import Any
+from dataclasses import astuple
 
 import numpy as np
 
 from fedta.remote.device.finish import SHARED_COUNTS, final_entry
-from fedta.remote.protocol.messages import About, Finished, Score, Spending
-from fedta.runs.folder import Results, RunFolder
+from fedta.remote.protocol.messages import About, Finished, Score
+from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
-from fedta.runs.results import TABLES, Entry, priced
-from fedta.stages.spending import ENDED_EARLY, privacy_summary
-from fedta.stages.summary import History, new_results
+from fedta.runs.results import (
+    COST_TABLES,
+    ClientPrivacy,
+    Energy,
+    LavaCheck,
+    Participant,
+    Privacy,
+    ResolutionEntry,
+    Results,
+)
+from fedta.stages.summarize import ENDED_EARLY, History, new_results, privacy_summary
+from fedta_hardware.fit import Problem
 from fedta_sim.counts import LayerCounts
 
 
@@ -22,61 +30,63 @@ def server_results(
 ) -> Results:
     """Also writes the netx files."""
     config, entries = model.config, []
-    clients: list[dict[str, Any]] = [
-        {"name": client.name, "resolution": resolution, "samples": members[client.name].samples}
+    clients = [
+        Participant(name=client.name, resolution=resolution, samples=members[client.name].samples)
         for client, resolution in zip(config.clients, config.client_resolutions, strict=True)
     ]
     for resolution in config.resolutions:
-        names = [client["name"] for client in clients if client["resolution"] == resolution]
+        names = [client.name for client in clients if client.resolution == resolution]
         scores = {name: score for name in names if name in told and (score := told[name].score)}
         entries.append(entry := final_entry(model, resolution, folder, None))
         if scores:
             _pool(entry, scores, len(model.classes))
         else:
             cause = "private devices keep their scores" if config.privacy else "no device scored it"
-            entry["notes"].append(f"{cause}, and the server has no test data")
-    privacy = config.privacy and _privacy(model, clients, members, told)
-    return new_results(model, history, clients, "the clients' own", resolutions=entries, privacy=privacy)
+            entry.notes.append(f"{cause}, and the server has no test data")
+    privacy = _privacy(model, clients, members, told) if config.privacy else None
+    return new_results(model, history, clients, "the clients' own", entries, privacy)
 
 
-def _pool(entry: Entry, scores: Mapping[str, Score], classes: int) -> None:
+def _pool(entry: ResolutionEntry, scores: Mapping[str, Score], classes: int) -> None:
     told = list(scores.values())
     weights = [score.test_samples for score in told]
-    entry["test_samples"] = sum(weights)
-    for kind in entry["accuracy"]:
+    entry.test_samples = sum(weights)
+    for kind in ("float", "quantized", "back_to_back"):
         if None not in (accuracies := [score.accuracy.get(kind) for score in told]):
-            entry["accuracy"][kind] = float(np.average(np.array(accuracies), weights=weights))
+            setattr(entry.accuracy, kind, float(np.average(np.array(accuracies), weights=weights)))
     for kind in set.intersection(*(set(score.confusion) for score in told)):
         pairs: Counter[tuple[int, int]] = Counter()
         for true, predicted, count in (row for score in told for row in score.confusion[kind]):
             pairs[true, predicted] += count
-        entry["confusion"][kind] = [[*pair, count] for pair, count in sorted(pairs.items()) if max(pair) < classes]
+        entry.confusion[kind] = [(*pair, count) for pair, count in sorted(pairs.items()) if max(pair) < classes]
     for kind in SHARED_COUNTS:
         layers = [[astuple(layer) for layer in score.counts.get(kind, ())] for score in told]
         if len({len(own) for own in layers}) == 1 and layers[0]:
             means = np.average(layers, axis=0, weights=weights).tolist()
-            entry["counts"][kind] = [asdict(LayerCounts(*layer)) for layer in means]
-    entry["energy"] = priced(entry, TABLES)
+            setattr(entry.counts, kind, [LayerCounts(*layer) for layer in means])
+    entry.energy = Energy(**entry.counts.priced(COST_TABLES))
     if checked := [score.lava for score in told if score.lava]:
-        entry["lava"] = {key: sum(own.get(key, 0) for own in checked) for key in ("samples", "mismatches")}
-    if fit := entry["fit"]:
-        for name, score in scores.items():
-            fit["problems"] += [{"limit": limit, "message": f"on {name}, {text}"} for limit, text in score.overflows]
-        fit |= {"fits": not fit["problems"], "simulated": True}
-    entry["notes"].append(f"scored on the own test data of {', '.join(scores)}")
+        entry.lava = LavaCheck(
+            samples=sum(check.get("samples", 0) for check in checked),
+            mismatches=sum(check.get("mismatches", 0) for check in checked),
+        )
+    entry.record_overflows(
+        [Problem(limit, f"on {name}, {text}") for name, score in scores.items() for limit, text in score.overflows]
+    )
+    entry.notes.append(f"scored on the own test data of {', '.join(scores)}")
 
 
 def _privacy(
-    model: RunModel, clients: Sequence[dict[str, Any]], members: Mapping[str, About], told: Mapping[str, Finished]
-) -> dict[str, Any]:
+    model: RunModel, clients: Sequence[Participant], members: Mapping[str, About], told: Mapping[str, Finished]
+) -> Privacy | None:
     spending, ended_early = [], model.rounds < model.config.federation.rounds
     notes = [ENDED_EARLY.format(model.rounds)] * ended_early
     for client in clients:
-        name = client["name"]
+        name = client.name
         epsilon, delta = members[name].budget or (0, 0)
         if name in told and (own := told[name].spending):
-            spending.append(client | own.model_dump() | {"delta": delta})
+            spending.append(ClientPrivacy(**client.model_dump(), **own.model_dump(), delta=delta))
         else:
-            spending.append(client | dict.fromkeys(Spending.model_fields) | {"epsilon": epsilon, "delta": delta})
+            spending.append(ClientPrivacy(**client.model_dump(), epsilon=epsilon, delta=delta))
             notes.append(f"{name} was away at the end, so all its budget counts as spent")
-    return privacy_summary(model.config, spending, notes) | {"delta": max(own["delta"] for own in spending)}
+    return privacy_summary(model.config, spending, notes)

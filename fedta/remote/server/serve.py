@@ -18,9 +18,10 @@ from fedta.remote.server.exchange import GRACE_SECONDS
 from fedta.remote.server.federation import RemoteFederation, Rules
 from fedta.remote.server.pooling import server_results
 from fedta.remote.server.roster import Peer, Roster
-from fedta.runs.folder import Results, RunFolder
+from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
+from fedta.runs.results import Results
 from fedta.stages.prepare import check_network
 from fedta_hardware import InputError
 

@@ -1,0 +1,125 @@
+"""Turning a trained model into results: its float scores, the cost of training, and the privacy that was spent."""
+
+import platform
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+
+import torch
+
+from fedta.config import Config
+from fedta.data.dataset import Recordings
+from fedta.federation.client import Client
+from fedta.federation.history import RoundRecord
+from fedta.model.evaluate import evaluate
+from fedta.privacy.client import PrivateClient
+from fedta.runs.model import RunModel
+from fedta.runs.results import (
+    COSTS,
+    ClientCost,
+    ClientPrivacy,
+    Cost,
+    Environment,
+    Participant,
+    Privacy,
+    ResolutionEntry,
+    Results,
+    TrainingCost,
+)
+from fedta.runs.trained import no_chip_form
+from fedta.stages.clients import NOT_PRIVATE, times_drawn
+from fedta.stages.prepare import samples_of
+from fedta.support.units import plain
+from fedta.support.version import VERSION
+
+ENDED_EARLY = "lost rounds used up the budget, so training ended after round {}"
+History = Sequence[RoundRecord]
+
+
+def new_results(
+    model: RunModel,
+    history: History,
+    clients: Sequence[Participant],
+    device: str,
+    entries: list[ResolutionEntry],
+    privacy: Privacy | None,
+) -> Results:
+    """Gather the results of a run whose rounds have ended."""
+    versions = {package: version(package) for package in ("torch", "numba")}
+    return Results(
+        train_seconds=sum(record.seconds for record in history) if history else None,
+        classes=list(model.classes),
+        resolutions=entries,
+        privacy=privacy,
+        training_cost=_training_cost(model, clients, history) if history else None,
+        rounds=list(history),
+        environment=Environment(device=device, python=platform.python_version(), fedta=VERSION, **versions),
+    )
+
+
+def float_entry(model: RunModel, resolution: float, test: Recordings | None, device: torch.device) -> ResolutionEntry:
+    """Score the float model at one resolution. If the test data cannot be binned for it, the entry has no scores."""
+    config, dt_ns = model.config, model.config.step_ns(resolution)
+    entry = ResolutionEntry.unmeasured(resolution, dt_ns)
+    per_resolution = config.batch_norm and config.federation.norm == "per-resolution"
+    if per_resolution and not min(model.statistics) <= dt_ns <= max(model.statistics):
+        entry.warn(
+            "no client trained near it, so its batch-norm statistics may be far off. Measure them on unlabelled "
+            f"samples: fedta export RUN --resolution {plain(resolution)} --calibrate PATH",
+        )
+    if recordings := test and test.at(dt_ns):
+        samples = samples_of(recordings, config, resolution, device)
+        evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
+        entry.record_predictions("float", recordings.labels, evaluation.predictions)
+        entry.record_counts("estimated", evaluation.counts, evaluation.graded_counts)
+    if not config.spiking:
+        entry.notes.append(no_chip_form(config))
+    return entry
+
+
+def privacy_spent(model: RunModel, clients: Sequence[Client], history: History) -> Privacy | None:
+    """Return what the clients in this process have spent, or None if the run is not private."""
+    config, notes = model.config, []
+    spending = [
+        ClientPrivacy(
+            name=client.name,
+            resolution=config.client_resolutions[client.index],
+            samples=len(client.samples),
+            **asdict(client.spent(model.state_at(client.dt_ns))),
+        )
+        for client in clients
+        if isinstance(client, PrivateClient)
+    ]
+    if not spending:
+        return None
+    missed = times_drawn(model, clients) - Counter(name for record in history for name in record.clients)
+    if model.rounds < config.federation.rounds:
+        notes.append(ENDED_EARLY.format(model.rounds))
+    elif history and missed:
+        notes.append(f"lost rounds used up the budget of {', '.join(missed)}, which then sat out")
+    return privacy_summary(config, spending, notes)
+
+
+def privacy_summary(config: Config, spending: list[ClientPrivacy], notes: Sequence[str] = ()) -> Privacy | None:
+    """Return the weakest guarantee that any client has, or None if the run is not private."""
+    if (privacy := config.privacy) is None:
+        return None
+    return Privacy(
+        epsilon=max(client.epsilon for client in spending),
+        delta=max(privacy.delta if client.delta is None else client.delta for client in spending),
+        private=not privacy.repeatable,
+        clipping=config.clipping,
+        clients=spending,
+        notes=[*[NOT_PRIVATE] * privacy.repeatable, *notes],
+    )
+
+
+def _training_cost(model: RunModel, clients: Sequence[Participant], history: History) -> TrainingCost:
+    known, costs = ("seconds",) if model.config.privacy else COSTS, []
+    for client in clients:
+        rounds = [record.clients[client.name] for record in history if client.name in record.clients]
+        totals = {name: sum(metrics[name] for metrics in rounds) for name in known}
+        costs.append(ClientCost.model_validate({**dict(client), **totals, "rounds": len(rounds)}))
+    total = Cost(**{name: sum(getattr(cost, name) for cost in costs) for name in known})
+    return TrainingCost(total=total, clients=costs)
