@@ -96,3 +96,13 @@ def fedta(capsys, monkeypatch):
         return subprocess.CompletedProcess(arguments, ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def momentum(monkeypatch):
+    """Settings that choose an aggregator with a state."""
+    from fedta.federation.aggregators import AGGREGATORS
+    from tests.support.momentum import LOCATION
+
+    monkeypatch.setitem(AGGREGATORS, "momentum", LOCATION)
+    return {"federation.aggregator": "momentum"}

@@ -41,7 +41,8 @@ def load_stored_config(path: Path, overrides: Mapping[str, Any] | None = None) -
 def was_written_by_a_run(path: Path) -> bool:
     """Tell a run's config.toml from a user's own: only a run's leaves no setting to a default."""
     written, config = flatten(with_added_keys(read_config_table(path))), load_stored_config(path)
-    return written.keys() >= flatten(config.for_duration(config.data.dt).model_dump(exclude_none=True)).keys()
+    filled = config.for_duration(config.data.dt).model_dump(exclude_none=True, exclude={"clients"})
+    return written.keys() >= flatten(filled).keys()
 
 
 def changed_keys(began: Config, given: Config, exclude: Any = PATHS) -> dict[str, tuple[Any, Any]]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from fedta.support.seeds import thread_generator
 from fedta_sim.frames import Frames, Indices
 
 # Frames stay on the device as one dense array while that takes at most this many times their sparse size.
@@ -18,12 +19,14 @@ SPARSE_BELOW = 0.1  # otherwise a batch leaves the host as a list of events, if 
 
 
 class Batch(NamedTuple):
+    """Samples that are padded to one length."""
+
     counts: Tensor  # [batch, time, channel], dense or sparse; zero after each sample's end
     lengths: Tensor  # [batch]
     labels: Tensor  # [batch]
 
     def coarsened(self, factor: int) -> "Batch":
-        """At a step this many times as long. The last partial bin is kept."""
+        """Return the batch at a time step `factor` times as long. A last, partial bin is kept."""
         if factor == 1:
             return self
         size, steps, channels = self.counts.shape
@@ -37,7 +40,7 @@ class Batch(NamedTuple):
 
 
 class Samples(ABC):
-    """Labelled samples at one step."""
+    """Labelled samples at one time step, which are handed out in batches."""
 
     def __init__(self, lengths: Indices, labels: Indices, filled_bins: int, device: torch.device) -> None:
         self.lengths, self.filled_bins, self.device = lengths, filled_bins, device
@@ -47,17 +50,19 @@ class Samples(ABC):
         return len(self.lengths)
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:
+        """Yield all samples in their stored order."""
         return self.batches(torch.arange(len(self)), -(-len(self) // batch_size))
 
     def shuffled(self, batch_size: int) -> Iterator[Batch]:
-        return self.batches(torch.randperm(len(self)), self.steps_per_epoch(batch_size))
+        """Yield one epoch: all samples in a random order."""
+        return self.batches(torch.randperm(len(self), generator=thread_generator()), self.steps_per_epoch(batch_size))
 
     def steps_per_epoch(self, batch_size: int) -> int:
-        """Batches are of nearly equal size, since batch norm cannot use a last one of a single sample."""
+        """Return the number of batches in an epoch. None has a single sample, which batch norm could not use."""
         return max(1, min(-(-len(self) // batch_size), len(self) // 2))
 
     def batches(self, order: Tensor, count: int) -> Iterator[Batch]:
-        """The samples of these numbers, in `count` parts."""
+        """Yield the samples with these indices, in `count` batches of nearly equal size."""
         parts = order.tensor_split(count), send(order, self.device).tensor_split(count)
         for chosen, on_device in zip(*parts, strict=True):
             yield Batch(self._counts(chosen.numpy(), on_device), self._lengths[on_device], self._labels[on_device])
@@ -67,6 +72,8 @@ class Samples(ABC):
 
 
 class FrameSamples(Samples):
+    """Binned recordings. They stay on the device if they are dense enough, and are otherwise sent batch by batch."""
+
     def __init__(self, frames: Frames, labels: Indices, device: torch.device) -> None:
         super().__init__(frames.lengths, labels, frames.counts.nnz, device)
         dense_bytes = len(frames) * int(self.lengths.max()) * frames.channels
@@ -100,11 +107,12 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def sparse_counts(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tensor:
-    """A list of events as a tensor. It is left unsorted, and a place may occur more than once."""
+    """Return a list of events as a sparse tensor. It is left unsorted, and a place may occur more than once."""
     return torch.sparse_coo_tensor(indices, values, tuple(shape), check_invariants=False)
 
 
 def total_events(counts: Tensor) -> Tensor:
+    """Add up dense or sparse counts."""
     return (counts._values() if counts.is_sparse else counts).sum()
 
 

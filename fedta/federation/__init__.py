@@ -1,1 +1,1 @@
-"""FedTA's Algorithm 1: a client's training, and the server's averaging."""
+"""Federated training, as in the FedTA paper's Algorithm 1: rounds, clients, and the server's aggregators."""

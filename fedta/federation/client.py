@@ -14,7 +14,7 @@ from fedta.data.batches import Samples
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.model.statistics import measure_statistics
 from fedta.neurons.base import State, all_finite
-from fedta.support.seeds import seeded
+from fedta.support.seeds import seeded, thread_generator
 from fedta.training.pool import TrainerPool
 from fedta.training.trainer import Trainer
 
@@ -56,7 +56,7 @@ def view_factors(dt_ns: int, steps_ns: Iterable[int]) -> list[int]:
 
 @dataclass(eq=False)
 class Client(ABC):
-    """A client in this process. While it trains, it has a network and a random stream to itself."""
+    """A client in this process. While it trains, it has a network and a random generator to itself."""
 
     spec: ClientSpec
     index: int
@@ -109,7 +109,7 @@ class PlainClient(Client):
                 trainer.start_epoch(epoch / all_epochs, int(self.samples.lengths.max()))
                 taken = []
                 for step, batch in enumerate(self.samples.shuffled(batch_size)):
-                    factor = self.view_factor(lambda: float(torch.rand(())))
+                    factor = self.view_factor(lambda: float(torch.rand((), generator=thread_generator())))
                     taken.append(trainer.step(batch, (epoch + step / steps) / all_epochs, factor))
                 loss = float(torch.stack([step.loss for step in taken]).mean())
                 events += torch.stack([step.events for step in taken]).cpu().double().sum(0)

@@ -13,16 +13,19 @@ log = logging.getLogger(__name__)
 
 
 class RoundProgress:
+    """Shows the progress of training."""
+
     def __init__(self, bar: Progress, rounds: int, finished: int) -> None:
         self.bar, self.rounds, self.finished = bar, rounds, finished
         self.task = bar.add_task("Training", total=rounds, completed=finished)
 
     def start(self, epochs: int) -> Callable[[], None]:
-        """Begin a round of this many epochs. Returns what to call after each."""
+        """Begin a round of this many epochs, and return the function to call after each."""
         self.bar.update(self.task, description=f"Round {self.finished + 1}/{self.rounds}")
         return lambda: self.bar.advance(self.task, 1 / epochs)
 
     def finish(self, clients: dict[str, dict[str, float]], accuracies: dict[str, float], seconds: float) -> None:
+        """Log a finished round, with the clients' mean loss and the validation accuracies."""
         self.finished += 1
         losses = [client["loss"] for client in clients.values() if "loss" in client]
         scores = ", ".join(f"r{name} {accuracy:.1%}" for name, accuracy in accuracies.items())
@@ -39,6 +42,7 @@ class RoundProgress:
 
 @contextmanager
 def round_progress(rounds: int, finished: int) -> Iterator[RoundProgress]:
+    """Show a bar during the block, if the output is a terminal."""
     shown = stderr.is_terminal and log.isEnabledFor(logging.INFO)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
     with Progress(*columns, console=stderr, transient=True, disable=not shown) as bar:

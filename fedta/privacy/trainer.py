@@ -62,9 +62,9 @@ class PrivateTrainer(BaseTrainer):
         rng: np.random.Generator,
         factor: int = 1,
     ) -> None:
-        """All chance comes from `rng`, since who is drawn and how each is augmented must be as secret as the noise.
+        """Take one noised step, at `factor` times the samples' time step.
 
-        The network trains at `factor` times the samples' step.
+        Every draw comes from `rng`, since the batch and its augmentation must be as secret as the noise.
         """
         chosen = torch.from_numpy(np.flatnonzero(rng.random(len(samples)) < sample_rate))
         with seeded(samples.device, int(rng.integers(2**63)), "private step"), self.network.coarser(factor):
@@ -90,5 +90,6 @@ class PrivateTrainer(BaseTrainer):
 
 
 def part_size(network: Network, samples: Samples, first: int = 0) -> int:
+    """Return how many samples pass through the network at once, from the block `first` on."""
     values = int(samples.lengths.max()) * max(block.synapses.outputs for block in network.blocks[first:])
     return min(512, max(4, (CPU_PART_VALUES if samples.device.type == "cpu" else GPU_PART_VALUES) // values))

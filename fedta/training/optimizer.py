@@ -18,11 +18,12 @@ SGD_MOMENTUM = 0.9
 
 
 def cosine(progress: float) -> float:
+    """Return the learning rate's factor, which falls from 1 to 0 along half a cosine."""
     return (1 + cos(pi * progress)) / 2
 
 
 def trapezoid(progress: float) -> float:
-    """The slow start keeps the clients near enough for their first average to be of use."""
+    """Return a factor that rises, holds and falls. The slow start keeps the clients close for their first average."""
     return min(1, FLOOR + progress / RISE, (1 - progress) / FALL)
 
 
@@ -44,7 +45,7 @@ class OptimizerSpec:
 
 
 class Optimizer:
-    """Clients in one process take turns at it. Their states are copied in and out, so its tensors never move."""
+    """AdamW or SGD with a schedule. A client's state is copied in and out, as a CUDA graph needs fixed tensors."""
 
     def __init__(self, network: Network, trained: State, spec: OptimizerSpec, capturable: bool = False) -> None:
         device, groups = next(iter(trained.values())).device, defaultdict(list)
@@ -76,16 +77,19 @@ class Optimizer:
             group["lr"].fill_(rate * self._schedule(progress))
 
     def step(self) -> None:
+        """Update the parameters from their gradients."""
         self._torch.step()
 
     def zero_grad(self) -> None:
+        """Clear the gradients."""
         self._torch.zero_grad()
 
     def moments(self) -> State:
+        """Return a copy of the optimiser's state."""
         return {name: value.clone() for name, value in self.state.items()}
 
     def restore(self, moments: State) -> None:
-        """From `moments()`; or, given nothing, afresh."""
+        """Load a state that `moments` returned. An empty one starts afresh."""
         for name, value in self.state.items():
             value.copy_(moments[name]) if moments else value.zero_()
 

@@ -116,7 +116,7 @@ class Trainer(BaseTrainer):
         return Step(loss.detach(), events.detach(), lengths.sum(dtype=torch.float64))
 
     def _mean_rate_hz(self, events: Tensor, lengths: Tensor) -> Tensor:
-        """Each neuron counts by its outgoing synapses, so this follows the synaptic operations."""
+        """Return the mean spike rate. Neurons are weighted by their outgoing synapses, since those cost the energy."""
         fed = [block.synapses for block in self.network.blocks[1:]]
         operations = sum(spikes * part.connections / part.inputs for spikes, part in zip(events[1:], fed, strict=True))
         seconds = lengths.sum() * (self.network.dt_ns / 1e9)

@@ -62,3 +62,10 @@ def test_dynamics_are_adapted_and_statistics_stay_with_their_step():
     for step, mean in ((0.01, 2.5), (0.04, 4)):
         found = [array.numpy()[0] for array in strategy.arrays_at(result.arrays, step).values()]
         assert found == pytest.approx([3, 3 + log(step / 0.02), mean])
+
+
+def test_the_strategy_keeps_its_aggregators_state(momentum):
+    TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
+    strategy = FedTA(0.02, fraction_evaluate=0, aggregator="momentum")
+    result = strategy.start(Nodes(), ArrayRecord({"weight": Array(np.zeros(1))}), num_rounds=3)
+    assert result.arrays["weight"].numpy()[0] == pytest.approx(3 + 4.5 + 5.25)

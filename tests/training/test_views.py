@@ -67,3 +67,15 @@ def test_the_last_statistics_are_those_of_all_data_under_the_averaged_weights(sm
     drive = Frames.from_dense(arrays["x_train"]).coarsen(4).counts @ state["hidden.0.synapses.weight"].numpy()
     for name, expected in (("mean", drive.mean(0)), ("variance", drive.var(0)), ("peak", np.abs(drive).max(0))):
         assert state[f"hidden.0.norm.{name}"].numpy() == pytest.approx(expected, rel=1e-3, abs=1e-4)
+
+
+def test_a_log_step_that_is_a_buffer_is_adapted_in_a_view():
+    network = model_with({}).network_at(10 * MS)
+    neuron = network.layers[0].neuron
+    log_step = neuron.log_step.detach()
+    del neuron.log_step
+    neuron.register_buffer("log_step", log_step)
+    decay = neuron.decay().item()
+    with network.coarser(4):
+        assert neuron.decay().item() == pytest.approx(decay**4, rel=1e-4)
+    assert neuron.decay().item() == pytest.approx(decay, rel=1e-4)

@@ -8,11 +8,12 @@ from numba import prange
 from torch import Tensor
 
 from fedta.kernels.arrays import Array, arrays, exact, inner, parallel
+from fedta.support.seeds import thread_generator
 
 
 def draw_key(dropout: float) -> int:
-    """Draw the key of a dropout mask from torch's generator. Without dropout, nothing is drawn."""
-    return int(torch.randint(2**32, ())) if dropout else 0
+    """Draw the key of a dropout mask. Without dropout, nothing is drawn."""
+    return int(torch.randint(2**32, (), generator=thread_generator())) if dropout else 0
 
 
 @exact

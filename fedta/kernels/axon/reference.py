@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from fedta.support.seeds import thread_generator
+
 
 def dropout_draws(output: Tensor) -> Tensor:
     """Draw a number from 0 to 1 for each value. Those under the dropout rate are dropped."""
-    return torch.rand(output.shape, device=output.device)
+    return torch.rand(output.shape, device=output.device, generator=thread_generator())
 
 
 def axon(output: Tensor, delay: Tensor | None, dropout: float) -> Tensor:

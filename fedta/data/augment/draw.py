@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from fedta.data.batches import Batch
+from fedta.support.seeds import thread_generator
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
 GAIN_KNOTS = 6  # along a row of channels
@@ -42,7 +43,7 @@ class AugmentSpec:
 
 
 class Changes(NamedTuple):
-    """In the order in which they are applied. None changes nothing."""
+    """The changes that were drawn for one batch, in the order in which they are applied. None changes nothing."""
 
     borrowed: Tensor | None  # [batch, time]: frames that come from the sample before
     source_step: Tensor | None  # [batch, time]: where each frame is taken from
@@ -54,14 +55,15 @@ class Changes(NamedTuple):
     noise: tuple[Tensor, Tensor, Tensor] | None  # steps, channels, and counts of 0 or 1, each [batch, event]
 
 
-def draw_plan(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int) -> Changes:
+def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int) -> Changes:
+    """Draw the changes for this batch, whose frames have this shape and this time step."""
     size, steps, channels = batch.counts.shape
     lengths = batch.lengths
     with lengths.device:
         borrowed = None
         if spec.cutmix:
-            width = torch.rand(size) * spec.cutmix_length / dt_ns * _chance(size, spec.cutmix)
-            borrowed = _stretch(width, torch.minimum(lengths, lengths.roll(1)), steps)
+            width = _uniform(size) * spec.cutmix_length / dt_ns * _chance(size, spec.cutmix)
+            borrowed = _interval(width, torch.minimum(lengths, lengths.roll(1)), steps)
 
         shift, channel_kept = _shift(size, shape, spec.channel_jitter)
         in_a_row, source_channel = len(shape) == 1 and channels >= MIN_AXIS, None
@@ -72,7 +74,7 @@ def draw_plan(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: in
             shift, source_channel = None, source.clamp(0, channels - 1)
             channel_kept = channel_kept & (source == source_channel)
         if spec.channel_mask:
-            channel_kept = channel_kept & ~_block(torch.rand(size) * spec.channel_mask, shape)
+            channel_kept = channel_kept & ~_block(_uniform(size) * spec.channel_mask, shape)
         if spec.drop_channels:
             channel_kept = channel_kept & ~_block(spec.drop_channels * _chance(size, spec.drop_chance), shape)
 
@@ -81,57 +83,62 @@ def draw_plan(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: in
             knots = _factors(spec.channel_gain, size, 1, GAIN_KNOTS)
             channel_gain = channel_gain * interpolate(knots, channels, mode="linear", align_corners=True)[:, 0]
 
-        step_kept = ~_stretch(torch.rand(size) * spec.time_mask / dt_ns, lengths, steps)
+        step_kept = ~_interval(_uniform(size) * spec.time_mask / dt_ns, lengths, steps)
         source_step = None
         if spec.time_stretch:
             source = ((torch.arange(steps) + 0.5) * _factors(spec.time_stretch, size, 1)).long()
             source_step = source.clamp(max=steps - 1)
             step_kept &= torch.maximum(source, torch.arange(steps)) < lengths[:, None]
         if spec.drop_time:
-            step_kept &= ~_stretch(spec.drop_time / dt_ns * _chance(size, spec.drop_chance), lengths, steps)
+            step_kept &= ~_interval(spec.drop_time / dt_ns * _chance(size, spec.drop_chance), lengths, steps)
 
         new_step = None
         if spec.time_jitter:
-            moved = torch.arange(steps) + _rounded(torch.randn(size, steps) * spec.time_jitter / dt_ns)
+            jitter = torch.randn(size, steps, generator=thread_generator())
+            moved = torch.arange(steps) + _rounded(jitter * spec.time_jitter / dt_ns)
             new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
 
         noise = _noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None
     return Changes(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)
 
 
+def _uniform(*size: int) -> Tensor:
+    return torch.rand(size, generator=thread_generator())
+
+
 def _factors(reach: float, *size: int) -> Tensor:
-    return torch.empty(size).uniform_(-reach, reach).exp()
+    return torch.empty(size).uniform_(-reach, reach, generator=thread_generator()).exp()
 
 
 def _chance(size: int, probability: float) -> Tensor:
-    return (torch.rand(size) < probability).float()
+    return (_uniform(size) < probability).float()
 
 
 def _rounded(value: Tensor) -> Tensor:
-    return (value + torch.rand_like(value)).floor().long()
+    return (value + _uniform(*value.shape)).floor().long()
 
 
-def _stretch(width: Tensor, within: Tensor | int, size: int) -> Tensor:
-    """[batch, size]: true on a stretch of `width` [batch] that lies before `within`."""
+def _interval(width: Tensor, within: Tensor | int, size: int) -> Tensor:
+    """Return a mask [batch, size] that is true on a random interval of `width` [batch], which ends by `within`."""
     width = _rounded(width).clamp(max=within)
-    start = (torch.rand(len(width)) * (within - width + 1)).floor()
+    start = (_uniform(len(width)) * (within - width + 1)).floor()
     at = torch.arange(size)
     return (at >= start[:, None]) & (at < (start + width)[:, None])
 
 
 def _block(share: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """[batch, channel]: true on a box that covers `share` [batch] of the frame."""
+    """Return a mask [batch, channel] that is true on a random box, which covers `share` [batch] of the frame."""
     axes = [axis for axis, extent in enumerate(shape) if extent >= MIN_AXIS]
-    inside = {axis: _stretch(share ** (1 / len(axes)) * shape[axis], shape[axis], shape[axis]) for axis in axes}
+    inside = {axis: _interval(share ** (1 / len(axes)) * shape[axis], shape[axis], shape[axis]) for axis in axes}
     return _box(len(share), shape, inside) & bool(axes)
 
 
 def _shift(size: int, shape: tuple[int, ...], share: float) -> tuple[Tensor | None, Tensor]:
-    """Each sample's move in channel numbers, and the channels that something moves into."""
+    """Draw each sample's shift in channel numbers. Also return a mask of the channels that the shift fills."""
     moves, filled = [], {}
     for axis, extent in enumerate(shape):
         if extent >= MIN_AXIS and (reach := round(share * extent)):
-            move = torch.randint(-reach, reach + 1, (size,))
+            move = torch.randint(-reach, reach + 1, (size,), generator=thread_generator())
             source = torch.arange(extent) - move[:, None]
             filled[axis] = (source >= 0) & (source < extent)
             moves.append(move * prod(shape[axis + 1 :]))
@@ -148,4 +155,5 @@ def _box(size: int, shape: tuple[int, ...], inside: dict[int, Tensor]) -> Tensor
 def _noise(lengths: Tensor, steps: int, channels: int, per_bin: float) -> tuple[Tensor, Tensor, Tensor]:
     size = len(lengths), ceil(per_bin * steps * channels)
     counts = torch.arange(size[1]) < _rounded(lengths * per_bin * channels)[:, None]
-    return torch.randint(2**40, size) % lengths[:, None], torch.randint(channels, size), counts.float()
+    step, channel = (torch.randint(high, size, generator=thread_generator()) for high in (2**40, channels))
+    return step % lengths[:, None], channel, counts.float()
