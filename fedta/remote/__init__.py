@@ -5,6 +5,7 @@ import os
 
 from fedta_hardware.extras import import_extra
 
+# With these, Flower contacts no host that the user did not name.
 STAY_HOME = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
@@ -13,8 +14,11 @@ STAY_HOME = {
 
 
 def require_flower(purpose: str) -> None:
-    """Call it before importing anything that uses Flower, which reads these variables as it loads."""
+    """Check that Flower is installed, and turn off its telemetry, update checks and logging.
+
+    Call it before importing anything that uses Flower, which reads its environment variables as it loads.
+    """
     os.environ.update(STAY_HOME)
     for module in ("flwr.app", "psutil"):
         import_extra(module, "flower", purpose)
-    logging.getLogger("flwr").disabled = True  # we say the same, with the clients' names
+    logging.getLogger("flwr").disabled = True  # fedta logs the same events, with the clients' names

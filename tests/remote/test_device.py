@@ -17,7 +17,7 @@ from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.protocol.configs import shared_table
-from fedta.remote.protocol.messages import Declined, Hello, Setting, Task, UnreadableError, pack, unpack
+from fedta.remote.protocol.messages import Declined, Hello, RunContext, Task, UnreadableError, pack, unpack
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import model_parts
 
@@ -31,7 +31,7 @@ class Server:
         self.device, self.about = device, device.about(Hello(run=run, config=shared_table(config)))
         self.model = RunModel.initial(config, (12,), ("0", "1", "2"), 220 * 10**6)
         layout = {"shape": (12,), "classes": self.model.classes, "steps_ns": [10**7]}
-        self.setting = Setting(run=run, session=device.session, config=shared_table(config), **layout)
+        self.setting = RunContext(run=run, session=device.session, config=shared_table(config), **layout)
 
     def ask(self, kind, rounds=0, nudge=0.0):
         header, tensors = model_parts(self.model) if kind == "finish" else ({}, self.model.state_at(10**7))
@@ -41,9 +41,9 @@ class Server:
 
 @contextmanager
 def joined(total=(15, 1e-5), run=RUN, settings=LAX, out=None, budget="budget"):
-    own = ClientConfig(name="a", path=str(Path("a.npz").resolve()), dt="10ms")
+    client = ClientConfig(name="a", path=str(Path("a.npz").resolve()), dt="10ms")
     with ExitStack() as held:
-        yield Server(Device(own, Budget(Path(budget), total), out, CPU, held), run, settings)
+        yield Server(Device(client, Budget(Path(budget), total), out, CPU, held), run, settings)
 
 
 def steps_spent():
@@ -67,8 +67,8 @@ def test_the_server_cannot_weaken_a_budget(site, monkeypatch):
         assert steps_spent() == 18 and not torch.allclose(again, first.tensors["readout.synapses.weight"], atol=1e-3)
         server.ask("train", rounds=1)
         assert "used up" in server.ask("train", rounds=2).record.reason and steps_spent() == 27
-        told = server.ask("finish", rounds=3).record
-        assert told.score is None and 14.9 < told.spending.epsilon <= 15
+        report = server.ask("finish", rounds=3).record
+        assert report.score is None and 14.9 < report.spending.epsilon <= 15
         assert server.device.folder.read_results().resolutions[0].test_samples == 10
     with (
         pytest.raises(InputError, match="another budget, schedule"),
@@ -96,11 +96,11 @@ def test_a_lost_round_is_trained_again_from_the_optimiser_before_it(site):
 
 
 def test_a_folder_belongs_to_one_run_and_one_process(site):
-    with joined(None, settings={}, out=Path("own")) as server:
+    with joined(None, settings={}, out=Path("device")) as server:
         server.ask("train")
-        with pytest.raises(InputError, match="another process"), joined(None, settings={}, out=Path("own")) as twin:
+        with pytest.raises(InputError, match="another process"), joined(None, settings={}, out=Path("device")) as twin:
             twin.ask("train")
-    with pytest.raises(InputError, match="not from this run"), joined(None, OTHER_RUN, {}, Path("own")):
+    with pytest.raises(InputError, match="not from this run"), joined(None, OTHER_RUN, {}, Path("device")):
         pass
 
 
@@ -129,7 +129,7 @@ def test_an_invite_is_secret_and_never_replaced(site, fedta):
     for arguments, words in (
         (["invite", "a"], "invited already"),
         (["invite", "../a"], "cannot name an invite"),
-        (["invite", "b", "--address", "http://127.0.0.1"], "is no address"),
+        (["invite", "b", "--address", "http://127.0.0.1"], "is not an address"),
         (["join", site.address, *data], "give either --invite"),
         (["join", "--invite", "cut.invite", *data], "is damaged"),
         (["join", "--invite", "a.invite", "--name", "b", *data], "is for a"),

@@ -48,9 +48,9 @@ def test_kills_and_strangers_leave_the_model_of_one_process(site, fedta, lava):
     devices["b"].says("Holding round 2")
     twin = fedta("join", "--invite", "b.invite", "--data", "b.npz", "--dt", "20ms")
     assert twin.returncode == 2 and "already joined" in twin.stderr
-    sockets = [own for part in (server, *devices.values()) for p in part.family() for own in p.net_connections()]
-    assert {end.ip for own in sockets for end in (own.laddr, own.raddr) if end} == {"127.0.0.1"}
-    assert len([own for own in server.family()[0].net_connections() if own.status == psutil.CONN_LISTEN]) == 1
+    sockets = [sock for part in (server, *devices.values()) for p in part.family() for sock in p.net_connections()]
+    assert {end.ip for sock in sockets for end in (sock.laddr, sock.raddr) if end} == {"127.0.0.1"}
+    assert len([sock for sock in server.family()[0].net_connections() if sock.status == psutil.CONN_LISTEN]) == 1
     family = devices["b"].family()
     devices["b"].kill()
     assert len(family) == 2 and all_gone(family)
@@ -80,11 +80,13 @@ def test_kills_and_strangers_leave_the_model_of_one_process(site, fedta, lava):
         r["validation"] for r in results["local"]["rounds"]
     ]
     for name, pooled in zip(STEPS, results["server"]["resolutions"], strict=True):
-        (own,), file = results[name]["resolutions"], f"export/r{pooled['resolution']}.net"
+        (entry,), file = results[name]["resolutions"], f"export/r{pooled['resolution']}.net"
         assert (
-            own["test_samples"] == 10 and own["accuracy"] == pooled["accuracy"] and own["accuracy"]["quantized"] > 0.6
+            entry["test_samples"] == 10
+            and entry["accuracy"] == pooled["accuracy"]
+            and entry["accuracy"]["quantized"] > 0.6
         )
-        assert own["lava"] == pooled["lava"] == ({"samples": 8, "mismatches": 0} if name == "c" else None)
+        assert entry["lava"] == pooled["lava"] == ({"samples": 8, "mismatches": 0} if name == "c" else None)
         assert (read_netx(Path(name, file)).layers[0].weight == read_netx(Path("server", file)).layers[0].weight).all()
     assert fedta("energy", "server").returncode == fedta("export", "server", "--resolution", 3).returncode == 0
     for rounds, status in ((3, 0), (7, 2)):

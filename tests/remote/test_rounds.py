@@ -25,7 +25,7 @@ def serve(site, monkeypatch):
     def run(settings, meddle=lambda name, task: None, names="abc", resume=False):
         with ExitStack() as held:
             tables = (ClientConfig(name=name, path=str(Path(f"{name}.npz").resolve()), dt="10ms") for name in names)
-            link = Link([Device(own, Budget(Path(own.name), None), None, CPU, held) for own in tables], meddle)
+            link = Link([Device(client, Budget(Path(client.name), None), None, CPU, held) for client in tables], meddle)
             monkeypatch.setattr(serving, "SuperLink", lambda _: link)
             monkeypatch.setattr(serving, "GRACE_SECONDS", 1)
             hosting = serving.Hosting(None, None, len(names), Rules(None, 60))

@@ -23,8 +23,8 @@ def test_the_example_learns_one_time_constant_at_every_step(site):
     link = site.start("flower-superlink", "--insecure", "--host", "127.0.0.1", "--port", site.address.split(":")[1])
     link.says("Uvicorn running")
     for step in (0.01, 0.04):
-        own = "--port", free_address().split(":")[1], "--node-config", f"dt-seconds={step}"
-        site.start("flower-supernode", "--insecure", "--superlink", site.address, *own)
+        options = "--port", free_address().split(":")[1], "--node-config", f"dt-seconds={step}"
+        site.start("flower-supernode", "--insecure", "--superlink", site.address, *options)
     run = site.start("flwr", "run", Path(__file__).parents[2] / "examples/flower", "here", "--stream")
     run.ends(0)
     assert run.text.count("the time constant is 100.0 ms") == 3

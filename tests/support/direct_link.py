@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 from fedta.remote.flower_link.superlink import Connection
-from fedta.remote.protocol.messages import Hello, Letter, Stop, pack, unpack
+from fedta.remote.protocol.messages import Hello, Payload, Stop, pack, unpack
 
 
 class Link:
@@ -20,12 +20,12 @@ class Link:
     def send(self, connection, record, tensors=None):
         return SimpleNamespace(
             connection=connection,
-            letter=unpack(pack(record, tensors)),
+            payload=unpack(pack(record, tensors)),
             gone=isinstance(record, Stop) and self.devices.pop(connection),
         )
 
     def reply(self, call):
-        device, (record, tensors) = self.devices[call.connection], call.letter
+        device, (record, tensors) = self.devices[call.connection], call.payload
         if isinstance(record, Hello):
-            return Letter(device.about(record), {})
-        return unpack(pack(*(self.meddle(device.own.name, record) or device.work(record, tensors))))
+            return Payload(device.about(record), {})
+        return unpack(pack(*(self.meddle(device.name, record) or device.work(record, tensors))))

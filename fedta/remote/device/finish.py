@@ -1,4 +1,4 @@
-"""The end of a run on a device, which exports and scores its own file."""
+"""The end of a run on a device, which exports the model for its time step and scores it on its test data."""
 
 from dataclasses import asdict
 from typing import get_args
@@ -7,7 +7,7 @@ from fedta.data.dataset import Recordings
 from fedta.federation.client import Client
 from fedta.model.global_model import CPU
 from fedta.privacy.client import PrivateClient
-from fedta.remote.protocol.messages import Finished, Score, Spending
+from fedta.remote.protocol.messages import DeviceScore, Finished, Spending
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
@@ -15,12 +15,16 @@ from fedta.runs.results import ClientPrivacy, Participant, ResolutionEntry
 from fedta.stages.export import exported_entry
 from fedta.stages.summarize import History, float_entry, new_results, privacy_summary
 
-SHARED_COUNTS = get_args(get_args(Score.model_fields["counts"].annotation)[0])
+SHARED_COUNTS = get_args(get_args(DeviceScore.model_fields["counts"].annotation)[0])
 
 
 def finish_on_device(
     model: RunModel, client: Client, test: Recordings | None, history: History, folder: RunFolder
 ) -> Finished:
+    """Save, export and score the final model in the device's folder, and return what the server may know of it.
+
+    A private device reports its spending and keeps its score, which carries no noise.
+    """
     config, resolution = model.config, model.config.resolutions[0]
     folder.write_config(config)
     save_model(folder.model_file, model)
@@ -37,10 +41,11 @@ def finish_on_device(
         "counts": {kind: layers for kind, layers in entry.counts if layers and kind in SHARED_COUNTS},
         "overflows": [(problem.limit, problem.message) for problem in entry.overflows],
     }
-    return Finished(score=Score.model_validate(entry.model_dump() | shared), spending=None)
+    return Finished(score=DeviceScore.model_validate(entry.model_dump() | shared), spending=None)
 
 
 def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> ResolutionEntry:
-    if model.config.spiking:  # installing Lava would reach an address that the user did not give
+    """Export the model at one resolution if its neurons spike, and return that resolution's results."""
+    if model.config.spiking:  # installing Lava would contact a host that the user did not name
         return exported_entry(model, resolution, folder, test, install_lava=False)
     return float_entry(model, resolution, test, CPU)

@@ -11,21 +11,22 @@ from fedta.remote.device.reach import wait_for_server
 from fedta.remote.flower_link.supernode import Delivery, SuperNode
 from fedta.remote.protocol.address import Address
 from fedta.remote.protocol.keys import Invite
-from fedta.remote.protocol.messages import Declined, Hello, Letter, Stop, Task, UnreadableError, pack, unpack
+from fedta.remote.protocol.messages import Declined, Hello, Payload, Stop, Task, UnreadableError, pack, unpack
 from fedta.support.locks import locked
 from fedta_hardware.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-FAILED_STARTS = 3  # in a row. A new invite takes the server a second to notice
+FAILED_STARTS = 3  # in a row. More than one, since the server takes a second to notice a new invite
 
 
 def take_part(device: Device, server: Address, invite: Invite | None, patience_seconds: float) -> None:
-    """A second process would take the first one's place with the server, so it is stopped before it connects."""
-    identity = sha256((invite.key if invite else f"{server} {device.own.name}").encode()).hexdigest()[:16]
-    with locked(
-        user_data_path("fedta") / "joined" / identity, f"{device.own.name} has already joined from this machine"
-    ):
+    """Answer the server until the run ends. Wait up to `patience_seconds` whenever it cannot be reached.
+
+    A lock stops a second process with the same identity before it connects, since it would displace the first.
+    """
+    identity = sha256((invite.key if invite else f"{server} {device.name}").encode()).hexdigest()[:16]
+    with locked(user_data_path("fedta") / "joined" / identity, f"{device.name} has already joined from this machine"):
         _stay_connected(device, server, invite, patience_seconds)
 
 
@@ -50,7 +51,7 @@ def _stay_connected(device: Device, server: Address, invite: Invite | None, pati
 
 
 def _answer_all(device: Device, node: SuperNode) -> bool:
-    """False if the connection ends before the run does."""
+    """Answer messages. Return True when the run has ended, or False if the connection ends first."""
     while node.alive:
         if (delivery := node.receive()) is None:
             continue
@@ -65,13 +66,14 @@ def _answer_all(device: Device, node: SuperNode) -> bool:
     return False
 
 
-def _reply(device: Device, delivery: Delivery) -> Letter | None:
+def _reply(device: Device, delivery: Delivery) -> Payload | None:
+    """Return the reply to one message, or None if it ends a run that this device has finished."""
     try:
         record, tensors = unpack(delivery.message.content)
     except UnreadableError as error:
         raise RunError(f"the server {error}") from None
     if isinstance(record, Hello):
-        return Letter(device.about(record), {})
+        return Payload(device.about(record), {})
     if isinstance(record, Task):
         return device.work(record, tensors)
     if isinstance(record, Stop) and record.refusal:
@@ -82,7 +84,7 @@ def _reply(device: Device, delivery: Delivery) -> Letter | None:
 
 
 def _for_the_server(error: Exception) -> Declined:
-    """An error's own text may name files, or tell of the data."""
+    """Describe an error to the server in fixed words, since its message may name files or reveal data."""
     if isinstance(error, ReplacedError):
         return Declined(reason="has joined twice", cause="other session")
     if isinstance(error, RefusalError):

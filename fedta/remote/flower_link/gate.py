@@ -1,4 +1,4 @@
-"""What stands between the network and Flower's SuperLink."""
+"""The ASGI middleware that fedta puts around Flower's SuperLink."""
 
 import asyncio
 import logging
@@ -18,12 +18,17 @@ HOLD_SECONDS = 20  # a SuperNode gives up after 30
 
 
 class FleetOnly:
-    """Flower serves its Control and Runtime APIs on the devices' port, without authentication. Neither gets through."""
+    """Middleware that lets only Fleet API requests of a bounded size through, and counts their bytes.
+
+    Flower also serves its Control and Runtime APIs on the devices' port, without authentication.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self.app, self.sent_bytes, self.received_bytes = app, 0, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Reject a request, or pass it on."""
+
         async def counted(message: Message) -> None:
             self.sent_bytes += len(message.get("body", b""))
             await send(message)
@@ -39,13 +44,19 @@ class FleetOnly:
             await self.app(scope, receive, counted)
 
 
-class Attendant:
-    """Runs after Flower has checked a node's signature."""
+class ReconnectAndLongPoll:
+    """Middleware that lets a restarted node reconnect at once, and holds a node's poll until it has a message.
 
-    def __init__(self, app: ASGIApp, state: LinkState, starts: Counter[int], has_mail: Callable[[int], bool]) -> None:
-        self.app, self.state, self.starts, self.has_mail = app, state, starts, has_mail
+    It runs after Flower has checked the node's signature. `starts` counts how often each node has connected.
+    """
+
+    def __init__(
+        self, app: ASGIApp, state: LinkState, starts: Counter[int], has_message: Callable[[int], bool]
+    ) -> None:
+        self.app, self.state, self.starts, self.has_message = app, state, starts, has_message
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle a node's activation or its poll for messages, and then pass the request on."""
         request = scope.get("state", {}).get("protobuf_request")
         if isinstance(request, ActivateNodeRequest):
             if (node := self.state.get_node_id_by_public_key(request.public_key)) is None:
@@ -57,7 +68,7 @@ class Attendant:
             # A SuperNode that finds no message sleeps for 3 s, so it is kept waiting here instead.
             node, until = request.node.node_id, monotonic() + HOLD_SECONDS
             start = self.starts[node]
-            while start == self.starts[node] and not self.has_mail(node) and monotonic() < until:
+            while start == self.starts[node] and not self.has_message(node) and monotonic() < until:
                 await asyncio.sleep(0.05)
             if start != self.starts[node]:  # the message is for the process that has taken its place
                 return await JSONResponse({"detail": "Replaced"}, 409)(scope, receive, send)

@@ -32,10 +32,10 @@ from flwr.superlink.main import create_app
 from starlette.middleware import Middleware
 
 from fedta.neurons.base import State
-from fedta.remote.flower_link.gate import Attendant, FleetOnly
+from fedta.remote.flower_link.gate import FleetOnly, ReconnectAndLongPoll
 from fedta.remote.protocol.address import Address
 from fedta.remote.protocol.keys import Keys
-from fedta.remote.protocol.messages import AnyRecord, Letter, UnreadableError, pack, unpack
+from fedta.remote.protocol.messages import AnyRecord, Payload, UnreadableError, pack, unpack
 from fedta_hardware.errors import InputError, RunError
 
 # A Flower run must have an app. This one is empty, and devices never load it.
@@ -43,11 +43,11 @@ NO_APP = """
 project = { name = "fedta", version = "1.0.0" }
 tool.flwr.app = { publisher = "fedta", components = { serverapp = "none:none", clientapp = "none:none" } }
 """
-NO_EXPIRY_SECONDS = 1e9  # deadlines are the round loop's
+NO_EXPIRY_SECONDS = 1e9  # Flower must not expire messages, since the round loop has its own deadlines
 
 
 class Connection(NamedTuple):
-    """One life of a device's SuperNode."""
+    """A device's SuperNode, from one start until it stops. A restart gives a new `start`, and so a new connection."""
 
     node: int
     start: int
@@ -56,14 +56,18 @@ class Connection(NamedTuple):
 
 @dataclass(eq=False)
 class Call:
+    """A message that was sent to a device, by which its reply is found."""
+
     connection: Connection
     message: Message
     reply_id: str | None = None
 
 
 class SuperLink:
+    """The server's end of the transport. It sends messages to connected devices, and collects their replies."""
+
     def __init__(self, keys: Keys | None) -> None:
-        """Without `keys` there is neither TLS nor authentication."""
+        """Set up Flower's app and its one run. Without `keys` there is neither TLS nor authentication."""
         app = create_app()
         self.keys, self.state = keys, cast(InMemoryLinkState, app.state.linkstate_factory.state())
         self._store = cast(InMemoryObjectStore, self.state.object_store)
@@ -74,7 +78,7 @@ class SuperLink:
         self._hosts: set[str] = set()
         self._invites_read, self._closing = -1.0, False
         app.state.enable_supernode_auth = keys is not None
-        app.user_middleware.append(Middleware(Attendant, self.state, self._starts, self._has_mail))
+        app.user_middleware.append(Middleware(ReconnectAndLongPoll, self.state, self._starts, self._has_message))
         self.gate, self._run = FleetOnly(app), self._begin_run()
         self._settings = uvicorn.Config(
             self.gate, lifespan="off", ws="none", proxy_headers=False, log_config=None, log_level="critical"
@@ -82,6 +86,7 @@ class SuperLink:
 
     @contextmanager
     def listening(self, address: Address) -> Iterator[None]:
+        """Accept devices at this address, on a background thread, for the duration of a `with` statement."""
         try:
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             listener = socket.create_server(address, family=family, backlog=1024)
@@ -102,11 +107,12 @@ class SuperLink:
                 yield
             finally:
                 self._closing = True
-                sleep(0.1)  # for the requests that are held
+                sleep(0.1)  # let the long polls return
                 server.should_exit = server.force_exit = True
                 self._thread.join(5)
 
     def connections(self) -> set[Connection]:
+        """Return the connections that are open now."""
         if not self._thread.is_alive():
             raise RunError("Flower's SuperLink has stopped. Go on with --resume.")
         self._follow_invites()
@@ -115,6 +121,7 @@ class SuperLink:
             return {Connection(node, self._starts[node], self._invited.get(node)) for node in nodes}
 
     def send(self, connection: Connection, record: AnyRecord, tensors: State | None = None) -> Call:
+        """Queue a message for a device, and return at once."""
         kind = {"hello": "query", "stop": "query.stop", "train": "train"}.get(record.kind, f"evaluate.{record.kind}")
         message = Message(pack(record, tensors), connection.node, kind, ttl=NO_EXPIRY_SECONDS)
         with no_object_id_recompute():
@@ -128,8 +135,11 @@ class SuperLink:
         self._latest[connection.node] = bare
         return Call(connection, bare)
 
-    def reply(self, call: Call) -> Letter | None:
-        """None until all of it has come. Flower's own pull would block on a node that dies while it sends."""
+    def reply(self, call: Call) -> Payload | None:
+        """Return the reply to a call, or None until all of it has arrived.
+
+        It reads Flower's store directly, because Flower's own pull would block on a node that dies while it sends.
+        """
         if call.reply_id is None:
             with self.state.lock:
                 call.reply_id = self.state.message_ins_id_to_message_res_id.get(call.message.metadata.message_id)
@@ -148,13 +158,14 @@ class SuperLink:
         return unpack(content)
 
     def forget(self, call: Call) -> None:
+        """Delete a call and its reply from Flower's store."""
         self.state.delete_messages({call.message.metadata.message_id})
         for key in filter(None, (call.message.metadata.message_id, call.reply_id)):
             self._store.delete(key)
         if self._latest.get(call.connection.node) is call.message:
             del self._latest[call.connection.node]
 
-    def _has_mail(self, node: int) -> bool:
+    def _has_message(self, node: int) -> bool:
         latest = self._latest.get(node)
         return self._closing or (latest is not None and not latest.metadata.delivered_at)
 
@@ -174,7 +185,7 @@ class SuperLink:
         return run
 
     def _follow_invites(self) -> None:
-        """Invites are made and withdrawn while the server runs."""
+        """Register new invites and drop withdrawn ones, at most once a second, so that neither needs a restart."""
         if self.keys is None or monotonic() < self._invites_read + 1:
             return
         guests, self._invites_read = {guest.public_key: guest for guest in self.keys.guests()}, monotonic()

@@ -1,7 +1,7 @@
-"""A device's SuperNode, and the messages that it holds.
+"""A device's SuperNode, and the messages that it receives.
 
-A SuperNode would run whatever app the server sends, in a new process for each message. Here it runs none. This
-process takes the messages from its Runtime API, so the server has no say in the code, and the data stay loaded.
+A SuperNode normally runs whatever app the server sends, in a new process for each message. Here it runs none. Instead,
+fedta's process takes the messages from its Runtime API, so the server cannot choose the code, and the data stay loaded.
 """
 
 import os
@@ -32,7 +32,7 @@ from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, 
 from fedta.remote.protocol.address import Address
 from fedta.remote.protocol.keys import Invite, write_secret
 
-RETRIES = 3  # after 7 s without its server it ends, and is started again when the server is back
+RETRIES = 3  # a SuperNode ends after 7 s without its server, and fedta restarts it when the server is back
 LOST = (httpx.HTTPError, ObjectPullError, ObjectPushError)
 
 
@@ -47,6 +47,7 @@ class Delivery:
         self._heartbeat.start()
 
     def answer(self, content: RecordDict) -> None:
+        """Send the reply. If the connection is lost, the reply is dropped."""
         self._heartbeat.stop()
         with self._api, suppress(*LOST):  # the server asks again when it is back
             push_message(self._api, Message(content, reply_to=self.message), self._context)
@@ -59,6 +60,8 @@ class Delivery:
 
 
 class SuperNode:
+    """The device's end of the transport, which is Flower's SuperNode in a child process."""
+
     def __init__(self, process: subprocess.Popen[str], port: int, secret: bytes) -> None:
         self._process, self._url = process, f"http://127.0.0.1:{port}"
         guard = SuperExecAuthHttpInterceptor(
@@ -73,7 +76,7 @@ class SuperNode:
     @classmethod
     @contextmanager
     def started(cls, server: Address, invite: Invite | None) -> Iterator[Self]:
-        """It has connected, or else ended, when the block begins."""
+        """Run a SuperNode for the duration of a `with` statement. On entry it has either connected or ended."""
         os.environ["no_proxy"] = os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")) + ",127.0.0.1"
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port, secret = probe.getsockname()[1], secrets.token_hex().encode()
@@ -110,7 +113,7 @@ class SuperNode:
             try:
                 while node.alive and not node.connected.wait(0.1):
                     pass
-                for option in files:  # they have been read, and a kill would leave them lying
+                for option in files:  # delete the secrets once read, or a kill would leave them on disk
                     Path(home, option).unlink()
                 yield node
             finally:
@@ -118,11 +121,11 @@ class SuperNode:
 
     @property
     def alive(self) -> bool:
-        """One that has dropped a message counts as dead: the server asks again only when a node starts anew."""
+        """Whether it is running and has dropped no message. The server resends a message only after a restart."""
         return self._reader.is_alive() and not self._dropped.is_set()
 
     def receive(self) -> Delivery | None:
-        """Waits for a few seconds at most."""
+        """Return the next message, or None if none arrives within a few seconds."""
         self._news.wait(5)
         self._news.clear()
         with suppress(*LOST):
@@ -134,11 +137,11 @@ class SuperNode:
         return None
 
     def flush(self) -> None:
-        """Give the last answer time to leave."""
+        """Wait up to 10 s for the last reply to be sent."""
         self._sent.wait(10)
 
     def failure(self) -> tuple[bool, str]:
-        """Why it ended without connecting: whether the server turned it away, and the reason."""
+        """After a failed start, return whether the server refused this device, and the reason."""
         text = " ".join(" ".join(self._lines).split())
         if f"[code: {ApiErrorCode.FLEET_NODE_ACTIVATION_FAILED.value}]" in text:
             return True, "it does not know this invite, which may have been withdrawn. Ask for a new one"
@@ -147,7 +150,7 @@ class SuperNode:
         return False, text[-400:]
 
     def _read_log(self) -> None:
-        """Its log tells when to ask it for a message, which saves asking all the time."""
+        """Set events from the SuperNode's log, so that `receive` need not poll for messages."""
         assert self._process.stdout is not None
         signs = {"SuperNode ID": self.connected, "Received successfully": self._news, "Sent successfully": self._sent}
         signs |= dict.fromkeys(("Failed to send message", "Failed to receive message"), self._dropped)

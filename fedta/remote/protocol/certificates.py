@@ -1,4 +1,4 @@
-"""A federation's own certificate authority. Devices trust it and no other."""
+"""The TLS certificates of a federation. It has its own certificate authority, the only one that devices trust."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -21,11 +21,12 @@ OTHER_USES = (
 
 
 def new_key() -> Key:
+    """Generate a private key on the curve P-256."""
     return ec.generate_private_key(ec.SECP256R1())
 
 
 def new_authority() -> bytes:
-    """Its key and its certificate, as PEM."""
+    """Create a certificate authority, and return its private key and certificate as PEM."""
     key = new_key()
     usage = dict.fromkeys(OTHER_USES, False) | {"key_cert_sign": True, "crl_sign": True}
     builder = (
@@ -37,7 +38,7 @@ def new_authority() -> bytes:
 
 
 def server_certificate(authority: bytes, hosts: Iterable[str]) -> bytes:
-    """A key and its certificate for these names and addresses, as PEM."""
+    """Return a new private key, and a certificate for these host names and IP addresses, as PEM."""
     key, signer = new_key(), cast(Key, serialization.load_pem_private_key(authority, None))
     builder = (
         _builder(SERVER, key, signer)
@@ -48,6 +49,7 @@ def server_certificate(authority: bytes, hosts: Iterable[str]) -> bytes:
 
 
 def public_part(authority: bytes) -> str:
+    """Return the authority's certificate without its private key, as PEM."""
     return x509.load_pem_x509_certificate(authority).public_bytes(serialization.Encoding.PEM).decode()
 
 

@@ -32,14 +32,14 @@ class _Record(BaseModel):
 
 
 class Invite(_Record):
-    """All that a device needs. Whoever has it can join under its name."""
+    """The file that a device needs to join. It holds a private key, so whoever has it can join under its name."""
 
     certificate: str
     key: str
 
 
 class Guest(_Record):
-    """What the server keeps of an invite."""
+    """The server's record of an invite, which has only the public key."""
 
     public_key: str
 
@@ -48,6 +48,7 @@ AnyRecord = TypeVar("AnyRecord", bound=_Record)
 
 
 def read_invite(path: Path) -> Invite:
+    """Read an invite, and check its key and its certificate."""
     invite = _read(Invite, path)
     try:
         x509.load_pem_x509_certificate(invite.certificate.encode())
@@ -59,12 +60,16 @@ def read_invite(path: Path) -> Invite:
 
 @dataclass(frozen=True)
 class Keys:
+    """The server's folder of keys, which holds its certificate authority and a record of each invite."""
+
     path: Path
 
     def guest_file(self, name: str) -> Path:
+        """Return the path of an invite's record. Deleting that file withdraws the invite."""
         return self.path / "invited" / f"{name}.json"
 
     def invite(self, name: str, address: Address, out: Path) -> None:
+        """Write a new invite to `out`, and record it in this folder."""
         if not re.fullmatch(r"\w([\w .-]{0,62}\w)?", name):
             raise InputError(f"{name!r} cannot name an invite. Use up to 64 letters, digits, dots, hyphens and spaces.")
         if self.guest_file(name).exists():
@@ -80,6 +85,7 @@ class Keys:
         write_text(self.guest_file(name), guest.model_dump_json(indent=1))
 
     def guests(self) -> list[Guest]:
+        """Return the records of all present invites. A damaged record is skipped with a warning."""
         found = []
         for path in sorted(self.path.glob("invited/[!.]*.json")):
             try:
@@ -89,14 +95,20 @@ class Keys:
         return found
 
     def certify(self, hosts: Iterable[str]) -> Path:
-        """The server's key, with a certificate for these names and for all that this machine has."""
-        families, own = (socket.AF_INET, socket.AF_INET6), {"localhost", Address.parse(socket.gethostname()).host}
+        """Write a new server key, certified for `hosts` and this machine's names and addresses, and return its path."""
+        families, local_hosts = (
+            (socket.AF_INET, socket.AF_INET6),
+            {"localhost", Address.parse(socket.gethostname()).host},
+        )
         for interface in psutil.net_if_addrs().values():
-            own |= {entry.address.partition("%")[0] for entry in interface if entry.family in families}
-        write_secret(self.path / "server.pem", certificates.server_certificate(self._authority(), own.union(hosts)))
+            local_hosts |= {entry.address.partition("%")[0] for entry in interface if entry.family in families}
+        write_secret(
+            self.path / "server.pem", certificates.server_certificate(self._authority(), local_hosts.union(hosts))
+        )
         return self.path / "server.pem"
 
     def _authority(self) -> bytes:
+        """Return the certificate authority as PEM, and create it on first use."""
         path = self.path / "authority.pem"
         with locked(self.path, f"another process holds {self.path}", wait_seconds=10):
             if not path.is_file():
@@ -111,6 +123,7 @@ class Keys:
 
 
 def write_secret(path: Path, content: bytes) -> None:
+    """Write a file that only its owner can read."""
     with replacing(path) as temporary:
         temporary.touch(0o600)
         temporary.write_bytes(content)

@@ -1,4 +1,8 @@
-"""All that crosses the wire: one of these records as JSON, and arrays as safetensors. Neither can hold code."""
+"""Every message between the server and a device.
+
+A message is one of these records as JSON, with tensors as safetensors, so it cannot hold code. The names of the fields
+are the wire protocol, and must not change within a `VERSION`.
+"""
 
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -17,55 +21,65 @@ VERSION = 1
 Size = Annotated[int, Field(ge=1, lt=2**62)]
 Tally = Annotated[int, Field(ge=0, lt=2**62)]
 Token = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-# The other side's words are printed, and must not steer the terminal.
+# Text from the other side is printed, so control characters are removed from it.
 Text = Annotated[str, AfterValidator(lambda text: "".join(c if c.isprintable() else " " for c in text[:1000]))]
 
 
-class Record(BaseModel):
+class WireRecord(BaseModel):
+    """The base of all that is sent as JSON. It refuses NaN and infinity."""
+
     model_config = ConfigDict(allow_inf_nan=False, ser_json_inf_nan="constants")
 
 
-class Hello(Record):
-    """The server asks a device what it has."""
+class Hello(WireRecord):
+    """The server asks a newly connected device to describe itself. The reply is `About`."""
 
     kind: Literal["hello"] = "hello"
     run: Token
     config: dict[str, Any]
 
 
-class Setting(Record):
-    """It comes with every task, so that a device needs no memory of an earlier message."""
+class RunContext(WireRecord):
+    """What a device must know of the run. Every task carries it, so a device need not remember earlier messages."""
 
     run: Token
-    session: Token  # of the process that said hello
+    session: Token  # identifies the device's process that answered `Hello`
     config: dict[str, Any]
     shape: tuple[Size, ...]
     classes: tuple[str, ...]
-    steps_ns: list[Size]  # of all clients
+    steps_ns: list[Size]  # the time steps of all clients
 
 
-class Task(Record):
-    """With the model's state; for `measure`, one for each step; for `finish`, the whole model."""
+class Task(WireRecord):
+    """The server asks a device to do one piece of work.
+
+    Its tensors are the model's state for `train` and `validate`, one state for each time step for `measure`, and the
+    whole model for `finish`.
+    """
 
     kind: Literal["train", "measure", "validate", "finish"]
-    setting: Setting
-    rounds: Tally  # that have finished
-    model: dict[str, Any] = Field(default_factory=dict)
+    setting: RunContext
+    rounds: Tally  # the number of finished rounds
+    model: dict[str, Any] = Field(default_factory=dict)  # for `finish`, the model file's header
 
 
-class Stop(Record):
+class Stop(WireRecord):
+    """The server tells a device to leave."""
+
     kind: Literal["stop"] = "stop"
-    refusal: Text | None = None  # otherwise the run is done
+    refusal: Text | None = None  # why the device is refused; None when the run has finished
 
 
-class About(Record):
+class About(WireRecord):
+    """A device describes itself and its data, so that the server can admit it and size the network."""
+
     kind: Literal["about"] = "about"
     session: Token
     name: Name
     dt_ns: Size
     data_dt_ns: Size | None
     shape: Annotated[tuple[Size, ...], Field(min_length=1, max_length=8)]
-    shape_is_least: bool  # it was found from the events, and the sensor may be larger
+    shape_is_least: bool  # the shape was inferred from the events, so the sensor may be larger
     classes: tuple[str, ...]
     samples: Size
     typical_ns: Size
@@ -73,22 +87,24 @@ class About(Record):
     budget: tuple[NonNegative, Probability] | None  # ε and δ for this run
 
 
-class Trained(Record):
-    """With the state, or with the statistics for each step."""
+class Trained(WireRecord):
+    """The reply to `train`, with the trained state, or to `measure`, with the statistics for each time step."""
 
-    model_config = ConfigDict(allow_inf_nan=True)  # so that a NaN is reported as one
+    model_config = ConfigDict(allow_inf_nan=True)  # so that the server can report a NaN loss as such
     kind: Literal["trained"] = "trained"
     metrics: dict[Literal["loss", "seconds", "macs", "additions", "energy_joules", "clip_norm"], float]
 
 
-class Validated(Record):
+class Validated(WireRecord):
+    """The reply to `validate`, with the accuracy on the device's held-out samples."""
+
     kind: Literal["validated"] = "validated"
     accuracy: Probability
     samples: Tally
 
 
-class Score(Record):
-    """The parts of an entry of results.json that need test data."""
+class DeviceScore(WireRecord):
+    """A device's results on its test data, which the server pools into its results.json."""
 
     test_samples: Size
     accuracy: dict[Literal["float", "quantized", "back_to_back"], Probability | None]
@@ -98,7 +114,9 @@ class Score(Record):
     overflows: list[tuple[Literal["synaptic_input", "current", "voltage"], Text]]
 
 
-class Spending(Record):
+class Spending(WireRecord):
+    """What a device has spent of its privacy budget, and the parameters of its DP-SGD."""
+
     epsilon: NonNegative
     noise_multiplier: NonNegative
     sample_rate: Probability
@@ -106,13 +124,17 @@ class Spending(Record):
     clip_norm: NonNegative
 
 
-class Finished(Record):
+class Finished(WireRecord):
+    """The reply to `finish`, once the device has exported its file."""
+
     kind: Literal["finished"] = "finished"
-    score: Score | None  # a private device keeps it
+    score: DeviceScore | None  # None if the device is private, or has no test data
     spending: Spending | None
 
 
-class Declined(Record):
+class Declined(WireRecord):
+    """A device cannot do what was asked. `reason` is worded to follow the device's name in a sentence."""
+
     kind: Literal["declined"] = "declined"
     reason: Text
     cause: Literal["fault", "budget", "other session"] = "fault"
@@ -122,16 +144,19 @@ AnyRecord = Hello | Task | Stop | About | Trained | Validated | Finished | Decli
 _RECORDS: TypeAdapter[AnyRecord] = TypeAdapter(Annotated[AnyRecord, Field(discriminator="kind")])
 
 
-class Letter(NamedTuple):
+class Payload(NamedTuple):
+    """The content of one message: a record and its tensors."""
+
     record: AnyRecord
     tensors: State
 
 
 class UnreadableError(ValueError):
-    """Its text follows the sender's name."""
+    """A message cannot be used. The error's text is worded to follow the sender's name in a sentence."""
 
 
 def pack(record: AnyRecord, tensors: State | None = None) -> RecordDict:
+    """Encode a record and its tensors as the content of a Flower message."""
     content = RecordDict({"fedta": ConfigRecord({"version": VERSION, "record": record.model_dump_json()})})
     if tensors:  # as one array, since Flower makes a request for each
         data = save(on_host(tensors))
@@ -139,13 +164,14 @@ def pack(record: AnyRecord, tensors: State | None = None) -> RecordDict:
     return content
 
 
-def unpack(content: RecordDict) -> Letter:
+def unpack(content: RecordDict) -> Payload:
+    """Decode and validate what `pack` made, or raise an `UnreadableError`."""
     try:
         header = content.config_records["fedta"]
         if header["version"] != VERSION:
             raise UnreadableError("has a fedta that speaks another protocol. Install the same release on both sides")
         tensors = load(content.array_records["tensors"]["all"].data) if "tensors" in content else {}
-        return Letter(_RECORDS.validate_json(str(header["record"])), tensors)
+        return Payload(_RECORDS.validate_json(str(header["record"])), tensors)
     except UnreadableError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError):
@@ -153,11 +179,11 @@ def unpack(content: RecordDict) -> Letter:
 
 
 def misfit(state: State, wanted: State) -> str | None:
-    """How `state` differs from the names, shapes and types of `wanted`."""
+    """Describe how `state` differs from `wanted` in names, shapes or types, or return None if it does not."""
     if state.keys() != wanted.keys():
         return "sent the arrays of another network"
     for name, like in wanted.items():
         if (state[name].shape, state[name].dtype) != (like.shape, like.dtype):
-            found, right = (f"{list(own.shape)} {own.dtype}".replace("torch.", "") for own in (state[name], like))
+            found, right = (f"{list(value.shape)} {value.dtype}".replace("torch.", "") for value in (state[name], like))
             return f"sent the wrong shape: {name} is {found}, not {right}"
     return None

@@ -7,30 +7,37 @@ from time import monotonic
 from typing import Generic, TypeVar
 
 from fedta.remote.flower_link.superlink import Call
-from fedta.remote.protocol.messages import Declined, Letter, UnreadableError
+from fedta.remote.protocol.messages import Declined, Payload, UnreadableError
 from fedta.remote.server.roster import Peer, Roster
 
 log = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
-GRACE_SECONDS = 60  # for a device that has gone to come back, where it is needed
+GRACE_SECONDS = 60  # how long to wait for a disconnected device whose answer is needed
 REMINDER_SECONDS = 30
 
 
 @dataclass(eq=False)
 class Exchange(Generic[Answer]):
-    """`accept` raises `UnreadableError` for a reply that is of no use."""
+    """One request to many devices, with the answers and the faults that have come back.
+
+    `ask` builds the request for a device. `accept` turns a reply into an answer, or raises an `UnreadableError` if it
+    cannot be used.
+    """
 
     roster: Roster
-    ask: Callable[[Peer], Letter]
-    accept: Callable[[Peer, Letter], Answer]
+    ask: Callable[[Peer], Payload]
+    accept: Callable[[Peer, Payload], Answer]
     on_answer: Callable[[], None] = lambda: None
     answers: dict[Peer, Answer] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)  # by name
+    faults: dict[str, str] = field(default_factory=dict)  # why a device gave no answer, by its name
     _calls: dict[Peer, Call] = field(default_factory=dict)
 
     def run(self, peers: Sequence[Peer], needed: int, seconds: float) -> None:
-        """One that is started again meanwhile is asked again."""
+        """Ask these devices, and wait up to `seconds` for them. A device that restarts meanwhile is asked again.
+
+        Disconnected devices are awaited only while there are fewer than `needed` answers, and only for `GRACE_SECONDS`.
+        """
         waiting, started = list(peers), monotonic()
         reminded = last_busy = started
         while (now := monotonic()) < started + seconds:
@@ -49,11 +56,12 @@ class Exchange(Generic[Answer]):
             peer.overdue = self._calls.get(peer)
 
     def _settled(self, peer: Peer, may_ask: bool = True) -> bool:
+        """Tell whether a device has answered or failed. If it has not been asked yet, ask it."""
         try:
             call = self._calls.get(peer)
             if call and (reply := self.roster.link.reply(call)):  # it may have answered just before it went
                 if isinstance(reply.record, Declined):
-                    if reply.record.cause == "other session":  # it went to the process that this one has replaced
+                    if reply.record.cause == "other session":  # the request reached a process that was since replaced
                         del self._calls[peer]
                         return False
                     peer.spent |= reply.record.cause == "budget"

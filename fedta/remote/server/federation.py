@@ -1,4 +1,4 @@
-"""The round loop's way to devices behind Flower. Whatever one sends is checked before it is used."""
+"""The `Federation` whose clients are devices on other machines. Every reply is checked before it is used."""
 
 import logging
 from collections import defaultdict
@@ -16,10 +16,18 @@ from fedta.federation.server import draw_size, participants, states_to_measure
 from fedta.model.statistics import are_possible
 from fedta.neurons.base import State
 from fedta.remote.protocol.configs import shared_table, with_clients
-from fedta.remote.protocol.messages import Finished, Letter, Setting, Task, Trained, UnreadableError, Validated, misfit
-from fedta.remote.server.admission import client_config
+from fedta.remote.protocol.messages import (
+    Finished,
+    Payload,
+    RunContext,
+    Task,
+    Trained,
+    UnreadableError,
+    Validated,
+    misfit,
+)
 from fedta.remote.server.exchange import GRACE_SECONDS, Exchange
-from fedta.remote.server.roster import Peer, Roster
+from fedta.remote.server.roster import Peer, Roster, client_config
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import model_parts, prefixed, within
 from fedta.runs.results import COSTS
@@ -29,18 +37,22 @@ from fedta_hardware.errors import RunError
 log = logging.getLogger(__name__)
 
 Expected = TypeVar("Expected", Trained, Validated, Finished)
-FINISH_SECONDS = 600  # at least, since a device also checks its file in Lava
+FINISH_SECONDS = 600  # the shortest deadline for `finish`, since a device also checks its file in Lava
 
 
 @dataclass(frozen=True)
 class Rules:
-    quorum: int | None  # unset, more than half of a full draw
+    """How many updates a round needs, and how long it waits for them."""
+
+    quorum: int | None  # None means more than half of the clients that a round draws
     deadline_seconds: float
 
 
 class RemoteFederation(Federation[RunModel]):
+    """A federation that sends the work of each round to the devices of a roster."""
+
     def __init__(self, roster: Roster, rules: Rules, model: RunModel, notes: dict[str, Any]) -> None:
-        """`notes` go into every checkpoint, and `first_clients` among them is the number that the run began with."""
+        """`notes` are saved in every checkpoint. Their `first_clients` is how many clients the run began with."""
         self.roster, self.rules, self.notes, self.spec = roster, rules, notes, server_spec(model.config)
         self.quorum = rules.quorum or draw_size(self.spec, notes["first_clients"]) // 2 + 1
         self._template = model.network_at(model.dt_ns).snapshot()
@@ -67,7 +79,7 @@ class RemoteFederation(Federation[RunModel]):
     ) -> Iterable[tuple[Member, Update]] | None:
         wanted = {"seconds", "clip_norm"} if model.config.privacy else {"loss", *COSTS}
 
-        def accept(peer: Peer, reply: Letter) -> Update:
+        def accept(peer: Peer, reply: Payload) -> Update:
             metrics = {str(name): value for name, value in _expect(Trained, reply).metrics.items()}
             if metrics.keys() != wanted:
                 raise UnreadableError("did not report on its training")
@@ -79,7 +91,7 @@ class RemoteFederation(Federation[RunModel]):
         exchange = Exchange(self.roster, ask, accept, start(len(self._drawn)))
         asked = self._drawn
         reserve = [peer for peer in self._members(model, self.roster.ready()) if peer not in asked]
-        while asked:  # those that were not drawn step in before the round is given up
+        while asked:  # devices that were not drawn replace those that fail, until the quorum is met
             exchange.run(asked, 0 if reserve else self.quorum, self.rules.deadline_seconds)
             lacking = max(0, self.quorum - len(exchange.answers))
             asked, reserve = reserve[:lacking], reserve[lacking:]
@@ -101,9 +113,9 @@ class RemoteFederation(Federation[RunModel]):
 
         def states(peer: Peer) -> State:
             wanted = states_to_measure(self.spec, model, peer.dt_ns, steps).items()
-            return {name: value for dt_ns, own in wanted for name, value in prefixed(str(dt_ns), own).items()}
+            return {name: value for dt_ns, state in wanted for name, value in prefixed(str(dt_ns), state).items()}
 
-        def accept(peer: Peer, reply: Letter) -> dict[int, Update]:
+        def accept(peer: Peer, reply: Payload) -> dict[int, Update]:
             return {
                 dt_ns: _checked(Update(within(str(dt_ns), reply.tensors), peer.about.samples, {}), template, model)
                 for dt_ns in states_to_measure(self.spec, model, peer.dt_ns, steps)
@@ -124,8 +136,8 @@ class RemoteFederation(Federation[RunModel]):
             exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
             exchange.run(peers := [peer for peer in self._drawn if peer.ready], 0, self.rules.deadline_seconds)
             for peer in peers:
-                if (own := exchange.answers.get(peer)) and own.samples:
-                    scores[resolution_of(peer.dt_ns, model.config.data.dt)].append((own.accuracy, own.samples))
+                if (answer := exchange.answers.get(peer)) and answer.samples:
+                    scores[resolution_of(peer.dt_ns, model.config.data.dt)].append((answer.accuracy, answer.samples))
         sent, received = gate.sent_bytes - self._traffic[0], gate.received_bytes - self._traffic[1]
         return replace(
             record,
@@ -140,7 +152,7 @@ class RemoteFederation(Federation[RunModel]):
         return {}, self.notes | {"members": [peer.about.model_dump() for peer in self.roster.peers.values()]}
 
     def finish(self, model: RunModel) -> dict[str, Finished]:
-        """Hand every device the model. Gives what each says of it."""
+        """Send every device the final model, and return their reports by name."""
         header, tensors = model_parts(model)
         peers = self._members(model, self.roster.peers.values())
         ask = self._asker("finish", model, lambda _: tensors, {k: v for k, v in header.items() if k != "config"})
@@ -153,6 +165,7 @@ class RemoteFederation(Federation[RunModel]):
         return {peer.name: answer for peer, answer in exchange.answers.items()}
 
     def with_newcomers(self, model: RunModel) -> RunModel:
+        """Return the model with the devices that have newly joined added to its config."""
         known = {client.name for client in model.config.clients}
         if not (new := [peer.about for name, peer in self.roster.peers.items() if name not in known]):
             return model
@@ -169,12 +182,12 @@ class RemoteFederation(Federation[RunModel]):
         model: RunModel,
         tensors: Callable[[Peer], State],
         header: dict[str, Any] | None = None,
-    ) -> Callable[[Peer], Letter]:
+    ) -> Callable[[Peer], Payload]:
         steps = sorted({client.dt for client in model.config.clients})
         run, config = self.roster.run, shared_table(model.config)
 
-        def ask(peer: Peer) -> Letter:
-            setting = Setting(
+        def ask(peer: Peer) -> Payload:
+            context = RunContext(
                 run=run,
                 session=peer.about.session,
                 config=config,
@@ -182,7 +195,7 @@ class RemoteFederation(Federation[RunModel]):
                 classes=model.classes,
                 steps_ns=steps,
             )
-            return Letter(Task(kind=kind, setting=setting, rounds=model.rounds, model=header or {}), tensors(peer))
+            return Payload(Task(kind=kind, setting=context, rounds=model.rounds, model=header or {}), tensors(peer))
 
         return ask
 
@@ -195,7 +208,7 @@ class RemoteFederation(Federation[RunModel]):
             )
 
 
-def _expect(kind: type[Expected], reply: Letter) -> Expected:
+def _expect(kind: type[Expected], reply: Payload) -> Expected:
     if not isinstance(reply.record, kind):
         raise UnreadableError("answered another question")
     return reply.record

@@ -1,4 +1,4 @@
-"""The server's results, from what the devices tell it."""
+"""The server's results, pooled from the devices' reports."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from dataclasses import astuple
 import numpy as np
 
 from fedta.remote.device.finish import SHARED_COUNTS, final_entry
-from fedta.remote.protocol.messages import About, Finished, Score
+from fedta.remote.protocol.messages import About, DeviceScore, Finished
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.results import (
@@ -26,9 +26,9 @@ from fedta_sim.counts import LayerCounts
 
 
 def server_results(
-    model: RunModel, history: History, members: Mapping[str, About], told: Mapping[str, Finished], folder: RunFolder
+    model: RunModel, history: History, members: Mapping[str, About], reports: Mapping[str, Finished], folder: RunFolder
 ) -> Results:
-    """Also writes the netx files."""
+    """Export the model at each resolution, and return the run's results with the devices' scores pooled."""
     config, entries = model.config, []
     clients = [
         Participant(name=client.name, resolution=resolution, samples=members[client.name].samples)
@@ -36,36 +36,36 @@ def server_results(
     ]
     for resolution in config.resolutions:
         names = [client.name for client in clients if client.resolution == resolution]
-        scores = {name: score for name in names if name in told and (score := told[name].score)}
+        scores = {name: score for name in names if name in reports and (score := reports[name].score)}
         entries.append(entry := final_entry(model, resolution, folder, None))
         if scores:
             _pool(entry, scores, len(model.classes))
         else:
             cause = "private devices keep their scores" if config.privacy else "no device scored it"
             entry.notes.append(f"{cause}, and the server has no test data")
-    privacy = _privacy(model, clients, members, told) if config.privacy else None
+    privacy = _privacy(model, clients, members, reports) if config.privacy else None
     return new_results(model, history, clients, "the clients' own", entries, privacy)
 
 
-def _pool(entry: ResolutionEntry, scores: Mapping[str, Score], classes: int) -> None:
-    told = list(scores.values())
-    weights = [score.test_samples for score in told]
+def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: int) -> None:
+    reported = list(scores.values())
+    weights = [score.test_samples for score in reported]
     entry.test_samples = sum(weights)
     for kind in ("float", "quantized", "back_to_back"):
-        if None not in (accuracies := [score.accuracy.get(kind) for score in told]):
+        if None not in (accuracies := [score.accuracy.get(kind) for score in reported]):
             setattr(entry.accuracy, kind, float(np.average(np.array(accuracies), weights=weights)))
-    for kind in set.intersection(*(set(score.confusion) for score in told)):
+    for kind in set.intersection(*(set(score.confusion) for score in reported)):
         pairs: Counter[tuple[int, int]] = Counter()
-        for true, predicted, count in (row for score in told for row in score.confusion[kind]):
+        for true, predicted, count in (row for score in reported for row in score.confusion[kind]):
             pairs[true, predicted] += count
         entry.confusion[kind] = [(*pair, count) for pair, count in sorted(pairs.items()) if max(pair) < classes]
     for kind in SHARED_COUNTS:
-        layers = [[astuple(layer) for layer in score.counts.get(kind, ())] for score in told]
-        if len({len(own) for own in layers}) == 1 and layers[0]:
+        layers = [[astuple(layer) for layer in score.counts.get(kind, ())] for score in reported]
+        if len({len(counts) for counts in layers}) == 1 and layers[0]:
             means = np.average(layers, axis=0, weights=weights).tolist()
             setattr(entry.counts, kind, [LayerCounts(*layer) for layer in means])
     entry.energy = Energy(**entry.counts.priced(COST_TABLES))
-    if checked := [score.lava for score in told if score.lava]:
+    if checked := [score.lava for score in reported if score.lava]:
         entry.lava = LavaCheck(
             samples=sum(check.get("samples", 0) for check in checked),
             mismatches=sum(check.get("mismatches", 0) for check in checked),
@@ -77,15 +77,15 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, Score], classes: int) -> 
 
 
 def _privacy(
-    model: RunModel, clients: Sequence[Participant], members: Mapping[str, About], told: Mapping[str, Finished]
+    model: RunModel, clients: Sequence[Participant], members: Mapping[str, About], reports: Mapping[str, Finished]
 ) -> Privacy | None:
     spending, ended_early = [], model.rounds < model.config.federation.rounds
     notes = [ENDED_EARLY.format(model.rounds)] * ended_early
     for client in clients:
         name = client.name
         epsilon, delta = members[name].budget or (0, 0)
-        if name in told and (own := told[name].spending):
-            spending.append(ClientPrivacy(**client.model_dump(), **own.model_dump(), delta=delta))
+        if name in reports and (spent := reports[name].spending):
+            spending.append(ClientPrivacy(**client.model_dump(), **spent.model_dump(), delta=delta))
         else:
             spending.append(ClientPrivacy(**client.model_dump(), epsilon=epsilon, delta=delta))
             notes.append(f"{name} was away at the end, so all its budget counts as spent")

@@ -1,17 +1,19 @@
-"""Who is there. Devices come, go and come back at any time, and `poll` keeps up with them."""
+"""The server's list of devices, and the checks that admit a device to it."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 from time import monotonic, sleep
+from typing import Self
 
 from fedta.config import Config
+from fedta.config.sections import ClientConfig
+from fedta.data.joined import common_classes, common_shape
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import About, Declined, Hello, Stop, UnreadableError
-from fedta.remote.server.admission import Layout, client_config
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 
@@ -21,33 +23,76 @@ POLL_SECONDS = 0.05
 GOODBYE_SECONDS = 15
 
 
+@dataclass(frozen=True)
+class DataLayout:
+    """The shape of an input frame and the class names, on which all devices must agree."""
+
+    shape: tuple[int, ...]
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, config: Config, members: Collection[About]) -> Self:
+        """Return the layout that the config sets or, where it sets none, the one that covers these devices."""
+        shape = tuple(config.data.shape or common_shape([(about.shape, about.shape_is_least) for about in members]))
+        return cls(shape, tuple(config.data.classes or common_classes(member.classes for member in members)))
+
+    def objection(self, about: About, may_grow: bool) -> str | None:
+        """Return why a device does not fit this layout, or None if it does.
+
+        A device may lack some classes, but may not add any. With `may_grow`, it may have a larger shape.
+        """
+        shapes = [(self.shape, may_grow), (about.shape, about.shape_is_least)]
+        common = common_shape(shapes)
+        if any(shape != common and not (least and len(shape) == len(common)) for shape, least in shapes):
+            return f"its channels have the shape {list(about.shape)}, and the federation's {list(self.shape)}"
+        if unknown := [name for name in about.classes if name not in self.classes]:
+            return (
+                f"it has classes that the federation lacks: {', '.join(map(repr, unknown[:10]))}. "
+                "To allow them, list all classes in data.classes before the run begins"
+            )
+        return None
+
+
+def client_config(about: About) -> ClientConfig:
+    """Return the [[clients]] entry for a device."""
+    steps = {"dt": about.dt_ns, "data_dt": about.data_dt_ns}
+    return ClientConfig.model_validate({"name": about.name} | {k: format_duration(v) for k, v in steps.items() if v})
+
+
 @dataclass(eq=False)
 class Peer:
+    """A device as the server knows it. Once training has begun, it stays on the roster while it is disconnected."""
+
     about: About
     connection: Connection | None = None
-    overdue: Call | None = None  # it gets no new task until it has answered this one
-    spent: bool = False  # its privacy budget
+    overdue: Call | None = None  # a task whose deadline it missed; it gets no other until it answers
+    spent: bool = False  # whether it has used up its privacy budget
 
     def __post_init__(self) -> None:
         self.name, self.dt_ns = self.about.name, self.about.dt_ns
 
     @property
     def ready(self) -> bool:
+        """Whether the device is connected and can take a task."""
         return self.connection is not None and self.overdue is None
 
 
 class Roster:
+    """The devices of a run. They may join, leave and return at any time, and `poll` keeps track of that."""
+
     def __init__(self, link: SuperLink, run: str, config: Config) -> None:
         self.link, self.run, self.config = link, run, config
-        self.layout: Layout | None = None  # fixed once training has begun
+        self.layout: DataLayout | None = None  # fixed once training has begun
         self.peers: dict[str, Peer] = {}
         self._seen: set[Connection] = set()
         self._greetings: list[Call] = []
 
     def ready(self) -> list[Peer]:
+        """Return the devices that can take a task, sorted by name."""
         return [peer for _, peer in sorted(self.peers.items()) if peer.ready]
 
     def poll(self) -> None:
+        """Wait a moment. Then note departures and late answers, greet new connections, and admit or refuse them."""
         sleep(POLL_SECONDS)
         present = self.link.connections()
         for peer in list(self.peers.values()):
@@ -66,12 +111,13 @@ class Roster:
         self._seen = present
 
     def poll_until(self, done: Callable[[], bool], seconds: float = inf) -> None:
+        """Poll until `done()` is true, or for at most `seconds`."""
         until = monotonic() + seconds
         while not done() and monotonic() < until:
             self.poll()
 
     def dismiss(self) -> None:
-        """Tell everyone that the run is done. A device answers by leaving."""
+        """Tell every device that the run has finished, and wait briefly for them to disconnect."""
         for connection in self.link.connections():
             self.link.send(connection, Stop())
         until, awaited = monotonic() + GOODBYE_SECONDS, {peer.connection for peer in self.ready()}
@@ -91,6 +137,7 @@ class Roster:
         return True
 
     def _greeted(self, call: Call) -> bool:
+        """Tell whether a device has answered its `Hello`, and if so admit or refuse it."""
         connection, who = call.connection, call.connection.invited_as or "A device"
         try:
             if (reply := self.link.reply(call)) is None:
@@ -122,12 +169,13 @@ class Roster:
         log.info("%s has joined, at %s with %d samples. Here: %s", about.name, step, about.samples, here)
 
     def _objection(self, about: About, connection: Connection) -> str | None:
+        """Return why a device cannot join, or None if it can."""
         if connection.invited_as not in (None, about.name):
             return f"it calls itself {about.name}, and its invite is for {connection.invited_as}"
         if (known := self.peers.get(about.name)) and known.dt_ns != about.dt_ns:
             return f"{about.name} is here at {format_duration(known.dt_ns)}, and another step needs another name"
         others = [peer.about for peer in self.peers.values() if peer is not known]
-        layout = self.layout or Layout.of(self.config, others or [about])
+        layout = self.layout or DataLayout.of(self.config, others or [about])
         may_grow = not (self.layout or self.config.data.shape) and all(other.shape_is_least for other in others)
         if objection := layout.objection(about, may_grow):
             return objection

@@ -13,11 +13,10 @@ from fedta.remote.protocol.address import Address
 from fedta.remote.protocol.configs import NOT_SHARED, shared_table, with_clients
 from fedta.remote.protocol.keys import Keys
 from fedta.remote.protocol.messages import About
-from fedta.remote.server.admission import Layout, client_config
 from fedta.remote.server.exchange import GRACE_SECONDS
 from fedta.remote.server.federation import RemoteFederation, Rules
 from fedta.remote.server.pooling import server_results
-from fedta.remote.server.roster import Peer, Roster
+from fedta.remote.server.roster import DataLayout, Peer, Roster, client_config
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
@@ -30,13 +29,16 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Hosting:
+    """Where the server listens, whom it admits and how long it waits. Without `keys` it admits anyone."""
+
     address: Address
     keys: Keys | None
-    clients: int  # to wait for before the first round
+    clients: int  # how many to wait for before the first round
     rules: Rules
 
 
 def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> Results:
+    """Run or resume a federation as its server, and return the results that it writes to `folder`."""
     resume = resume and (folder.checkpoint_file.is_file() or folder.results_file.is_file())
     if not resume:
         folder.check_free()
@@ -52,11 +54,11 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> 
         last, federation = (_resume if resume else _begin)(config, folder, link, hosting)
         last = run_rounds(federation.spec, federation, last, partial(save_checkpoint, folder, federation))
         model = federation.with_newcomers(last.model)
-        told = federation.finish(model)
+        reports = federation.finish(model)
         folder.write_config(model.config)
         save_model(folder.model_file, model)
         members = {name: peer.about for name, peer in federation.roster.peers.items()}
-        folder.write_results(results := server_results(model, last.history, members, told, folder))
+        folder.write_results(results := server_results(model, last.history, members, reports, folder))
         folder.checkpoint_file.unlink()
         federation.roster.dismiss()
     return results
@@ -66,14 +68,15 @@ Start = tuple[Checkpoint[RunModel], RemoteFederation]
 
 
 def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
+    """Wait for the first devices, and build the initial model for their data."""
     roster = Roster(link, uuid4().hex, given)
     log.info("Waiting for %d client%s.", hosting.clients, "s" * (hosting.clients > 1))
     roster.poll_until(lambda: len(roster.ready()) >= hosting.clients)
     members = [peer.about for peer in roster.ready()]
-    roster.layout = layout = Layout.of(given, members)
+    roster.layout = layout = DataLayout.of(given, members)
     if len(layout.classes) < 2:
         raise InputError("the devices have one class between them. List all classes in data.classes.")
-    warn_if_unlike(durations := [Durations(own.dt_ns, own.typical_ns, own.longest_ns) for own in members])
+    warn_if_unlike(durations := [Durations(about.dt_ns, about.typical_ns, about.longest_ns) for about in members])
     typical_ns, longest_ns = overall(durations)
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
     check_network(roster.config, layout.shape)
@@ -87,6 +90,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) 
 
 
 def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
+    """Load the checkpoint, and wait for its devices to return."""
     last, _, notes = load_checkpoint(folder)
     model = last.model
     if "run" not in notes:
@@ -94,7 +98,7 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     folder.check_same(given, model.config, NOT_SHARED)
     folder.write_config(model.config)
     roster = Roster(link, notes["run"], model.config)
-    roster.layout = Layout(model.shape, model.classes)
+    roster.layout = DataLayout(model.shape, model.classes)
     roster.peers = {member["name"]: Peer(About.model_validate(member)) for member in notes["members"]}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
