@@ -27,6 +27,7 @@ def index_of_pip() -> dict[str, str]:
 
 
 def main() -> int:
+    """Run every dry run, and return 1 if any of them fails."""
     constraints = Path(sys.argv[1]).absolute() if sys.argv[1:] else ROOT / "constraints.txt"
     # `==` would also take a CPU build. `===` takes only PyPI's, which on Linux requires a Triton of its own.
     torch = re.findall(r"(?m)^torch==\S+", constraints.read_text(encoding="utf-8"))[0].replace("==", "===")

@@ -15,7 +15,7 @@ from fedta.runs.model import to_integer_network
 from fedta.runs.trained import open_spiking
 from fedta.stages.simulate import Measurer
 from fedta.stages.train import train
-from fedta.support.memory import keep_freed_memory
+from fedta.support.system import keep_freed_memory
 from fedta.sweep.plots import COLOURS
 from fedta_export.atomic import write_text
 

@@ -11,7 +11,7 @@ from fedta.config import load_config
 from fedta.runs.folder import RunFolder
 from fedta.stages.load import open_data
 from fedta.stages.train import train
-from fedta.support.memory import keep_freed_memory
+from fedta.support.system import keep_freed_memory
 
 BUDGETS, KINDS = (3, 10, 15, 20), ("naive", "temporal")
 # Rates are powers of two times these. Where a search starts changes only how long it takes.

@@ -11,7 +11,7 @@ import torch
 from common import peak_bytes
 
 import fedta
-from fedta.support.memory import keep_freed_memory
+from fedta.support.system import keep_freed_memory
 
 SPLITS = {"ibmGestureTrain": 1086, "ibmGestureTest": 256}
 

@@ -18,7 +18,7 @@ from fedta.kernels.axon import axon
 from fedta.model.network import Network
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.stages.prepare import choose_device
-from fedta.support.memory import keep_freed_memory
+from fedta.support.system import keep_freed_memory
 from fedta.training.trainer import Trainer
 from fedta_sim import Frames
 

@@ -23,7 +23,7 @@ from fedta.model.global_model import CPU
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.stages import train
-from fedta.support.memory import keep_freed_memory
+from fedta.support.system import keep_freed_memory
 
 # Samples, steps, and clients at each of three resolutions.
 GROWTH = {

@@ -17,7 +17,7 @@ from rivals import PEERS, RIVALS
 
 from fedta.data.batches import FrameSamples
 from fedta.stages.prepare import choose_device
-from fedta.support.memory import keep_freed_memory
+from fedta.support.system import keep_freed_memory
 from fedta_sim import Frames
 
 GESTURE_STEPS, GESTURE_STEP_MS, PIXELS = 75, 80, 2 * 128 * 128

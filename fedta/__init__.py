@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """`nn` needs torch, which simulating a file must not import."""
+        """Import `nn` on first use, since it needs torch and simulating a file does not."""
         if name != "nn":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return import_module("fedta.nn")

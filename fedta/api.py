@@ -1,4 +1,4 @@
-"""The commands' work, from Python. docs/python.md describes it."""
+"""The Python API, which does what the commands do. docs/python.md describes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,21 +18,22 @@ AnyPath = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run's folder. Get one from `run` or `load`."""
+    """A run that has finished training. Get one from `run` or `load`."""
 
     path: Path
 
     @property
     def results(self) -> dict[str, Any]:
-        """results.json, as it is now."""
+        """The present contents of results.json, as a plain dictionary."""
         return self._folder.read_results().model_dump(mode="json")
 
     @property
     def classes(self) -> list[str]:
+        """The class names, in the order of the network's outputs."""
         return self._folder.read_results().classes
 
     def network(self, resolution: float) -> "nn.Module":
-        """The float network at this resolution. It maps counts [batch, time, ...] to logits [batch, class]."""
+        """Return the float network at this resolution. It maps counts [batch, time, ...] to logits [batch, class]."""
         from fedta.model.classifier import Classifier
         from fedta.runs.model_file import load_model
         from fedta.runs.trained import check_resolution, model_for
@@ -52,7 +53,7 @@ class Run:
         return self._folder.export_file(resolution)
 
     def predict(self, recording: AnyPath, resolution: float) -> str:
-        """The class that this resolution's netx file gives to one recording."""
+        """Return the class that this resolution's netx file predicts for one recording."""
         from fedta.stages.simulate import TestData, simulate
 
         if not (file := self._folder.export_file(resolution)).is_file():
@@ -63,7 +64,7 @@ class Run:
         return result.classes[result.predictions[0]]
 
     def report(self) -> Path:
-        """Write report.html."""
+        """Write report.html, and return its path."""
         from fedta.report.page import write_report
 
         return write_report(self._folder)
@@ -84,7 +85,7 @@ def run(
     resume: bool = False,
     export: bool = True,
 ) -> Run:
-    """As `fedta run`; or without `export`, as `fedta train`.
+    """Train and export a model as `fedta run` does or, without `export`, only train it as `fedta train` does.
 
     `config` is a TOML file, a preset's name, or the same as a dictionary. `settings` has dotted keys, as `--set` does.
     """
@@ -110,7 +111,7 @@ def run(
 
 
 def load(path: AnyPath) -> Run:
-    """A run that has finished training."""
+    """Open the folder of a run that has finished training."""
     opened = Run(Path(path).absolute())
     opened._folder.read_results()
     return opened

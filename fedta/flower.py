@@ -11,7 +11,7 @@ import torch
 from fedta.federation.aggregators import AGGREGATORS, make_aggregator
 from fedta.federation.aggregators.base import Contribution, aggregate_round
 from fedta.neurons.base import State
-from fedta_hardware.extras import import_extra
+from fedta_hardware.errors import import_extra
 
 import_extra("flwr.app", "flower", "fedta.flower")
 

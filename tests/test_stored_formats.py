@@ -20,6 +20,7 @@ from fedta.remote.server import serve
 from fedta.remote.server.federation import Rules
 from fedta.runs.folder import RunFolder
 from fedta.stages import export as deploy
+from fedta.sweep import jobs
 from tests.support.direct_link import Link
 from tests.support.networks import simulate_jobs
 
@@ -43,6 +44,16 @@ def test_stored_results_are_read_and_written_whole():
     assert api.load("finished").results == stored
     folder.write_results(folder.read_results())
     assert json.loads(folder.results_file.read_text()) == stored
+
+
+def test_keys_that_a_later_release_adds_are_kept():
+    folder = RunFolder(Path("finished"))
+    stored = json.loads(folder.results_file.read_text())
+    entry = stored["resolutions"][0]
+    for part in (stored, entry, entry["accuracy"], entry["fit"], stored["rounds"][0]):
+        part["later"] = [1]
+    folder.results_file.write_text(json.dumps(stored))
+    assert api.load("finished").results == stored
 
 
 def test_a_finished_run(fedta):
@@ -83,9 +94,13 @@ def test_an_invite():
     assert [guest.name for guest in Keys(Path("keys")).guests()] == [read_invite(Path("a.invite")).name] == ["watch"]
 
 
-def test_a_sweep(fedta):
+def test_a_sweep(fedta, monkeypatch):
+    (run,) = Path("sweep/runs").iterdir()
+    monkeypatch.setattr(jobs, "VERSION", RunFolder(run).read_results().environment.fedta)
     done = fedta("sweep", "sweep.toml", "--out", "sweep")
     assert done.returncode == 0 and "0 are to do" in done.stderr
+    monkeypatch.setattr(jobs, "VERSION", "99")
+    assert "waiting" in fedta("sweep", "sweep.toml", "--out", "sweep", "--shard", "2/2").stdout
 
 
 def test_a_file_for_signals(fedta):

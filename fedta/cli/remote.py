@@ -10,7 +10,7 @@ from typer import Argument, Option
 from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Out, Rate, Resume, Settings, TimeUnit, duration_ns
 from fedta.remote import require_flower
 from fedta.remote.protocol.address import PORT, Address
-from fedta.support.text import command_line
+from fedta.support.system import command_line
 from fedta_hardware.errors import InputError
 
 KeyFolder = Annotated[Path, Option("--keys", metavar="DIR", help="The folder of the server's keys and invites.")]
@@ -148,7 +148,7 @@ def join(
     from fedta.remote.device import answers as devices
     from fedta.remote.device.join import take_part
     from fedta.stages.prepare import choose_device
-    from fedta.support.memory import keep_freed_memory
+    from fedta.support.system import keep_freed_memory
 
     keep_freed_memory()
     with ExitStack() as held:

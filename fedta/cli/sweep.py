@@ -34,7 +34,7 @@ def sweep(
     grid = load_sweep(name, config, parse_overrides(settings or []), seeds or 0, only or ())
     out = out or Path("sweeps") / grid.name
 
-    from fedta.support.memory import keep_freed_memory
+    from fedta.support.system import keep_freed_memory
     from fedta.support.terminal import stderr
     from fedta.sweep.plots import save_plot
     from fedta.sweep.results import collect, summarise

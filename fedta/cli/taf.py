@@ -1,4 +1,4 @@
-"""The command that measures how gradients grow with the steps."""
+"""The command that measures how gradients grow with the number of time steps."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,17 +24,13 @@ def taf(
     step_counts, loaded = _parse_steps(steps), load_config(config, parse_overrides(settings or []))
 
     from fedta.report.taf import BOUND, NOT_PRIVATE, save_csv, save_plot, taf_table
-    from fedta.stages.load import open_data
-    from fedta.stages.prepare import check_network
     from fedta.stages.taf import measure_taf
     from fedta.support.terminal import stderr, stdout
 
     out = out or Path("taf") / Path(config).stem
     if file := next(filter(Path.is_file, (out, *out.parents)), None):
         raise InputError(f"{file} is a file, and --out needs a folder")
-    dataset = open_data(loaded)
-    check_network(loaded, dataset.shape)
-    points = measure_taf(loaded, dataset, step_counts, samples)
+    points = measure_taf(loaded, step_counts, samples)
     stdout.print(taf_table(points), BOUND, NOT_PRIVATE, sep="\n")
     save_csv(points, out / "taf.csv")
     save_plot(points, out / "taf.png")

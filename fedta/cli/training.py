@@ -53,7 +53,7 @@ def check(
 
     from fedta.cli.output import show_forecast, show_json
     from fedta.stages.check import check
-    from fedta.support.memory import keep_freed_memory
+    from fedta.support.system import keep_freed_memory
 
     keep_freed_memory()
     (show_json if as_json else show_forecast)(check(loaded, device))
@@ -82,7 +82,7 @@ def _train(name: str, out: Path | None, settings: list[str] | None, device: Devi
 
     from fedta.runs.folder import RunFolder, default_folder
     from fedta.stages import train
-    from fedta.support.memory import keep_freed_memory
+    from fedta.support.system import keep_freed_memory
 
     folder = RunFolder(out or default_folder(name, resume))
     keep_freed_memory()

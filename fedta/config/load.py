@@ -15,9 +15,9 @@ from fedta.config.fields import section_of
 from fedta.config.schema import Config
 from fedta.config.sections import ChipConfig
 from fedta.data import is_source
-from fedta.support.text import read_text
+from fedta.support.system import read_text
 from fedta_hardware import InputError
-from fedta_hardware.limits import ChipLimits
+from fedta_hardware.target import Target
 
 PRESETS = Path(__file__).parent.parent / "presets"
 # Common mistakes in TOML: a pattern for the faulty line, and the advice to give.
@@ -45,7 +45,7 @@ def parse_config(table: Mapping[str, Any], overrides: Mapping[str, Any] | None =
     return validate(Config, with_overrides(_as_toml(table), overrides or {}), "the config")
 
 
-def load_chip_limits(path: Path | None) -> ChipLimits:
+def load_chip_limits(path: Path | None) -> Target:
     """Read the chip's limits from a TOML file's [chip] section, or from a file that holds only those keys."""
     table = read_toml(path) if path else {}
     return validate(ChipConfig, table.get("chip", table), str(path)).limits()

@@ -24,8 +24,8 @@ from fedta.data import STILL_IMAGES, Reading
 from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.neurons import DELTA, NEURONS
 from fedta.support.units import format_duration, resolution_of, step_ns
-from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder
+from fedta_hardware.target import FORMATS
 
 CHANNEL_JITTER = 0.06  # the default of augment.channel_jitter, except for signals
 PATHS: dict[str, Any] = {"data": {"path"}, "clients": {"__all__": {"path"}}}  # `exclude` this to dump no paths
@@ -87,7 +87,7 @@ class Config(Section):
         if (self.model.max_delay or 0) > self._longest_delay_ns and not self.clients:
             raise ValueError(
                 f"model.max_delay can be at most {format_duration(self._longest_delay_ns)}: "
-                f"the chip holds a spike for {MAX_DELAY_STEPS} of the finest steps"
+                f"the chip holds a spike for {FORMATS.max_delay_steps} of the finest steps"
             )
         return self
 
@@ -212,7 +212,7 @@ class Config(Section):
 
     @property
     def _longest_delay_ns(self) -> int:
-        return MAX_DELAY_STEPS * self.step_ns(min(self.federation.resolutions))
+        return FORMATS.max_delay_steps * self.step_ns(min(self.federation.resolutions))
 
     def step_ns(self, resolution: float) -> int:
         """Return the time step of a resolution, in nanoseconds."""

@@ -25,7 +25,7 @@ from fedta.federation.aggregators import AGGREGATORS
 from fedta.neurons import NEURONS, RULES
 from fedta.privacy import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
 from fedta_hardware.inputs import IMAGE_ENCODERS
-from fedta_hardware.limits import LOIHI_2, ChipLimits
+from fedta_hardware.target import LOIHI_2, Target
 
 if TYPE_CHECKING:
     from fedta_hardware.geometry import Geometry
@@ -297,6 +297,6 @@ class ChipConfig(Section):
     populations: Count = LOIHI_2.populations
     """The most layers that may share a core."""
 
-    def limits(self) -> ChipLimits:
+    def limits(self) -> Target:
         """Return these settings as `fedta_hardware` takes them."""
-        return ChipLimits(**self.model_dump())
+        return Target(**self.model_dump())

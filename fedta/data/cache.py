@@ -14,8 +14,8 @@ from scipy import sparse
 
 from fedta.support.version import VERSION
 from fedta_export.atomic import replacing, write_text
-from fedta_sim.cache import cache_folder
 from fedta_sim.frames import Frames
+from fedta_sim.system import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""A trained run as another library's model. docs/interchange.md says what each can carry."""
+"""Converting a trained run to another library's model. docs/interchange.md says what each can carry."""
 
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def to_slayer(run: str | PathLike[str], resolution: float) -> "nn.Sequential":
-    """The integer network as `slayer.block.cuba` blocks, which give our simulator's spikes and can be trained on.
+    """Return the integer network as trainable `slayer.block.cuba` blocks, which give our simulator's spikes.
 
     It maps counts [batch, ..., time] to the readout's voltage [batch, class, time]. The class is the argmax at a
     sample's last step. Lava is installed if need be, and `lava.lib.dl.slayer` can be imported afterwards.
@@ -23,11 +23,11 @@ def to_slayer(run: str | PathLike[str], resolution: float) -> "nn.Sequential":
 
 
 def to_norse(run: str | PathLike[str], resolution: float) -> "nn.Module":
-    """The float network as a `norse.torch.SequentialState`, which takes one step: `out, state = model(x, state)`.
+    """Return the float network as a `norse.torch.SequentialState`. One step is `out, state = model(x, state)`.
 
     `x` is that step's counts [batch, ...]. The mean of `out` [batch, class] over a sample's steps is its logits.
     """
-    from fedta_hardware.extras import import_extra
+    from fedta_hardware.errors import import_extra
 
     import_extra("norse.torch", "norse", "fedta.to_norse")
     from fedta.interop.norse import norse_cells

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from fedta.model.network import Network
 from fedta_hardware.costs import CMOS_45NM
-from fedta_sim.counts import LayerCounts
-from fedta_sim.energy import event_energy_joules
+from fedta_sim.energy import LayerCounts, event_energy_joules
 
 TRAINING_PASSES = 3  # the backward pass costs about twice the forward pass
 

@@ -8,7 +8,7 @@ import torch
 from fedta.data.batches import Samples
 from fedta.model.counts import estimate_counts
 from fedta.model.network import Network
-from fedta_sim.counts import LayerCounts
+from fedta_sim.energy import LayerCounts
 
 MAX_BATCH = 128  # limits memory, since a private run can have a very large batch size
 

@@ -16,8 +16,8 @@ from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Pool, Synapses
 from fedta.neurons.base import Membrane, Neuron
-from fedta_hardware.formats import MAX_DELAY_STEPS
 from fedta_hardware.quantize import weight_grid
+from fedta_hardware.target import FORMATS
 
 
 class Block(nn.Module):
@@ -112,7 +112,7 @@ class HiddenLayer(Block):
         current = self.neuron.current_decay()
         return (1 - self.neuron.decay()) * (1 if current is None else 1 - current)
 
-    def delay_steps(self, dt_ns: int, limit: int | None = MAX_DELAY_STEPS) -> Tensor | None:
+    def delay_steps(self, dt_ns: int, limit: int | None = FORMATS.max_delay_steps) -> Tensor | None:
         """Return each neuron's delay in time steps, or None. Delays are not rounded, so that they have a gradient."""
         if self.delay_seconds is None:
             return None

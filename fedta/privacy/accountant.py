@@ -8,7 +8,7 @@ from functools import cache
 from types import ModuleType
 
 from fedta_hardware import InputError
-from fedta_hardware.extras import import_extra
+from fedta_hardware.errors import import_extra
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import logging
 import os
 
-from fedta_hardware.extras import import_extra
+from fedta_hardware.errors import import_extra
 
 # With these, Flower contacts no host that the user did not name.
 STAY_HOME = {

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fedta.config import Config, load_config
+from fedta.config import Config
 from fedta.config.render import render_config
 from fedta.report import figures, tables
 from fedta.report.figures import COLOURS, Curve
@@ -17,7 +17,7 @@ from fedta.runs.rasters import load_raster
 from fedta.runs.results import Precision, ResolutionEntry, Results
 from fedta.support.version import VERSION
 from fedta_export.atomic import write_text
-from fedta_hardware.formats import DECAY_ONE
+from fedta_hardware.target import FORMATS
 from fedta_sim.lava.install import VERSIONS
 
 MAX_MATRIX_CLASSES = 40  # with more, a list of the commonest mistakes replaces the confusion matrix
@@ -46,7 +46,7 @@ class _RasterFigure(NamedTuple):
 
 def write_report(folder: RunFolder) -> Path:
     """Write the run's report.html, and return its path."""
-    results, config = folder.read_results(), load_config(folder.config_file)
+    results, config = folder.read_results(), folder.read_config()
     entries, classes = results.entries, results.classes
     pages = Environment(loader=PackageLoader("fedta.report", ""), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"percent": tables.percent, "joules": tables.joules, "lava": tables.lava_verdict}
@@ -60,7 +60,7 @@ def write_report(folder: RunFolder) -> Path:
         entries=entries,
         config=config,
         max_rows=MAX_CLIENT_ROWS,
-        decay_one=DECAY_ONE,
+        decay_one=FORMATS.decay_one,
         learning=_learning(results),
         confusions=[matrix for entry in entries if (matrix := _confusion(entry, classes))],
         rasters=[figure for entry in entries if (figure := _raster(folder, entry, classes))],

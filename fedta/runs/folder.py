@@ -1,4 +1,4 @@
-"""A run folder's files."""
+"""The run folder: where each file is, and how a run claims the folder or resumes in it."""
 
 import json
 import logging
@@ -17,7 +17,7 @@ from fedta.config.schema import PATHS
 from fedta.config.stored import changed_keys, load_stored_config, was_written_by_a_run
 from fedta.runs.results import FORMAT, Results
 from fedta.support.locks import locked
-from fedta.support.text import command_line
+from fedta.support.system import command_line
 from fedta.support.units import plain
 from fedta_export.atomic import remove_unfinished, write_text
 from fedta_hardware import InputError
@@ -29,38 +29,49 @@ CHANGEABLE = ("export", "chip")  # the sections of the config that can change af
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder that holds all of one run's files. docs/formats.md describes them."""
+
     path: Path
 
     @property
     def config_file(self) -> Path:
+        """The path of the config, in which every default is filled in."""
         return self.path / "config.toml"
 
     @property
     def model_file(self) -> Path:
+        """The path of the float model after the last finished round."""
         return self.path / "model.safetensors"
 
     @property
     def checkpoint_file(self) -> Path:
+        """The path of the checkpoint, which exists only until training finishes."""
         return self.path / "checkpoint.safetensors"
 
     @property
     def results_file(self) -> Path:
+        """The path of the results, which exist once training has finished."""
         return self.path / "results.json"
 
     @property
     def report_file(self) -> Path:
+        """The path of the HTML report."""
         return self.path / "report.html"
 
     def export_file(self, resolution: float, suffix: str = "net") -> Path:
+        """Return the path of the netx file, or of another export, for this resolution."""
         return self.path / "export" / f"r{plain(resolution)}.{suffix}"
 
     def raster_file(self, resolution: float) -> Path:
+        """Return the path of one sample's spikes at this resolution, which the report draws."""
         return self.path / "rasters" / f"r{plain(resolution)}.npz"
 
     def calibrated_file(self, resolution: float) -> Path:
+        """Return the path of the model whose statistics were calibrated for this resolution."""
         return self.path / "calibrated" / f"r{plain(resolution)}.safetensors"
 
     def ledger_file(self, client: int) -> Path:
+        """Return the path of a client's privacy ledger."""
         return self.path / "privacy" / f"client-{client}.json"
 
     def has_begun(self) -> bool:
@@ -68,6 +79,7 @@ class RunFolder:
         return self.config_file.is_file() and (self.model_file.is_file() or was_written_by_a_run(self.config_file))
 
     def check_free(self) -> None:
+        """Raise `InputError` if a new run here would replace any file."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, and a run needs a folder. Choose another --out.")
         if self.config_file.is_file() and not self.has_begun():
@@ -121,12 +133,15 @@ class RunFolder:
         return load_stored_config(self.config_file, overrides)
 
     def write_config(self, config: Config) -> None:
+        """Write the run's config.toml."""
         write_text(self.config_file, render_config(config))
 
     def write_results(self, results: Results) -> None:
+        """Write the run's results.json."""
         write_text(self.results_file, json.dumps(results.model_dump(), indent=1, allow_nan=False) + "\n")
 
     def read_results(self) -> Results:
+        """Read the run's results.json. Raise `InputError` if it is missing, damaged or of a newer format."""
         if not self.results_file.is_file():
             if self.config_file.is_file():
                 served = any(client.path is None for client in self.read_config().clients)
@@ -149,7 +164,7 @@ class RunFolder:
 
 
 def default_folder(config_name: str, resume: bool) -> Path:
-    """runs/NAME, then runs/NAME-2 and so on: the first that is free, or to resume, the last that is not."""
+    """Return the first of runs/NAME, runs/NAME-2, … that is free or, to resume, the last that is taken."""
     previous = first = Path("runs") / Path(config_name).stem
     for number in count(1):
         path = first if number == 1 else first.with_name(f"{first.name}-{number}")

@@ -12,8 +12,8 @@ from fedta.model.spec import NetworkSpec
 from fedta.support.units import format_duration
 from fedta_hardware import Encoding, IntegerNetwork
 from fedta_hardware.folded import FoldedNetwork
-from fedta_hardware.formats import GRADED_MESSAGE_BITS, MAX_DELAY_STEPS
 from fedta_hardware.quantize import quantize
+from fedta_hardware.target import FORMATS
 
 log = logging.getLogger(__name__)
 
@@ -49,14 +49,21 @@ def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
     network, config = model.network_at(dt_ns), model.config
     for layer in network.layers:
         wanted = layer.delay_steps(dt_ns, limit=None)
-        if wanted is not None and (clamped := int((wanted.round() > MAX_DELAY_STEPS).sum())):
+        if wanted is not None and (clamped := int((wanted.round() > FORMATS.max_delay_steps).sum())):
             log.warning(
                 "At a step of %s, %d of a layer's %d delays exceed the chip's %d steps, and are clamped.",
-                *(format_duration(dt_ns), clamped, len(wanted), MAX_DELAY_STEPS),
+                *(format_duration(dt_ns), clamped, len(wanted), FORMATS.max_delay_steps),
             )
     read, duration_ns = config.reading_at(dt_ns), config.data.duration
     encoding = Encoding(
-        model.shape, dt_ns, read.dt_ns, GRADED_MESSAGE_BITS, duration_ns, read.encoder, read.time_unit, read.delta
+        model.shape,
+        dt_ns,
+        read.dt_ns,
+        FORMATS.graded_message_bits,
+        duration_ns,
+        read.encoder,
+        read.time_unit,
+        read.delta,
     )
     readout = fold_readout(network, steps=-(-model.longest_ns // dt_ns))
     return FoldedNetwork(fold_layers(network, config.export.input_peak), readout, encoding, model.classes)

@@ -1,4 +1,4 @@
-"""The global model as a safetensors file. A checkpoint is the same file with more in it."""
+"""Storing the global model as a safetensors file. A checkpoint is the same file with more in it."""
 
 import json
 from collections.abc import Iterator
@@ -25,21 +25,24 @@ FORMAT = 1
 AGGREGATOR = "aggregator"  # the group of a checkpoint's tensors that is the aggregator's state
 
 
-class Stored(NamedTuple):
+class ModelFile(NamedTuple):
+    """The contents of a model file: the model, and the tensors and notes that were saved with it."""
+
     model: RunModel
     tensors: State
     notes: dict[str, Any]
 
 
 def save_model(path: Path, model: RunModel, tensors: State | None = None, **notes: Any) -> None:
-    """`tensors` and `notes` are stored beside the model, and `load_model` hands them back."""
+    """Write a model file. `tensors` and `notes` are stored with the model, and `load_model` returns them."""
     header, stored = model_parts(model)
     save_tensors(path, header | {"notes": notes}, stored | prefixed("extra", tensors or {}))
 
 
-def load_model(path: Path) -> Stored:
+def load_model(path: Path) -> ModelFile:
+    """Read a model file or a checkpoint."""
     with opened_tensors(path) as (header, stored):
-        return Stored(model_from_parts(header, stored), within("extra", stored), header["notes"])
+        return ModelFile(model_from_parts(header, stored), within("extra", stored), header["notes"])
 
 
 def save_checkpoint(folder: RunFolder, federation: Federation[RunModel], checkpoint: Checkpoint[RunModel]) -> None:
@@ -60,7 +63,7 @@ def load_checkpoint(folder: RunFolder) -> tuple[Checkpoint[RunModel], dict[str, 
 
 
 def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
-    """Plain values, and tensors."""
+    """Split a model into a header of plain values, and its tensors."""
     stored = prefixed("parameters", model.parameters)
     for dt_ns, statistics in model.statistics.items():
         stored |= prefixed(f"statistics/{dt_ns}", statistics)
@@ -72,6 +75,7 @@ def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
 
 
 def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
+    """Rebuild the model that `model_parts` split, and check that its tensors suit its config."""
     config = Config.model_validate(with_added_keys(header["config"]))
     shape, classes = tuple(header["shape"]), tuple(header["classes"])
     network = initial_network(network_spec(config, shape, len(classes)))
@@ -89,7 +93,8 @@ def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
 
 
 def save_tensors(path: Path, header: dict[str, Any], tensors: State) -> None:
-    # Written by us, since safetensors would leave a temporary file of its own after a kill.
+    """Write a safetensors file with a JSON header. A failed write leaves the old file as it was."""
+    # safetensors' `save_file` would leave a temporary file behind if the process were killed.
     content = save(on_host(tensors), {"fedta": json.dumps({"format": FORMAT} | header)})
     try:
         with replacing(path) as temporary:
@@ -100,7 +105,7 @@ def save_tensors(path: Path, header: dict[str, Any], tensors: State) -> None:
 
 @contextmanager
 def opened_tensors(path: Path) -> Iterator[tuple[dict[str, Any], State]]:
-    """A key that the block misses also counts as damage."""
+    """Yield the header and the tensors of a file. An error within the block is reported as damage to the file."""
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["fedta"])
@@ -113,25 +118,27 @@ def opened_tensors(path: Path) -> Iterator[tuple[dict[str, Any], State]]:
     except InputError:
         raise
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is damaged, or is no fedta model ({str(error).splitlines()[0]})") from None
+        raise InputError(f"{path} is damaged, or is not a fedta model ({str(error).splitlines()[0]})") from None
 
 
 def on_host(tensors: State) -> State:
-    """Copies that share no memory, as safetensors wants them."""
+    """Return copies on the CPU that share no memory, as safetensors requires."""
     return {name: value.detach().to("cpu", copy=True).contiguous() for name, value in tensors.items()}
 
 
 def prefixed(prefix: str, tensors: State) -> State:
+    """Return the tensors with `prefix/` before each name."""
     return {f"{prefix}/{name}": value for name, value in tensors.items()}
 
 
 def within(prefix: str, tensors: State) -> State:
+    """Return the tensors whose names start with `prefix/`, without that prefix."""
     start = prefix + "/"
     return {name.removeprefix(start): value for name, value in tensors.items() if name.startswith(start)}
 
 
 def grouped(tensors: State) -> dict[str, State]:
-    """`within`, for every first part of a name at once."""
+    """Group the tensors by the first part of their names, and remove that part."""
     groups: dict[str, State] = {}
     for name, value in tensors.items():
         prefix, _, rest = name.partition("/")

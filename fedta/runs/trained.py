@@ -1,4 +1,4 @@
-"""Opening a finished run for the chip stages."""
+"""Opening a finished run's model in order to export it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +12,7 @@ from fedta_hardware import InputError
 
 
 def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> RunModel:
-    """The run's model, with [export], [chip] and the data's paths as its config.toml has them now."""
+    """Return the run's model, with [export], [chip] and the data's paths as its config.toml has them now."""
     folder.read_results()
     model = load_model(folder.model_file).model
     if not model.config.spiking:
@@ -30,15 +30,17 @@ def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) 
 
 
 def model_for(folder: RunFolder, model: RunModel, resolution: float) -> RunModel:
-    """`model`, with the statistics that were measured for this resolution if there are any."""
+    """Return the model with the statistics that were calibrated for this resolution, if there are any."""
     path = folder.calibrated_file(resolution)
     return replace(model, statistics=load_model(path).model.statistics) if path.is_file() else model
 
 
 def check_resolution(config: Config, resolution: float) -> None:
+    """Raise `InputError` unless the model can be exported at this resolution."""
     if not 0 < resolution <= 1e6 or config.step_ns(resolution) < 1:
         raise InputError(f"resolution {resolution:g}: it must be a positive multiple of data.dt, such as 2.5")
 
 
 def no_chip_form(config: Config) -> str:
+    """Return the message that says why a network without spikes cannot be exported."""
     return f"the {config.model.neuron} neuron sends no spikes, so it has no form on the chip"

@@ -1,4 +1,4 @@
-"""What a run would meet: each client's data, the chip's limits, and the time. No run is written."""
+"""The stage behind `fedta check`: it describes each client's data, and forecasts the fit and the training time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -118,6 +118,7 @@ def _client(prepared: Prepared, index: int) -> ClientData:
 
 
 def _events(batch: Batch) -> np.ndarray:
+    """Return the number of events in each sample."""
     counts = batch.counts.cpu()
     if counts.is_sparse:
         return np.bincount(counts._indices()[0], counts._values(), len(counts))
@@ -147,7 +148,7 @@ def _warnings(shard: Samples, events: np.ndarray, sizes: dict[str, int]) -> Iter
 
 
 def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> ExpectedFit:
-    """At the finest step, where delays take the most memory."""
+    """Check the fit at the finest time step, where delays take the most memory."""
     config = model.config
     index = min(prepared.shards, key=config.client_resolutions.__getitem__)
     dt_ns = config.step_ns(config.client_resolutions[index])
@@ -162,7 +163,7 @@ def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> ExpectedF
 
 
 def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float:
-    """From a few steps of a network that is thrown away, at each of the clients' steps."""
+    """Estimate the training time from a few timed batches at each of the clients' time steps."""
     config, total, per_sample = model.config, 0.0, dict[int, float]()
     steps = {index: config.step_ns(config.client_resolutions[index]) for index in prepared.shards}
     for index, shard in prepared.shards.items():
@@ -174,6 +175,7 @@ def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float
 
 
 def _sample_seconds(model: RunModel, shard: Samples, dt_ns: int, device: torch.device) -> float:
+    """Return the time that training takes for one sample, measured on a network that is then discarded."""
     config, network, times = model.config, model.network_at(dt_ns, device).train(), []
     parts = shard.steps_per_epoch(config.training.batch_size)
     if privacy := privacy_spec(config):

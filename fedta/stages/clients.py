@@ -1,4 +1,4 @@
-"""Making a run's clients, private or not."""
+"""Making a run's clients, and checking the privacy ledgers of a run that resumes."""
 
 import logging
 from collections import Counter
@@ -32,7 +32,10 @@ def make_clients(
     device: torch.device,
     steps_ns: Collection[int] = (),
 ) -> list[Client]:
-    """`shards` are by the client's place in the config. `steps_ns` are those of clients elsewhere."""
+    """Return a client for each shard. In a private run, each gets a ledger of the budget that it spends.
+
+    `shards` are keyed by the client's index in the config. `steps_ns` are the time steps of clients on other machines.
+    """
     config, spec, training = model.config, client_spec(model.config), training_spec(model.config)
     resolutions, names = config.client_resolutions, dict(enumerate(client.name for client in config.clients))
     steps = {index: config.step_ns(resolutions[index]) for index in shards}

@@ -1,4 +1,4 @@
-"""The chip stages, for each resolution: quantize, write, check the fit, simulate, and check in Lava."""
+"""The stage behind `fedta export`: it quantizes a model, writes its files, and checks them."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fedta.config import Config
 from fedta.data import Reading
 from fedta.data.dataset import Recordings
 from fedta.data.sources import matching_test_split, open_path
@@ -34,15 +35,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ExportOptions:
+    """What the user asks of an export. The defaults export a run as its config describes it."""
+
     resolutions: Sequence[float] = ()  # by default, the run's own
     data: str | None = None  # where the test set is now, if it has moved
     unlabelled: str | None = None  # samples to calibrate on
-    data_dt_ns: int | None = None  # of the frames in both
-    overrides: Mapping[str, Any] = field(default_factory=dict)
-    time_unit: str | None = None  # of recordings in both
+    data_dt_ns: int | None = None  # the time step of frames in `data` and `unlabelled`
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # dotted keys of [export] and [chip]
+    time_unit: str | None = None  # the unit of times in `data` and `unlabelled`
 
 
 def export_if_spiking(folder: RunFolder) -> Results:
+    """Export the run at its resolutions, unless its network sends no spikes, and return its results."""
     config = folder.read_config()
     if config.spiking:
         return export_netx(folder, ExportOptions())
@@ -51,6 +55,7 @@ def export_if_spiking(folder: RunFolder) -> Results:
 
 
 def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
+    """Write and check a netx file for each resolution, and return the run's updated results."""
     results, trained = folder.read_results(), _opened(folder, options)
     test = _test_split(trained, options)
     models = _models(folder, trained, options)
@@ -77,12 +82,12 @@ def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
 def exported_entry(
     model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None, install_lava: bool = True
 ) -> ResolutionEntry:
-    """Write one netx file, and measure all that the test data allow."""
+    """Write the netx file for one resolution, and return all that can be measured with the test data."""
     config, dt_ns, path = model.config, model.config.step_ns(resolution), folder.export_file(resolution)
     entry, folded = float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
     write_netx(quantize(folded, config.export.weight_bits), path)
     log.info("Wrote %s", path)
-    network = read_netx(path)  # so that it is the file that is checked
+    network = read_netx(path)  # what is checked is the file, and not the network that was written
     entry.weight_bits, entry.calibrated = config.export.weight_bits, False
     entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, network)]
     _note_lost_bits(entry, network, config.export.weight_bits)
@@ -91,8 +96,8 @@ def exported_entry(
         frames = recordings.frames(dt_ns, duration_ns=config.data.duration)
         measurer.simulate(frames, recordings.labels)
         save_raster(folder.raster_file(resolution), network, frames, recordings.labels)
-        _note_conversion(entry, model)
-        # Spread over the set, which may be sorted by class.
+        _note_conversion(entry, config)
+        # The samples for Lava are spread over the set, which may be sorted by class.
         chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
         if install_lava or has_lava():
             _check_in_lava(measurer, LavaJob(path, network, frames.select(chosen)))
@@ -105,6 +110,7 @@ def exported_entry(
 
 
 def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
+    """Write the float network as a NIR graph for each resolution, and return the paths."""
     if options.data or options.overrides:
         raise InputError("--data and --set are for netx files. A NIR graph is neither quantized nor scored.")
     import_nir()
@@ -112,10 +118,17 @@ def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
     for resolution, model in _models(folder, trained, options).items():
         paths.append(folder.export_file(resolution, "nir"))
         write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
+    if conversion := _conversion(trained.config):
+        log.warning(
+            "The graph holds plain LIF neurons, and differs from the trained %s model: it was converted to %s. "
+            "A netx export measures what that does to the accuracy.",
+            *(trained.config.model.neuron, conversion),
+        )
     return paths
 
 
 def _models(folder: RunFolder, trained: RunModel, options: ExportOptions) -> dict[float, RunModel]:
+    """Return the model to export at each resolution, after calibrating it if that was asked for."""
     resolutions = sorted(set(options.resolutions)) or trained.config.resolutions
     if options.unlabelled is not None:
         calibrate(folder, trained, resolutions, options.unlabelled, _reading(trained, options))
@@ -132,11 +145,11 @@ def _opened(folder: RunFolder, options: ExportOptions) -> RunModel:
 
 
 def _reading(model: RunModel, options: ExportOptions) -> Reading:
-    """For one resolution, as the client of that step read its own files."""
+    """Return how to read the given data. For a single resolution, that is how its client read its files."""
     config, resolutions = model.config, options.resolutions or model.config.resolutions
-    own = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
-    unit = options.time_unit or own.time_unit
-    return replace(own, dt_ns=options.data_dt_ns or own.dt_ns, shape=model.shape, time_unit=unit)
+    reading = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
+    unit = options.time_unit or reading.time_unit
+    return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape, time_unit=unit)
 
 
 def _test_split(model: RunModel, options: ExportOptions) -> Recordings | None:
@@ -153,7 +166,7 @@ def _test_split(model: RunModel, options: ExportOptions) -> Recordings | None:
 def _unscored(
     entry: ResolutionEntry, earlier: ResolutionEntry | None, same_model: bool, same_file: bool
 ) -> ResolutionEntry:
-    """What was measured when the data were at hand still holds, where the model or the file is the same."""
+    """Complete an entry that had no test data with the earlier figures that still hold for its model or its file."""
     if earlier and earlier.fit and same_file:
         entry.record_overflows(earlier.overflows, earlier.fit.simulated)
         return earlier.model_copy(update={"fit": entry.fit})
@@ -182,11 +195,16 @@ def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits
             )
 
 
-def _note_conversion(entry: ResolutionEntry, model: RunModel) -> None:
-    ours = isinstance(NEURONS[neuron := model.config.model.neuron].location, str)
-    changes = ["a hard reset" if ours else "the chip's neuron"] * (neuron != "loihi")
-    changes += ["a readout without leak or softmax"] * (model.config.readout != "rate")
+def _note_conversion(entry: ResolutionEntry, config: Config) -> None:
     before, after = entry.accuracy.float, entry.accuracy.quantized
-    if changes and before is not None and after is not None:
+    if (conversion := _conversion(config)) and before is not None and after is not None:
         entry.conversion_loss = before - after
-        entry.warn(f"converting to {' and '.join(changes)} takes the accuracy from {before:.1%} to {after:.1%}")
+        entry.warn(f"converting to {conversion} takes the accuracy from {before:.1%} to {after:.1%}")
+
+
+def _conversion(config: Config) -> str:
+    """Name what an export puts in place of the model's neuron and readout. The text is empty if it keeps both."""
+    built_in = isinstance(NEURONS[neuron := config.model.neuron].location, str)
+    changes = ["a hard reset" if built_in else "the chip's neuron"] * (neuron != "loihi")
+    changes += ["a readout without leak or softmax"] * (config.readout != "rate")
+    return " and ".join(changes)

@@ -20,10 +20,11 @@ UNLIKE_SIGNALS = 4  # g and m/s² differ by 9.8
 
 
 def open_data(config: Config) -> Dataset:
+    """Open the data set of a config. With [[clients]], it joins the data of all of them."""
     data = config.data
     if config.clients:
         datasets = _open_alike(config)
-        dataset = join(datasets, tuple(data.classes or common_classes(own.classes for own in datasets.values())))
+        dataset = join(datasets, tuple(data.classes or common_classes(part.classes for part in datasets.values())))
     else:
         dataset = _checked(config, open_source(data.source, data.path, config.reading()))
         dataset = with_classes(dataset, tuple(data.classes)) if data.classes else dataset
@@ -35,7 +36,7 @@ def open_data(config: Config) -> Dataset:
 
 
 def open_client(config: Config, client: ClientConfig, shape: tuple[int, ...] | None = None) -> Dataset:
-    """Its source is told from what its path holds."""
+    """Open the data of one of the [[clients]]. The kind of source is detected from what its path holds."""
     if client.path is None:
         raise InputError(f"[[clients]]: {client.name} has no path. Only `fedta serve` does without one.")
     reading = config.reading(client)
@@ -46,7 +47,7 @@ def open_client(config: Config, client: ClientConfig, shape: tuple[int, ...] | N
 
 
 def missing_data(config: Config) -> str | None:
-    """Why the config's data cannot be opened here, if that is plain without trying."""
+    """Return the reason why the config's data are not on this machine, or None if they seem to be."""
     paths = config.data_paths
     if None in paths and (config.clients or config.data.source in NEEDS_PATH):
         return "the data are with the devices"
@@ -55,17 +56,17 @@ def missing_data(config: Config) -> str | None:
 
 
 def _open_alike(config: Config) -> dict[str, Dataset]:
-    """Each client finds a shape and thresholds in its own data, and is then opened with those of all."""
+    """Open each client's data with the shape and the thresholds that suit all clients."""
     datasets = {client.name: open_client(config, client) for client in config.clients}
     found = {name: dataset.reading for name, dataset in datasets.items() if dataset.reading}
     if encoders := {name: reading.delta for name, reading in found.items() if reading.delta}:
         first_name, first = next(iter(encoders.items()))
-        if other := next((name for name, own in encoders.items() if own.columns != first.columns), None):
+        if other := next((name for name, encoder in encoders.items() if encoder.columns != first.columns), None):
             raise InputError(
                 f"{first_name} has the columns {', '.join(first.columns)}, but {other} has "
                 f"{', '.join(encoders[other].columns)}. Name those that all have in data.columns."
             )
-        sizes = np.array([own.thresholds for own in encoders.values()])
+        sizes = np.array([encoder.thresholds for encoder in encoders.values()])
         thresholds, overall = np.quantile(sizes, 0.5, axis=0, method="lower"), np.median(sizes, axis=1)
         if overall.max() > UNLIKE_SIGNALS * overall.min():
             large, small = (list(encoders)[place] for place in (overall.argmax(), overall.argmin()))
@@ -78,9 +79,9 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
         config = config.with_found(Reading(0, delta=replace(first, thresholds=tuple(thresholds.tolist()))))
     shape = common_shape([(dataset.shape, dataset.shape_is_least) for dataset in datasets.values()])
     for client in config.clients:
-        own, wanted = datasets[client.name], config.reading(client).delta
-        grows = own.shape_is_least and own.shape != shape and len(own.shape) == len(shape)
-        if grows or (own.reading and own.reading.delta != wanted):
+        dataset, wanted = datasets[client.name], config.reading(client).delta
+        grows = dataset.shape_is_least and dataset.shape != shape and len(dataset.shape) == len(shape)
+        if grows or (dataset.reading and dataset.reading.delta != wanted):
             datasets[client.name] = open_client(config, client, shape)
     return datasets
 
@@ -89,5 +90,7 @@ def _checked(config: Config, dataset: Dataset) -> Dataset:
     if not dataset.classes:
         raise InputError(f"{dataset.name} has no classes. Put each class's recordings in a folder: train/CLASS/FILE.")
     if config.privacy and dataset.shape_is_least:
-        raise InputError("[privacy] needs data.shape: one that is found from the events would tell of them")
+        raise InputError(
+            "[privacy] needs data.shape: a shape that is found from the events would reveal something about them"
+        )
     return dataset

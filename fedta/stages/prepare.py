@@ -1,4 +1,4 @@
-"""Everything that can refuse a run before it trains: the device, the data and the shards."""
+"""Preparing a run: choosing the device and splitting the data. Bad input is refused here, before training."""
 
 import logging
 from collections import defaultdict
@@ -28,14 +28,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    """A config's data, split among its clients and ready for training."""
+
     config: Config  # with every default filled in
     dataset: Dataset
     shards: dict[int, Samples]  # by client, each at its own step
     validation: dict[float, list[Samples]]  # by resolution
-    longest_ns: int
+    longest_ns: int  # the duration of the longest training recording
 
 
 def choose_device(name: str) -> torch.device:
+    """Return the torch device for a value of `--device`."""
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not torch.cuda.is_available():
@@ -52,6 +55,7 @@ def samples_of(
     indices: Indices | None = None,
     secret: bool = False,
 ) -> Samples:
+    """Bin the recordings at `indices`, or all, for one resolution. `secret` keeps them out of the disk cache."""
     dt_ns, duration_ns = config.step_ns(resolution), config.data.duration
     chosen = np.arange(len(recordings)) if indices is None else indices
     labels = recordings.labels[chosen]
@@ -61,13 +65,13 @@ def samples_of(
 
 
 def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
-    """`dataset` is the config's own, where the caller has it open already."""
+    """Check the config's data and split them among the clients. Give `dataset` if it is open already."""
     dataset = dataset or open_data(config)
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
     check_network(config, dataset.shape)
     for part in test.parts if isinstance(test, Joined) else [test]:
-        if isinstance(part, EventRecordings):  # a damaged recording should not wait until the end
+        if isinstance(part, EventRecordings):  # find a damaged recording now, and not after training
             part.frames(config.step_ns(max(config.resolutions)))
 
     resolutions = config.client_resolutions
@@ -76,8 +80,8 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     if isinstance(train, Joined):
         shards = {}
         for client in sorted(training, key=lambda client: config.clients[client].name):
-            shards[client], own = own_samples(train.parts[client], config, client, device)
-            validation[resolutions[client]] += [own] if own else []
+            shards[client], held_out = own_samples(train.parts[client], config, client, device)
+            validation[resolutions[client]] += [held_out] if held_out else []
     else:
         kept, held = validation_split(train, config)
         shares, secret = _shares(train.labels[kept], config), bool(config.privacy)
@@ -98,7 +102,7 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
 
 
 def own_samples(train: Recordings, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
-    """What one of the [[clients]] trains on, and what it holds out."""
+    """Return the training samples of one of the [[clients]], and those that it holds out for validation."""
     resolution, (kept, held) = config.client_resolutions[client], validation_split(train, config)
     if len(kept) < MIN_SHARD:
         raise InputError(f"{config.clients[client].name} has one training sample, and needs at least {MIN_SHARD}")
@@ -107,7 +111,7 @@ def own_samples(train: Recordings, config: Config, client: int, device: torch.de
 
 
 def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:
-    """The samples that are trained on, and those held out."""
+    """Return the indices of the samples to train on, and of those held out for validation."""
     return hold_out(train.labels, config.validation, generator(config.seed, "validation"))
 
 
@@ -131,6 +135,7 @@ def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> Non
 
 
 def check_network(config: Config, shape: tuple[int, ...]) -> None:
+    """Raise `InputError` if the configured network does not suit input of this shape, or is too large."""
     for number, block in enumerate(config.model.conv, start=1):
         try:
             shape = block.geometry(shape).shape

@@ -1,4 +1,4 @@
-"""Running a netx file, ours or SLAYER's, on a test set or on one recording. Nothing here imports torch."""
+"""The stage behind `fedta simulate`: it runs a netx file on a test set or one recording. It imports no torch."""
 
 import logging
 from dataclasses import replace
@@ -30,12 +30,14 @@ ANY_STEP_NS = 10**7  # with no step given at all, frames are fed as they are
 
 
 class TestData(NamedTuple):
+    """The data to run a netx file on, and how to read them where the file does not say."""
+
     path: str
     samples: int | None = None  # only the first so many
-    frames_dt_ns: int | None = None  # the step that frames come at
+    frames_dt_ns: int | None = None  # the time step of the given frames
     dt_ns: int | None = None  # the network's step, for a file that does not record it
-    time_unit: str | None = None  # in place of the training data's, as is the next
-    rate_hz: float | None = None
+    time_unit: str | None = None  # in place of the training data's
+    rate_hz: float | None = None  # in place of the training data's
 
 
 class ChipProfile(JsonRecord):
@@ -113,7 +115,7 @@ def simulate(
         require_chip_extension()
     network, frames, labels = _open(path, data)
     last = network.layers[-1].neuron
-    if not last.fires and np.max(last.voltage_decay):
+    if not last.fires and last.voltage_leaks:
         log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
     entry = ResolutionEntry.unmeasured(None, network.encoding.dt_ns)
     measurer = Measurer(entry, network, target)
@@ -162,7 +164,7 @@ def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices |
 
 
 def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
-    """As the training data were read."""
+    """Return how to read the data: as the training data were read, unless the user says otherwise."""
     if encoding is None:
         return Reading(data.frames_dt_ns or dt_ns or ANY_STEP_NS, time_unit=data.time_unit)
     delta = encoding.delta and replace(encoding.delta, rate_hz=data.rate_hz or encoding.delta.rate_hz)

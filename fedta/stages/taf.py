@@ -5,17 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedta.config import Config
-from fedta.data.dataset import Dataset
 from fedta.privacy.taf import Point, compare_gradients
 from fedta.runs.model import RunModel
+from fedta.stages.load import open_data
+from fedta.stages.prepare import check_network
 from fedta.support.seeds import generator
 from fedta_hardware import InputError
 
 
-def measure_taf(config: Config, dataset: Dataset, step_counts: Sequence[int], samples: int) -> list[Point]:
-    """Measure the Temporal Amplification Factor at the initial weights, and the leak of resolution 1."""
+def measure_taf(config: Config, step_counts: Sequence[int], samples: int) -> list[Point]:
+    """Measure the Temporal Amplification Factor at the initial weights, with the leak of resolution 1."""
     if not config.spiking:
         raise InputError(f"the TAF compares a spiking network with an ANN, and {config.model.neuron} does not spike")
+    dataset = open_data(config)
+    check_network(config, dataset.shape)
     train, data = dataset.split("train"), config.data
     chosen = generator(config.seed, "taf").permutation(len(train))[:samples]
     typical_ns = int(np.median(train.frames(data.dt, chosen, data.duration).lengths)) * data.dt

@@ -1,4 +1,4 @@
-"""The training stage in one process: all rounds, and then the float model's scores."""
+"""The stage behind `fedta train`: it runs all rounds in one process, and scores the float model."""
 
 import logging
 from dataclasses import replace
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 def train(
     config: Config, folder: RunFolder, device_name: str = "auto", resume: bool = False, dataset: Dataset | None = None
 ) -> Results:
+    """Train a run into its folder, or resume it, and return its results. Give `dataset` if it is open already."""
     resume = resume and folder.has_begun()
     if resume:
         config = folder.resumed_config(config)
@@ -80,10 +81,10 @@ def _trained(
         last = replace(last, model=replace(last.model, config=config))
         check_ledgers(last.model, federation.clients)
         log.info("Resuming after round %d.", last.model.rounds)
-        save_model(folder.model_file, last.model)  # a stop may have come between the two files
+        save_model(folder.model_file, last.model)  # the run may have stopped between writing the two files
     elif folder.model_file.is_file():
         stored = replace(load_model(folder.model_file).model, config=config)
-        if stored.rounds == config.federation.rounds or config.privacy:  # whose budget allows no second try
+        if stored.rounds == config.federation.rounds or config.privacy:  # a private run has no budget to start again
             check_ledgers(stored, federation.clients)
             log.warning("The record of its rounds is gone, so %s is only scored again.", folder.model_file)
             return Checkpoint(stored)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fedta.config import Config, load_config
+from fedta.config import Config
 from fedta.config.load import flatten
 from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
@@ -34,7 +34,7 @@ class Measurement(Cost):
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class ScoringJob:
     """One run, and one way of scoring it."""
 
     training: Config
@@ -75,7 +75,7 @@ class Job:
         A run's name leaves out the defaults, so the name stays the same when one of them changes.
         """
         try:
-            stored = flatten(load_config(self.folder(out).config_file).model_dump(exclude=PATHS))
+            stored = flatten(self.folder(out).read_config().model_dump(exclude=PATHS))
         except InputError:  # the run has not begun, or training will report the damage
             return None
         for key, value in _fixed_settings(self.training).items():
@@ -99,7 +99,7 @@ class Job:
         return bool(self.changed_default(out) or (not self.training.privacy and self.other_version(out)))
 
 
-def jobs_of(cell: Cell) -> list[Job]:
+def jobs_of(cell: Cell) -> list[ScoringJob]:
     """Return the jobs whose mean accuracy is the cell's. Only the baseline `alone` has more than one."""
     config, resolution = cell.config, cell.resolution
     trainings = [config]
@@ -110,7 +110,10 @@ def jobs_of(cell: Cell) -> list[Job]:
         resolutions = config.client_resolutions
         clients = [client for client, r in enumerate(resolutions) if r == resolution] or range(len(resolutions))
         trainings = [_changed(config, only_client=client, server_resolution=resolutions[client]) for client in clients]
-    return [Job(_shared(training), config.adaptation, config.export, resolution, cell.metric) for training in trainings]
+    return [
+        ScoringJob(_shared(training), config.adaptation, config.export, resolution, cell.metric)
+        for training in trainings
+    ]
 
 
 def _shared(config: Config) -> Config:

@@ -7,7 +7,7 @@ from statistics import mean, stdev
 from typing import Literal, NamedTuple
 
 from fedta.runs.results import COSTS
-from fedta.sweep.jobs import Job, jobs_of
+from fedta.sweep.jobs import ScoringJob, jobs_of
 from fedta.sweep.spec import Cell, Sweep
 
 MEASURES = ("accuracy", *COSTS)
@@ -78,7 +78,7 @@ def summarise(sweep: Sweep, outcomes: list[Outcome]) -> Summary:
     return Summary(rows, columns, measures, dict(groups))
 
 
-def _version_notes(job: Job, out: Path) -> list[str]:
+def _version_notes(job: ScoringJob, out: Path) -> list[str]:
     if job.training.privacy and (version := job.other_version(out)):
         return [f"the model is from fedta {version}, since training it again would spend its privacy budget again"]
     return []

@@ -21,7 +21,7 @@ from fedta.runs.results import Cost
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, samples_of, validation_split
 from fedta.stages.train import train
-from fedta.sweep.jobs import Job, Measurement, data_fingerprint, jobs_of
+from fedta.sweep.jobs import Measurement, ScoringJob, data_fingerprint, jobs_of
 from fedta.sweep.spec import Sweep
 from fedta_export.atomic import write_text
 from fedta_hardware import InputError
@@ -38,7 +38,7 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
     opened = lru_cache(maxsize=1)(lambda key: open_data(configs[key]))
     if len(configs) == 1:
         opened(*configs)  # if this fails every run would, and that is bad input
-    runs: dict[str, list[tuple[str, Job]]] = defaultdict(list)
+    runs: dict[str, list[tuple[str, ScoringJob]]] = defaultdict(list)
     for cell in sorted(sweep.cells, key=lambda cell: cell.config.seed):  # one whole table first, then more seeds
         for job in jobs_of(cell):
             runs[job.run_name].append((", ".join([*cell.labels.values(), f"seed {cell.config.seed}"]), job))
@@ -69,7 +69,7 @@ def _data_key(config: Config) -> str:
     return config.model_dump_json(include={"data", "clients"})
 
 
-def _warn_of_new_budgets(waiting: list[Job], needed: set[str], out: Path) -> None:
+def _warn_of_new_budgets(waiting: list[ScoringJob], needed: set[str], out: Path) -> None:
     """Warn before new private runs begin beside earlier ones, as happens when only the data's date has changed."""
     earlier = [ledgers for ledgers in out.glob("runs/*/privacy") if ledgers.parent.name not in needed]
     if earlier and any(job.training.privacy and not job.folder(out).config_file.exists() for job in waiting):
@@ -80,7 +80,7 @@ def _warn_of_new_budgets(waiting: list[Job], needed: set[str], out: Path) -> Non
         )
 
 
-def _set_aside(job: Job, out: Path) -> None:
+def _set_aside(job: ScoringJob, out: Path) -> None:
     """Move an outdated run out of the way, so that it is trained again. A private run is left to the user."""
     folder, default = job.folder(out).path, job.changed_default(out)
     cause = f"with {default}" if default else f"by fedta {job.other_version(out)}"
@@ -95,7 +95,7 @@ def _set_aside(job: Job, out: Path) -> None:
     log.warning("Runs that were trained %s are moved to %s and trained again.", cause, aside.parent)
 
 
-def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) -> None:
+def _finish(jobs: list[ScoringJob], out: Path, dataset: Dataset, device: torch.device) -> None:
     """Train the run that these jobs share, or resume it, and write each missing score."""
     folder, config = jobs[0].folder(out), jobs[0].training
     if jobs[0].is_outdated(out):
@@ -111,7 +111,7 @@ def _finish(jobs: list[Job], out: Path, dataset: Dataset, device: torch.device) 
             write_text(job.score_file(out), measured.model_dump_json())
 
 
-def _accuracy(job: Job, out: Path, dataset: Dataset, device: torch.device) -> float:
+def _accuracy(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device) -> float:
     model = load_model(job.folder(out).model_file).model
     federation = model.config.federation.model_copy(update={"adaptation": job.adaptation})
     config = model.config.model_copy(update={"federation": federation, "export": job.export})

@@ -11,6 +11,8 @@ import torch
 import fedta
 from fedta.neurons import NEURONS, neuron_class
 from fedta.nn import DeltaLif, DeltaSsm, Loihi, StandardLif, StandardSsm, adapt, register_neuron
+from fedta.runs.folder import RunFolder
+from fedta.stages.export import ExportOptions, export_nir
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -45,6 +47,17 @@ def test_a_new_neuron_learns_and_passes_lava(example, lava, tmp_path):
     example("new_neuron.py", tmp_path)
     entry = fedta.load(tmp_path).results["resolutions"][-1]
     assert entry["accuracy"]["float"] > 0.8 and entry["lava"]["mismatches"] == 0 and "conversion_loss" in entry
+    assert entry["accuracy"]["quantized"] > 0.8
+
+
+@pytest.mark.parametrize(("neuron", "warns"), [("mine", True), ("loihi", False)])
+def test_a_nir_export_says_that_it_replaced_a_new_neuron(small_config, tmp_path, monkeypatch, caplog, neuron, warns):
+    pytest.importorskip("nir")
+    monkeypatch.setitem(NEURONS, "mine", NEURONS["loihi"]._replace(location=type("Mine", (Loihi,), {})))
+    run = fedta.run(small_config, tmp_path, settings={"model.neuron": neuron, "federation.rounds": 1}, export=False)
+    (graph,) = export_nir(RunFolder(run.path), ExportOptions([1]))
+    assert graph.is_file() and ("plain LIF neurons" in caplog.text) == warns
+    assert ("trained mine model: it was converted to the chip's neuron" in caplog.text) == warns
 
 
 def test_the_network_scores_as_the_run_did(small_config, arrays, tmp_path):

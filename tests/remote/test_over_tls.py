@@ -10,7 +10,7 @@ import torch
 
 from fedta.runs.model_file import load_model
 from fedta_export import read_netx
-from fedta_sim.cache import cache_folder
+from fedta_sim.system import cache_folder
 from tests.support.processes import all_gone
 
 STEPS = {"a": "10ms", "b": "20ms", "c": "40ms"}

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from fedta import RunError
 from fedta.config import load_config
@@ -15,6 +17,7 @@ from fedta.remote.protocol.messages import Declined
 from fedta.remote.server import serve as serving
 from fedta.remote.server.federation import RemoteFederation, Rules
 from fedta.runs.folder import RunFolder
+from fedta.stages.train import train
 from tests.support.direct_link import Link
 
 
@@ -70,3 +73,17 @@ def test_after_the_last_round_a_server_needs_no_devices(serve, monkeypatch, capl
         serve({})
     results = serve({}, names="a", resume=True)
     assert results["resolutions"][0]["test_samples"] == 10 and "b has gone. If it lacks its file" in caplog.text
+
+
+def test_an_aggregator_with_a_state_resumes_and_equals_the_run_in_one_process(serve, momentum):
+    def interrupt(name, task):
+        if task.kind == "train" and task.rounds == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        serve(momentum, interrupt)
+    serve(momentum, resume=True)
+    clients = [{"name": name, "path": f"{name}.npz", "dt": "10ms"} for name in "abc"]
+    train(load_config("3.toml", momentum | {"clients": clients}), RunFolder(Path("local")))
+    served, local = (load_file(f"{run}/model.safetensors") for run in ("server", "local"))
+    assert served.keys() == local.keys() and all(torch.equal(served[name], local[name]) for name in local)

@@ -12,10 +12,10 @@ from fedta.data import Reading
 from fedta.data.dataset import Dataset, FrameRecordings
 from fedta.data.limits import MAX_STEPS, check_size
 from fedta_hardware import InputError
-from fedta_hardware.formats import GRADED_MESSAGE_BITS
+from fedta_hardware.target import FORMATS
 from fedta_sim.frames import Frames
 
-MAX_COUNT = (1 << GRADED_MESSAGE_BITS) - 1
+MAX_COUNT = (1 << FORMATS.graded_message_bits) - 1
 Arrays = dict[str, np.ndarray]
 
 

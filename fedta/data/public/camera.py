@@ -9,7 +9,7 @@ import numpy as np
 from fedta.data.cache import file_stamp
 from fedta.data.events import EventRecordings, Events
 from fedta_hardware import InputError
-from fedta_hardware.extras import import_extra
+from fedta_hardware.errors import import_extra
 
 UNKNOWN_SIZE = 65535
 CameraEvents = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # time in nanoseconds, polarity, y, x

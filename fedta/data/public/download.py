@@ -14,7 +14,7 @@ from zipfile import BadZipFile, ZipFile
 
 from fedta.support.version import VERSION
 from fedta_hardware import InputError
-from fedta_sim.cache import cache_folder
+from fedta_sim.system import cache_folder
 
 log = logging.getLogger(__name__)
 

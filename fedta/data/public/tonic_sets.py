@@ -16,8 +16,8 @@ from fedta.data.dataset import Dataset
 from fedta.data.files.collect import Entry, RawEvents, collect
 from fedta.data.files.event_files import fields_of, from_arrays
 from fedta_hardware import InputError
-from fedta_hardware.extras import import_extra
-from fedta_sim.cache import cache_folder
+from fedta_hardware.errors import import_extra
+from fedta_sim.system import cache_folder
 
 OPTIONS = {"single_digits": True}  # without which N-TIDIGITS labels a recording with a string of digits
 # Tonic does not declare these packages, and imports them only when it reads a recording, after the download.

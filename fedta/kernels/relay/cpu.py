@@ -25,7 +25,7 @@ class _Relay(torch.autograd.Function):
         (hard, dropout), rows = settings, drive.flatten(0, 1)
         whole = delay.nan_to_num(0).round().clamp(0, drive.shape[1]).long()  # the kernels check no index
         (values, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
-        ctx.layer = scans.Layer(values, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
+        ctx.layer = scans.RelayLayer(values, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
         arrived = np.zeros((len(rows), rows.shape[1] // WIDTH), np.int64)
         fired = scans.fire(*arrays(rows, lengths), ctx.layer, arrived)
         ctx.events = from_bits(arrived, 1 / (1 - dropout))

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from fedta_sim.lifeline import when_input_closes
+from fedta_sim.system import when_input_closes
 
 if __name__ == "__main__":
     from flwr.supernode.cli import flower_supernode

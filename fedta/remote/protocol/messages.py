@@ -14,7 +14,7 @@ from safetensors.torch import load, save
 from fedta.config.fields import Name, NonNegative, Probability
 from fedta.neurons.base import State
 from fedta.runs.model_file import on_host
-from fedta_sim.counts import LayerCounts
+from fedta_sim.energy import LayerCounts
 
 VERSION = 1
 

@@ -22,7 +22,7 @@ from fedta.runs.results import (
 )
 from fedta.stages.summarize import ENDED_EARLY, History, new_results, privacy_summary
 from fedta_hardware.fit import Problem
-from fedta_sim.counts import LayerCounts
+from fedta_sim.energy import LayerCounts
 
 
 def server_results(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,10 +44,6 @@ class ChipNeuron(ABC):
     """The flags that SLAYER can set and netx ignores, each with the warning to give."""
     variables: ClassVar[tuple[str, ...]]
     """Lava's names for the state variables. In a network's last layer, the last of them is the readout."""
-
-    if TYPE_CHECKING:  # for callers that still read CUBA's fields from any layer
-
-        def __getattr__(self, name: str) -> Any: ...
 
     @property
     def fields(self) -> dict[str, FieldValue]:
