@@ -134,8 +134,10 @@ def main() -> None:
         "paper's size": partial(paper_sized, options.data),
         "step": partial(step_time, options.data, device),
     }
-    results = {name: attempt(name, check) for name, check in checks.items()}
-    write_text(options.out, json.dumps({"format": 1, "machine": machine, "checks": results}, indent=1))
+    results = {}
+    for name, check in checks.items():
+        results[name] = attempt(name, check)
+        write_text(options.out, json.dumps({"format": 1, "machine": machine, "checks": results}, indent=1))
     failed = [name for name, result in results.items() if not result["passed"]]
     print(f"{len(results) - len(failed)} of {len(results)} checks passed. The results are in {options.out}")
     sys.exit(bool(failed))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from fedta.federation.aggregators import AGGREGATORS, make_aggregator
-from fedta.federation.aggregators.base import Contribution, aggregate_round
+from fedta.federation.aggregators.base import Contribution, WeightedMean, aggregate_round
 from fedta.neurons.base import State
 from fedta_hardware.errors import import_extra
 
@@ -97,10 +97,15 @@ class FedTA(FedAvg):
         _, metrics = super().aggregate_train(server_round, usable)
         if not contributions:
             return None, metrics
-        result = aggregate_round(self._aggregator, _to_tensors(self._sent), contributions, self._aggregator_state)
+        trained = {name: value for name, value in self._sent.items() if not name.endswith(self._per_step)}
+        result = aggregate_round(self._aggregator, _to_tensors(trained), contributions, self._aggregator_state)
         self._aggregator_state = result.state
         self._statistics |= {step: _to_arrays(pooled) for step, pooled in result.statistics.items()}
-        return _to_record(_to_arrays(result.parameters)), metrics
+        overall = WeightedMean()  # statistics are measured, so no aggregator's rule applies to them
+        for contribution in contributions:
+            overall.add(contribution.statistics, contribution.weight)
+        arrays = _to_arrays(result.parameters | overall.result())
+        return _to_record({name: arrays[name] for name in self._sent}), metrics
 
     def _contribution(self, reply: Message) -> Contribution | None:
         """Take a reply's arrays out and adapt them to the server's time step. Return None if they are unsound."""
@@ -116,7 +121,8 @@ class FedTA(FedAvg):
         if not (0 < weight < np.inf and all(np.isfinite(value).all() for value in arrays.values())):
             return None
         reply.content[key], tensors = ArrayRecord(), _to_tensors(arrays)
-        return Contribution(tensors, weight, {n: v for n, v in tensors.items() if n.endswith(self._per_step)}, step)
+        statistics = {name: tensors.pop(name) for name in arrays if name.endswith(self._per_step)}
+        return Contribution(tensors, weight, statistics, step)
 
     def _adapted(self, messages: Iterable[Message], arrays: ArrayRecord, grid: Grid) -> list[Message]:
         messages = list(messages)

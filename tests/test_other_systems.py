@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import pytest
 
-from fedta.support import text
+from fedta.support.system import command_line
 from fedta_export import atomic, write_netx
 from fedta_hardware import Geometry, Layer
 from fedta_hardware.neurons.cuba import INTEGRATOR
@@ -145,9 +145,9 @@ def test_a_file_that_a_reader_holds_is_waited_for(tmp_path, monkeypatch, refusal
 def test_commands_are_quoted_for_the_shell_at_hand(monkeypatch):
     words = ["fedta", r"runs\a", r"my runs\a"]
     monkeypatch.setattr(sys, "platform", "win32")
-    assert text.command_line(*words) == r'fedta runs\a "my runs\a"'
+    assert command_line(*words) == r'fedta runs\a "my runs\a"'
     monkeypatch.setattr(sys, "platform", "darwin")
-    assert shlex.split(text.command_line(*words)) == words
+    assert shlex.split(command_line(*words)) == words
 
 
 def test_every_import_is_declared():

@@ -61,12 +61,12 @@ def serve(
 
     from fedta.cli.output import show_summary
     from fedta.remote.protocol.keys import Keys
-    from fedta.remote.server.federation import Rules
+    from fedta.remote.server.federation import RoundPolicy
     from fedta.remote.server.serve import Hosting, serve
     from fedta.runs.folder import RunFolder, default_folder
 
     folder = RunFolder(out or default_folder(config, resume))
-    hosting = Hosting(address, None if insecure else Keys(keys), clients, Rules(quorum, seconds))
+    hosting = Hosting(address, None if insecure else Keys(keys), clients, RoundPolicy(quorum, seconds))
     show_summary(folder, serve(loaded, folder, hosting, resume))
 
 

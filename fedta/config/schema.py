@@ -20,7 +20,7 @@ from fedta.config.sections import (
     PrivacyConfig,
     TrainingConfig,
 )
-from fedta.data import STILL_IMAGES, Reading
+from fedta.data import STEPPED, STILL_IMAGES, Reading
 from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.neurons import DELTA, NEURONS
 from fedta.support.units import format_duration, resolution_of, step_ns
@@ -79,7 +79,7 @@ class Config(Section):
         if self.data.encoder and self.data.source not in STILL_IMAGES:
             raise ValueError(f"data.encoder is for still images ({', '.join(STILL_IMAGES)}), not {self.data.source}")
         for resolution in self.resolutions:
-            if self.data.source in ("frames", *STILL_IMAGES) and resolution != int(resolution) and not self.clients:
+            if self.data.source in STEPPED and resolution != int(resolution) and not self.clients:
                 raise ValueError(f"frames cannot be split, so resolution {resolution} must be a whole number")
             if self.step_ns(resolution) < 1:
                 raise ValueError(f"resolution {resolution} makes a step shorter than a nanosecond")

@@ -26,7 +26,7 @@ class Checkpoint(Generic[Model]):
 
 
 class Federation(ABC, Generic[Model]):
-    """The loop's way to its clients."""
+    """The interface through which the round loop reaches its clients."""
 
     @abstractmethod
     def draw(self, model: Model) -> Model:

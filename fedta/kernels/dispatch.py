@@ -73,7 +73,11 @@ def checked_gpu_form(operation: Operation, device: torch.device) -> Function:
                 assert_agree(kernel, reference, arguments)
     except Exception as error:  # Triton can fail in its import, its compiler or the driver
         reason = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-        log.warning("The Triton kernel %s failed its check (%s). Using the slower reference.", operation.name, reason)
+        log.warning(
+            "The Triton kernel %s failed its check (%s). Using the slower reference. "
+            "Triton needs a C compiler and Python's headers.",
+            *(operation.name, reason),
+        )
         return reference
     return kernel
 

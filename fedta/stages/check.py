@@ -58,13 +58,13 @@ class SignalEncoding(JsonRecord):
 
 @dataclass(frozen=True)
 class ExpectedFit(Fit):
-    """The fit of the untrained network, with the number of cores that there are."""
+    """The fit of the untrained network, with the number of cores that the chip has."""
 
     cores_available: int
 
 
 class Forecast(JsonRecord):
-    """What a run of a config would meet. `fedta check --json` prints it."""
+    """A config's data, its fit on the chip and its estimated training time. `fedta check --json` prints it."""
 
     shape: list[int]
     classes: list[str]

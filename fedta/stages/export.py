@@ -166,7 +166,7 @@ def _test_split(model: RunModel, options: ExportOptions) -> Recordings | None:
 def _unscored(
     entry: ResolutionEntry, earlier: ResolutionEntry | None, same_model: bool, same_file: bool
 ) -> ResolutionEntry:
-    """Complete an entry that had no test data with the earlier figures that still hold for its model or its file."""
+    """Without test data, keep the earlier scores that still hold for the same model or the same file."""
     if earlier and earlier.fit and same_file:
         entry.record_overflows(earlier.overflows, earlier.fit.simulated)
         return earlier.model_copy(update={"fit": entry.fit})

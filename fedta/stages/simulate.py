@@ -89,7 +89,7 @@ class Measurer:
         return scored.predictions
 
     def compare(self, job: LavaJob, theirs: Trace) -> None:
-        """JsonRecord how Lava's trace of a job differs from our simulator's, and the event counts of each."""
+        """Record how Lava's trace of a job differs from our simulator's, and the event counts of each."""
         simulator = Simulator(self.network)
         ours = simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
         self.entry.lava = LavaCheck(samples=len(job.frames), mismatches=len(ours.mismatches(theirs)))

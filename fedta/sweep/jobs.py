@@ -1,7 +1,6 @@
 """The runs that a sweep's cells need. Cells that differ only in how they are scored share a run."""
 
 import json
-import re
 from dataclasses import dataclass
 from functools import cache
 from hashlib import file_digest, sha256
@@ -21,7 +20,8 @@ from fedta.support.version import VERSION
 from fedta.sweep.spec import Cell
 from fedta_hardware import InputError
 
-DATA_FILE = re.compile(r"(?i)(\.([ct]sv|txt|h5|hdf5|bin|np[yz]|aedat4?|es|raw|dat)|ubyte(\.gz)?|_batch(_\d)?)$")
+# Any other file in a data folder may be read by some source. These are notes, configs and what fedta writes.
+NOT_DATA = {".md", ".toml", ".py", ".json", ".html", ".safetensors", ".net", ".nir", ".lock", ".log"}
 HOUR_NS = 3600 * 10**9
 
 
@@ -162,7 +162,7 @@ def data_fingerprint(name: str | None, private: bool) -> object:
         return path.name, max(part.stat().st_mtime_ns for part in (path, *path.rglob("[!.]*")))
     if not path.is_dir():
         return _file_hash(path)
-    files = sorted(file for file in path.rglob("[!.]*") if DATA_FILE.search(file.name) and file.is_file())
+    files = sorted(file for file in path.rglob("[!.]*") if file.suffix not in NOT_DATA and file.is_file())
     hashes = cached_values(  # a public data set takes long to read
         "\n".join(["hashes", str(path), *map(file_stamp, files)]),
         lambda: {"all": _digest({file.relative_to(path).as_posix(): _file_hash(file) for file in files})},

@@ -14,8 +14,8 @@ from fedta.support.seeds import forked
 
 log = logging.getLogger(__name__)
 
+# Further shapes run without a graph. None is evicted, as that frees a cuBLAS workspace which the others still use.
 MAX_GRAPHS = 64
-IDLE_STEPS = 1000  # a graph makes room only after this long unused, since recording one costs many steps' time
 
 Tensors = Sequence[Tensor]
 Work = Callable[[], Tensors]
@@ -63,7 +63,6 @@ def _no_garbage_collection() -> Iterator[None]:
 class _Graph:
     inputs: Tensors
     replay: Work
-    last_used: int
 
 
 class Graphs:
@@ -77,26 +76,17 @@ class Graphs:
         self._step, self._state, self._capture = step, state, capture
         self._graphs: dict[Hashable, _Graph] = {}
         self._buffers: dict[int, Tensor] = {}  # by the input's position
-        self._steps, self._failed = 0, False
+        self._failed = False
 
     def __call__(self, settings: Hashable, inputs: Tensors, *arguments: Hashable) -> Tensors:
-        """Take the step on `inputs` and `arguments`. `settings` stands for all else that it reads and is no tensor."""
+        """Take the step on `inputs` and `arguments`. `settings` holds any other values that the step reads."""
         key = settings, arguments, *(tensor.shape for tensor in inputs)
-        self._steps += 1
-        if key not in self._graphs and not self._failed and self._make_room():
+        if key not in self._graphs and not self._failed and len(self._graphs) < MAX_GRAPHS:
             self._record(key, self._buffered(inputs), arguments)
         if (graph := self._graphs.get(key)) is None:
             return self._step(*inputs, *arguments)
-        graph.last_used = self._steps
         _copy(inputs, graph.inputs)
         return [result.clone() for result in graph.replay()]
-
-    def _make_room(self) -> bool:
-        if len(self._graphs) >= MAX_GRAPHS:
-            oldest = min(self._graphs, key=lambda key: self._graphs[key].last_used)
-            if self._steps - self._graphs[oldest].last_used > IDLE_STEPS:
-                del self._graphs[oldest]
-        return len(self._graphs) < MAX_GRAPHS
 
     def _buffered(self, inputs: Tensors) -> Tensors:
         """Copy the inputs into the buffers. A buffer at least doubles when it grows, as older graphs keep theirs."""
@@ -122,7 +112,7 @@ class Graphs:
             ]
             if not torch.stack(close).all():
                 raise ValueError("it differs from the plain step")
-            self._graphs[key] = _Graph(inputs, replay, self._steps)
+            self._graphs[key] = _Graph(inputs, replay)
         except Exception as error:  # from the driver, the allocator or any kernel
             reason = " ".join(str(error).split())[:200]
             log.warning(

@@ -17,9 +17,9 @@ from fedta.config.load import parse_config
 from fedta.data import Reading
 from fedta.data.encoders.delta import delta_modulate
 from fedta.data.sources import matching_test_split, open_path, open_source
-from fedta.stages import export as deploy
+from fedta.stages import export as export_stage
 from fedta.stages.load import open_data
-from fedta.sweep.jobs import Job
+from fedta.sweep.jobs import ScoringJob
 from fedta_export import read_netx
 from tests.support.networks import simulate_jobs
 
@@ -170,7 +170,7 @@ def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):
 
 
 def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, monkeypatch):
-    monkeypatch.setattr(deploy, "run_jobs", simulate_jobs)
+    monkeypatch.setattr(export_stage, "run_jobs", simulate_jobs)
     clients = [{"name": name, "path": recordings / name, "dt": dt} for name, dt in (("watch", "7ms"), ("band", "25ms"))]
     run = api.run({"data": {"source": "signals"}, "clients": clients}, tmp_path, settings=SMALL)
     assert [(e["dt_seconds"], e["accuracy"]["quantized"] > 0.9) for e in run.results["resolutions"]] == [
@@ -218,6 +218,6 @@ def test_check_says_what_a_run_would_meet(fedta, recordings, tmp_path, monkeypat
 def test_a_sweep_tells_one_folder_from_another(recordings):
     def run_name(folder):
         config = parse_config({"data": {"source": "signals", "path": recordings / folder}})
-        return Job(config, "delta", config.export, 1, "float").run_name
+        return ScoringJob(config, "delta", config.export, 1, "float").run_name
 
     assert run_name("watch") != run_name("band")

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
 
+import gpu_check
 import numpy as np
 import pytest
 import torch
@@ -48,6 +50,18 @@ def batch_of(steps=4, size=2, device=DEVICE):
 
 def test_kernels_agree_with_their_references():
     check_kernels(DEVICE, (2, 5, 32))
+
+
+def test_the_check_reports_a_run_that_learns_too_little(tmp_path):
+    settings = synthetic_frames(tmp_path / "frames.npz", (4, 3, 12), 0.6) | {"data.validation": 0.0}
+    settings |= {
+        "model.hidden": [4],
+        "federation.resolutions": [1],
+        "federation.rounds": 1,
+        "federation.local_epochs": 1,
+    }
+    outcomes = [gpu_check.attempt("", partial(gpu_check.trained, "demo", settings, least)) for least in (0, 2)]
+    assert outcomes[0]["passed"] and list(outcomes[0]["accuracy"]) == [1] and "did not learn" in outcomes[1]["error"]
 
 
 def test_every_neuron_has_a_run():

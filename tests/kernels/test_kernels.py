@@ -16,6 +16,7 @@ from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
 from fedta.kernels.rearrange import rearrange
 from fedta.kernels.relay import relay
+from fedta.support.seeds import seeded
 
 CPU = torch.device("cpu")
 TRITON = torch.device("cuda") if torch.cuda.is_available() else CPU
@@ -163,8 +164,8 @@ def test_moments(shape):
 @pytest.mark.parametrize("delayed", [False, True])
 def test_axon(shape, dropout, delayed):
     def kernel(output, delay):
-        torch.manual_seed(1)
-        return axon(output, delay, dropout)
+        with seeded(output.device, 1, "dropout"):
+            return axon(output, delay, dropout)
 
     torch.manual_seed(0)
     output = torch.randn(shape, requires_grad=True)

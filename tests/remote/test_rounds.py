@@ -15,7 +15,7 @@ from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.protocol.messages import Declined
 from fedta.remote.server import serve as serving
-from fedta.remote.server.federation import RemoteFederation, Rules
+from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.runs.folder import RunFolder
 from fedta.stages.train import train
 from tests.support.direct_link import Link
@@ -31,7 +31,7 @@ def serve(site, monkeypatch):
             link = Link([Device(client, Budget(Path(client.name), None), None, CPU, held) for client in tables], meddle)
             monkeypatch.setattr(serving, "SuperLink", lambda _: link)
             monkeypatch.setattr(serving, "GRACE_SECONDS", 1)
-            hosting = serving.Hosting(None, None, len(names), Rules(None, 60))
+            hosting = serving.Hosting(None, None, len(names), RoundPolicy(None, 60))
             return serving.serve(
                 load_config("3.toml", settings), RunFolder(Path("server")), hosting, resume
             ).model_dump()

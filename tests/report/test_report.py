@@ -9,7 +9,7 @@ import pytest
 import fedta as api
 from fedta.report.verdict import verdict_of
 from fedta.runs.results import Results
-from fedta.stages import export as deploy
+from fedta.stages import export as export_stage
 from tests.support.networks import simulate_jobs
 
 CLASSES = ["<img src=x onerror=alert(1)>", "$\\frac$ & {{7*7}}", "歩く"]
@@ -26,7 +26,7 @@ def run(arrays, tmp_path_factory):
     ]
     config = {"model": {"hidden": [24, 16]}, "federation": {"rounds": 3, "local_epochs": 2}, "clients": clients}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(deploy, "run_jobs", simulate_jobs)
+        patch.setattr(export_stage, "run_jobs", simulate_jobs)
         finished = api.run(config, folder / "<b>run")
     (folder / "frames.npz").unlink()
     return finished

@@ -101,7 +101,7 @@ def test_baselines_plots_and_labels_that_stay_text(fedta, sweep_file, tmp_path, 
     assert done.returncode == 0 and r"=1\|\$^\$" in done.stdout
     rows = rows_of(tmp_path / "grid.csv")
     assert rows[0]["who"] == "'=1|$^$" and (tmp_path / "grid.png").read_bytes().startswith(b"\x89PNG")
-    results = [RunFolder(tmp_path / row["runs"]).read_results().model_dump() for row in rows]
+    results = [RunFolder(tmp_path / row["runs"]).read_results() for row in rows]
     clients = [[(c.resolution, c.samples) for c in each.training_cost.clients] for each in results]
     assert clients == [[(2, 27)], [(2, 81)]]
     assert [float(row["accuracy"]) for row in rows] == [each.rounds[-1].validation["2"] for each in results]

@@ -94,7 +94,6 @@ def test_a_failed_or_idle_graph_is_dropped(capture, caplog):
 
 def test_graphs_are_limited_and_share_their_inputs(monkeypatch):
     monkeypatch.setattr(graphs, "MAX_GRAPHS", 3)
-    monkeypatch.setattr(graphs, "IDLE_STEPS", 40)
     alive, buffers, total = weakref.WeakSet(), set(), torch.zeros(1)
 
     def step(values):
@@ -110,8 +109,5 @@ def test_graphs_are_limited_and_share_their_inputs(monkeypatch):
     run, recordings, sizes = graphs.Graphs(step, [total], capture), [], [9, 8, 7, 6, 5] * 10
     for size in sizes:
         run(None, [torch.ones(size)])
-    assert len(recordings) == 3  # graphs that are still in use are not recorded over and over
-    for _ in range(45):
-        run(None, [torch.ones(4)])
-    assert (len(recordings), len(alive), len(buffers)) == (4, 3, 1)
-    assert total == sum(sizes) + 4 * 45
+    assert (len(recordings), len(alive), len(buffers)) == (3, 3, 1)
+    assert total == sum(sizes)

@@ -75,8 +75,9 @@ def test_a_finer_export_clamps_delays_and_warns(trained, caplog):
 
 
 @pytest.mark.parametrize("neuron", NEURONS)
-def test_a_step_stays_on_its_device_and_never_waits_for_it(neuron):
+def test_a_step_stays_on_its_device_and_never_waits_for_it(neuron, monkeypatch):
     """The meta device has no values, so reading one, or mixing in a CPU tensor, raises."""
+    monkeypatch.setenv("FEDTA_CUDA_GRAPHS", "0")
     config, meta = load_config("paper-shd", {"model.neuron": neuron}).for_duration(220 * MS), torch.device("meta")
     trainer = Trainer(Network(network_spec(config, (12,), 3)).to(meta), training_spec(config))
     trainer.optimizer.step = lambda: None  # the fused AdamW has no meta form

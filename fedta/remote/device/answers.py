@@ -29,7 +29,7 @@ from fedta.privacy.client import PrivateClient
 from fedta.remote.device.finish import finish_on_device
 from fedta.remote.device.folder import DeviceFolder, LastRound
 from fedta.remote.protocol.configs import device_config
-from fedta.remote.protocol.messages import About, Declined, Hello, Payload, RunContext, Task, Trained, Validated
+from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, Payload, RunContext, Task, Trained, Validated
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts, prefixed
 from fedta.stages.clients import check_ledger, make_clients
@@ -75,7 +75,7 @@ class Device:
         self._run, self._last, self._budget_held = "", LastRound(), False
         self._prepared: PreparedRun | None = None
 
-    def about(self, hello: Hello) -> About:
+    def about(self, hello: Hello) -> DeviceInfo:
         """Open the data with the server's config, and return the description that the server needs."""
         config = self._config(hello.run, hello.config)
         DeviceFolder.of(hello.run, self.name, self.out)
@@ -88,7 +88,7 @@ class Device:
             log.warning(
                 "Without --epsilon, the server's ε = %g is spent, on top of any earlier run.", config.privacy.epsilon
             )
-        return About(
+        return DeviceInfo(
             session=self.session,
             name=self.name,
             dt_ns=self.client_config.dt,

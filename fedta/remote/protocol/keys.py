@@ -38,7 +38,7 @@ class Invite(_Record):
     key: str
 
 
-class Guest(_Record):
+class Invitee(_Record):
     """The server's record of an invite, which has only the public key."""
 
     public_key: str
@@ -81,15 +81,15 @@ class Keys:
         public = key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode()
         invite = Invite(name=name, address=str(address), certificate=certificate, key=private)
         write_secret(out, invite.model_dump_json(indent=1).encode())
-        guest = Guest(name=name, address=str(address), public_key=public)
+        guest = Invitee(name=name, address=str(address), public_key=public)
         write_text(self.guest_file(name), guest.model_dump_json(indent=1))
 
-    def guests(self) -> list[Guest]:
+    def guests(self) -> list[Invitee]:
         """Return the records of all present invites. A damaged record is skipped with a warning."""
         found = []
         for path in sorted(self.path.glob("invited/[!.]*.json")):
             try:
-                found.append(_read(Guest, path))
+                found.append(_read(Invitee, path))
             except InputError as error:
                 log.warning("%s", error)
         return found

@@ -32,7 +32,7 @@ class WireRecord(BaseModel):
 
 
 class Hello(WireRecord):
-    """The server asks a newly connected device to describe itself. The reply is `About`."""
+    """The server asks a newly connected device to describe itself. The reply is `DeviceInfo`."""
 
     kind: Literal["hello"] = "hello"
     run: Token
@@ -70,7 +70,7 @@ class Stop(WireRecord):
     refusal: Text | None = None  # why the device is refused; None when the run has finished
 
 
-class About(WireRecord):
+class DeviceInfo(WireRecord):
     """A device describes itself and its data, so that the server can admit it and size the network."""
 
     kind: Literal["about"] = "about"
@@ -140,7 +140,7 @@ class Declined(WireRecord):
     cause: Literal["fault", "budget", "other session"] = "fault"
 
 
-AnyRecord = Hello | Task | Stop | About | Trained | Validated | Finished | Declined
+AnyRecord = Hello | Task | Stop | DeviceInfo | Trained | Validated | Finished | Declined
 _RECORDS: TypeAdapter[AnyRecord] = TypeAdapter(Annotated[AnyRecord, Field(discriminator="kind")])
 
 

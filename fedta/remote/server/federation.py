@@ -41,7 +41,7 @@ FINISH_SECONDS = 600  # the shortest deadline for `finish`, since a device also 
 
 
 @dataclass(frozen=True)
-class Rules:
+class RoundPolicy:
     """How many updates a round needs, and how long it waits for them."""
 
     quorum: int | None  # None means more than half of the clients that a round draws
@@ -51,7 +51,7 @@ class Rules:
 class RemoteFederation(Federation[RunModel]):
     """A federation that sends the work of each round to the devices of a roster."""
 
-    def __init__(self, roster: Roster, rules: Rules, model: RunModel, notes: dict[str, Any]) -> None:
+    def __init__(self, roster: Roster, rules: RoundPolicy, model: RunModel, notes: dict[str, Any]) -> None:
         """`notes` are saved in every checkpoint. Their `first_clients` is how many clients the run began with."""
         self.roster, self.rules, self.notes, self.spec = roster, rules, notes, server_spec(model.config)
         self.quorum = rules.quorum or draw_size(self.spec, notes["first_clients"]) // 2 + 1

@@ -7,7 +7,7 @@ from dataclasses import astuple
 import numpy as np
 
 from fedta.remote.device.finish import SHARED_COUNTS, final_entry
-from fedta.remote.protocol.messages import About, DeviceScore, Finished
+from fedta.remote.protocol.messages import DeviceInfo, DeviceScore, Finished
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.results import (
@@ -26,7 +26,11 @@ from fedta_sim.energy import LayerCounts
 
 
 def server_results(
-    model: RunModel, history: History, members: Mapping[str, About], reports: Mapping[str, Finished], folder: RunFolder
+    model: RunModel,
+    history: History,
+    members: Mapping[str, DeviceInfo],
+    reports: Mapping[str, Finished],
+    folder: RunFolder,
 ) -> Results:
     """Export the model at each resolution, and return the run's results with the devices' scores pooled."""
     config, entries = model.config, []
@@ -77,7 +81,7 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
 
 
 def _privacy(
-    model: RunModel, clients: Sequence[Participant], members: Mapping[str, About], reports: Mapping[str, Finished]
+    model: RunModel, clients: Sequence[Participant], members: Mapping[str, DeviceInfo], reports: Mapping[str, Finished]
 ) -> Privacy | None:
     spending, ended_early = [], model.rounds < model.config.federation.rounds
     notes = [ENDED_EARLY.format(model.rounds)] * ended_early

@@ -13,7 +13,7 @@ from fedta.config.sections import ClientConfig
 from fedta.data.joined import common_classes, common_shape
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
-from fedta.remote.protocol.messages import About, Declined, Hello, Stop, UnreadableError
+from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, Stop, UnreadableError
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 
@@ -31,12 +31,12 @@ class DataLayout:
     classes: tuple[str, ...]
 
     @classmethod
-    def of(cls, config: Config, members: Collection[About]) -> Self:
+    def of(cls, config: Config, members: Collection[DeviceInfo]) -> Self:
         """Return the layout that the config sets or, where it sets none, the one that covers these devices."""
         shape = tuple(config.data.shape or common_shape([(about.shape, about.shape_is_least) for about in members]))
         return cls(shape, tuple(config.data.classes or common_classes(member.classes for member in members)))
 
-    def objection(self, about: About, may_grow: bool) -> str | None:
+    def objection(self, about: DeviceInfo, may_grow: bool) -> str | None:
         """Return why a device does not fit this layout, or None if it does.
 
         A device may lack some classes, but may not add any. With `may_grow`, it may have a larger shape.
@@ -53,7 +53,7 @@ class DataLayout:
         return None
 
 
-def client_config(about: About) -> ClientConfig:
+def client_config(about: DeviceInfo) -> ClientConfig:
     """Return the [[clients]] entry for a device."""
     steps = {"dt": about.dt_ns, "data_dt": about.data_dt_ns}
     return ClientConfig.model_validate({"name": about.name} | {k: format_duration(v) for k, v in steps.items() if v})
@@ -63,7 +63,7 @@ def client_config(about: About) -> ClientConfig:
 class Peer:
     """A device as the server knows it. Once training has begun, it stays on the roster while it is disconnected."""
 
-    about: About
+    about: DeviceInfo
     connection: Connection | None = None
     overdue: Call | None = None  # a task whose deadline it missed; it gets no other until it answers
     spent: bool = False  # whether it has used up its privacy budget
@@ -145,7 +145,7 @@ class Roster:
         except UnreadableError as error:
             self._refuse(connection, who, f"it {error}")
             return True
-        if not isinstance(about := reply.record, About):
+        if not isinstance(about := reply.record, DeviceInfo):
             log.warning("%s %s.", who, about.reason if isinstance(about, Declined) else "did not say what it has")
         elif objection := self._objection(about, connection):
             self._refuse(connection, connection.invited_as or about.name, objection)
@@ -157,7 +157,7 @@ class Roster:
         log.warning("%s is refused: %s.", who, objection)
         self.link.send(connection, Stop(refusal=objection))
 
-    def _admit(self, about: About, connection: Connection) -> None:
+    def _admit(self, about: DeviceInfo, connection: Connection) -> None:
         peer = self.peers.get(about.name)
         if peer and peer.connection:  # only without invites, where a new process is a new node
             self.link.send(peer.connection, Stop(refusal=f"another process has joined as {about.name}"))
@@ -168,7 +168,7 @@ class Roster:
         step = format_duration(about.dt_ns)
         log.info("%s has joined, at %s with %d samples. Here: %s", about.name, step, about.samples, here)
 
-    def _objection(self, about: About, connection: Connection) -> str | None:
+    def _objection(self, about: DeviceInfo, connection: Connection) -> str | None:
         """Return why a device cannot join, or None if it can."""
         if connection.invited_as not in (None, about.name):
             return f"it calls itself {about.name}, and its invite is for {connection.invited_as}"

@@ -12,9 +12,9 @@ from fedta.remote.flower_link.superlink import SuperLink
 from fedta.remote.protocol.address import Address
 from fedta.remote.protocol.configs import NOT_SHARED, shared_table, with_clients
 from fedta.remote.protocol.keys import Keys
-from fedta.remote.protocol.messages import About
+from fedta.remote.protocol.messages import DeviceInfo
 from fedta.remote.server.exchange import GRACE_SECONDS
-from fedta.remote.server.federation import RemoteFederation, Rules
+from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.remote.server.pooling import server_results
 from fedta.remote.server.roster import DataLayout, Peer, Roster, client_config
 from fedta.runs.folder import RunFolder
@@ -34,7 +34,7 @@ class Hosting:
     address: Address
     keys: Keys | None
     clients: int  # how many to wait for before the first round
-    rules: Rules
+    rules: RoundPolicy
 
 
 def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> Results:
@@ -99,7 +99,7 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     folder.write_config(model.config)
     roster = Roster(link, notes["run"], model.config)
     roster.layout = DataLayout(model.shape, model.classes)
-    roster.peers = {member["name"]: Peer(About.model_validate(member)) for member in notes["members"]}
+    roster.peers = {member["name"]: Peer(DeviceInfo.model_validate(member)) for member in notes["members"]}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
     # After the last round, devices that have their files do not come back.

@@ -32,9 +32,6 @@ class LavaJob:
     back_to_back: bool = False  # leave the delay buffers uncleared, as the chip must
 
 
-Job = LavaJob  # its former name
-
-
 @dataclass(frozen=True, eq=False)
 class _Piece:
     """One run of Lava. The first `lead` samples only fill the delay buffers."""
