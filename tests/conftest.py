@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import tarfile
@@ -13,6 +14,8 @@ from fedta.remote import STAY_HOME
 from fedta_sim.lava.install import LavaUnavailableError, find_lava
 
 os.environ.update(STAY_HOME)  # before any test imports Flower, or starts it
+# A shell starts a background job with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
