@@ -22,7 +22,7 @@ from fedta_export.atomic import write_text
 CONFIG = Path(__file__).parent.parent / "examples/digits.toml"
 # The recipe that these figures were measured with. It is fixed here, so that they do not move with the defaults.
 RECIPE = {
-    "model.dropout": 0.1,
+    "model": {"neuron": "loihi", "dropout": 0.1},
     "federation.remeasure": False,
     "training": {"schedule": "cosine", "beta2": 0.999, "coarser_views": 0.0},
     "augment": {"time_mask": "150ms", "channel_mask": 0.15},

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import fedta
-from fedta.kernels import lif, moments, normalise, relay, ssm
+from fedta.kernels import leak, lif, moments, normalise, relay, ssm
 from fedta.kernels.dispatch import Arguments, Operation, assert_agree
 from fedta.support.terminal import recorded_warnings
 
@@ -27,7 +27,8 @@ GABOR = {"model.conv": [{"channels": 4, "kernel": 3, "filters": "gabor"}, {"pool
 
 # A preset, the shape of a frame, and settings.
 RUNS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
-    "loihi": ("demo", ROW, {"training.coarser_views": 0.6}),
+    "reset-free": ("demo", ROW, {"training.coarser_views": 0.6}),
+    "loihi": ("demo", ROW, {"model.neuron": "loihi", "training.coarser_views": 0.6}),
     "lif": ("paper-shd", ROW, PAPER | {"model.neuron": "lif"}),
     "delta-lif": ("paper-shd", ROW, PAPER),
     "dp-lif": ("demo", ROW, {"model.neuron": "dp-lif"}),
@@ -47,6 +48,7 @@ def kernel_cases(device: torch.device, shape: tuple[int, int, int]) -> Iterator[
     """Yield each operation that has a GPU kernel, with arguments of this shape [batch, time, neuron]."""
     yield from ((lif.lif_scan, arguments) for arguments in lif.examples(device, shape))
     yield from ((relay.relay, arguments) for arguments in relay.examples(device, shape))
+    yield from ((leak.leak, arguments) for arguments in leak.examples(device, shape))
     yield from ((moments.moments, arguments) for arguments in moments.examples(device, shape))
     yield from ((normalise.normalise, arguments) for arguments in normalise.examples(device, shape[2]))
     yield from ((ssm.ssm_scan, ssm.examples(device, shape, states)[0]) for states in (1, 4, 16, 64))

@@ -90,7 +90,7 @@ def step_time(data: Path | None, device: torch.device, _: Path) -> Figures:
     """Time a training step of 140-512-512-20 beside a plain PyTorch loop, and count its kernel launches."""
     counts, labels = (torch.from_numpy(array).to(device) for array in frames(data, 64))
     steps = {}
-    for name in ("fedta", "plain loop"):
+    for name in ("fedta", "fedta, loihi", "plain loop"):
         lay_out, step = rivals.RIVALS[name]([CHANNELS, *HIDDEN, CLASSES], device)
         steps[name] = partial(step, lay_out(counts.float()), labels)
     ms = {name: round(1e3 * float(np.median(seconds)), 3) for name, seconds in in_turns(steps, 30).items()}

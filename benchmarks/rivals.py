@@ -22,7 +22,7 @@ TAU_STEPS, DROPOUT = 2.5, 0.1
 CAMERA = (2, 128, 128)
 
 
-def fedta(sizes, device, neuron="loihi"):
+def fedta(sizes, device, neuron="reset-free"):
     settings = {"model.hidden": sizes[1:-1], "model.neuron": neuron, "model.dropout": DROPOUT}
     settings |= {"augment.time_mask": "150ms", "augment.channel_mask": 0.15}  # fixed, whatever the defaults are
     config, shape = (
@@ -188,4 +188,10 @@ PEERS = {
     "SLAYER": slayer,
     "plain loop": partial(layered, Plain),
 }
-RIVALS = {"fedta": fedta, "fedta, SSM": partial(fedta, neuron="delta-ssm"), **PEERS, "dense products": dense_products}
+RIVALS = {
+    "fedta": fedta,
+    "fedta, loihi": partial(fedta, neuron="loihi"),
+    "fedta, SSM": partial(fedta, neuron="delta-ssm"),
+    **PEERS,
+    "dense products": dense_products,
+}

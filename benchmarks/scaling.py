@@ -53,7 +53,7 @@ def rounds(path, clients_each, count, epochs):
     settings = {"data.source": "frames", "data.path": str(path), "data.validation": 0.0, "training.batch_size": 64}
     # The work follows the spike rates, so these hold them still.
     settings |= {"training.learning_rate": 1e-9, "model.time_constant": "20ms", "model.max_delay": "240ms"}
-    settings |= {"training.coarser_views": 0.0, "model.dropout": 0.1}
+    settings |= {"training.coarser_views": 0.0, "model.dropout": 0.1, "model.neuron": "loihi"}
     federation = {"clients_each": clients_each, "rounds": count, "local_epochs": epochs}
     settings |= {"model.hidden": HIDDEN} | {f"federation.{key}": value for key, value in federation.items()}
     saving, checkpoint = [], train.save_checkpoint

@@ -47,7 +47,7 @@ def main():
         folder = RunFolder(Path(name))
         np.savez(folder.path / "frames.npz", x_train=counts, y_train=labels, x_test=counts[:8], y_test=labels[:8])
         data = {"data.source": "frames", "data.path": str(folder.path / "frames.npz")}
-        config = load_config("demo", data | {"model.hidden": HIDDEN, "federation.rounds": 2})
+        config = load_config("demo", data | {"model.hidden": HIDDEN, "federation.rounds": 2, "model.neuron": "loihi"})
         train(config, folder, "cpu")
         network = to_integer_network(load_model(folder.model_file).model, config.data.dt)
         undelayed = replace(network, layers=tuple(replace(layer, delay=None) for layer in network.layers))

@@ -3,10 +3,10 @@
 import torch
 from torch import nn
 
-from fedta.nn import Loihi, adapt
+from fedta.nn import ResetFree, adapt
 
 torch.manual_seed(0)
-model = nn.Sequential(nn.Linear(2, 32), Loihi(dt_seconds=0.005, voltage_seconds=0.1), nn.Linear(32, 2))
+model = nn.Sequential(nn.Linear(2, 32), ResetFree(dt_seconds=0.005, voltage_seconds=0.1), nn.Linear(32, 2))
 optimizer = torch.optim.Adam(model.parameters(), 0.02)
 
 

@@ -11,6 +11,7 @@ from fedta.neurons.adaptation import delta, euler, integral
 from fedta.neurons.base import Neuron
 from fedta.neurons.lif import DeltaLif, StandardLif
 from fedta.neurons.loihi import Loihi
+from fedta.neurons.reset_free import ResetFree
 from fedta.neurons.ssm import DeltaSsm, StandardSsm
 from fedta_hardware import InputError
 
@@ -19,6 +20,7 @@ __all__ = [
     "DeltaSsm",
     "Loihi",
     "Neuron",
+    "ResetFree",
     "StandardLif",
     "StandardSsm",
     "adapt",

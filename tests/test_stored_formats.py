@@ -97,10 +97,11 @@ def test_an_invite():
 def test_a_sweep(fedta, monkeypatch):
     (run,) = Path("sweep/runs").iterdir()
     monkeypatch.setattr(jobs, "VERSION", RunFolder(run).read_results().environment.fedta)
-    done = fedta("sweep", "sweep.toml", "--out", "sweep")
+    command = "sweep", "sweep.toml", "--out", "sweep", "--set", "model.neuron=loihi"  # the default neuron then
+    done = fedta(*command)
     assert done.returncode == 0 and "0 are to do" in done.stderr
     monkeypatch.setattr(jobs, "VERSION", "99")
-    assert "waiting" in fedta("sweep", "sweep.toml", "--out", "sweep", "--shard", "2/2").stdout
+    assert "waiting" in fedta(*command, "--shard", "2/2").stdout
 
 
 def test_a_file_for_signals(fedta):

@@ -88,9 +88,12 @@ def _neurons(nir: ModuleType, layer: FoldedLayer, shape: tuple[int, ...], dt_sec
     shared = {"r": each(1), "v_threshold": each(1), "v_reset": each(0)}
     if layer.beta is None:
         return nir.LIF(tau=each(dt_seconds / (1 - layer.alpha)), v_leak=each(0), **shared)
-    # The bias goes past the current stage, which is what a leak potential does.
+    # The bias goes past the current stage, which is what a leak potential does. Importers disagree on that, so a
+    # reset-free neuron, which only compares its current, takes the bias into its threshold.
+    shared["v_leak"] = each(0 if layer.reset_free else layer.bias)
+    shared["v_threshold"] = each(1 - layer.bias if layer.reset_free else 1)
     tau_syn, tau_mem = (each(dt_seconds / (1 - kept)) for kept in (layer.beta, layer.alpha))
-    return nir.CubaLIF(tau_syn=tau_syn, tau_mem=tau_mem, v_leak=each(layer.bias), w_in=each(1), **shared)
+    return nir.CubaLIF(tau_syn=tau_syn, tau_mem=tau_mem, w_in=each(1), **shared)
 
 
 def _float32(values: np.ndarray) -> Floats:

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
 AnyConfig = TypeVar("AnyConfig", bound="Config")
 
 # DP-SGD adds noise to every weight at every training step, so a private run has few weights and few steps.
-# The noise also regularises, which makes dropout, weight decay and augmentation needless.
+# The noise also regularises, which makes dropout, weight decay and augmentation needless. Without batch norm,
+# loihi learns more than reset-free does; docs/private-results.md compares them.
 RECIPE: dict[str, dict[str, Any]] = {
-    "model": {"hidden": [64, 256], "dropout": 0.0},
+    "model": {"neuron": "loihi", "hidden": [64, 256], "dropout": 0.0},
     "federation": {"local_epochs": 1},
     "training": {"batch_size": 256, "learning_rate": 0.015, "weight_decay": 0.0, "coarser_views": 0.0},
     "augment": dict.fromkeys(("time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"), 0.0),

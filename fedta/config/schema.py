@@ -132,6 +132,8 @@ class Config(Section):
             )
         if self.coarser_views and self.adaptation not in DELTA:
             raise ValueError(f'training.coarser_views needs the adaptation "delta" or "none", not "{self.adaptation}"')
+        if self.norm == "shared" and not self.scale_input:
+            raise ValueError('federation.norm = "shared" needs model.scale_input, since counts grow with the time step')
         if federation.adapt_when == "end" and len(set(federation.resolutions)) > 1:
             raise ValueError(
                 f'federation.adapt_when = "end" needs clients of one resolution, not {federation.resolutions}'
@@ -186,8 +188,15 @@ class Config(Section):
 
     @property
     def scale_input(self) -> bool:
-        """Whether the input is divided by the resolution. By default it is where there is no batch norm."""
-        return not self.batch_norm if self.model.scale_input is None else self.model.scale_input
+        """Whether the input is divided by the resolution. By default it is with shared statistics, or with none."""
+        if self.model.scale_input is not None:
+            return self.model.scale_input
+        return not self.batch_norm or "shared" in (self.federation.norm, NEURONS[self.model.neuron].norm)
+
+    @property
+    def norm(self) -> Literal["shared", "per-resolution", "averaged"]:
+        """How batch-norm statistics are kept. The neuron's default may share them only if the input is scaled."""
+        return self.federation.norm or (NEURONS[self.model.neuron].norm if self.scale_input else "per-resolution")
 
     @property
     def clipping(self) -> Literal["temporal", "naive"]:
@@ -206,6 +215,12 @@ class Config(Section):
         return self.federation.resolutions * self.federation.clients_each
 
     @property
+    def trained_resolutions(self) -> list[float]:
+        """The distinct resolutions at which clients train, in ascending order."""
+        only = self.federation.only_client
+        return sorted(set(self.federation.resolutions)) if only is None else [self.client_resolutions[only]]
+
+    @property
     def resolutions(self) -> list[float]:
         """The distinct resolutions of the clients and the server, in ascending order. A run reports on these."""
         return sorted({*self.federation.resolutions, self.server_resolution})
@@ -217,6 +232,14 @@ class Config(Section):
     def step_ns(self, resolution: float) -> int:
         """Return the time step of a resolution, in nanoseconds."""
         return step_ns(resolution, self.data.dt)
+
+    def own_view_steps_ns(self, dt_ns: int) -> list[int]:
+        """Return the coarser time steps at which a client trains some batches, even if no other client has them.
+
+        They prepare the model for coarser devices. A step beyond the time constant would cost accuracy at the others.
+        """
+        limit_ns = self.model.time_constant if self.norm == "shared" and self.coarser_views else None
+        return [step for step in (2 * dt_ns, 4 * dt_ns) if step <= (limit_ns or 0)]
 
     @property
     def data_paths(self) -> list[str | None]:
@@ -261,7 +284,7 @@ class Config(Section):
         filled = self.model_copy(deep=True)
         model, federation, augment = filled.model, filled.federation, filled.augment
         federation.server_resolution, federation.adaptation = self.server_resolution, self.adaptation
-        model.readout, model.decay = self.readout, self.decay
+        model.readout, model.decay, federation.norm = self.readout, self.decay, self.norm
         filled.training.quantization_aware = self.quantization_aware
         filled.training.coarser_views = self.coarser_views
         filled.data.validation, model.batch_norm, model.scale_input = self.validation, self.batch_norm, self.scale_input
@@ -272,7 +295,7 @@ class Config(Section):
         if augment.channel_jitter is None:
             augment.channel_jitter = 0.0 if self.data.source == "signals" else CHANNEL_JITTER
         if model.time_constant is None:
-            model.time_constant = max(duration_ns * 2 // 100, self.data.dt)
+            model.time_constant = max(duration_ns * NEURONS[model.neuron].time_constant_percent // 100, self.data.dt)
         if model.max_delay is None:
             wanted_ns = duration_ns * 24 // 100 if NEURONS[model.neuron].delays else 0
             model.max_delay = min(wanted_ns, self._longest_delay_ns)

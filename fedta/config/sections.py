@@ -22,7 +22,7 @@ from fedta.config.fields import (
 )
 from fedta.data import SOURCES, TONIC, is_source
 from fedta.federation.aggregators import AGGREGATORS
-from fedta.neurons import NEURONS, RULES
+from fedta.neurons import DEFAULT_NEURON, NEURONS, RULES
 from fedta.privacy import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
 from fedta_hardware.inputs import IMAGE_ENCODERS
 from fedta_hardware.target import LOIHI_2, Target
@@ -124,8 +124,8 @@ class ConvBlock(Section):
 class ModelConfig(Section):
     """The [model] section describes the network."""
 
-    neuron: Annotated[str, one_of(NEURONS)] = "loihi"
-    """The neuron model: loihi; the FedTA paper's lif, delta-lif, ssm or delta-ssm; or the privacy paper's dp-lif."""
+    neuron: Annotated[str, one_of(NEURONS)] = DEFAULT_NEURON
+    """reset-free, loihi (the default with [privacy]), or the papers' lif, delta-lif, ssm, delta-ssm or dp-lif."""
     conv: list[ConvBlock] = Field(default=[])
     """Layers before the dense ones, for frames [channel, y, x], such as [{pool = 2}, {channels = 8, kernel = 3}]."""
     hidden: list[Count] = Field(default=[512, 512])
@@ -133,7 +133,7 @@ class ModelConfig(Section):
     batch_norm: bool | None = None
     """Use batch norm. Without it, each layer has a scale that needs no data. If unset, on except with [privacy]."""
     scale_input: bool | None = None
-    """Divide the input counts by the resolution. If unset, on where there is no batch norm."""
+    """Divide the input counts by the resolution. If unset, on with shared statistics or without batch norm."""
     input_rms: Positive = 1.0
     """Without batch norm: the approximate root mean square of the input counts at resolution 1."""
     readout_gain: Positive = 15.0
@@ -141,21 +141,27 @@ class ModelConfig(Section):
     dropout: Share = 0.05
     """The share of the hidden layers' outputs that is dropped in training."""
     readout: Literal["rate", "leaky"] | None = None
-    """rate (linear in the mean spike rate) or leaky (the FedTA paper's). If unset, rate for loihi and dp-lif only."""
+    """rate (linear in the mean spike rate) or leaky. If unset, leaky for the FedTA paper's neurons, else rate."""
     decay: Literal["layer", "neuron"] | None = None
-    """One decay per layer, as on the chip, or per neuron. If unset, layer for loihi and dp-lif, else neuron."""
+    """One decay per layer, as on the chip, or per neuron. If unset, neuron for the FedTA paper's neurons."""
     states: Annotated[int, Field(ge=1, le=64)] = 4
     """The number of complex states in an ssm or delta-ssm neuron."""
     time_constant: PositiveDuration | None = None
-    """The initial time constant of loihi and dp-lif. If unset, 2% of a typical recording, and at least data.dt."""
+    """The initial time constant. If unset, 4% of a typical recording (loihi, dp-lif: 2%), and at least data.dt."""
     current_time_constant: Duration = 0
-    """The initial time constant of loihi's current stage. 0ms leaves that stage out."""
+    """The initial time constant of loihi's current stage. 0ms leaves it out. Setting it makes loihi the default."""
     surrogate_height: Positive = 1.0
     """The height of dp-lif's surrogate gradient, the privacy paper's C_surr. For the other neurons it is 1."""
     max_delay: Duration | None = None
-    """The longest axonal delay between dense layers. If unset, 24% of a typical recording for loihi, else 0."""
+    """The longest axonal delay between dense layers. If unset, 24% of a typical recording (papers' neurons: 0)."""
     learn_delays: bool = False
     """Train the delays. Otherwise they keep their random initial values."""
+
+    @model_validator(mode="after")
+    def _default_neuron(self) -> Self:
+        if "current_time_constant" in self.model_fields_set and "neuron" not in self.model_fields_set:
+            vars(self)["neuron"] = "loihi"  # the only neuron with a current stage; the key itself stays unset
+        return self
 
 
 class FederationConfig(Section):
@@ -171,10 +177,10 @@ class FederationConfig(Section):
     """The rule that adapts dynamics: delta, integral, euler, or none (FedAvg). If unset, the neuron's default."""
     adapt_when: Literal["round", "end"] = "round"
     """When to adapt: in each round, or at the end (the FedTA paper's -Post methods, for clients of one resolution)."""
-    norm: Literal["per-resolution", "averaged"] = "per-resolution"
-    """How batch-norm statistics are kept: per-resolution, or averaged over all clients as in the FedTA paper."""
+    norm: Literal["shared", "per-resolution", "averaged"] | None = None
+    """Batch-norm statistics: shared (reset-free's default), per-resolution (the others'), or averaged (FedTA's)."""
     remeasure: bool = True
-    """After the last round, the clients measure per-resolution statistics again, under the averaged weights."""
+    """After the last round, the clients measure statistics again under the new weights, unless norm is averaged."""
     rounds: Count = 20
     """The number of rounds of local training and averaging."""
     local_epochs: Count = 10
@@ -215,7 +221,7 @@ class TrainingConfig(Section):
     delay_learning_rate: NonNegative = 0.01
     """The peak learning rate for learned delays, as a share of model.max_delay."""
     coarser_views: Share | None = None
-    """The share of batches that a client bins to a coarser client's time step. If unset, 0.4 for loihi, else 0."""
+    """The share of batches that a client bins to a coarser client's time step. If unset, 0.4 (papers' neurons: 0)."""
     activity_penalty: NonNegative = 0.0
     """The loss that is added for each Hz of the hidden neurons' mean spike rate. It trades accuracy for energy."""
     quantization_aware: bool | None = None

@@ -8,9 +8,8 @@ from typing import Literal, TypeVar
 from fedta.federation.aggregators.base import Aggregator, Contribution, WeightedMean, aggregate_round
 from fedta.federation.client import Member, Update, view_factors
 from fedta.model.global_model import GlobalModel
-from fedta.model.norm import INPUT_PEAK
 from fedta.model.roles import Role
-from fedta.model.statistics import add_squared_means, statistics_at
+from fedta.model.statistics import add_squared_means, statistics_at, with_peaks
 from fedta.neurons.base import State
 from fedta.support.seeds import generator
 
@@ -28,7 +27,7 @@ class ServerSpec:
     participation: float
     aggregator: Aggregator
     weighting: Literal["size", "equal"]
-    norm: Literal["per-resolution", "averaged"]
+    norm: Literal["shared", "per-resolution", "averaged"]
     remeasure: bool
 
 
@@ -78,16 +77,22 @@ def settle_statistics(spec: ServerSpec, model: Model, measured: Iterable[Mapping
     Each client's running statistics were for its own weights, and do not quite fit the aggregated ones.
     """
     pooled: dict[int, WeightedMean] = defaultdict(lambda: WeightedMean(model.layout.named(Role.PEAK)))
+    steps_ns = []
     for answer in measured:
         for dt_ns, update in answer.items():
             pooled[_statistics_step(spec, model, dt_ns)].add(add_squared_means(update.state, 1), update.samples)
+            steps_ns.append(dt_ns)
     found = {dt_ns: add_squared_means(mean.result(), -1) for dt_ns, mean in pooled.items()}
     # An export needs a peak even where nothing else is measured. A longer step holds at most that many more events.
-    running = {
-        dt_ns: tracked | {INPUT_PEAK: statistics_at(found, dt_ns)[INPUT_PEAK] * max(1, dt_ns / max(found))}
+    settled = {
+        dt_ns: with_peaks(tracked, statistics_at(found, dt_ns), max(1, dt_ns / max(found)))
         for dt_ns, tracked in model.statistics.items()
     }
-    return replace(model, statistics=running | found if spec.norm == "per-resolution" and spec.remeasure else running)
+    if spec.remeasure and spec.norm != "averaged":
+        settled |= found
+    if spec.norm == "shared":  # the one set is filed under the finest time step for which its peaks hold
+        settled = {min(steps_ns): settled[model.dt_ns]}
+    return replace(model, statistics=settled)
 
 
 def _statistics_step(spec: ServerSpec, model: GlobalModel, dt_ns: int) -> int:

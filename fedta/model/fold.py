@@ -1,5 +1,7 @@
 """Folding batch norm into the weights, which brings the float network to the chip's form."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,25 +12,32 @@ from fedta.model.norm import BatchNorm
 from fedta.model.spec import QuantizationSpec
 from fedta_hardware.folded import FoldedLayer, FoldedReadout
 from fedta_hardware.quantize import readout_scale, spiking_scale
+from fedta_hardware.weights import TINY
 
 READOUT_DEVIATIONS = 6  # the headroom for the readout's voltage, in standard deviations of a logit
 PEAK_MARGIN = 1.1  # the first layer's headroom, as a factor on the largest drive in the training data
+RESET_FREE_MARGIN = 1.6  # likewise for any reset-free layer, where every neuron is scaled up to its own peak
+ROUNDING_MARGIN = 1.05  # rounded weights can add up to more than the float ones
 
 
 @torch.no_grad()
-def fold_layers(network: Network, input_peak: float) -> tuple[FoldedLayer, ...]:
+def fold_layers(network: Network, input_peak: float, measured_ns: int = 0) -> tuple[FoldedLayer, ...]:
     """Return the hidden layers with each norm folded into weights and a bias.
 
     A layer's axonal delays move to the input of the next layer. `input_peak` is the first layer's headroom, in
-    thresholds, and is used only where no batch norm has measured a peak.
+    thresholds, and is used only where no batch norm has measured a peak. `measured_ns` is the time step at which the
+    peaks were measured, if it is not the network's.
     """
     layers, delay = [], None
     for layer in network.layers:
-        current = layer.neuron.current_decay()
-        beta = None if current is None else _array(current)
-        peak = _array(_peak(layer, input_peak)) if layer is network.layers[0] else None
-        alpha, geometry = _array(layer.neuron.decay()), layer.synapses.geometry
-        layers.append(FoldedLayer(*_folded(layer), alpha, beta, delay, geometry, peak))
+        alpha, beta = (None if decay is None else _array(decay) for decay in layer.chip_decays())
+        assert alpha is not None
+        folded = FoldedLayer(*_folded(layer), alpha, beta, delay, layer.synapses.geometry)
+        if layer is network.layers[0]:
+            folded = _with_input_headroom(folded, _array(_peak(layer, input_peak)), measured_ns / network.dt_ns)
+        elif not layer.neuron.resets:
+            folded = _with_spike_headroom(folded, _array(_peak(layer, 0)))
+        layers.append(folded)
         steps = layer.delay_steps(network.dt_ns)
         delay = None if steps is None else _array(steps.round()).astype(np.int32)
     return tuple(layers)
@@ -58,9 +67,10 @@ def train_quantized(network: Network, spec: QuantizationSpec | None, steps: int 
     if spec is not None:
         bits = spec.weight_bits
         scales = [spiking_scale(layer, bits) for layer in fold_layers(network, spec.input_peak)]
-        for block, scale in zip(
+        for block, found in zip(
             network.blocks, [*scales, readout_scale(fold_readout(network, steps), bits)], strict=True
         ):
+            scale = block.norm.scale.new_tensor(found) if isinstance(found, np.ndarray) else found
             block.grid = scale, bits
             if block.synapses.learns:  # clip the float weights too, since training sees only the clipped ones
                 block.synapses.weight.data += block.weight_error(scale, bits, rounded=False)
@@ -68,8 +78,34 @@ def train_quantized(network: Network, spec: QuantizationSpec | None, steps: int 
 
 def _peak(layer: HiddenLayer, input_peak: float) -> Tensor:
     if isinstance(layer.norm, BatchNorm):
-        return PEAK_MARGIN * layer.norm.peak * layer.folded_norm()[0].abs() / layer.input_scale
+        margin = PEAK_MARGIN if layer.neuron.resets else RESET_FREE_MARGIN
+        return margin * layer.norm.peak * layer.folded_norm()[0].abs() / layer.input_scale
     return (input_peak / layer.gain()).expand_as(layer.norm.scale)
+
+
+def _with_input_headroom(layer: FoldedLayer, peak: np.ndarray, finer: float) -> FoldedLayer:
+    """Add the first layer's peaks, for a time step `finer` times as short as the one at which `peak` was measured.
+
+    The current is a running mean of the drive, so the drive's peak bounds it. The worst that a finer step can do is to
+    receive all the events of the longer step at once, and no data are needed to allow for that.
+    """
+    if layer.beta is None or not layer.reset_free:
+        return replace(layer, peak=peak)
+    finer = max(finer, 1)
+    burst = finer * (1 - layer.beta) / np.maximum(1 - layer.beta**finer, TINY)
+    return replace(layer, peak=finer * peak, current_peak=burst * peak)
+
+
+def _with_spike_headroom(layer: FoldedLayer, measured: np.ndarray) -> FoldedLayer:
+    """Add the peaks of a reset-free layer whose input is spikes. They are the same at any time step.
+
+    No input can exceed the sum of the weights of one sign. A wide layer stays far below that, so a measured peak
+    takes its place where there is one.
+    """
+    weight = layer.weight.reshape(len(layer.bias), -1)
+    bound = ROUNDING_MARGIN * np.maximum(weight.clip(min=0).sum(axis=1), -weight.clip(max=0).sum(axis=1))
+    peak = np.minimum(bound, measured) if measured.any() else bound
+    return replace(layer, peak=peak, current_peak=peak)
 
 
 def _folded(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -16,8 +16,10 @@ from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Pool, Synapses
 from fedta.neurons.base import Membrane, Neuron
-from fedta_hardware.quantize import weight_grid
 from fedta_hardware.target import FORMATS
+from fedta_hardware.weights import weight_grid
+
+Grid = tuple[Tensor | float, int]  # the weights' scale, for the layer or for each channel, and their bits
 
 
 class Block(nn.Module):
@@ -27,7 +29,7 @@ class Block(nn.Module):
         super().__init__()
         self.synapses = synapses
         self.norm = (BatchNorm if batch_norm else Norm)(synapses.shape[0], synapses.outputs)
-        self.grid: tuple[float, int] | None = None  # the scale and bits, in quantization-aware training
+        self.grid: Grid | None = None  # set in quantization-aware training
         self.input_scale = 1.0
 
     def weight(self) -> Tensor:
@@ -62,7 +64,7 @@ class Block(nn.Module):
         return 0.0
 
     @torch.no_grad()
-    def weight_error(self, scale: float, bits: int, rounded: bool = True) -> Tensor:
+    def weight_error(self, scale: Tensor | float, bits: int, rounded: bool = True) -> Tensor:
         """Return the change to the weights from clipping to the chip's range and, with `rounded`, from rounding."""
         step, low, high = weight_grid(bits)
         unit = scale * self.gain() * self.folded_norm()[0]
@@ -92,15 +94,33 @@ class HiddenLayer(Block):
         Return the drive of `target`, the sum of the outputs outside the padding, and the input that `target` received.
         A layer runs the next layer's synapses so that one kernel can do both.
         """
-        (values, *affine), path = self.norm(drive), (self.delay_steps(dt_ns), self.dropout * self.training)
+        values, *affine = self.norm(self.neuron.before_norm(drive, lengths))
+        path = self.delay_steps(dt_ns), self.dropout * self.training
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
             current, alpha = self.neuron.scan_arguments(values)
             neurons = alpha, *affine, self.neuron.mode
             *sent, total, received = relay(current, *neurons, *path, target.weight(), lengths)
             return Drive(*sent), total, received
-        output = self.neuron(values, *affine)
+        output = self.neuron.after_norm(values, *affine)
         received = axon(output, *path)
         return target.receive(received, lengths), total_before_padding(output, lengths), received
+
+    def output(self, drive: Drive, lengths: Tensor) -> Tensor:
+        """Return the neurons' output for this drive, before dropout and delays."""
+        return self.neuron.after_norm(*self.norm(self.neuron.before_norm(drive, lengths)))
+
+    @override
+    @torch.no_grad()
+    def scale_for_input(self, input_rms: float) -> None:
+        super().scale_for_input(input_rms)
+        if not self.neuron.resets:  # the leak comes first, and averages away this much of uncorrelated input
+            alpha = self.neuron.decay()
+            self.norm.scale.div_(((1 - alpha) / (1 + alpha)).sqrt())
+
+    def chip_decays(self) -> tuple[Tensor, Tensor | None]:
+        """Return the chip neuron's voltage decay `α` and current decay `β`, as `FoldedLayer` defines them."""
+        decay = self.neuron.decay()
+        return (decay, self.neuron.current_decay()) if self.neuron.resets else (torch.zeros_like(decay), decay)
 
     @override
     def folded_norm(self) -> tuple[Tensor, Tensor]:
@@ -109,8 +129,8 @@ class HiddenLayer(Block):
 
     @override
     def gain(self) -> Tensor:
-        current = self.neuron.current_decay()
-        return (1 - self.neuron.decay()) * (1 if current is None else 1 - current)
+        alpha, beta = self.chip_decays()
+        return (1 - alpha) * (1 if beta is None else 1 - beta)
 
     def delay_steps(self, dt_ns: int, limit: int | None = FORMATS.max_delay_steps) -> Tensor | None:
         """Return each neuron's delay in time steps, or None. Delays are not rounded, so that they have a gradient."""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fedta.data.batches import Batch, total_events
 from fedta.kernels.linear import Received
-from fedta.model.layers import Block, HiddenLayer
+from fedta.model.layers import Block, Grid, HiddenLayer
 from fedta.model.norm import BatchNorm
 from fedta.model.readout import make_readout
 from fedta.model.roles import Role, declared_roles
@@ -107,11 +107,22 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def measure_peak(self, batches: Iterable[Batch]) -> None:
-        """Record the first layer's largest input, so that an export can leave headroom for it."""
-        first = self.layers[0]
-        assert isinstance(first.norm, BatchNorm)
-        sizes = [first.receive(batch.counts, batch.lengths).values.abs().amax((0, 1)) for batch in batches]
-        first.norm.peak.copy_(torch.stack(sizes).amax(0).view(len(first.norm.peak), -1).amax(1))
+        """Record the first layer's largest input, so that an export can leave headroom for it.
+
+        A current that is never reset can wrap in any layer, so reset-free layers all record theirs.
+        """
+        layers, training = self.layers[:1] if self.spec.neuron.resets else self.layers, self.training
+        self.eval()
+        sizes: list[list[Tensor]] = []
+        for counts, lengths, _ in batches:
+            drives = [layers[0].receive(counts, lengths)]
+            for layer, target in pairwise(layers):
+                drives.append(layer(drives[-1], target, lengths, self.dt_ns)[0])
+            sizes.append([drive.values.abs().amax((0, 1)) for drive in drives])
+        for layer, seen in zip(layers, zip(*sizes, strict=True), strict=True):
+            assert isinstance(layer.norm, BatchNorm)
+            layer.norm.peak.copy_(torch.stack(seen).amax(0).view(len(layer.norm.peak), -1).amax(1))
+        self.train(training)
 
     @torch.no_grad()
     def constrain(self) -> None:
@@ -137,7 +148,7 @@ class Network(nn.Module):
             self._move_to(dt_ns, grids, tracking=True)
 
     @torch.no_grad()
-    def _move_to(self, dt_ns: int, grids: Sequence[tuple[float, int] | None], tracking: bool) -> None:
+    def _move_to(self, dt_ns: int, grids: Sequence[Grid | None], tracking: bool) -> None:
         for neuron in self._constrained:
             if isinstance(neuron, Neuron) and self.spec.adaptation != "none":
                 dynamics = neuron.state_dict()

@@ -13,7 +13,6 @@ from fedta.model.roles import Role, part_of, placed_at
 from fedta.neurons.base import State
 
 MOMENTUM = 0.05
-INPUT_PEAK = "hidden.0.norm.peak"  # the name of the first layer's peak in a network's state
 
 
 class Norm(nn.Module):
@@ -55,7 +54,7 @@ class BatchNorm(Norm):
     mean: Tensor
     variance: Tensor
     batches: Tensor
-    peak: Tensor  # the largest absolute drive; measured only in the first layer, whose input has no bound
+    peak: Tensor  # the largest absolute drive; see `Network.measure_peak`
 
     def __init__(self, size: int, neurons: int) -> None:
         super().__init__(size, neurons)

@@ -63,6 +63,12 @@ def statistics_at(known: dict[int, State], dt_ns: int) -> State:
     return joined(norms)
 
 
+def with_peaks(statistics: State, source: State, factor: float) -> State:
+    """Return the statistics with the peaks of `source`, times `factor`, in place of their own."""
+    peaks = by_norm(source)
+    return joined({path: norm._replace(peak=factor * peaks[path].peak) for path, norm in by_norm(statistics).items()})
+
+
 def add_squared_means(statistics: State, sign: int) -> State:
     """Turn variances into mean squares or, with a sign of −1, back again.
 

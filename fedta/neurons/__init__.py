@@ -25,9 +25,22 @@ class NeuronEntry(NamedTuple):
     delays: bool = False
     coarser_views: float = 0.0
     spiking: bool = True
+    norm: Literal["per-resolution", "shared"] = "per-resolution"
+    time_constant_percent: int = 2  # of a typical recording
 
 
+DEFAULT_NEURON = "reset-free"
 NEURONS = {
+    "reset-free": NeuronEntry(
+        "fedta.neurons.reset_free:ResetFree",
+        DELTA,
+        "rate",
+        "layer",
+        delays=True,
+        coarser_views=0.4,
+        norm="shared",
+        time_constant_percent=4,
+    ),
     "loihi": NeuronEntry("fedta.neurons.loihi:Loihi", DELTA, "rate", "layer", delays=True, coarser_views=0.4),
     "lif": NeuronEntry("fedta.neurons.lif:StandardLif", DIRECT),
     "delta-lif": NeuronEntry("fedta.neurons.lif:DeltaLif", DELTA),

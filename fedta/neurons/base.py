@@ -9,6 +9,7 @@ from typing_extensions import override
 
 from fedta.kernels.lif import lif_scan
 from fedta.kernels.lif.reference import leaky_input
+from fedta.kernels.moments import Drive
 from fedta.neurons import DELTA, adaptation
 from fedta_hardware import InputError
 
@@ -50,6 +51,7 @@ class Neuron(nn.Module, ABC):
     rules: tuple[str, ...] = DELTA  # the adaptation rules that `adapt` supports; the first is the default
     macs: int = 1  # real multiply-accumulates for one neuron in one time step
     initial_scale: float = 1.0  # the initial scale of the norm that feeds this layer
+    resets: bool = True  # if not, the leak comes before the norm, and is exported as the current's decay
 
     @classmethod
     @abstractmethod
@@ -71,6 +73,15 @@ class Neuron(nn.Module, ABC):
         `drive` and the output are [batch, time, neuron]. `scale` and `shift` are [neuron]: they come from the norm, and
         are passed separately so that a fused kernel can apply them.
         """
+
+    def before_norm(self, drive: Drive, lengths: Tensor) -> Drive:
+        """Return what a network's norm measures and scales. For most neurons it is the drive itself."""
+        return drive
+
+    def after_norm(self, values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        """Return the output for the values of `before_norm`. The two together do what `respond` does."""
+        output: Tensor = self(values, scale, shift)
+        return output
 
     @staticmethod
     @abstractmethod

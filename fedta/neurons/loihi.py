@@ -1,4 +1,4 @@
-"""The default neuron, which follows the same equations in training as on the chip."""
+"""The chip's leaky integrate-and-fire neuron, which follows the same equations in training as on the chip."""
 
 from math import log
 from typing import Self

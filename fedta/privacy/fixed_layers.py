@@ -24,7 +24,7 @@ class FixedSpikes(Samples):
         self._spikes, done, labels = torch.zeros(shape, dtype=torch.uint8, device=samples.device), 0, []
         for sent, lengths, batch_labels in samples.in_order(batch_size):
             for layer in network.layers[:depth]:
-                sent = layer.neuron(*layer.norm(layer.receive(sent, lengths)))
+                sent = layer.output(layer.receive(sent, lengths), lengths)
             self._spikes[done : done + len(sent), : sent.shape[1]] = sent
             done += len(sent)
             labels.append(batch_labels)

@@ -1,7 +1,7 @@
 """The report's figures, as data URLs. They hold no text from users, since the page prints names beside them."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from io import BytesIO
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from fedta.runs.rasters import Raster
-from fedta.runs.results import COUNT_KINDS, ResolutionEntry
+from fedta.runs.results import COUNT_KINDS, ResolutionEntry, TrialStep
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -55,6 +55,32 @@ def energy(entries: Sequence[ResolutionEntry]) -> str:
     for unused in figure.axes[len(tables) :]:
         unused.set_visible(False)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
+    return _data_url(figure)
+
+
+def against_time_step(steps: Sequence[TrialStep], trained: Collection[float]) -> str:
+    """Plot accuracy and energy against the time step. The steps of the `trained` resolutions have filled markers."""
+    figure, seconds = Figure((9.6, 3.1), layout="constrained"), [step.dt_seconds for step in steps]
+    accuracy, energy = map(_styled, figure.subplots(1, 2))
+    filled = [n for n, step in enumerate(steps) if step.resolution in trained]
+    for panel, colour, label, values in (
+        (accuracy, COLOURS[6], None, [step.accuracy for step in steps]),
+        (energy, COLOURS[0], "Input as spikes", [step.simulated_loihi for step in steps]),
+        (energy, COLOURS[1], "Graded input", [step.simulated_loihi_graded for step in steps]),
+    ):
+        panel.plot(seconds, values, color=colour, label=label)
+        panel.plot(seconds, values, "o", color=colour, markerfacecolor="white")
+        panel.plot(seconds, values, "o", color=colour, markevery=filled)
+    for panel in (accuracy, energy):
+        panel.set(xscale="log", xlabel="Time step")
+        panel.set_xticks(seconds, [EngFormatter("s")(value) for value in seconds])
+        panel.set_xticks([], minor=True)
+    lowest = min(step.accuracy for step in steps)
+    accuracy.set(ylabel="Quantized accuracy", ylim=(max(lowest - 0.05, 0), min(accuracy.get_ylim()[1] + 0.02, 1.01)))
+    accuracy.yaxis.set_major_formatter(PercentFormatter(1))
+    energy.set(ylabel="Energy at Loihi's costs", ylim=(0, None))
+    energy.yaxis.set_major_formatter(EngFormatter("J"))
+    energy.legend(frameon=False, fontsize="small")
     return _data_url(figure)
 
 

@@ -52,6 +52,7 @@ def write_report(folder: RunFolder) -> Path:
     pages.filters |= {"percent": tables.percent, "joules": tables.joules, "lava": tables.lava_verdict}
     pages.filters["step"] = tables.time_step
     priced = [entry for entry in entries if entry.energy.dense_45nm]
+    steps = results.scored_steps
     lava = {"Lava": VERSIONS} if any(entry.lava for entry in entries) else {}
     page = pages.get_template("page.html").render(
         name=folder.path.resolve().name,
@@ -65,6 +66,8 @@ def write_report(folder: RunFolder) -> Path:
         confusions=[matrix for entry in entries if (matrix := _confusion(entry, classes))],
         rasters=[figure for entry in entries if (figure := _raster(folder, entry, classes))],
         energy=figures.energy(priced) if priced else None,
+        steps=steps,
+        by_step=figures.against_time_step(steps, config.trained_resolutions) if len(steps) > 1 else None,
         config_text=_config_text(config),
         versions=results.environment.model_dump() | lava,
         written_by=VERSION,

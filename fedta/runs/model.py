@@ -2,12 +2,14 @@
 
 import logging
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Self
 
 from fedta.config import Config
 from fedta.config.specs import network_spec
 from fedta.model.fold import fold_layers, fold_readout
 from fedta.model.global_model import GlobalModel, StateLayout, initial_network
+from fedta.model.network import Network
 from fedta.model.spec import NetworkSpec
 from fedta.support.units import format_duration
 from fedta_hardware import Encoding, IntegerNetwork
@@ -44,16 +46,24 @@ class RunModel(GlobalModel):
         return cls(layout, config.data.dt, parameters, {}, 0, *about).moved_to(config.step_ns(config.server_resolution))
 
 
+def clamped_delays(network: Network) -> str | None:
+    """Return a warning if the network's time step is too fine for the chip to hold all its delays."""
+    wanted = [layer.delay_steps(network.dt_ns, limit=None) for layer in network.layers]
+    steps = [step for delays in wanted if delays is not None for step in delays.round().tolist()]
+    if not (clamped := sum(step > FORMATS.max_delay_steps for step in steps)):
+        return None
+    finest_ns = ceil(max(steps) * network.dt_ns / FORMATS.max_delay_steps)
+    return (
+        f"{clamped} of {len(steps)} delays exceed the chip's {FORMATS.max_delay_steps} steps, and are clamped. "
+        f"They all fit at a step of about {finest_ns / 1e6:.3g} ms or more"
+    )
+
+
 def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
     """Return the network for this time step in the chip's form, with its weights still in float."""
     network, config = model.network_at(dt_ns), model.config
-    for layer in network.layers:
-        wanted = layer.delay_steps(dt_ns, limit=None)
-        if wanted is not None and (clamped := int((wanted.round() > FORMATS.max_delay_steps).sum())):
-            log.warning(
-                "At a step of %s, %d of a layer's %d delays exceed the chip's %d steps, and are clamped.",
-                *(format_duration(dt_ns), clamped, len(wanted), FORMATS.max_delay_steps),
-            )
+    if clamped := clamped_delays(network):
+        log.warning("At a step of %s, %s.", format_duration(dt_ns), clamped)
     read, duration_ns = config.reading_at(dt_ns), config.data.duration
     encoding = Encoding(
         model.shape,
@@ -66,7 +76,9 @@ def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
         read.delta,
     )
     readout = fold_readout(network, steps=-(-model.longest_ns // dt_ns))
-    return FoldedNetwork(fold_layers(network, config.export.input_peak), readout, encoding, model.classes)
+    # Without batch norm, export.input_peak is for the time step of the export itself.
+    measured_ns = min(model.statistics, default=dt_ns)
+    return FoldedNetwork(fold_layers(network, config.export.input_peak, measured_ns), readout, encoding, model.classes)
 
 
 def to_integer_network(model: RunModel, dt_ns: int) -> IntegerNetwork:

@@ -176,6 +176,32 @@ class ResolutionEntry(JsonRecord):
         log.warning("Resolution %s: %s", self.resolution, note)
 
 
+class TrialStep(JsonRecord):
+    """The integer network's accuracy and modelled energy at one time step, by which a user can choose a step."""
+
+    resolution: Resolution
+    dt_seconds: float
+    accuracy: Share
+    simulated_loihi: float
+    simulated_loihi_graded: float  # where an input count is one message
+
+    @classmethod
+    def of(cls, entry: ResolutionEntry) -> Self | None:
+        """Take the figures from an entry, or return None if its integer network was not scored."""
+        if entry.accuracy.quantized is None or not (entry.resolution and entry.dt_seconds):
+            return None
+        unary, graded = (
+            event_energy_joules(entry.counts.of("simulated", each), LOIHI_2.costs) for each in (False, True)
+        )
+        return cls(
+            resolution=entry.resolution,
+            dt_seconds=entry.dt_seconds,
+            accuracy=entry.accuracy.quantized,
+            simulated_loihi=unary,
+            simulated_loihi_graded=graded,
+        )
+
+
 class Participant(JsonRecord):
     """A client, as the results name it."""
 
@@ -243,7 +269,7 @@ class Environment(JsonRecord):
 class Results(JsonRecord):
     """The whole of a run's results.json."""
 
-    absent_if_none = ("other_resolutions",)
+    absent_if_none = ("other_resolutions", "trial_steps")
 
     format: int = FORMAT
     train_seconds: float | None
@@ -254,11 +280,18 @@ class Results(JsonRecord):
     rounds: list[Annotated[RoundRecord, PlainSerializer(RoundRecord.as_json)]]
     environment: Environment
     other_resolutions: list[ResolutionEntry] | None = None  # those that were exported later
+    trial_steps: list[TrialStep] | None = None  # further time steps that were scored, and have no file
 
     @property
     def entries(self) -> list[ResolutionEntry]:
         """Return the entries of all resolutions, from the finest to the coarsest."""
         return _ascending([*self.resolutions, *(self.other_resolutions or ())])
+
+    @property
+    def scored_steps(self) -> list[TrialStep]:
+        """Return the figures of every time step that was exported or tried, from the finest to the coarsest."""
+        steps = [*(self.trial_steps or ()), *filter(None, map(TrialStep.of, self.entries))]
+        return sorted({step.resolution: step for step in steps}.values(), key=lambda step: step.resolution)
 
     def entry_at(self, resolution: float) -> ResolutionEntry | None:
         """Return the entry of this resolution, if there is one."""

@@ -2,23 +2,32 @@
 
 import logging
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import entropy
 
 from fedta.data import Reading
+from fedta.data.dataset import Recordings
 from fedta.data.shards import MIN_SHARD
 from fedta.data.sources import open_unlabelled
+from fedta.model.evaluate import evaluate
 from fedta.model.global_model import CPU
-from fedta.model.norm import INPUT_PEAK
-from fedta.model.statistics import BATCH_SIZE, BATCHES, measure_statistics
+from fedta.model.statistics import BATCH_SIZE, BATCHES, measure_statistics, with_peaks
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
 from fedta.stages.prepare import samples_of
 from fedta.support.seeds import generator, seeded
+from fedta_export.atomic import replacing
 from fedta_hardware import InputError
+from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
 
 PEAK_HEADROOM = 1.3  # a few hundred samples seldom include the largest input
+BALANCED_SHARE = 0.75  # of the classes that the samples must be spread over, by their perplexity
 
 
 def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path: str, reading: Reading) -> None:
@@ -40,10 +49,46 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
             raise InputError(f"{path} holds no events, so no statistics can be measured on it")
         with seeded(CPU, model.config.seed, "calibration"):
             found = measure_statistics(model.network_at(dt_ns), samples, model.config.training.batch_size)
-        measured[resolution] = {dt_ns: found | {INPUT_PEAK: PEAK_HEADROOM * found[INPUT_PEAK]}}
+        measured[resolution] = {dt_ns: with_peaks(found, found, PEAK_HEADROOM)}
+    _warn_if_one_sided(model, recordings, chosen, path)
     for resolution, statistics in measured.items():
+        _keep_earlier(folder.calibrated_file(resolution))
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
         log.info(
             "Measured the statistics of resolution %g on %d samples. Later exports use them, until you delete %s",
             *(resolution, len(chosen), folder.calibrated_file(resolution)),
         )
+
+
+def _warn_if_one_sided(model: RunModel, recordings: Recordings, chosen: Indices, path: str) -> None:
+    """Warn if the samples lean to a few classes, as the model sees them at a time step that it was trained at.
+
+    Batch norm would take their bias for the mean, and subtract it from every later sample.
+    """
+    config = model.config
+    usable = [r for r in config.trained_resolutions if recordings.at(config.step_ns(r)) is recordings]
+    if not usable:
+        log.warning("%s cannot be binned at a trained step, so check yourself that it holds all classes alike.", path)
+        return
+    network, samples = (
+        model.network_at(config.step_ns(usable[0])),
+        samples_of(recordings, config, usable[0], CPU, chosen),
+    )
+    sizes = np.bincount(evaluate(network, samples, config.training.batch_size).predictions)
+    # A few samples cannot cover many classes evenly, even if they are drawn fairly.
+    if np.exp(entropy(sizes)) < BALANCED_SHARE * min(len(model.classes), len(chosen) / 2):
+        log.warning(
+            "The samples in %s look one-sided: the model finds %d of its %d classes in them, and %.0f%% are %s. "
+            "Unless the training data were alike, their statistics will cost accuracy. Give samples of all classes.",
+            *(path, np.count_nonzero(sizes), len(model.classes), 100 * sizes.max() / len(chosen)),
+            model.classes[sizes.argmax()],
+        )
+
+
+def _keep_earlier(file: Path) -> None:
+    """Copy a calibration that is about to be replaced, since its samples may be gone."""
+    if file.is_file():
+        names = (file.with_name(f"{file.stem}-earlier-{number}{file.suffix}") for number in count(1))
+        with replacing(kept := next(name for name in names if not name.exists())) as temporary:
+            temporary.write_bytes(file.read_bytes())
+        log.info("The earlier calibration is kept as %s. To go back to it, rename it to %s.", kept, file.name)

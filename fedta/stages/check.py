@@ -169,7 +169,8 @@ def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float
     for index, shard in prepared.shards.items():
         if (dt_ns := steps[index]) not in per_sample:
             per_sample[dt_ns] = _sample_seconds(model, shard, dt_ns, device)
-        views = [1 / factor for factor in view_factors(dt_ns, steps.values())] or [1.0]
+        factors = view_factors(dt_ns, [*steps.values(), *config.own_view_steps_ns(dt_ns)])
+        views = [1 / factor for factor in factors] or [1.0]
         total += len(shard) * per_sample[dt_ns] * (1 - config.coarser_views * (1 - float(np.mean(views))))
     return total * config.federation.rounds * config.federation.local_epochs * config.federation.participation
 

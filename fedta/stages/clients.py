@@ -39,7 +39,8 @@ def make_clients(
     config, spec, training = model.config, client_spec(model.config), training_spec(model.config)
     resolutions, names = config.client_resolutions, dict(enumerate(client.name for client in config.clients))
     steps = {index: config.step_ns(resolutions[index]) for index in shards}
-    views = {dt_ns: view_factors(dt_ns, [*steps.values(), *steps_ns]) for dt_ns in set(steps.values())}
+    others = [*steps.values(), *steps_ns]
+    views = {dt_ns: view_factors(dt_ns, others + config.own_view_steps_ns(dt_ns)) for dt_ns in set(steps.values())}
     shares = [(index, steps[index], shard, views[steps[index]]) for index, shard in shards.items()]
     network = partial(model.network_at, model.dt_ns, device)
     if (privacy := privacy_spec(config)) is None:

@@ -15,7 +15,7 @@ from fedta.data.sources import matching_test_split, open_path
 from fedta.model.global_model import CPU
 from fedta.neurons import NEURONS
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel, to_folded_network
+from fedta.runs.model import RunModel, clamped_delays, to_folded_network
 from fedta.runs.rasters import save_raster
 from fedta.runs.results import Decay, ResolutionEntry, Results
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
@@ -23,6 +23,7 @@ from fedta.stages.calibrate import calibrate
 from fedta.stages.load import missing_data, open_data
 from fedta.stages.simulate import Measurer
 from fedta.stages.summarize import float_entry
+from fedta.stages.time_steps import step_warnings, trial_steps
 from fedta_export import read_netx, write_netx
 from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError, IntegerNetwork
@@ -76,6 +77,9 @@ def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
             entry.notes.append(f"scored on the {len(test)} test samples of {Path(options.data).name}")
         results.put(entry)
         folder.write_results(results)
+    if options.overrides or options.data or (test and not options.resolutions):  # else the earlier trials still hold
+        results.trial_steps = (trial_steps(trained, test) if test else []) or None
+        folder.write_results(results)
     return results
 
 
@@ -90,6 +94,7 @@ def exported_entry(
     network = read_netx(path)  # what is checked is the file, and not the network that was written
     entry.weight_bits, entry.calibrated = config.export.weight_bits, False
     entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, network)]
+    entry.notes += filter(None, [clamped_delays(model.network_at(dt_ns))])
     _note_lost_bits(entry, network, config.export.weight_bits)
     measurer = Measurer(entry, network, config.chip.limits())
     if recordings := test and test.at(dt_ns):
@@ -116,6 +121,8 @@ def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
     import_nir()
     paths, trained = [], _opened(folder, options)
     for resolution, model in _models(folder, trained, options).items():
+        for warning in step_warnings(model, resolution):
+            log.warning("Resolution %g: %s", resolution, warning)
         paths.append(folder.export_file(resolution, "nir"))
         write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
     if conversion := _conversion(trained.config):
@@ -191,7 +198,8 @@ def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits
         if layer.weight_bits < weight_bits and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
             entry.warn(
                 f"{zeros:.0%} of layer {index}'s weights round to zero, as the chip's bias, input and voltage "
-                "allow no larger scale. Give it fewer inputs (model.conv), or shorter recordings if it is the last.",
+                "allow no larger scale. Use a longer time step, or give it fewer inputs (model.conv) or, if it is the "
+                "last, shorter recordings.",
             )
 
 
@@ -205,6 +213,6 @@ def _note_conversion(entry: ResolutionEntry, config: Config) -> None:
 def _conversion(config: Config) -> str:
     """Name what an export puts in place of the model's neuron and readout. The text is empty if it keeps both."""
     built_in = isinstance(NEURONS[neuron := config.model.neuron].location, str)
-    changes = ["a hard reset" if built_in else "the chip's neuron"] * (neuron != "loihi")
+    changes = ["a hard reset" if built_in else "the chip's neuron"] * (neuron not in ("reset-free", "loihi"))
     changes += ["a readout without leak or softmax"] * (config.readout != "rate")
     return " and ".join(changes)

@@ -76,11 +76,12 @@ class Measurer:
         self.entry, self.network, self.target, self.placement = entry, network, target, place(network, target)
         entry.fit = self.fit = check_fit(network, self.placement, target)
 
-    def simulate(self, frames: Frames, labels: Indices | None) -> Indices:
+    def simulate(self, frames: Frames, labels: Indices | None, back_to_back: bool = True) -> Indices:
         """Record the accuracy, the event counts and any overflow in our simulator, and return the predictions."""
         scored = score(self.network, frames)
         if labels is not None:
             self.entry.record_predictions("quantized", labels, scored.predictions)
+        if labels is not None and back_to_back:
             streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
             self.entry.accuracy.back_to_back = float(np.mean(streamed == labels))
         unary, graded = (count_events(self.network, self.placement, scored.activity, each) for each in (False, True))

@@ -30,7 +30,7 @@ from fedta.runs.results import (
 from fedta.runs.trained import no_chip_form
 from fedta.stages.clients import NOT_PRIVATE, times_drawn
 from fedta.stages.prepare import samples_of
-from fedta.support.units import plain
+from fedta.stages.time_steps import step_warnings
 from fedta.support.version import VERSION
 
 ENDED_EARLY = "lost rounds used up the budget, so training ended after round {}"
@@ -62,12 +62,8 @@ def float_entry(model: RunModel, resolution: float, test: Recordings | None, dev
     """Score the float model at one resolution. If the test data cannot be binned for it, the entry has no scores."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
     entry = ResolutionEntry.unmeasured(resolution, dt_ns)
-    per_resolution = config.batch_norm and config.federation.norm == "per-resolution"
-    if per_resolution and not min(model.statistics) <= dt_ns <= max(model.statistics):
-        entry.warn(
-            "no client trained near it, so its batch-norm statistics may be far off. Measure them on unlabelled "
-            f"samples: fedta export RUN --resolution {plain(resolution)} --calibrate PATH",
-        )
+    for warning in step_warnings(model, resolution):
+        entry.warn(warning)
     if recordings := test and test.at(dt_ns):
         samples = samples_of(recordings, config, resolution, device)
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)

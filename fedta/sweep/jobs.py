@@ -45,8 +45,20 @@ class ScoringJob:
 
     @property
     def run_name(self) -> str:
-        """Return a digest of the run's data, and of its settings that differ from the defaults."""
-        settings, private = self.training.model_dump(exclude_defaults=True, exclude=PATHS), bool(self.training.privacy)
+        """Return a digest of the run's data, and of its settings that differ from the defaults.
+
+        The neuron and its statistics count from the defaults of release 1.0.0, so that its runs keep their names.
+        """
+        config, private = self.training, bool(self.training.privacy)
+        settings = config.model_dump(exclude_defaults=True, exclude=PATHS)
+        for section, key, value, original in (
+            ("model", "neuron", config.model.neuron, "loihi"),
+            ("federation", "norm", config.norm, "per-resolution"),
+        ):
+            changed = settings.pop(section, {}) | {key: value}
+            if value == original:
+                del changed[key]
+            settings |= {section: changed} if changed else {}
         return _digest([settings, *(data_fingerprint(path, private) for path in self.training.data_paths)])
 
     def folder(self, out: Path) -> RunFolder:
@@ -123,7 +135,8 @@ def _shared(config: Config) -> Config:
         rule = "none"
     if rule in ("none", "delta"):  # a shift of Δ_log commutes with averaging, so the server's step changes nothing
         server = _changed(config, server_resolution=None).server_resolution
-    if {*config.federation.resolutions, server} == {1}:
+    own_views = config.norm == "shared" and config.coarser_views  # which are adapted, even with one resolution
+    if {*config.federation.resolutions, server} == {1} and not own_views:
         rule = "none"
     shared = _changed(config, adaptation=rule, adapt_when="round", server_resolution=server)
     return shared if config.quantization_aware else _without_export(shared)

@@ -10,7 +10,7 @@ from pydantic import Field
 from fedta.config import Config
 from fedta.config.fields import Section
 from fedta.config.load import PRESETS, Table, find_toml, flatten, read_config_table, read_toml, validate, with_overrides
-from fedta.neurons import NEURONS, RULES
+from fedta.neurons import DEFAULT_NEURON, NEURONS, RULES
 from fedta_hardware import InputError
 
 BASELINES = ("alone", "pooled")
@@ -149,7 +149,7 @@ def _narrowed(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
 
 def _unsuited(settings: Table) -> bool:
     """Say whether a known neuron is paired with a known rule that it lacks. A misspelt name is refused later."""
-    entry, rule = NEURONS.get(str(settings.get("model.neuron", "loihi"))), settings.get("federation.adaptation")
+    entry, rule = NEURONS.get(str(settings.get("model.neuron", DEFAULT_NEURON))), settings.get("federation.adaptation")
     return entry is not None and rule in RULES and rule not in entry.rules
 
 

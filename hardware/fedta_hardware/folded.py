@@ -19,6 +19,8 @@ class FoldedLayer:
     i = β·i + (1 − β)·weight·s
     v = α·v·(1 − spike) + (1 − α)·(i + bias)
     spike = v > 1
+
+    With `α = 0` the voltage keeps nothing, so its reset does nothing: this is the reset-free neuron, whose leak is `β`.
     """
 
     weight: Floats  # [out, in]; with a geometry, [channel, input channel, y, x]
@@ -28,6 +30,12 @@ class FoldedLayer:
     delay: Integers | None = None  # in steps, of each input
     geometry: Geometry | None = None
     peak: Floats | None = None  # [channel]: the largest `|weight·s|` that the chip must hold, where it is known
+    current_peak: Floats | None = None  # likewise the largest `|i|`, in a reset-free layer
+
+    @property
+    def reset_free(self) -> bool:
+        """Whether the current is the layer's only state."""
+        return self.beta is not None and not self.alpha.any()
 
 
 @dataclass(frozen=True, eq=False)

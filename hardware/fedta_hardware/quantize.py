@@ -1,4 +1,4 @@
-"""Quantizing a folded float network to CUBA layers, with one weight scale for each layer."""
+"""Quantizing a folded float network to CUBA layers."""
 
 from math import prod
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork, FoldedReadout
 from fedta_hardware.network import IntegerNetwork, Layer
+from fedta_hardware.neuron_scales import neuron_scales
 from fedta_hardware.neurons.base import FieldValue, Integers
 from fedta_hardware.neurons.cuba import INTEGRATOR, MAX_VOLTAGE_DECAY, Cuba
 from fedta_hardware.target import FORMATS
+from fedta_hardware.weights import CLIPPING, TINY, integer_weights, on_grid, weight_grid
 
-CLIPPING = np.geomspace(1, 16, 33)  # the scales that are tried, as multiples of the one that clips nothing
 SEARCHED_WEIGHTS = 1 << 16
 
 
@@ -21,35 +22,29 @@ def quantize(network: FoldedNetwork, bits: int = FORMATS.weight_bits) -> Integer
 
 
 def quantize_spiking(layer: FoldedLayer, bits: int = FORMATS.weight_bits) -> Layer:
-    """Return a spiking layer in integers. Its threshold of 1 becomes the factor that scales the whole layer."""
-    (weight, bias), (threshold, shrink) = _with_gain(layer), _threshold(layer, bits)
-    current_decay = FORMATS.decay_one if layer.beta is None else quantize_decay(layer.beta, FORMATS.decay_one)
-    return Layer(
-        weight=_weights(weight * threshold * shrink, bits) // shrink,
-        bias=_biases(bias * threshold),
-        neuron=Cuba(current_decay, quantize_decay(layer.alpha), threshold),
-        delay=np.tile(layer.delay, (len(weight), 1)) if layer.delay is not None and layer.delay.any() else None,
-        geometry=layer.geometry,
-    )
+    """Return a spiking layer in integers."""
+    weight, bias, neuron = (_reset_free if layer.reset_free else _with_reset)(layer, bits)
+    delay = np.tile(layer.delay, (len(weight), 1)) if layer.delay is not None and layer.delay.any() else None
+    return Layer(weight, bias, neuron, delay, layer.geometry)
 
 
 def quantize_readout(readout: FoldedReadout, bits: int = FORMATS.weight_bits) -> Layer:
     """Return the readout in integers, as neurons that sum their input."""
-    (weight, bias), scale = _centred(readout), readout_scale(readout, bits)
-    return Layer(_weights(weight * scale, bits), _biases(bias * scale), INTEGRATOR)
+    (weight, bias), (scale, shrink) = _centred(readout), _readout_scale(readout, bits)
+    return Layer(integer_weights(weight * scale, bits) // shrink, _biases(bias * scale / shrink), INTEGRATOR)
 
 
-def spiking_scale(layer: FoldedLayer, bits: int) -> int:
-    """Return the factor that brings a spiking layer's weights onto `weight_grid`."""
+def spiking_scale(layer: FoldedLayer, bits: int) -> Floats | int:
+    """Return the factor that brings a spiking layer's weights onto `weight_grid`, or one for each channel."""
+    if layer.reset_free:
+        scales, _, shrink = neuron_scales(layer, _leak(layer) / FORMATS.decay_one, bits)
+        return scales * shrink
     return prod(_threshold(layer, bits))
 
 
 def readout_scale(readout: FoldedReadout, bits: int) -> float:
     """Return the factor that brings the readout's weights onto `weight_grid`, with headroom for its sum."""
-    weight, bias = _centred(readout)
-    return _best_scale(
-        weight, bits, min(_largest_scale(FORMATS.max_bias, bias), _largest_scale(FORMATS.max_threshold, readout.peak))
-    )
+    return _readout_scale(readout, bits)[0]
 
 
 def quantize_decay(kept: Floats, largest: int = MAX_VOLTAGE_DECAY) -> FieldValue:
@@ -67,7 +62,7 @@ def compare_decays(wanted: FoldedNetwork, found: IntegerNetwork) -> list[dict[st
     rows: list[dict[str, float | int | str | None]] = []
     for index, (folded, layer) in enumerate(zip(wanted.layers, found.layers, strict=False)):
         for field, kept in (("vDecay", folded.alpha), ("iDecay", folded.beta)):
-            if kept is None:
+            if kept is None or (field == "vDecay" and folded.reset_free):
                 continue
             decays = np.broadcast_to(layer.neuron.fields[field], kept.shape)
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -86,17 +81,33 @@ def compare_decays(wanted: FoldedNetwork, found: IntegerNetwork) -> list[dict[st
     return rows
 
 
-def weight_grid(bits: int) -> tuple[int, int, int]:
-    """Return the spacing of the weights, the least and the greatest. Fewer bits widen the spacing, not the range."""
-    step = 2 << (FORMATS.weight_bits - bits)
-    return step, FORMATS.min_weight, -FORMATS.min_weight - step
+def _with_reset(layer: FoldedLayer, bits: int) -> tuple[Integers, Integers, Cuba]:
+    """Return the weights, bias and neuron of a layer whose threshold of 1 becomes the factor that scales it all."""
+    (weight, bias), (threshold, shrink) = _with_gain(layer), _threshold(layer, bits)
+    current_decay = FORMATS.decay_one if layer.beta is None else quantize_decay(layer.beta, FORMATS.decay_one)
+    neuron = Cuba(current_decay, quantize_decay(layer.alpha), threshold)
+    return integer_weights(weight * threshold * shrink, bits) // shrink, _biases(bias * threshold), neuron
+
+
+def _reset_free(layer: FoldedLayer, bits: int) -> tuple[Integers, Integers, Cuba]:
+    """Return the weights, bias and neuron of a reset-free layer, in which each channel has its own scale."""
+    leak = _leak(layer)
+    gain = leak / FORMATS.decay_one  # the rounded leak, so that a steady input gives the same current as in float
+    scales, threshold, shrink = neuron_scales(layer, gain, bits)
+    weight = integer_weights((layer.weight.T * gain * scales * shrink).T, bits) // shrink
+    neuron = Cuba(quantize_decay(1 - gain, FORMATS.decay_one), MAX_VOLTAGE_DECAY, threshold)
+    return weight, _biases(threshold - scales * (1 - layer.bias)), neuron
+
+
+def _leak(layer: FoldedLayer) -> Floats:
+    """Return a reset-free layer's `iDecay`, for the layer or for each channel. The chip's least is 1."""
+    return np.rint(FORMATS.decay_one * _gain(layer)).clip(1)
 
 
 def _threshold(layer: FoldedLayer, bits: int) -> tuple[int, int]:
     """Return the integer threshold, which is the layer's scale, and the power of two by which the grid shrinks.
 
-    Rounding the threshold before the weights keeps its rounding error out of them. With few bits, shrinking the grid
-    makes headroom and loses no level.
+    Rounding the threshold before the weights keeps its rounding error out of them.
     """
     (weight, bias), peak = _with_gain(layer), 0.0 if layer.peak is None else layer.peak * _gain(layer)
     limit = min(
@@ -104,15 +115,30 @@ def _threshold(layer: FoldedLayer, bits: int) -> tuple[int, int]:
         _largest_scale(FORMATS.max_bias, bias),
         _largest_scale(FORMATS.max_synaptic_input, peak),
     )
+    scale, shrink = _scale_and_shrink(weight, bits, limit)
+    return max(1, int(scale / shrink)), shrink
+
+
+def _readout_scale(readout: FoldedReadout, bits: int) -> tuple[float, int]:
+    weight, bias = _centred(readout)
+    limit = min(_largest_scale(FORMATS.max_bias, bias), _largest_scale(FORMATS.max_threshold, readout.peak))
+    return _scale_and_shrink(weight, bits, limit)
+
+
+def _scale_and_shrink(weight: Floats, bits: int, limit: float) -> tuple[float, int]:
+    """Return the best scale for the grid, and the power of two by which the grid must shrink to keep within `limit`.
+
+    With few bits, shrinking the grid makes headroom and loses no level.
+    """
     scale, shrink = _best_scale(weight, bits, limit * (1 << FORMATS.weight_bits - bits)), 1
     while scale / shrink > limit:
         shrink *= 2
-    return max(1, int(scale / shrink)), shrink
+    return scale, shrink
 
 
 def _largest_scale(largest: int, values: Floats | float) -> float:
     """Return the largest factor that keeps the size of all `values` within `largest`."""
-    return largest / max(float(np.abs(values).max()), 1e-12)
+    return largest / max(float(np.abs(values).max()), TINY)
 
 
 def _gain(layer: FoldedLayer) -> Floats:
@@ -132,21 +158,8 @@ def _best_scale(weight: Floats, bits: int, limit: float) -> float:
     """Return the scale with the least squared error in the weights. Clipping a few large ones refines the rest."""
     scales = np.minimum(CLIPPING * _largest_scale(weight_grid(bits)[2], weight), limit)
     sample = weight.ravel()[:: weight.size // SEARCHED_WEIGHTS | 1]
-    return float(min(scales, key=lambda scale: np.square(_on_grid(sample * scale, bits) / scale - sample).sum()))
-
-
-def _on_grid(scaled: Floats, bits: int) -> Floats:
-    step, low, high = weight_grid(bits)
-    return np.clip(step * np.rint(scaled / step), low, high)
+    return float(min(scales, key=lambda scale: np.square(on_grid(sample * scale, bits) / scale - sample).sum()))
 
 
 def _biases(scaled: Floats) -> Integers:
     return np.clip(np.rint(scaled), -FORMATS.max_bias, FORMATS.max_bias).astype(np.int32)
-
-
-def _weights(scaled: Floats, bits: int) -> Integers:
-    weight = _on_grid(scaled, bits).astype(np.int32)
-    # netx guesses the format from the values, and can guess wrong when none is positive.
-    if weight.max() <= 0:
-        weight.flat[scaled.argmax()] = weight_grid(bits)[0]
-    return weight

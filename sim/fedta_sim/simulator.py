@@ -120,9 +120,12 @@ def as_input(network: IntegerNetwork, frames: Frames) -> Frames:
 def reset_interval(network: IntegerNetwork, frames: Frames) -> int:
     """Return the time steps from one sample's start to the next on a chip.
 
-    This is the least power of two that lets the spikes of the longest sample leave the delay buffers.
+    This is the least power of two that lets the spikes of the longest sample leave the delay buffers. A layer that
+    comes before a delay may go on firing after its input has ended, and those spikes must leave too.
     """
-    return 1 << (int(frames.lengths.max()) + sum(network.longest_delays)).bit_length()
+    delayed = [index for index, layer in enumerate(network.layers) if layer.delay is not None]
+    tails = sum(layer.neuron.tail_steps(layer.bias) for layer in network.layers[: max(delayed, default=0)])
+    return 1 << (int(frames.lengths.max()) + tails + sum(network.longest_delays)).bit_length()
 
 
 def with_lead(network: IntegerNetwork, frames: Frames, before: Frames | None = None) -> Frames:

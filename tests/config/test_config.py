@@ -31,7 +31,7 @@ def test_a_printed_preset_reads_back(tmp_path, preset):
 def test_a_runs_config_has_every_default():
     config = load_config("demo").for_duration(10**9)
     written = flatten(tomllib.loads(render_config(config)))
-    assert (written["model.time_constant"], written["model.max_delay"]) == ("20ms", "240ms")
+    assert (written["model.time_constant"], written["model.max_delay"]) == ("40ms", "240ms")
     assert (written["federation.server_resolution"], written["federation.adaptation"]) == (2, "delta")
 
 

@@ -46,11 +46,16 @@ class Scripted:
 
 def test_a_round_of_algorithm_1():
     clients = [Scripted(10 * MS, 1), Scripted(10 * MS, 2), Scripted(40 * MS, 6)]
-    model, _ = run_round(model_with(server_resolution=2), clients)
+    model, _ = run_round(model_with(server_resolution=2, norm="per-resolution"), clients)
     assert [float(client.received[0][STEP]) for client in clients] == pytest.approx([log(0.01), log(0.01), log(0.04)])
     assert float(model.parameters[STEP]) == pytest.approx(log(0.02) + 3)
     assert (model.parameters[WEIGHT] == 3).all()
     assert [float(model.state_at(dt * MS)[MEAN][0]) for dt in (10, 40)] == [1.5, 6]
+
+
+def test_shared_statistics_are_one_mean_over_all_time_steps():
+    model, _ = run_round(model_with(), [Scripted(10 * MS, 1), Scripted(10 * MS, 2), Scripted(40 * MS, 6)])
+    assert [float(model.state_at(dt * MS)[MEAN][0]) for dt in (5, 10, 40)] == [3, 3, 3]
 
 
 def test_fedavg_adapts_nothing_and_averages_everything():
@@ -76,4 +81,4 @@ def test_adapting_there_and_back_is_the_identity(dt_ns):
 def test_the_time_constant_is_the_same_at_every_step():
     for dt in (10, 25, 40):
         alpha = model_with().network_at(dt * MS).layers[0].neuron.decay()
-        assert -dt / log(alpha.item()) == pytest.approx(20, rel=1e-4)
+        assert -dt / log(alpha.item()) == pytest.approx(40, rel=1e-4)

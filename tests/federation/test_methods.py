@@ -104,7 +104,16 @@ def test_calibration_mends_an_untrained_resolution(lava, fedta, arrays, small_co
         entry = json.loads((tmp_path / "run/results.json").read_text())["other_resolutions"][0]
         return entry["accuracy"]["quantized"], entry["calibrated"], "--calibrate" in done.stderr
 
-    fedta("train", small_config, "--out", tmp_path / "run", "--set", "federation.resolutions=[11]")
+    fedta(
+        "train",
+        small_config,
+        "--out",
+        tmp_path / "run",
+        "--set",
+        "federation.resolutions=[11]",
+        "--set",
+        "model.neuron=loihi",
+    )
     before, *flags = export()
     assert flags == [False, True]
     np.save(tmp_path / "unlabelled.npy", arrays["x_train"])

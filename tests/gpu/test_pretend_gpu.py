@@ -14,8 +14,8 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 def test_everything_on_the_pretend_gpu(tmp_path):
     pytest.importorskip("triton")
     command = [sys.executable, "-m", "pytest", "tests/gpu/on_pretend.py", "--tb=short", f"--basetemp={tmp_path}"]
-    environment = os.environ | NO_GPU | {"PYTHONPATH": str(ROOT / "benchmarks")}
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    command += ["--override-ini", "pythonpath=. benchmarks"]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | NO_GPU, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

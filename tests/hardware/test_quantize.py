@@ -71,3 +71,9 @@ def test_the_error_in_a_time_constant():
     slow, frozen = compare_decays(folded, quantize(folded))
     assert (slow["value"], slow["error"]) == (2, pytest.approx(0.2, abs=1e-3))
     assert (frozen["value"], frozen["error"]) == (0, None)
+
+
+def test_a_readout_of_few_bits_keeps_its_levels_when_it_needs_headroom():
+    weight, bias = np.array([[1.0, -1.0, 0.0], [-1.0, 1.0, 0.0]]), np.zeros(2)
+    layer = quantize_readout(FoldedReadout(weight, bias, peak=10_000), bits=2)
+    assert np.array_equal(np.sign(layer.weight), weight) and np.abs(layer.weight).max() * 10_000 < 2**17

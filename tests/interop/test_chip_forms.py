@@ -22,6 +22,7 @@ from tests.support.outside import slayer_input
 
 MS, SHAPE = 10**6, (2, 9, 14)
 CONV = [{"channels": 3, "kernel": [3, 2], "stride": [1, 2], "padding": [1, 0]}, {"pool": [2, 3]}]
+NIR_CHAIN = ("synapses_0", "neurons_0", "synapses_1", "neurons_1", "readout")
 MODELS = {
     "dense": {},
     "conv": {"model.conv": CONV, "model.current_time_constant": "15ms", "model.learn_delays": True},
@@ -74,7 +75,7 @@ def float_run(run, frames):
     counts, lengths = torch.from_numpy(frames.padded(np.float32)), torch.from_numpy(frames.lengths)
     seen, output = spikes_of([layer.norm for layer in network.layers], lambda: network(counts, lengths))
     with torch.no_grad():  # the fused kernel keeps its spikes to itself
-        spikes = [layer.neuron(*outputs[0]) for layer, outputs in zip(network.layers, seen, strict=True)]
+        spikes = [layer.neuron.after_norm(*outputs[0]) for layer, outputs in zip(network.layers, seen, strict=True)]
     assert all(0.005 < fired.mean() < 0.8 for fired in spikes)
     return spikes, output.logits
 
@@ -145,6 +146,21 @@ def test_nir_reads_the_file_back_and_its_equations_give_the_logits(fedta, run, f
     while (name := following[name]) != "output":
         x = euler(nir, graph.nodes[name], x, dt)
     torch.testing.assert_close(x / frames.lengths[0], float_run(run, frames)[1], atol=1e-4, rtol=1e-4)
+
+
+def test_norses_importer_gives_the_logits_of_a_reset_free_graph(fedta, small_config, arrays, tmp_path):
+    nir, norse = pytest.importorskip("nir"), pytest.importorskip("norse.torch")
+    folder = RunFolder(tmp_path)
+    train(
+        load_config(small_config, {"model.max_delay": "0ms", "federation.rounds": 1}), folder, "cpu"
+    )  # it has no Delay
+    assert fedta("export", tmp_path, "--resolution", 2, "--format", "nir").returncode == 0
+    graph, frames = nir.read(folder.export_file(2, "nir")), Frames.from_dense(arrays["x_test"]).coarsen(2)
+    assert np.ptp(graph.nodes["neurons_0"].v_threshold) > 0.1
+    # Norse imports neither delays nor the integrator, so the test takes the readout's mean itself.
+    graph = nir.NIRGraph.from_list(*(graph.nodes[name] for name in NIR_CHAIN))
+    outputs = run_in_steps(norse.from_nir(graph, dt=0.02), frames, (12,))
+    torch.testing.assert_close(outputs.mean(1), float_run(folder, frames)[1], atol=1e-4, rtol=1e-4)
 
 
 def euler(nir, node, x, dt):

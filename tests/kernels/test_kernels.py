@@ -9,7 +9,7 @@ import pytest
 import torch
 from numba import get_num_threads, set_num_threads
 
-from fedta.kernels import dispatch, lif, moments as moments_package, normalise, relay as relay_package, ssm
+from fedta.kernels import dispatch, leak, lif, moments as moments_package, normalise, relay as relay_package, ssm
 from fedta.kernels.axon import axon
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.linear import linear
@@ -46,6 +46,13 @@ def test_lif_on_long_strided_input(form, mode):
     gain, bias = (torch.rand(5, device=device).requires_grad_() for _ in range(2))
     assert 0 < lif.lif_scan(drive, alpha, gain, bias, lif.HARD_RESET).mean() < 1
     assert_agree(lif.lif_scan.form(name), lif.lif_scan.form("reference"), (drive, alpha, gain, bias, mode))
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (2, 70, 3)])
+def test_leak(form, shape):
+    name, device = form
+    for arguments in leak.examples(device, shape):
+        assert_agree(leak.leak.form(name), leak.leak.form("reference"), arguments)
 
 
 @pytest.mark.parametrize(("shape", "states"), list(zip(SHAPES, (1, 64, 3), strict=True)))

@@ -31,6 +31,7 @@ MODELS = {
     "dense": {},
     "conv": {"conv": CONV, "hidden": [5]},
     "fixed": {"conv": GABOR},
+    "reset-free": {"neuron": "reset-free", "conv": CONV, "hidden": [5, 6]},
     "current": {"current_time_constant": "20ms"},
     "paper": {"neuron": "dp-lif"},
     "leaky": {"neuron": "delta-lif", "input_rms": 0.1},

@@ -47,9 +47,7 @@ def test_faulty_devices_are_named_and_left_out(site, fedta, arrays):
     server.ends(1, "round 7 is below its quorum")
     model, _, notes = load_model(Path("server/checkpoint.safetensors"))
     assert ["".join(entry["clients"]) for entry in notes["history"]] == ["ab", "a", "a", "ab", "abc", "ac"]
-    assert (
-        model.rounds == 6 and sorted(model.statistics) == [10**7, 25 * 10**6] and model.config.resolutions == [1, 2.5]
-    )
+    assert model.rounds == 6 and len(model.statistics) == 1 and model.config.resolutions == [1, 2.5]
 
     for device in (good, bad, late):
         family = device.family()

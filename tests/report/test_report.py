@@ -48,7 +48,7 @@ def test_the_page_in_a_browser(run, fedta, tmp_path):
         page.goto(alone.as_uri())
         assert not trouble and not page.locator("script").count() and page.title().startswith("<b>run")
         assert page.locator("section").first.inner_text().startswith("Ready. Test accuracy is")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert page.locator("#learning td").first.inner_text() == CLIENT
         for n, entry in enumerate(run.results["resolutions"]):

@@ -204,5 +204,20 @@ def test_only_narrows_an_axis():
 @pytest.mark.parametrize("name", ["headline", "bounds", "cures", "ablation", "imbalance"])
 def test_the_sweeps_behind_the_results_load(name):
     sweep = load_sweep(str(Path(__file__).parents[2] / f"benchmarks/accuracy/{name}.toml"))
-    ours = [cell for cell in sweep.cells if cell.config.model.neuron == "loihi"]
+    ours = [cell for cell in sweep.cells if cell.config.model.neuron in ("reset-free", "loihi")]
     assert sweep.cells and all((cell.metric == "quantized") == (cell in ours) for cell in sweep.cells)
+
+
+def run_names(tmp_path, grid):
+    (path := tmp_path / "a.toml").write_text(f'base = "demo"\n[grid]\n{grid}')
+    return list(dict.fromkeys(job.run_name for cell in load_sweep(str(path)).cells for job in jobs_of(cell)))
+
+
+def test_a_private_run_of_the_first_release_keeps_its_name(tmp_path):
+    assert run_names(tmp_path, "privacy.epsilon = [15]") == ["a41aef0c9c31"]  # or it would spend its budget again
+
+
+@pytest.mark.parametrize(("neuron", "runs"), [("reset-free", 2), ("loihi", 1)])
+def test_rules_share_a_run_only_if_nothing_is_adapted(tmp_path, neuron, runs):
+    grid = f'model.neuron = ["{neuron}"]\nfederation.resolutions = [[1]]\nfederation.adaptation = ["delta", "none"]'
+    assert len(run_names(tmp_path, grid)) == runs

@@ -109,7 +109,7 @@ def test_rare_loud_steps_get_room_in_the_synaptic_input(small_config, arrays, tm
     loud = {name: values.copy() for name, values in arrays.items()}
     loud["x_train"][:12, 5] = loud["x_test"][:2, 5] = 250
     np.savez(tmp_path / "loud.npz", **loud)
-    trained(small_config, tmp_path / "run", data__path=str(tmp_path / "loud.npz"))
+    trained(small_config, tmp_path / "run", data__path=str(tmp_path / "loud.npz"), model__neuron="loihi")
     model, frames = load_model(tmp_path / "run/model.safetensors").model, Frames.from_dense(loud["x_test"])
     for resolution in (1, 3, 4):
         folded, coarse = to_folded_network(model, resolution * 10 * MS), frames.coarsen(resolution)

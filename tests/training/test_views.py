@@ -62,6 +62,7 @@ def test_a_scaled_input_is_folded_into_the_weights():
 
 def test_the_last_statistics_are_those_of_all_data_under_the_averaged_weights(small_config, arrays, tmp_path):
     settings = {"federation.dirichlet": 0.05, "data.validation": 0.0, "training.batch_size": 64, "seed": 1}
+    settings["model.neuron"] = "loihi"  # whose norm measures the drive itself
     train(load_config(small_config, settings | UNCHANGED), RunFolder(tmp_path), "cpu")
     state = load_model(tmp_path / "model.safetensors").model.state_at(40 * MS)
     drive = Frames.from_dense(arrays["x_train"]).coarsen(4).counts @ state["hidden.0.synapses.weight"].numpy()

@@ -30,6 +30,7 @@ def deliver(events: Rows, weight: Tensor, lengths: Tensor) -> tuple[Tensor, Tens
 def joined_gradient(drive: Tensor, mean: Tensor, lengths: Tensor, *grads: Tensor) -> Gradient:
     """Combine the gradients of the three results of `deliver` into the gradient of the drive."""
     line, counted = gradient_line(mean, lengths, *grads[1:]), step_mask(lengths, drive.shape[1])
+    counted = counted & line.any()  # before a leak the statistics are unused, and the drive need not be read again
     return Gradient(*arrays(grads[0].flatten(0, 1), drive.flatten(0, 1), line, counted.flatten()))
 
 

@@ -32,9 +32,9 @@ def gradient_at(gradient: Gradient, row: int, column: int) -> Lanes:
     """Evaluate the gradient in the lanes of one row that start at `column`."""
     direct, drive, line, counted = gradient
     prefetch(direct, row + AHEAD, column)
-    prefetch(drive, row + AHEAD, column)
     if not counted[row]:
         return load(direct, row, column)
+    prefetch(drive, row + AHEAD, column)
     return load(direct, row, column) + multiply_add(
         load(line, 0, column), load(drive, row, column), load(line, 1, column)
     )

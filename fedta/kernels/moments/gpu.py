@@ -95,14 +95,21 @@ def _backward(
         tl.store(results + at, tl.load(grads + at, held) + added, held)
 
 
+def pooled(parts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the mean, the variance and the number of steps, from each sample's mean and squares [batch, 2, neuron]."""
+    batch, _, neurons = parts.shape
+    mean, variance, count = parts.new_empty(neurons), parts.new_empty(neurons), parts.new_empty(1)
+    _pool[(triton.cdiv(neurons, BLOCK),)](parts, lengths, mean, variance, count, batch, neurons, ROWS, BLOCK)
+    return mean, variance, count
+
+
 class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         drive, lengths, (batch, steps, neurons) = drive.contiguous(), lengths.contiguous(), drive.shape
-        parts, count, blocks = drive.new_empty(batch, 2, neurons), drive.new_empty(1), triton.cdiv(neurons, BLOCK)
-        mean, variance = drive.new_empty(neurons), drive.new_empty(neurons)
-        _each_sample[batch, blocks](drive, lengths, parts, steps, neurons, ROWS, BLOCK)
-        _pool[(blocks,)](parts, lengths, mean, variance, count, batch, neurons, ROWS, BLOCK)
+        parts = drive.new_empty(batch, 2, neurons)
+        _each_sample[batch, triton.cdiv(neurons, BLOCK)](drive, lengths, parts, steps, neurons, ROWS, BLOCK)
+        mean, variance, count = pooled(parts, lengths)
         ctx.save_for_backward(drive, lengths, mean, count)
         ctx.set_materialize_grads(False)
         return drive.view_as(drive), mean, variance

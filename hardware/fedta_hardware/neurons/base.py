@@ -65,6 +65,10 @@ class ChipNeuron(ABC):
         """Whether the last state variable forgets its input over time, so that it is no plain sum."""
         return False
 
+    def tail_steps(self, bias: Integers) -> int:
+        """Return for how many time steps a neuron that falls silent may go on firing after its input has ended."""
+        return 0
+
     @staticmethod
     @abstractmethod
     def step(drive: Integers, state: Integers, parameters: Integers, sent: Integers) -> tuple[int, int]:

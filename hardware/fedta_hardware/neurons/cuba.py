@@ -42,8 +42,13 @@ class Cuba(ChipNeuron):
 
     @property
     def states(self) -> int:
-        """The number of state updates in a time step. A current that is forgotten at every step costs none."""
-        return 1 if np.min(self.current_decay) == FORMATS.decay_one else 2
+        """The number of state updates in a time step. A state that is forgotten at every step costs none."""
+        return 1 if self.reset_free or np.min(self.current_decay) == FORMATS.decay_one else 2
+
+    @property
+    def reset_free(self) -> bool:
+        """Whether the voltage is forgotten at every step, so that a spike's reset does nothing."""
+        return bool(np.min(self.voltage_decay) >= MAX_VOLTAGE_DECAY)
 
     @property
     def fires(self) -> bool:
@@ -54,6 +59,15 @@ class Cuba(ChipNeuron):
     def voltage_leaks(self) -> bool:
         """Whether any neuron's voltage decays."""
         return bool(np.max(self.voltage_decay))
+
+    def tail_steps(self, bias: Integers) -> int:
+        """Return the steps in which a reset-free neuron's largest current falls to its threshold, `vThMant − bias`."""
+        level, kept = np.broadcast_arrays(self.threshold - bias, 1 - np.array(self.current_decay) / FORMATS.decay_one)
+        fading = (level >= 0) & (kept > 0) & (kept < 1)
+        if not (self.reset_free and fading.any()):
+            return 0
+        shares = (level[fading] << FORMATS.state_shift).clip(1) / FORMATS.state_limit
+        return max(0, int(np.ceil(np.log(shares) / np.log(kept[fading])).max()))
 
     @staticmethod
     def step(drive: Integers, state: Integers, parameters: Integers, sent: Integers) -> tuple[int, int]:
@@ -94,7 +108,7 @@ class Cuba(ChipNeuron):
     def describe_overflows(self, seen: Overflows) -> Iterator[tuple[str, str]]:
         """Yield a message for a current that wrapped, and one for a voltage that saturated."""
         if seen.current:
-            advice = MAKE_HEADROOM if seen.synaptic_input else SHORTEN_CURRENT
+            advice = MAKE_HEADROOM if seen.synaptic_input or self.reset_free else SHORTEN_CURRENT
             yield "current", f"had its 24-bit current wrap {seen.current:,} times. {advice}"
         if seen.voltage:
             advice = "Shorten the time constant, or keep recordings as short as in training (data.duration)."
