@@ -6,8 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fedta.cli.options import Json, Rate, RunPath, TimeUnit, duration_ns
+from fedta.cli.options import (
+    ColumnNames,
+    Header,
+    Json,
+    Rate,
+    RunPath,
+    SkipLines,
+    TimeColumn,
+    TimeUnit,
+    duration_ns,
+    table_settings,
+)
 from fedta_hardware.errors import InputError, RunError
+from fedta_hardware.inputs import GUESSED, TableSettings
 
 if TYPE_CHECKING:
     from fedta.runs.results import ResolutionEntry
@@ -60,6 +72,11 @@ def export(
     ] = None,
     data_dt: DataStep = None,
     time_unit: TimeUnit = None,
+    rate_hz: Rate = None,
+    skip_lines: SkipLines = None,
+    header: Header = None,
+    time_column: TimeColumn = None,
+    column_names: ColumnNames = None,
     kind: Annotated[Format, Option("--format", help="netx holds integers, for Lava; nir holds floats.")] = Format.netx,
     data: Annotated[str | None, Option(metavar="PATH", help="The test data, if they have moved or are new.")] = None,
     settings: Annotated[
@@ -77,8 +94,9 @@ def export(
 
     from fedta.stages.export import ExportOptions, export_netx, export_nir
 
+    unit, table = time_unit and time_unit.value, table_settings(skip_lines, header, time_column, column_names)
     options = ExportOptions(
-        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, time_unit and time_unit.value
+        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, table
     )
     if kind == Format.nir:
         print(*(f"Wrote {path}" for path in export_nir(folder, options)), sep="\n")
@@ -97,13 +115,18 @@ def simulate(
     dt: FileStep = None,
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
+    skip_lines: SkipLines = None,
+    header: Header = None,
+    time_column: TimeColumn = None,
+    column_names: ColumnNames = None,
     chip: Chip = None,
     as_json: Json = False,
 ) -> None:
     """Run a netx file on the test split of a data set, or on one recording."""
     from fedta.cli.output import show_json, show_simulation
 
-    _, result = _simulate(file, backend, chip, data, samples, data_dt, dt, time_unit, rate_hz)
+    table = table_settings(skip_lines, header, time_column, column_names)
+    _, result = _simulate(file, backend, chip, data, samples, data_dt, dt, time_unit, rate_hz, table)
     (show_json if as_json else show_simulation)(result)
     if result.mismatches:
         raise RunError(f"Lava and our simulator disagree on {result.mismatches} samples")
@@ -121,6 +144,10 @@ def energy(
     dt: FileStep = None,
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
+    skip_lines: SkipLines = None,
+    header: Header = None,
+    time_column: TimeColumn = None,
+    column_names: ColumnNames = None,
     chip: Chip = None,
     as_json: Json = False,
 ) -> None:
@@ -133,11 +160,12 @@ def energy(
     from fedta_hardware.costs import costs_from_table
 
     custom = costs_from_table(read_toml(costs), str(costs)) if costs else None
+    table = table_settings(skip_lines, header, time_column, column_names)
     if run.is_file() or (data and not run.is_dir()):
         if data is None:
             raise InputError(f"{run} is a file, and its energy depends on its input. Give that with --data PATH.")
-        entries = [_simulate(run, Backend.fast, chip, data, samples, data_dt, dt, time_unit, rate_hz)[0]]
-    elif any((data, samples, data_dt, dt, time_unit, rate_hz, chip)):
+        entries = [_simulate(run, Backend.fast, chip, data, samples, data_dt, dt, time_unit, rate_hz, table)[0]]
+    elif any((data, samples, data_dt, dt, time_unit, rate_hz, chip)) or table != GUESSED:
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
         entries = RunFolder(run).read_results().entries
@@ -164,13 +192,13 @@ def _simulate(
     dt: str | None,
     time_unit: TimeUnit,
     rate_hz: Rate,
+    table: TableSettings,
 ) -> tuple["ResolutionEntry", "Simulation"]:
     from fedta.config.load import load_chip_limits
     from fedta.stages import simulate
 
-    test = simulate.TestData(
-        data, samples, _step_ns("--data-dt", data_dt), _step_ns("--dt", dt), time_unit and time_unit.value, rate_hz
-    )
+    steps_ns = _step_ns("--data-dt", data_dt), _step_ns("--dt", dt)
+    test = simulate.TestData(data, samples, *steps_ns, time_unit and time_unit.value, rate_hz, table)
     return simulate.simulate(file, test, backend.value, load_chip_limits(chip))
 
 

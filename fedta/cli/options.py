@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from fedta.support.units import parse_duration
 from fedta_hardware.errors import InputError
+from fedta_hardware.inputs import TableSettings
 
 
 class DeviceChoice(StrEnum):
@@ -38,7 +39,18 @@ DeviceName = Annotated[DeviceChoice, Option(help="Where to train. auto takes a G
 Resume = Annotated[bool, Option("--resume", help="Resume the run after its last finished round.")]
 TimeUnit = Annotated[Unit | None, Option(help="The unit of times whose header names none. By default, the run's.")]
 Rate = Annotated[
-    float | None, Option(min=1e-6, max=1e9, metavar="HZ", help="The sample rate of signals that have no time column.")
+    float | None,
+    Option(min=1e-6, max=1e9, metavar="HZ", help="The sample rate of signals without a usable clock."),
+]
+SkipLines = Annotated[int | None, Option(min=0, metavar="N", help="As data.skip_lines: the lines above a table.")]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="As data.header: whether a table has a line of titles.")
+]
+TimeColumn = Annotated[
+    str | None, Option(metavar="NAME", help="As data.time_column: the time column's title, or none.")
+]
+ColumnNames = Annotated[
+    str | None, Option(metavar="A,B,...", help="As data.column_names: names for columns that have none.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
@@ -51,3 +63,11 @@ def duration_ns(option: str, text: str) -> int:
     except ValueError as error:
         raise InputError(f"{option} {text}: it {error}") from None
     return nanoseconds
+
+
+def table_settings(skip_lines: SkipLines, header: Header, time_column: TimeColumn, names: ColumnNames) -> TableSettings:
+    """Gather the options that describe a table."""
+    listed = tuple(name.strip() for name in names.split(",")) if names else None
+    if listed and len(set(listed)) < len(listed):
+        raise InputError(f"--column-names {names}: it must not hold a name twice")
+    return TableSettings(skip_lines, header, time_column or None, listed)

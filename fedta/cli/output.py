@@ -1,6 +1,9 @@
 """What the commands print when they end."""
 
 import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rich.table import Table
@@ -11,8 +14,10 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.results import JsonRecord, Results
 from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.terminal import stdout
+from fedta.support.units import format_duration
 
 if TYPE_CHECKING:
+    from fedta.data.dataset import TableSummary
     from fedta.stages.check import ClientData, Forecast, Quantiles
     from fedta.stages.simulate import Simulation
 
@@ -49,10 +54,16 @@ def show_forecast(forecast: "Forecast") -> None:
     shown = ", ".join(classes[:MAX_LISTED]) + ", …" * (len(classes) > MAX_LISTED)
     stdout.print(f"{len(classes)} classes: {shown}", soft_wrap=True)
     print(f"A step has the shape {forecast.shape}. There are {forecast.test_samples} test samples.")
+    for table in forecast.tables[:MAX_LISTED]:
+        stdout.print(*_table_lines(table), sep="\n  ", soft_wrap=True)
     if forecast.signals:
         print("The encoder is", *(f"{key} = {json.dumps(value)}" for key, value in forecast.signals), sep="\n  ")
     stdout.print("", _client_table(forecast.clients), "")
-    warnings = [f"{client.name} {text}." for client in forecast.clients for text in client.warnings]
+    kinds = defaultdict(list)
+    for client in forecast.clients:
+        for text in client.warnings:
+            kinds[re.sub(r"[\d,]*\d", "", text)].append(f"{client.name} {text}.")
+    warnings = [first + f" Likewise {len(more)} more of the clients." * bool(more) for first, *more in kinds.values()]
     if len(warnings) > MAX_LISTED:
         warnings[MAX_LISTED:] = [f"--json lists {len(warnings) - MAX_LISTED} more."]
     for text in warnings:
@@ -146,3 +157,15 @@ def _median_and_range(spread: "Quantiles") -> str:
 def _rough_time(seconds: float) -> str:
     unit, size = next(((unit, size) for unit, size in (("h", 3600), ("min", 60)) if seconds >= 1.5 * size), ("s", 1))
     return f"{max(1, round(seconds / size))} {unit}"
+
+
+def _table_lines(table: "TableSummary") -> Iterator[str]:
+    yield f"From {table.file}, as an example:"
+    yield f"Header: line {table.header_line}" if table.header_line else "Header: none"
+    unit = f"in units of {format_duration(round(table.unit_seconds * 1e9))}" if table.unit_seconds else "as clock times"
+    yield f"Time: {table.clock}, {unit}" if table.clock else "Time: from data.rate_hz"
+    if table.rate_hz:
+        gaps = f"gaps: {table.gaps}, the longest of {table.longest_gap_seconds:.3g} s" if table.gaps else "no gaps"
+        yield f"Rate: {table.rate_hz:.4g} Hz; {gaps}"
+    yield f"Columns used: {', '.join(table.columns)}"
+    yield f"Left out: {', '.join(f'{name} ({why})' for name, why in table.left_out.items()) or 'none'}"

@@ -7,7 +7,22 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Out, Rate, Resume, Settings, TimeUnit, duration_ns
+from fedta.cli.options import (
+    ColumnNames,
+    ConfigName,
+    DeviceChoice,
+    DeviceName,
+    Header,
+    Out,
+    Rate,
+    Resume,
+    Settings,
+    SkipLines,
+    TimeColumn,
+    TimeUnit,
+    duration_ns,
+    table_settings,
+)
 from fedta.remote import require_flower
 from fedta.remote.protocol.address import PORT, Address
 from fedta.support.system import command_line
@@ -104,6 +119,10 @@ def join(
     ] = None,
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
+    skip_lines: SkipLines = None,
+    header: Header = None,
+    time_column: TimeColumn = None,
+    column_names: ColumnNames = None,
     epsilon: Annotated[
         float | None, Option(metavar="E", help="The privacy budget ε of these data, over all runs together.")
     ] = None,
@@ -140,7 +159,9 @@ def join(
         raise InputError(f"{invite} is for {given.name}, and not for {name}. Leave out --name.")
     server = Address.parse(address or (given.address if given else ""))
     table = {"path": path, "dt": dt, "data_dt": data_dt, "time_unit": time_unit and time_unit.value, "rate_hz": rate_hz}
-    client = validate(ClientConfig, table | {"name": given.name if given else name}, "fedta join")
+    form = table_settings(skip_lines, header, time_column, column_names)
+    keys = table | vars(form) | {"column_names": form.column_names and list(form.column_names)}
+    client = validate(ClientConfig, keys | {"name": given.name if given else name}, "fedta join")
     source_of(path, Reading(client.dt))
 
     from fedta.cli.output import show_summary

@@ -24,7 +24,7 @@ from fedta.data import STEPPED, STILL_IMAGES, Reading
 from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.neurons import DELTA, NEURONS
 from fedta.support.units import format_duration, resolution_of, step_ns
-from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder
+from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder, TableSettings
 from fedta_hardware.target import FORMATS
 
 CHANNEL_JITTER = 0.06  # the default of augment.channel_jitter, except for signals
@@ -264,6 +264,8 @@ class Config(Section):
             tuple(data.shape) if data.shape else None,
             local.time_unit or data.time_unit,
             delta if data.source == "signals" else None,
+            _table_settings(local).over(_table_settings(data)),
+            private=self.privacy is not None,
         )
 
     def with_found(self, reading: Reading | None) -> Self:
@@ -302,3 +304,8 @@ class Config(Section):
         if augment.cutmix_length is None:
             augment.cutmix_length = duration_ns // 2
         return filled
+
+
+def _table_settings(section: DataConfig | ClientConfig) -> TableSettings:
+    names = tuple(section.column_names) if section.column_names else None
+    return TableSettings(section.skip_lines, section.header, section.time_column, names)

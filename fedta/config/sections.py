@@ -47,6 +47,10 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
+ColumnName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name), Field(min_length=1)]
+ColumnNames = Annotated[list[str], AfterValidator(_distinct), Field(min_length=1)]
+
+
 class DataConfig(Section):
     """The [data] section says where the recordings are and how they are read."""
 
@@ -68,12 +72,20 @@ class DataConfig(Section):
     """The unit of the times in events and signals, if their header gives none: s, ms, us or ns."""
     shape: Annotated[list[Count], Field(min_length=1, max_length=3)] | None = None
     """The event sensor's shape: [x], [polarity, x] or [polarity, y, x]. If unset, the smallest that fits the data."""
-    columns: Annotated[list[str], AfterValidator(_distinct), Field(min_length=1)] | None = None
-    """The headers of the signal columns to use. If unset, every numeric column except the time."""
+    columns: ColumnNames | None = None
+    """The headers of the signal columns to use. If unset, every numeric column but times, labels and counters."""
     threshold: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] | None = None
     """The change in a signal that makes an event: one number, or one per column. If unset, 1/4 of its deviation."""
     rate_hz: Positive | None = None
-    """The sample rate in Hz, for signals without a time column."""
+    """The sample rate in Hz, for signals that have no usable time column with a known unit."""
+    skip_lines: Annotated[int, Field(ge=0)] | None = None
+    """The number of lines above a table, which are skipped. If unset, the table is found."""
+    header: bool | None = None
+    """Whether a table begins with a line of titles. If unset, it must, unless data.column_names is set."""
+    time_column: ColumnName | None = None
+    """The time column's title, or its place counted from 1, or "none". If unset, it is found by title and values."""
+    column_names: ColumnNames | None = None
+    """Names for all columns of a table or an array that has none. With header = true, they replace a table's titles."""
 
 
 class ClientConfig(Section):
@@ -91,6 +103,14 @@ class ClientConfig(Section):
     """Overrides data.time_unit for this client."""
     rate_hz: Positive | None = None
     """Overrides data.rate_hz for this client."""
+    skip_lines: Annotated[int, Field(ge=0)] | None = None
+    """Overrides data.skip_lines for this client."""
+    header: bool | None = None
+    """Overrides data.header for this client."""
+    time_column: ColumnName | None = None
+    """Overrides data.time_column for this client."""
+    column_names: ColumnNames | None = None
+    """Overrides data.column_names for this client."""
 
 
 class ConvBlock(Section):

@@ -9,7 +9,10 @@ from fedta.config.schema import PATHS, Config
 
 # Each key that release 1.0.0 lacks, with the value that behaves as that release did. A run stores all its other
 # keys, so a default may change freely, but a new key needs a line here.
-ADDED_KEYS: dict[str, Any] = {"federation.aggregator": "fedavg"}
+ADDED_KEYS: dict[str, Any] = {
+    "federation.aggregator": "fedavg",
+    **dict.fromkeys(("data.skip_lines", "data.header", "data.time_column", "data.column_names")),
+}
 
 
 def to_stored_table(config: Config, exclude: Any = None) -> Table:
@@ -17,7 +20,7 @@ def to_stored_table(config: Config, exclude: Any = None) -> Table:
     table = config.model_dump(exclude_none=True, exclude=exclude)
     for key, original in ADDED_KEYS.items():
         section, name = key.split(".")
-        if table.get(section, {}).get(name) == original:
+        if original is not None and table.get(section, {}).get(name) == original:
             del table[section][name]
     return table
 

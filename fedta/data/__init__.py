@@ -29,7 +29,7 @@ recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.
 
 from dataclasses import dataclass
 
-from fedta_hardware.inputs import DeltaEncoder
+from fedta_hardware.inputs import GUESSED, DeltaEncoder, TableSettings
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ class Reading:
     shape: tuple[int, ...] | None = None  # of the sensor
     time_unit: str | None = None  # for files whose header gives none
     delta: DeltaEncoder | None = None  # set where tables hold sampled signals, and not events
+    table: TableSettings = GUESSED
+    private: bool = False  # then no recording may change how another is read
 
 
 def is_source(name: str) -> bool:

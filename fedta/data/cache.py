@@ -19,7 +19,7 @@ from fedta_sim.system import cache_folder
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 
 
 def file_stamp(path: Path) -> str:

@@ -92,6 +92,21 @@ def whole_factor(dt_ns: int, frames_dt_ns: int) -> int:
     return dt_ns // frames_dt_ns
 
 
+@dataclass(frozen=True)
+class TableSummary:
+    """What the reader took from one table, for `fedta check` to show."""
+
+    file: str
+    header_line: int | None
+    clock: str | None  # None where data.rate_hz gives the times
+    unit_seconds: float | None  # of the clock's numbers; None where it is written as text
+    columns: list[str]
+    left_out: dict[str, str]  # each column's reason
+    rate_hz: float | None = None  # this and the gaps are for signals only
+    gaps: int = 0
+    longest_gap_seconds: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """A data set's shape, class names and splits. A split is None where the source lacks it."""
@@ -103,6 +118,8 @@ class Dataset:
     test: Recordings | None
     shape_is_least: bool = field(default=False, kw_only=True)  # found from the events: the sensor may be larger
     reading: Reading | None = field(default=None, kw_only=True)  # completed with what was found in the data
+    tables: tuple[TableSummary, ...] = field(default=(), kw_only=True)  # each client's first
+    dead_columns: tuple[str, ...] = field(default=(), kw_only=True)  # signals that no training recording gave a scale
 
     def split(self, name: str) -> Recordings:
         """Return the split called "train" or "test". Raise InputError if it has no samples."""

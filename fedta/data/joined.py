@@ -58,7 +58,8 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
         log.warning(
             "%r and %r count as two classes. Rename one if they are the same.", twin, spellings[twin.casefold()]
         )
-    return Dataset("the clients' data", first.shape, classes, train, Joined(tests) if tests else None, reading=reading)
+    test, tables = Joined(tests) if tests else None, tuple(table for part in matched for table in part.tables)
+    return Dataset("the clients' data", first.shape, classes, train, test, reading=reading, tables=tables)
 
 
 def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:

@@ -8,8 +8,9 @@ MAX_CHANNELS = 1 << 22
 MAX_TOTAL_STEPS = 500_000_000
 MAX_TOTAL_EVENTS = 4_000_000_000
 MAX_RECORDING_EVENTS = 50_000_000  # that delta modulation makes
-MAX_TEXT_BYTES = 256 << 20  # of one file
+MAX_TEXT_BYTES = 2 << 30  # of one file
 MAX_WEIGHTS = 500_000_000
+ROUND_STEPS_NS = [digit * 10**power for power in range(13) for digit in (1, 2, 5)]
 
 
 def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None = None) -> None:
@@ -17,7 +18,10 @@ def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None 
     if (steps := duration_ns / dt_ns) <= MAX_STEPS and duration_ns < 2**62:
         return
     size = UNITS_NS[unit or "ns"]
-    cure = "Cut it into shorter recordings, or use a longer step."
+    longer = next((step for step in ROUND_STEPS_NS if duration_ns / step <= MAX_STEPS), None)
+    cure = "Cut it into shorter recordings" + (
+        f', or set data.dt = "{format_duration(longer)}" or longer; with [[clients]], their dt.' if longer else "."
+    )
     if fitting := [
         name for name, unit_ns in UNITS_NS.items() if unit_ns < size and steps * unit_ns / size <= MAX_STEPS / 10
     ]:

@@ -74,6 +74,7 @@ def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
         read.encoder,
         read.time_unit,
         read.delta,
+        read.table,
     )
     readout = fold_readout(network, steps=-(-model.longest_ns // dt_ns))
     # Without batch norm, export.input_peak is for the time step of the export itself.

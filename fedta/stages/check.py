@@ -12,6 +12,7 @@ import torch
 from fedta.config import Config
 from fedta.config.specs import privacy_spec, training_spec
 from fedta.data.batches import Batch, Samples
+from fedta.data.dataset import TableSummary
 from fedta.federation.client import view_factors
 from fedta.model.statistics import measure_statistics
 from fedta.privacy.trainer import PrivateTrainer
@@ -70,6 +71,7 @@ class Forecast(JsonRecord):
     classes: list[str]
     test_samples: int
     signals: SignalEncoding | None
+    tables: list[TableSummary]  # each client's first
     clients: list[ClientData]
     fit: ExpectedFit | None  # a network that sends no spikes has none
     device: str
@@ -90,6 +92,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
                 classes=list(dataset.classes),
                 test_samples=len(dataset.split("test")),
                 signals=SignalEncoding(columns=data.columns, threshold=data.threshold) if data.columns else None,
+                tables=list(dataset.tables),
                 clients=[_client(prepared, index) for index in prepared.shards],
                 fit=_fit(model, prepared, device) if config.spiking else None,
                 device=device.type,

@@ -27,6 +27,7 @@ from fedta.stages.time_steps import step_warnings, trial_steps
 from fedta_export import read_netx, write_netx
 from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError, IntegerNetwork
+from fedta_hardware.inputs import GUESSED, TableSettings
 from fedta_hardware.quantize import compare_decays, quantize
 from fedta_sim.lava.install import LavaUnavailableError, has_lava
 from fedta_sim.lava.runner import LavaJob, run_jobs
@@ -44,6 +45,8 @@ class ExportOptions:
     data_dt_ns: int | None = None  # the time step of frames in `data` and `unlabelled`
     overrides: Mapping[str, Any] = field(default_factory=dict)  # dotted keys of [export] and [chip]
     time_unit: str | None = None  # the unit of times in `data` and `unlabelled`
+    rate_hz: float | None = None  # of signals there
+    table: TableSettings = GUESSED  # of tables there
 
 
 def export_if_spiking(folder: RunFolder) -> Results:
@@ -155,8 +158,14 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
     """Return how to read the given data. For a single resolution, that is how its client read its files."""
     config, resolutions = model.config, options.resolutions or model.config.resolutions
     reading = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
-    unit = options.time_unit or reading.time_unit
-    return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape, time_unit=unit)
+    return replace(
+        reading,
+        dt_ns=options.data_dt_ns or reading.dt_ns,
+        shape=model.shape,
+        time_unit=options.time_unit or reading.time_unit,
+        delta=reading.delta and replace(reading.delta, rate_hz=options.rate_hz or reading.delta.rate_hz),
+        table=options.table.over(reading.table),
+    )
 
 
 def _test_split(model: RunModel, options: ExportOptions) -> Recordings | None:

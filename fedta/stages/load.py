@@ -1,6 +1,7 @@
 """Opening the data that a config names."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,19 +12,22 @@ from fedta.config.sections import ClientConfig
 from fedta.data import FIXED_LENGTH, NEEDS_PATH, Reading
 from fedta.data.dataset import Dataset
 from fedta.data.joined import common_classes, common_shape, join, with_classes
+from fedta.data.notes import one_warning_of_a_kind
 from fedta.data.sources import open_source, source_of
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
 UNLIKE_SIGNALS = 4  # g and m/s² differ by 9.8
+FAINT_SIGNAL = 100  # times less than on another client, at which a sensor gives only noise
 
 
 def open_data(config: Config) -> Dataset:
     """Open the data set of a config. With [[clients]], it joins the data of all of them."""
     data = config.data
     if config.clients:
-        datasets = _open_alike(config)
+        with one_warning_of_a_kind():
+            datasets = _open_alike(config)
         dataset = join(datasets, tuple(data.classes or common_classes(part.classes for part in datasets.values())))
     else:
         dataset = _checked(config, open_source(data.source, data.path, config.reading()))
@@ -66,17 +70,8 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
                 f"{first_name} has the columns {', '.join(first.columns)}, but {other} has "
                 f"{', '.join(encoders[other].columns)}. Name those that all have in data.columns."
             )
-        sizes = np.array([encoder.thresholds for encoder in encoders.values()])
-        thresholds, overall = np.quantile(sizes, 0.5, axis=0, method="lower"), np.median(sizes, axis=1)
-        if overall.max() > UNLIKE_SIGNALS * overall.min():
-            large, small = (list(encoders)[place] for place in (overall.argmax(), overall.argmin()))
-            log.warning(
-                "The signals of %s are %.0f times those of %s. Check their units.",
-                large,
-                overall.max() / overall.min(),
-                small,
-            )
-        config = config.with_found(Reading(0, delta=replace(first, thresholds=tuple(thresholds.tolist()))))
+        thresholds = _common_thresholds({name: datasets[name] for name in encoders})
+        config = config.with_found(Reading(0, delta=replace(first, thresholds=thresholds)))
     shape = common_shape([(dataset.shape, dataset.shape_is_least) for dataset in datasets.values()])
     for client in config.clients:
         dataset, wanted = datasets[client.name], config.reading(client).delta
@@ -84,6 +79,29 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
         if grows or (dataset.reading and dataset.reading.delta != wanted):
             datasets[client.name] = open_client(config, client, shape)
     return datasets
+
+
+def _common_thresholds(datasets: Mapping[str, Dataset]) -> tuple[float, ...]:
+    """Return each signal's median threshold, among the clients whose sensor for it is alive."""
+    encoders = [dataset.reading.delta for dataset in datasets.values() if dataset.reading and dataset.reading.delta]
+    dead = np.array([[name in dataset.dead_columns for name in encoders[0].columns] for dataset in datasets.values()])
+    sizes = np.array([encoder.thresholds for encoder in encoders])
+    # A client in other units has all its signals small, and one with a broken sensor only that one.
+    shares = np.where(dead, 0, sizes) / np.where(dead, 1e-300, sizes).max(axis=0)
+    if (faint := ~dead & (shares < shares.max(axis=1, keepdims=True) / FAINT_SIGNAL)).any():
+        client, column = np.argwhere(faint)[0]
+        log.warning(
+            "%s hardly changes on %s, which therefore sets no threshold for it. Check that sensor.",
+            *(encoders[0].columns[column], list(datasets)[client]),
+        )
+    usable = ~dead & ~faint
+    overall = np.median(sizes[:, usable.all(axis=0)], axis=1) if usable.all(axis=0).any() else np.ones(len(sizes))
+    if overall.max() > UNLIKE_SIGNALS * overall.min():
+        large, small = (list(datasets)[place] for place in (overall.argmax(), overall.argmin()))
+        ratio = overall.max() / overall.min()
+        log.warning("The signals of %s are %.0f times those of %s. Check their units.", large, ratio, small)
+    alive = (found[kept] for found, kept in zip(sizes.T, usable.T, strict=True))
+    return tuple(float(np.quantile(found, 0.5, method="lower")) if len(found) else 1.0 for found in alive)
 
 
 def _checked(config: Config, dataset: Dataset) -> Dataset:

@@ -17,6 +17,7 @@ from fedta.data.encoders.images import ImageRecordings
 from fedta.data.events import EventRecordings
 from fedta.data.joined import Joined
 from fedta.data.limits import MAX_WEIGHTS
+from fedta.data.notes import one_warning_of_a_kind
 from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
 from fedta.stages.load import open_data
 from fedta.support.seeds import generator
@@ -64,6 +65,7 @@ def samples_of(
     return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device)
 
 
+@one_warning_of_a_kind()
 def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
     """Check the config's data and split them among the clients. Give `dataset` if it is open already."""
     dataset = dataset or open_data(config)

@@ -15,6 +15,7 @@ from fedta.support.units import format_duration
 from fedta_export.netx import read_encoding, read_netx
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.fit import Fit, check_fit
+from fedta_hardware.inputs import GUESSED, TableSettings
 from fedta_hardware.placement import place
 from fedta_hardware.target import LOIHI_2, Target
 from fedta_sim import Simulator, Trace
@@ -38,6 +39,7 @@ class TestData(NamedTuple):
     dt_ns: int | None = None  # the network's step, for a file that does not record it
     time_unit: str | None = None  # in place of the training data's
     rate_hz: float | None = None  # in place of the training data's
+    table: TableSettings = GUESSED  # each in place of the training data's
 
 
 class ChipProfile(JsonRecord):
@@ -167,7 +169,8 @@ def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices |
 def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
     """Return how to read the data: as the training data were read, unless the user says otherwise."""
     if encoding is None:
-        return Reading(data.frames_dt_ns or dt_ns or ANY_STEP_NS, time_unit=data.time_unit)
+        return Reading(data.frames_dt_ns or dt_ns or ANY_STEP_NS, time_unit=data.time_unit, table=data.table)
     delta = encoding.delta and replace(encoding.delta, rate_hz=data.rate_hz or encoding.delta.rate_hz)
     frames_dt_ns = data.frames_dt_ns or encoding.source_dt_ns or dt_ns or ANY_STEP_NS
-    return Reading(frames_dt_ns, encoding.encoder, encoding.shape, data.time_unit or encoding.time_unit, delta)
+    unit, table = data.time_unit or encoding.time_unit, data.table.over(encoding.table)
+    return Reading(frames_dt_ns, encoding.encoder, encoding.shape, unit, delta, table)

@@ -1,9 +1,27 @@
 """How recordings, images and sampled signals become a network's input. An export stores this with the network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 IMAGE_ENCODERS = ("direct", "rate", "latency")  # the first is the default
 TIME_UNITS = ("s", "ms", "us", "ns")
+NO_COLUMN = "none"  # as the time column: the table has none
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    """What the user has said about the form of their tables. The reader guesses whatever is None."""
+
+    skip_lines: int | None = None
+    header: bool | None = None
+    time_column: str | None = None
+    column_names: tuple[str, ...] | None = None
+
+    def over(self, defaults: "TableSettings") -> "TableSettings":
+        """Return these settings, with each that is None taken from `defaults`."""
+        return replace(defaults, **{key: value for key, value in vars(self).items() if value is not None})
+
+
+GUESSED = TableSettings()
 
 
 @dataclass(frozen=True)
@@ -15,7 +33,7 @@ class DeltaEncoder:
 
     columns: tuple[str, ...] = ()  # these and the thresholds are empty until the data have been read
     thresholds: tuple[float, ...] = ()
-    rate_hz: float | None = None  # of files without a time column
+    rate_hz: float | None = None  # of files without a usable time column
 
 
 @dataclass(frozen=True)
@@ -30,3 +48,4 @@ class Encoding:
     encoder: str | None = None  # set where still images are turned into events
     time_unit: str | None = None  # of the training files' times, where their headers had none
     delta: DeltaEncoder | None = None  # set where sampled signals are turned into events
+    table: TableSettings = GUESSED

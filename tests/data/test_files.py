@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from fedta import InputError
 from fedta.data import Reading
 from fedta.data.sources import open_path
-from fedta_hardware.inputs import DeltaEncoder
+from fedta_hardware.inputs import DeltaEncoder, TableSettings
 
 MS = 10**6
 EVENTS = [("0", 0, 1), ("9.999", 2, 0), ("10", 2, 0), ("30", 1, 1), ("1234.5", 0, 0), ("30", 1, 1)]  # ms, x, p
@@ -60,6 +60,15 @@ SAVED = {
     "two clocks": table("epoch (ms),elapsed (ms),x,on_off", "5,{t},{x},{p}"),
     "since boot": table(t=lambda t: t + Decimal("86400.123")),
     "ISO": table("time,x,p", t=lambda t: ("2026-12-31T23:59:" if t < 1000 else "2027-01-01T00:00:") + clock(t) + "Z"),
+    "a local midnight": table(
+        "time,x,p", t=lambda t: ("01/02/2026 23:59:" if t < 1000 else "02/02/2026 00:00:") + clock(t)
+    ),
+    "minutes": table("time,x,p", t=lambda t: ("59:" if t < 1000 else "00:") + clock(t)),
+    "tenths": table("time (0.1 ms),x,p", t=lambda t: t * 10),
+    "a note of two lines": table("t_ms,x,p,note", '{t},{x},{p},"one,\n2"'),
+    "a month's name": table("time,x,p", t=lambda t: "1 Jun 2025 " + ("9:29:" if t < 1000 else "9:30:") + clock(t)),
+    "a cut line": table() + "1300,",
+    "loose quotes": table("t_ms, x, p, note", '"{t}" , {x}, {p}, a 5" disk'),
     "a local date": table("time,x,p", t=lambda t: "01/02/2026 " + ("9:29:" if t < 1000 else "9:30:") + clock(t)),
 }
 
@@ -94,10 +103,11 @@ def test_arrays_and_cameras_give_the_clean_result(tmp_path, way):
         ("t,x\n1,2\n", "what is the unit of t"),
         ("1,2\n3,4\n", "line 1: .* needs a header"),
         ("t_ms,x\n1,2\n\n1,5,2\n", "line 4: .* Decimal commas need"),
-        ("t_ms,x\n1,2\n3", "line 3: the header has 2 cells, and this has 1"),
+        ("t_ms,x\n1,2\n3\n4,5\n", "line 3: x is empty"),
         ("t_ms,x\n1,2\n,3\n", "line 3: t_ms is empty"),
         ("t_ms,x\n1,2\nnan,3\n", "line 3: t_ms is 'nan', which is not a number"),
         ("t_ms,x\n1,2\n#REF!,3\n", "line 3: t_ms is '#REF!'"),
+        ("t_ms,x\n#DIV/0!,3\n1,2\n", "line 2: t_ms is '#DIV/0!'"),
         ("t_ms,x\n1,2\n3,-1\n", "line 3: x is '-1'"),
         ("t_ms,x,y,z\n1,0.3,9.8,0\n", 'line 2: .* data.source = "signals"'),
         ("t_ms,x,p\n1,2,2\n", "line 2: p is '2'"),
@@ -108,7 +118,7 @@ def test_arrays_and_cameras_give_the_clean_result(tmp_path, way):
         ("t_ms,x,channel\n1,2,3\n", "both x and channel"),
         ('t_us,x\n12,1\n"1,250",1\n', "line 3: .* decimals or thousands"),
         ("t_us;x\n12;1\n1.250;1\n", "line 3: .* decimals or thousands"),
-        ("time,x\n01/02/2026 23:59:59,1\n02/02/2026 00:00:00,1\n", "line 2: .* read in two ways"),
+        ("time,x\n01/02/2026 23:59:59,1\n03/02/2026 00:00:00,1\n", "line 2: .* read in two ways"),
         ("t_ms,x,y\n1,4000000,4000000\n", "channels, and the limit"),
     ],
 )
@@ -171,3 +181,50 @@ def test_any_table_is_read_or_refused(tmp_path, header, rows, delimiter, delta):
     path.write_bytes("\n".join([header.format(delimiter), *map(delimiter.join, rows)]).encode(errors="replace"))
     with contextlib.suppress(InputError):
         assert all(count > 0 for count in counts(path, delta=delta).values())
+
+
+@pytest.mark.parametrize("way", ["text", "rows", "columns"])
+def test_events_without_names_are_read_once_named(tmp_path, way):
+    rows, path = np.array([(x, p, float(time)) for time, x, p in EVENTS]), tmp_path / "a.npy"
+    if way == "text":
+        np.savetxt(path := path.with_suffix(".txt"), rows)
+    else:
+        np.save(path, rows if way == "rows" else rows.T)
+    with pytest.raises(InputError, match=r"data\.column_names"):
+        counts(path)
+    assert counts(path, table=TableSettings(column_names=("x", "p", "t_ms"))) == WANTED
+
+
+def test_events_may_be_listed_by_channel_but_their_clock_may_not_restart(tmp_path):
+    (path := tmp_path / "a.csv").write_text("t_ms,x\n" + "".join(f"{n % 30},{n // 30}\n" for n in range(60)))
+    assert counts(path) == {(step, x): 10 for step in range(3) for x in range(2)}
+    (path := tmp_path / "c.csv").write_text("t_ms,x\n10,0\n120,0\n200,0\n30,1\n150,1\n210,1\n")  # and no 8-bit wrap
+    assert set(counts(path)) == {(1, 0), (12, 0), (20, 0), (3, 1), (15, 1), (21, 1)}
+    (path := tmp_path / "b.csv").write_text("t_ms,x\n" + "".join(f"{n % 30},{n % 2}\n" for n in range(60)))
+    with pytest.raises(InputError, match=r"line 32: .* the clock starts again"):
+        counts(path)
+
+
+def camera_file(kind, start_us):
+    """Return a file, written word by word, with ON events at x = 0, 1, 2 and y = 1, 12.288 ms apart."""
+    times = [start_us + 12_288 * x for x in range(3)]
+    if kind == "raw":
+        words = [
+            [0x8000 | (times[0] >> 12) + n & 0xFFF, 0x6000, 1, 0x2800 | n // 3][: 1 if n % 3 else 4] for n in range(7)
+        ]
+        return b"% evt 3.0\n% geometry 3x2\n% end\n" + np.concatenate(words).astype("<u2").tobytes()
+    if kind == "dat":
+        return (
+            b"% Version 2\n\0\x08"
+            + np.array([(t, 1 << 28 | 1 << 14 | x) for x, t in enumerate(times)], "<u4").tobytes()
+        )
+    chip, shifts = (b"DAVIS346", (22, 12, 1 << 11)) if kind == "davis.aedat" else (b"DVS128", (8, 1, 0))
+    records = [(1 << shifts[0] | x << shifts[1] | shifts[2], t) for x, t in enumerate(times)]
+    return b"#!AER-DAT2.0\r\n# AEChip: " + chip + b"\r\n" + np.array(records, ">u4").tobytes()
+
+
+@pytest.mark.parametrize("start_us", [0, 1500 << 12, 4094 << 12])
+@pytest.mark.parametrize("kind", ["raw", "dat", "dvs.aedat", "davis.aedat"])
+def test_a_cameras_recording_starts_with_its_first_event(tmp_path, kind, start_us):
+    (path := tmp_path / f"a.{kind}").write_bytes(camera_file(kind, start_us))
+    assert counts(path) == {(x, 9 + x): 1 for x in range(3)}

@@ -11,7 +11,7 @@ import h5py
 from fedta_export.netx.layers import SYNAPTIC, groups_of, read_layer, type_of
 from fedta_export.netx.write import FORMAT
 from fedta_hardware import Encoding, InputError, IntegerNetwork, Layer
-from fedta_hardware.inputs import IMAGE_ENCODERS, TIME_UNITS, DeltaEncoder
+from fedta_hardware.inputs import IMAGE_ENCODERS, TIME_UNITS, DeltaEncoder, TableSettings
 from fedta_hardware.target import FORMATS
 
 
@@ -68,6 +68,7 @@ def _encoding(attributes: h5py.AttributeManager) -> Encoding | None:
         encoder=str(attributes["encoder"]) if "encoder" in attributes else None,
         time_unit=str(attributes["time_unit"]) if "time_unit" in attributes else None,
         delta=_delta(attributes) if "signal_columns" in attributes else None,
+        table=_table_settings(attributes),
     )
     sizes = *encoding.shape, encoding.dt_ns + 1, encoding.source_dt_ns + 1, encoding.duration_ns or 1
     if not (encoding.shape and all(0 < size < 2**62 for size in sizes)):
@@ -75,6 +76,16 @@ def _encoding(attributes: h5py.AttributeManager) -> Encoding | None:
     if encoding.time_unit not in (None, *TIME_UNITS) or encoding.encoder not in (None, *IMAGE_ENCODERS):
         raise ValueError("its time unit or its encoder is unknown")
     return encoding
+
+
+def _table_settings(attributes: h5py.AttributeManager) -> TableSettings:
+    skipped, header, time, names = (attributes.get(f"table_{key}") for key in vars(TableSettings()))
+    return TableSettings(
+        None if skipped is None else abs(int(skipped)),
+        None if header is None else bool(header),
+        None if time is None else str(time),
+        None if names is None else tuple(map(str, names)),
+    )
 
 
 def _delta(attributes: h5py.AttributeManager) -> DeltaEncoder:

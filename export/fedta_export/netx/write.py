@@ -33,6 +33,9 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
             file.attrs["encoder"] = encoding.encoder
         if encoding.time_unit is not None:
             file.attrs["time_unit"] = encoding.time_unit
+        for key, value in vars(encoding.table).items():
+            if value is not None:
+                file.attrs[f"table_{key}"] = np.array(value, h5py.string_dtype()) if key == "column_names" else value
         if encoding.delta is not None:
             file.attrs["signal_columns"] = np.array(encoding.delta.columns, dtype=h5py.string_dtype())
             file.attrs["signal_thresholds"] = encoding.delta.thresholds

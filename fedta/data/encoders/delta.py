@@ -6,29 +6,32 @@ from numba import njit
 from fedta_sim.frames import Indices
 
 
-def delta_modulate(times_ns: Indices, values: np.ndarray, threshold: float) -> tuple[Indices, Indices]:
+def delta_modulate(times_ns: Indices, values: np.ndarray, threshold: float) -> tuple[Indices, np.ndarray]:
     """Return the times of a signal's events, and for each 1 if it is a rise or 0 if it is a fall.
 
     The level starts at the first sample. The signal is taken to be a straight line between samples, so devices with
     different sample rates give nearly the same events.
     """
-    heights = np.round((values - values[0]) / threshold, 9)  # so that 0.3 reaches three thresholds of 0.1
-    levels = _levels(heights)
-    moves = np.diff(levels)
-    counts = np.abs(moves)
-    before = np.repeat(np.arange(len(moves)), counts)
-    crossed = levels[before] + np.sign(moves[before]) * (
-        np.arange(len(before)) - (counts.cumsum() - counts)[before] + 1
-    )
-    share = (crossed - heights[before]) / (heights[before + 1] - heights[before])
-    times = times_ns[before] + np.rint(share * (times_ns[before + 1] - times_ns[before])).astype(np.int64)
-    return times, (moves[before] > 0).astype(np.int64)
+    heights = values - values[0]
+    heights /= threshold
+    heights.round(9, out=heights)  # so that 0.3 reaches three thresholds of 0.1
+    count = _cross(times_ns, heights, np.empty(0, np.int64), np.empty(0, np.int8))
+    times, rises = np.empty(count, np.int64), np.empty(count, np.int8)
+    _cross(times_ns, heights, times, rises)
+    return times, rises
 
 
 @njit(cache=True)
-def _levels(heights: np.ndarray) -> np.ndarray:
-    """Return the level after each sample, in whole thresholds. It moves once the signal is a threshold away."""
-    levels = np.zeros(len(heights), np.int64)
+def _cross(times_ns: np.ndarray, heights: np.ndarray, times: np.ndarray, rises: np.ndarray) -> int:
+    """Count the whole thresholds that the signal crosses, and fill in each crossing if the arrays have room."""
+    level, count = 0, 0
     for n in range(1, len(heights)):
-        levels[n] = min(max(levels[n - 1], np.floor(heights[n])), np.ceil(heights[n]))
-    return levels
+        while abs(heights[n] - level) >= 1:
+            rise = heights[n] > level
+            level += 1 if rise else -1
+            if count < len(times):
+                share = (level - heights[n - 1]) / (heights[n] - heights[n - 1])
+                times[count] = times_ns[n - 1] + int(np.rint(share * (times_ns[n] - times_ns[n - 1])))
+                rises[count] = rise
+            count += 1
+    return count

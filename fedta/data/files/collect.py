@@ -1,23 +1,24 @@
 """Collecting single recordings into a data set. Each is read once first, so that a bad one is found before training."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import compress
 from math import prod
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedta.data import Reading
 from fedta.data.cache import cached_values, file_stamp
-from fedta.data.dataset import Dataset
+from fedta.data.dataset import Dataset, TableSummary
 from fedta.data.events import EventRecordings, Events
 from fedta.data.files.folders import RecordingFile, cut_test
+from fedta.data.files.outliers import BURST, far_larger, thinned
 from fedta.data.joined import natural_order
 from fedta.data.limits import check_size
+from fedta.data.notes import Note, summarised
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -25,6 +26,7 @@ from fedta_sim.frames import Indices
 log = logging.getLogger(__name__)
 
 HELD_EVENTS = 20_000_000  # stay in memory, so that they are not parsed again for each step
+SILENT, SHORT = Note("hold no events"), "are shorter than one time step"
 
 
 class RawEvents(NamedTuple):
@@ -36,7 +38,9 @@ class RawEvents(NamedTuple):
     p: Indices | None = None
     duration_ns: int = 0
     sensor: tuple[int, ...] | None = None  # the shape, where the file gives it
-    notes: tuple[str, ...] = ()  # each completes "These recordings ..."
+    notes: tuple[Note, ...] = ()
+    table: TableSummary | None = None
+    lines: np.ndarray | None = None  # of each event, in a table of events
 
 
 EMPTY = RawEvents(np.zeros(0, np.int64), np.zeros(0, np.int64))
@@ -53,10 +57,10 @@ class Entry(NamedTuple):
     stamp: str | None  # changes whenever the recording does; None turns the cache off
 
 
-def file_entry(file: RecordingFile, read: Callable[[Path, Reading], RawEvents], reading: Reading) -> Entry:
-    """Return the entry for a recording that has a file to itself."""
-    path = file.path
-    return Entry(str(path), file.key, file.split, file.label, partial(read, path, reading), file_stamp(path))
+def file_entry(file: RecordingFile, read: Callable[..., RawEvents], reading: Reading, **options: object) -> Entry:
+    """Return the entry for a recording that has a file to itself, which `read(path, reading, **options)` reads."""
+    path, stamp = file.path, f"{file_stamp(file.path)}{options}"
+    return Entry(str(path), file.key, file.split, file.label, partial(read, path, reading, **options), stamp)
 
 
 def collect(name: str, entries: Sequence[Entry], reading: Reading, classes: Sequence[str] = ()) -> Dataset:
@@ -70,8 +74,8 @@ def collect(name: str, entries: Sequence[Entry], reading: Reading, classes: Sequ
         survey = _survey(entries, reading, held)
     else:
         survey = cached_values("\n".join([settings, *map(str, stamps)]), lambda: _survey(entries, reading, held))
-    for note, (count, example) in survey["notes"].items():
-        log.warning("%s: %d of %d recordings %s. The first is %s", name, count, len(entries), note, example)
+    for level, kind, message in survey["notes"]:
+        log.log(level, "%s: %s", name, message, extra={"kind": kind})
     shape = reading.shape or tuple(survey["shape"])
     check_size(name, prod(shape), survey["events"], survey["steps"])
 
@@ -83,24 +87,28 @@ def collect(name: str, entries: Sequence[Entry], reading: Reading, classes: Sequ
 
     def recordings(split: str) -> EventRecordings | None:
         chosen = [index for index, assigned in enumerate(splits) if assigned == split]
+        most = survey["most_in_a_step"] if split == "train" and not reading.private else None
 
         def events(number: int) -> Events:
             entry = entries[chosen[number]]
             raw = held.get(chosen[number]) or entry.read()
-            return Events(raw.times_ns, _channels(raw, shape, entry.name), raw.duration_ns)
+            found = Events(raw.times_ns, _channels(raw, shape, entry.name), raw.duration_ns)
+            return thinned(found, reading.dt_ns, most) if most and len(raw.x) > most else found
 
         targets = np.array([numbers.get(labels[index] or "", 0) for index in chosen], np.int64)
-        stamp = None if None in stamps else lambda number: f"{settings}{shape}{stamps[chosen[number]]}"
+        stamp = None if None in stamps else lambda number: f"{settings}{shape}{most}{stamps[chosen[number]]}"
         return EventRecordings(events, targets, prod(shape), stamp) if chosen else None
 
     least = reading.shape is None and not survey["stated"]
     found = replace(reading, shape=shape)
-    return Dataset(name, shape, classes, recordings("train"), recordings("test"), shape_is_least=least, reading=found)
+    train, test, tables = recordings("train"), recordings("test"), tuple(TableSummary(**t) for t in survey["tables"])
+    return Dataset(name, shape, classes, train, test, shape_is_least=least, reading=found, tables=tables)
 
 
 def _survey(entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvents]) -> dict[str, Any]:
     """Read every recording, and return the warnings, the shape and the totals. Fill `held` with those that fit."""
-    notes, events, steps, stated = defaultdict(list), 0, 0, True
+    notes, peaks, tables = list[tuple[str, Note]](), list[tuple[int, Note]](), list[dict[str, Any]]()
+    events, steps, stated = 0, 0, True
     shapes: dict[str, tuple[str, tuple[int, ...]]] = {}  # by the columns there are: the first to have them, and a shape
     if len(entries) >= 1000:
         log.info("Reading %d recordings", len(entries))
@@ -111,9 +119,12 @@ def _survey(entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvent
         check_size(entry.name, 0, events, steps)
         if events <= HELD_EVENTS:
             held[index] = raw
-        short = f"are shorter than one step of {format_duration(reading.dt_ns)}, which may be a wrong time unit"
-        for note in (*raw.notes, *(["hold no events"] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
-            notes[note].append(entry.name)
+        short = Note(SHORT, (format_duration(reading.dt_ns),), cure="Check their time unit.")
+        for note in (*raw.notes, *([SILENT] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
+            notes.append((entry.name, note))
+        peaks.append(_busiest_step(raw, reading))
+        if raw.table and not tables and (entry.split != "test" or index == len(entries) - 1):
+            tables.append(asdict(raw.table))
         if reading.shape:
             _channels(raw, reading.shape, entry.name)
         elif len(raw.x):
@@ -127,9 +138,34 @@ def _survey(entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvent
         raise InputError(f"{first} has the columns {axes}, but {other} has {other_axes}. All need the same.")
     if not shapes and not reading.shape:
         raise InputError(f"neither {entries[0].name} nor any other recording holds an event")
-    summary = {note: (len(names), names[0]) for note, names in notes.items()}
-    shape = reading.shape or shapes.popitem()[1][1]
-    return {"notes": summary, "shape": shape, "stated": stated, "events": events, "steps": steps}
+    counts, labels = np.array([count for count, _ in peaks]), [entry.label for entry in entries]
+    training = np.array([entry.split != "test" for entry in entries])
+    # Test recordings are named too, but must not change how the training recordings are read.
+    bursts = np.zeros_like(training)
+    bursts[training] = far_larger(counts[training], list(compress(labels, training)), BURST)
+    named = bursts | far_larger(counts, labels, BURST)
+    notes += [(entries[index].name, peaks[index][1]) for index in np.flatnonzero(named).tolist()]
+    return {
+        "notes": summarised(notes, len(entries)),
+        "shape": reading.shape or shapes.popitem()[1][1],
+        "stated": stated,
+        "events": events,
+        "steps": steps,
+        "most_in_a_step": int(counts[training & ~bursts].max()) if bursts.any() else None,
+        "tables": tables,
+    }
+
+
+def _busiest_step(raw: RawEvents, reading: Reading) -> tuple[int, Note]:
+    """Return the most events that a time step has, with the note to give if they turn out to be a burst."""
+    steps = raw.times_ns // reading.dt_ns
+    counts = np.bincount(steps, minlength=1)
+    line = None if raw.lines is None or not len(steps) else int(raw.lines[np.argmax(steps == counts.argmax())])
+    subject = f"{counts.max():,} events at {format_duration(int(counts.argmax()) * reading.dt_ns)}"
+    cure = "Delete those events if they are a fault." + " Training thins them to the usual most." * (
+        not reading.private
+    )
+    return int(counts.max()), Note("have a burst in one time step", (subject,), line, cure)
 
 
 def _least_shape(raw: RawEvents) -> tuple[int, ...]:
@@ -157,4 +193,4 @@ def _channels(raw: RawEvents, shape: tuple[int, ...], name: str) -> Indices:
         raise InputError(
             f"{name}: event {row + 1} is at {place}, outside the shape {list(shape)}. Train with a larger data.shape."
         )
-    return ((raw.p if planes == 2 and raw.p is not None else zeros) * height + y) * width + raw.x
+    return ((raw.p.astype(raw.x.dtype) if planes == 2 and raw.p is not None else zeros) * height + y) * width + raw.x

@@ -1,26 +1,39 @@
 """Reading one file of events: a table, NumPy arrays, or a camera's own format."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.files import table as tables
+from fedta.data.dataset import TableSummary
+from fedta.data.files.camera_files import read_camera_file
 from fedta.data.files.collect import EMPTY, RawEvents
+from fedta.data.files.folders import TABLES
 from fedta.data.files.frames import read_arrays
-from fedta.data.files.numbers import numbers
-from fedta.data.files.table import Table, read_table
-from fedta.data.files.times import array_times, chosen_unit, table_times
-from fedta.data.files.titles import best_column, is_time, plain_name, time_column
 from fedta.data.limits import MAX_CHANNELS
+from fedta.data.notes import Note
 from fedta.data.public import nmnist
-from fedta.data.public.camera import read_camera_file
+from fedta.data.tables.clock import (
+    TWO_CLOCKS,
+    clock_times,
+    full_title,
+    read_clock,
+    stated_column,
+    time_column,
+    unwrapped,
+)
+from fedta.data.tables.table import Table, read_table
+from fedta.data.tables.times import SHIFTED, array_times, unit_for, unknown_unit
+from fedta.data.tables.titles import best_column, distinct_names, is_time, plain_name, time_rank
 from fedta_hardware import InputError
+from fedta_hardware.inputs import GUESSED
 from fedta_sim.frames import Indices
 
-ARRAYS, CAMERAS = (".npy", ".npz"), (".aedat4", ".es", ".raw", ".dat")
-SUFFIXES = (*tables.SUFFIXES, *ARRAYS, *CAMERAS, ".bin")
+ARRAYS, CAMERAS = (".npy", ".npz"), (".aedat", ".aedat4", ".es", ".raw", ".dat")
+SUFFIXES = (*TABLES, *ARRAYS, *CAMERAS, ".bin")
+CAMERA_START_US = 100_000  # a sensor sends noise all the time, so a later first event means that its clock ran before
 NAMES = {
     "x": {
         "x",
@@ -55,8 +68,8 @@ FILLERS = {
     "pixels",
     "is",
 }
-POLARITIES = dict.fromkeys(("1", "+1", "+", "true", "t", "on", "yes", "wahr", "vrai", "verdadero"), 1)
-POLARITIES |= dict.fromkeys(("0", "-1", "-", "false", "f", "off", "no", "falsch", "faux", "falso"), 0)
+POLARITIES = {"+": 1, "t": 1, "-": 0, "−": 0, "f": 0}  # besides numbers, and words such as true and off
+NAME_THEM = 'Or name all columns in data.column_names, such as ["t_ms", "x"]; data.header = true replaces its titles'
 OR_SIGNALS = 'For sampled values, such as an accelerometer\'s, set data.source = "signals".'
 
 
@@ -66,7 +79,7 @@ def read_events(path: Path, reading: Reading) -> RawEvents:
     if not path.stat().st_size:
         return EMPTY
     if suffix in ARRAYS:
-        return from_arrays(_named_arrays(path), path, reading)
+        return from_arrays(_named_arrays(path, reading.table.column_names), path, reading)
     if suffix in CAMERAS:
         return _from_camera(path, reading)
     if suffix == ".bin":
@@ -75,40 +88,39 @@ def read_events(path: Path, reading: Reading) -> RawEvents:
         except ValueError:
             raise InputError(f"{path} is damaged, or is not in N-MNIST's format of five bytes an event") from None
         return from_arrays({"t_ns": times_ns, "x": x, "y": y, "p": p}, path, reading, known=True)
-    table = read_table(path, _is_header, wanted=f"a header such as t,x or t,x,y,p. {OR_SIGNALS}")
+    table = read_table(path, reading.table)
     return _from_table(table, reading) if table else EMPTY
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray], where: object, reading: Reading, known: bool = False) -> RawEvents:
     """Check named arrays of times and coordinates, and return them as a recording.
 
-    `known` says that the name of the time array gives its unit for certain. `where` names the data in messages.
+    `known` says that the names come from the file's format, so no setting applies. `where` names the data in messages.
     """
-    titles = list(arrays)
-    time, places = time_column(titles, where), _axis_columns(titles, where)
+    titles, reading = list(arrays), replace(reading, time_unit=None, table=GUESSED) if known else reading
+    if (time := stated_column(titles, where, reading)) is None:
+        time = best_column(dict(enumerate(map(time_rank, titles))), titles, where, TWO_CLOCKS)
+    places = _axis_columns(titles, time, where)
     if time is None or "x" not in places:
         raise InputError(
-            f"{where} has the fields {', '.join(titles)}, and needs t and x, with y and p if there are any"
+            f"{where} has the fields {', '.join(titles)}, and needs t and x, with y and p if there are any. "
+            "data.time_column names another field as the time."
         )
     if len({np.shape(arrays[titles[column]]) for column in (time, *places.values())}) > 1:
         raise InputError(f"{where}: its arrays {', '.join(titles)} differ in length")
     if not arrays[titles[time]].size:
         return EMPTY
-    unit, notes = chosen_unit(titles[time], where, reading)
-    times, axes = array_times(arrays[titles[time]], unit, where, reading, known=known), {}
+    if (unit := unit_for(titles[time], reading)) is None:
+        raise unknown_unit(where, titles[time])
+    times, axes = array_times(arrays[titles[time]], unit, where, reading), {}
     for axis, column in places.items():
         values = arrays[titles[column]]
         wrong = _invalid(axis, values) if values.dtype.kind in "biuf" else np.ones(1, bool)
         if wrong.any():
             raise InputError(f"{where}, event {wrong.argmax() + 1}: {axis} is {values[wrong.argmax()]}, {_rule(axis)}")
         axes[axis] = (values > 0 if axis == "p" else values).astype(np.int64)
-    return RawEvents(
-        times.nanoseconds,
-        axes["x"],
-        axes.get("y"),
-        axes.get("p"),
-        notes=times.notes + notes * (not known) + _unused_note(titles, {time, *places.values()}),
-    )
+    notes = times.notes + _unused_note(titles, {time, *places.values()})
+    return RawEvents(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), notes=notes)
 
 
 def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
@@ -117,53 +129,97 @@ def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _from_table(table: Table, reading: Reading) -> RawEvents:
+    time = time_column(table, reading)
+    places = _axis_columns(table.titles, time, table.path)
+    if time is None or "x" not in places:
+        cure = "Name the time in data.time_column" if "x" in places else f"{OR_SIGNALS} {NAME_THEM}"
+        raise InputError(
+            f"{table.path}, line {table.layout.header_line or table.lines[0]}: it has the columns "
+            f"{', '.join(table.titles[:10])}, and events need t and x, with y and p if there are any. {cure}."
+        )
     axes: dict[str, Indices] = {}
-    for axis, column in (places := _axis_columns(table.header, table.path)).items():
-        values = _polarities(table, column) if axis == "p" else numbers(table, column)
+    for axis, column in places.items():
+        values = _polarities(table, column) if axis == "p" else table.numbers(column)
         if (wrong := _invalid(axis, values)).any():
             raise table.refusal(int(wrong.argmax()), column, _rule(axis))
-        axes[axis] = values.astype(np.int64)
-    time = time_column(table.header, table.path)
-    assert time is not None
-    times = table_times(table, time, reading)
-    return RawEvents(
-        times.nanoseconds,
-        axes["x"],
-        axes.get("y"),
-        axes.get("p"),
-        notes=times.notes + _unused_note(table.header, {time, *places.values()}),
+        axes[axis] = (values > 0 if axis == "p" else values).astype(np.int32)
+    clock, used = read_clock(table, time, reading), {time, *places.values()}
+    if not _listed_by_channel(clock.ticks, axes):
+        clock = unwrapped(table, clock)
+        if (row := _restart(clock.ticks)) is not None:
+            cause = "so the clock starts again here. Split the file at that line, or sort it if it is one recording."
+            raise table.refusal(row, time, cause)
+    if clock.unit is None:
+        raise unknown_unit(table.path, full_title(table, time))
+    times, names = clock_times(table, clock, reading), distinct_names(table.titles)
+    summary = TableSummary(
+        file=str(table.path),
+        header_line=table.layout.header_line,
+        clock=table.titles[time],
+        unit_seconds=None if np.isinf(table.values[time, 0]) else clock.unit.size_ns / 1e9,
+        columns=[f"{names[column]} as {axis}" for axis, column in places.items()],
+        left_out={name: "no time, coordinate or polarity" for n, name in enumerate(names) if n not in used},
     )
+    notes = table.notes + times.notes + _unused_note(table.titles, used)
+    return RawEvents(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), 0, None, notes, summary, table.lines)
+
+
+def _listed_by_channel(ticks: np.ndarray, axes: Mapping[str, Indices]) -> bool:
+    """Tell whether the time goes back only where the events of a new channel, row or polarity begin."""
+    if not (drops := ticks[1:] < ticks[:-1]).any():
+        return False
+    for group in (
+        *axes.values(),
+        np.ravel_multi_index(list(axes.values()), [MAX_CHANNELS, MAX_CHANNELS, 2][: len(axes)]),
+    ):
+        changes = group[1:] != group[:-1]
+        if changes[drops].all() and changes.sum() + 1 == len(np.unique(group)) <= len(group) / 1.5:
+            return True
+    return False
+
+
+def _restart(ticks: np.ndarray) -> int | None:
+    """Return the row at which the clock starts again, or None. It shows as long runs in order that overlap far."""
+    drops = np.flatnonzero(ticks[1:] < ticks[:-1]) + 1
+    edges = [0, *drops.tolist(), len(ticks)] if len(drops) <= min(len(ticks) // 20, 100) else []
+    for start, row, end in zip(edges, edges[1:], edges[2:], strict=False):
+        if min(row - start, end - row) >= 10 and np.count_nonzero(ticks[:row] > ticks[row]) >= row / 4:
+            return int(row)
+    return None
 
 
 def _polarities(table: Table, column: int) -> np.ndarray:
-    """Return a column of polarities as 0 and 1, with 2 for a cell that is neither."""
-
-    def value(cell: str) -> int:
-        text = cell.strip().lower().replace("−", "-").replace(",", ".")
-        return POLARITIES.get(text.rstrip("0").removesuffix(".") if "." in text else text, 2)
-
-    values = {cell: value(cell) for cell in set(table.columns[column])}
-    return np.array([values[cell] for cell in table.columns[column]], np.int64)
+    """Return a column of polarities as numbers, with 2 for a cell that is no polarity."""
+    if np.isfinite(values := table.values[column]).all():
+        return values
+    signs = [cells.str.to_lowercase().replace_strict(POLARITIES, default=2).to_numpy() for cells in table.cells(column)]
+    return np.where(np.isfinite(values), values, np.concatenate(signs))
 
 
-def _named_arrays(path: Path) -> dict[str, np.ndarray]:
+def _named_arrays(path: Path, names: Sequence[str] | None) -> dict[str, np.ndarray]:
     arrays = read_arrays(path)
     structured = [array for array in arrays.values() if array.dtype.names]
     if len(structured) == 1:
         return fields_of(structured[0])
-    if structured or len(arrays) == 1:
+    if not structured and len(arrays) != 1:
+        return {name: np.ravel(array) for name, array in arrays.items()}
+    if structured or (rows := next(iter(arrays.values()))).ndim != 2:
         raise InputError(f"{path} needs one array with the fields t and x, as Tonic's have; or arrays of those names")
-    return {name: np.ravel(array) for name, array in arrays.items()}
+    if not names or len(set(names)) not in rows.shape:
+        raise InputError(
+            f"{path} holds an array of the shape {list(rows.shape)} without names. If each row is an event, name "
+            'each of its columns in data.column_names, such as ["x", "y", "t_us", "p"].'
+        )
+    return dict(zip(names, rows.T if rows.shape[1] == len(names) else rows, strict=True))
 
 
 def _from_camera(path: Path, reading: Reading) -> RawEvents:
     events, sensor = read_camera_file(path)
-    arrays = {"t_us": events["t"], "x": events["x"], "y": events["y"], "p": events["on"]}
-    return from_arrays(arrays, path, reading, known=True)._replace(sensor=sensor)
-
-
-def _is_header(titles: list[str]) -> bool:
-    return any(map(is_time, titles)) and any(_rank("x", title) is not None for title in titles)
+    first = events["t"].min() if len(events) else 0
+    late = bool(first > CAMERA_START_US)
+    arrays = {"t_us": events["t"] - first * late, "x": events["x"], "y": events["y"], "p": events["on"]}
+    raw = from_arrays(arrays, path, reading, known=True)
+    return raw._replace(sensor=sensor, notes=raw.notes + (SHIFTED,) * late)
 
 
 def _rank(axis: str, title: str) -> int | None:
@@ -174,26 +230,26 @@ def _rank(axis: str, title: str) -> int | None:
     return 1 if words & {axis, "polarity" if axis == "p" else axis} and not is_time(title) else None
 
 
-def _axis_columns(titles: Sequence[str], where: object) -> dict[str, int]:
+def _axis_columns(titles: Sequence[str], time: int | None, where: object) -> dict[str, int]:
     """Return the column of each of the axes x, y and p that the titles have."""
-    ranks = {axis: {n: _rank(axis, title) for n, title in enumerate(titles)} for axis in NAMES}
+    ranks = {axis: {n: _rank(axis, title) for n, title in enumerate(titles) if n != time} for axis in NAMES}
     if not any(plain_name(title).startswith("col") for title in titles):  # then a row is only a row's number
         ranks["y"] = {n: rank for n, rank in ranks["y"].items() if "row" not in plain_name(titles[n])}
-    places = {axis: best_column(column_ranks, titles, axis, where) for axis, column_ranks in ranks.items()}
+    places = {axis: best_column(found, titles, where, f"{axis}. Rename one.") for axis, found in ranks.items()}
     return {axis: column for axis, column in places.items() if column is not None}
 
 
-def _unused_note(titles: Sequence[str], used: Collection[int]) -> tuple[str, ...]:
+def _unused_note(titles: Sequence[str], used: Collection[int]) -> tuple[Note, ...]:
     """Return a note that names the columns which are left out, if there are any."""
-    names = [title for n, title in enumerate(titles) if n not in used and set(plain_name(title).split()) - FILLERS]
-    return (f"have columns that are not used: {', '.join(names[:5])}",) if names else ()
+    names = tuple(title or f"column {n + 1}" for n, title in enumerate(titles) if n not in used)
+    return (Note("have columns that are not used", names),) if names else ()
 
 
 def _invalid(axis: str, values: np.ndarray) -> np.ndarray:
     """Mark the values that this axis cannot have."""
     if axis == "p":
         return ~np.isin(values, (-1, 0, 1))
-    values = values.astype(np.float64)
+    values = values.astype(np.float64, copy=False)
     return ~((values >= 0) & (values < MAX_CHANNELS) & (values == np.rint(values)))
 
 

@@ -1,6 +1,7 @@
 """The `events` source: a folder with a file for each recording, or HDF5 files in SHD's layout."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from fedta.data.files.event_files import SUFFIXES, from_arrays, read_events
 from fedta.data.files.folders import find_recordings
 from fedta.data.public.shd import read_layout
 from fedta_hardware import InputError
+from fedta_hardware.inputs import GUESSED
 
 SPLIT = re.compile("(?<![a-z])(train|test)(?![a-z])")
 HDF5 = (".h5", ".hdf5")
@@ -53,9 +55,10 @@ def _without_split(file: Path) -> str:
 
 def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> Dataset:
     entries, classes = [], list[str]()
+    in_seconds = replace(reading, time_unit=reading.time_unit or "s", table=GUESSED)
 
     def read(times: np.ndarray, units: np.ndarray, name: str) -> RawEvents:
-        return from_arrays({f"t_{reading.time_unit or 's'}": times, "x": units}, name, reading)
+        return from_arrays({"t": times, "x": units}, name, in_seconds)
 
     for split, file in files.items():
         (times, units, labels, names), stamp = read_layout(file), file_stamp(file)

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin", "icon\r"}
 TEST_SHARE = 0.2
+TABLES = (".csv", ".tsv")
 
 
 class RecordingFile(NamedTuple):

@@ -9,9 +9,7 @@ import numpy as np
 from fedta.data.cache import file_stamp
 from fedta.data.events import EventRecordings, Events
 from fedta_hardware import InputError
-from fedta_hardware.errors import import_extra
 
-UNKNOWN_SIZE = 65535
 CameraEvents = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # time in nanoseconds, polarity, y, x
 
 
@@ -43,17 +41,3 @@ def camera_recordings(
 
     labels = np.array([label for _, label in ordered], np.int64)
     return EventRecordings(events, labels, prod(shape), lambda n: file_stamp(ordered[n][0])) if ordered else None
-
-
-def read_camera_file(path: Path) -> tuple[np.ndarray, tuple[int, int, int] | None]:
-    """Read a camera's own format with Faery.
-
-    Return the events, with the fields t in microseconds, x, y and on; and the sensor's shape, if the file gives it.
-    """
-    faery = import_extra("faery", "datasets", f"Reading {path.suffix} files")
-    try:
-        stream = faery.events_stream_from_file(path, dimensions_fallback=(UNKNOWN_SIZE, UNKNOWN_SIZE))
-        events, (width, height) = stream.to_array(), stream.dimensions()
-    except Exception as error:  # it has no class of errors of its own
-        raise InputError(f"{path} is damaged, or is not a camera's file ({error})") from None
-    return events, None if width == UNKNOWN_SIZE else (2, height, width)

@@ -1,20 +1,19 @@
 """The `cifar10-dvs` source: CIFAR10-DVS (Li et al. 2017), as its own .aedat files or Tonic's .aedat4 files."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.public.camera import CameraEvents, camera_recordings, read_camera_file
+from fedta.data.files.camera_files import aedat_2_records, read_camera_file
+from fedta.data.public.camera import CameraEvents, camera_recordings
 from fedta.data.public.cifar10 import CLASSES
 from fedta.data.public.download import Download, find_or_download
 
 NAME = "CIFAR10DVS"
 SHAPE = (2, 128, 128)
 TEST_ONE_IN = 10  # it has no split of its own, so the last tenth of each class is the test set, as is usual
-RECORD = np.dtype([("address", ">u4"), ("microseconds", ">u4")])
 DOWNLOADS = (  # as in Tonic 1.7
     Download(
         "CIFAR10DVS.zip",
@@ -56,11 +55,7 @@ def _read(path: Path) -> CameraEvents:
 
 
 def _read_version_2(path: Path) -> CameraEvents:
-    raw = path.read_bytes()
-    header = re.match(rb"#!AER-DAT2.*\n(#.*\n)*", raw)
-    if header is None:
-        raise ValueError("it has no AEDAT 2 header")
-    records = np.frombuffer(raw, RECORD, offset=header.end())
+    _, records = aedat_2_records(path)
     address = records["address"].astype(np.int64)
     # The camera lay on its side, and its polarity bit is 0 for ON.
     return records["microseconds"], 1 - (address & 1), 127 - (address >> 1 & 127), 127 - (address >> 8 & 127)

@@ -1,0 +1,67 @@
+"""Warnings about recordings. Each kind is given once, with a count, however many files and clients it concerns."""
+
+import logging
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+from typing import NamedTuple
+
+log = logging.getLogger(__name__)
+
+MOST_NAMED = 8
+
+
+class Note(NamedTuple):
+    """Something that the user should know about how one recording was read."""
+
+    text: str  # completes "These recordings ...", and is the same for all notes of a kind
+    subjects: tuple[str, ...] = ()  # such as the columns that it concerns
+    line: int | None = None
+    cure: str = ""
+    level: int = logging.WARNING
+
+
+def summarised(notes: Iterable[tuple[str, Note]], total: int) -> list[tuple[int, str, str]]:
+    """Merge the notes of each kind, given with their recordings' names. Return each kind's level, text and message."""
+    kinds = defaultdict(list)
+    for name, note in notes:
+        kinds[note.text].append((name, note))
+    messages = []
+    for text, found in kinds.items():
+        (name, first), count = found[0], len({name for name, _ in found})
+        subjects = listed(list(dict.fromkeys(subject for _, note in found for subject in note.subjects)))
+        place = name if first.line is None else f"{name}, line {first.line}"
+        message = (
+            f"{count} of {total} recordings {text}{subjects and ': '}{subjects}. The first is {place}. {first.cure}"
+        )
+        messages.append((first.level, text, message.strip()))
+    return messages
+
+
+def listed(names: list[str]) -> str:
+    """Join the first few names, and count the rest."""
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+
+
+@contextmanager
+def one_warning_of_a_kind() -> Iterator[None]:
+    """Hold back what `fedta.data` logs within the block, and then log the first message of each kind with a count.
+
+    A message's kind is its `extra={"kind": ...}`, or else its format string.
+    """
+    logger, recorder = logging.getLogger("fedta.data"), BufferingHandler(sys.maxsize)
+    handlers, propagate = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [recorder], False
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = handlers, propagate
+        kinds = defaultdict[object, dict[str, int]](dict)
+        for record in recorder.buffer:
+            kinds[getattr(record, "kind", record.msg)][record.getMessage()] = record.levelno
+        for messages in kinds.values():
+            (first, level), *others = messages.items()
+            more = f" The same holds for {len(others)} more of the clients' data sets." * bool(others)
+            log.log(level, "%s%s", first, more, extra={"kind": first})

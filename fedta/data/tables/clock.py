@@ -1,0 +1,170 @@
+"""Choosing a table's time column, and checking its values: does the clock wrap, restart or run backwards?"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fedta.data import Reading
+from fedta.data.notes import Note
+from fedta.data.tables.clock_text import DAY_NS, clock_text, is_clock_text
+from fedta.data.tables.numbers import tidied
+from fedta.data.tables.table import Table
+from fedta.data.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for
+from fedta.data.tables.titles import MENTION, TIME, UNIT, best_column, column_called, time_rank, unit_ns_of
+from fedta_hardware import InputError
+from fedta_hardware.inputs import NO_COLUMN
+
+COUNTER_PERIODS = (2**8, 2**16, 2**24, 2**32)
+NEAR_ROWS = 10  # by which a row may be out of place, and still be only slightly so
+EXACT = pl.Decimal(38, 12)
+WRAPPED = "have a clock that wraps around to zero, which is undone"
+TWO_CLOCKS = "the time. Choose one with data.time_column."
+
+
+class Clock(NamedTuple):
+    """A time column's values, in the file's order."""
+
+    column: int
+    ticks: np.ndarray
+    unit: Unit | None  # of a tick, if it is known
+    notes: tuple[Note, ...] = ()  # SHIFTED among them says that the ticks count from the earliest time
+    period: int | None = None  # a day or an hour, for clock times without a date
+
+
+def stated_column(titles: list[str], where: object, reading: Reading) -> int | None:
+    """Return the column that data.time_column names, or None if it is unset or says that there is none."""
+    if (name := reading.table.time_column) in (None, NO_COLUMN):
+        return None
+    if (column := column_called(str(name), titles)) is None:
+        raise InputError(f"{where} has no single column {name}. Set data.time_column to one of {', '.join(titles)}.")
+    return column
+
+
+def time_column(table: Table, reading: Reading) -> int | None:
+    """Return the column that is set as the time, or else the one that its title or its cells suggest, or None.
+
+    A column whose title only mentions time or a unit must also tick like a clock.
+    """
+    if reading.table.time_column is not None:
+        return stated_column(table.titles, table.path, reading)
+    ranks = {column: time_rank(full_title(table, column)) for column in range(len(table.titles))}
+    for column, rank in ranks.items():
+        if rank in (None, MENTION):
+            ticks = np.isinf(table.values[column, 0]) and is_clock_text(table, column)
+            ranks[column] = MENTION if ticks else MENTION + 1 if rank and _ticks(table.values[column]) else None
+    if list(ranks.values()).count(TIME) > 1 and "T" in table.titles:  # beside a time, it is a temperature
+        ranks[table.titles.index("T")] = None
+    best, chosen = min(((rank, column) for column, rank in ranks.items() if rank is not None), default=(MENTION, None))
+    if chosen is None or best >= MENTION:  # each of these ticks, so any will do
+        return chosen
+    if best == TIME and not any(re.search(r"[.,]\d+$", cell) for cell in table.sample(chosen)):
+        for column, title in enumerate(table.titles):  # in `time,ms`, each may hold a part of the time
+            if ranks[column] == UNIT and not title.isupper() and all(map(str.isdigit, table.sample(column))):
+                ranks[column] = TIME
+    return best_column(ranks, table.titles, table.path, TWO_CLOCKS)
+
+
+def full_title(table: Table, column: int) -> str:
+    """Return a column's title, with its time unit if the row of units gives one."""
+    title, unit = table.titles[column], "".join(table.layout.units[column : column + 1])
+    return f"{title} ({unit.strip('()[]')})" if unit and unit_ns_of(f"x {unit}") and not unit_ns_of(title) else title
+
+
+def read_clock(table: Table, column: int, reading: Reading) -> Clock:
+    """Read a column of numbers or clock times."""
+    if is_clock_text(table, column):
+        text = clock_text(table, column)
+        if text.dated:
+            return Clock(column, text.nanoseconds - text.nanoseconds.min(), Unit(1), (SHIFTED,))
+        return Clock(column, text.nanoseconds, Unit(1), period=text.period_ns)
+    ticks, unit = table.numbers(column), unit_for(full_title(table, column), reading)
+    # A float has too few digits for a fraction of a second since 1970.
+    if unit and max(-ticks.min(), ticks.max()) > 2**50 / unit.size_ns:
+        return Clock(column, _from_earliest(table, column), unit, (SHIFTED,))
+    return Clock(column, ticks, unit)
+
+
+def unwrapped(table: Table, clock: Clock) -> Clock:
+    """Undo a clock's wraps, if they are certain. Those of a counter are if each becomes an ordinary step."""
+    ticks, steps = clock.ticks, np.diff(clock.ticks)
+    if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0) + 1:  # the rows are reversed
+        steps = -steps
+    if not (steps < 0).any():
+        return clock
+    periods, longest = [clock.period or np.inf], np.inf
+    if not clock.period and (steps > 0).any():
+        periods = [DAY_NS / clock.unit.size_ns] if clock.unit else []
+        periods += COUNTER_PERIODS if (ticks % 1 == 0).all() else ()
+        longest = 3 * np.quantile(steps[steps > 0], 0.9, method="lower")
+    for period in periods:
+        if np.ptp(ticks) < period and (wraps := steps < -period / 2).any() and steps[wraps].max() + period <= longest:
+            turns = np.r_[0, -np.rint(np.diff(ticks) / period).astype(np.int64)].cumsum()
+            note = Note(WRAPPED, line=int(table.lines[wraps.argmax() + 1]))
+            return clock._replace(ticks=ticks + (turns - turns.min()) * period, notes=(*clock.notes, note))
+    return clock
+
+
+def clock_times(table: Table, clock: Clock, reading: Reading, from_first: bool = False) -> Times:
+    """Convert a clock with a known unit to nanoseconds. With `from_first`, the earliest time is time zero."""
+    if clock.period and clock.ticks.min() > OWN_CLOCK_NS:  # it is the time of day
+        clock = clock._replace(ticks=clock.ticks - clock.ticks.min(), notes=(*clock.notes, SHIFTED))
+    assert clock.unit is not None
+    try:
+        times = array_times(clock.ticks, clock.unit, table.path, reading, from_first)
+    except InputError:
+        # A recording that is too long because of one leap has a wrong time in it, and no longer step mends that.
+        order = clock.ticks.argsort(stable=True)
+        gaps = np.diff(clock.ticks[order])
+        if len(gaps) < 10 or gaps.max() < 0.99 * gaps.sum():
+            raise
+        row = order[(place := gaps.argmax()) + (place > len(gaps) / 2)]
+        leap = f"{gaps.max() * clock.unit.size_ns / 1e9:.4g} s"
+        cause = f"which is {leap} away from most other times. Mend that line, or split the file there."
+        raise table.refusal(int(row), clock.column, cause) from None
+    return times._replace(notes=times.notes + tuple(n for n in clock.notes if n != SHIFTED or not from_first))
+
+
+def restart(ticks: np.ndarray) -> int | None:
+    """Return the row at which the clock goes back, or None if sorting the rows makes one recording of them."""
+    steps = np.diff(ticks)
+    backward, forward, typical = np.mean(steps < 0), np.mean(steps > 0), np.median(np.abs(steps))
+    shuffled = min(backward, forward) >= 0.2 and typical > np.ptp(ticks) / 6  # a smooth signal has smaller steps
+    if shuffled or not backward:
+        return None
+    if backward > forward:  # the rows may be reversed
+        return restart(-ticks) and int(np.argmax(steps < 0)) + 1
+    earlier = ticks < ticks[0]
+    if earlier.any() and ticks[0] - ticks[earlier].max() > NEAR_ROWS * typical > 0:
+        return int(earlier.argmax())
+    late, order = ticks < np.maximum.accumulate(ticks), ticks.argsort(stable=True)
+    nearly_in_order = np.abs(order - np.arange(len(ticks))).max() <= min(NEAR_ROWS, len(ticks) // 8)
+    lone_rows = not (late[3:] & late[2:-1] & late[1:-2] & late[:-3]).any() if len(late) > 3 else True
+    # Late rows that fill a hole leave the usual step between the sorted rows. After a restart, they crowd them.
+    crowded = np.diff(ticks[order], prepend=-np.inf, append=np.inf) < 0.6 * typical
+    fills_a_hole = np.mean((crowded[:-1] | crowded[1:])[late[order]]) < 0.25
+    return None if nearly_in_order or lone_rows or fills_a_hole else int(late.argmax())
+
+
+def is_regular(ticks: np.ndarray) -> bool:
+    """Tell whether most of these times, once sorted, are about equally far apart."""
+    steps = np.diff(np.sort(ticks[:10_000]))
+    return bool(len(steps) and (typical := np.median(steps)) > 0 and np.mean(abs(steps - typical) < typical / 2) >= 0.6)
+
+
+def _ticks(values: np.ndarray) -> bool:
+    """Tell whether a column rises in even steps, as a clock does."""
+    return bool(np.isfinite(values).all() and is_regular(values) and np.mean(values[1:] >= values[:-1]) > 0.9)
+
+
+def _from_earliest(table: Table, column: int) -> np.ndarray:
+    """Return a column less its least value, subtracted before any digit is lost."""
+    parts = []
+    for cells in table.cells(column):
+        whole = cells.cast(pl.Int64, strict=False)
+        parts.append((tidied(cells, table.marks[column]) if whole.has_nulls() else whole).cast(EXACT, strict=False))
+    exact = pl.concat(parts)
+    if exact.has_nulls():
+        raise table.refusal(exact.is_null().arg_true()[0], column, "which is too large for a time. Mend that line.")
+    return (exact - exact.min()).cast(pl.Float64).to_numpy()

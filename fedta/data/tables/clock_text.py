@@ -1,0 +1,121 @@
+"""Reading times that are written as text, such as 2026-01-31 09:30:00.125, 9:30:00 PM or 59:30.1."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from dateutil import parser
+
+from fedta.data.tables.table import Table
+from fedta_sim.frames import Indices
+
+MINUTE_NS = 60 * 10**9
+HOUR_NS, DAY_NS = 60 * MINUTE_NS, 24 * 60 * MINUTE_NS
+# A time without its seconds. A column has few distinct ones, so they can be parsed one by one.
+MINUTE = re.compile(
+    r"(?P<day>.*?)[ T_]?(?P<hour>\d{1,2}):(?P<minute>\d{1,3}) ?(?P<half>[AaPp][Mm])? ?(?:Z|[A-Z]{3,4})?"
+    r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?(?: \d{4})?"
+)
+DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
+NO_TIME = "which is not a time such as 12.5, 09:30:00.125 or 2026-01-31 09:30:00.125. Mend or delete that line."
+
+
+class ClockText(NamedTuple):
+    """A column's times, and the time after which such a clock starts again from zero, if it does."""
+
+    nanoseconds: Indices
+    period_ns: int | None
+    dated: bool
+
+
+def is_clock_text(table: Table, column: int) -> bool:
+    """Tell whether a column begins with a time of day, or with minutes and seconds."""
+    return bool(re.search(r"(?<![\d:])\d{1,3}:\d\d(?::\d\d|[.,]\d|$)", next(filter(None, table.sample(column)), "")))
+
+
+def clock_text(table: Table, column: int) -> ClockText:
+    """Parse a column of times. Only differences matter, so a date that never changes is not parsed."""
+    sample, title = table.sample(column), table.titles[column].lower()
+    colons = 2 if re.search(r"\d:\d\d:\d\d", sample[0]) else 1
+    # 09:30 may be hours and minutes, or minutes and seconds. A date, a fraction or the title tells which.
+    has_seconds = colons == 2 or "mm:ss" in title or any(re.fullmatch(r"\d+:\d\d[.,]\d+", cell) for cell in sample)
+    if not has_seconds and re.fullmatch(r"\d+:\d\d", sample[0]) and "hh:mm" not in title:
+        raise table.refusal(0, column, "which may be hours or minutes. Add (hh:mm) or (mm:ss) to its title.")
+    numbers, minutes, seconds = dict[str, int](), [], []
+    for cells in _with_dates(table, column) if colons == 2 or not has_seconds else table.cells(column):
+        if re.search(r"\d:\d\d:\d\d:\d{3}$", sample[0]):  # a colon before the milliseconds
+            cells = cells.str.replace(r":(\d{3})$", ".$1")
+        keys, within = _split(cells, colons) if has_seconds else (cells, np.zeros(len(cells)))
+        distinct = keys.unique().to_list()
+        known = [numbers.setdefault(key, len(numbers)) for key in distinct]
+        minutes.append(keys.replace_strict(distinct, known, return_dtype=pl.Int32).to_numpy())
+        seconds.append(within)
+    places, within_ns = np.concatenate(minutes), np.concatenate(seconds) * 1e9
+    matches = [MINUTE.fullmatch(key) if len(key) < 64 else None for key in numbers]
+    if (
+        wrong := np.array([match is None or match["day"] == "-" for match in matches])[places]
+        | ~(within_ns < MINUTE_NS + 1e9)
+    ).any():
+        raise table.refusal(int(wrong.argmax()), column, NO_TIME)
+    found = [match for match in matches if match]
+    if (days := _days(dates := {match["day"] for match in found})) is None:
+        cause = "and the dates in that column are unknown or could be read in two ways. Write them as 2026-01-31."
+        raise table.refusal(0, column, cause)
+    starts = np.array([days[match["day"]] * 24 * 60 + _minute_of_day(match) for match in found]) * MINUTE_NS
+    period_ns = None if dates != {""} else HOUR_NS if colons == 1 and has_seconds else DAY_NS
+    dated = any(date and "day" not in date for date in dates)
+    return ClockText(starts[places] + np.rint(within_ns).astype(np.int64), period_ns, dated)
+
+
+def _with_dates(table: Table, column: int) -> Iterator[pl.Series]:
+    """Yield a column's times of day, each after its date if another column holds that."""
+    others = (
+        n for n in range(len(table.titles)) if np.isinf(table.values[n, 0]) and DATE.fullmatch(table.sample(n)[0])
+    )
+    if not re.match(r"\d\d?:", table.sample(column)[0]) or (dates := next(others, None)) is None:
+        return table.cells(column)
+    return (date + " " + time for date, time in zip(table.cells(dates), table.cells(column), strict=True))
+
+
+def _split(cells: pl.Series, colons: int) -> tuple[pl.Series, np.ndarray]:
+    """Take the seconds out of each cell. Return what is left, and the seconds, which are NaN where there are none."""
+    *before, last = cells.str.splitn(":", colons + 1).struct.unnest().fill_null("").get_columns()
+    after = last.str.strip_chars_start("0123456789.,")
+    seconds = last.str.strip_suffix(after).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return (before[0] + ":" + before[1] if colons == 2 else "0:" + before[0]) + after, seconds.to_numpy()
+
+
+def _minute_of_day(match: re.Match[str]) -> int:
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].upper() == "PM")
+    zone = 60 * int(match["zone_hour"] or 0) + int(match["zone_minute"] or 0)
+    return 60 * hour + int(match["minute"]) + (zone if match["sign"] == "-" else -zone)
+
+
+def _days(dates: Collection[str]) -> dict[str, int] | None:
+    """Number the dates from the earliest. Return None if they cannot be read, or can be in ways that differ.
+
+    Of day first and month first, the one that leaves out no day between the dates is meant.
+    """
+    if len(dates) == 1:
+        return dict.fromkeys(dates, 0)
+    readings = []
+    for day_first in (False, True):
+        with suppress(ValueError, OverflowError):
+            days = {date: _day(date, day_first) for date in dates}
+            readings.append({date: day - min(days.values()) for date, day in days.items()})
+    readings = [days for days in readings if max(days.values()) < len(dates)] or readings
+    agreed = readings and readings[0] == readings[-1] and max(readings[0].values()) < 36_500
+    return readings[0] if agreed else None
+
+
+def _day(date: str, day_first: bool) -> int:
+    if elapsed := re.fullmatch(r"(\d{1,5}) days?,?|", date):  # as Python and pandas write a duration
+        return int(elapsed[1] or 0)
+    year_first = bool(re.match(r"\d{4}", date))
+    return parser.parse(date, default=datetime(2000, 1, 1), dayfirst=day_first and not year_first).toordinal()

@@ -1,0 +1,65 @@
+"""Telling a table's signals from its labels, counters and notes. The title and the values must agree."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from fedta.data.notes import Note
+from fedta.data.tables.numbers import BOOLEANS, MISSING
+from fedta.data.tables.signal_times import RowTimes
+from fedta.data.tables.table import Table
+from fedta.data.tables.titles import is_time, plain_name
+
+INDICES = {"", "index", "unnamed 0"}
+LABELS = {"label", "class", "subject", "user"}
+PERHAPS_LABELS = {"id", "n", "no", "sample", "date", "activity"}
+COUNTER = re.compile(r"time|stamp|epoc|elapsed|second|zeit|count|sample|packet|seq|frame|tick|row|index")
+CLOCK, NO_VALUES, CONSTANT, TEXT = "the clock", "empty", "a constant label or count", "text"
+LABEL, COUNTS = "a label", "a counter or a second clock"
+MIXED = "seem to mix the rows of several sensors, since a column alternates"
+
+
+def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
+    """Return what a column is if it is not a signal, and otherwise None."""
+    values, name = table.values[column], plain_name(table.titles[column])
+    numbers, texts = np.count_nonzero(np.isfinite(values)), np.count_nonzero(np.isinf(values))
+    if column == times.column:
+        return CLOCK
+    if texts > numbers and not re.fullmatch(r"[-+−]?[\d.,]+", table.cell(int(np.isinf(values).argmax()), column)):
+        return TEXT
+    if not numbers:
+        return None if texts else NO_VALUES
+    if name in INDICES and column == 0:
+        return COUNTS
+    if name not in LABELS | PERHAPS_LABELS and not COUNTER.search(name) and not is_time(table.titles[column]):
+        return None
+    known = values[times.order][np.isfinite(values[times.order])]
+    steps, whole = np.diff(known), bool((known % 1 == 0).all())
+    if name in LABELS and whole:
+        return LABEL
+    if not steps.any():
+        return CONSTANT
+    wraps = whole and np.median(steps) > 0 and np.mean(steps == np.median(steps)) >= 0.8
+    if name not in LABELS | PERHAPS_LABELS:
+        return COUNTS if (steps >= 0).all() or wraps else None
+    if whole and ((steps >= 0).all() or wraps or len(np.unique(known)) == len(known) == np.ptp(known) + 1):
+        return COUNTS
+    return LABEL if whole and len(np.unique(known)) <= (20 if name == "activity" else 5) else None
+
+
+def mixed_sensors(table: Table) -> tuple[Note, ...]:
+    """Return a note if a label keeps changing between a few values, as when sensors take turns by row."""
+    for column, title in enumerate(table.titles):
+        if np.isinf(table.values[column, 0]) or {"id", "sensor", "device"} & set(plain_name(title).split()):
+            cells = [
+                cell for cell in table.sample(column) if cell.lower() not in (*MISSING, *BOOLEANS) and ":" not in cell
+            ]
+            if _alternates(cells):
+                return (Note(MIXED, (title,), cure="Give each sensor its own columns, or its own file."),)
+    return ()
+
+
+def _alternates(values: list[str]) -> bool:
+    changes = sum(before != after for before, after in pairwise(values))
+    return changes > 10 and len(set(values)) < 6

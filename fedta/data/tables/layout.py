@@ -1,0 +1,240 @@
+"""Finding a table's delimiter, its header and its first row, from the file's first lines."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, takewhile, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from fedta.data.tables.numbers import BOOLEANS, MISSING
+from fedta.data.tables.titles import MENTION, UNIT, is_time, name_key, time_rank
+from fedta_hardware import InputError
+from fedta_hardware.inputs import TableSettings
+
+NOTE_ROWS = 2  # of numbers, at most, among the notes above a header
+BODY_ROWS = 20  # that show which columns hold numbers
+STARTS_WITH_NUMBER = re.compile(r' *"?[-+−]?\d')
+DELIMITERS = ";\t|, "  # the first wins a tie, since a comma or a space may be a part of a cell
+COMMENT = re.compile(r"%|```|#(?!(?:N/A|[A-Z/0]+[!?]|#{3,})(?:$|[,;\t|]))")  # and not a spreadsheet's #N/A or #REF!
+DATUM = re.compile(
+    r"[-+−]?[.,]?\d(?:[-+\d.,:/ eET'’\xa0\u202f\u2009]*\d)?\.? ?(?:Z|UTC|[AP]M)?|.*\d.* \d\d?:\d\d:\d\d.{0,18}"
+)
+NUMBER = re.compile(r"[-+−]?(?:\d+|\d{1,3}(?:[.,]\d{3})+)(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+UNIT_CELL = re.compile(
+    r"[(\[].*[)\]]|.*[/^°%²].*|[kmuµμn\ufffd]?(?:[sSVATgGNW]|Hz|Pa|sec)|seconds|deg|degrees|rad|volts|no_units|-|"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table is in its file, and what its columns are called."""
+
+    delimiter: str
+    titles: list[str]
+    units: list[str]  # from a row of units under the header; empty where there is none
+    header_line: int | None  # counted from 1
+    first_line: int  # of the rows
+    numeric_width: int  # the number of columns up to the last one that holds numbers
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    comment: bool
+
+
+def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> Layout | None:
+    """Find the layout from the lines that follow `settings.skip_lines`. Return None if the table has no rows."""
+    numbered, streak = [], 0
+    for number, line in enumerate(lines, start=1 + (settings.skip_lines or 0)):
+        if line.strip(DELIMITERS + '"\ufeff'):
+            numbered.append((number, line.strip("\ufeff")))
+            if (streak := streak + 1 if STARTS_WITH_NUMBER.match(line) else 0) > BODY_ROWS:
+                break
+    delimiter = _delimiter([line for _, line in numbered])
+    rows = [_row(number, line, delimiter) for number, line in numbered]
+    if not (numeric := _numeric_columns(rows)):
+        if len(rows) > 1 and not _names_time(rows[-1]):
+            raise InputError(
+                f"{path}, line {rows[-1].line}: there is no row of numbers up to here. If the table begins later, give "
+                "the number of lines above it as data.skip_lines."
+            )
+        return None
+
+    def is_data(row: _Row) -> bool:
+        cells = [row.cells[column] for column in numeric if column < len(row.cells)]
+        return not row.comment and any(cells) and not any(map(_is_text, cells))
+
+    width, header, units = max(numeric) + 1, None, None
+    if settings.column_names and not settings.header:
+        rows = [row for row in rows if not row.comment]
+    if settings.header is not False:
+        header, units = _header([(data, list(run)) for data, run in groupby(rows, is_data)], width, settings)
+        if settings.header and header != rows[0] and (header is None or settings.skip_lines is not None):
+            header, units = rows[0], None
+    if header is None:
+        first = rows[0] if settings.skip_lines is not None else next(filter(is_data, rows), rows[0])
+        if delimiter == "," and _has_decimal_commas_alone(rows, first):
+            return Layout(";", rows[0].cells, [], rows[0].line, first.line, 1)
+        if settings.header is None and not settings.column_names:
+            raise InputError(_no_header(path, rows, first))
+        widest = max((len(row.cells) for row in rows if row.line >= first.line and not row.comment), default=0)
+        return Layout(delimiter, _named(path, settings, widest), [], None, first.line, width)
+    titles, body = header.cells, [row.cells for row in rows if row.line > header.line]
+    if settings.header and settings.column_names:
+        titles = _named(path, settings, width)
+    elif len(body) > 2 and all(
+        cells[:1] == [str(n)] and len(cells) == len(titles) + 1 for n, cells in enumerate(body, 1)
+    ):
+        titles = ["", *titles]  # R numbers the rows, and gives that column no title
+    return Layout(delimiter, titles, units.cells if units else [], header.line, (units or header).line + 1, width)
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """Return a line's cells without their padding, and without the empty ones at the end."""
+    try:
+        cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:  # a cell is very long
+        cells = [line]
+    cells = [cell.strip() for cell in cells]
+    return cells[: max((place for place, cell in enumerate(cells, start=1) if cell), default=0)]
+
+
+def _row(number: int, line: str, delimiter: str) -> _Row:
+    comment = bool(COMMENT.match(line.lstrip(" ")))
+    return _Row(number, split_line(line.lstrip("#% ") if comment else line, delimiter), comment)
+
+
+def _is_datum(cell: str) -> bool:
+    return len(cell) < 64 and (bool(DATUM.fullmatch(cell)) or cell.lower() in ("true", "false"))
+
+
+def _is_text(cell: str) -> bool:
+    return not (_is_datum(cell) or cell.lower() in MISSING or cell.lower() in BOOLEANS)
+
+
+def _delimiter(lines: Sequence[str]) -> str:
+    """Return the delimiter that finds the most numbers in the last lines, and leaves the least text."""
+    last = [line for line in lines if not COMMENT.match(line)][-BODY_ROWS:]
+
+    def fit(mark: str) -> tuple[int, int]:
+        cells = [cell for line in last if any(map(_is_datum, row := split_line(line, mark))) for cell in row]
+        if mark == " " and any(other in cell for cell in cells for other in ";\t|"):
+            return 0, 0
+        return sum(map(_is_datum, cells)), -sum(map(_is_text, cells))
+
+    def has_titles(mark: str) -> bool:
+        width = len(split_line(last[-1], mark))
+        return any(len(split_line(line, mark)) >= width > 1 for line in lines if not STARTS_WITH_NUMBER.match(line))
+
+    best = max((mark for mark in DELIMITERS if any(mark in line for line in last)), key=fit, default=",")
+    if best == " " and has_titles(",") and not has_titles(" "):  # as with the date 1 Jun 2025
+        return ","
+    # 1,5 2,5 has numbers between its commas and between its spaces. Only the header tells which is meant.
+    spaced = best == "," and last and ", " not in last[-1] and all(map(NUMBER.fullmatch, split_line(last[-1], " ")))
+    return " " if spaced and has_titles(" ") and not has_titles(",") else best
+
+
+def _numeric_columns(rows: Sequence[_Row]) -> list[int]:
+    """Return the columns that mostly hold numbers or times, in the last rows that hold any."""
+    body = [row.cells for row in reversed(rows) if not row.comment]
+    start = next((n for n, cells in enumerate(body) if any(map(_is_datum, cells))), len(body))
+    body = list(takewhile(lambda cells: not all(map(_is_text, filter(None, cells))), body[start : start + BODY_ROWS]))
+    columns = zip_longest(*body, fillvalue="")
+    return [n for n, cells in enumerate(columns) if sum(map(_is_datum, cells)) >= max(1, sum(map(_is_text, cells)))]
+
+
+def _header(
+    runs: Sequence[tuple[bool, list[_Row]]], width: int, settings: TableSettings
+) -> tuple[_Row | None, _Row | None]:
+    """Return the header and its row of units. `runs` are the rows in groups, each marked True if it is of data.
+
+    The header is in the first group of text that has one. A line or two of numbers may still belong to the notes at
+    the top, so a later header replaces it if that one names a time.
+    """
+    header, units, data_rows = None, None, 0
+    for is_data, run in runs:
+        data_rows += len(run) if is_data else 0
+        if header and (data_rows > NOTE_ROWS or settings.skip_lines is not None):
+            break
+        candidates = [] if is_data else _could_be_headers(run, width, settings, after_data=data_rows > 0)
+        if not candidates or (header and any(row.cells == header.cells for row in candidates)):
+            continue
+        above = [row for row in candidates if row != run[-1]]
+        if units := run[-1] if _holds_units(run[-1], above) else None:
+            candidates = _preferring(_preferring(above, _names_time), _has_distinct_cells)
+        header = candidates[-1 if settings.skip_lines is None else 0]
+    return header, units
+
+
+def _could_be_headers(run: Sequence[_Row], width: int, settings: TableSettings, after_data: bool) -> list[_Row]:
+    """Return the rows that have a title for each column of numbers. One that names the time may hold numbers too."""
+
+    def has_clock(row: _Row) -> bool:
+        stated = settings.time_column and name_key(settings.time_column)
+        return any(is_time(cell) or (name_key(cell) == stated and _is_text(cell)) for cell in row.cells)
+
+    def is_wide(row: _Row) -> bool:  # or it is a header that lacks titles, and will be refused as such
+        return len(row.cells) >= width or (len(row.cells) > 1 and _names_time(row) and all(map(_is_text, row.cells)))
+
+    wide = filter(is_wide, run)
+    titled = [row for row in wide if has_clock(row) or not (after_data or any(map(_is_datum, row.cells)))]
+    return _preferring(titled, lambda row: not row.comment or _names_time(row))
+
+
+def _preferring(rows: list[_Row], test: Callable[[_Row], bool]) -> list[_Row]:
+    return list(filter(test, rows)) or rows
+
+
+def _has_distinct_cells(row: _Row) -> bool:
+    return len(set(row.cells)) == len(row.cells)
+
+
+def _names_time(row: _Row) -> bool:
+    return any(time_rank(cell) not in (None, UNIT) for cell in row.cells)
+
+
+def _holds_units(row: _Row, above: Sequence[_Row]) -> bool:
+    """Tell whether a row gives the units of one of the rows above it."""
+    if not above or row.comment or any(is_time(cell) or _is_datum(cell) or cell.startswith("#") for cell in row.cells):
+        return False
+    as_wide = [header for header in above if len(header.cells) == len(row.cells) and _has_distinct_cells(header)]
+    if not _has_distinct_cells(row) and any(is_time(title) for header in as_wide for title in header.cells):
+        return True
+    under_time = [
+        cell
+        for header in above
+        for title, cell in zip(header.cells, row.cells, strict=False)
+        if time_rank(title) is not None and (time_rank(title) != MENTION or len(header.cells) == len(row.cells))
+    ]
+    if any(time_rank(cell) == UNIT or UNIT_CELL.fullmatch(cell) or "mm:ss" in cell for cell in under_time):
+        return True
+    return all(map(UNIT_CELL.fullmatch, row.cells)) and len(above[-1].cells) == len(row.cells)
+
+
+def _has_decimal_commas_alone(rows: Sequence[_Row], first: _Row) -> bool:
+    """Tell whether the table is one column under one title, with decimal commas that look like delimiters."""
+    below = (",".join(row.cells) for row in rows[1:])
+    return rows[1:2] == [first] and len(rows[0].cells) == 1 and all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in below)
+
+
+def _named(path: Path, settings: TableSettings, width: int) -> list[str]:
+    names = settings.column_names or [f"column {place + 1}" for place in range(width)]
+    if len(names) < width:
+        raise InputError(f"{path} has {width} columns, and data.column_names names {len(names)}. Name them all.")
+    return list(names)
+
+
+def _no_header(path: Path, rows: Sequence[_Row], first: _Row) -> str:
+    above = [row for row in rows if row.line < first.line]
+    if above and 1 < len(above[-1].cells) < len(first.cells):
+        cause = f"line {above[-1].line} has {len(above[-1].cells)} titles, and this line has {len(first.cells)} cells"
+        cause += ". Decimal commas need semicolons or quotes. If that line is no header"
+    else:
+        cause = "the numbers begin here, and the table needs a header such as t,x. If it has none"
+    return (
+        f"{path}, line {first.line}: {cause}, set data.header = false, and name the columns in data.column_names. "
+        "If the first lines are no samples, give their number as data.skip_lines."
+    )

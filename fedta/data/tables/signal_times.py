@@ -1,0 +1,141 @@
+"""The times of a signal table's rows: from its clock if that is usable, and otherwise from the sample rate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.limits import check_steps
+from fedta.data.notes import Note
+from fedta.data.tables.clock import (
+    clock_times,
+    full_title,
+    is_regular,
+    read_clock,
+    restart,
+    time_column,
+    unwrapped,
+)
+from fedta.data.tables.table import Table
+from fedta.data.tables.times import unknown_unit
+from fedta.data.tables.titles import is_time, name_key
+from fedta_hardware import InputError
+from fedta_sim.frames import Indices
+
+MOST_REPEATS = 0.4  # the share of rows that may repeat a time. Phones give a few samples the same one
+RATE_TOLERANCE = 0.05
+SET_RATE = "set data.rate_hz to take the rows as evenly spaced"
+SORTED = "have rows that are out of order, which are sorted by their time"
+OTHER_RATE = "have a clock that differs from data.rate_hz, and the clock wins"
+TRUST_RATE = 'To trust the rate, set data.time_column = "none".'
+BLANK = "have blank rows, which are not counted as samples"
+NO_CLOCK = "have a time column that is not usable, so data.rate_hz gives the times"
+
+
+class RowTimes(NamedTuple):
+    """The times of a table's rows in ascending order, and how they were found."""
+
+    nanoseconds: Indices
+    order: Indices | slice  # of the rows
+    column: int | None  # the clock's, even if the rate gave the times
+    unit_ns: float | None  # of the clock, or None if the rate gave the times
+    notes: tuple[Note, ...]
+
+
+def row_times(table: Table, reading: Reading) -> RowTimes:
+    """Find the rows' times, or refuse the table if neither its clock nor a sample rate gives them."""
+    rate_hz, column = reading.delta and reading.delta.rate_hz, time_column(table, reading)
+    if column is None:
+        if rate_hz:
+            return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
+        raise InputError(
+            f"{table.path}, line {table.layout.header_line or table.lines[0]}: none of {', '.join(table.titles[:10])} "
+            "is known to be the time. Name it in data.time_column or, if there is none, set data.rate_hz."
+        )
+    title = full_title(table, column)
+    # T may be a temperature, and NS a direction. Such a column is a signal unless it behaves like a clock.
+    guessed = reading.table.time_column is None and (name_key(title) in ("t", "ts") or not is_time(title))
+    if rate_hz and guessed and np.isnan(table.values[column]).any():
+        return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
+    try:
+        clock = unwrapped(table, read_clock(table, column, reading))
+    except InputError as error:
+        if not rate_hz:
+            raise InputError(f"{error} Or {SET_RATE}.") from None
+        note = Note(NO_CLOCK, (title,), cure="See " + str(error).removeprefix(f"{table.path}, "))
+        return _at_rate(table, np.arange(len(table.lines)), column, (note,), reading)
+    order = slice(None) if (clock.ticks[1:] >= clock.ticks[:-1]).all() else clock.ticks.argsort(stable=True)
+    fault = _fault(clock.ticks, order)
+    keeps_time = not fault and (isinstance(order, slice) or is_regular(clock.ticks))
+    if rate_hz and guessed and not np.isinf(table.values[column, 0]) and not keeps_time:
+        return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
+    if fault and rate_hz:
+        note = Note(NO_CLOCK, (table.titles[column],), int(table.lines[fault[0]]))
+        return _at_rate(table, np.arange(len(table.lines)), column, (note,), reading)
+    if fault:
+        raise table.refusal(fault[0], column, fault[1])
+
+    notes: tuple[Note, ...] = ()
+    if not isinstance(order, slice):
+        notes = (Note(SORTED, line=int(table.lines[np.argmax(clock.ticks[1:] < clock.ticks[:-1]) + 1])),)
+    if clock.unit is None:
+        if not rate_hz:
+            raise unknown_unit(table.path, title, " If it counts samples, set data.rate_hz.")
+        notes += (Note("have a time column without a unit, so data.rate_hz gives the times", (title,)),)
+        return _at_rate(table, _sample_numbers(clock.ticks[order]), column, notes, reading)._replace(order=order)
+    times = clock_times(table, clock, reading, from_first=True)
+    ordered = times.nanoseconds[order]
+    if rate_hz and len(ordered) > 1 and abs(rate_of(ordered) / rate_hz - 1) > RATE_TOLERANCE:
+        notes += (Note(OTHER_RATE, (f"{rate_of(ordered):.4g} Hz",), cure=TRUST_RATE),)
+    return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes)
+
+
+def rate_of(times_ns: Indices) -> float:
+    """Return the sample rate of ascending times in Hz, leaving out their gaps."""
+    steps = np.diff(times_ns[:100_000])
+    steps = steps[~is_gap(steps)]
+    return float(1e9 * len(steps) / max(steps.sum(), 1))
+
+
+def is_gap(steps: np.ndarray) -> np.ndarray:
+    """Mark the steps between times that are so long that samples must be missing."""
+    forward = steps[:100_000][steps[:100_000] > 0]
+    long = forward[forward > 1.9 * np.median(forward)] if len(forward) else forward
+    in_packets = len(long) > max(2, len(forward) / 50) and long.sum() > 0.6 * forward.sum()
+    return steps > 1.9 * np.median(long if in_packets else forward) if len(forward) else steps > 0
+
+
+def _fault(ticks: np.ndarray, order: Indices | slice) -> tuple[int, str] | None:
+    """Return the first row at which a clock is not usable, and why, or None if it is usable."""
+    if not isinstance(order, slice) and (row := restart(ticks)) is not None:
+        return row, f"so the clock goes back here. Split the file at that line, or {SET_RATE}."
+    ordered = ticks[order]
+    if (repeats := np.count_nonzero(same := ordered[1:] == ordered[:-1])) <= max(2, MOST_REPEATS * len(ticks)):
+        return None
+    return int(np.arange(len(ticks))[order][1:][same].min()), (
+        f"and {repeats} rows repeat a time like this. If the clock is too coarse, {SET_RATE}. "
+        "If the rows are from several sensors, give each its own columns."
+    )
+
+
+def _sample_numbers(ticks: np.ndarray) -> np.ndarray:
+    """Number the samples. A clock that counts in even steps shows where samples are missing, unless it is coarse."""
+    steps = np.diff(ticks)
+    if len(steps) and (typical := np.median(steps)) > 0:
+        whole = np.rint(steps / typical)
+        even = whole.min() >= 1 and np.abs(steps / typical - whole).max() < 0.1
+        # Many gaps may also be a clock's rounding, or samples that arrive in packets.
+        if even and (np.mean(whole > 1) < 0.02 or np.sum(whole > 1) == 1 or (typical >= 5 and whole.mean() < 1.5)):
+            return np.r_[0, whole.cumsum()]
+    return np.arange(len(ticks))
+
+
+def _at_rate(
+    table: Table, samples: np.ndarray, column: int | None, notes: tuple[Note, ...], reading: Reading
+) -> RowTimes:
+    assert reading.delta is not None and reading.delta.rate_hz
+    if len(spacing := np.diff(table.lines)) and (blank := spacing > spacing.min()).any():
+        notes += (Note(BLANK, line=int(table.lines[blank.argmax()]) + 1, cure="Write NaN for a missing sample."),)
+    period_ns = 1e9 / reading.delta.rate_hz
+    check_steps(samples[-1] * period_ns, reading.dt_ns, table.path)
+    return RowTimes(np.rint(samples * period_ns).astype(np.int64), slice(None), column, None, notes)

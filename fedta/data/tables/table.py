@@ -1,0 +1,213 @@
+"""Reading a CSV or TSV file into numbers, a block of lines at a time so that memory follows the file's size."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fedta.data.limits import MAX_TEXT_BYTES
+from fedta.data.notes import Note
+from fedta.data.tables.layout import COMMENT, Layout, find_layout, split_line
+from fedta.data.tables.numbers import DOUBTFUL, decimal_marks, stacked, to_floats
+from fedta.support.system import read_text
+from fedta_hardware import InputError
+from fedta_hardware.inputs import TableSettings
+
+BLOCK_CHARACTERS = 1 << 22
+HEAD_LINES, HEAD_CHARACTERS = 400, 1 << 22  # at most, from which the layout is found
+SAMPLE_ROWS = 100
+SPARE_COLUMNS = (1, 32)  # that show cells without a title. More are tried only if the lines have more
+CELL_LINES = 10  # at most, in one quoted cell. A stray quote must not swallow the rows after it
+OWN_TITLES = "have titles of their own, so data.column_names is not used"
+CUT = "end in a line that is cut short, which is left out"
+
+
+class Table:
+    """A table's columns as floats, in which NaN is a missing value and infinity is a cell that is no number."""
+
+    def __init__(self, path: Path, text: str, layout: Layout) -> None:
+        self.path, self.layout, self.titles, self._text = path, layout, layout.titles, text
+        self._start, self._end = _line_start(text, layout.first_line), len(text)
+        self.notes = self._leave_out_cut_line()
+        marks = self._marks()
+        self.marks = marks or [",."[layout.delimiter != ";"]] * len(self.titles)  # semicolons make room for commas
+        most_rows = text.count("\n") + 1
+        values, lines, rows = np.empty((len(self.titles), most_rows)), np.empty(most_rows, np.int32), 0
+        for numbers, block in self._blocks():
+            part = slice(rows, rows := rows + block.height)
+            for mark in set(self.marks):
+                columns = [column for column, own in enumerate(self.marks) if own == mark]
+                values[columns, part] = to_floats(stacked(block[:, columns]), mark).reshape(len(columns), -1)
+            if marks is None:
+                values[:, part][self._doubtful(block, values[:, part])] = np.inf
+            lines[part] = numbers
+        self.values, self.lines = values[:, :rows], lines[:rows]  # lines are counted from 1
+
+    def numbers(self, column: int, may_lack: bool = False, cure: str = "") -> np.ndarray:
+        """Return a column, or refuse its first cell that is no number. With `may_lack`, missing values are NaN."""
+        values = self.values[column]
+        if not (wrong := np.isinf(values) if may_lack else ~np.isfinite(values)).any():
+            return values
+        if re.match(DOUBTFUL, self.cell(row := int(wrong.argmax()), column)):
+            cause = "which may have decimals or thousands. Save it without thousands marks, or with more decimals."
+            raise self.refusal(row, column, cause)
+        raise self.refusal(row, column, f"which is not a number. Mend or delete that line{cure}.")
+
+    def cells(self, column: int) -> Iterator[pl.Series]:
+        """Yield a column's text, a block at a time."""
+        return (block.to_series(column).fill_null("") for _, block in self._blocks())
+
+    def sample(self, column: int) -> list[str]:
+        """Return the text of a column's first rows."""
+        return [cell or "" for cell in self._first[1].to_series(column).head(SAMPLE_ROWS).to_list()]
+
+    def cell(self, row: int, column: int) -> str:
+        """Return one cell's text."""
+        start = _line_start(self._text, int(self.lines[row]))
+        cells = split_line(self._text[start : _line_end(self._text, start)], self.layout.delimiter)
+        return cells[column] if column < len(cells) else ""
+
+    def refusal(self, row: int, column: int, cause: str) -> InputError:
+        """Return an error that names a cell's file, line, column and content, followed by `cause`."""
+        found = repr(cell[:40]) if (cell := self.cell(row, column)) else "empty"
+        title = self.titles[column] or f"column {column + 1}"
+        return InputError(f"{self.path}, line {self.lines[row]}: {title} is {found}, {cause}")
+
+    def _leave_out_cut_line(self) -> tuple[Note, ...]:
+        """Leave out a last line that lacks cells and its line end, as when a logger lost power while writing it."""
+        start = self._text.rfind("\n") + 1
+        before = self._text[self._text.rfind("\n", 0, max(start - 1, 0)) + 1 : start]
+        last, delimiter = self._text[start:].strip(), self.layout.delimiter
+        cells, whole = len(split_line(last, delimiter)), len(split_line(before.strip(), delimiter))
+        if start <= self._start or not 0 < cells < min(whole, self.layout.numeric_width) or COMMENT.match(last):
+            return ()
+        self._end = start
+        return (Note(CUT, line=self._text.count("\n") + 1),)
+
+    def _marks(self) -> list[str] | None:
+        if self.layout.delimiter == "," and self._text.find('"', self._start) < 0:
+            return ["."] * len(self.titles)
+        return decimal_marks(chain([self._first[1].head(SAMPLE_ROWS)], (block for _, block in self._blocks())))
+
+    def _doubtful(self, block: pl.DataFrame, values: np.ndarray) -> np.ndarray:
+        """Mark the cells such as 1,250 in a table that does not show its decimal mark, where either could be meant."""
+        cells = stacked(block).fill_null("")
+        doubtful, usual = (
+            found.to_numpy().reshape(values.shape)
+            for found in (cells.str.contains(DOUBTFUL), cells.str.contains(self.marks[0], literal=True))
+        )
+        if self.layout.delimiter == "\t":  # as in 980 and 1.020
+            usual = usual & ~cells.str.contains(r"^\d+$").to_numpy().reshape(values.shape).any(1, keepdims=True)
+        return np.asarray(doubtful & ~usual)
+
+    @cached_property
+    def _first(self) -> tuple[np.ndarray, pl.DataFrame, int, int]:
+        return self._parse(self._start, self.layout.first_line)
+
+    def _blocks(self) -> Iterator[tuple[np.ndarray, pl.DataFrame]]:
+        """Yield the rows as text, with their line numbers. Most files are one block, which is parsed only once."""
+        lines, block, end, next_line = self._first
+        yield lines, block
+        while end < self._end:
+            lines, block, end, next_line = self._parse(end, next_line)
+            yield lines, block
+
+    def _parse(self, start: int, first_line: int) -> tuple[np.ndarray, pl.DataFrame, int, int]:
+        """Parse one block. Return its rows' lines, the rows, and the place and the line at which the next begins."""
+        end = min(_line_end(self._text, start + BLOCK_CHARACTERS) + 1, self._end)
+        text, width = self._text[start:end].removesuffix("\n").replace("\ufeff", "") + "\n", len(self.titles)
+        block = _read_csv(self.path, text, self.layout.delimiter, width, first_line)
+        filled = stacked(block).is_not_null().to_numpy().reshape(block.width, -1)
+        kept = np.asarray(filled.any(0))
+        if any(mark in text for mark in "#%`"):
+            first = block.to_series()
+            for row in first.str.contains("^[#%`]").arg_true():
+                kept[row] &= not COMMENT.match(first[row])
+        for repeated in (self.titles[:3], self.layout.units[:3]):  # where files were joined
+            if any(repeated) and all(title in text for title in repeated):
+                same = [(block.to_series(n).fill_null("") == title).to_numpy() for n, title in enumerate(repeated)]
+                kept &= ~np.all(same, axis=0)
+        if (longer := kept & filled[width:].any(0)).any():
+            hint = "Decimal commas need semicolons or quotes. " * (self.layout.delimiter == ",")
+            raise InputError(
+                f"{self.path}, line {first_line + longer.argmax()}: it has more cells than the {width} that have "
+                f"titles. {hint}Mend that line, or give each column a title."
+            )
+        rows = block[:, :width] if kept.all() else block[:, :width].filter(pl.Series(kept))
+        return first_line + np.flatnonzero(kept), rows, end, first_line + block.height
+
+
+def read_table(path: Path, settings: TableSettings) -> Table | None:
+    """Read a file's table, or return None if it has no rows."""
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB for text. Split it.")
+    text = read_text(path, errors="replace").replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
+    if len(re.findall("[\0-\x08\x0e-\x19]", head := text[:4096])) > len(head) // 100:
+        raise InputError(f"{path} is a binary file, and not a text table. Export it as CSV.")
+    start = _line_start(text, 1 + (settings.skip_lines or 0))
+    end = min(_line_start(text, 1 + HEAD_LINES, start), _line_end(text, start + HEAD_CHARACTERS))
+    layout = find_layout(path, text[start:end].split("\n"), settings)
+    if layout is None and text[:start].strip() and not text[start:].strip():
+        raise InputError(f"{path} has no line after the {settings.skip_lines} that data.skip_lines skips. Lower it.")
+    table = layout and Table(path, text, layout)
+    if table and table.layout.header_line and settings.column_names and not settings.header:
+        table.notes += (Note(OWN_TITLES, line=table.layout.header_line, cure="data.header = true replaces them."),)
+    return table if table and len(table.lines) else None
+
+
+def _read_csv(path: Path, text: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
+    """Parse whole lines into more than `width` columns of text, a row for each line. Empty cells are null."""
+    if delimiter == " ":
+        text = re.sub("(?m)^ ", "", re.sub("  +", " ", text))
+    if '"' in text:
+        text = _with_regular_quotes(path, text, delimiter, first_line)
+    for spare in SPARE_COLUMNS:
+        lines = f"{delimiter.join(map(str, range(width + spare)))}\n{text}".encode()
+        with suppress(pl.exceptions.PolarsError):
+            block = pl.read_csv(lines, separator=delimiter, infer_schema=False, truncate_ragged_lines=spare > 1)
+            break
+    else:
+        raise InputError(f"{path} cannot be read as a table, from line {first_line} on. Export it again.")
+    spaces = [space for space in " \t" if space != delimiter and space in text]
+    edges = [pair for space in spaces for edge in (delimiter, "\n") for pair in (space + edge, edge + space)]
+    if '"' in text or text[0] in spaces or any(pair in text for pair in edges):
+        cells = stacked(block).str.strip_chars().replace("", None)
+        return pl.DataFrame({name: cells.slice(n * len(block), len(block)) for n, name in enumerate(block.columns)})
+    return block
+
+
+def _with_regular_quotes(path: Path, text: str, delimiter: str, first_line: int) -> str:
+    """Rewrite the lines whose quotes do not just enclose cells, as in `1, "a"` or `5" disk`, which Polars refuses.
+
+    A quoted cell with line breaks is joined, and leaves blank lines behind, so that the line numbers still hold.
+    """
+    lines, mark = text.split("\n"), f"[{delimiter}]"
+    cell = f'(?:"(?:[^"]|"")*"|[^"{delimiter}]*)'
+    regular = f"^{cell}(?:{mark}{cell})*$"
+    for row in (~pl.Series(lines).str.contains(regular)).arg_true():
+        if COMMENT.match(line := lines[row]):
+            lines[row] = ""
+        elif line.count('"') % 2 and re.search(f'(?:^|{mark}) *"(?:[^"]|"")*$', line):
+            last = next((n for n in range(row + 1, min(row + CELL_LINES, len(lines))) if lines[n].count('"') % 2), row)
+            if not re.match(regular, joined := " ".join(lines[row : last + 1])):
+                raise InputError(f"{path}, line {first_line + row}: a quote is not closed on that line. Mend it.")
+            lines[row : last + 1] = [joined, *[""] * (last - row)]
+        else:
+            lines[row] = delimiter.join('"' + own.replace('"', '""') + '"' for own in split_line(line, delimiter))
+    return "\n".join(lines)
+
+
+def _line_start(text: str, line: int, start: int = 0) -> int:
+    """Return the place at which a line begins, counting the one at `start` as the first."""
+    while line > 1 and start < len(text):
+        start, line = _line_end(text, start) + 1, line - 1
+    return min(start, len(text))
+
+
+def _line_end(text: str, start: int) -> int:
+    return end if (end := text.find("\n", start)) >= 0 else len(text)

@@ -1,0 +1,77 @@
+"""Converting times in any unit to nanoseconds since the recording began."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.limits import check_steps
+from fedta.data.notes import Note
+from fedta.data.tables.titles import unit_ns_of
+from fedta.support.units import UNITS_NS
+from fedta_hardware import InputError
+from fedta_sim.frames import Indices
+
+# A first event later than this, and than the recording then lasts, was timed by a clock that ran before it.
+OWN_CLOCK_NS = 10 * 10**9
+SHIFTED = Note("have a clock that does not start with the recording, so their first event is time zero")
+OVERRULED = Note("give another time unit in their header than the one that is set, and the header wins")
+
+
+class Unit(NamedTuple):
+    """The unit of a file's times."""
+
+    size_ns: float
+    setting: str | None = None  # its name, where it comes from data.time_unit and so may be wrong
+    notes: tuple[Note, ...] = ()
+
+
+class Times(NamedTuple):
+    """A recording's times, with notes for the user on how they were read."""
+
+    nanoseconds: Indices
+    notes: tuple[Note, ...] = ()
+
+
+def unit_for(title: str, reading: Reading) -> Unit | None:
+    """Return a time column's unit, from its title or else from the settings. Return None if neither gives one."""
+    size_ns, set_ns = unit_ns_of(title), UNITS_NS.get(reading.time_unit or "")
+    if size_ns is None:
+        return Unit(set_ns, reading.time_unit) if set_ns else None
+    return Unit(size_ns, notes=(OVERRULED,) * (set_ns not in (None, size_ns)))
+
+
+def unknown_unit(where: object, title: str, otherwise: str = "") -> InputError:
+    """Return the error for a time column that has no unit."""
+    return InputError(
+        f'{where}: what is the unit of {title}? Set data.time_unit, or --time-unit, to "s", "ms", "us" or "ns"; '
+        f"or name the column like t_ms.{otherwise}"
+    )
+
+
+def array_times(values: np.ndarray, unit: Unit, where: object, reading: Reading, from_first: bool = False) -> Times:
+    """Convert times in `unit` to nanoseconds. If they come from a clock that ran earlier, start at the earliest.
+
+    With `from_first`, the earliest time is always time zero.
+    """
+    if values.dtype.kind not in "iuf" or values.ndim != 1 or not np.isfinite(values).all():
+        raise InputError(f"{where} has times that are NaN, or are not numbers")
+    if not len(values):
+        return Times(np.zeros(0, np.int64))
+    size, first, last = unit.size_ns, values.min().item(), values.max().item()
+    shifted = first < 0 or first > max(OWN_CLOCK_NS / size, last - first)
+    origin, notes = first if shifted or from_first else 0, unit.notes + (SHIFTED,) * (shifted and not from_first)
+    check_steps((last - origin) * size, reading.dt_ns, where, unit.setting)
+    if values.dtype.kind != "f":
+        relative = values - values.min() if origin and first > 0 else values.astype(np.int64) - origin
+        scaled = relative.astype(np.int64) * int(size) if size == int(size) else np.rint(relative * size)
+        return Times(scaled.astype(np.int64, copy=False), notes)
+    # A float stands for the decimal that it is nearest to: 0.03 in 32 bits is a little less, and would change its bin.
+    error_ns = float(np.spacing(values.dtype.type(max(-first, last)))) * size if values.dtype.itemsize > 2 else 0
+    grain_ns = 10 ** np.ceil(np.log10(max(error_ns, 1)))
+    grain_ns = grain_ns if grain_ns <= reading.dt_ns else 1
+    grains = np.subtract(values, origin, dtype=np.float64)
+    grains *= size / grain_ns
+    times = np.rint(grains, out=grains).astype(np.int64)
+    times *= int(grain_ns)
+    return Times(times, notes)

@@ -1,0 +1,105 @@
+"""Telling from a column's title what the column holds."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from unicodedata import normalize
+
+from fedta.support.units import LONG_UNITS_NS, UNITS_NS, unit_named
+from fedta_hardware import InputError
+
+TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "relative", "epoch"}
+FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
+LONG_UNITS = {"min": "min", "mins": "min", "minutes": "min", "h": "h", "hr": "h", "hrs": "h", "hours": "h"}
+SIEMENS = re.compile(r"(?<![^\W_])[uµμmn\ufffd]S(?![^\W_])")
+PREFIXED = re.compile(r"(?:(?i:(milli|micro|nano))[ _-]?|(?<![a-z])([muµμn]))(?i:sec(?:ond)?s?)(?![a-z])")
+# The number before a unit, as in `time (0.1 ms)`, `t [1/256 s]` or `t_10ms`.
+FACTOR = re.compile(r"[(\[/] *[x×*]? *(\d[-\d.,/e^]*) *[^\W\d]+ *(?:[)\]]|$)|[_ ](\d{1,3})[a-zµμ]+$", re.IGNORECASE)
+
+# How well a title names a time column, from the best to the worst.
+ELAPSED, TIME_AND_UNIT, TIME, WORDY, UNIT, MENTION = range(6)
+
+
+def plain_name(title: str) -> str:
+    """Return a column's title as lower-case words: `Time (µs)` becomes `time us`."""
+    text = re.sub("[µμ\ufffd]s", "us", normalize("NFKC", re.sub("([a-z])([A-Z][a-z])", r"\1 \2", title)).lower())
+    return " ".join(re.findall(r"[^\W_]+", text))
+
+
+def name_key(title: str) -> str:
+    """Return what must agree for two titles to name the same column: `Acc X` and `acc_x` do."""
+    return plain_name(title).replace(" ", "")
+
+
+def distinct_names(titles: Sequence[str]) -> list[str]:
+    """Return a name for each column: its plain name where that tells it from the others, and else its title.
+
+    A column without a title is named by its place, and equal titles are numbered.
+    """
+    keys, alike, seen, names = Counter(map(name_key, titles)), Counter(titles), Counter[str](), []
+    for place, title in enumerate(titles, start=1):
+        seen[title] += 1
+        if not title:
+            names.append(f"column {place}")
+        elif keys[name_key(title)] == 1:
+            names.append(plain_name(title) or title)
+        else:
+            names.append(title if alike[title] == 1 else f"{title} {seen[title]}")
+    return names
+
+
+def time_rank(title: str) -> int | None:
+    """Rank a title as the name of a time column: lower is better, and None means that it is not one."""
+    words = set(_words(title)) - FILLERS
+    plain, has_unit = all(unit_named(w) or w in LONG_UNITS for w in words - TIME_WORDS), unit_ns_of(title) is not None
+    if words & TIME_WORDS and has_unit:
+        return (ELAPSED if words & {"elapsed", "relative"} else TIME_AND_UNIT) if plain else WORDY
+    if words & TIME_WORDS:
+        return TIME if plain else MENTION if words & TIME_WORDS - {"t", "relative"} else None
+    return (UNIT if plain else MENTION) if has_unit and words != {"s"} else None
+
+
+def is_time(title: str) -> bool:
+    """Tell whether a title says that its column holds times, and does not just mention time or a unit."""
+    return time_rank(title) not in (None, UNIT, MENTION)
+
+
+def unit_ns_of(title: str) -> float | None:
+    """Return the time unit that a title gives, in nanoseconds, or None if it gives none."""
+    words = _words(title)
+    named = bool(TIME_WORDS.intersection(words))
+    sizes = [UNITS_NS[unit] for unit in map(unit_named, words) if unit]
+    sizes += [LONG_UNITS_NS[LONG_UNITS[word]] for word in words[-1:] if word in LONG_UNITS and named]
+    if not sizes or (SIEMENS.search(title) and not named):
+        return None
+    if not (factor := FACTOR.search(title)):
+        return sizes[0]
+    with suppress(ValueError, ZeroDivisionError, OverflowError):
+        number = re.sub(r"^10\^", "1e", (factor[1] or factor[2]).replace(",", "."))
+        if len(number) < 12 and not re.search(r"e-?\d{3}", number, re.IGNORECASE):
+            return float(Fraction(number) * sizes[0]) or None
+    return None
+
+
+def best_column(ranks: Mapping[int, int | None], titles: Sequence[str], where: object, meaning: str) -> int | None:
+    """Return the column with the lowest rank, or None if none has a rank. Refuse a tie, naming the `meaning`."""
+    best = min((rank for rank in ranks.values() if rank is not None), default=-1)
+    if len(found := [column for column, rank in ranks.items() if rank == best]) > 1:
+        raise InputError(f"{where}: both {titles[found[0]]} and {titles[found[1]]} could be {meaning}")
+    return found[0] if found else None
+
+
+def column_called(name: str, titles: Sequence[str]) -> int | None:
+    """Return the column that a user means by a title in any spelling, or by a place counted from 1."""
+    for names, wanted in ((distinct_names(titles), name), (titles, name), (map(name_key, titles), name_key(name))):
+        if len(found := [column for column, other in enumerate(names) if other == wanted]) == 1:
+            return found[0]
+    return int(name) - 1 if re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= len(titles) else None
+
+
+def _words(title: str) -> list[str]:
+    """Return a title's words without their leading digits, and with `mSec` or `milli seconds` as one word."""
+    joined = PREFIXED.sub(lambda unit: f" {(unit[1] or unit[2]).lower().replace('micro', 'u')[0]}s ", title)
+    return re.findall(r"[^\s\d]\S*", plain_name(joined))
