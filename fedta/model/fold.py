@@ -17,6 +17,7 @@ from fedta_hardware.weights import TINY
 READOUT_DEVIATIONS = 6  # the headroom for the readout's voltage, in standard deviations of a logit
 PEAK_MARGIN = 1.1  # the first layer's headroom, as a factor on the largest drive in the training data
 RESET_FREE_MARGIN = 1.6  # likewise for any reset-free layer, where every neuron is scaled up to its own peak
+LEAK_MARGIN = 3.0  # without batch norm, a reset-free layer's scale is about this much larger, to allow for its leak
 ROUNDING_MARGIN = 1.05  # rounded weights can add up to more than the float ones
 
 
@@ -80,7 +81,7 @@ def _peak(layer: HiddenLayer, input_peak: float) -> Tensor:
     if isinstance(layer.norm, BatchNorm):
         margin = PEAK_MARGIN if layer.neuron.resets else RESET_FREE_MARGIN
         return margin * layer.norm.peak * layer.folded_norm()[0].abs() / layer.input_scale
-    return (input_peak / layer.gain()).expand_as(layer.norm.scale)
+    return (input_peak * (1 if layer.neuron.resets else LEAK_MARGIN) / layer.gain()).expand_as(layer.norm.scale)
 
 
 def _with_input_headroom(layer: FoldedLayer, peak: np.ndarray, finer: float) -> FoldedLayer:

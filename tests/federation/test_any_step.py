@@ -11,7 +11,7 @@ from fedta import InputError, run
 from fedta.config import load_config
 from fedta.config.stored import load_stored_config
 from fedta.nn import ResetFree, adapt
-from fedta.runs.model import to_integer_network
+from fedta.runs.model import RunModel, to_folded_network, to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.stages.time_steps import step_warnings
 from fedta_sim import Frames
@@ -121,3 +121,12 @@ def test_a_client_alone_trains_at_coarser_steps_as_far_as_the_time_constant():
     config = load_config("demo", {"federation.resolutions": [1], "model.time_constant": "40ms"})
     assert [config.own_view_steps_ns(ms * MS) for ms in (5, 20, 40)] == [[10 * MS, 20 * MS], [40 * MS], []]
     assert not load_config("demo", {"model.neuron": "loihi", "model.time_constant": "40ms"}).own_view_steps_ns(MS)
+
+
+def test_without_batch_norm_both_neurons_have_room_for_input_that_is_as_loud():
+    room = {}
+    for neuron in ("reset-free", "loihi"):
+        config = load_config("demo", {"model.neuron": neuron, "model.batch_norm": False}).for_duration(1000 * MS)
+        layer = to_folded_network(RunModel.initial(config, (40,), ("a", "b"), 1000 * MS), 40 * MS).layers[0]
+        room[neuron] = np.median(layer.peak / np.abs(layer.weight).sum(axis=1))  # in counts on every channel
+    assert room["reset-free"] >= room["loihi"]
