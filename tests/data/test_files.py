@@ -200,6 +200,8 @@ def test_events_may_be_listed_by_channel_but_their_clock_may_not_restart(tmp_pat
     assert counts(path) == {(step, x): 10 for step in range(3) for x in range(2)}
     (path := tmp_path / "c.csv").write_text("t_ms,x\n10,0\n120,0\n200,0\n30,1\n150,1\n210,1\n")  # and no 8-bit wrap
     assert set(counts(path)) == {(1, 0), (12, 0), (20, 0), (3, 1), (15, 1), (21, 1)}
+    (path := tmp_path / "d.csv").write_text("t_ms,x\n" + "".join(f"{n},0\n" for n in range(30)) + "5,0\n" * 50)
+    assert counts(path) == {(0, 0): 60, (1, 0): 10, (2, 0): 10}
     (path := tmp_path / "b.csv").write_text("t_ms,x\n" + "".join(f"{n % 30},{n % 2}\n" for n in range(60)))
     with pytest.raises(InputError, match=r"line 32: .* the clock starts again"):
         counts(path)

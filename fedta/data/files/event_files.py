@@ -183,7 +183,8 @@ def _restart(ticks: np.ndarray) -> int | None:
     drops = np.flatnonzero(ticks[1:] < ticks[:-1]) + 1
     edges = [0, *drops.tolist(), len(ticks)] if len(drops) <= min(len(ticks) // 20, 100) else []
     for start, row, end in zip(edges, edges[1:], edges[2:], strict=False):
-        if min(row - start, end - row) >= 10 and np.count_nonzero(ticks[:row] > ticks[row]) >= row / 4:
+        runs_on = ticks[end - 1] - ticks[row] > (ticks[row - 1] - ticks[row]) / 20  # and is no burst that came late
+        if runs_on and min(row - start, end - row) >= 10 and np.count_nonzero(ticks[:row] > ticks[row]) >= row / 4:
             return int(row)
     return None
 
