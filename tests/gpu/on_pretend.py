@@ -107,12 +107,13 @@ def test_the_host_does_not_wait_within_an_epoch(density, gpu):
     assert gpu.waits == waits
 
 
-def test_a_step_has_few_launches(gpu):
-    learner, batch = new_trainer(), batch_of()
+@pytest.mark.parametrize(("neuron", "most"), [("loihi", 180), ("reset-free", 200)])  # its leak is a kernel of its own
+def test_a_step_has_few_launches(gpu, neuron, most):
+    learner, batch = new_trainer(**{"model.neuron": neuron}), batch_of()
     learner.step(batch, 0.1)
     gpu.launches.clear()
     learner.step(batch, 0.1)
-    assert gpu.launches.total() <= 180, gpu.launches
+    assert gpu.launches.total() <= most, gpu.launches
 
 
 def fail_with(plant, monkeypatch):

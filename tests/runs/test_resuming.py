@@ -64,7 +64,8 @@ def test_a_key_that_a_stored_run_lacks_behaves_as_in_the_first_release(monkeypat
 
 def test_every_new_key_says_how_the_first_release_behaved():
     def keys(text):
-        return flatten(tomllib.loads(re.sub(r"(?m)^(?:# )?(\w+) =.*", r"\1 = 0", text))).keys()
+        sections = re.split(r"(?m)^# \[\[clients]]", text)[0]  # a client's keys only override those of [data]
+        return flatten(tomllib.loads(re.sub(r"(?m)^(?:# )?(\w+) =.*", r"\1 = 0", sections))).keys()
 
     present = keys(render_config(load_config(RELEASED)))
     assert present - keys(RELEASED.read_text(encoding="utf-8")) == ADDED_KEYS.keys()

@@ -39,7 +39,7 @@ def aedat_2_records(path: Path) -> tuple[bytes, np.ndarray]:
     """Return the header of an AEDAT 2 file, and its records, whose addresses each sensor lays out in its own way."""
     raw = path.read_bytes()
     if (header := re.match(rb"#!AER-DAT2.*\n(#[^\0\n]*\n)*", raw)) is None:
-        raise InputError(f"{path} has no header of AEDAT 2. Convert other versions to .aedat4.")
+        raise InputError(f"{path} is damaged, or is not in AEDAT 2. Convert other versions to .aedat4.")
     if (len(raw) - header.end()) % AEDAT_2.itemsize:
         raise InputError(f"{path} is damaged: it ends within an event")
     return header[0], np.frombuffer(raw, AEDAT_2, offset=header.end())
