@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from fedta.support.units import parse_duration
 from fedta_hardware.errors import InputError
-from fedta_hardware.inputs import TableSettings
+from fedta_hardware.inputs import NO_COLUMN, TableSettings
 
 
 class DeviceChoice(StrEnum):
@@ -70,4 +70,4 @@ def table_settings(skip_lines: SkipLines, header: Header, time_column: TimeColum
     listed = tuple(name.strip() for name in names.split(",")) if names else None
     if listed and len(set(listed)) < len(listed):
         raise InputError(f"--column-names {names}: it must not hold a name twice")
-    return TableSettings(skip_lines, header, time_column or None, listed)
+    return TableSettings(skip_lines, header, NO_COLUMN if time_column == "" else time_column, listed)

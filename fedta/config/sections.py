@@ -24,7 +24,7 @@ from fedta.data import SOURCES, TONIC, is_source
 from fedta.federation.aggregators import AGGREGATORS
 from fedta.neurons import DEFAULT_NEURON, NEURONS, RULES
 from fedta.privacy import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
-from fedta_hardware.inputs import IMAGE_ENCODERS
+from fedta_hardware.inputs import IMAGE_ENCODERS, NO_COLUMN
 from fedta_hardware.target import LOIHI_2, Target
 
 if TYPE_CHECKING:
@@ -47,8 +47,9 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
-ColumnName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name), Field(min_length=1)]
-ColumnNames = Annotated[list[str], AfterValidator(_distinct), Field(min_length=1)]
+ColumnName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+ColumnNames = Annotated[list[ColumnName], AfterValidator(_distinct), Field(min_length=1)]
+TimeColumn = Annotated[ColumnName, AfterValidator(lambda name: name or NO_COLUMN)]
 
 
 class DataConfig(Section):
@@ -82,8 +83,8 @@ class DataConfig(Section):
     """The number of lines above a table, which are skipped. If unset, the table is found."""
     header: bool | None = None
     """Whether a table begins with a line of titles. If unset, it must, unless data.column_names is set."""
-    time_column: ColumnName | None = None
-    """The time column's title, or its place counted from 1, or "none". If unset, it is found by title and values."""
+    time_column: TimeColumn | None = None
+    """The time column's title, or its place counted from 1, or "" for none. If unset, it is found by title and values."""
     column_names: ColumnNames | None = None
     """Names for all columns of a table or an array that has none. With header = true, they replace a table's titles."""
 
@@ -107,7 +108,7 @@ class ClientConfig(Section):
     """Overrides data.skip_lines for this client."""
     header: bool | None = None
     """Overrides data.header for this client."""
-    time_column: ColumnName | None = None
+    time_column: TimeColumn | None = None
     """Overrides data.time_column for this client."""
     column_names: ColumnNames | None = None
     """Overrides data.column_names for this client."""

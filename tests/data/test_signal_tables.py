@@ -227,3 +227,8 @@ def test_a_first_row_of_nan_is_a_sample(read):
 def test_a_date_in_its_own_column_counts(read):
     found = read("Date,Time,a\n2026-01-30,09:00:00,0\n2026-02-01,09:01:00,1\n", threshold=1, dt="1min")
     assert events(found)[0] == [(48 * 60 + 1) * 60 * 10**9]
+
+
+def test_an_empty_time_column_means_none_and_columns_without_titles_are_numbered(read):
+    bare = read(text("", row="{t},{ax},{ay}"), header=False, time_column="", rate_hz=50, columns=[2, "3"])
+    assert events(bare) == events(read(text()))

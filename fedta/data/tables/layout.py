@@ -221,7 +221,7 @@ def _has_decimal_commas_alone(rows: Sequence[_Row], first: _Row) -> bool:
 
 
 def _named(path: Path, settings: TableSettings, width: int) -> list[str]:
-    names = settings.column_names or [f"column {place + 1}" for place in range(width)]
+    names = settings.column_names or [str(place + 1) for place in range(width)]
     if len(names) < width:
         raise InputError(f"{path} has {width} columns, and data.column_names names {len(names)}. Name them all.")
     return list(names)
