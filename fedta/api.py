@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any, Literal
 
 from fedta_hardware.errors import InputError
@@ -53,15 +54,15 @@ class Run:
         return self._folder.export_file(resolution)
 
     def predict(self, recording: AnyPath, resolution: float) -> str:
-        """Return the class that this resolution's netx file predicts for one recording."""
+        """Return the class that this resolution's netx file predicts for one recording, or for most of its windows."""
         from fedta.stages.simulate import TestData, simulate
 
         if not (file := self._folder.export_file(resolution)).is_file():
             raise InputError(f"{file} does not exist. Make it with export({resolution}).")
         _, result = simulate(file, TestData(fspath(recording)))
-        if result.accuracy is not None:
+        if result.accuracy is not None and not (result.spans_seconds and Path(recording).is_file()):
             raise InputError(f"{fspath(recording)} is a data set, and not one recording")
-        return result.classes[result.predictions[0]]
+        return result.classes[mode(result.predictions)]
 
     def report(self) -> Path:
         """Write report.html, and return its path."""

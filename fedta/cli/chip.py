@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from fedta.cli.options import (
     ColumnNames,
+    Files,
     Header,
     Json,
     Rate,
@@ -111,6 +112,7 @@ def simulate(
         Backend, Option(help="fast is our simulator, lava is Lava's, and loihi a Loihi 2.")
     ] = Backend.fast,
     samples: Samples = None,
+    files: Files = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
     time_unit: TimeUnit = None,
@@ -126,8 +128,11 @@ def simulate(
     from fedta.cli.output import show_json, show_simulation
 
     table = table_settings(skip_lines, header, time_column, column_names)
-    _, result = _simulate(file, backend, chip, data, samples, data_dt, dt, time_unit, rate_hz, table)
-    (show_json if as_json else show_simulation)(result)
+    entry, result = _simulate(file, backend, chip, data, samples, data_dt, dt, time_unit, rate_hz, table, files)
+    if as_json:
+        show_json(result)
+    else:
+        show_simulation(entry, result)
     if result.mismatches:
         raise RunError(f"Lava and our simulator disagree on {result.mismatches} samples")
 
@@ -140,6 +145,7 @@ def energy(
     ] = Input.unary,
     data: Annotated[str | None, Option(metavar="PATH", help=DATA_HELP)] = None,
     samples: Samples = None,
+    files: Files = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
     time_unit: TimeUnit = None,
@@ -164,8 +170,8 @@ def energy(
     if run.is_file() or (data and not run.is_dir()):
         if data is None:
             raise InputError(f"{run} is a file, and its energy depends on its input. Give that with --data PATH.")
-        entries = [_simulate(run, Backend.fast, chip, data, samples, data_dt, dt, time_unit, rate_hz, table)[0]]
-    elif any((data, samples, data_dt, dt, time_unit, rate_hz, chip)) or table != GUESSED:
+        entries = [_simulate(run, Backend.fast, chip, data, samples, data_dt, dt, time_unit, rate_hz, table, files)[0]]
+    elif any((data, samples, files, data_dt, dt, time_unit, rate_hz, chip)) or table != GUESSED:
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
         entries = RunFolder(run).read_results().entries
@@ -193,12 +199,13 @@ def _simulate(
     time_unit: TimeUnit,
     rate_hz: Rate,
     table: TableSettings,
+    files: Files,
 ) -> tuple["ResolutionEntry", "Simulation"]:
     from fedta.config.load import load_chip_limits
     from fedta.stages import simulate
 
     steps_ns = _step_ns("--data-dt", data_dt), _step_ns("--dt", dt)
-    test = simulate.TestData(data, samples, *steps_ns, time_unit and time_unit.value, rate_hz, table)
+    test = simulate.TestData(data, samples, *steps_ns, time_unit and time_unit.value, rate_hz, table, files)
     return simulate.simulate(file, test, backend.value, load_chip_limits(chip))
 
 

@@ -52,6 +52,9 @@ TimeColumn = Annotated[
 ColumnNames = Annotated[
     str | None, Option(metavar="A,B,...", help="As data.column_names: names for columns that have none.")
 ]
+Files = Annotated[
+    str | None, Option(metavar="PATTERN", help="As data.files: which files are recordings. By default, the run's.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

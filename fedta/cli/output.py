@@ -4,14 +4,17 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from rich.table import Table
 
+from fedta.data.notes import listed
 from fedta.report import tables
 from fedta.report.tables import MODELLED, joules, percent
 from fedta.runs.folder import RunFolder
-from fedta.runs.results import JsonRecord, Results
+from fedta.runs.results import JsonRecord, ResolutionEntry, Results
 from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.terminal import stdout
 from fedta.support.units import format_duration
@@ -31,15 +34,20 @@ def show_json(record: JsonRecord) -> None:
 
 def show_summary(folder: RunFolder, results: Results, report: bool = True) -> None:
     """Print a run's tables, and with `report` write its report.html. Raise `RunError` if Lava disagreed."""
-    entries, privacy = results.entries, results.privacy
+    entries, privacy, data = results.entries, results.privacy, folder.read_config().data
     if any(entry.fit for entry in entries):
         stdout.print(tables.decay_table(entries), "", tables.fit_table(entries), "")
     if privacy:
         stdout.print(tables.privacy_table(privacy.clients), "")
+    _show_people(entries)
     stdout.print(tables.summary_table(entries), MODELLED)
+    if data.source == "audio":
+        print(tables.FRONT_END)
     if privacy:
         spent = f"Privacy spent: ε = {privacy.epsilon:.3g}, δ = {privacy.delta:g}, for one sample of one client"
         print("; but ".join([spent, *privacy.notes]) + ".")
+        if data.window:
+            print(tables.MANY_WINDOWS)
     if report:
         from fedta.report.page import write_report
 
@@ -54,10 +62,13 @@ def show_forecast(forecast: "Forecast") -> None:
     shown = ", ".join(classes[:MAX_LISTED]) + ", …" * (len(classes) > MAX_LISTED)
     stdout.print(f"{len(classes)} classes: {shown}", soft_wrap=True)
     print(f"A step has the shape {forecast.shape}. There are {forecast.test_samples} test samples.")
+    if forecast.test_people:
+        stdout.print(f"The test people are {listed(forecast.test_people)}.", soft_wrap=True)
     for table in forecast.tables[:MAX_LISTED]:
         stdout.print(*_table_lines(table), sep="\n  ", soft_wrap=True)
     if forecast.signals:
-        print("The encoder is", *(f"{key} = {json.dumps(value)}" for key, value in forecast.signals), sep="\n  ")
+        settings = (f"{key} = {json.dumps(value)}" for key, value in forecast.signals if value)
+        print("The encoder is", *settings, sep="\n  ")
     stdout.print("", _client_table(forecast.clients), "")
     kinds = defaultdict(list)
     for client in forecast.clients:
@@ -90,12 +101,13 @@ def show_energy(report: EnergyReport) -> None:
     print("An input count is " + ("one graded message." if report.input == "graded" else "that many spikes."))
 
 
-def show_simulation(result: "Simulation") -> None:
-    """Print the scores on a test set, or the predicted class of a single recording."""
-    if result.accuracy is None:
-        return stdout.print(result.classes[result.predictions[0]], soft_wrap=True)
+def show_simulation(entry: ResolutionEntry, result: "Simulation") -> None:
+    """Print the scores on a test set, or the predicted classes of a recording without labels."""
+    if result.confusion is None:
+        return stdout.print(*_answers(result), sep="\n", soft_wrap=True)
     energy = result.energy
     print(f"Accuracy: {percent(result.accuracy)} on {result.samples} samples ({result.backend} back end)")
+    print(f"Macro F1: {percent(result.macro_f1)}")
     print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")
     if result.mismatches is not None:
         print(f"Samples that differ from our simulator: {result.mismatches}")
@@ -106,6 +118,26 @@ def show_simulation(result: "Simulation") -> None:
     )
     if profile := result.profile:
         print(f"Lava's profiler, per sample: {joules(profile.energy_joules)} in {profile.seconds * 1e3:.3g} ms")
+    if result.audio:
+        print(tables.FRONT_END)
+    stdout.print("", tables.confusion_table(result.confusion, result.classes), "")
+    _show_people([entry])
+
+
+def _show_people(entries: list[ResolutionEntry]) -> None:
+    if worst := tables.worst_person(entries):
+        stdout.print(tables.people_table(entries))
+        stdout.print(worst, end="\n\n", soft_wrap=True)
+
+
+def _answers(result: "Simulation") -> Iterator[str]:
+    """Yield a recording's class or, if it is cut into windows, the times of each run of windows with one class."""
+    if result.spans_seconds is None:
+        yield result.classes[result.predictions[0]]
+        return
+    for answer, run in groupby(zip(result.predictions, result.spans_seconds, strict=True), itemgetter(0)):
+        spans = [span for _, span in run]
+        yield f"{spans[0][0]:8.2f} to {spans[-1][1]:8.2f} s  {result.classes[answer]}"
 
 
 def _energy_table(entries: list[PricedEntry]) -> Table:

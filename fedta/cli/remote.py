@@ -12,6 +12,7 @@ from fedta.cli.options import (
     ConfigName,
     DeviceChoice,
     DeviceName,
+    Files,
     Header,
     Out,
     Rate,
@@ -67,7 +68,7 @@ def serve(
         raise InputError(
             f"--quorum {quorum} is more than the {clients} clients that the run begins with. Raise --clients."
         )
-    if loaded.data.source == "signals" and not (loaded.data.columns and loaded.data.threshold):
+    if loaded.signal_encoder == "delta" and not (loaded.data.columns and loaded.data.threshold):
         raise InputError(
             "all devices must turn signals into events alike, so set data.columns and data.threshold. "
             "`fedta check` suggests them from one device's data."
@@ -117,6 +118,8 @@ def join(
     data_dt: Annotated[
         str | None, Option(metavar="STEP", help="The time step of the frames, if it is finer than --dt.")
     ] = None,
+    test_only: Annotated[bool, Option("--test-only", help="Test the model on these data, and do not train.")] = False,
+    files: Files = None,
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
     skip_lines: SkipLines = None,
@@ -161,7 +164,11 @@ def join(
     table = {"path": path, "dt": dt, "data_dt": data_dt, "time_unit": time_unit and time_unit.value, "rate_hz": rate_hz}
     form = table_settings(skip_lines, header, time_column, column_names)
     keys = table | vars(form) | {"column_names": form.column_names and list(form.column_names)}
-    client = validate(ClientConfig, keys | {"name": given.name if given else name}, "fedta join")
+    client = validate(
+        ClientConfig,
+        keys | {"name": given.name if given else name, "files": files, "test_only": test_only or None},
+        "fedta join",
+    )
     source_of(path, Reading(client.dt))
 
     from fedta.cli.output import show_summary

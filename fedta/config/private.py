@@ -1,34 +1,7 @@
-"""What a [privacy] section changes in the rest of a config, and what it rules out."""
+"""The settings that a [privacy] section needs, and those that it rules out."""
 
-from copy import copy
-from typing import TYPE_CHECKING, Any, TypeVar
-
+from fedta.config.recipes import AnyConfig
 from fedta.data import FIXED_LENGTH
-
-if TYPE_CHECKING:
-    from fedta.config.schema import Config
-
-AnyConfig = TypeVar("AnyConfig", bound="Config")
-
-# DP-SGD adds noise to every weight at every training step, so a private run has few weights and few steps.
-# The noise also regularises, which makes dropout, weight decay and augmentation needless. Without batch norm,
-# loihi learns more than reset-free does; docs/private-results.md compares them.
-RECIPE: dict[str, dict[str, Any]] = {
-    "model": {"neuron": "loihi", "hidden": [64, 256], "dropout": 0.0},
-    "federation": {"local_epochs": 1},
-    "training": {"batch_size": 256, "learning_rate": 0.015, "weight_decay": 0.0, "coarser_views": 0.0},
-    "augment": dict.fromkeys(("time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"), 0.0),
-}
-
-
-def with_private_recipe(config: AnyConfig) -> AnyConfig:
-    """Give a private run its own defaults. Keys that the user set stay as they are, and the others stay unset."""
-    for name, defaults in RECIPE.items() if config.privacy else ():
-        section = getattr(config, name)
-        vars(section).update(
-            {key: copy(value) for key, value in defaults.items() if key not in section.model_fields_set}
-        )
-    return config
 
 
 def check_private(config: AnyConfig) -> AnyConfig:
@@ -48,7 +21,15 @@ def check_private(config: AnyConfig) -> AnyConfig:
     for reason, asked in refused.items():
         if asked:
             raise ValueError(f"[privacy] rules out {reason}. Leave that key unset.")
-    if data.duration is None and data.source not in FIXED_LENGTH:
+    if data.window and (data.hop or data.window) < data.window:
+        raise ValueError(
+            "[privacy] protects one window, of which a person has many. Overlapping windows would put each moment "
+            "into several, so data.hop must be at least data.window"
+        )
+    if config.signal_encoder and not (data.threshold or data.scale):
+        key = "data.threshold" if config.signal_encoder == "delta" else "data.scale (or, for events, data.threshold)"
+        raise ValueError(f"[privacy] needs {key}: one estimated from the signals would leak private data")
+    if not (data.duration or data.window) and data.source not in FIXED_LENGTH:
         raise ValueError(
             f"[privacy] needs data.duration for {data.source}: the recordings' own lengths are private, "
             "and would show in the model's settings"

@@ -1,14 +1,16 @@
 """A whole config: its sections, the checks between them, and the defaults that depend on other settings."""
 
 from collections import Counter
-from math import prod
+from itertools import cycle, islice
 from statistics import median_low
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fedta.config.fields import Section
-from fedta.config.private import check_private, with_private_recipe
+from fedta.config.private import check_private
+from fedta.config.reading import check_encoder, check_selection, reading_of, store_encoder
+from fedta.config.recipes import with_recipes
 from fedta.config.sections import (
     AugmentConfig,
     ChipConfig,
@@ -21,10 +23,9 @@ from fedta.config.sections import (
     TrainingConfig,
 )
 from fedta.data import STEPPED, STILL_IMAGES, Reading
-from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.neurons import DELTA, NEURONS
 from fedta.support.units import format_duration, resolution_of, step_ns
-from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder, TableSettings
+from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder, ValueEncoder
 from fedta_hardware.target import FORMATS
 
 CHANNEL_JITTER = 0.06  # the default of augment.channel_jitter, except for signals
@@ -52,7 +53,7 @@ class Config(Section):
     chip: ChipConfig = Field(default_factory=ChipConfig)
     clients: list[ClientConfig] = Field(default=[])
 
-    _recipe = model_validator(mode="after")(with_private_recipe)
+    _recipe = model_validator(mode="after")(with_recipes)
     _check_privacy = model_validator(mode="after")(check_private)
 
     @model_validator(mode="after")
@@ -66,6 +67,8 @@ class Config(Section):
             raise ValueError("[[clients]] have their own data, so leave data.path unset")
         if federation.clients_each > 1 or federation.shard_sizes or federation.dirichlet:
             raise ValueError("[[clients]] have their own data, so leave clients_each, shard_sizes and dirichlet unset")
+        if federation.split != "even":
+            raise ValueError("[[clients]] have their own data, so leave federation.split unset")
         for client in self.clients:
             if client.dt % (client.data_dt or client.dt):
                 raise ValueError(
@@ -76,8 +79,6 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_steps(self) -> Self:
-        if self.data.encoder and self.data.source not in STILL_IMAGES:
-            raise ValueError(f"data.encoder is for still images ({', '.join(STILL_IMAGES)}), not {self.data.source}")
         for resolution in self.resolutions:
             if self.data.source in STEPPED and resolution != int(resolution) and not self.clients:
                 raise ValueError(f"frames cannot be split, so resolution {resolution} must be a whole number")
@@ -91,22 +92,8 @@ class Config(Section):
             )
         return self
 
-    @model_validator(mode="after")
-    def _check_data(self) -> Self:
-        data = self.data
-        if data.source != "signals" and (data.columns or data.threshold or data.rate_hz):
-            raise ValueError('data.columns, threshold and rate_hz are for source = "signals"')
-        if data.threshold and len(data.threshold) not in (1, len(data.columns or ())):
-            raise ValueError("data.threshold must be one number, or one for each of data.columns")
-        if data.threshold and data.columns and len(data.threshold) == 1:
-            data.threshold *= len(data.columns)
-        if data.source == "signals" and self.privacy and not data.threshold:
-            raise ValueError("[privacy] needs data.threshold: one estimated from the signals would leak private data")
-        if (data.duration or 0) > MAX_STEPS * (finest := self.step_ns(min(self.resolutions))):
-            raise ValueError(f"data.duration is over the limit of {MAX_STEPS:,} steps of {format_duration(finest)}")
-        if prod(data.shape or ()) > MAX_CHANNELS:
-            raise ValueError(f"data.shape is over the limit of {MAX_CHANNELS:,} channels")
-        return self
+    _check_encoder = model_validator(mode="after")(check_encoder)
+    _check_selection = model_validator(mode="after")(check_selection)
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
@@ -138,7 +125,17 @@ class Config(Section):
             raise ValueError(
                 f'federation.adapt_when = "end" needs clients of one resolution, not {federation.resolutions}'
             )
-        clients = len(federation.resolutions) * federation.clients_each
+        if federation.people and federation.split != "person":
+            raise ValueError('federation.people is for split = "person"')
+        if federation.split == "person" and (
+            federation.clients_each > 1 or federation.shard_sizes or federation.dirichlet
+        ):
+            raise ValueError(
+                'split = "person" decides the shards, so leave clients_each, shard_sizes and dirichlet unset'
+            )
+        if federation.split == "person" and not federation.people:  # the data will tell how many clients there are
+            return self
+        clients = len(self.client_resolutions)
         if federation.shard_sizes is not None and len(federation.shard_sizes) != clients:
             raise ValueError(f"federation.shard_sizes has {len(federation.shard_sizes)} entries for {clients} clients")
         if (federation.only_client or 0) >= clients:
@@ -148,7 +145,9 @@ class Config(Section):
     @property
     def server_resolution(self) -> float:
         """The resolution at which the server averages. By default it is the clients' median."""
-        return self.federation.server_resolution or median_low(self.federation.resolutions)
+        listed = self.federation.resolutions
+        training = [r for r, client in zip(listed, self.clients, strict=False) if not client.test_only]
+        return self.federation.server_resolution or median_low(training or listed)
 
     @property
     def adaptation(self) -> str:
@@ -175,6 +174,18 @@ class Config(Section):
         """Whether training quantizes the weights. By default it does for spiking neurons with fewer than 6 bits."""
         chosen = self.training.quantization_aware
         return self.spiking and self.export.weight_bits < 6 if chosen is None else chosen
+
+    @property
+    def signal_encoder(self) -> str | None:
+        """The encoder of signals, or None for other sources. A setting that only suits "delta" selects it."""
+        data = self.data
+        for_events = (data.threshold or len(data.shape or ()) > 1 or self.augment.noise_hz) and not data.scale
+        return data.encoder or ("delta" if for_events else "value") if data.source == "signals" else None
+
+    @property
+    def graded_input(self) -> bool:
+        """Whether the input is measured values, and not counts of events."""
+        return self.signal_encoder == "value" or self.data.source == "audio"
 
     @property
     def validation(self) -> float:
@@ -212,13 +223,26 @@ class Config(Section):
     @property
     def client_resolutions(self) -> list[float]:
         """The resolution of each client, in the clients' order."""
-        return self.federation.resolutions * self.federation.clients_each
+        listed, people = self.federation.resolutions, self.federation.people
+        return list(islice(cycle(listed), len(people))) if people else listed * self.federation.clients_each
+
+    @property
+    def client_names(self) -> list[str]:
+        """The name of each client, where clients are devices or people. Even shards have none."""
+        return [client.name for client in self.clients] or self.federation.people or []
+
+    @property
+    def training_clients(self) -> list[int]:
+        """The index of each client that trains."""
+        testers = {index for index, client in enumerate(self.clients) if client.test_only}
+        indices = range(len(self.client_resolutions))
+        return [index for index in indices if index not in testers and self.federation.only_client in (None, index)]
 
     @property
     def trained_resolutions(self) -> list[float]:
         """The distinct resolutions at which clients train, in ascending order."""
-        only = self.federation.only_client
-        return sorted(set(self.federation.resolutions)) if only is None else [self.client_resolutions[only]]
+        resolutions = self.client_resolutions
+        return sorted({resolutions[index] for index in self.training_clients} or set(resolutions))
 
     @property
     def resolutions(self) -> list[float]:
@@ -256,25 +280,23 @@ class Config(Section):
 
     def reading(self, client: ClientConfig | None = None) -> Reading:
         """Return how to read the run's data or, with `client`, that client's data."""
-        data, local = self.data, client or self.data
-        delta = DeltaEncoder(tuple(data.columns or ()), tuple(data.threshold or ()), local.rate_hz or data.rate_hz)
-        return Reading(
-            (client.data_dt or client.dt) if client else data.dt,
-            data.encoder,
-            tuple(data.shape) if data.shape else None,
-            local.time_unit or data.time_unit,
-            delta if data.source == "signals" else None,
-            _table_settings(local).over(_table_settings(data)),
-            private=self.privacy is not None,
-        )
+        return reading_of(self, client)
 
     def with_found(self, reading: Reading | None) -> Self:
-        """Return a copy with the columns, thresholds or shape found in the data, so that later data are read alike."""
+        """Return a copy with the encoder, shape and test people found in the data, so later data are read alike."""
         filled = self.model_copy(deep=True)
-        if reading and reading.delta:
-            filled.data.columns, filled.data.threshold = list(reading.delta.columns), list(reading.delta.thresholds)
-        elif reading and reading.shape:
+        if reading and reading.signal:
+            store_encoder(filled.data, reading.signal)
+        elif reading and reading.shape and not reading.audio:
             filled.data.shape = list(reading.shape)
+        if reading and len(self.clients) <= 1:  # several clients each choose their own
+            filled.data.test_people = list(reading.selection.test_people or ()) or None
+        return filled
+
+    def with_encoder(self, encoder: DeltaEncoder | ValueEncoder) -> Self:
+        """Return a copy with the encoder of signals on which the clients have agreed."""
+        filled = self.model_copy(deep=True)
+        store_encoder(filled.data, encoder)
         return filled
 
     def reading_at(self, dt_ns: int) -> Reading:
@@ -304,8 +326,3 @@ class Config(Section):
         if augment.cutmix_length is None:
             augment.cutmix_length = duration_ns // 2
         return filled
-
-
-def _table_settings(section: DataConfig | ClientConfig) -> TableSettings:
-    names = tuple(section.column_names) if section.column_names else None
-    return TableSettings(section.skip_lines, section.header, section.time_column, names)

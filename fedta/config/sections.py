@@ -21,10 +21,11 @@ from fedta.config.fields import (
     one_of,
 )
 from fedta.data import SOURCES, TONIC, is_source
+from fedta.data.patterns import compile_pattern, inside_the_folder
 from fedta.federation.aggregators import AGGREGATORS
 from fedta.neurons import DEFAULT_NEURON, NEURONS, RULES
 from fedta.privacy import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
-from fedta_hardware.inputs import IMAGE_ENCODERS, NO_COLUMN
+from fedta_hardware.inputs import IMAGE_ENCODERS, NO_COLUMN, SIGNAL_ENCODERS
 from fedta_hardware.target import LOIHI_2, Target
 
 if TYPE_CHECKING:
@@ -47,8 +48,15 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
+def _pattern(pattern: str) -> str:
+    compile_pattern(pattern)
+    return inside_the_folder(pattern)
+
+
 ColumnName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 ColumnNames = Annotated[list[ColumnName], AfterValidator(_distinct), Field(min_length=1)]
+People = Annotated[ColumnNames, BeforeValidator(_listed)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
 TimeColumn = Annotated[ColumnName, AfterValidator(lambda name: name or NO_COLUMN)]
 
 
@@ -56,17 +64,29 @@ class DataConfig(Section):
     """The [data] section says where the recordings are and how they are read."""
 
     source: Annotated[str, AfterValidator(_known_source)] = "frames"
-    """The data: frames, events, signals, synthetic, shd, dvs-gesture, nmnist, mnist, cifar10(-dvs) or tonic:NAME."""
+    """One of frames, events, signals, audio, synthetic, shd, dvs-gesture, nmnist, mnist, cifar10(-dvs), tonic:NAME."""
     path: str | None = None
     """The data's file or folder, relative to this file. A public data set is downloaded if it is not there."""
+    files: Pattern | None = None
+    """Which files are recordings, such as "{person}/{label}_*.wav". If unset, all, in a folder for each class."""
+    label_column: Annotated[ColumnName, Field(min_length=1)] | None = None
+    """The column that labels each row of a table. An empty cell is unlabelled."""
+    intervals: Annotated[str, AfterValidator(inside_the_folder)] | None = None
+    """A table in data.path of file, start, end and label; or "*.txt" for a label track beside each recording."""
+    window: PositiveDuration | None = None
+    """Cut the recordings into samples of this length. If unset, each file or labelled interval is one sample."""
+    hop: PositiveDuration | None = None
+    """The time from one window's start to the next. If unset, the window's length."""
+    test_people: People | None = None
+    """The people who are held out as the test set. If unset, a fifth of them, unless the data have a test split."""
     dt: PositiveDuration = 10_000_000
     """The time step of resolution 1. Data that are already frames are assumed to have this time step."""
     duration: PositiveDuration | None = None
     """Cut or pad every recording to this length. If unset, each keeps its length."""
-    encoder: Annotated[str, one_of(IMAGE_ENCODERS)] | None = None
-    """How a still image becomes events: direct (the default), rate or latency, over data.duration or 8 time steps."""
+    encoder: Annotated[str, one_of((*SIGNAL_ENCODERS, *IMAGE_ENCODERS))] | None = None
+    """For signals, value (the default) or delta. For still images, direct (the default), rate or latency."""
     validation: Share | None = None
-    """The share of each class that is held out and scored in each round. If unset, 0.1, or 0 with [privacy]."""
+    """The share of the people or samples that is held out and scored each round. If unset, 0.1 (0 with [privacy])."""
     classes: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2)] | None = None
     """All class names, in the readout's order. If unset, the classes that occur in the data."""
     time_unit: TimeUnit | None = None
@@ -75,8 +95,12 @@ class DataConfig(Section):
     """The event sensor's shape: [x], [polarity, x] or [polarity, y, x]. If unset, the smallest that fits the data."""
     columns: ColumnNames | None = None
     """The headers of the signal columns to use. If unset, every numeric column but times, labels and counters."""
+    offset: Annotated[list[float], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    """What is subtracted from a signal: one number, or one per column. If unset, its mean, or 0 with data.scale."""
+    scale: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    """A signal's usual distance from its offset: one number, or one per column. If unset, its deviation."""
     threshold: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] | None = None
-    """The change in a signal that makes an event: one number, or one per column. If unset, 1/4 of its deviation."""
+    """For delta, which it selects: the change that makes an event, in each column. If unset, 1/4 of the deviation."""
     rate_hz: Positive | None = None
     """The sample rate in Hz, for signals that have no usable time column with a known unit."""
     skip_lines: Annotated[int, Field(ge=0)] | None = None
@@ -84,7 +108,7 @@ class DataConfig(Section):
     header: bool | None = None
     """Whether a table begins with a line of titles. If unset, it must, unless data.column_names is set."""
     time_column: TimeColumn | None = None
-    """The time column's title, or its place counted from 1, or "" for none. If unset, it is found by title and values."""
+    """The time column's title, its place counted from 1, or "" for none. If unset, it is found by title and values."""
     column_names: ColumnNames | None = None
     """Names for all columns of a table or an array that has none. With header = true, they replace a table's titles."""
 
@@ -100,6 +124,10 @@ class ClientConfig(Section):
     """The time step at which the client trains."""
     data_dt: PositiveDuration | None = None
     """The time step of the client's stored frames, if that is shorter than dt. If unset, dt."""
+    test_only: bool | None = None
+    """Whether the client only tests the model, and does not train. If unset, it does so if it has only test data."""
+    files: Pattern | None = None
+    """Overrides data.files for this client."""
     time_unit: TimeUnit | None = None
     """Overrides data.time_unit for this client."""
     rate_hz: Positive | None = None
@@ -190,6 +218,10 @@ class FederationConfig(Section):
 
     resolutions: list[Resolution] = Field(default=[1, 2, 4], min_length=1)
     """Each client's time step, as a multiple of data.dt. [[clients]], or the devices that join, replace this list."""
+    split: Literal["even", "person"] = "even"
+    """How one data set is divided: into even shards, or into a client for each person, who take resolutions in turn."""
+    people: People | None = None
+    """With split = "person", the people who are clients. If unset, all who are not held out."""
     clients_each: Count = 1
     """The number of clients for each entry of resolutions."""
     server_resolution: Resolution | None = None
@@ -267,11 +299,13 @@ class AugmentConfig(Section):
     channel_jitter: Share | None = None
     """Shift the channels by up to this share. Use 0 if their order means nothing. If unset, 0.06, or 0 for signals."""
     channel_stretch: Share = 0.08
-    """Stretch a row of channels about its middle, as time_stretch does. Use 0 if their order means nothing."""
-    gain: Share = 0.2
-    """Scale each sample's counts, by a factor of up to e to this power."""
+    """Stretch a row of channels about its middle, as time_stretch does. For signals, the default is 0."""
+    gain: Annotated[float, Field(ge=0, le=3)] = 0.2
+    """Scale each sample's counts, values or sound, by a factor of up to e to this power. For audio, 1 if unset."""
     channel_gain: Share = 0.3
-    """Like gain, with a factor that changes smoothly along a row of channels."""
+    """Like gain, with a factor that changes smoothly along a row of channels. For signals, the default is 0."""
+    rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
+    """Turn signals whose names differ only in x, y and z about a random axis, by up to this many degrees."""
     drop_time: Duration = 0
     """Silence a random interval of exactly this length."""
     drop_channels: Share = 0.0

@@ -40,16 +40,19 @@ def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> Networ
         spiking=config.spiking,
         adaptation=config.adaptation,
         max_delay_ns=config.model.max_delay,
+        graded=config.graded_input,
+        ordered=config.data.source != "signals",
     )
 
 
 def training_spec(config: Config) -> TrainingSpec:
     """Return the spec of a training step."""
+    reading = config.reading()
     return _spec(
         TrainingSpec,
         config.training,
         optimizer=_spec(OptimizerSpec, config.training),
-        augment=_spec(AugmentSpec, config.augment),
+        augment=_spec(AugmentSpec, config.augment, encoder=reading.values or reading.audio),
         quantization=_spec(QuantizationSpec, config.export) if config.quantization_aware else None,
     )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedta.config.load import Table, flatten, read_config_table, validate, with_overrides
+from fedta.config.reading import PER_COLUMN
 from fedta.config.schema import PATHS, Config
 
 # Each key that release 1.0.0 lacks, with the value that behaves as that release did. A run stores all its other
@@ -12,6 +13,10 @@ from fedta.config.schema import PATHS, Config
 ADDED_KEYS: dict[str, Any] = {
     "federation.aggregator": "fedavg",
     **dict.fromkeys(("data.skip_lines", "data.header", "data.time_column", "data.column_names")),
+    **dict.fromkeys(("data.files", "data.label_column", "data.intervals", "data.window", "data.hop")),
+    **dict.fromkeys(("data.test_people", "data.offset", "data.scale", "federation.people")),
+    "federation.split": "even",
+    "augment.rotation": 0.0,
 }
 
 
@@ -52,8 +57,12 @@ def changed_keys(began: Config, given: Config, exclude: Any = PATHS) -> dict[str
     """Return each key that the user set to another value than the run began with, and both values."""
     stored = flatten(began.model_dump(exclude_none=True, exclude=exclude))
     asked = flatten(given.model_dump(exclude_unset=True, exclude_none=True, exclude=exclude))
-    if len(asked.get("data.threshold", ())) == 1:  # a run stores one for each column
-        asked["data.threshold"] *= len(began.data.columns or [None])
+    for key in (f"data.{name}" for name in PER_COLUMN):
+        if len(asked.get(key, ())) == 1:  # a run stores one for each column
+            asked[key] *= len(began.data.columns or [None])
+    for client, found in zip(asked.get("clients", ()), stored.get("clients", ()), strict=False):
+        if found.get("test_only"):  # which the run may have found from the data
+            client.setdefault("test_only", True)
     if given.data.path and "clients" in stored:
         asked["clients"] = []
     return {key: (stored.get(key), value) for key, value in asked.items() if value != stored.get(key)}

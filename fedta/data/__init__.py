@@ -27,9 +27,19 @@ A public data set also defines `NAME`, which names its folder, and `holds_data(f
 recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.py` is a short example.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from fedta_hardware.inputs import GUESSED, DeltaEncoder, TableSettings
+from fedta.data.limits import MAX_CUT_STEPS, MAX_STEPS
+from fedta_hardware.inputs import (
+    GUESSED,
+    WHOLE_FILES,
+    AudioEncoder,
+    DeltaEncoder,
+    Selection,
+    TableSettings,
+    ValueEncoder,
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,7 @@ SOURCES = {
     "frames": Source("fedta.data.files.frames", needs_path=True, stepped=True, fixed_length=True),
     "events": Source("fedta.data.files.events", needs_path=True),
     "signals": Source("fedta.data.files.signals", needs_path=True),
+    "audio": Source("fedta.data.files.audio", needs_path=True),
     "synthetic": Source("fedta.data.public.synthetic", fixed_length=True),
     "shd": Source("fedta.data.public.shd"),
     "dvs-gesture": Source("fedta.data.public.dvs_gesture"),
@@ -61,6 +72,7 @@ TONIC = "tonic:"  # this prefix, with the name of any of Tonic's data sets, is a
 NEEDS_PATH = tuple(name for name, source in SOURCES.items() if source.needs_path)
 STEPPED = tuple(name for name, source in SOURCES.items() if source.stepped)
 FIXED_LENGTH = tuple(name for name, source in SOURCES.items() if source.fixed_length)
+RECORDED = tuple(name for name in NEEDS_PATH if name not in STEPPED)  # the user's recordings, which can be cut
 STILL_IMAGES = tuple(name for name, source in SOURCES.items() if source.still_images)
 
 
@@ -72,9 +84,44 @@ class Reading:
     encoder: str | None = None  # of still images
     shape: tuple[int, ...] | None = None  # of the sensor
     time_unit: str | None = None  # for files whose header gives none
-    delta: DeltaEncoder | None = None  # set where tables hold sampled signals, and not events
+    delta: DeltaEncoder | None = None  # this or `values` is set where tables hold sampled signals, and not events
     table: TableSettings = GUESSED
     private: bool = False  # then no recording may change how another is read
+    values: ValueEncoder | None = None
+    audio: AudioEncoder | None = None
+    selection: Selection = WHOLE_FILES
+    # Whose the data are: a whole run's, one client's, a client's that only tests, or given to a trained network.
+    role: Literal["run", "client", "tester", "scoring"] = "run"
+
+    @property
+    def signal(self) -> DeltaEncoder | ValueEncoder | None:
+        """The encoder of sampled signals, of either kind."""
+        return self.delta or self.values
+
+    @property
+    def rate_hz(self) -> float | None:
+        """The sample rate of signals that have no usable clock."""
+        return self.signal.rate_hz if self.signal else None
+
+    @property
+    def most_steps(self) -> int:
+        """The limit on a recording's time steps, which is higher if it is cut into samples."""
+        return MAX_CUT_STEPS if self.selection.cuts else MAX_STEPS
+
+    def for_scoring(
+        self, time_unit: str | None, rate_hz: float | None, table: TableSettings, files: str | None = None
+    ) -> "Reading":
+        """Return how to read data for a trained network: as its training data, but for the settings that are given."""
+        rate_hz = rate_hz or self.rate_hz
+        return replace(
+            self,
+            time_unit=time_unit or self.time_unit,
+            delta=self.delta and replace(self.delta, rate_hz=rate_hz),
+            values=self.values and replace(self.values, rate_hz=rate_hz),
+            table=table.over(self.table),
+            selection=replace(self.selection, files=files or self.selection.files),
+            role="scoring",
+        )
 
 
 def is_source(name: str) -> bool:

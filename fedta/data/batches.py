@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from fedta.support.seeds import thread_generator
-from fedta_sim.frames import Frames, Indices
+from fedta_sim.frames import Binned, Frames, Indices, filled_bins
 
 # Frames stay on the device as one dense array while that takes at most this many times their sparse size.
 CPU_DENSE_ALLOWANCE, GPU_DENSE_ALLOWANCE = 2, 16
@@ -25,8 +25,11 @@ class Batch(NamedTuple):
     lengths: Tensor  # [batch]
     labels: Tensor  # [batch]
 
-    def coarsened(self, factor: int) -> "Batch":
-        """Return the batch at a time step `factor` times as long. A last, partial bin is kept."""
+    def coarsened(self, factor: int, graded: bool = False) -> "Batch":
+        """Return the batch at a time step `factor` times as long. A last, partial bin is kept.
+
+        Counts are added up, and `graded` values, which are always dense, are averaged.
+        """
         if factor == 1:
             return self
         size, steps, channels = self.counts.shape
@@ -36,6 +39,9 @@ class Batch(NamedTuple):
             counts = sparse_counts(torch.stack([sample, step // factor, channel]), self.counts._values(), shape)
         else:
             counts = pad(self.counts, (0, 0, 0, -steps % factor)).unflatten(1, (-1, factor)).sum(2)
+        if graded:
+            merged = (self.lengths[:, None] - torch.arange(0, steps, factor, device=counts.device)).clamp(1, factor)
+            counts = counts / merged[..., None]
         return Batch(counts, -(-self.lengths // factor), self.labels)
 
 
@@ -72,20 +78,33 @@ class Samples(ABC):
 
 
 class FrameSamples(Samples):
-    """Binned recordings. They stay on the device if they are dense enough, and are otherwise sent batch by batch."""
+    """Binned recordings. They stay on the device if they are dense enough, and are otherwise sent batch by batch.
 
-    def __init__(self, frames: Frames, labels: Indices, device: torch.device) -> None:
-        super().__init__(frames.lengths, labels, frames.counts.nnz, device)
-        dense_bytes = len(frames) * int(self.lengths.max()) * frames.channels
-        allowed_bytes = (CPU_DENSE_ALLOWANCE if device.type == "cpu" else GPU_DENSE_ALLOWANCE) * 8 * frames.counts.nnz
-        self._frames: Frames | Tensor = frames
-        if dense_bytes <= min(allowed_bytes, 1 << 32) and frames.counts.max() <= 255:
-            self._frames = torch.from_numpy(frames.padded(np.uint8)).to(device)
+    Windows that overlap go on sharing their rows. A batch of `graded` values is never a list of events.
+    """
+
+    def __init__(self, frames: Binned, labels: Indices, device: torch.device, graded: bool = False) -> None:
+        super().__init__(frames.lengths, labels, int(filled_bins(frames).sum()), device)
+        rows, self._graded = frames.counts, graded
+        steps = len(frames) * int(self.lengths.max()) if isinstance(frames, Frames) else rows.shape[0]
+        allowed_bytes = (CPU_DENSE_ALLOWANCE if device.type == "cpu" else GPU_DENSE_ALLOWANCE) * 8 * rows.nnz
+        self._frames: Binned | Tensor = frames
+        self._starts: Tensor | None = None
+        kind = np.int8 if graded else np.uint8
+        if steps * frames.channels <= min(allowed_bytes, 1 << 32) and rows.max() <= np.iinfo(kind).max:
+            if isinstance(frames, Frames):
+                self._frames = torch.from_numpy(frames.padded(kind)).to(device)
+            else:
+                self._frames = torch.from_numpy(rows.astype(kind).toarray()).to(device)
+                self._starts = torch.from_numpy(frames.starts).to(device)
 
     def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:
-        if isinstance(self._frames, Tensor):
-            return self._frames[:, : self.lengths[chosen].max()].index_select(0, on_device).float()
-        return _as_tensor(self._frames.select(chosen), self.device)
+        if not isinstance(self._frames, Tensor):
+            return _as_tensor(self._frames.select(chosen), self.device, 0 if self._graded else SPARSE_BELOW)
+        steps = int(self.lengths[chosen].max())
+        if self._starts is None:
+            return self._frames[:, :steps].index_select(0, on_device).float()
+        return self._frames[self._starts[on_device, None] + torch.arange(steps, device=self.device)].float()
 
 
 class ImageSamples(Samples):
@@ -116,10 +135,10 @@ def total_events(counts: Tensor) -> Tensor:
     return (counts._values() if counts.is_sparse else counts).sum()
 
 
-def _as_tensor(frames: Frames, device: torch.device) -> Tensor:
+def _as_tensor(frames: Frames, device: torch.device, sparse_below: float) -> Tensor:
     """Return the frames as a batch. Only the CPU's kernels gain from a list of events, so a GPU makes it dense."""
     shape, rows = (len(frames), int(frames.lengths.max()), frames.channels), frames.counts
-    if rows.nnz > SPARSE_BELOW * prod(shape):
+    if rows.nnz >= sparse_below * prod(shape):
         return send(torch.from_numpy(frames.padded(np.float32)), device)
     per_row = np.diff(rows.indptr)
     sample = np.repeat(np.arange(len(frames)), frames.lengths)

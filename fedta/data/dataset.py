@@ -11,7 +11,7 @@ from typing_extensions import override
 from fedta.data import Reading
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
-from fedta_sim.frames import Frames, Indices
+from fedta_sim.frames import Binned, Frames, Indices
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ class Recordings(ABC):
     """One split of a data set. A subclass sets `labels`, each recording's class number, and defines `binned`."""
 
     labels: Indices
+    people: np.ndarray | None = None  # each recording's person, where that is known
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -35,7 +36,7 @@ class Recordings(ABC):
         return changed
 
     @abstractmethod
-    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
+    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Binned:
         """Bin the recordings at `indices`, in that order, each at its own length.
 
         `duration_ns` matters only to still images, which are shown for that long.
@@ -43,17 +44,18 @@ class Recordings(ABC):
 
     def frames(
         self, dt_ns: int, indices: Indices | None = None, duration_ns: int | None = None, secret: bool = False
-    ) -> Frames:
-        """Return event counts in bins of `dt_ns`, from each recording's time zero. The last partial bin is kept.
+    ) -> Binned:
+        """Return event counts or graded values in bins of `dt_ns`, from each recording's time zero.
 
-        With `duration_ns`, every recording is cut or padded to that length. A warning counts the events that this
-        drops, unless the recordings are `secret`, as they are under differential privacy.
+        The last partial bin is kept. With `duration_ns`, every recording is cut or padded to that length. A warning
+        counts the events that this drops, unless the recordings are `secret`, as they are under differential privacy.
         """
         frames = self.binned(dt_ns, np.arange(len(self)) if indices is None else indices, duration_ns)
         if duration_ns is None or (frames.lengths == (steps := -(-duration_ns // dt_ns))).all():
             return frames
-        fitted, events = frames.with_length(steps), int(frames.channel_totals().sum())
-        if not secret and (dropped := events - int(fitted.channel_totals().sum())):
+        assert isinstance(frames, Frames)  # windows have no other duration
+        fitted, events = frames.with_length(steps), int(np.abs(frames.counts.data).sum(dtype=np.int64))
+        if not secret and (dropped := events - int(np.abs(fitted.counts.data).sum(dtype=np.int64))):
             log.warning(
                 "Cutting %d recordings to %s drops %d of their %d events. Raise data.duration to keep them.",
                 *(len(frames), format_duration(duration_ns), dropped, events),
@@ -74,8 +76,8 @@ class SteppedRecordings(Recordings):
 class FrameRecordings(SteppedRecordings):
     """Recordings that are held in memory as frames."""
 
-    def __init__(self, frames: Frames, labels: Indices, dt_ns: int) -> None:
-        self._frames, self.labels, self.dt_ns = frames, labels, dt_ns
+    def __init__(self, frames: Frames, labels: Indices, dt_ns: int, people: np.ndarray | None = None) -> None:
+        self._frames, self.labels, self.dt_ns, self.people = frames, labels, dt_ns, people
 
     @override
     def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
@@ -120,6 +122,7 @@ class Dataset:
     reading: Reading | None = field(default=None, kw_only=True)  # completed with what was found in the data
     tables: tuple[TableSummary, ...] = field(default=(), kw_only=True)  # each client's first
     dead_columns: tuple[str, ...] = field(default=(), kw_only=True)  # signals that no training recording gave a scale
+    testers: tuple[str, ...] = field(default=(), kw_only=True)  # the clients that have only test data
 
     def split(self, name: str) -> Recordings:
         """Return the split called "train" or "test". Raise InputError if it has no samples."""

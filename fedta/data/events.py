@@ -9,6 +9,7 @@ from scipy import sparse
 from typing_extensions import override
 
 from fedta.data.cache import cached_frames
+from fedta.data.cut_recordings import Binner
 from fedta.data.dataset import Recordings
 from fedta.data.limits import check_steps
 from fedta_sim.frames import Frames, Indices
@@ -31,6 +32,19 @@ def bin_events(events: Events, channels: int, dt_ns: int) -> Frames:
     check_steps((length - 1) * dt_ns, dt_ns, "a recording")
     counts = sparse.coo_array((np.ones(len(steps), np.int32), (steps, events.channels)), (length, channels))
     return Frames.from_rows(counts, [length])
+
+
+def span_binner(events: Events, channels: int) -> Binner:
+    """Return a function that counts the events of any span of this recording."""
+    order = events.times_ns.argsort(stable=True)
+    times_ns, places = events.times_ns[order], events.channels[order]
+
+    def binned(start_ns: int, end_ns: int, dt_ns: int) -> sparse.sparray:
+        within = slice(*np.searchsorted(times_ns, [start_ns, end_ns]))
+        steps, shape = (times_ns[within] - start_ns) // dt_ns, (-(-(end_ns - start_ns) // dt_ns), channels)
+        return sparse.coo_array((np.ones(len(steps), np.int32), (steps, places[within])), shape)
+
+    return binned
 
 
 class EventRecordings(Recordings):

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from fedta.data.dataset import Dataset, Recordings
 from fedta_hardware import InputError
-from fedta_sim.frames import Frames, Indices
+from fedta_sim.frames import Binned, Frames, Indices, Windows
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,8 @@ class Joined(Recordings):
 
     def __init__(self, parts: Sequence[Recordings]) -> None:
         self.parts, self.labels = parts, np.concatenate([part.labels for part in parts])
+        if any(part.people is not None for part in parts):
+            self.people = np.concatenate([np.full(len(p), "") if p.people is None else p.people for p in parts])
 
     @override
     def at(self, dt_ns: int) -> Recordings | None:
@@ -31,17 +33,17 @@ class Joined(Recordings):
         return Joined([part.renumbered(numbers) for part in self.parts])
 
     @override
-    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
+    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Binned:
         starts = np.cumsum([0, *map(len, self.parts)])
         owners = np.searchsorted(starts, indices, side="right") - 1
-        frames = Frames.concatenate(
-            [self.parts[n].binned(dt_ns, indices[owners == n] - starts[n], duration_ns) for n in np.unique(owners)]
-        )
+        parts = [self.parts[n].binned(dt_ns, indices[owners == n] - starts[n], duration_ns) for n in np.unique(owners)]
+        whole = [part for part in parts if isinstance(part, Frames)]
+        frames = Frames.concatenate(whole) if len(whole) == len(parts) else Windows.concatenate(parts)
         return frames if (np.diff(owners) >= 0).all() else frames.select(owners.argsort(stable=True).argsort())
 
 
 def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
-    """Join the data sets, which are keyed by client name. Part `n` of the training split is that of client `n`."""
+    """Join the data sets, which are keyed by client name. The training split has a part for each that trains."""
     first_name, first = next(iter(datasets.items()))
     for name, dataset in datasets.items():
         if dataset.shape != first.shape:
@@ -51,15 +53,23 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
             )
     matched = [with_classes(dataset, classes) for dataset in datasets.values()]
     tests = [dataset.test for dataset in matched if dataset.test]
-    train = Joined([dataset.split("train") for dataset in matched])
+    if not (trains := [dataset.train for dataset in matched if dataset.train]):
+        raise InputError("no client has training samples")
     reading = next((dataset.reading for dataset in matched if dataset.reading), None)
-    spellings = {name.casefold(): name for name in classes}
-    if twin := next((name for name in classes if spellings[name.casefold()] != name), None):
-        log.warning(
-            "%r and %r count as two classes. Rename one if they are the same.", twin, spellings[twin.casefold()]
-        )
+    warn_of_twins(classes, "classes")
     test, tables = Joined(tests) if tests else None, tuple(table for part in matched for table in part.tables)
-    return Dataset("the clients' data", first.shape, classes, train, test, reading=reading, tables=tables)
+    testers = tuple(name for name, dataset in datasets.items() if not dataset.train)
+    found = Dataset("the clients' data", first.shape, classes, Joined(trains), test, reading=reading, tables=tables)
+    return replace(found, testers=testers)
+
+
+def warn_of_twins(names: Collection[str], what: str) -> None:
+    """Warn if two of these classes or people differ only in upper and lower case."""
+    spellings = {name.casefold(): name for name in sorted(names)}
+    if twin := next((name for name in sorted(names) if spellings[name.casefold()] != name), None):
+        log.warning(
+            "%r and %r count as two %s. Rename one if they are the same.", twin, spellings[twin.casefold()], what
+        )
 
 
 def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:

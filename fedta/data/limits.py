@@ -3,7 +3,10 @@
 from fedta.support.units import UNITS_NS, format_duration
 from fedta_hardware import InputError
 
-MAX_STEPS = 50_000  # of one recording
+MAX_STEPS = 50_000  # of one sample
+MAX_CUT_STEPS = 50_000_000  # of a recording that is cut into samples
+MAX_WINDOWS = 10_000_000
+MAX_LABELS = 1000  # in one label column
 MAX_CHANNELS = 1 << 22
 MAX_TOTAL_STEPS = 500_000_000
 MAX_TOTAL_EVENTS = 4_000_000_000
@@ -13,15 +16,14 @@ MAX_WEIGHTS = 500_000_000
 ROUND_STEPS_NS = [digit * 10**power for power in range(13) for digit in (1, 2, 5)]
 
 
-def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None = None) -> None:
+def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None = None, most: int = MAX_STEPS) -> None:
     """Refuse a recording with too many time steps. If its time `unit` is in doubt, suggest one that would fit."""
-    if (steps := duration_ns / dt_ns) <= MAX_STEPS and duration_ns < 2**62:
+    if (steps := duration_ns / dt_ns) <= most and duration_ns < 2**62:
         return
     size = UNITS_NS[unit or "ns"]
-    longer = next((step for step in ROUND_STEPS_NS if duration_ns / step <= MAX_STEPS), None)
-    cure = "Cut it into shorter recordings" + (
-        f', or set data.dt = "{format_duration(longer)}" or longer; with [[clients]], their dt.' if longer else "."
-    )
+    longer = next((step for step in ROUND_STEPS_NS if duration_ns / step <= most), None)
+    cure = "Cut it into shorter recordings" + " with data.window" * (most == MAX_STEPS)
+    cure += f', or set data.dt = "{format_duration(longer)}" or longer; with [[clients]], their dt.' if longer else "."
     if fitting := [
         name for name, unit_ns in UNITS_NS.items() if unit_ns < size and steps * unit_ns / size <= MAX_STEPS / 10
     ]:
@@ -30,7 +32,7 @@ def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None 
         )
     raise InputError(
         f"{where} lasts {duration_ns / 1e9:.4g} s, which is {steps:,.0f} steps of {format_duration(dt_ns)}, "
-        f"and the limit is {MAX_STEPS:,}. {cure}"
+        f"and the limit is {most:,}. {cure}"
     )
 
 

@@ -40,6 +40,12 @@ def summarised(notes: Iterable[tuple[str, Note]], total: int) -> list[tuple[int,
     return messages
 
 
+def log_notes(name: str, summary: Iterable[tuple[int, str, str]]) -> None:
+    """Log what `summarised` returned for the data set of this name."""
+    for level, kind, message in summary:
+        log.log(level, "%s: %s", name, message, extra={"kind": kind})
+
+
 def listed(names: list[str]) -> str:
     """Join the first few names, and count the rest."""
     return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)

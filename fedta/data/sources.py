@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data import NEEDS_PATH, SOURCES, TONIC, Reading, is_source
+from fedta.data import NEEDS_PATH, RECORDED, SOURCES, TONIC, Reading, is_source
 from fedta.data.dataset import Dataset, FrameRecordings, Recordings
 from fedta.data.files.frames import holds_frames, read_arrays, to_frames
 from fedta_hardware import InputError
@@ -19,6 +19,12 @@ def open_source(source: str, path: str | Path | None, reading: Reading) -> Datas
     """Open the data set of a source that is named as in `data.source`."""
     if not path and source in NEEDS_PATH:
         raise InputError(f'data.path is missing: source = "{source}" needs your files')
+    if (
+        source not in RECORDED
+        and (reading.selection.cuts or reading.selection.labels_inside)
+        and reading.role != "scoring"
+    ):
+        raise InputError(f"{path or source} holds finished samples, so unset data.window, label_column and intervals")
     if source.startswith(TONIC):
         from fedta.data.public.tonic_sets import load_named
 
@@ -53,11 +59,11 @@ def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...]) -> Reco
 
 def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
     """Return the source that reads `name`, and its path. `name` is a file, a folder, or a source that needs no path."""
-    path, fallback = Path(name), "signals" if reading.delta else "events"
+    path, fallback = Path(name), "audio" if reading.audio else "signals" if reading.signal else "events"
     if path.is_file():
         return "frames" if holds_frames(path) else fallback, path
     if path.is_dir():
-        for source, entry in SOURCES.items():
+        for source, entry in () if reading.selection.files else SOURCES.items():
             if not entry.needs_path and hasattr(module := import_module(entry.module), "holds_data"):
                 for folder in (path, path / module.NAME):
                     if module.holds_data(folder):

@@ -19,8 +19,8 @@ def estimate_counts(network: Network, steps: float, events: Sequence[float]) -> 
     counts = []
     for index, (part, received, sent) in enumerate(zip(synapses, events, [*events[1:], 0.0], strict=True)):
         # A neuron without spikes sends a value at every step, and each weight multiplies it.
-        valued = index > 0 and not network.spec.spiking
-        messages = steps * part.inputs if valued else received
+        valued = not network.spec.spiking if index else network.spec.graded
+        messages = steps * part.inputs if valued and index else received
         operations = messages * part.connections / part.inputs
         counts.append(
             LayerCounts(

@@ -1,6 +1,7 @@
 """Folding batch norm into the weights, which brings the float network to the chip's form."""
 
 from dataclasses import replace
+from math import sqrt
 
 import numpy as np
 import torch
@@ -35,7 +36,10 @@ def fold_layers(network: Network, input_peak: float, measured_ns: int = 0) -> tu
         assert alpha is not None
         folded = FoldedLayer(*_folded(layer), alpha, beta, delay, layer.synapses.geometry)
         if layer is network.layers[0]:
-            folded = _with_input_headroom(folded, _array(_peak(layer, input_peak)), measured_ns / network.dt_ns)
+            finer = measured_ns / network.dt_ns
+            # A shorter step shows more of a sensor's noise, but gathers no events.
+            finer = sqrt(finer) if network.spec.graded else finer
+            folded = _with_input_headroom(folded, _array(_peak(layer, input_peak)), finer)
         elif not layer.neuron.resets:
             folded = _with_spike_headroom(folded, _array(_peak(layer, 0)))
         layers.append(folded)

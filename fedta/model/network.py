@@ -18,6 +18,7 @@ from fedta.model.roles import Role, declared_roles
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Synapses, band_filters, conv_synapses
 from fedta.neurons.base import Neuron, State
+from fedta_hardware.inputs import LEVELS
 
 QUIET_BIAS = 0.95  # the largest bias, in thresholds, that fires no spike without input, even after rounding
 SPIKE_RMS = 0.3  # what a layer without batch norm expects: a spike in about a tenth of the steps
@@ -65,7 +66,7 @@ class Network(nn.Module):
     def _initialise_without_batch_norm(self) -> None:
         """Choose initial weights and scales that need no data. Private training cannot move them far."""
         spec, first = self.spec, self.layers[0].synapses.weight
-        if len(spec.shape) == 1:
+        if len(spec.shape) == 1 and spec.ordered:
             first.copy_(band_filters(*first.shape) * first.norm(dim=0))
         for index, block in enumerate(self.blocks):
             block.scale_for_input(SPIKE_RMS if index else spec.input_rms)
@@ -80,7 +81,8 @@ class Network(nn.Module):
     @dt_ns.setter
     def dt_ns(self, dt_ns: int) -> None:
         self._dt_ns = dt_ns
-        self.layers[0].input_scale = self.spec.dt_ns / dt_ns if self.spec.scale_input else 1.0
+        counted = self.spec.dt_ns / dt_ns if self.spec.scale_input else 1.0
+        self.layers[0].input_scale = 1 / LEVELS if self.spec.graded else counted
 
     @property
     def blocks(self) -> list[Block]:
@@ -97,7 +99,8 @@ class Network(nn.Module):
         The counts enter at the block whose index is `first`, and the output covers only that block and the later ones.
         """
         blocks = self.blocks[first:]
-        events, drive = [total_events(counts)], blocks[0].receive(counts, lengths)
+        messages = total_events(counts != 0).to(counts.dtype) if self.spec.graded else total_events(counts)
+        events, drive = [messages], blocks[0].receive(counts, lengths)
         flows: list[tuple[Received, Tensor]] = [(counts, drive.values)]
         for layer, target in pairwise(blocks):
             drive, total, received = layer(drive, target, lengths, self.dt_ns)

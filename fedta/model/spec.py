@@ -36,6 +36,8 @@ class NetworkSpec:
     dropout: float
     max_delay_ns: int
     learn_delays: bool
+    graded: bool = False  # the input is measured values, whose size does not grow with the time step
+    ordered: bool = True  # neighbouring channels are related
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,9 @@ def measure_statistics(
         block.norm.batches.zero_()
     size = min(BATCH_SIZE, max_batch_size)
     for batch in islice(samples.shuffled(size), BATCHES):
-        batch = batch.coarsened(factor)
+        batch = batch.coarsened(factor, network.spec.graded)
         network(augmented(batch).counts if augmented else batch.counts, batch.lengths)
-    network.measure_peak(batch.coarsened(factor) for batch in samples.in_order(size))
+    network.measure_peak(batch.coarsened(factor, network.spec.graded) for batch in samples.in_order(size))
     return {name: value for name, value in network.snapshot().items() if network.tensor_roles[name].measured}
 
 

@@ -81,7 +81,8 @@ def _batches(train: Recordings, chosen: Indices, dt_ns: int, duration_ns: int | 
             BATCH_SIZE
         )
         return
-    samples = FrameSamples(train.frames(dt_ns, chosen, duration_ns), labels, CPU)
+    frames = train.frames(dt_ns, chosen, duration_ns)
+    samples = FrameSamples(frames, labels, CPU, graded=frames.counts.min() < 0)
     for counts, lengths, batch_labels in samples.in_order(BATCH_SIZE):
         unpadded = (sample[:length].T for sample, length in zip(counts.to_dense(), lengths, strict=True))
         parts = torch.stack([torch.nn.functional.adaptive_avg_pool1d(sample, steps).T for sample in unpadded])

@@ -81,7 +81,7 @@ class PrivateTrainer(BaseTrainer):
             return sums
         first = samples.depth if isinstance(samples, FixedSpikes) else 0
         for batch in samples.batches(chosen, -(-len(chosen) // part_size(self.network, samples, first))):
-            batch = batch.coarsened(factor)
+            batch = batch.coarsened(factor, self.network.spec.graded)
             if self.spec.augment.changes_anything():
                 batch = batch._replace(counts=self.augmented(batch).counts)
             for total, part in zip(sums, clipped_sum(self.network, batch, limit, first), strict=True):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
@@ -58,8 +59,11 @@ def energy(entries: Sequence[ResolutionEntry]) -> str:
     return _data_url(figure)
 
 
-def against_time_step(steps: Sequence[TrialStep], trained: Collection[float]) -> str:
-    """Plot accuracy and energy against the time step. The steps of the `trained` resolutions have filled markers."""
+def against_time_step(steps: Sequence[TrialStep], trained: Collection[float], graded: bool = False) -> str:
+    """Plot accuracy and energy against the time step. The steps of the `trained` resolutions have filled markers.
+
+    Input that is always `graded` has no energy as spikes.
+    """
     figure, seconds = Figure((9.6, 3.1), layout="constrained"), [step.dt_seconds for step in steps]
     accuracy, energy = map(_styled, figure.subplots(1, 2))
     filled = [n for n, step in enumerate(steps) if step.resolution in trained]
@@ -68,6 +72,8 @@ def against_time_step(steps: Sequence[TrialStep], trained: Collection[float]) ->
         (energy, COLOURS[0], "Input as spikes", [step.simulated_loihi for step in steps]),
         (energy, COLOURS[1], "Graded input", [step.simulated_loihi_graded for step in steps]),
     ):
+        if graded and colour == COLOURS[0]:
+            continue
         panel.plot(seconds, values, color=colour, label=label)
         panel.plot(seconds, values, "o", color=colour, markerfacecolor="white")
         panel.plot(seconds, values, "o", color=colour, markevery=filled)
@@ -95,12 +101,29 @@ def raster(sample: Raster, dt_seconds: float) -> str:
             "markersize": height,
             "markeredgewidth": np.clip(130 / sample.steps, 0.7, 2.5),
         }
-        _styled(panel).plot((steps + 0.5) * dt_seconds, neurons, "|", **style)
+        if n == 0 and sample.values is not None:
+            _heat_map(_styled(panel), sample.values, dt_seconds)
+        else:
+            _styled(panel).plot((steps + 0.5) * dt_seconds, neurons, "|", **style)
         panel.set(xlim=(0, sample.steps * dt_seconds), ylim=(-0.5, size - 0.5), yticks=[0, size - 1])
         panel.set_ylabel(f"Layer {n - 1}" if n else "Input", labelpad=-6)
     panels[-1].xaxis.set_major_locator(MaxNLocator(4))
     panels[-1].xaxis.set_major_formatter(EngFormatter("s"))
     return _data_url(figure, "png")
+
+
+def _heat_map(panel: Axes, values: np.ndarray, dt_seconds: float) -> None:
+    """Draw graded input [step, channel], with white for zero, red above it and blue below."""
+    reach, extent = max(int(np.abs(values).max()), 1), (0, len(values) * dt_seconds, -0.5, values.shape[1] - 0.5)
+    panel.imshow(
+        values.T,
+        "RdBu_r",
+        Normalize(-reach, reach),
+        aspect="auto",
+        interpolation="nearest",
+        origin="lower",
+        extent=extent,
+    )
 
 
 def _energies(entries: Sequence[ResolutionEntry], table: str) -> dict[str, dict[int, float]]:

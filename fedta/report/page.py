@@ -53,6 +53,7 @@ def write_report(folder: RunFolder) -> Path:
     pages.filters["step"] = tables.time_step
     priced = [entry for entry in entries if entry.energy.dense_45nm]
     steps = results.scored_steps
+    by_step = len(steps) > 1 and figures.against_time_step(steps, config.trained_resolutions, config.graded_input)
     lava = {"Lava": VERSIONS} if any(entry.lava for entry in entries) else {}
     page = pages.get_template("page.html").render(
         name=folder.path.resolve().name,
@@ -62,12 +63,16 @@ def write_report(folder: RunFolder) -> Path:
         config=config,
         max_rows=MAX_CLIENT_ROWS,
         decay_one=FORMATS.decay_one,
+        people=tables.people_rows(entries),
+        worst_person=tables.worst_person(entries),
+        front_end=tables.FRONT_END,
+        many_windows=tables.MANY_WINDOWS,
         learning=_learning(results),
         confusions=[matrix for entry in entries if (matrix := _confusion(entry, classes))],
         rasters=[figure for entry in entries if (figure := _raster(folder, entry, classes))],
         energy=figures.energy(priced) if priced else None,
         steps=steps,
-        by_step=figures.against_time_step(steps, config.trained_resolutions) if len(steps) > 1 else None,
+        by_step=by_step,
         config_text=_config_text(config),
         versions=results.environment.model_dump() | lava,
         written_by=VERSION,

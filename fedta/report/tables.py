@@ -1,15 +1,20 @@
 """Results as tables for the terminal, and the number formats that the report shares with them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 
 from rich import box
 from rich.table import Table
 
-from fedta.runs.results import ClientPrivacy, LavaCheck, ResolutionEntry
+from fedta.runs.results import ClientPrivacy, Confusion, LavaCheck, PersonScore, ResolutionEntry
 from fedta.support.units import format_duration
 from fedta_hardware.fit import Fit
 
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
+FRONT_END = "The audio front end runs on the host, and is not in the energy."
+MANY_WINDOWS = "The protected sample is one window, and a person has many, so a whole person is protected far less."
+MAX_PEOPLE, MAX_MATRIX_CLASSES = 30, 20
 TABLE_NAMES = {"45nm": "45 nm", "loihi": "Loihi", "custom": "Yours"}
 
 
@@ -45,6 +50,57 @@ def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
                 percent(entry.accuracy.back_to_back),
             )
     return table
+
+
+def people_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate each test person's accuracy at each resolution. Of many people, only the worst are listed."""
+    entries = [entry for entry in entries if entry.people]
+    headers = (f"r = {entry.resolution}" if entry.resolution else "Accuracy" for entry in entries)
+    table = new_table("Person", "Samples", *headers)
+    for name, samples, accuracies in people_rows(entries)[:MAX_PEOPLE]:
+        table.add_row(name, str(samples), *map(percent, accuracies))
+    return table
+
+
+def people_rows(entries: Sequence[ResolutionEntry]) -> list[tuple[str, int, list[float | None]]]:
+    """Return each test person's name, samples and accuracy in each entry, with the worst first."""
+    scores = [entry.people or {} for entry in entries]
+    rows = [
+        (name, max(one[name].samples for one in scores if name in one), [_accuracy(one.get(name)) for one in scores])
+        for name in dict.fromkeys(name for one in scores for name in one)
+    ]
+    return sorted(rows, key=lambda row: min(accuracy for accuracy in row[2] if accuracy is not None))
+
+
+def worst_person(entries: Sequence[ResolutionEntry]) -> str | None:
+    """Name the test person with the lowest accuracy at any resolution, in a sentence."""
+    if not (rows := people_rows(entries)):
+        return None
+    name, _, accuracies = rows[0]
+    accuracy, entry = min(
+        ((a, e) for a, e in zip(accuracies, entries, strict=True) if a is not None), key=itemgetter(0)
+    )
+    who = f"The worst of {len(rows)} test people" if len(rows) > 1 else "The only test person"
+    return f"{who} is {name}, with {percent(accuracy)}" + (f" at r = {entry.resolution}." if entry.resolution else ".")
+
+
+def confusion_table(confusion: Confusion, classes: Sequence[str]) -> Table:
+    """Tabulate the samples of each true class by their answer or, of many classes, the commonest mistakes."""
+    counts = Counter({(true, predicted): count for true, predicted, count in confusion})
+    if len(classes) > MAX_MATRIX_CLASSES:
+        table = new_table("True class", "Taken for", "Samples")
+        for (true, said), count in [item for item in counts.most_common() if item[0][0] != item[0][1]][:10]:
+            table.add_row(classes[true], classes[said], str(count))
+        return table
+    table = new_table("True class, and answer:", *(str(number + 1) for number in range(len(classes))))
+    table.padding, table.columns[0].justify = 0 if len(classes) > 10 else (0, 0, 0, 1), "left"
+    for true, name in enumerate(classes):
+        table.add_row(f"{true + 1} {name}", *(str(counts[true, said] or "·") for said in range(len(classes))))
+    return table
+
+
+def _accuracy(score: PersonScore | None) -> float | None:
+    return score.accuracy if score else None
 
 
 def privacy_table(clients: Sequence[ClientPrivacy]) -> Table:

@@ -75,6 +75,9 @@ def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
         read.time_unit,
         read.delta,
         read.table,
+        read.values,
+        read.audio,
+        read.selection,
     )
     readout = fold_readout(network, steps=-(-model.longest_ns // dt_ns))
     # Without batch norm, export.input_peak is for the time step of the export itself.

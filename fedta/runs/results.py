@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
+from fedta.data.people import names_of
 from fedta.federation.history import RoundRecord
 from fedta.support.units import plain
 from fedta_hardware.costs import CMOS_45NM
@@ -111,10 +113,17 @@ class Decay(JsonRecord):
     error: float | None  # the time constant's relative error, or None if it became infinite
 
 
+class PersonScore(JsonRecord):
+    """One test person's samples, and the accuracy on them."""
+
+    samples: int
+    accuracy: Share
+
+
 class ResolutionEntry(JsonRecord):
     """Everything that was measured at one resolution. A figure that could not be measured is None."""
 
-    absent_if_none = ("weight_bits", "decays", "calibrated", "conversion_loss")
+    absent_if_none = ("weight_bits", "decays", "calibrated", "conversion_loss", "people", "worst_person")
 
     resolution: Resolution | None  # a netx file outside a run has none
     dt_seconds: float | None
@@ -130,6 +139,8 @@ class ResolutionEntry(JsonRecord):
     decays: list[Decay] | None = None
     calibrated: bool | None = None
     conversion_loss: float | None = None
+    people: dict[str, PersonScore] | None = None  # of the quantized network or, until that is scored, the float one
+    worst_person: str | None = None
 
     @classmethod
     def unmeasured(cls, resolution: float | None, dt_ns: int) -> Self:
@@ -152,12 +163,23 @@ class ResolutionEntry(JsonRecord):
         """Return the problems of the fit that only a simulation can find."""
         return [problem for problem in self.fit.problems if problem.limit in Overflows._fields] if self.fit else []
 
-    def record_predictions(self, precision: Precision, labels: Indices, predictions: Indices) -> None:
-        """Record the accuracy and the confusion of the float or the quantized network."""
+    def record_predictions(
+        self, precision: Precision, labels: Indices, predictions: Indices, people: np.ndarray | None = None
+    ) -> None:
+        """Record the accuracy and the confusion of the float or the quantized network, and each person's accuracy."""
         pairs = Counter(zip(labels.tolist(), predictions.tolist(), strict=True))
         setattr(self.accuracy, precision, int((labels == predictions).sum()) / len(labels))
         self.test_samples = len(labels)
         self.confusion[precision] = [(*pair, count) for pair, count in sorted(pairs.items())]
+        hits = {name: (labels == predictions)[people == name] for name in names_of(people)}
+        self.record_people({name: PersonScore(samples=len(own), accuracy=own.mean()) for name, own in hits.items()})
+
+    def record_people(self, scores: dict[str, PersonScore]) -> None:
+        """Record each test person's score, and whose is the worst."""
+        self.people, self.worst_person = (
+            scores or None,
+            min(scores, key=lambda name: scores[name].accuracy, default=None),
+        )
 
     def record_counts(self, kind: CountKind, unary: Sequence[LayerCounts], graded: Sequence[LayerCounts]) -> None:
         """Record the event counts for both forms of input, and price the unary ones."""

@@ -13,6 +13,7 @@ from fedta.config import Config
 from fedta.config.specs import privacy_spec, training_spec
 from fedta.data.batches import Batch, Samples
 from fedta.data.dataset import TableSummary
+from fedta.data.people import names_of
 from fedta.federation.client import view_factors
 from fedta.model.statistics import measure_statistics
 from fedta.privacy.trainer import PrivateTrainer
@@ -51,10 +52,14 @@ class ClientData(JsonRecord):
 
 
 class SignalEncoding(JsonRecord):
-    """The columns of sampled signals that become events, and the change in each that makes an event."""
+    """The columns of sampled signals, with each one's offset and scale or, for delta modulation, its threshold."""
+
+    absent_if_none = ("offset", "scale")
 
     columns: list[str]
     threshold: float | list[float] | None
+    offset: list[float] | None
+    scale: list[float] | None
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class Forecast(JsonRecord):
     shape: list[int]
     classes: list[str]
     test_samples: int
+    test_people: list[str]
     signals: SignalEncoding | None
     tables: list[TableSummary]  # each client's first
     clients: list[ClientData]
@@ -91,7 +97,10 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
                 shape=list(dataset.shape),
                 classes=list(dataset.classes),
                 test_samples=len(dataset.split("test")),
-                signals=SignalEncoding(columns=data.columns, threshold=data.threshold) if data.columns else None,
+                test_people=names_of(dataset.split("test").people),
+                signals=SignalEncoding(**data.model_dump(include=set(SignalEncoding.model_fields)))
+                if data.columns
+                else None,
                 tables=list(dataset.tables),
                 clients=[_client(prepared, index) for index in prepared.shards],
                 fit=_fit(model, prepared, device) if config.spiking else None,
@@ -105,12 +114,12 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
 def _client(prepared: Prepared, index: int) -> ClientData:
     config, shard, classes = prepared.config, prepared.shards[index], prepared.dataset.classes
     dt_seconds = config.step_ns(config.client_resolutions[index]) / 1e9
-    parts = [(_events(batch), batch.labels.cpu().numpy()) for batch in shard.in_order(32)]
+    parts = [(_events(batch, config.graded_input), batch.labels.cpu().numpy()) for batch in shard.in_order(32)]
     events, labels = map(np.concatenate, zip(*parts, strict=True))
     sizes = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
     seconds = shard.lengths * dt_seconds
     return ClientData(
-        name=config.clients[index].name if config.clients else f"client {index}",
+        name=config.client_names[index] if config.client_names else f"client {index}",
         dt_seconds=dt_seconds,
         samples=len(shard),
         classes=sizes,
@@ -120,9 +129,9 @@ def _client(prepared: Prepared, index: int) -> ClientData:
     )
 
 
-def _events(batch: Batch) -> np.ndarray:
-    """Return the number of events in each sample."""
-    counts = batch.counts.cpu()
+def _events(batch: Batch, graded: bool) -> np.ndarray:
+    """Return the number of events in each sample. A `graded` value is one, unless it is zero."""
+    counts = batch.counts.cpu() != 0 if graded else batch.counts.cpu()
     if counts.is_sparse:
         return np.bincount(counts._indices()[0], counts._values(), len(counts))
     return counts.sum((1, 2), dtype=torch.float64).numpy()

@@ -37,7 +37,7 @@ def make_clients(
     `shards` are keyed by the client's index in the config. `steps_ns` are the time steps of clients on other machines.
     """
     config, spec, training = model.config, client_spec(model.config), training_spec(model.config)
-    resolutions, names = config.client_resolutions, dict(enumerate(client.name for client in config.clients))
+    resolutions, names = config.client_resolutions, dict(enumerate(config.client_names))
     steps = {index: config.step_ns(resolutions[index]) for index in shards}
     others = [*steps.values(), *steps_ns]
     views = {dt_ns: view_factors(dt_ns, others + config.own_view_steps_ns(dt_ns)) for dt_ns in set(steps.values())}

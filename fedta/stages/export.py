@@ -102,7 +102,7 @@ def exported_entry(
     measurer = Measurer(entry, network, config.chip.limits())
     if recordings := test and test.at(dt_ns):
         frames = recordings.frames(dt_ns, duration_ns=config.data.duration)
-        measurer.simulate(frames, recordings.labels)
+        measurer.simulate(frames, recordings.labels, people=recordings.people)
         save_raster(folder.raster_file(resolution), network, frames, recordings.labels)
         _note_conversion(entry, config)
         # The samples for Lava are spread over the set, which may be sorted by class.
@@ -158,14 +158,8 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
     """Return how to read the given data. For a single resolution, that is how its client read its files."""
     config, resolutions = model.config, options.resolutions or model.config.resolutions
     reading = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
-    return replace(
-        reading,
-        dt_ns=options.data_dt_ns or reading.dt_ns,
-        shape=model.shape,
-        time_unit=options.time_unit or reading.time_unit,
-        delta=reading.delta and replace(reading.delta, rate_hz=options.rate_hz or reading.delta.rate_hz),
-        table=options.table.over(reading.table),
-    )
+    reading = reading.for_scoring(options.time_unit, options.rate_hz, options.table)
+    return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape)
 
 
 def _test_split(model: RunModel, options: ExportOptions) -> Recordings | None:
@@ -188,6 +182,8 @@ def _unscored(
         return earlier.model_copy(update={"fit": entry.fit})
     if earlier and same_model:
         entry.accuracy.float, entry.test_samples = earlier.accuracy.float, earlier.test_samples
+        if earlier.accuracy.quantized is None:  # else they are another file's
+            entry.record_people(earlier.people or {})
         entry.confusion = {precision: pairs for precision, pairs in earlier.confusion.items() if precision == "float"}
         entry.record_counts("estimated", earlier.counts.of("estimated"), earlier.counts.of("estimated", graded=True))
     entry.notes.append("the test data were not at hand, so the file is not scored or checked in Lava")

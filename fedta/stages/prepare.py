@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from fedta.config import Config
+from fedta.data.augment.rotation import axis_triples
 from fedta.data.batches import FrameSamples, ImageSamples, Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.durations import Durations, overall, warn_if_unlike
@@ -18,9 +19,9 @@ from fedta.data.events import EventRecordings
 from fedta.data.joined import Joined
 from fedta.data.limits import MAX_WEIGHTS
 from fedta.data.notes import one_warning_of_a_kind
-from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
+from fedta.data.shards import MIN_SHARD
+from fedta.stages.divide import client_shards, validation_split, with_found_clients
 from fedta.stages.load import open_data
-from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -56,13 +57,13 @@ def samples_of(
     indices: Indices | None = None,
     secret: bool = False,
 ) -> Samples:
-    """Bin the recordings at `indices`, or all, for one resolution. `secret` keeps them out of the disk cache."""
+    """Bin the recordings at `indices`, or all, for one resolution. `secret` keeps warnings from counting them."""
     dt_ns, duration_ns = config.step_ns(resolution), config.data.duration
     chosen = np.arange(len(recordings)) if indices is None else indices
     labels = recordings.labels[chosen]
     if isinstance(recordings, ImageRecordings):
         return ImageSamples(recordings.pixels[chosen], recordings.table(dt_ns, duration_ns), labels, device)
-    return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device)
+    return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device, config.graded_input)
 
 
 @one_warning_of_a_kind()
@@ -72,22 +73,25 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
     check_network(config, dataset.shape)
+    config = with_found_clients(config.with_found(dataset.reading), dataset)
+    _check_rotation(config)
     for part in test.parts if isinstance(test, Joined) else [test]:
         if isinstance(part, EventRecordings):  # find a damaged recording now, and not after training
             part.frames(config.step_ns(max(config.resolutions)))
 
     resolutions = config.client_resolutions
     validation: dict[float, list[Samples]] = defaultdict(list)
-    training = [client for client in range(len(resolutions)) if config.federation.only_client in (None, client)]
+    training = config.training_clients
     if isinstance(train, Joined):
-        shards = {}
+        owners = [index for index, client in enumerate(config.clients) if not client.test_only]
+        shards, parts = {}, dict(zip(owners, train.parts, strict=True))
         for client in sorted(training, key=lambda client: config.clients[client].name):
-            shards[client], held_out = own_samples(train.parts[client], config, client, device)
+            shards[client], held_out = own_samples(parts[client], config, client, device)
             validation[resolutions[client]] += [held_out] if held_out else []
     else:
         kept, held = validation_split(train, config)
-        shares, secret = _shares(train.labels[kept], config), bool(config.privacy)
-        shards = {n: samples_of(train, config, resolutions[n], device, kept[shares[n]], secret) for n in training}
+        shares, secret = client_shards(train, kept, config), bool(config.privacy)
+        shards = {n: samples_of(train, config, resolutions[n], device, shares[n], secret) for n in training}
         validation |= {r: [samples_of(train, config, r, device, held)] for r in config.resolutions if len(held)}
 
     durations = [Durations.of(shard, config.step_ns(resolutions[client])) for client, shard in shards.items()]
@@ -95,7 +99,7 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
         warn_if_unlike(durations)
     typical_ns, longest_ns = overall(durations)
     return Prepared(
-        config.with_found(dataset.reading).for_duration(typical_ns),
+        config.for_duration(typical_ns),
         dataset,
         shards,
         dict(sorted(validation.items())),
@@ -112,28 +116,16 @@ def own_samples(train: Recordings, config: Config, client: int, device: torch.de
     return shard, samples_of(train, config, resolution, device, held) if len(held) else None
 
 
-def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:
-    """Return the indices of the samples to train on, and of those held out for validation."""
-    return hold_out(train.labels, config.validation, generator(config.seed, "validation"))
-
-
-def _shares(labels: Indices, config: Config) -> list[Indices]:
-    federation, clients, rng = config.federation, len(config.client_resolutions), generator(config.seed, "shards")
-    if len(labels) < MIN_SHARD * clients:
-        raise InputError(
-            f"{len(labels)} training samples are too few for {clients} clients: each needs at least {MIN_SHARD}"
-        )
-    sizes = federation.shard_sizes or [1.0] * clients
-    if federation.dirichlet is None:
-        return balanced_shards(labels, sizes, rng)
-    return dirichlet_shards(labels, sizes, federation.dirichlet, rng)
-
-
 def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> None:
     if len(np.unique(train.labels)) < 2:
         raise InputError(f"{dataset.name}: all training samples have one label, and at least two are needed")
     if unseen := [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)]:
         log.warning("These classes have test samples but no training samples: %s", ", ".join(unseen[:10]))
+
+
+def _check_rotation(config: Config) -> None:
+    if config.augment.rotation and not axis_triples(columns := config.data.columns or ()):
+        log.warning("augment.rotation does nothing, as no three of %s differ only in x, y and z.", ", ".join(columns))
 
 
 def check_network(config: Config, shape: tuple[int, ...]) -> None:

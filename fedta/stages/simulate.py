@@ -1,16 +1,18 @@
 """The stage behind `fedta simulate`: it runs a netx file on a test set or one recording. It imports no torch."""
 
 import logging
-from dataclasses import replace
+from collections import Counter
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.dataset import SteppedRecordings
+from fedta.data.cut_recordings import CutRecordings
+from fedta.data.dataset import Recordings, SteppedRecordings
 from fedta.data.sources import check_shape, matching_test_split, open_path
-from fedta.runs.results import Counts, Energy, JsonRecord, LavaCheck, ResolutionEntry
+from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, ResolutionEntry
 from fedta.support.units import format_duration
 from fedta_export.netx import read_encoding, read_netx
 from fedta_hardware import Encoding, InputError, IntegerNetwork
@@ -20,7 +22,7 @@ from fedta_hardware.placement import place
 from fedta_hardware.target import LOIHI_2, Target
 from fedta_sim import Simulator, Trace
 from fedta_sim.energy import Activity, count_events
-from fedta_sim.frames import Frames, Indices
+from fedta_sim.frames import Binned, Indices
 from fedta_sim.lava.install import require_chip_extension
 from fedta_sim.lava.runner import LavaJob, run_jobs, run_on_chip
 from fedta_sim.score import predict_back_to_back, score
@@ -40,6 +42,7 @@ class TestData(NamedTuple):
     time_unit: str | None = None  # in place of the training data's
     rate_hz: float | None = None  # in place of the training data's
     table: TableSettings = GUESSED  # each in place of the training data's
+    files: str | None = None  # likewise
 
 
 class ChipProfile(JsonRecord):
@@ -60,15 +63,21 @@ class Simulation(JsonRecord):
 
     backend: str
     samples: int
-    accuracy: float | None  # a single recording has no label
+    accuracy: float | None  # a single recording may have no label
+    macro_f1: float | None
+    confusion: Confusion | None
+    people: dict[str, PersonScore] | None
+    worst_person: str | None
     back_to_back_accuracy: float | None
     mismatches: int | None  # the samples on which the back end differs from our simulator
     predictions: list[int]
+    spans_seconds: list[tuple[float, float]] | None  # of each sample, where one recording is cut into several
     classes: list[str]
     energy: KnownEnergy
     counts: Counts
     fit: Fit
     profile: ChipProfile | None
+    audio: bool  # whether the input passes through a front end, which the energy leaves out
 
 
 class Measurer:
@@ -78,11 +87,13 @@ class Measurer:
         self.entry, self.network, self.target, self.placement = entry, network, target, place(network, target)
         entry.fit = self.fit = check_fit(network, self.placement, target)
 
-    def simulate(self, frames: Frames, labels: Indices | None, back_to_back: bool = True) -> Indices:
+    def simulate(
+        self, frames: Binned, labels: Indices | None, back_to_back: bool = True, people: np.ndarray | None = None
+    ) -> Indices:
         """Record the accuracy, the event counts and any overflow in our simulator, and return the predictions."""
         scored = score(self.network, frames)
         if labels is not None:
-            self.entry.record_predictions("quantized", labels, scored.predictions)
+            self.entry.record_predictions("quantized", labels, scored.predictions, people)
         if labels is not None and back_to_back:
             streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
             self.entry.accuracy.back_to_back = float(np.mean(streamed == labels))
@@ -116,37 +127,67 @@ def simulate(
     """
     if backend == "loihi":
         require_chip_extension()
-    network, frames, labels = _open(path, data)
+    network, test, labelled = _open(path, data)
+    indices = np.arange(len(test))[: data.samples]
+    frames = test.frames(network.encoding.dt_ns or ANY_STEP_NS, indices, network.encoding.duration_ns)
+    labels, people = test.labels[indices] if labelled else None, None if test.people is None else test.people[indices]
     last = network.layers[-1].neuron
     if not last.fires and last.voltage_leaks:
         log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
     entry = ResolutionEntry.unmeasured(None, network.encoding.dt_ns)
     measurer = Measurer(entry, network, target)
-    predictions, profile = measurer.simulate(frames, labels), None
+    predictions, profile = measurer.simulate(frames, labels, people=people), None
     measurer.warn_of_misfit(path)
     if backend != "fast":
         if backend == "loihi" and not measurer.fit.fits:
             raise InputError(f"{path} does not fit the chip. If your chip has more room, give its limits with --chip.")
-        job = LavaJob(path, network, frames, back_to_back=backend == "loihi")
+        job = LavaJob(path, network, frames.select(indices), back_to_back=backend == "loihi")
         trace, profile = run_on_chip(job) if backend == "loihi" else (run_jobs([job])[0], None)
         measurer.compare(job, trace)
         predictions = trace.predictions(network)
+        if labels is not None:
+            entry.record_predictions("quantized", labels, predictions, people)
+    confusion = entry.confusion.get("quantized")
     return entry, Simulation(
         backend=backend,
         samples=len(frames),
-        accuracy=None if labels is None else float(np.mean(predictions == labels)),
+        accuracy=entry.accuracy.quantized,
+        macro_f1=macro_f1(confusion) if confusion else None,
+        confusion=confusion,
+        people=entry.people,
+        worst_person=entry.worst_person,
         back_to_back_accuracy=entry.accuracy.back_to_back,
         mismatches=entry.lava.mismatches if entry.lava else None,
         predictions=predictions.tolist(),
+        spans_seconds=spans[: data.samples] if (spans := _spans_seconds(test)) else None,
         classes=list(network.classes),
         energy=KnownEnergy(**entry.energy.model_dump()),
         counts=entry.counts,
         fit=measurer.fit,
         profile=ChipProfile(**profile) if profile else None,
+        audio=network.encoding.audio is not None,
     )
 
 
-def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices | None]:
+def macro_f1(confusion: Confusion) -> float:
+    """Return the mean F1 score of the classes that occur, as a label or as an answer."""
+    hits, mentions = Counter[int](), Counter[int]()
+    for true, predicted, count in confusion:
+        hits[true] += count * (true == predicted)
+        mentions[true] += count
+        mentions[predicted] += count
+    return float(np.mean([2 * hits[label] / count for label, count in mentions.items()]))
+
+
+def _spans_seconds(test: Recordings) -> list[tuple[float, float]] | None:
+    """Return each sample's start and end, if all are cut from one recording."""
+    if not isinstance(test, CutRecordings) or len(test) == 1 or not test.is_one_recording():
+        return None
+    return [(start / 1e9, end / 1e9) for start, end in test.cuts[["start", "end"]].tolist()]
+
+
+def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Recordings, bool]:
+    """Return the network and the test samples, and tell whether those have labels."""
     encoding = read_encoding(path)
     if encoding and encoding.dt_ns and data.dt_ns not in (None, encoding.dt_ns):
         raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(encoding.dt_ns)}")
@@ -158,19 +199,23 @@ def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Frames, Indices |
     classes = dataset.classes if encoding is None and len(dataset.classes) == len(network.classes) else network.classes
     network = replace(network, encoding=replace(network.encoding, dt_ns=dt_ns), classes=classes)
     check_shape(dataset.name, dataset.shape, network.encoding.shape)
-    if not dataset.classes and len(dataset.split("test")) > 1:
-        raise InputError(f"{data.path} has no classes. Give one recording, or put them in folders: test/CLASS/FILE.")
+    if not dataset.classes and len(dataset.split("test")) > 1 and not _spans_seconds(dataset.split("test")):
+        cure = (
+            "label them as the training data"
+            if network.encoding.selection.labels_inside
+            else "put them in folders: test/CLASS/FILE"
+        )
+        raise InputError(f"{data.path} has no classes. Give one recording, or {cure}.")
     test = matching_test_split(dataset, network.encoding.shape, classes) if dataset.classes else dataset.split("test")
-    indices = np.arange(len(test))[: data.samples]
-    frames = test.frames(dt_ns or ANY_STEP_NS, indices, network.encoding.duration_ns)
-    return network, frames, test.labels[indices] if dataset.classes else None
+    return network, test, bool(dataset.classes)
 
 
 def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
     """Return how to read the data: as the training data were read, unless the user says otherwise."""
-    if encoding is None:
-        return Reading(data.frames_dt_ns or dt_ns or ANY_STEP_NS, time_unit=data.time_unit, table=data.table)
-    delta = encoding.delta and replace(encoding.delta, rate_hz=data.rate_hz or encoding.delta.rate_hz)
-    frames_dt_ns = data.frames_dt_ns or encoding.source_dt_ns or dt_ns or ANY_STEP_NS
-    unit, table = data.time_unit or encoding.time_unit, data.table.over(encoding.table)
-    return Reading(frames_dt_ns, encoding.encoder, encoding.shape, unit, delta, table)
+    stored = Reading(dt_ns or ANY_STEP_NS)
+    if encoding:
+        alike = (field.name for field in fields(Reading) if hasattr(encoding, field.name))
+        stored = Reading(**{name: getattr(encoding, name) for name in alike})
+        stored = replace(stored, dt_ns=encoding.source_dt_ns or dt_ns or ANY_STEP_NS)
+    reading = stored.for_scoring(data.time_unit, data.rate_hz, data.table, data.files)
+    return replace(reading, dt_ns=data.frames_dt_ns or reading.dt_ns)

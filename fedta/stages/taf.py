@@ -22,6 +22,7 @@ def measure_taf(config: Config, step_counts: Sequence[int], samples: int) -> lis
     train, data = dataset.split("train"), config.data
     chosen = generator(config.seed, "taf").permutation(len(train))[:samples]
     typical_ns = int(np.median(train.frames(data.dt, chosen, data.duration).lengths)) * data.dt
+    config = config.with_found(dataset.reading)
     # Batch norm leaves no sample a gradient of its own, and an ANN has no delays and no leaky readout.
     plain = config.model.model_copy(update={"batch_norm": False, "max_delay": 0, "readout": "rate"})
     config = config.model_copy(update={"model": plain}).for_duration(typical_ns)

@@ -18,8 +18,9 @@ from fedta.model.evaluate import evaluate
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.results import Cost
+from fedta.stages.divide import validation_split
 from fedta.stages.load import open_data
-from fedta.stages.prepare import choose_device, samples_of, validation_split
+from fedta.stages.prepare import choose_device, samples_of
 from fedta.stages.train import train
 from fedta.sweep.jobs import Measurement, ScoringJob, data_fingerprint, jobs_of
 from fedta.sweep.spec import Sweep

@@ -99,7 +99,7 @@ class Trainer(BaseTrainer):
 
     def _learn(self, counts: Tensor, lengths: Tensor, labels: Tensor, factor: int) -> Step:
         with self.network.coarser(factor):
-            return self._update(*Batch(counts, lengths, labels).coarsened(factor))
+            return self._update(*Batch(counts, lengths, labels).coarsened(factor, self.network.spec.graded))
 
     def _update(self, counts: Tensor, lengths: Tensor, labels: Tensor) -> Step:
         self.optimizer.zero_grad()

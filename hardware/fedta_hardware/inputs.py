@@ -1,8 +1,11 @@
-"""How recordings, images and sampled signals become a network's input. An export stores this with the network."""
+"""How recordings, images, signals and audio become a network's input. An export stores this with the network."""
 
 from dataclasses import dataclass, replace
 
 IMAGE_ENCODERS = ("direct", "rate", "latency")  # the first is the default
+SIGNAL_ENCODERS = ("value", "delta")  # likewise
+LEVELS = 8  # of graded input, in one scale of a signal
+TOP_LEVEL = 127  # the largest graded input, of either sign
 TIME_UNITS = ("s", "ms", "us", "ns")
 NO_COLUMN = "none"  # as the time column: the table has none
 
@@ -37,8 +40,60 @@ class DeltaEncoder:
 
 
 @dataclass(frozen=True)
+class ValueEncoder:
+    """The settings with which a sampled signal becomes graded input, with one channel for each column.
+
+    In each time step, a column sends the mean of `LEVELS * (x - offset) / scale`, rounded, and at most ±`TOP_LEVEL`.
+    """
+
+    columns: tuple[str, ...] = ()  # these, the offsets and the scales are empty until the data have been read
+    offsets: tuple[float, ...] = ()
+    scales: tuple[float, ...] = ()
+    rate_hz: float | None = None  # of files without a usable time column
+
+
+@dataclass(frozen=True)
+class AudioEncoder:
+    """The settings of the log-mel front end. In each time step, a band sends its mean level as graded input."""
+
+    rate_hz: int = 16_000  # to which the audio is resampled
+    frame_samples: int = 400
+    hop_samples: int = 160
+    bands: int = 40
+    low_hz: float = 20.0
+    high_hz: float = 7600.0
+    floor_db: float = -80.0  # below a sine at full scale. Silence has the level 0
+    level_db: float = 2.0
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which files are recordings, how they are labelled and cut into samples, and whose are the test set."""
+
+    files: str | None = None  # a pattern with {person} and {label}
+    label_column: str | None = None
+    intervals: str | None = None  # a table of labelled intervals, or a pattern for one beside each recording
+    window_ns: int | None = None
+    hop_ns: int | None = None
+    test_people: tuple[str, ...] | None = None
+
+    @property
+    def labels_inside(self) -> bool:
+        """Whether labels belong to stretches of a recording, and not to its file."""
+        return bool(self.label_column or self.intervals)
+
+    @property
+    def cuts(self) -> bool:
+        """Whether a recording may give several samples."""
+        return bool(self.window_ns or self.intervals)
+
+
+WHOLE_FILES = Selection()
+
+
+@dataclass(frozen=True)
 class Encoding:
-    """How a recording becomes the network's input: event counts in bins of `dt_ns`, flattened."""
+    """How a recording becomes the network's input: event counts or graded values in steps of `dt_ns`, flattened."""
 
     shape: tuple[int, ...]
     dt_ns: int  # 0 for a file that does not say, such as SLAYER's
@@ -49,3 +104,11 @@ class Encoding:
     time_unit: str | None = None  # of the training files' times, where their headers had none
     delta: DeltaEncoder | None = None  # set where sampled signals are turned into events
     table: TableSettings = GUESSED
+    values: ValueEncoder | None = None  # set where sampled signals go in as graded values
+    audio: AudioEncoder | None = None
+    selection: Selection = WHOLE_FILES
+
+    @property
+    def graded(self) -> bool:
+        """Whether an input is a measured value, which can only be sent as one message and never as many spikes."""
+        return bool(self.values or self.audio)

@@ -58,8 +58,9 @@ def count_events(
     """Return each layer's events per sample.
 
     An input count of c is taken as c spikes; or, if `graded`, as one message whose value multiplies the weights.
+    A sensor's value is always one such message.
     """
-    steps, counts = activity.steps / activity.samples, []
+    steps, counts, graded = activity.steps / activity.samples, [], graded or network.encoding.graded
     for index, (layer, routes) in enumerate(zip(network.layers, placement.routes, strict=True)):
         received = activity.filled_bins if graded and index == 0 else activity.spikes[index]
         operations, messages, east_west, north_south = (

@@ -1,4 +1,4 @@
-"""Event counts by sample, step and channel, stored sparsely."""
+"""Event counts or graded values by sample, step and channel, stored sparsely."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Frames:
 
     @classmethod
     def from_dense(cls, samples: NDArray[np.generic]) -> Self:
-        """Build frames from whole, non-negative counts [sample, step, ...]."""
+        """Build frames from whole numbers [sample, step, ...]."""
         count, steps = samples.shape[:2]
         return cls.from_rows(samples.reshape(count * steps, prod(samples.shape[2:])), np.full(count, steps))
 
@@ -58,16 +58,18 @@ class Frames:
         """The number of time steps in each sample."""
         return np.diff(self.offsets)
 
+    @property
+    def starts(self) -> Indices:
+        """The row at which each sample begins."""
+        return self.offsets[:-1]
+
     def sample(self, index: int) -> NDArray[np.int32]:
         """Return one sample as a dense array [step, channel]."""
         return np.asarray(self.counts[self.offsets[index] : self.offsets[index + 1]].toarray())
 
     def select(self, indices: ArrayLike) -> Self:
         """Return the samples at `indices`, in that order."""
-        chosen = np.asarray(indices, dtype=np.int64)
-        lengths = self.lengths[chosen]
-        rows = np.repeat(self.offsets[chosen], lengths) + _steps_within(lengths)
-        return self.from_rows(self.counts[rows], lengths)
+        return self.from_rows(*_selected(self, indices))
 
     def chunks(self, size: int) -> Iterator[Self]:
         """Yield the samples in batches of at most `size`."""
@@ -110,6 +112,57 @@ class Frames:
             shape=(int(lengths.sum()), len(sample)),
         )
         return self.from_rows(move @ self.counts, lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Samples that may overlap, and so share rows. Sample `i` is `lengths[i]` rows of `counts` from `starts[i]` on."""
+
+    counts: sparse.csr_array
+    starts: Indices
+    lengths: Indices
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Frames | Windows"]) -> Self:
+        """Return the samples of all `parts`, in order."""
+        firsts = np.cumsum([0, *(part.counts.shape[0] for part in parts[:-1])])
+        return cls(
+            sparse.vstack([part.counts for part in parts], format="csr"),
+            np.concatenate([part.starts + first for part, first in zip(parts, firsts, strict=True)]),
+            np.concatenate([part.lengths for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def channels(self) -> int:
+        """The number of channels."""
+        return int(self.counts.shape[1])
+
+    def select(self, indices: ArrayLike) -> Frames:
+        """Return copies of the samples at `indices`, in that order."""
+        return Frames.from_rows(*_selected(self, indices))
+
+    def chunks(self, size: int) -> Iterator[Frames]:
+        """Yield copies of the samples, in batches of at most `size`."""
+        for start in range(0, len(self), size):
+            yield self.select(np.arange(start, min(start + size, len(self))))
+
+
+Binned = Frames | Windows
+
+
+def filled_bins(samples: Binned) -> Indices:
+    """Return the number of entries in each sample that are not zero."""
+    before = samples.counts.indptr.astype(np.int64)
+    return np.asarray(before[samples.starts + samples.lengths] - before[samples.starts])
+
+
+def _selected(samples: Binned, indices: ArrayLike) -> tuple[sparse.csr_array, Indices]:
+    chosen = np.asarray(indices, dtype=np.int64)
+    lengths = samples.lengths[chosen]
+    return samples.counts[np.repeat(samples.starts[chosen], lengths) + _steps_within(lengths)], lengths
 
 
 def _steps_within(lengths: Indices) -> Indices:

@@ -7,7 +7,7 @@ import numpy as np
 from fedta_hardware import IntegerNetwork
 from fedta_hardware.neurons.base import Overflows
 from fedta_sim.energy import Activity
-from fedta_sim.frames import Frames, Indices
+from fedta_sim.frames import Binned, Indices
 from fedta_sim.simulator import Simulator, reset_interval
 
 CHUNK_STATES = 1 << 23  # steps times neurons of the widest layer, held at once
@@ -22,7 +22,7 @@ class DatasetResult:
     overflows: list[Overflows]
 
 
-def score(network: IntegerNetwork, frames: Frames) -> DatasetResult:
+def score(network: IntegerNetwork, frames: Binned) -> DatasetResult:
     """Run each sample from rest, a batch at a time, and keep only the predictions and the totals."""
     simulator, predictions, activity, overflows = Simulator(network), [], None, []
     for chunk in frames.chunks(_chunk_size(network, int(frames.lengths.max()))):
@@ -38,7 +38,7 @@ def score(network: IntegerNetwork, frames: Frames) -> DatasetResult:
     return DatasetResult(np.concatenate(predictions), activity, [Overflows(*layer) for layer in totals.tolist()])
 
 
-def predict_back_to_back(network: IntegerNetwork, frames: Frames) -> Indices:
+def predict_back_to_back(network: IntegerNetwork, frames: Binned) -> Indices:
     """Return the classes that a chip would give for these samples, run one after another in this order."""
     simulator, interval, predictions, before = Simulator(network), reset_interval(network, frames), [], None
     for chunk in frames.chunks(max(_chunk_size(network, interval), len(network.longest_delays))):

@@ -10,7 +10,7 @@ from scipy import sparse
 from fedta_hardware import InputError, IntegerNetwork, Layer
 from fedta_hardware.neurons.base import Integers
 from fedta_sim import kernels
-from fedta_sim.frames import Frames, Indices
+from fedta_sim.frames import Binned, Frames, Indices
 from fedta_sim.trace import Trace
 
 
@@ -117,7 +117,7 @@ def as_input(network: IntegerNetwork, frames: Frames) -> Frames:
     return Frames.from_rows(frames.counts != 0, frames.lengths)
 
 
-def reset_interval(network: IntegerNetwork, frames: Frames) -> int:
+def reset_interval(network: IntegerNetwork, frames: Binned) -> int:
     """Return the time steps from one sample's start to the next on a chip.
 
     This is the least power of two that lets the spikes of the longest sample leave the delay buffers. A layer that

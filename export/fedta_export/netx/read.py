@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import inf
 from os import PathLike
 from pathlib import Path
 
 import h5py
 
+from fedta_export.netx.encoding import encoding_of
 from fedta_export.netx.layers import SYNAPTIC, groups_of, read_layer, type_of
-from fedta_export.netx.write import FORMAT
 from fedta_hardware import Encoding, InputError, IntegerNetwork, Layer
-from fedta_hardware.inputs import IMAGE_ENCODERS, TIME_UNITS, DeltaEncoder, TableSettings
 from fedta_hardware.target import FORMATS
 
 
@@ -22,7 +20,7 @@ def read_netx(path: str | PathLike[str], input_shape: tuple[int, ...] | None = N
     A file that fedta did not write has no time step and no class names, and its input is read as counts, as in SLAYER.
     """
     with _opened(path) as file:
-        encoding = _encoding(file.attrs)
+        encoding = encoding_of(file.attrs)
         layers = _layers(file, encoding.shape if encoding else input_shape)
         if encoding is not None:
             return IntegerNetwork(layers, encoding, tuple(str(name) for name in file.attrs["classes"]))
@@ -34,7 +32,7 @@ def read_netx(path: str | PathLike[str], input_shape: tuple[int, ...] | None = N
 def read_encoding(path: str | PathLike[str]) -> Encoding | None:
     """Read only how the file's input is encoded. Return None for a file that fedta did not write."""
     with _opened(path) as file:
-        return _encoding(file.attrs)
+        return encoding_of(file.attrs)
 
 
 @contextmanager
@@ -51,49 +49,6 @@ def _opened(path: str | PathLike[str]) -> Iterator[h5py.File]:
         raise InputError(f"{path}: {error}") from None
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError) as error:
         raise InputError(f"{path} is damaged or is not a netx file ({error}). Export it again.") from None
-
-
-def _encoding(attributes: h5py.AttributeManager) -> Encoding | None:
-    if "fedta_format" not in attributes:
-        return None
-    if attributes["fedta_format"] > FORMAT:
-        raise InputError(f"its format is {attributes['fedta_format']}, newer than {FORMAT}. Upgrade fedta.")
-    duration = attributes.get("duration_seconds")
-    encoding = Encoding(
-        shape=tuple(int(size) for size in attributes["input_shape"]),
-        dt_ns=round(attributes["dt_seconds"] * 1e9),
-        source_dt_ns=round(attributes["source_dt_seconds"] * 1e9),
-        message_bits=int(attributes["input_message_bits"]),
-        duration_ns=None if duration is None else round(duration * 1e9),
-        encoder=str(attributes["encoder"]) if "encoder" in attributes else None,
-        time_unit=str(attributes["time_unit"]) if "time_unit" in attributes else None,
-        delta=_delta(attributes) if "signal_columns" in attributes else None,
-        table=_table_settings(attributes),
-    )
-    sizes = *encoding.shape, encoding.dt_ns + 1, encoding.source_dt_ns + 1, encoding.duration_ns or 1
-    if not (encoding.shape and all(0 < size < 2**62 for size in sizes)):
-        raise ValueError("its shape, steps or duration are impossible")
-    if encoding.time_unit not in (None, *TIME_UNITS) or encoding.encoder not in (None, *IMAGE_ENCODERS):
-        raise ValueError("its time unit or its encoder is unknown")
-    return encoding
-
-
-def _table_settings(attributes: h5py.AttributeManager) -> TableSettings:
-    skipped, header, time, names = (attributes.get(f"table_{key}") for key in vars(TableSettings()))
-    return TableSettings(
-        None if skipped is None else abs(int(skipped)),
-        None if header is None else bool(header),
-        None if time is None else str(time),
-        None if names is None else tuple(map(str, names)),
-    )
-
-
-def _delta(attributes: h5py.AttributeManager) -> DeltaEncoder:
-    columns, rate = tuple(map(str, attributes["signal_columns"])), attributes.get("signal_rate_hz")
-    delta = DeltaEncoder(columns, tuple(map(float, attributes["signal_thresholds"])), rate and float(rate))
-    if len(delta.thresholds) != len(columns) or not all(0 < size < inf for size in (*delta.thresholds, rate or 1)):
-        raise ValueError("its signal thresholds do not match its columns")
-    return delta
 
 
 def _layers(file: h5py.File, shape: tuple[int, ...] | None) -> tuple[Layer, ...]:

@@ -8,10 +8,9 @@ import h5py
 import numpy as np
 
 from fedta_export.atomic import replacing
+from fedta_export.netx.encoding import write_encoding
 from fedta_export.netx.layers import SYNAPTIC, check_dense_weights, groups_of, start_group, type_of, write_layer
 from fedta_hardware import IntegerNetwork
-
-FORMAT = 1  # the version of the attributes that fedta adds to a netx file
 
 
 def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
@@ -19,29 +18,9 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
     for layer in network.layers:
         if layer.geometry is None:
             check_dense_weights(layer.weight)
-    encoding = network.encoding
     with replacing(Path(path)) as temporary, h5py.File(temporary, "w") as file:
-        file.attrs["fedta_format"] = FORMAT
-        file.attrs["dt_seconds"] = encoding.dt_ns / 1e9
-        file.attrs["source_dt_seconds"] = encoding.source_dt_ns / 1e9
-        file.attrs["input_message_bits"] = encoding.message_bits
-        file.attrs["input_shape"] = encoding.shape
+        write_encoding(file.attrs, network.encoding)
         file.attrs["classes"] = np.array(network.classes, dtype=h5py.string_dtype())
-        if encoding.duration_ns is not None:
-            file.attrs["duration_seconds"] = encoding.duration_ns / 1e9
-        if encoding.encoder is not None:
-            file.attrs["encoder"] = encoding.encoder
-        if encoding.time_unit is not None:
-            file.attrs["time_unit"] = encoding.time_unit
-        for key, value in vars(encoding.table).items():
-            if value is not None:
-                file.attrs[f"table_{key}"] = np.array(value, h5py.string_dtype()) if key == "column_names" else value
-        if encoding.delta is not None:
-            file.attrs["signal_columns"] = np.array(encoding.delta.columns, dtype=h5py.string_dtype())
-            file.attrs["signal_thresholds"] = encoding.delta.thresholds
-            if encoding.delta.rate_hz is not None:
-                file.attrs["signal_rate_hz"] = encoding.delta.rate_hz
-
         groups, before = file.create_group("layer"), None
         for layer in network.layers:
             if layer.geometry and before is None:

@@ -1,10 +1,28 @@
 """Augmenting a batch on its device: `draw` chooses the changes, and `apply` makes them to dense or sparse counts."""
 
+from math import log
+
+import torch
+
 from fedta.data.augment.apply import Augmented as Augmented, apply_changes
 from fedta.data.augment.draw import AugmentSpec as AugmentSpec, draw_changes
+from fedta.data.augment.rotation import rotated
 from fedta.data.batches import Batch
+from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 
 
 def augment(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int) -> Augmented:
-    """Return the batch's counts with freshly drawn changes. `shape` is a frame's, and `dt_ns` its time step."""
-    return apply_changes(batch.counts, draw_changes(batch, spec, shape, dt_ns))
+    """Return the batch's input with freshly drawn changes. `shape` is a frame's, and `dt_ns` its time step."""
+    counts, changes, encoder = batch.counts, draw_changes(batch, spec, shape, dt_ns), spec.encoder
+    if encoder is None:
+        return apply_changes(counts, changes)
+    if isinstance(encoder, ValueEncoder) and spec.rotation:
+        counts = rotated(batch, encoder, spec.rotation)
+    if isinstance(encoder, AudioEncoder):  # a level is a logarithm, and a gain changes the sound before it
+        per_level, gain = encoder.level_db * log(10) / 10, changes.channel_gain
+        levels = apply_changes(counts, changes._replace(channel_gain=torch.ones_like(gain))).counts
+        counts = ((levels * per_level).expm1() * gain.square()[:, None]).log1p() / per_level
+    else:
+        counts = apply_changes(counts, changes).counts
+    # Values are no events to count, so labels are mixed by the share of time.
+    return Augmented(counts, None if changes.borrowed is None else changes.borrowed.sum(1) / batch.lengths)

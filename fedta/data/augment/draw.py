@@ -3,7 +3,7 @@
 Lengths of time are rounded to steps at random, up or down, so that their mean is the same at every resolution.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from torch.nn.functional import interpolate
 
 from fedta.data.batches import Batch
 from fedta.support.seeds import thread_generator
+from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
 GAIN_KNOTS = 6  # along a row of channels
@@ -36,10 +37,14 @@ class AugmentSpec:
     drop_channels: float = 0
     drop_chance: float = 0
     noise_hz: float = 0
+    rotation: float = 0
+    encoder: ValueEncoder | AudioEncoder | None = None  # set where the input is graded values, and not counts
 
     def changes_anything(self) -> bool:
         """Tell whether any augmentation is on."""
-        return any(value for name, value in asdict(self).items() if name not in ("drop_chance", "cutmix_length"))
+        return any(
+            value for name, value in vars(self).items() if name not in ("drop_chance", "cutmix_length", "encoder")
+        )
 
 
 class Changes(NamedTuple):
@@ -97,6 +102,9 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
             jitter = torch.randn(size, steps, generator=thread_generator())
             moved = torch.arange(steps) + _rounded(jitter * spec.time_jitter / dt_ns)
             new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
+            if spec.encoder:  # values that met in one step would add up, so each step takes a neighbour's
+                source_step, new_step = new_step if source_step is None else source_step.gather(1, new_step), None
+                step_kept &= torch.arange(steps) < lengths[:, None]
 
         noise = _noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None
     return Changes(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)

@@ -6,19 +6,23 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import compress
 from math import prod
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedta.data import Reading
 from fedta.data.cache import cached_values, file_stamp
-from fedta.data.dataset import Dataset, TableSummary
-from fedta.data.events import EventRecordings, Events
-from fedta.data.files.folders import RecordingFile, cut_test
+from fedta.data.dataset import Dataset, Recordings, TableSummary
+from fedta.data.events import EventRecordings, Events, span_binner
+from fedta.data.files.folders import Recording
+from fedta.data.files.graded import SHORT
 from fedta.data.files.outliers import BURST, far_larger, thinned
-from fedta.data.joined import natural_order
+from fedta.data.files.samples import column_labels, plan_samples
+from fedta.data.files.splits import assign_splits
 from fedta.data.limits import check_size
-from fedta.data.notes import Note, summarised
+from fedta.data.notes import Note, log_notes, summarised
+from fedta.data.windows import Timeline
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -26,7 +30,7 @@ from fedta_sim.frames import Indices
 log = logging.getLogger(__name__)
 
 HELD_EVENTS = 20_000_000  # stay in memory, so that they are not parsed again for each step
-SILENT, SHORT = Note("hold no events"), "are shorter than one time step"
+SILENT = Note("hold no events")
 
 
 class RawEvents(NamedTuple):
@@ -41,6 +45,11 @@ class RawEvents(NamedTuple):
     notes: tuple[Note, ...] = ()
     table: TableSummary | None = None
     lines: np.ndarray | None = None  # of each event, in a table of events
+    timeline: Timeline | None = None  # where the file has more to say than when its events are
+
+    def whole_timeline(self) -> Timeline:
+        """Return the recording's timeline. Unless its duration is known, it ends with its last event."""
+        return self.timeline or Timeline(max(int(self.times_ns.max(initial=0)) + 1, self.duration_ns))
 
 
 EMPTY = RawEvents(np.zeros(0, np.int64), np.zeros(0, np.int64))
@@ -49,102 +58,120 @@ EMPTY = RawEvents(np.zeros(0, np.int64), np.zeros(0, np.int64))
 class Entry(NamedTuple):
     """One recording of a data set, with the function that reads it."""
 
-    name: str  # in messages
-    key: str  # decides its split, where the test split must be cut off
-    split: str | None
-    label: str | None
+    recording: Recording
     read: Callable[[], RawEvents]
     stamp: str | None  # changes whenever the recording does; None turns the cache off
 
 
-def file_entry(file: RecordingFile, read: Callable[..., RawEvents], reading: Reading, **options: object) -> Entry:
-    """Return the entry for a recording that has a file to itself, which `read(path, reading, **options)` reads."""
-    path, stamp = file.path, f"{file_stamp(file.path)}{options}"
-    return Entry(str(path), file.key, file.split, file.label, partial(read, path, reading, **options), stamp)
+def file_entry(
+    recording: Recording, read: Callable[[Path, Reading], RawEvents], reading: Reading, options: str = ""
+) -> Entry:
+    """Return the entry for a recording that has a file to itself. `options` are what else decides how it is read."""
+    return Entry(recording, partial(read, recording.path, reading), f"{file_stamp(recording.path)}{options}")
 
 
-def collect(name: str, entries: Sequence[Entry], reading: Reading, classes: Sequence[str] = ()) -> Dataset:
-    """Check the recordings, find their shape, and divide them into splits.
+def collect(
+    name: str, entries: Sequence[Entry], reading: Reading, classes: Sequence[str] = (), divided: bool = False
+) -> Dataset:
+    """Check the recordings, find their shape, cut them into samples and, unless they are `divided`, assign splits.
 
     Without `classes`, which gives the order where the files have one, the classes are sorted by name.
     """
-    held: dict[int, RawEvents] = {}
+    if not divided:
+        entries, reading = _divided(name, entries, reading)
+    held, timelines = dict[int, RawEvents](), [Timeline(0)] * len(entries)
     stamps, settings = [entry.stamp for entry in entries], repr(reading)
-    if None in stamps:
-        survey = _survey(entries, reading, held)
-    else:
-        survey = cached_values("\n".join([settings, *map(str, stamps)]), lambda: _survey(entries, reading, held))
-    for level, kind, message in survey["notes"]:
-        log.log(level, "%s: %s", name, message, extra={"kind": kind})
+    read_all = partial(_survey, entries, reading, held, timelines)
+    if None in stamps or reading.selection.cuts or reading.selection.labels_inside:
+        survey = read_all()
+        plan = plan_samples(name, [entry.recording for entry in entries], timelines, reading, classes)
+    else:  # whole files need no timelines, so that the cache spares reading them
+        splits = [str(entry.recording.split) for entry in entries]
+        survey = cached_values("\n".join([settings, *map(str, stamps), *splits]), read_all)
+        plan = plan_samples(
+            name, [entry.recording for entry in entries], [Timeline(0)] * len(entries), reading, classes
+        )
+    log_notes(name, survey["notes"])
     shape = reading.shape or tuple(survey["shape"])
     check_size(name, prod(shape), survey["events"], survey["steps"])
 
-    labels, splits = [entry.label for entry in entries], [entry.split for entry in entries]
-    if "test" not in splits:
-        splits = list(cut_test([entry.key for entry in entries], labels, name))
-    classes = tuple(classes or sorted({label for label in labels if label is not None}, key=natural_order))
-    numbers = {label: number for number, label in enumerate(classes)}
-
-    def recordings(split: str) -> EventRecordings | None:
-        chosen = [index for index, assigned in enumerate(splits) if assigned == split]
+    def recordings(split: str) -> Recordings | None:
         most = survey["most_in_a_step"] if split == "train" and not reading.private else None
 
-        def events(number: int) -> Events:
-            entry = entries[chosen[number]]
-            raw = held.get(chosen[number]) or entry.read()
-            found = Events(raw.times_ns, _channels(raw, shape, entry.name), raw.duration_ns)
+        def events(index: int) -> Events:
+            raw = held.get(index) or entries[index].read()
+            found = Events(raw.times_ns, _channels(raw, shape, entries[index].recording.name), raw.duration_ns)
             return thinned(found, reading.dt_ns, most) if most and len(raw.x) > most else found
 
-        targets = np.array([numbers.get(labels[index] or "", 0) for index in chosen], np.int64)
+        if reading.selection.cuts:
+            return plan.recordings(split, lambda index: span_binner(events(index), prod(shape)), reading)
+        chosen, labels = plan.splits[split]["recording"].tolist(), plan.splits[split]["label"].copy()
         stamp = None if None in stamps else lambda number: f"{settings}{shape}{most}{stamps[chosen[number]]}"
-        return EventRecordings(events, targets, prod(shape), stamp) if chosen else None
+        whole = EventRecordings(lambda number: events(chosen[number]), labels, prod(shape), stamp)
+        whole.people = plan.people_of(split)
+        return whole if chosen else None
 
     least = reading.shape is None and not survey["stated"]
     found = replace(reading, shape=shape)
     train, test, tables = recordings("train"), recordings("test"), tuple(TableSummary(**t) for t in survey["tables"])
-    return Dataset(name, shape, classes, train, test, shape_is_least=least, reading=found, tables=tables)
+    return Dataset(name, shape, plan.classes, train, test, shape_is_least=least, reading=found, tables=tables)
 
 
-def _survey(entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvents]) -> dict[str, Any]:
-    """Read every recording, and return the warnings, the shape and the totals. Fill `held` with those that fit."""
+def _divided(name: str, entries: Sequence[Entry], reading: Reading) -> tuple[list[Entry], Reading]:
+    by_name, found = {entry.recording.name: entry for entry in entries}, [entry.recording for entry in entries]
+    recordings, reading = assign_splits(
+        name, found, reading, lambda n: column_labels(entries[n].read().whole_timeline())
+    )
+    return [by_name[recording.name]._replace(recording=recording) for recording in recordings], reading
+
+
+def _survey(
+    entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvents], timelines: list[Timeline]
+) -> dict[str, Any]:
+    """Read every recording, and return the warnings, the shape and the totals.
+
+    Fill in the `timelines`, and fill `held` with the recordings that fit in memory.
+    """
+    recordings = [entry.recording for entry in entries]
     notes, peaks, tables = list[tuple[str, Note]](), list[tuple[int, Note]](), list[dict[str, Any]]()
     events, steps, stated = 0, 0, True
     shapes: dict[str, tuple[str, tuple[int, ...]]] = {}  # by the columns there are: the first to have them, and a shape
     if len(entries) >= 1000:
         log.info("Reading %d recordings", len(entries))
-    for index, entry in enumerate(entries):
-        raw = entry.read()
+    for index, recording in enumerate(recordings):
+        raw = entries[index].read()
+        timelines[index] = raw.whole_timeline()
         events, last_ns = events + len(raw.x), max(int(raw.times_ns.max(initial=0)), raw.duration_ns - 1)
         steps += last_ns // reading.dt_ns + 1
-        check_size(entry.name, 0, events, steps)
+        check_size(recording.name, 0, events, steps)
         if events <= HELD_EVENTS:
             held[index] = raw
         short = Note(SHORT, (format_duration(reading.dt_ns),), cure="Check their time unit.")
         for note in (*raw.notes, *([SILENT] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
-            notes.append((entry.name, note))
+            notes.append((recording.name, note))
         peaks.append(_busiest_step(raw, reading))
-        if raw.table and not tables and (entry.split != "test" or index == len(entries) - 1):
+        if raw.table and not tables and (recording.split != "test" or index == len(entries) - 1):
             tables.append(asdict(raw.table))
         if reading.shape:
-            _channels(raw, reading.shape, entry.name)
+            _channels(raw, reading.shape, recording.name)
         elif len(raw.x):
             shape, stated = raw.sensor or _least_shape(raw), stated and raw.sensor is not None
-            check_size(entry.name, prod(shape), 0, 0)
+            check_size(recording.name, prod(shape), 0, 0)
             axes = ", ".join(axis for axis in "xyp" if getattr(raw, axis) is not None)
-            first, before = shapes.get(axes, (entry.name, shape))
+            first, before = shapes.get(axes, (recording.name, shape))
             shapes[axes] = first, tuple(map(max, before, shape))
     if len(shapes) > 1:
         (axes, (first, _)), (other_axes, (other, _)), *_ = shapes.items()
         raise InputError(f"{first} has the columns {axes}, but {other} has {other_axes}. All need the same.")
     if not shapes and not reading.shape:
-        raise InputError(f"neither {entries[0].name} nor any other recording holds an event")
-    counts, labels = np.array([count for count, _ in peaks]), [entry.label for entry in entries]
-    training = np.array([entry.split != "test" for entry in entries])
+        raise InputError(f"neither {recordings[0].name} nor any other recording holds an event")
+    counts, labels = np.array([count for count, _ in peaks]), [recording.label for recording in recordings]
+    training = np.array([recording.split != "test" for recording in recordings])
     # Test recordings are named too, but must not change how the training recordings are read.
     bursts = np.zeros_like(training)
     bursts[training] = far_larger(counts[training], list(compress(labels, training)), BURST)
     named = bursts | far_larger(counts, labels, BURST)
-    notes += [(entries[index].name, peaks[index][1]) for index in np.flatnonzero(named).tolist()]
+    notes += [(recordings[index].name, peaks[index][1]) for index in np.flatnonzero(named).tolist()]
     return {
         "notes": summarised(notes, len(entries)),
         "shape": reading.shape or shapes.popitem()[1][1],

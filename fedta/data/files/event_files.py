@@ -24,9 +24,11 @@ from fedta.data.tables.clock import (
     time_column,
     unwrapped,
 )
+from fedta.data.tables.labels import column_classes, label_column, labelled_spans, unused_labels
 from fedta.data.tables.table import Table, read_table
 from fedta.data.tables.times import SHIFTED, array_times, unit_for, unknown_unit
 from fedta.data.tables.titles import best_column, distinct_names, is_time, plain_name, time_rank
+from fedta.data.windows import Timeline
 from fedta_hardware import InputError
 from fedta_hardware.inputs import GUESSED
 from fedta_sim.frames import Indices
@@ -120,7 +122,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], where: object, reading: Readin
             raise InputError(f"{where}, event {wrong.argmax() + 1}: {axis} is {values[wrong.argmax()]}, {_rule(axis)}")
         axes[axis] = (values > 0 if axis == "p" else values).astype(np.int64)
     notes = times.notes + _unused_note(titles, {time, *places.values()})
-    return RawEvents(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), notes=notes)
+    timeline = _timeline(times.nanoseconds, float(arrays[titles[time]].min()), unit.size_ns)
+    return RawEvents(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), notes=notes, timeline=timeline)
 
 
 def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
@@ -129,8 +132,8 @@ def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _from_table(table: Table, reading: Reading) -> RawEvents:
-    time = time_column(table, reading)
-    places = _axis_columns(table.titles, time, table.path)
+    time, labels = time_column(table, reading), label_column(table, reading)
+    places = _axis_columns([title * (n != labels) for n, title in enumerate(table.titles)], time, table.path)
     if time is None or "x" not in places:
         cure = "Name the time in data.time_column" if "x" in places else f"{OR_SIGNALS} {NAME_THEM}"
         raise InputError(
@@ -143,7 +146,7 @@ def _from_table(table: Table, reading: Reading) -> RawEvents:
         if (wrong := _invalid(axis, values)).any():
             raise table.refusal(int(wrong.argmax()), column, _rule(axis))
         axes[axis] = (values > 0 if axis == "p" else values).astype(np.int32)
-    clock, used = read_clock(table, time, reading), {time, *places.values()}
+    clock, used = read_clock(table, time, reading), {time, labels, *places.values()}
     if not _listed_by_channel(clock.ticks, axes):
         clock = unwrapped(table, clock)
         if (row := _restart(clock.ticks)) is not None:
@@ -160,8 +163,22 @@ def _from_table(table: Table, reading: Reading) -> RawEvents:
         columns=[f"{names[column]} as {axis}" for axis, column in places.items()],
         left_out={name: "no time, coordinate or polarity" for n, name in enumerate(names) if n not in used},
     )
-    notes = table.notes + times.notes + _unused_note(table.titles, used)
-    return RawEvents(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), 0, None, notes, summary, table.lines)
+    notes = (
+        table.notes + times.notes + _unused_note(table.titles, used) + unused_labels(list(summary.left_out), reading)
+    )
+    first = clock.ticks.min() if np.isinf(table.values[time, 0]) else table.values[time].min()
+    timeline = _timeline(times.nanoseconds, float(first), clock.unit.size_ns)
+    if labels is not None:
+        order = times.nanoseconds.argsort(stable=True)
+        spans = labelled_spans(column_classes(table, labels), order, times.nanoseconds[order], timeline.duration_ns)
+        timeline = timeline._replace(labels=spans)
+    x, y, p = axes["x"], axes.get("y"), axes.get("p")
+    return RawEvents(times.nanoseconds, x, y, p, notes=notes, table=summary, lines=table.lines, timeline=timeline)
+
+
+def _timeline(times_ns: Indices, first_tick: float, unit_ns: float) -> Timeline:
+    """Return the timeline of events, of which the file's clock puts the first at `first_tick`."""
+    return Timeline(int(times_ns.max()) + 1, origin_ns=first_tick * unit_ns - int(times_ns.min()), unit_ns=unit_ns)
 
 
 def _listed_by_channel(ticks: np.ndarray, axes: Mapping[str, Indices]) -> bool:
@@ -220,7 +237,8 @@ def _from_camera(path: Path, reading: Reading) -> RawEvents:
     late = bool(first > CAMERA_START_US)
     arrays = {"t_us": events["t"] - first * late, "x": events["x"], "y": events["y"], "p": events["on"]}
     raw = from_arrays(arrays, path, reading, known=True)
-    return raw._replace(sensor=sensor, notes=raw.notes + (SHIFTED,) * late)
+    timeline = raw.timeline and raw.timeline._replace(origin_ns=1e3 * float(first * late))
+    return raw._replace(sensor=sensor, timeline=timeline, notes=raw.notes + (SHIFTED,) * late)
 
 
 def _rank(axis: str, title: str) -> int | None:
@@ -240,7 +258,7 @@ def _axis_columns(titles: Sequence[str], time: int | None, where: object) -> dic
     return {axis: column for axis, column in places.items() if column is not None}
 
 
-def _unused_note(titles: Sequence[str], used: Collection[int]) -> tuple[Note, ...]:
+def _unused_note(titles: Sequence[str], used: Collection[int | None]) -> tuple[Note, ...]:
     """Return a note that names the columns which are left out, if there are any."""
     names = tuple(title or f"column {n + 1}" for n, title in enumerate(titles) if n not in used)
     return (Note("have columns that are not used", names),) if names else ()

@@ -12,7 +12,7 @@ from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
 from fedta.data.files.collect import Entry, RawEvents, collect, file_entry
 from fedta.data.files.event_files import SUFFIXES, from_arrays, read_events
-from fedta.data.files.folders import find_recordings
+from fedta.data.files.folders import Recording, find_recordings
 from fedta.data.public.shd import read_layout
 from fedta_hardware import InputError
 from fedta_hardware.inputs import GUESSED
@@ -24,9 +24,9 @@ HDF5 = (".h5", ".hdf5")
 def load(path: Path | None, reading: Reading) -> Dataset:
     """Open the recordings in a folder, in one file, or in a pair of HDF5 files."""
     assert path is not None
-    if files := _hdf5_files(path):
+    if not reading.selection.files and (files := _hdf5_files(path)):
         return _load_hdf5(path, files, reading)
-    entries = [file_entry(found, read_events, reading) for found in find_recordings(path, SUFFIXES)]
+    entries = [file_entry(found, read_events, reading) for found in find_recordings(path, SUFFIXES, reading)]
     return collect(str(path), entries, reading)
 
 
@@ -65,9 +65,8 @@ def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> D
         classes += names
         for n, label in enumerate(labels):
             name = f"{file}, recording {n}"
-            entries.append(
-                Entry(name, str(n), split, names[label], partial(read, times[n], units[n], name), f"{stamp}:{n}")
-            )
+            recording = Recording(name, str(n), split, names[label])
+            entries.append(Entry(recording, partial(read, times[n], units[n], name), f"{stamp}:{n}"))
     if not entries:
         raise InputError(f"{path} holds no recordings")
     return collect(str(path), entries, reading, list(dict.fromkeys(classes)))

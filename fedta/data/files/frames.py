@@ -1,6 +1,8 @@
 """The `frames` source: an .npz file with x_train, y_train, x_test and y_test."""
 
+import logging
 import zlib
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
@@ -10,10 +12,14 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset, FrameRecordings
+from fedta.data.joined import Joined
 from fedta.data.limits import MAX_STEPS, check_size
+from fedta.data.people import names_of, people_to_test
 from fedta_hardware import InputError
 from fedta_hardware.target import FORMATS
-from fedta_sim.frames import Frames
+from fedta_sim.frames import Frames, Indices
+
+log = logging.getLogger(__name__)
 
 MAX_COUNT = (1 << FORMATS.graded_message_bits) - 1
 Arrays = dict[str, np.ndarray]
@@ -41,11 +47,46 @@ def load(path: Path | None, reading: Reading) -> Dataset:
         if values.dtype.kind == "U" or values.min() < 0 or values.max() >= len(classes):
             raise InputError(f"{path}: with `classes`, labels must be numbers from 0 to {len(classes) - 1}")
         values = np.arange(len(classes))
-    recordings = {
-        split: FrameRecordings(frames[split], np.searchsorted(values, arrays[f"y_{split}"]), reading.dt_ns)
-        for split in splits
-    }
-    return Dataset(str(path), shapes.pop(), classes, recordings.get("train"), recordings.get("test"))
+    recordings = {}
+    for split in splits:
+        labels = np.searchsorted(values, arrays[f"y_{split}"])
+        recordings[split] = FrameRecordings(frames[split], labels, reading.dt_ns, _people(path, split, len(labels)))
+    dataset = Dataset(str(path), shapes.pop(), classes, recordings.get("train"), recordings.get("test"))
+    return _with_test_people(dataset, Joined(list(recordings.values())), reading)
+
+
+def _with_test_people(dataset: Dataset, every: Joined, reading: Reading) -> Dataset:
+    """Make the test people's samples the test split. `every` holds the training samples, and then the test samples."""
+    tested = people_to_test(dataset.name, names_of(every.people), dataset.test is not None, reading)
+    if not tested or every.people is None:
+        return replace(dataset, test=dataset.test or dataset.train) if reading.role == "tester" else dataset
+    held, people = np.isin(every.people, tested), every.people
+
+    def part(indices: Indices) -> FrameRecordings | None:
+        if not len(indices):
+            return None
+        frames = every.frames(reading.dt_ns, indices)
+        assert isinstance(frames, Frames)
+        return FrameRecordings(frames, every.labels[indices], reading.dt_ns, people[indices])
+
+    train, test = part(np.flatnonzero(~held[: len(dataset.train or ())])), part(np.flatnonzero(held))
+    found = replace(reading, selection=replace(reading.selection, test_people=tested))
+    return replace(dataset, train=train, test=test, reading=found if reading.role == "run" else None)
+
+
+def _people(path: Path, split: str, samples: int) -> np.ndarray | None:
+    """Return the name of each sample's person, or None if the file has no usable array of them."""
+    try:
+        key, people = next(iter(read_arrays(path, (f"person_{split}", f"speaker_{split}")).items()), (None, None))
+    except InputError:
+        key, people = f"its array of the {split} people", np.zeros(0)
+    if people is None:
+        return None
+    if people.size != samples or people.dtype.kind not in "iufSU":
+        log.warning("%s: %s is not one number or name for each sample, and is not used.", path, key)
+        return None
+    names = np.ravel(people).astype(str).tolist()
+    return np.array([name.removesuffix(".0") for name in names] if people.dtype.kind == "f" else names)
 
 
 def holds_frames(path: Path) -> bool:

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,44 +15,48 @@ from fedta.data.tables.signal_times import RowTimes
 from fedta.data.tables.table import Table
 from fedta.data.tables.titles import distinct_names, name_key
 from fedta_hardware import InputError
-from fedta_hardware.inputs import DeltaEncoder
 
 log = logging.getLogger(__name__)
 
+Variances = dict[Path, tuple[float, ...]]  # of one signal in each recording: with its isolated values, and without
+SURVEYED = 200  # recordings, at most, from which columns, thresholds and scales are found
 THRESHOLD_SHARE = 0.25  # of a column's deviation within a recording
 UNLIKE_VARIANCE = 100  # times that of the other recordings, at which a recording is taken to have another unit
 
 
-def completed_encoder(
-    encoder: DeltaEncoder,
-    recordings: Iterable[tuple[Table, RowTimes]],
-    labels: Mapping[Path, str | None],
-    where: object,
-) -> tuple[DeltaEncoder, tuple[str, ...]]:
-    """Fill in the encoder's columns and thresholds where they are unset. Also return the columns that never change."""
+def survey_columns(
+    chosen: tuple[str, ...], recordings: Iterable[tuple[Table, RowTimes]], where: object
+) -> tuple[tuple[str, ...], dict[str, Variances]]:
+    """Return the `chosen` columns or, without any, those that most recordings have as signals; and their variances."""
     votes, spellings = defaultdict[str, list[bool]](list), dict[str, str]()
-    variances, tables = defaultdict[str, dict[Path, tuple[float, float]]](dict), 0
+    variances, tables = defaultdict[str, Variances](dict), 0
     for table, times in recordings:
         path, tables = table.path, tables + 1
-        names = encoder.columns or distinct_names(table.titles)
+        names = chosen or distinct_names(table.titles)
         keys = [name_key(name) if name.islower() or name.isdigit() else name for name in names]
         for column, name, key in zip(signal_columns(table, names), names, keys, strict=True):
             name = spellings.setdefault(key if keys.count(key) == 1 else name, name)
-            if (why := None if encoder.columns else why_no_signal(table, column, times)) not in (NO_VALUES, CONSTANT):
+            if (why := None if chosen else why_no_signal(table, column, times)) not in (NO_VALUES, CONSTANT):
                 votes[name].append(why is None)
             variances[name][path] = _variances(table.values[column])
     if not tables:
         raise InputError(f"{where}: no training recording holds a sample")
     common = [name for name, found in votes.items() if len(variances[name]) > tables / 2 and np.mean(found) >= 0.5]
-    if not (columns := encoder.columns or tuple(sorted(common, key=natural_order))):
+    if not (columns := chosen or tuple(sorted(common, key=natural_order))):
         raise InputError(
             f"{where} has no column of numbers, besides times, labels and counters, that most recordings share. "
             "Name the signals in data.columns."
         )
-    deviations = {name: _deviation(name, variances[name], labels) for name in columns}
+    return columns, variances
+
+
+def thresholds_of(
+    columns: Sequence[str], variances: Mapping[str, Variances], labels: Mapping[Path, str | None]
+) -> tuple[tuple[float, ...], tuple[str, ...]]:
+    """Return each signal's threshold for delta modulation, and the signals that never change."""
+    deviations = {name: pooled_deviation(name, variances[name], labels) for name in columns}
     dead = tuple(name for name, size in deviations.items() if not 0 < size < np.inf)
-    found = tuple(1.0 if name in dead else float(f"{THRESHOLD_SHARE * deviations[name]:.2g}") for name in columns)
-    return replace(encoder, columns=columns, thresholds=encoder.thresholds or found), dead
+    return tuple(1.0 if name in dead else float(f"{THRESHOLD_SHARE * deviations[name]:.2g}") for name in columns), dead
 
 
 def signal_columns(table: Table, names: Sequence[str]) -> list[int]:
@@ -85,8 +88,8 @@ def _variances(values: np.ndarray) -> tuple[float, float]:
     return float(whole), float(usual)
 
 
-def _deviation(name: str, variances: dict[Path, tuple[float, float]], labels: Mapping[Path, str | None]) -> float:
-    """Return a signal's deviation within a recording, leaving out what only a few recordings have."""
+def pooled_deviation(name: str, variances: Variances, labels: Mapping[Path, str | None]) -> float:
+    """Return the root of a signal's mean variance over the recordings, leaving out what only a few recordings have."""
     paths = [path for path, (whole, _) in variances.items() if not np.isnan(whole)]
     if not paths:
         return 0.0
@@ -97,7 +100,7 @@ def _deviation(name: str, variances: dict[Path, tuple[float, float]], labels: Ma
     )
     if (unlike := far_larger(sizes, classes, UNLIKE_VARIANCE)).any():
         log.warning(
-            "%s varies far more in %s than in the other recordings, so that file sets no threshold. Check its unit.",
+            "%s varies far more in %s than in the other recordings, so that file sets no scale. Check its unit.",
             *(name, paths[unlike.argmax()]),
         )
     return float(np.sqrt(sizes[~unlike].mean()))

@@ -11,7 +11,7 @@ from fedta.data.notes import Note
 from fedta.data.tables.clock_text import DAY_NS, clock_text, is_clock_text
 from fedta.data.tables.numbers import tidied
 from fedta.data.tables.table import Table
-from fedta.data.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for
+from fedta.data.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
 from fedta.data.tables.titles import MENTION, TIME, UNIT, best_column, column_called, time_rank, unit_ns_of
 from fedta_hardware import InputError
 from fedta_hardware.inputs import NO_COLUMN
@@ -80,6 +80,8 @@ def read_clock(table: Table, column: int, reading: Reading) -> Clock:
             return Clock(column, text.nanoseconds - text.nanoseconds.min(), Unit(1), (SHIFTED,))
         return Clock(column, text.nanoseconds, Unit(1), period=text.period_ns)
     ticks, unit = table.numbers(column), unit_for(full_title(table, column), reading)
+    if unit is None and reading.signal and not reading.rate_hz:
+        unit = unix_unit(ticks, table.titles[column])
     # A float has too few digits for a fraction of a second since 1970.
     if unit and max(-ticks.min(), ticks.max()) > 2**50 / unit.size_ns:
         return Clock(column, _from_earliest(table, column), unit, (SHIFTED,))

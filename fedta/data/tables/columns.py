@@ -16,7 +16,7 @@ LABELS = {"label", "class", "subject", "user"}
 PERHAPS_LABELS = {"id", "n", "no", "sample", "date", "activity"}
 COUNTER = re.compile(r"time|stamp|epoc|elapsed|second|zeit|count|sample|packet|seq|frame|tick|row|index")
 CLOCK, NO_VALUES, CONSTANT, TEXT = "the clock", "empty", "a constant label or count", "text"
-LABEL, COUNTS = "a label", "a counter or a second clock"
+LABEL, LABELS_USED, COUNTS = "a label", "the labels", "a counter or a second clock"
 MIXED = "seem to mix the rows of several sensors, since a column alternates"
 
 
@@ -26,6 +26,8 @@ def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
     numbers, texts = np.count_nonzero(np.isfinite(values)), np.count_nonzero(np.isinf(values))
     if column == times.column:
         return CLOCK
+    if column == table.labels:
+        return LABELS_USED
     if texts > numbers and not re.fullmatch(r"[-+−]?[\d.,]+", table.cell(int(np.isinf(values).argmax()), column)):
         return TEXT
     if not numbers:
@@ -51,6 +53,8 @@ def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
 def mixed_sensors(table: Table) -> tuple[Note, ...]:
     """Return a note if a label keeps changing between a few values, as when sensors take turns by row."""
     for column, title in enumerate(table.titles):
+        if column == table.labels:
+            continue
         if np.isinf(table.values[column, 0]) or {"id", "sensor", "device"} & set(plain_name(title).split()):
             cells = [
                 cell for cell in table.sample(column) if cell.lower() not in (*MISSING, *BOOLEANS) and ":" not in cell

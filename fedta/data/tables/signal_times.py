@@ -40,11 +40,12 @@ class RowTimes(NamedTuple):
     column: int | None  # the clock's, even if the rate gave the times
     unit_ns: float | None  # of the clock, or None if the rate gave the times
     notes: tuple[Note, ...]
+    origin_ns: float = 0  # what the clock shows at the first row
 
 
 def row_times(table: Table, reading: Reading) -> RowTimes:
     """Find the rows' times, or refuse the table if neither its clock nor a sample rate gives them."""
-    rate_hz, column = reading.delta and reading.delta.rate_hz, time_column(table, reading)
+    rate_hz, column = reading.rate_hz, time_column(table, reading)
     if column is None:
         if rate_hz:
             return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
@@ -87,7 +88,8 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
     ordered = times.nanoseconds[order]
     if rate_hz and len(ordered) > 1 and abs(rate_of(ordered) / rate_hz - 1) > RATE_TOLERANCE:
         notes += (Note(OTHER_RATE, (f"{rate_of(ordered):.4g} Hz",), cure=TRUST_RATE),)
-    return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes)
+    first = clock.ticks.min() if np.isinf(table.values[column, 0]) else table.values[column][order][0]
+    return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes, float(first * clock.unit.size_ns))
 
 
 def rate_of(times_ns: Indices) -> float:
@@ -133,9 +135,9 @@ def _sample_numbers(ticks: np.ndarray) -> np.ndarray:
 def _at_rate(
     table: Table, samples: np.ndarray, column: int | None, notes: tuple[Note, ...], reading: Reading
 ) -> RowTimes:
-    assert reading.delta is not None and reading.delta.rate_hz
+    assert reading.rate_hz
     if len(spacing := np.diff(table.lines)) and (blank := spacing > spacing.min()).any():
         notes += (Note(BLANK, line=int(table.lines[blank.argmax()]) + 1, cure="Write NaN for a missing sample."),)
-    period_ns = 1e9 / reading.delta.rate_hz
-    check_steps(samples[-1] * period_ns, reading.dt_ns, table.path)
+    period_ns = 1e9 / reading.rate_hz
+    check_steps(samples[-1] * period_ns, reading.dt_ns, table.path, most=reading.most_steps)
     return RowTimes(np.rint(samples * period_ns).astype(np.int64), slice(None), column, None, notes)

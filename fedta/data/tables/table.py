@@ -33,6 +33,7 @@ class Table:
     def __init__(self, path: Path, text: str, layout: Layout) -> None:
         self.path, self.layout, self.titles, self._text = path, layout, layout.titles, text
         self._start, self._end = _line_start(text, layout.first_line), len(text)
+        self.labels: int | None = None  # the label column, once it is known
         self.notes = self._leave_out_cut_line()
         marks = self._marks()
         self.marks = marks or [",."[layout.delimiter != ";"]] * len(self.titles)  # semicolons make room for commas

@@ -1,5 +1,6 @@
 """Converting times in any unit to nanoseconds since the recording began."""
 
+from logging import INFO
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fedta_sim.frames import Indices
 
 # A first event later than this, and than the recording then lasts, was timed by a clock that ran before it.
 OWN_CLOCK_NS = 10 * 10**9
+UNIX_SECONDS, LONGEST_UNIX_STEP_NS = (1.1e9, 4.1e9), 2.1e8  # the years 2005 to 2099, and 5 Hz
 SHIFTED = Note("have a clock that does not start with the recording, so their first event is time zero")
 OVERRULED = Note("give another time unit in their header than the one that is set, and the header wins")
 
@@ -41,6 +43,19 @@ def unit_for(title: str, reading: Reading) -> Unit | None:
     return Unit(size_ns, notes=(OVERRULED,) * (set_ns not in (None, size_ns)))
 
 
+def unix_unit(ticks: np.ndarray, title: str) -> Unit | None:
+    """Return the unit of a signal's clock if it is Unix time: in one unit alone it is a date and has usual steps.
+
+    A clock that counts from a device's start can reach such numbers too, but its steps would then last many seconds.
+    """
+    steps = np.abs(np.diff(ticks[:1000]))
+    for name, size_ns in UNITS_NS.items() if steps.any() else ():
+        is_date = UNIX_SECONDS[0] < ticks.min() * size_ns / 1e9 and ticks.max() * size_ns / 1e9 < UNIX_SECONDS[1]
+        if is_date and np.quantile(steps, 0.75) * size_ns <= LONGEST_UNIX_STEP_NS:
+            return Unit(size_ns, notes=(Note("have a clock in Unix time", (f"{title} in {name}",), level=INFO),))
+    return None
+
+
 def unknown_unit(where: object, title: str, otherwise: str = "") -> InputError:
     """Return the error for a time column that has no unit."""
     return InputError(
@@ -61,7 +76,7 @@ def array_times(values: np.ndarray, unit: Unit, where: object, reading: Reading,
     size, first, last = unit.size_ns, values.min().item(), values.max().item()
     shifted = first < 0 or first > max(OWN_CLOCK_NS / size, last - first)
     origin, notes = first if shifted or from_first else 0, unit.notes + (SHIFTED,) * (shifted and not from_first)
-    check_steps((last - origin) * size, reading.dt_ns, where, unit.setting)
+    check_steps((last - origin) * size, reading.dt_ns, where, unit.setting, reading.most_steps)
     if values.dtype.kind != "f":
         relative = values - values.min() if origin and first > 0 else values.astype(np.int64) - origin
         scaled = relative.astype(np.int64) * int(size) if size == int(size) else np.rint(relative * size)

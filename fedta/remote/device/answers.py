@@ -29,12 +29,22 @@ from fedta.privacy.client import PrivateClient
 from fedta.remote.device.finish import finish_on_device
 from fedta.remote.device.folder import DeviceFolder, LastRound
 from fedta.remote.protocol.configs import device_config
-from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, Payload, RunContext, Task, Trained, Validated
+from fedta.remote.protocol.messages import (
+    Declined,
+    DeviceInfo,
+    Hello,
+    Payload,
+    RunContext,
+    SignalSummary,
+    Task,
+    Trained,
+    Validated,
+)
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts, prefixed
 from fedta.stages.clients import check_ledger, make_clients
 from fedta.stages.load import open_client
-from fedta.stages.prepare import own_samples
+from fedta.stages.prepare import own_samples, samples_of
 from fedta.support.locks import locked
 from fedta.support.units import format_duration
 from fedta_hardware.errors import InputError, RunError
@@ -57,7 +67,7 @@ class PreparedRun:
     context: RunContext
     model: RunModel  # only its config and shapes matter, since the weights come with each task
     dataset: Dataset
-    client: Client
+    client: Client | None  # a device that only tests has none
     validation: Samples | None
 
 
@@ -80,10 +90,17 @@ class Device:
         config = self._config(hello.run, hello.config)
         DeviceFolder.of(hello.run, self.name, self.out)
         dataset = open_client(config, self.client_config)
-        shard, _ = own_samples(dataset.split("train"), config, 0, self.hardware)
+        if config.privacy and config.data.classes:  # which classes occur here is private too
+            dataset = with_classes(dataset, tuple(config.data.classes))
+        if dataset.train:
+            shard, _ = own_samples(dataset.train, config, 0, self.hardware)
+        else:
+            shard = samples_of(dataset.split("test"), config, config.resolutions[0], self.hardware)
         _, typical_ns, longest_ns = Durations.of(shard, self.client_config.dt)
         step, typical = format_duration(self.client_config.dt), format_duration(typical_ns)
-        log.info("%s offers %d samples of about %s, in steps of %s.", self.name, len(shard), typical, step)
+        kind = "samples" if dataset.train else "test samples, and no training samples,"
+        log.info("%s offers %d %s of about %s, in steps of %s.", self.name, len(shard), kind, typical, step)
+        values = dataset.reading.values if dataset.reading else None
         if config.privacy and not self.budget.total:
             log.warning(
                 "Without --epsilon, the server's ε = %g is spent, on top of any earlier run.", config.privacy.epsilon
@@ -96,10 +113,11 @@ class Device:
             shape=dataset.shape,
             shape_is_least=dataset.shape_is_least,
             classes=dataset.classes,
-            samples=len(shard),
+            samples=len(shard) if dataset.train else 0,
             typical_ns=typical_ns,
             longest_ns=longest_ns,
             budget=(config.privacy.epsilon, config.privacy.delta) if config.privacy else None,
+            signals=SignalSummary(**vars(values), dead_columns=dataset.dead_columns) if values else None,
         )
 
     def work(self, task: Task, tensors: State) -> Payload:
@@ -109,8 +127,8 @@ class Device:
         if not all_finite(tensors):
             return Payload(Declined(reason="was sent a model with NaN"), {})
         prepared = self._prepare(task.setting)
-        if task.kind == "train":
-            return self._train(prepared, task, tensors)
+        if task.kind == "train" and prepared.client:
+            return self._train(prepared.client, prepared.model.config, task, tensors)
         if task.kind == "finish":
             assert self.folder is not None
             config_table = prepared.model.config.model_dump(exclude_none=True)
@@ -128,19 +146,21 @@ class Device:
         if task.kind == "validate":
             return Payload(Validated(accuracy=0, samples=0), {})
         if not isinstance(prepared.client, PlainClient):
-            return Payload(Declined(reason="is private, and measures no statistics"), {})
+            return Payload(
+                Declined(reason="is private, and measures no statistics" if prepared.client else "only tests"), {}
+            )
         measured: State = {}
         states = {int(dt): state for dt, state in grouped(tensors).items()}
         for dt_ns, update in prepared.client.measure(states).items():
             measured |= prefixed(str(dt_ns), update.state)
         return Payload(Trained(metrics={}), measured)
 
-    def _train(self, prepared: PreparedRun, task: Task, state: State) -> Payload:
+    def _train(self, client: Client, config: Config, task: Task, state: State) -> Payload:
         """Train one round, or repeat the stored answer if the server asks for the same round again."""
         assert self.folder is not None
-        client, last, index = prepared.client, self._last, task.rounds
+        last, index = self._last, task.rounds
         digest = sha256(task.model_dump_json(exclude={"setting": {"session", "steps_ns"}}).encode())
-        digest.update(repr(client.views if prepared.model.config.coarser_views else ()).encode())
+        digest.update(repr(client.views if config.coarser_views else ()).encode())
         for name in sorted(state):
             digest.update(state[name].numpy().tobytes())
         if last.answer and last.question == digest.hexdigest():
@@ -150,7 +170,7 @@ class Device:
             log.warning("Skipping round %d, as the privacy budget is used up.", index + 1)
             return Payload(Declined(reason="has used up its privacy budget", cause="budget"), {})
         else:
-            log.info("Training round %d/%d", index + 1, prepared.model.config.federation.rounds)
+            log.info("Training round %d/%d", index + 1, config.federation.rounds)
             if index and not last.answer:
                 log.info("%s has no earlier round of this run, so the optimiser starts afresh.", self.folder.path)
             client.moments = before = last.moments_for(index)
@@ -177,9 +197,12 @@ class Device:
             log.info("The privacy budget is kept in %s", self.budget.folder)
         left = self.budget.left_for(run)
         try:
-            return device_config(table, self.client_config, left)
+            config = device_config(table, self.client_config, left)
         except InputError as error:
             raise RefusalError(str(error)) from None
+        if self.budget.total and config.reading().selection.labels_inside and not config.data.classes:
+            raise RefusalError("the labels in its recordings are private, so the config must list data.classes")
+        return config
 
     def _prepare(self, context: RunContext) -> PreparedRun:
         """Load the data and build the client for this context, unless that was done for the last task."""
@@ -192,10 +215,12 @@ class Device:
             self.folder, self._run, self._last = folder, context.run, LastRound.read(folder.round_file)
         dataset = with_classes(open_client(config, self.client_config, context.shape), context.classes)
         config = config.with_found(dataset.reading)
-        shard, validation = own_samples(dataset.split("train"), config, 0, self.hardware)
-        model = RunModel.initial(config, context.shape, context.classes, 0)
-        ledger = self.budget.ledger_file(self._run)
-        (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, context.steps_ns)
+        config.clients[0].test_only = None if dataset.train else True
+        model, client, validation = RunModel.initial(config, context.shape, context.classes, 0), None, None
+        if dataset.train:
+            shard, validation = own_samples(dataset.train, config, 0, self.hardware)
+            ledger = self.budget.ledger_file(self._run)
+            (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, context.steps_ns)
         if isinstance(client, PrivateClient):
             check_ledger(client, len(self._last.history))
         self._prepared = PreparedRun(context, model, dataset, client, validation)

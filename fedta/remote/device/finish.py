@@ -19,7 +19,7 @@ SHARED_COUNTS = get_args(get_args(DeviceScore.model_fields["counts"].annotation)
 
 
 def finish_on_device(
-    model: RunModel, client: Client, test: Recordings | None, history: History, folder: RunFolder
+    model: RunModel, client: Client | None, test: Recordings | None, history: History, folder: RunFolder
 ) -> Finished:
     """Save, export and score the final model in the device's folder, and return what the server may know of it.
 
@@ -31,15 +31,19 @@ def finish_on_device(
     entry = final_entry(model, resolution, folder, test)
     if test is None:
         entry.notes.append("this device has no test samples, so its file is not scored or checked in Lava")
-    about = Participant(name=client.name, resolution=resolution, samples=len(client.samples))
+    about = Participant(
+        name=config.clients[0].name, resolution=resolution, samples=len(client.samples) if client else 0
+    )
     spending = asdict(client.spent(model.state_at(client.dt_ns))) if isinstance(client, PrivateClient) else None
     privacy = privacy_summary(config, [ClientPrivacy(**about.model_dump(), **spending)]) if spending else None
-    folder.write_results(new_results(model, history, [about], client.samples.device.type, [entry], privacy))
-    if spending or not entry.test_samples:
+    hardware = client.samples.device if client else CPU
+    folder.write_results(new_results(model, history, [about], hardware.type, [entry], privacy))
+    if config.privacy or not entry.test_samples:
         return Finished(score=None, spending=Spending(**spending) if spending else None)
     shared = {
         "counts": {kind: layers for kind, layers in entry.counts if layers and kind in SHARED_COUNTS},
         "overflows": [(problem.limit, problem.message) for problem in entry.overflows],
+        "people": {name: (score.samples, score.accuracy) for name, score in (entry.people or {}).items()},
     }
     return Finished(score=DeviceScore.model_validate(entry.model_dump() | shared), spending=None)
 

@@ -9,7 +9,7 @@ from fedta.config.sections import ClientConfig
 from fedta.config.stored import to_stored_table, with_added_keys
 
 # These keys split one data set among simulated clients, and mean nothing to a device.
-SIMULATED = {"resolutions", "clients_each", "shard_sizes", "dirichlet", "only_client"}
+SIMULATED = {"resolutions", "split", "people", "clients_each", "shard_sizes", "dirichlet", "only_client"}
 NOT_SHARED = {"data": {"path"}, "clients": True, "federation": SIMULATED}
 
 

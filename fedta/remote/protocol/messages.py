@@ -4,10 +4,10 @@ A message is one of these records as JSON, with tensors as safetensors, so it ca
 are the wire protocol, and must not change within a `VERSION`.
 """
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
@@ -70,6 +70,21 @@ class Stop(WireRecord):
     refusal: Text | None = None  # why the device is refused; None when the run has finished
 
 
+class SignalSummary(WireRecord):
+    """The mean and the deviation of each of a device's signals, from which the server sets one scale for all."""
+
+    columns: Annotated[tuple[Text, ...], Field(min_length=1)]
+    offsets: tuple[Annotated[float, Field(gt=-1e100, lt=1e100)], ...]
+    scales: tuple[Annotated[float, Field(gt=1e-100, lt=1e100)], ...]
+    dead_columns: tuple[Text, ...]
+
+    @model_validator(mode="after")
+    def _one_for_each_column(self) -> Self:
+        if not len(self.columns) == len(set(self.columns)) == len(self.offsets) == len(self.scales):
+            raise ValueError("needs an offset and a scale for each column")
+        return self
+
+
 class DeviceInfo(WireRecord):
     """A device describes itself and its data, so that the server can admit it and size the network."""
 
@@ -81,10 +96,11 @@ class DeviceInfo(WireRecord):
     shape: Annotated[tuple[Size, ...], Field(min_length=1, max_length=8)]
     shape_is_least: bool  # the shape was inferred from the events, so the sensor may be larger
     classes: tuple[str, ...]
-    samples: Size
+    samples: Tally  # for training; 0 on a device that only tests
     typical_ns: Size
     longest_ns: Size
     budget: tuple[NonNegative, Probability] | None  # ε and δ for this run
+    signals: SignalSummary | None = None
 
 
 class Trained(WireRecord):
@@ -112,6 +128,7 @@ class DeviceScore(WireRecord):
     lava: dict[Literal["samples", "mismatches"], Tally] | None
     counts: dict[Literal["estimated", "estimated_graded", "simulated", "simulated_graded"], list[LayerCounts]]
     overflows: list[tuple[Literal["synaptic_input", "current", "voltage"], Text]]
+    people: dict[Text, tuple[Size, Probability]] = Field(default_factory=dict)  # each one's samples and accuracy
 
 
 class Spending(WireRecord):

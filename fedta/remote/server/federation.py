@@ -64,9 +64,11 @@ class RemoteFederation(Federation[RunModel]):
     def draw(self, model: RunModel) -> RunModel:
         patience_seconds = min(self.rules.deadline_seconds, GRACE_SECONDS)
         self.roster.poll()
-        self.roster.poll_until(lambda: len(self.roster.ready()) >= self.quorum, patience_seconds)
-        ready, peers = self.roster.ready(), self.roster.peers.values()
-        self._left_out = {p.name: "is late" if p.connection else "has gone" for p in peers if not p.ready}
+        self.roster.poll_until(lambda: len(self.roster.trainers()) >= self.quorum, patience_seconds)
+        ready, peers = self.roster.trainers(), self.roster.peers.values()
+        self._left_out = {
+            p.name: "is late" if p.connection else "has gone" for p in peers if p.about.samples and not p.ready
+        }
         self._require(len(ready), self.quorum, model, self._left_out)
         model = self.with_newcomers(model)
         self._drawn, gate = participants(self.spec, model.rounds, ready, self.quorum), self.roster.link.gate
@@ -90,14 +92,14 @@ class RemoteFederation(Federation[RunModel]):
         ask = self._asker("train", model, lambda peer: model.state_at(peer.dt_ns))
         exchange = Exchange(self.roster, ask, accept, start(len(self._drawn)))
         asked = self._drawn
-        reserve = [peer for peer in self._members(model, self.roster.ready()) if peer not in asked]
+        reserve = [peer for peer in self._members(model, self.roster.trainers()) if peer not in asked]
         while asked:  # devices that were not drawn replace those that fail, until the quorum is met
             exchange.run(asked, 0 if reserve else self.quorum, self.rules.deadline_seconds)
             lacking = max(0, self.quorum - len(exchange.answers))
             asked, reserve = reserve[:lacking], reserve[lacking:]
         self._left_out |= exchange.faults
-        able = sum(not peer.spent for peer in self.roster.peers.values())
-        if able < min(self.quorum, len(self.roster.peers)) and model.rounds:
+        trainers = [peer for peer in self.roster.peers.values() if peer.about.samples]
+        if sum(not peer.spent for peer in trainers) < min(self.quorum, len(trainers)) and model.rounds:
             log.warning("Rounds that were lost have used up the privacy budget of too many devices.")
             return None
         self._require(len(exchange.answers), self.quorum, model, self._left_out)
@@ -108,8 +110,8 @@ class RemoteFederation(Federation[RunModel]):
 
     @override
     def measure(self, model: RunModel) -> Iterable[Mapping[int, Update]]:
-        peers, (_, template) = self._members(model, self.roster.ready()), model.layout.split(self._template)
-        steps = {client.dt for client in model.config.clients}
+        peers, (_, template) = self._members(model, self.roster.trainers()), model.layout.split(self._template)
+        steps = {client.dt for client in model.config.clients if not client.test_only}
 
         def states(peer: Peer) -> State:
             wanted = states_to_measure(self.spec, model, peer.dt_ns, steps).items()
@@ -183,7 +185,7 @@ class RemoteFederation(Federation[RunModel]):
         tensors: Callable[[Peer], State],
         header: dict[str, Any] | None = None,
     ) -> Callable[[Peer], Payload]:
-        steps = sorted({client.dt for client in model.config.clients})
+        steps = sorted({client.dt for client in model.config.clients if not client.test_only})
         run, config = self.roster.run, shared_table(model.config)
 
         def ask(peer: Peer) -> Payload:

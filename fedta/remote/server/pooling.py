@@ -1,11 +1,12 @@
 """The server's results, pooled from the devices' reports."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 
 import numpy as np
 
+from fedta.data.joined import natural_order
 from fedta.remote.device.finish import SHARED_COUNTS, final_entry
 from fedta.remote.protocol.messages import DeviceInfo, DeviceScore, Finished
 from fedta.runs.folder import RunFolder
@@ -16,6 +17,7 @@ from fedta.runs.results import (
     Energy,
     LavaCheck,
     Participant,
+    PersonScore,
     Privacy,
     ResolutionEntry,
     Results,
@@ -68,6 +70,10 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
         if len({len(counts) for counts in layers}) == 1 and layers[0]:
             means = np.average(layers, axis=0, weights=weights).tolist()
             setattr(entry.counts, kind, [LayerCounts(*layer) for layer in means])
+    people = defaultdict(list)  # one person may have several devices
+    for name, pair in (item for score in reported for item in score.people.items()):
+        people[name].append(pair)
+    entry.record_people({name: _pooled_score(people[name]) for name in sorted(people, key=natural_order)})
     entry.energy = Energy(**entry.counts.priced(COST_TABLES))
     if checked := [score.lava for score in reported if score.lava]:
         entry.lava = LavaCheck(
@@ -80,12 +86,17 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
     entry.notes.append(f"scored on the own test data of {', '.join(scores)}")
 
 
+def _pooled_score(parts: Sequence[tuple[int, float]]) -> PersonScore:
+    sizes, accuracies = zip(*parts, strict=True)
+    return PersonScore(samples=sum(sizes), accuracy=np.average(accuracies, weights=sizes))
+
+
 def _privacy(
     model: RunModel, clients: Sequence[Participant], members: Mapping[str, DeviceInfo], reports: Mapping[str, Finished]
 ) -> Privacy | None:
     spending, ended_early = [], model.rounds < model.config.federation.rounds
     notes = [ENDED_EARLY.format(model.rounds)] * ended_early
-    for client in clients:
+    for client in (client for client in clients if client.samples):
         name = client.name
         epsilon, delta = members[name].budget or (0, 0)
         if name in reports and (spent := reports[name].spending):

@@ -1,7 +1,7 @@
 """The server's list of devices, and the checks that admit a device to it."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
@@ -10,12 +10,14 @@ from typing import Self
 
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
+from fedta.data.agreement import Proposal
 from fedta.data.joined import common_classes, common_shape
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, Stop, UnreadableError
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
+from fedta_hardware.inputs import ValueEncoder
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,17 @@ class DataLayout:
 def client_config(about: DeviceInfo) -> ClientConfig:
     """Return the [[clients]] entry for a device."""
     steps = {"dt": about.dt_ns, "data_dt": about.data_dt_ns}
-    return ClientConfig.model_validate({"name": about.name} | {k: format_duration(v) for k, v in steps.items() if v})
+    table = {key: format_duration(step) for key, step in steps.items() if step}
+    return ClientConfig.model_validate({"name": about.name, "test_only": None if about.samples else True, **table})
+
+
+def proposals_of(members: Iterable[DeviceInfo]) -> dict[str, Proposal]:
+    """Return the encoder of signals that would suit each of these devices, where they have signals."""
+    return {
+        about.name: Proposal(ValueEncoder(found.columns, found.offsets, found.scales), found.dead_columns)
+        for about in members
+        if (found := about.signals)
+    }
 
 
 @dataclass(eq=False)
@@ -90,6 +102,10 @@ class Roster:
     def ready(self) -> list[Peer]:
         """Return the devices that can take a task, sorted by name."""
         return [peer for _, peer in sorted(self.peers.items()) if peer.ready]
+
+    def trainers(self) -> list[Peer]:
+        """Return the devices that can take a task and have training samples, sorted by name."""
+        return [peer for peer in self.ready() if peer.about.samples]
 
     def poll(self) -> None:
         """Wait a moment. Then note departures and late answers, greet new connections, and admit or refuse them."""
@@ -179,6 +195,16 @@ class Roster:
         may_grow = not (self.layout or self.config.data.shape) and all(other.shape_is_least for other in others)
         if objection := layout.objection(about, may_grow):
             return objection
+        if self.config.signal_encoder == "value":
+            if about.signals is None:
+                return "it sent no summary of its signals. Check its --data, and that it has the server's release"
+            known_columns = (other.signals.columns for other in others if other.signals)
+            columns = tuple(self.config.data.columns or next(known_columns, about.signals.columns))
+            if about.signals.columns != columns:
+                return (
+                    f"its signals are {', '.join(about.signals.columns)}, and the federation's {', '.join(columns)}. "
+                    "Name those that all have in data.columns"
+                )
         try:
             with_clients(shared_table(self.config), [client_config(member) for member in (*others, about)])
         except InputError as error:

@@ -6,6 +6,7 @@ from functools import partial
 from uuid import uuid4
 
 from fedta.config import Config
+from fedta.data.agreement import agreed_encoder
 from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.federation.rounds import Checkpoint, run_rounds
 from fedta.remote.flower_link.superlink import SuperLink
@@ -16,7 +17,7 @@ from fedta.remote.protocol.messages import DeviceInfo
 from fedta.remote.server.exchange import GRACE_SECONDS
 from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.remote.server.pooling import server_results
-from fedta.remote.server.roster import DataLayout, Peer, Roster, client_config
+from fedta.remote.server.roster import DataLayout, Peer, Roster, client_config, proposals_of
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
@@ -71,17 +72,19 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) 
     """Wait for the first devices, and build the initial model for their data."""
     roster = Roster(link, uuid4().hex, given)
     log.info("Waiting for %d client%s.", hosting.clients, "s" * (hosting.clients > 1))
-    roster.poll_until(lambda: len(roster.ready()) >= hosting.clients)
-    members = [peer.about for peer in roster.ready()]
+    roster.poll_until(lambda: len(roster.ready()) >= hosting.clients and bool(roster.trainers()))
+    members, trainers = ([peer.about for peer in peers] for peers in (roster.ready(), roster.trainers()))
     roster.layout = layout = DataLayout.of(given, members)
     if len(layout.classes) < 2:
         raise InputError("the devices have one class between them. List all classes in data.classes.")
-    warn_if_unlike(durations := [Durations(about.dt_ns, about.typical_ns, about.longest_ns) for about in members])
+    warn_if_unlike(durations := [Durations(about.dt_ns, about.typical_ns, about.longest_ns) for about in trainers])
     typical_ns, longest_ns = overall(durations)
+    if proposals := proposals_of(trainers):
+        given = given.with_encoder(agreed_encoder(proposals))
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
     check_network(roster.config, layout.shape)
     model = RunModel.initial(roster.config, layout.shape, layout.classes, longest_ns)
-    notes = {"run": roster.run, "first_clients": len(members)}
+    notes = {"run": roster.run, "first_clients": len(trainers)}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     # Saved now, so that devices find the same run after a stop in its first round.
     save_checkpoint(folder, federation, first := Checkpoint(model))
@@ -104,6 +107,6 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
     # After the last round, devices that have their files do not come back.
     if model.rounds < model.config.federation.rounds:
-        roster.poll_until(lambda: len(roster.ready()) >= federation.quorum)
+        roster.poll_until(lambda: len(roster.trainers()) >= federation.quorum)
     roster.poll_until(lambda: len(roster.ready()) == len(roster.peers), GRACE_SECONDS)
     return last, federation

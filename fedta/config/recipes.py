@@ -1,0 +1,37 @@
+"""Defaults that depend on the data's source, or on a [privacy] section."""
+
+from copy import copy
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from fedta.config.schema import Config
+
+AnyConfig = TypeVar("AnyConfig", bound="Config")
+Recipe = dict[str, dict[str, Any]]
+
+BY_SOURCE: dict[str, Recipe] = {
+    # A sensor's columns have no order to stretch along, and their sizes carry meaning.
+    "signals": {"augment": {"channel_stretch": 0.0, "channel_gain": 0.0}},
+    # Microphones and their distances differ far more than a cochlea's spike counts do.
+    "audio": {"augment": {"gain": 1.0}},
+}
+
+# DP-SGD adds noise to every weight at every training step, so a private run has few weights and few steps.
+# The noise also regularises, which makes dropout, weight decay and augmentation needless. Without batch norm,
+# loihi learns more than reset-free does; docs/private-results.md compares them.
+PRIVATE: Recipe = {
+    "model": {"neuron": "loihi", "hidden": [64, 256], "dropout": 0.0},
+    "federation": {"local_epochs": 1},
+    "training": {"batch_size": 256, "learning_rate": 0.015, "weight_decay": 0.0, "coarser_views": 0.0},
+    "augment": dict.fromkeys(("time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"), 0.0),
+}
+
+
+def with_recipes(config: AnyConfig) -> AnyConfig:
+    """Give a config the defaults that suit it. Keys that the user set stay as they are, and the others stay unset."""
+    for recipe in (BY_SOURCE.get(config.data.source, {}), PRIVATE if config.privacy else {}):
+        for name, defaults in recipe.items():
+            section = getattr(config, name)
+            unset = {key: copy(value) for key, value in defaults.items() if key not in section.model_fields_set}
+            vars(section).update(unset)
+    return config

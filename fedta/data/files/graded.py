@@ -1,0 +1,89 @@
+"""Collecting recordings of sampled values, which are signals or the bands of audio, into a data set."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.cut_recordings import Binner
+from fedta.data.dataset import Dataset, TableSummary
+from fedta.data.encoders.values import step_edges, step_means
+from fedta.data.files.folders import Recording
+from fedta.data.files.samples import plan_samples
+from fedta.data.limits import check_size
+from fedta.data.notes import Note, log_notes, summarised
+from fedta.data.windows import Timeline
+from fedta.support.units import format_duration
+from fedta_sim.frames import Indices
+
+log = logging.getLogger(__name__)
+
+HELD_BYTES = 1 << 30  # stay in memory, so that they are not read again for each time step
+SHORT = "are shorter than one time step"
+
+
+class Track(NamedTuple):
+    """Signals that were sampled at the same times."""
+
+    times_ns: Indices
+    values: np.ndarray  # [sample, column]
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """One recording's values, before they are encoded. The tracks' columns, side by side, are the channels."""
+
+    tracks: Sequence[Track]
+    timeline: Timeline
+    notes: tuple[Note, ...] = ()
+    table: TableSummary | None = None
+    hold: bool = False  # whether a value lasts until the next, or changes towards it
+
+    def means(self, start_ns: int, end_ns: int, dt_ns: int) -> np.ndarray:
+        """Return each channel's mean over each time step of a span."""
+        edges = step_edges(start_ns, end_ns, dt_ns)
+        return np.hstack([step_means(*track, edges, self.hold) for track in self.tracks])
+
+
+class GradedFiles:
+    """Reads every recording once, so that a bad one is found before training, and keeps those that fit in memory."""
+
+    def __init__(
+        self, name: str, recordings: Sequence[Recording], read: Callable[[Recording], Sampled], reading: Reading
+    ) -> None:
+        self.name, self.recordings, self._read = name, recordings, read
+        self._held, self._table = dict[int, Sampled](), tuple[TableSummary, ...]()
+        notes, timelines, size, steps = list[tuple[str, Note]](), [], 0, 0
+        if len(recordings) >= 1000:
+            log.info("Reading %d recordings", len(recordings))
+        short = Note(SHORT, (format_duration(reading.dt_ns),), cure="Check their time unit.")
+        for index, recording in enumerate(recordings):
+            timelines.append((sampled := read(recording)).timeline)
+            is_short = 0 < sampled.timeline.duration_ns < reading.dt_ns
+            notes += [(recording.name, note) for note in (*sampled.notes, *[short] * is_short)]
+            steps += sampled.timeline.duration_ns // reading.dt_ns
+            check_size(recording.name, 0, 0, steps)
+            if (size := size + sum(track.values.nbytes for track in sampled.tracks)) <= HELD_BYTES:
+                self._held[index] = sampled
+            if sampled.table and not self._table and (recording.split != "test" or index == len(recordings) - 1):
+                self._table = (sampled.table,)
+        self.plan = plan_samples(name, recordings, timelines, reading)
+        log_notes(name, summarised(notes, len(recordings)))
+
+    def sampled(self, index: int) -> Sampled:
+        """Return a recording's values."""
+        return self._held.get(index) or self._read(self.recordings[index])
+
+    def dataset(self, reading: Reading, encode: Callable[[np.ndarray], np.ndarray]) -> Dataset:
+        """Return the data set. `encode` turns means [step, channel] into graded input, of the reading's shape."""
+
+        def binner(index: int) -> Binner:
+            sampled = self.sampled(index)
+            return lambda start_ns, end_ns, dt_ns: encode(sampled.means(start_ns, end_ns, dt_ns))
+
+        assert reading.shape is not None
+        train, test = (self.plan.recordings(split, binner, reading) for split in ("train", "test"))
+        return Dataset(self.name, reading.shape, self.plan.classes, train, test, reading=reading, tables=self._table)

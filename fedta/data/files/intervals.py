@@ -1,0 +1,167 @@
+"""Reading labelled intervals: one table for all recordings, or a file beside each, such as Audacity's label track."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from unicodedata import normalize
+
+import numpy as np
+import polars as pl
+
+from fedta.data.notes import Note, listed
+from fedta.data.tables.clock_text import clock_text, is_clock_text
+from fedta.data.tables.labels import LABEL_TITLES, class_name, column_classes
+from fedta.data.tables.table import Table, read_table
+from fedta.data.tables.titles import plain_name, unit_ns_of
+from fedta.data.windows import Labels, Timeline
+from fedta.support.system import read_text
+from fedta_hardware import InputError
+from fedta_hardware.inputs import GUESSED
+
+log = logging.getLogger(__name__)
+
+SECONDS = r"-?\d+(?:[.,]\d+)?"
+AUDACITY = re.compile(rf"({SECONDS})\t({SECONDS})(?:\t(.*))?")
+TITLES = {
+    "file": {"file", "filename", "recording", "path"},
+    "start": {"start", "begin", "onset", "from"},
+    "end": {"end", "stop", "offset", "to"},
+    "label": LABEL_TITLES,
+}
+SLACK_NS = 250_000_000  # by which an interval may overhang its recording unremarked
+OVERHANG = "have labelled intervals that reach beyond them, which are cut off"
+OWN_CLOCK = "have a clock that does not start at zero, and their intervals are read on that clock"
+
+
+class Interval(NamedTuple):
+    """A labelled interval, as its file gives it."""
+
+    start: float
+    end: float
+    unit_ns: float | None  # None where the title names no unit
+    label: str
+    where: str  # its file and line
+
+
+def intervals_of(root: Path, name: str, recordings: Sequence[Path]) -> dict[Path, list[Interval]]:
+    """Return the intervals of each recording that has any, in order. `name` is data.intervals."""
+    if "*" in name:
+        files = {path: path.parent / name.replace("*", path.stem) for path in recordings}
+        found = {path: [row for _, row in _read(file, by_file=False)] for path, file in files.items() if file.is_file()}
+    else:
+        found = _by_recording(root / name, root, recordings) if (root / name).is_file() else {}
+    return {path: _in_order(intervals) for path, intervals in found.items()}
+
+
+def placed(intervals: Sequence[Interval], timeline: Timeline, recording: str) -> tuple[Labels, tuple[Note, ...]]:
+    """Return the intervals in the recording's time.
+
+    They are read on the file's own clock, in seconds or in its unit, if they then lie within the recording. Otherwise
+    they count from the recording's start.
+    """
+    times, stated = np.array([(row.start, row.end) for row in intervals]), intervals[0].unit_ns
+    units = [stated] if stated else [1e9, timeline.unit_ns or 1e9]
+    origins = (timeline.origin_ns, 0)
+    readings = [(times * unit - origin, origin) for origin in origins for unit in units]
+    slack, duration = SLACK_NS + timeline.period_ns, timeline.duration_ns
+
+    def share_inside(reading: tuple[np.ndarray, float]) -> float:
+        return float(np.diff(reading[0].clip(-slack, duration + slack)).sum() / np.diff(reading[0]).sum())
+
+    spans, origin = max(readings, key=share_inside)  # the first wins a tie
+    if not (inside := (spans[:, 0] < duration) & (spans[:, 1] > 0)).any() or share_inside((spans, origin)) < 0.05:
+        raise InputError(
+            f"{intervals[0].where}: the intervals lie outside {recording}, which lasts {duration / 1e9:.4g} s. Give "
+            "seconds from its start, or name the unit in the titles, as in start_ms and end_ms."
+        )
+    notes = (Note(OVERHANG, cure="Check their unit."),) * bool(spans.min() < -slack or spans.max() > duration + slack)
+    notes += (Note(OWN_CLOCK),) * (slack < abs(origin) < duration)  # counted from its start, they might fit too
+    names = np.array([row.label for row in intervals])
+    return Labels(np.rint(spans[inside].clip(0, duration)).astype(np.int64), names[inside]), notes
+
+
+def _by_recording(table: Path, root: Path, recordings: Sequence[Path]) -> dict[Path, list[Interval]]:
+    """Match each row to a recording, by its path or by any ending of that, with or without the suffix."""
+    known, found, unknown = defaultdict[str, set[Path]](set), defaultdict(list), []
+    for path in recordings:
+        parts = (root.resolve().name, *path.relative_to(root).parts)
+        for ending in (PurePosixPath(*parts[first:]) for first in range(len(parts))):
+            known[_key(str(ending))].add(path)
+            known[_key(str(ending.with_suffix("")))].add(path)
+    known |= {_key(path.relative_to(root).as_posix()): {path} for path in recordings}
+    for name, row in _read(table, by_file=True):
+        if len(paths := known[_key(name)]) > 1:
+            raise InputError(f"{row.where}: {len(paths)} recordings are called {name}. Give its path from data.path.")
+        if paths:
+            found[next(iter(paths))].append(row)
+        elif not (root / name).is_file():
+            unknown.append(name)
+    if unknown:
+        if not found:
+            raise InputError(f"{table} names none of the recordings in {root}. Its first is {unknown[0]}.")
+        log.warning("%s names files that are not in %s: %s", table, root, listed(list(dict.fromkeys(unknown))))
+    return found
+
+
+def _key(name: str) -> str:
+    return normalize("NFC", name).replace("\\", "/").removeprefix("./").casefold()
+
+
+def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
+    """Return each row's recording and interval. The recording is "" in a file that is not `by_file`."""
+    lines = [] if by_file else list(enumerate(read_text(path, errors="replace").splitlines(), start=1))
+    lines = [(number, line) for number, line in lines if line.strip() and not line.startswith("\\")]  # frequencies
+    if lines and AUDACITY.fullmatch(lines[0][1]):
+        return [("", _audacity_label(line, f"{path}, line {number}")) for number, line in lines]
+    if (table := read_table(path, GUESSED)) is None:
+        return []
+    (starts, unit_ns), (ends, end_unit_ns) = (_times(table, _column(table, edge)) for edge in ("start", "end"))
+    if unit_ns and end_unit_ns:
+        ends = ends * (end_unit_ns / unit_ns)
+    names = pl.concat(table.cells(_column(table, "file"))) if by_file else [""] * len(starts)
+    rows = zip(names, starts, ends, column_classes(table, _column(table, "label")), table.lines, strict=True)
+    return [
+        (name, Interval(start, end, unit_ns or end_unit_ns, label, f"{path}, line {line}"))
+        for name, start, end, label, line in rows
+    ]
+
+
+def _audacity_label(line: str, where: str) -> Interval:
+    if not (match := AUDACITY.fullmatch(line)):
+        raise InputError(f"{where} is not a start, an end and a label with tabs between them, as Audacity writes.")
+    start, end = (float(match[group].replace(",", ".")) for group in (1, 2))
+    return Interval(start, end, 1e9, class_name(match[3] or ""), where)
+
+
+def _column(table: Table, meaning: str) -> int:
+    words = [set(plain_name(title).split()) for title in table.titles]
+    found = [column for column, own in enumerate(words) if own & TITLES[meaning]]
+    if len(found := [column for column in found if words[column] == {meaning}] or found) != 1:
+        raise InputError(f"{table.path} needs one column called {meaning}, and has {listed(table.titles)}.")
+    return found[0]
+
+
+def _times(table: Table, column: int) -> tuple[np.ndarray, float | None]:
+    if is_clock_text(table, column) and not (text := clock_text(table, column)).dated:
+        return text.nanoseconds.astype(float), 1
+    if {"sample", "samples", "index", "row", "frame"}.intersection(plain_name(title := table.titles[column]).split()):
+        raise InputError(f"{table.path}: {title} counts samples, and intervals need times. Give them in seconds.")
+    return table.numbers(column, cure=": it needs seconds from the recording's start"), unit_ns_of(f"time {title}")
+
+
+def _in_order(intervals: list[Interval]) -> list[Interval]:
+    """Sort one recording's intervals, leave out those without a label, and refuse any that overlap."""
+    ordered: list[Interval] = []
+    for row in sorted(row for row in intervals if row.label):
+        if row.end <= row.start:
+            raise InputError(f"{row.where}: the interval must end after it starts. Mend or delete that line.")
+        if ordered and row.start < ordered[-1].end - 1e-6 * (row.end - row.start):  # beyond a float's rounding
+            raise InputError(
+                f"{row.where}: the interval overlaps that of {ordered[-1].where}, and a moment can have only one "
+                "label. Mend one of them."
+            )
+        ordered.append(row._replace(start=max(row.start, ordered[-1].end)) if ordered else row)
+    return ordered

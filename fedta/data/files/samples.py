@@ -1,0 +1,162 @@
+"""Deciding a data set's samples: which spans of which recordings they are, with each one's class and split."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.cut_recordings import Binner, CutRecordings
+from fedta.data.files.folders import Recording
+from fedta.data.files.intervals import placed
+from fedta.data.files.splits import BOTH
+from fedta.data.holdout import TEST_SHARE, last_of_each_class
+from fedta.data.joined import natural_order, warn_of_twins
+from fedta.data.limits import MAX_WINDOWS
+from fedta.data.notes import Note, listed, log_notes, summarised
+from fedta.data.windows import (
+    CUT,
+    Cuts,
+    Labels,
+    Timeline,
+    apart_from,
+    cut_spans,
+    cut_windows,
+    lie_within,
+    usable_stretches,
+)
+from fedta.support.units import format_duration
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+UNLABELLED = Note("have no label, and are left out")
+GAPS = "have long gaps, which are left out"
+GAPS_BRIDGED = "have long gaps, which are bridged by a straight line"
+NO_WINDOW = Note("have no labelled stretch as long as data.window, and are left out")
+
+
+@dataclass(frozen=True, eq=False)
+class SamplePlan:
+    """The classes, and the samples of each split. A sample's label indexes the classes, or is 0 if there are none."""
+
+    classes: tuple[str, ...]
+    splits: dict[str, Cuts]
+    people: np.ndarray | None  # of each recording
+
+    def people_of(self, split: str) -> np.ndarray | None:
+        """Return each sample's person, if the recordings name people."""
+        return None if self.people is None else self.people[self.splits[split]["recording"]]
+
+    def recordings(self, split: str, binner: Callable[[int], Binner], reading: Reading) -> CutRecordings | None:
+        """Return a split's samples, or None if it has none. `binner(n)` opens recording `n`."""
+        if not len(cuts := self.splits[split]):
+            return None
+        return CutRecordings(cuts, cuts["label"].copy(), binner, self.people_of(split), reading.selection.window_ns)
+
+
+def plan_samples(
+    name: str,
+    recordings: Sequence[Recording],
+    timelines: Sequence[Timeline],
+    reading: Reading,
+    classes: Sequence[str] = (),
+) -> SamplePlan:
+    """Cut the recordings, whose splits are assigned, into samples.
+
+    Without `classes`, which gives the order where the files have one, the classes are sorted by name.
+    """
+    notes, numbers, parts, longest_ns = list[tuple[str, Note]](), defaultdict[str, int](count().__next__), [], 0
+    labelled = any(one.label or one.intervals or column_labels(t) for one, t in zip(recordings, timelines, strict=True))
+    for index, (recording, timeline) in enumerate(zip(recordings, timelines, strict=True)):
+        labels, found = _labels(recording, timeline, reading, labelled)
+        if labels is not None:
+            own = np.array([numbers[label] for label in labels.names.tolist()], np.int64)
+            cuts, usable_ns, more = _cut(recording, timeline, labels, own, reading)
+            cuts["recording"], longest_ns, found = index, max(longest_ns, usable_ns), found + more
+            parts.append(cuts)
+        notes += [(recording.name, note) for note in found]
+    cuts = np.concatenate(parts or [np.zeros(0, CUT)])
+    _check_number(name, len(cuts), longest_ns, max(timeline.duration_ns for timeline in timelines), reading)
+    log_notes(name, summarised(notes, len(recordings)))
+
+    names = list(numbers)
+    present = {names[label] for label in np.unique(cuts["label"])}
+    if lost := sorted(set(names) - present, key=natural_order):
+        log.warning("%s: these labels are too brief to get a sample: %s. Try a shorter window.", name, listed(lost))
+    classes = tuple(classes or sorted(present - {""}, key=natural_order))
+    cuts["label"] = np.array([classes.index(label) if label in classes else 0 for label in names])[cuts["label"]]
+    people = [one.person for one in recordings]
+    warn_of_twins(classes if reading.selection.labels_inside else (), "classes")
+    warn_of_twins(set(filter(None, people)), "people")
+
+    splits = np.array([one.split for one in recordings])[cuts["recording"]]
+    test = (splits == "test") | last_of_each_class(cuts, splits == BOTH, TEST_SHARE, least=1)
+    train = apart_from(cuts, test) if reading.selection.window_ns else ~test
+    return SamplePlan(classes, {"train": cuts[train], "test": cuts[test]}, np.array(people) if all(people) else None)
+
+
+def column_labels(timeline: Timeline) -> Collection[str]:
+    """Return the labels in a recording's label column."""
+    return set(timeline.labels.names.tolist()) if timeline.labels else ()
+
+
+def _labels(
+    recording: Recording, timeline: Timeline, reading: Reading, labelled: bool
+) -> tuple[Labels | None, tuple[Note, ...]]:
+    """Return a recording's labelled spans, or None if it lacks labels and others have some."""
+    if recording.intervals:
+        return placed(recording.intervals, timeline, recording.name)
+    if timeline.labels and len(timeline.labels.names):
+        return timeline.labels, ()
+    if labelled and not recording.label:
+        return None, (UNLABELLED,)
+    return Labels(np.array([[0, max(timeline.duration_ns, 1)]]), np.array([recording.label or ""])), ()
+
+
+def _cut(
+    recording: Recording, timeline: Timeline, labels: Labels, classes: np.ndarray, reading: Reading
+) -> tuple[Cuts, int, tuple[Note, ...]]:
+    """Return one recording's samples, the length of its longest usable stretch, and notes for the user."""
+    selection, notes = reading.selection, tuple[Note, ...]()
+    if len(timeline.gaps):
+        start, end = timeline.gaps[np.diff(timeline.gaps).argmax()] / 1e9
+        notes = (Note(GAPS if selection.cuts else GAPS_BRIDGED, (f"{end - start:.3g} s at {start:.4g} s",)),)
+    if not selection.cuts:
+        if len(names := list(dict.fromkeys(labels.names.tolist()))) > 1:
+            raise InputError(
+                f"{recording.name} has several labels: {listed(names)}. Cut it into samples with data.window, such as "
+                'window = "1s".'
+            )
+        return cut_spans(np.array([[0, max(timeline.duration_ns, 1)]]), classes[:1]), timeline.duration_ns, notes
+    stretches = usable_stretches(labels, timeline)
+    longest_ns = int(np.diff(stretches).max(initial=0))
+    if not selection.window_ns:
+        whole = lie_within(labels.spans, stretches) & (labels.spans[:, 1] > labels.spans[:, 0])
+        return cut_spans(labels.spans[whole], classes[whole]), longest_ns, notes
+    if timeline.period_ns > selection.window_ns / 2:
+        raise InputError(
+            f"{recording.name} has a sample every {timeline.period_ns / 1e9:.3g} s, which is too few for a window of "
+            f"{format_duration(selection.window_ns)}. Check its time unit, or raise data.window."
+        )
+    cuts = cut_windows(labels.spans, classes, stretches, selection.window_ns, selection.hop_ns or selection.window_ns)
+    return cuts, longest_ns, notes + (NO_WINDOW,) * (not len(cuts))
+
+
+def _check_number(name: str, samples: int, stretch_ns: int, duration_ns: int, reading: Reading) -> None:
+    """Refuse data with too many samples, or with none. The longest usable stretch and recording explain why."""
+    if samples > MAX_WINDOWS:
+        raise InputError(f"{name} has {samples:,} windows, and the limit is {MAX_WINDOWS:,}. Raise data.hop.")
+    if samples:
+        return
+    if not (window_ns := reading.selection.window_ns):
+        raise InputError(f"{name} has no labelled interval without a long gap")
+    what = "recording" if duration_ns < window_ns else "labelled stretch without a long gap"
+    longest_ns = duration_ns if duration_ns < window_ns else stretch_ns
+    raise InputError(
+        f"a window of {format_duration(window_ns)} is longer than every {what} in {name}, where the longest lasts "
+        f"{longest_ns / 1e9:.4g} s. Lower data.window, or check the time unit."
+    )

@@ -1,0 +1,54 @@
+"""Choosing the people who are the test set, the validation set and the clients."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.holdout import TEST_SHARE, by_hash
+from fedta.data.joined import natural_order
+from fedta.data.notes import listed
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+NO_PEOPLE = "Name each recording's person with {person} in data.files, or give frames a person_train array."
+
+
+def names_of(people: np.ndarray | None) -> list[str]:
+    """Return the distinct names among the samples' people, in order."""
+    return [] if people is None else sorted(filter(None, np.unique(people).tolist()), key=natural_order)
+
+
+def people_to_test(name: str, people: Collection[str], has_test: bool, reading: Reading) -> tuple[str, ...]:
+    """Return those of the data's `people` who are the test set: the stated ones, or a fifth if it has no other."""
+    stated, known = reading.selection.test_people or (), sorted(people, key=natural_order)
+    if reading.role == "run":
+        check_known("data.test_people", stated, known, name)
+    if reading.role == "tester":
+        return () if has_test else tuple(known)
+    if (found := tuple(person for person in stated if person in people)) or has_test or not known:
+        return found
+    if stated and reading.role == "scoring":
+        log.warning("%s holds none of the test people, so all of it is scored, even what was trained on.", name)
+        return tuple(known)
+    count = min(max(1, round(TEST_SHARE * len(known))), len(known) - 1)
+    if fifth := sorted(sorted(known, key=by_hash)[:count], key=natural_order):
+        log.warning("%s has no test split, so these of its %d people are held out: %s", name, len(known), listed(fifth))
+    return tuple(fifth)
+
+
+def people_to_validate(
+    people: Sequence[str], share: float, rng: np.random.Generator, clients: Collection[str] = ()
+) -> list[str]:
+    """Return `share` of the people, or nobody if that is less than one. None of them is among the `clients`."""
+    count = min(round(share * len(people)), len(people) - 1) if share * len(people) >= 1 - 1e-9 else 0
+    return [people[n] for n in rng.permutation(len(people)) if people[n] not in clients][:count]
+
+
+def check_known(key: str, stated: Sequence[str], people: Sequence[str], where: str) -> None:
+    """Refuse the setting `key` if it names a person whom the data lack."""
+    if unknown := [person for person in stated if person not in people]:
+        cure = f"Its people are {listed(list(people))}." if people else NO_PEOPLE
+        raise InputError(f"{key} names {listed(unknown)}, and {where} has no such person. {cure}")
