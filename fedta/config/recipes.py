@@ -10,8 +10,8 @@ AnyConfig = TypeVar("AnyConfig", bound="Config")
 Recipe = dict[str, dict[str, Any]]
 
 BY_SOURCE: dict[str, Recipe] = {
-    # A sensor's columns have no order to stretch along, and their sizes carry meaning.
-    "signals": {"augment": {"channel_stretch": 0.0, "channel_gain": 0.0}},
+    # A sensor's columns have no order to stretch along, and its classes often differ in size or in speed.
+    "signals": {"augment": dict.fromkeys(("time_stretch", "channel_stretch", "gain", "channel_gain"), 0.0)},
     # Microphones and their distances differ far more than a cochlea's spike counts do.
     "audio": {"augment": {"gain": 1.0}},
 }

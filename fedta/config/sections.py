@@ -295,13 +295,13 @@ class AugmentConfig(Section):
     time_jitter: Duration = 0
     """Move each frame in time, with this standard deviation."""
     time_stretch: Share = 0.2
-    """Play each sample faster or slower, by a factor of up to e to this power."""
+    """Play each sample faster or slower, by a factor of up to e to this power. For signals, the default is 0."""
     channel_jitter: Share | None = None
     """Shift the channels by up to this share. Use 0 if their order means nothing. If unset, 0.06, or 0 for signals."""
     channel_stretch: Share = 0.08
     """Stretch a row of channels about its middle, as time_stretch does. For signals, the default is 0."""
     gain: Annotated[float, Field(ge=0, le=3)] = 0.2
-    """Scale each sample's counts, values or sound, by a factor of up to e to this power. For audio, 1 if unset."""
+    """Scale each sample, by up to e to this power. The default is 1 for audio, 0 for signals."""
     channel_gain: Share = 0.3
     """Like gain, with a factor that changes smoothly along a row of channels. For signals, the default is 0."""
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0

@@ -23,6 +23,7 @@ from fedta_hardware import InputError
 # Any other file in a data folder may be read by some source. These are notes, configs and what fedta writes.
 NOT_DATA = {".md", ".toml", ".py", ".json", ".html", ".safetensors", ".net", ".nir", ".lock", ".log"}
 HOUR_NS = 3600 * 10**9
+FOUND = PATHS | {"clients": {"__all__": {"path", "test_only"}}}  # a run may fill these in
 
 
 class Measurement(Cost):
@@ -87,7 +88,7 @@ class ScoringJob:
         A run's name leaves out the defaults, so the name stays the same when one of them changes.
         """
         try:
-            stored = flatten(self.folder(out).read_config().model_dump(exclude=PATHS))
+            stored = flatten(self.folder(out).read_config().model_dump(exclude=FOUND))
         except InputError:  # the run has not begun, or training will report the damage
             return None
         for key, value in _fixed_settings(self.training).items():
@@ -117,6 +118,7 @@ def jobs_of(cell: Cell) -> list[ScoringJob]:
     trainings = [config]
     if cell.baseline == "pooled":
         single: dict[str, Any] = {"clients_each": 1, "shard_sizes": None, "dirichlet": None, "only_client": None}
+        single |= {"split": "even", "people": None}
         trainings = [_changed(config, resolutions=[resolution], server_resolution=None, **single)]
     elif cell.baseline == "alone":
         resolutions = config.client_resolutions
@@ -153,12 +155,12 @@ def _changed(config: Config, **federation: Any) -> Config:
 
 def _fixed_settings(config: Config) -> dict[str, Any]:
     """Return the settings that decide training, with their defaults, except those that are found from the data."""
-    short, long = (flatten(config.for_duration(ns).model_dump(exclude=PATHS)) for ns in (0, HOUR_NS))
+    short, long = (flatten(config.for_duration(ns).model_dump(exclude=FOUND)) for ns in (0, HOUR_NS))
     return {
         key: value
         for key, value in short.items()
         if value == long[key]
-        and not (value is None and key.startswith("data."))
+        and not (value is None and key.startswith(("data.", "federation.people")))
         and (key.split(".")[0] not in CHANGEABLE or (key.startswith("export.") and config.quantization_aware))
     }
 

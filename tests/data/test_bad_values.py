@@ -26,7 +26,7 @@ def write(root, change=lambda name, rows: None, header="time (s),ax,az", files=6
 
 
 def opened(root, **data):
-    return open_data(parse_config({"data": {"source": "signals", "path": root} | data}))
+    return open_data(parse_config({"data": {"source": "signals", "path": root, "encoder": "delta"} | data}))
 
 
 def in_first_file(rows_at, value):
@@ -36,7 +36,7 @@ def in_first_file(rows_at, value):
 @pytest.mark.parametrize(
     ("place", "value", "words"),
     [
-        (np.s_[:, 2], np.nan, "lack some values, which are bridged by a straight line: az. The first is {}, line 2"),
+        (np.s_[:, 2], np.nan, "without any value, which send nothing: az. The first is {}, line 2"),
         (np.s_[7, 1:], -9999, "taken as missing and bridged: ax = -9999, az = -9999. The first is {}, line 9"),
         (np.s_[10:30, 2], -999, "taken as missing and bridged: az = -999. The first is {}, line 12"),
         (np.s_[7:9, 1], (9999, -999), "taken as missing and bridged: ax = 9999. The first is {}, line 9"),
@@ -50,6 +50,25 @@ def test_one_files_values_move_no_threshold(tmp_path, caplog, place, value, word
     assert delta.thresholds == pytest.approx(
         (0.25 / 2**0.5, 0.01 / 2**0.5), rel=0.03
     )  # a quarter of a sine's deviation
+    assert "1 of 24 recordings" in caplog.text and words.format(tmp_path / "train/a/0.csv") in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "words"),
+    [
+        (np.s_[:, 2], np.nan, "signals without any value, which send nothing: az. The first is {}, line 2"),
+        (np.s_[7, 1:], -9999, "taken as missing and bridged: ax = -9999, az = -9999. The first is {}, line 9"),
+        (np.s_[7, 1], 4321.5, "far from all others, which are clipped: ax = 4321.5. The first is {}, line 9"),
+        (
+            np.s_[:, 1],
+            1000 * np.sin(np.arange(50)),
+            "often beyond the encoder's range, and are clipped: ax. The first is {}",
+        ),
+    ],
+)
+def test_one_files_values_move_no_scale(tmp_path, caplog, place, value, words):
+    values = opened(write(tmp_path, in_first_file(place, value)), encoder="value").reading.values
+    assert values.offsets == (0, 0) and values.scales == pytest.approx((1 / 2**0.5, 0.04 / 2**0.5), rel=0.03)
     assert "1 of 24 recordings" in caplog.text and words.format(tmp_path / "train/a/0.csv") in caplog.text
 
 
@@ -86,15 +105,17 @@ def test_a_file_that_lacks_a_column_is_named(tmp_path):
     assert opened(tmp_path, columns=["ax"]).shape == (2, 1)
 
 
-@pytest.mark.parametrize(("share", "words"), [(0, "never change, and so send no events: az"), (0.004, "az hardly")])
+@pytest.mark.parametrize(("share", "words"), [(0, "never change: az"), (0.004, "az hardly")])
 def test_a_dead_sensor_takes_the_other_clients_threshold(tmp_path, caplog, share, words):
     def scale(factor):
         return lambda _, rows: rows.__setitem__(np.s_[:, 2], 9.8 + factor * rows[:, 1])
 
     folders = {"good": write(tmp_path / "good", scale(100)), "dead": write(tmp_path / "dead", scale(100 * share))}
     clients = [{"name": name, "path": path, "dt": "20ms"} for name, path in folders.items()]
-    dataset = open_data(parse_config({"data": {"source": "signals"}, "clients": clients}))
+    dataset = open_data(parse_config({"data": {"source": "signals", "encoder": "delta"}, "clients": clients}))
     assert dataset.reading.delta.thresholds == (0.18, 18) and words in caplog.text
+    values = open_data(parse_config({"data": {"source": "signals"}, "clients": clients})).reading.values
+    assert (values.offsets, values.scales) == ((0, 10), (0.71, 71))
 
 
 def test_a_burst_is_named_and_thinned_for_training(tmp_path, caplog):

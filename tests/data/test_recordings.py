@@ -169,16 +169,18 @@ def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):
     assert (frames.lengths.tolist(), frames.counts.indices.tolist()) == ([8, 3], [4, 1])
 
 
-def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, monkeypatch):
+@pytest.mark.parametrize("encoder", ["value", "delta"])
+def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, monkeypatch, encoder):
     monkeypatch.setattr(export_stage, "run_jobs", simulate_jobs)
     clients = [{"name": name, "path": recordings / name, "dt": dt} for name, dt in (("watch", "7ms"), ("band", "25ms"))]
-    run = api.run({"data": {"source": "signals"}, "clients": clients}, tmp_path, settings=SMALL)
+    run = api.run({"data": {"source": "signals", "encoder": encoder}, "clients": clients}, tmp_path, settings=SMALL)
     assert [(e["dt_seconds"], e["accuracy"]["quantized"] > 0.9) for e in run.results["resolutions"]] == [
         (0.007, True),
         (0.025, True),
     ]
-    delta = read_netx(file := tmp_path / "export/r2.5.net").encoding.delta
-    assert delta.columns == ("ax", "ay", "az") and str(list(delta.thresholds)) in (tmp_path / "config.toml").read_text()
+    encoding = read_netx(file := tmp_path / "export/r2.5.net").encoding
+    columns, *_, sizes, _ = vars(encoding.values if encoder == "value" else encoding.delta).values()
+    assert columns == ("ax", "ay", "az") and str(list(sizes)) in (tmp_path / "config.toml").read_text()
     script = "import sys, atexit, fedta.cli; atexit.register(lambda: print('torch' in sys.modules)); fedta.cli.main()"
     command = [sys.executable, "-c", script, "simulate", file, "--data", recordings / "band/test/stir/0.csv"]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "stir\nFalse\n"
@@ -189,7 +191,8 @@ def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, 
     ("data", "words"),
     [
         ({"source": "events", "duration": "1s"}, "needs data.shape"),
-        ({"source": "signals", "duration": "1s"}, "needs data.threshold"),
+        ({"source": "signals", "duration": "1s"}, "needs data.scale"),
+        ({"source": "signals", "duration": "1s", "encoder": "delta"}, "needs data.threshold"),
     ],
 )
 def test_a_private_run_takes_no_setting_from_its_data(recordings, tmp_path, data, words):

@@ -59,7 +59,7 @@ def test_a_cut_file_is_named(written):
 
 def test_a_newer_format_is_refused(written):
     with h5py.File(written[1], "r+") as file:
-        file.attrs["fedta_format"] = 2
+        file.attrs["fedta_format"] = 3
     with pytest.raises(InputError, match="Upgrade"):
         read_netx(written[1])
 

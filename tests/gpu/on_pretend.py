@@ -24,6 +24,7 @@ from fedta.neurons import NEURONS
 from fedta.stages.check import check
 from fedta.training import trainer
 from fedta_sim import Frames
+from fedta_sim.frames import Windows
 from tests.gpu.pretend import DEVICE, pretending
 
 import_module("fedta.stages.train")  # so that it is there to be patched
@@ -105,6 +106,24 @@ def test_the_host_does_not_wait_within_an_epoch(density, gpu):
     for batch in samples.shuffled(2):
         learner.step(batch, 0.2)
     assert gpu.waits == waits
+
+
+@pytest.mark.parametrize("source", ["signals", "audio"])
+def test_windows_of_graded_input_train_without_a_wait(source, gpu):
+    rows = np.random.default_rng(0).integers(-9 * (source == "signals"), 9, (12, 3))
+    windows = Windows(Frames.from_dense(rows[None]).counts, np.arange(6), np.full(6, 6))
+    samples = FrameSamples(windows, np.arange(6) % 2, DEVICE, graded=True)
+    assert next(samples.in_order(2)).counts.tolist() == [rows[:6].tolist(), rows[1:7].tolist()]
+    settings = {"data.source": source, "augment.time_jitter": "10ms", "augment.cutmix": 0.5}
+    if source == "signals":
+        settings |= {"data.columns": list("xyz"), "data.offset": 1, "data.scale": 2, "augment.rotation": 20}
+    learner, graphs = new_trainer(channels=3, **settings), gpu.graphs
+    with without_fallbacks():
+        learner.step(next(samples.in_order(2)), 0.1, 2)
+    waits = gpu.waits
+    for batch in samples.shuffled(2):
+        learner.step(batch, 0.2, 2)
+    assert (gpu.waits, gpu.graphs) == (waits, graphs + 1)
 
 
 @pytest.mark.parametrize(("neuron", "most"), [("loihi", 180), ("reset-free", 200)])  # its leak is a kernel of its own

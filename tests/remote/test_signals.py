@@ -1,0 +1,57 @@
+"""Devices with one person's continuous logs each. They answer in this process."""
+
+from contextlib import ExitStack
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import fedta
+from fedta import InputError
+from fedta.config.load import parse_config
+from fedta.config.sections import ClientConfig
+from fedta.model.global_model import CPU
+from fedta.privacy.budget import Budget
+from fedta.remote.device.answers import Device
+from fedta.remote.protocol.configs import shared_table
+from fedta.remote.protocol.messages import Hello
+from fedta.remote.server import serve as serving
+from fedta.remote.server.federation import RoundPolicy
+from fedta.runs.folder import RunFolder
+from fedta_export import read_netx
+from tests.support.direct_link import Link
+from tests.support.logs import CONTINUOUS, write_people
+
+TABLE = {"data": CONTINUOUS, "model": {"hidden": [12]}, "federation": {"rounds": 2, "local_epochs": 6}}
+
+
+def test_devices_agree_on_a_scale_and_one_only_tests(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_people(tmp_path, 3, files=3))
+    monkeypatch.setenv("FEDTA_CACHE", "cache")
+    clients = [{"name": f"p{n}", "path": str(tmp_path / f"p{n}"), "dt": "20ms"} for n in (1, 2, 3)]
+    clients[2] |= {"dt": "40ms", "test_only": True}
+    with ExitStack() as held:
+        devices = [Device(ClientConfig(**c), Budget(tmp_path / "b", None), None, CPU, held) for c in clients]
+        monkeypatch.setattr(serving, "SuperLink", lambda _: Link(devices))
+        hosting = serving.Hosting(None, None, 3, RoundPolicy(None, 60))
+        config = parse_config(TABLE, {"federation.split": "person"})
+        results = serving.serve(config, RunFolder(tmp_path / "server"), hosting, False)
+    assert [list(record.clients) for record in results.rounds] == [["p1", "p2"]] * 2
+    sizes = [{name: score.samples for name, score in entry.people.items()} for entry in results.entries]
+    assert sizes == [{"p1": 15, "p2": 15}, {"p3": 45}] and results.entries[1].accuracy.quantized > 0.9
+    (values,) = {read_netx(path).encoding.values for path in tmp_path.glob("**/*.net")}
+    assert values.scales == pytest.approx([4.65] * 3, abs=0.11)
+    fedta.run(TABLE | {"clients": clients}, "local", export=False)
+    torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("local", "server")), rtol=0, atol=0)
+
+
+def test_a_private_device_tells_nothing_of_its_values_or_labels(tmp_path):
+    client = ClientConfig(name="p1", path=str(write_people(tmp_path, 1) / "p1"), dt="20ms")
+    private = {"privacy.epsilon": 5, "data.scale": 3}
+    with ExitStack() as held:
+        device = Device(client, Budget(tmp_path / "budget", (5, 1e-5)), tmp_path / "run", CPU, held)
+        with pytest.raises(InputError, match=r"must list data\.classes"):
+            device.about(Hello(run="a" * 32, config=shared_table(parse_config(TABLE, private))))
+        config = parse_config(TABLE, private | {"data.classes": ["run", "sit", "stand", "lie"]})
+        about = device.about(Hello(run="a" * 32, config=shared_table(config)))
+    assert (about.signals.offsets, about.signals.scales, about.classes[0]) == ((0, 0, 0), (3, 3, 3), "run")
