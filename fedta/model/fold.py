@@ -1,7 +1,6 @@
 """Folding batch norm into the weights, which brings the float network to the chip's form."""
 
 from dataclasses import replace
-from math import sqrt
 
 import numpy as np
 import torch
@@ -12,12 +11,14 @@ from fedta.model.network import SPIKE_RMS, Network
 from fedta.model.norm import BatchNorm
 from fedta.model.spec import QuantizationSpec
 from fedta_hardware.folded import FoldedLayer, FoldedReadout
+from fedta_hardware.inputs import TOP_LEVEL
 from fedta_hardware.quantize import readout_scale, spiking_scale
 from fedta_hardware.weights import TINY
 
 READOUT_DEVIATIONS = 6  # the headroom for the readout's voltage, in standard deviations of a logit
 PEAK_MARGIN = 1.1  # the first layer's headroom, as a factor on the largest drive in the training data
 RESET_FREE_MARGIN = 1.6  # likewise for any reset-free layer, where every neuron is scaled up to its own peak
+GRADED_MARGIN = 2.5  # a further factor for graded input, where a new person's knock can be far harder
 LEAK_MARGIN = 3.0  # without batch norm, a reset-free layer's scale is about this much larger, to allow for its leak
 ROUNDING_MARGIN = 1.05  # rounded weights can add up to more than the float ones
 
@@ -35,11 +36,11 @@ def fold_layers(network: Network, input_peak: float, measured_ns: int = 0) -> tu
         alpha, beta = (None if decay is None else _array(decay) for decay in layer.chip_decays())
         assert alpha is not None
         folded = FoldedLayer(*_folded(layer), alpha, beta, delay, layer.synapses.geometry)
-        if layer is network.layers[0]:
-            finer = measured_ns / network.dt_ns
-            # A shorter step shows more of a sensor's noise, but gathers no events.
-            finer = sqrt(finer) if network.spec.graded else finer
-            folded = _with_input_headroom(folded, _array(_peak(layer, input_peak)), finer)
+        if layer is network.layers[0] and network.spec.graded:
+            margin = GRADED_MARGIN if network.spec.batch_norm else 1
+            folded = _with_graded_headroom(folded, _array(_peak(layer, input_peak)), margin)
+        elif layer is network.layers[0]:
+            folded = _with_input_headroom(folded, _array(_peak(layer, input_peak)), measured_ns / network.dt_ns)
         elif not layer.neuron.resets:
             folded = _with_spike_headroom(folded, _array(_peak(layer, 0)))
         layers.append(folded)
@@ -99,6 +100,16 @@ def _with_input_headroom(layer: FoldedLayer, peak: np.ndarray, finer: float) -> 
     finer = max(finer, 1)
     burst = finer * (1 - layer.beta) / np.maximum(1 - layer.beta**finer, TINY)
     return replace(layer, peak=finer * peak, current_peak=burst * peak)
+
+
+def _with_graded_headroom(layer: FoldedLayer, peak: np.ndarray, margin: float) -> FoldedLayer:
+    """Add the peaks of a first layer whose input is graded values. They are the same at any time step.
+
+    Values are clipped, which bounds the input. The current is a running mean, and needs no `margin` for one step.
+    """
+    bound = ROUNDING_MARGIN * TOP_LEVEL * np.abs(layer.weight).sum(axis=1)
+    current_peak = np.minimum(bound, peak) if layer.reset_free else None
+    return replace(layer, peak=np.minimum(bound, margin * peak), current_peak=current_peak)
 
 
 def _with_spike_headroom(layer: FoldedLayer, measured: np.ndarray) -> FoldedLayer:
