@@ -44,24 +44,30 @@ class Run:
         model = model_for(self._folder, trained, resolution)
         return Classifier(model.network_at(model.config.step_ns(resolution))).eval()
 
-    def export(self, resolution: float) -> Path:
-        """Write this resolution's netx file, score it and check it in Lava, as `fedta export` does."""
+    def export(self, resolution: float, *, continuous: bool = False) -> Path:
+        """Write this resolution's netx file, score it and check it in Lava, as `fedta export` does.
+
+        A `continuous` network runs without resets.
+        """
         from fedta.stages.export import ExportOptions, export_netx
 
-        results = export_netx(self._folder, ExportOptions([resolution]))
+        results = export_netx(self._folder, ExportOptions([resolution], continuous=continuous))
         self.report()
         results.check_agreement()
-        return self._folder.export_file(resolution)
+        return self._folder.continuous_file(resolution) if continuous else self._folder.export_file(resolution)
 
     def predict(self, recording: AnyPath, resolution: float) -> str:
         """Return the class that this resolution's netx file predicts for one recording, or for most of its windows."""
-        from fedta.stages.simulate import TestData, simulate
+        from fedta.stages.given_data import TestData, open_given
+        from fedta.stages.simulate import simulate, warn_if_far_longer
 
         if not (file := self._folder.export_file(resolution)).is_file():
             raise InputError(f"{file} does not exist. Make it with export({resolution}).")
-        _, result = simulate(file, TestData(fspath(recording)))
+        _, result = simulate(given := open_given(file, TestData(fspath(recording))))
         if result.accuracy is not None and not (result.spans_seconds and Path(recording).is_file()):
             raise InputError(f"{fspath(recording)} is a data set, and not one recording")
+        if spans := result.spans_seconds:
+            warn_if_far_longer(given.network.encoding, round(spans[-1][1] * 1e9 / given.network.encoding.dt_ns))
         return result.classes[mode(result.predictions)]
 
     def report(self) -> Path:
@@ -85,14 +91,23 @@ def run(
     device: Literal["auto", "cpu", "cuda"] = "auto",
     resume: bool = False,
     export: bool = True,
+    start_from: AnyPath | None = None,
 ) -> Run:
     """Train and export a model as `fedta run` does or, without `export`, only train it as `fedta train` does.
 
     `config` is a TOML file, a preset's name, or the same as a dictionary. `settings` has dotted keys, as `--set` does.
+    `start_from` is the folder of a run whose model to start from, as with `--from`.
     """
-    from fedta.config.load import load_config, parse_config
+    from fedta.config import Config
+    from fedta.config.load import config_table, validate
 
-    loaded = parse_config(config, settings) if isinstance(config, Mapping) else load_config(fspath(config), settings)
+    table = config_table(config if isinstance(config, Mapping) else fspath(config), settings)
+    if start := None if start_from is None else Path(start_from):
+        from fedta.stages.start import config_from
+
+        loaded = config_from(start, *table)
+    else:
+        loaded = validate(Config, *table)
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f'device must be "auto", "cpu" or "cuda", and is {device!r}')
 
@@ -102,7 +117,7 @@ def run(
 
     name = "run" if isinstance(config, Mapping) else fspath(config)
     folder = RunFolder((default_folder(name, resume) if out is None else Path(out)).absolute())
-    train(loaded, folder, device, resume)
+    train(loaded, folder, device, resume, start=start)
     finished = Run(folder.path)
     if export:
         results = export_if_spiking(folder)

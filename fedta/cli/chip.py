@@ -23,8 +23,7 @@ from fedta_hardware.errors import InputError, RunError
 from fedta_hardware.inputs import GUESSED, TableSettings
 
 if TYPE_CHECKING:
-    from fedta.runs.results import ResolutionEntry
-    from fedta.stages.simulate import Simulation
+    from fedta.stages.given_data import TestData
 
 
 class Backend(StrEnum):
@@ -79,6 +78,9 @@ def export(
     time_column: TimeColumn = None,
     column_names: ColumnNames = None,
     kind: Annotated[Format, Option("--format", help="netx holds integers, for Lava; nir holds floats.")] = Format.netx,
+    continuous: Annotated[
+        bool, Option("--continuous", help="Write networks that run on a stream without resets, as r1-continuous.net.")
+    ] = False,
     data: Annotated[str | None, Option(metavar="PATH", help="The test data, if they have moved or are new.")] = None,
     settings: Annotated[
         list[str] | None,
@@ -97,7 +99,7 @@ def export(
 
     unit, table = time_unit and time_unit.value, table_settings(skip_lines, header, time_column, column_names)
     options = ExportOptions(
-        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, table
+        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, table, continuous
     )
     if kind == Format.nir:
         print(*(f"Wrote {path}" for path in export_nir(folder, options)), sep="\n")
@@ -111,6 +113,19 @@ def simulate(
     backend: Annotated[
         Backend, Option(help="fast is our simulator, lava is Lava's, and loihi a Loihi 2.")
     ] = Backend.fast,
+    timeline: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write a label and a confidence for each window of one recording.")
+    ] = None,
+    plot: Annotated[Path | None, Option(metavar="OUT.png", help="Draw the timeline under the signal.")] = None,
+    threshold: Annotated[
+        float | None, Option(min=0, max=1, metavar="P", help="Say `unknown` in the timeline under this confidence.")
+    ] = None,
+    window: Annotated[
+        str | None, Option(metavar="TIME", help="The timeline's window. By default, a training sample's length.")
+    ] = None,
+    hop: Annotated[
+        str | None, Option(metavar="TIME", help="The timeline's hop. By default, training's, or half a window.")
+    ] = None,
     samples: Samples = None,
     files: Files = None,
     data_dt: DataStep = None,
@@ -125,16 +140,38 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Run a netx file on the test split of a data set, or on one recording."""
-    from fedta.cli.output import show_json, show_simulation
+    from fedta.cli.output import show_json, show_simulation, show_timeline
+    from fedta.config.load import load_chip_limits
+    from fedta.stages import simulate as stage
+    from fedta.stages.answers import check_confidence
+    from fedta.stages.given_data import open_given
+    from fedta.timeline import TimelineFiles, write_timeline
+    from fedta_sim.lava.install import require_chip_extension
 
-    table = table_settings(skip_lines, header, time_column, column_names)
-    entry, result = _simulate(file, backend, chip, data, samples, data_dt, dt, time_unit, rate_hz, table, files)
+    if timeline is None and (plot or window or hop or threshold is not None):
+        raise InputError("--plot, --threshold, --window and --hop are for a timeline. Add --timeline OUT.csv.")
+    if outputs := timeline and TimelineFiles(timeline, plot):
+        outputs.check()
+    if backend == Backend.loihi:
+        require_chip_extension()
+    table, target = table_settings(skip_lines, header, time_column, column_names), load_chip_limits(chip)
+    window_ns, hop_ns = _step_ns("--window", window), _step_ns("--hop", hop)
+    test = _test_data(data, data_dt, dt, time_unit, rate_hz, table, files)
+    given = open_given(file, test._replace(timeline=bool(timeline), window_ns=window_ns, hop_ns=hop_ns))
+    if outputs:
+        check_confidence(given.network, threshold)
+    entry, result = stage.simulate(given, samples, backend.value, target)
+    answers = write_timeline(given, result, outputs, threshold) if outputs else None
     if as_json:
         show_json(result)
+    elif outputs and answers:
+        show_timeline(entry, result, answers, given.test.labels, outputs)
     else:
         show_simulation(entry, result)
     if result.mismatches:
-        raise RunError(f"Lava and our simulator disagree on {result.mismatches} samples")
+        raise RunError(
+            f"Lava and our simulator disagree on {result.mismatches} {'steps' if result.continuous else 'samples'}"
+        )
 
 
 def energy(
@@ -159,7 +196,7 @@ def energy(
 ) -> None:
     """Show the modelled energy for one sample, by layer and by kind of event."""
     from fedta.cli.output import show_energy, show_json
-    from fedta.config.load import read_toml
+    from fedta.config.load import load_chip_limits, read_toml
     from fedta.runs.folder import RunFolder
     from fedta.stages.price import price
     from fedta.support.terminal import stderr
@@ -170,12 +207,17 @@ def energy(
     if run.is_file() or (data and not run.is_dir()):
         if data is None:
             raise InputError(f"{run} is a file, and its energy depends on its input. Give that with --data PATH.")
-        entries = [_simulate(run, Backend.fast, chip, data, samples, data_dt, dt, time_unit, rate_hz, table, files)[0]]
+        from fedta.stages.given_data import open_given
+        from fedta.stages.simulate import simulate as run_file
+
+        target, test = load_chip_limits(chip), _test_data(data, data_dt, dt, time_unit, rate_hz, table, files)
+        entry, result = run_file(open_given(run, test), samples, target=target)
+        entries, power = [entry], result.power_watts
     elif any((data, samples, files, data_dt, dt, time_unit, rate_hz, chip)) or table != GUESSED:
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
-        entries = RunFolder(run).read_results().entries
-    (show_json if as_json else show_energy)(price(entries, counted == Input.graded, custom))
+        entries, power = RunFolder(run).read_results().entries, None
+    (show_json if as_json else show_energy)(price(entries, counted == Input.graded, custom, power))
     if any(entry.energy.estimated_loihi and not entry.fit for entry in entries):
         stderr.print("Simulated energy needs an exported network: see `fedta export`.")
 
@@ -188,25 +230,13 @@ def report(run: RunPath) -> None:
     print(f"Wrote {write_report(RunFolder(run))}")
 
 
-def _simulate(
-    file: Path,
-    backend: Backend,
-    chip: Path | None,
-    data: str,
-    samples: int | None,
-    data_dt: str | None,
-    dt: str | None,
-    time_unit: TimeUnit,
-    rate_hz: Rate,
-    table: TableSettings,
-    files: Files,
-) -> tuple["ResolutionEntry", "Simulation"]:
-    from fedta.config.load import load_chip_limits
-    from fedta.stages import simulate
+def _test_data(
+    data: str, data_dt: DataStep, dt: FileStep, time_unit: TimeUnit, rate_hz: Rate, table: TableSettings, files: Files
+) -> "TestData":
+    from fedta.stages.given_data import TestData
 
     steps_ns = _step_ns("--data-dt", data_dt), _step_ns("--dt", dt)
-    test = simulate.TestData(data, samples, *steps_ns, time_unit and time_unit.value, rate_hz, table, files)
-    return simulate.simulate(file, test, backend.value, load_chip_limits(chip))
+    return TestData(data, *steps_ns, time_unit and time_unit.value, rate_hz, table, files)
 
 
 def _step_ns(option: str, text: str | None) -> int | None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -14,15 +14,18 @@ from fedta.data.notes import listed
 from fedta.report import tables
 from fedta.report.tables import MODELLED, joules, percent
 from fedta.runs.folder import RunFolder
-from fedta.runs.results import JsonRecord, ResolutionEntry, Results
+from fedta.runs.results import JsonRecord, Power, ResolutionEntry, Results
 from fedta.stages.price import EnergyReport, PricedEntry
-from fedta.support.terminal import stdout
+from fedta.support.terminal import stderr, stdout
 from fedta.support.units import format_duration
 
 if TYPE_CHECKING:
     from fedta.data.dataset import TableSummary
+    from fedta.stages.answers import Answer
     from fedta.stages.check import ClientData, Forecast, Quantiles
     from fedta.stages.simulate import Simulation
+    from fedta.timeline import TimelineFiles
+    from fedta_sim.frames import Indices
 
 MAX_LISTED = 20  # classes or warnings
 
@@ -41,6 +44,10 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True) -> No
         stdout.print(tables.privacy_table(privacy.clients), "")
     _show_people(entries)
     stdout.print(tables.summary_table(entries), MODELLED)
+    if results.continuous:
+        stdout.print()
+        stdout.print(tables.continuous_table(results.continuous))
+        stdout.print(tables.POWER)
     if data.source == "audio":
         print(tables.FRONT_END)
     if privacy:
@@ -48,6 +55,8 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True) -> No
         print("; but ".join([spent, *privacy.notes]) + ".")
         if data.window:
             print(tables.MANY_WINDOWS)
+    elif results.started_from and results.started_from.private:
+        print(tables.NOT_INHERITED)
     if report:
         from fedta.report.page import write_report
 
@@ -98,30 +107,61 @@ def show_energy(report: EnergyReport) -> None:
             print(f"{kind.capitalize()} counts, priced by {table.source}")
             stdout.print(_layer_table(entries, f"{kind}_{name}"), "")
     stdout.print(_energy_table(entries), MODELLED)
+    _show_power(report.power_watts)
     print("An input count is " + ("one graded message." if report.input == "graded" else "that many spikes."))
 
 
 def show_simulation(entry: ResolutionEntry, result: "Simulation") -> None:
     """Print the scores on a test set, or the predicted classes of a recording without labels."""
     if result.confusion is None:
-        return stdout.print(*_answers(result), sep="\n", soft_wrap=True)
+        stdout.print(*_answers(result), sep="\n", soft_wrap=True)
+        if result.samples > 1:
+            stderr.print("--timeline OUT.csv writes each window's label and confidence.")
+        return
     energy = result.energy
-    print(f"Accuracy: {percent(result.accuracy)} on {result.samples} samples ({result.backend} back end)")
+    print(f"Accuracy: {percent(result.accuracy)} on {entry.test_samples} samples ({result.backend} back end)")
     print(f"Macro F1: {percent(result.macro_f1)}")
-    print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")
+    if not result.continuous:
+        print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")
     if result.mismatches is not None:
-        print(f"Samples that differ from our simulator: {result.mismatches}")
+        print(f"{'Time steps' if result.continuous else 'Samples'} that differ from our simulator: {result.mismatches}")
     print(f"Fits the chip: {'yes' if result.fit.fits else 'no'} (cores: {result.fit.cores})")
     print(
         f"Modelled energy per sample: {joules(energy.simulated_45nm)} at 45 nm "
         f"({joules(energy.dense_45nm)} as dense MACs), {joules(energy.simulated_loihi)} with Loihi's costs"
     )
+    _show_power(result.power_watts)
     if profile := result.profile:
         print(f"Lava's profiler, per sample: {joules(profile.energy_joules)} in {profile.seconds * 1e3:.3g} ms")
     if result.audio:
         print(tables.FRONT_END)
     stdout.print("", tables.confusion_table(result.confusion, result.classes), "")
     _show_people([entry])
+
+
+def show_timeline(
+    entry: ResolutionEntry, result: "Simulation", answers: list["Answer"], labels: "Indices", files: "TimelineFiles"
+) -> None:
+    """Print a timeline's scores, where the recording has labels, and how many windows got each answer."""
+    if result.confusion:
+        show_simulation(entry, result)
+    else:
+        _show_power(result.power_watts)
+    shares = Counter(answer.label for answer in answers).most_common(MAX_LISTED)
+    stdout.print(f"{len(answers)} windows: {', '.join(f'{count} {name}' for name, count in shares)}", soft_wrap=True)
+    kept = [answer.label == result.classes[said] for answer, said in zip(answers, result.predictions, strict=True)]
+    hits = [
+        said == true for said, true, keep in zip(result.predictions, labels, kept, strict=False) if keep and true >= 0
+    ]
+    if hits and not all(kept):
+        print(f"Over the threshold, the accuracy is {percent(sum(hits) / len(hits))} on {len(hits)} labelled windows.")
+    stdout.print("Wrote", " and ".join(str(path) for path in files if path), soft_wrap=True)
+
+
+def _show_power(power: Power | None) -> None:
+    if power:
+        at_45nm, on_loihi = tables.watts(power.simulated_45nm), tables.watts(power.simulated_loihi)
+        print(f"Modelled power in real time, without static power: {at_45nm} at 45 nm, {on_loihi} with Loihi's costs")
 
 
 def _show_people(entries: list[ResolutionEntry]) -> None:
@@ -132,7 +172,7 @@ def _show_people(entries: list[ResolutionEntry]) -> None:
 
 def _answers(result: "Simulation") -> Iterator[str]:
     """Yield a recording's class or, if it is cut into windows, the times of each run of windows with one class."""
-    if result.spans_seconds is None:
+    if result.spans_seconds is None or result.samples == 1:
         yield result.classes[result.predictions[0]]
         return
     for answer, run in groupby(zip(result.predictions, result.spans_seconds, strict=True), itemgetter(0)):

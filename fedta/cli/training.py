@@ -3,13 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Json, Out, Resume, Settings
 from fedta_hardware.errors import InputError
 
 if TYPE_CHECKING:
     from fedta.runs.folder import RunFolder
+
+Start = Annotated[
+    Path | None, Option("--from", metavar="RUN", help="Start from that run's model: to go on, or to fit new data.")
+]
 
 
 def run(
@@ -18,9 +22,10 @@ def run(
     settings: Settings = None,
     device: DeviceName = DeviceChoice.auto,
     resume: Resume = False,
+    start: Start = None,
 ) -> None:
     """Train a model, export it at each resolution, check the files in Lava, and write a report."""
-    folder = _train(config, out, settings, device, resume)
+    folder = _train(config, out, settings, device, resume, start)
 
     from fedta.cli.output import show_summary
     from fedta.stages.export import export_if_spiking
@@ -34,9 +39,10 @@ def train(
     settings: Settings = None,
     device: DeviceName = DeviceChoice.auto,
     resume: Resume = False,
+    start: Start = None,
 ) -> None:
     """Train and score the float model, without exporting it."""
-    folder = _train(config, out, settings, device, resume)
+    folder = _train(config, out, settings, device, resume, start)
 
     from fedta.cli.output import show_summary
 
@@ -75,10 +81,17 @@ def init(
         print(render_config(load_config(preset, parse_overrides(settings or []))), end="")
 
 
-def _train(name: str, out: Path | None, settings: list[str] | None, device: DeviceChoice, resume: bool) -> "RunFolder":
-    from fedta.config.load import load_config, parse_overrides
+def _train(
+    name: str, out: Path | None, settings: list[str] | None, device: DeviceChoice, resume: bool, start: Path | None
+) -> "RunFolder":
+    from fedta.config.load import config_table, load_config, parse_overrides
 
-    config = load_config(name, parse_overrides(settings or []))
+    if start:
+        from fedta.stages.start import config_from
+
+        config = config_from(start, *config_table(name, parse_overrides(settings or [])))
+    else:
+        config = load_config(name, parse_overrides(settings or []))
 
     from fedta.runs.folder import RunFolder, default_folder
     from fedta.stages import train
@@ -86,5 +99,5 @@ def _train(name: str, out: Path | None, settings: list[str] | None, device: Devi
 
     folder = RunFolder(out or default_folder(name, resume))
     keep_freed_memory()
-    train.train(config, folder, device, resume)
+    train.train(config, folder, device, resume, start=start)
     return folder

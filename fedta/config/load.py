@@ -37,12 +37,19 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
 
     `overrides` maps dotted keys to values. A relative data path among them starts at the working directory.
     """
-    return validate(Config, with_overrides(read_config_table(name), overrides or {}), str(name))
+    return validate(Config, *config_table(name, overrides))
 
 
 def parse_config(table: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Config:
     """Check a config that is given as nested dictionaries. `overrides` is as in `load_config`."""
-    return validate(Config, with_overrides(_as_toml(table), overrides or {}), "the config")
+    return validate(Config, *config_table(table, overrides))
+
+
+def config_table(config: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None) -> tuple[Table, str]:
+    """Return a file, a preset or nested dictionaries as an unchecked table, and what messages call it."""
+    if isinstance(config, Mapping):
+        return with_overrides(_as_toml(config), overrides or {}), "the config"
+    return with_overrides(read_config_table(config), overrides or {}), str(config)
 
 
 def load_chip_limits(path: Path | None) -> Target:

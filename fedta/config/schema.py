@@ -85,9 +85,9 @@ class Config(Section):
             if self.step_ns(resolution) < 1:
                 raise ValueError(f"resolution {resolution} makes a step shorter than a nanosecond")
         # A finer device may join a run that has begun. Its delays are clamped, with a warning.
-        if (self.model.max_delay or 0) > self._longest_delay_ns and not self.clients:
+        if (self.model.max_delay or 0) > self.longest_delay_ns and not self.clients:
             raise ValueError(
-                f"model.max_delay can be at most {format_duration(self._longest_delay_ns)}: "
+                f"model.max_delay can be at most {format_duration(self.longest_delay_ns)}: "
                 f"the chip holds a spike for {FORMATS.max_delay_steps} of the finest steps"
             )
         return self
@@ -250,7 +250,8 @@ class Config(Section):
         return sorted({*self.federation.resolutions, self.server_resolution})
 
     @property
-    def _longest_delay_ns(self) -> int:
+    def longest_delay_ns(self) -> int:
+        """The longest delay that the chip can hold at the finest of the clients' time steps."""
         return FORMATS.max_delay_steps * self.step_ns(min(self.federation.resolutions))
 
     def step_ns(self, resolution: float) -> int:
@@ -322,7 +323,7 @@ class Config(Section):
             model.time_constant = max(duration_ns * NEURONS[model.neuron].time_constant_percent // 100, self.data.dt)
         if model.max_delay is None:
             wanted_ns = duration_ns * 24 // 100 if NEURONS[model.neuron].delays else 0
-            model.max_delay = min(wanted_ns, self._longest_delay_ns)
+            model.max_delay = min(wanted_ns, self.longest_delay_ns)
         if augment.cutmix_length is None:
             augment.cutmix_length = duration_ns // 2
         return filled

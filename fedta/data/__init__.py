@@ -92,6 +92,7 @@ class Reading:
     selection: Selection = WHOLE_FILES
     # Whose the data are: a whole run's, one client's, a client's that only tests, or given to a trained network.
     role: Literal["run", "client", "tester", "scoring"] = "run"
+    every_window: bool = False  # also cut windows where there is no label. Those get the label −1
 
     @property
     def signal(self) -> DeltaEncoder | ValueEncoder | None:
@@ -107,6 +108,10 @@ class Reading:
     def most_steps(self) -> int:
         """The limit on a recording's time steps, which is higher if it is cut into samples."""
         return MAX_CUT_STEPS if self.selection.cuts else MAX_STEPS
+
+    def for_every_window(self, window_ns: int, hop_ns: int) -> "Reading":
+        """Return how to read the same recordings as windows from their start to their end, labelled or not."""
+        return replace(self, selection=replace(self.selection, window_ns=window_ns, hop_ns=hop_ns), every_window=True)
 
     def for_scoring(
         self, time_unit: str | None, rate_hz: float | None, table: TableSettings, files: str | None = None

@@ -38,15 +38,21 @@ def open_path(name: str | Path, reading: Reading) -> Dataset:
     return open_source(*source_of(name, reading), reading)
 
 
-def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...]) -> Recordings:
+def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample_ns: int) -> Recordings:
     """Open samples on which to measure batch-norm statistics, which needs no labels.
 
-    `name` is an .npy or .npz file of frames, or a data set. Training samples are preferred to test samples.
+    `name` is an .npy or .npz file of frames, a data set, or continuous recordings. Those are cut into the windows of
+    training or, if it had none, into samples of `sample_ns`. Training samples are preferred to test samples.
     """
-    path = Path(name)
+    path, reading = Path(name), replace(reading, shape=shape)
     if not (path.is_file() and path.suffix.lower() in (".npy", ".npz")):
-        dataset = open_path(name, replace(reading, shape=shape))
+        window_ns = reading.selection.window_ns or sample_ns
+        cut = reading.for_every_window(window_ns, reading.selection.hop_ns or window_ns)
+        continuous = reading.selection.window_ns or path.is_file()
+        dataset = open_path(name, cut if continuous else reading)
         check_shape(dataset.name, dataset.shape, shape)
+        if not continuous and _far_longer(dataset.train or dataset.split("test"), reading.dt_ns, sample_ns):
+            dataset = open_path(name, cut)
         return dataset.train or dataset.split("test")
     arrays = read_arrays(path, UNLABELLED_ARRAYS)
     if not arrays:
@@ -55,6 +61,11 @@ def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...]) -> Reco
     frames = to_frames(counts, f"{path}: {key}")
     check_shape(name, counts.shape[2:], shape)
     return FrameRecordings(frames, np.zeros(len(frames), np.int64), reading.dt_ns)
+
+
+def _far_longer(recordings: Recordings, dt_ns: int, sample_ns: int) -> bool:
+    some = np.unique(np.linspace(0, len(recordings) - 1, 5).astype(np.int64))
+    return bool(np.median(recordings.frames(dt_ns, some).lengths) * dt_ns > 3 * sample_ns)
 
 
 def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:

@@ -50,7 +50,7 @@ def write_report(folder: RunFolder) -> Path:
     entries, classes = results.entries, results.classes
     pages = Environment(loader=PackageLoader("fedta.report", ""), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"percent": tables.percent, "joules": tables.joules, "lava": tables.lava_verdict}
-    pages.filters["step"] = tables.time_step
+    pages.filters |= {"step": tables.time_step, "watts": tables.watts}
     priced = [entry for entry in entries if entry.energy.dense_45nm]
     steps = results.scored_steps
     by_step = len(steps) > 1 and figures.against_time_step(steps, config.trained_resolutions, config.graded_input)
@@ -65,6 +65,8 @@ def write_report(folder: RunFolder) -> Path:
         decay_one=FORMATS.decay_one,
         people=tables.people_rows(entries),
         worst_person=tables.worst_person(entries),
+        power=tables.POWER,
+        not_inherited=tables.NOT_INHERITED,
         front_end=tables.FRONT_END,
         many_windows=tables.MANY_WINDOWS,
         learning=_learning(results),

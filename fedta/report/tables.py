@@ -7,11 +7,21 @@ from operator import itemgetter
 from rich import box
 from rich.table import Table
 
-from fedta.runs.results import ClientPrivacy, Confusion, LavaCheck, PersonScore, ResolutionEntry
+from fedta.runs.results import (
+    ClientPrivacy,
+    Confusion,
+    ContinuousEntry,
+    LavaCheck,
+    PersonScore,
+    ResolutionEntry,
+    StreamCheck,
+)
 from fedta.support.units import format_duration
 from fedta_hardware.fit import Fit
 
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
+POWER = "Power is modelled with Loihi's costs for each event, and leaves out the chip's static power."
+NOT_INHERITED = "It started from a private run, whose guarantee does not cover the data that this run trained on."
 FRONT_END = "The audio front end runs on the host, and is not in the energy."
 MANY_WINDOWS = "The protected sample is one window, and a person has many, so a whole person is protected far less."
 MAX_PEOPLE, MAX_MATRIX_CLASSES = 30, 20
@@ -49,6 +59,31 @@ def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
                 f"{fit.synapse_bytes / 1000:,.1f} kB",
                 percent(entry.accuracy.back_to_back),
             )
+    return table
+
+
+def continuous_table(entries: Sequence[ContinuousEntry]) -> Table:
+    """Tabulate each continuous network's accuracy, check and power, beside those of the windowed one."""
+    headers = (
+        "Continuous\naccuracy",
+        "Windowed\naccuracy",
+        "Fits",
+        "Steps in\nLava",
+        "Continuous\npower",
+        "Windowed\npower",
+    )
+    table = new_table("r", *headers)
+    for entry in entries:
+        table.add_row(
+            str(entry.resolution),
+            *map(percent, (entry.accuracy, entry.windowed_accuracy)),
+            "yes" if entry.fit.fits else f"NO: {broken_limits(entry.fit)}",
+            lava_verdict(entry.lava),
+            *(
+                watts(power.simulated_loihi if power else None)
+                for power in (entry.power_watts, entry.windowed_power_watts)
+            ),
+        )
     return table
 
 
@@ -138,16 +173,22 @@ def joules(energy: float | None) -> str:
     return f"{energy / size:.0f} {unit}" if energy / size >= 99.95 else f"{energy / size:#.3g} {unit}"
 
 
+def watts(power: float | None) -> str:
+    """Format a power as `joules` formats an energy."""
+    return joules(power).replace("J", "W")
+
+
 def time_step(dt_seconds: float | None) -> str:
     """Format a time step as a config writes it, or None as a dash."""
     return format_duration(round(dt_seconds * 1e9)) if dt_seconds else "-"
 
 
-def lava_verdict(lava: LavaCheck | None) -> str:
+def lava_verdict(lava: LavaCheck | StreamCheck | None) -> str:
     """Say in two words how the check in Lava went."""
     if lava is None:
         return "not run"
-    return f"{lava.mismatches}/{lava.samples} DIFFER" if lava.mismatches else f"{lava.samples}/{lava.samples} exact"
+    count = lava.samples if isinstance(lava, LavaCheck) else lava.steps
+    return f"{lava.mismatches}/{count} DIFFER" if lava.mismatches else f"{count}/{count} exact"
 
 
 def broken_limits(fit: Fit) -> str:

@@ -26,6 +26,13 @@ def verdict_of(results: Results) -> Verdict:
     for entry in entries:
         for finding in _findings(entry):
             places.setdefault(finding, []).append(str(entry.resolution))
+    for stream in results.continuous or ():
+        if stream.lava and stream.lava.mismatches:
+            places.setdefault(("bad", "Lava disagrees on the continuous network"), []).append(str(stream.resolution))
+        if not stream.fit.fits:
+            places.setdefault(("bad", "the continuous network does not fit the chip"), []).append(
+                str(stream.resolution)
+            )
     findings = [(level, f"At r = {', '.join(where)}: {text}.") for (level, text), where in places.items()]
     if privacy := results.privacy:
         findings += [("open" if privacy.private else "bad", f"Privacy: {note}.") for note in privacy.notes]

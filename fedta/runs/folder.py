@@ -44,6 +44,11 @@ class RunFolder:
         return self.path / "model.safetensors"
 
     @property
+    def start_file(self) -> Path:
+        """The path of the model before the first round, in a run that starts from an earlier one."""
+        return self.path / "start.safetensors"
+
+    @property
     def checkpoint_file(self) -> Path:
         """The path of the checkpoint, which exists only until training finishes."""
         return self.path / "checkpoint.safetensors"
@@ -61,6 +66,10 @@ class RunFolder:
     def export_file(self, resolution: float, suffix: str = "net") -> Path:
         """Return the path of the netx file, or of another export, for this resolution."""
         return self.path / "export" / f"r{plain(resolution)}.{suffix}"
+
+    def continuous_file(self, resolution: float) -> Path:
+        """Return the path of the netx file that runs without resets at this resolution."""
+        return self.path / "export" / f"r{plain(resolution)}-continuous.net"
 
     def raster_file(self, resolution: float) -> Path:
         """Return the path of one sample's spikes at this resolution, which the report draws."""

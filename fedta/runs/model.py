@@ -1,7 +1,7 @@
 """A run's model: the global model together with its config, and the networks for the chip that come from it."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Self
 
@@ -29,17 +29,31 @@ class RunModel(GlobalModel):
     shape: tuple[int, ...]
     classes: tuple[str, ...]
     longest_ns: int  # of the training recordings; the integer readout leaves headroom for it
+    typical_ns: int | None = None  # their median duration
+    temperature: float | None = None  # of the confidence, if there were validation data to fit it to
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "spec", network_spec(self.config, self.shape, len(self.classes)))
 
+    @property
+    def sample_ns(self) -> int:
+        """The usual duration of a training sample."""
+        return self.config.data.window or self.config.data.duration or self.typical_ns or self.longest_ns
+
     @classmethod
-    def initial(cls, config: Config, shape: tuple[int, ...], classes: tuple[str, ...], longest_ns: int) -> Self:
+    def initial(
+        cls,
+        config: Config,
+        shape: tuple[int, ...],
+        classes: tuple[str, ...],
+        longest_ns: int,
+        typical_ns: int | None = None,
+    ) -> Self:
         """Return the model before the first round."""
         network = initial_network(network_spec(config, shape, len(classes)), config.seed)
         layout = StateLayout.of(network)
         parameters, _ = layout.split(network.snapshot())
-        about = config, shape, classes, longest_ns
+        about = config, shape, classes, longest_ns, typical_ns
         if config.federation.adapt_when == "end":
             # The model stays at the clients' time step, so nothing is adapted until another one is asked for.
             return cls(layout, config.step_ns(config.client_resolutions[0]), parameters, {}, 0, *about)
@@ -59,7 +73,7 @@ def clamped_delays(network: Network) -> str | None:
     )
 
 
-def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
+def to_folded_network(model: RunModel, dt_ns: int, continuous: bool = False) -> FoldedNetwork:
     """Return the network for this time step in the chip's form, with its weights still in float."""
     network, config = model.network_at(dt_ns), model.config
     if clamped := clamped_delays(network):
@@ -78,13 +92,16 @@ def to_folded_network(model: RunModel, dt_ns: int) -> FoldedNetwork:
         read.values,
         read.audio,
         read.selection,
+        model.sample_ns or None,
+        model.longest_ns or None,
     )
-    readout = fold_readout(network, steps=-(-model.longest_ns // dt_ns))
+    steps = model.sample_ns / dt_ns if continuous else -(-model.longest_ns // dt_ns)
+    readout = replace(fold_readout(network, steps, continuous), temperature=model.temperature)
     # Without batch norm, export.input_peak is for the time step of the export itself.
     measured_ns = min(model.statistics, default=dt_ns)
     return FoldedNetwork(fold_layers(network, config.export.input_peak, measured_ns), readout, encoding, model.classes)
 
 
-def to_integer_network(model: RunModel, dt_ns: int) -> IntegerNetwork:
+def to_integer_network(model: RunModel, dt_ns: int, continuous: bool = False) -> IntegerNetwork:
     """Return the network for this time step as the chip runs it. It always starts from the float model."""
-    return quantize(to_folded_network(model, dt_ns), model.config.export.weight_bits)
+    return quantize(to_folded_network(model, dt_ns, continuous), model.config.export.weight_bits)

@@ -22,6 +22,7 @@ from fedta_export.atomic import replacing
 from fedta_hardware import InputError
 
 FORMAT = 1
+OPTIONAL = ("typical_ns", "temperature")  # in the header
 AGGREGATOR = "aggregator"  # the group of a checkpoint's tensors that is the aggregator's state
 
 
@@ -71,6 +72,7 @@ def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
         "config": to_stored_table(model.config),
         "statistics": sorted(model.statistics),
         **{name: getattr(model, name) for name in ("shape", "classes", "longest_ns", "dt_ns", "rounds")},
+        **{name: getattr(model, name) for name in OPTIONAL if getattr(model, name)},
     }, stored
 
 
@@ -87,6 +89,7 @@ def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
         parameters=within("parameters", stored),
         statistics={dt_ns: within(f"statistics/{dt_ns}", stored) for dt_ns in header["statistics"]},
         **{name: header[name] for name in ("longest_ns", "dt_ns", "rounds")},
+        **{name: header[name] for name in OPTIONAL if name in header},
     )
     network.load(model.state_at(model.dt_ns), model.dt_ns)  # checks names and shapes
     return model

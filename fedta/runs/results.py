@@ -224,6 +224,38 @@ class TrialStep(JsonRecord):
         )
 
 
+class Power(JsonRecord):
+    """The modelled watts of a network that answers for every window, from simulated counts, by cost table."""
+
+    simulated_45nm: float
+    simulated_loihi: float
+
+
+class StreamCheck(JsonRecord):
+    """The time steps that ran in Lava as one stream, and those that differ in any spike or readout voltage."""
+
+    steps: int
+    mismatches: int
+
+
+class ContinuousEntry(JsonRecord):
+    """What was measured of a network that runs without resets, beside the same model with a reset for each window."""
+
+    resolution: Resolution
+    dt_seconds: float
+    weight_bits: int
+    test_samples: int | None
+    accuracy: Share | None
+    windowed_accuracy: Share | None
+    people: dict[str, PersonScore] | None = None
+    worst_person: str | None = None
+    power_watts: Power | None
+    windowed_power_watts: Power | None
+    lava: StreamCheck | None
+    fit: Fit
+    notes: list[str]
+
+
 class Participant(JsonRecord):
     """A client, as the results name it."""
 
@@ -288,10 +320,23 @@ class Environment(JsonRecord):
     numba: str
 
 
+class Origin(JsonRecord):
+    """The earlier run whose model a run started from."""
+
+    run: str  # its folder's name
+    rounds: int
+    private: bool  # that guarantee is for its own training data alone
+
+    def privacy_note(self) -> str:
+        """Say what a private run's guarantee leaves out."""
+        earlier = "spent a budget of its own" if self.private else "was not private"
+        return f"ε covers this run's training alone, and it started from the model of {self.run}, which {earlier}"
+
+
 class Results(JsonRecord):
     """The whole of a run's results.json."""
 
-    absent_if_none = ("other_resolutions", "trial_steps")
+    absent_if_none = ("other_resolutions", "trial_steps", "continuous", "started_from")
 
     format: int = FORMAT
     train_seconds: float | None
@@ -303,6 +348,8 @@ class Results(JsonRecord):
     environment: Environment
     other_resolutions: list[ResolutionEntry] | None = None  # those that were exported later
     trial_steps: list[TrialStep] | None = None  # further time steps that were scored, and have no file
+    continuous: list[ContinuousEntry] | None = None
+    started_from: Origin | None = None
 
     @property
     def entries(self) -> list[ResolutionEntry]:
@@ -330,9 +377,16 @@ class Results(JsonRecord):
         else:
             self.other_resolutions = replaced_in(self.other_resolutions or [])
 
+    def put_continuous(self, entry: ContinuousEntry) -> None:
+        """Add a continuous network's entry, in place of any of the same resolution."""
+        others = (old for old in self.continuous or () if old.resolution != entry.resolution)
+        self.continuous = sorted([entry, *others], key=lambda each: each.resolution)
+
     def check_agreement(self) -> None:
         """Raise `RunError` if Lava disagreed with our simulator on any exported file."""
-        if differing := [str(entry.resolution) for entry in self.entries if entry.lava and entry.lava.mismatches]:
+        checks = [(str(entry.resolution), entry.lava) for entry in self.entries]
+        streams = [(f"{entry.resolution} (continuous)", entry.lava) for entry in self.continuous or ()]
+        if differing := [where for where, lava in checks + streams if lava and lava.mismatches]:
             where = ", ".join(differing)
             raise RunError(f"Lava disagrees with our simulator at resolution {where}. Do not use that file.")
 

@@ -35,7 +35,7 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
     if not model.config.batch_norm:
         cause = "is private, and statistics would leave without noise" if model.config.privacy else "has no batch norm"
         raise InputError(f"--calibrate: {folder.path} {cause}. It exports at any resolution without them.")
-    recordings = open_unlabelled(path, reading, model.shape)
+    recordings = open_unlabelled(path, reading, model.shape, model.sample_ns)
     if len(recordings) < MIN_SHARD:
         raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")
     if len(recordings) < BATCH_SIZE:

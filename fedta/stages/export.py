@@ -20,6 +20,7 @@ from fedta.runs.rasters import save_raster
 from fedta.runs.results import Decay, ResolutionEntry, Results
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
 from fedta.stages.calibrate import calibrate
+from fedta.stages.continuous import continuous_entry
 from fedta.stages.load import missing_data, open_data
 from fedta.stages.simulate import Measurer
 from fedta.stages.summarize import float_entry
@@ -47,6 +48,7 @@ class ExportOptions:
     time_unit: str | None = None  # the unit of times in `data` and `unlabelled`
     rate_hz: float | None = None  # of signals there
     table: TableSettings = GUESSED  # of tables there
+    continuous: bool = False  # write the networks that run without resets
 
 
 def export_if_spiking(folder: RunFolder) -> Results:
@@ -66,6 +68,11 @@ def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
     if options.overrides:
         folder.write_config(folder.read_config(options.overrides))
         log.info("%s keeps these settings for later exports.", folder.config_file)
+    if options.continuous:
+        for resolution, model in models.items():
+            results.put_continuous(continuous_entry(model, resolution, folder, test))
+            folder.write_results(results)
+        return results
     for resolution, model in models.items():
         earlier = results.entry_at(resolution)
         path = folder.export_file(resolution)
@@ -119,8 +126,10 @@ def exported_entry(
 
 def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
     """Write the float network as a NIR graph for each resolution, and return the paths."""
-    if options.data or options.overrides:
-        raise InputError("--data and --set are for netx files. A NIR graph is neither quantized nor scored.")
+    if options.data or options.overrides or options.continuous:
+        raise InputError(
+            "--data, --set and --continuous are for netx files. A NIR graph is neither quantized nor scored."
+        )
     import_nir()
     paths, trained = [], _opened(folder, options)
     for resolution, model in _models(folder, trained, options).items():

@@ -37,6 +37,7 @@ class Prepared:
     shards: dict[int, Samples]  # by client, each at its own step
     validation: dict[float, list[Samples]]  # by resolution
     longest_ns: int  # the duration of the longest training recording
+    typical_ns: int
 
 
 def choose_device(name: str) -> torch.device:
@@ -104,6 +105,7 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
         shards,
         dict(sorted(validation.items())),
         longest_ns,
+        typical_ns,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from fedta.runs.results import COST_TABLES, COUNT_KINDS, Counts, JsonRecord, Resolution, ResolutionEntry
+from fedta.runs.results import COST_TABLES, COUNT_KINDS, Counts, JsonRecord, Power, Resolution, ResolutionEntry
 from fedta_hardware.target import CostTable
 from fedta_sim.energy import joules_by_kind
 
@@ -37,19 +37,27 @@ class PricedEntry(JsonRecord):
 class EnergyReport(JsonRecord):
     """The energy at every resolution. `fedta energy --json` prints it."""
 
+    absent_if_none = ("power_watts",)
+
     input: Literal["unary", "graded"]
     tables: dict[str, CostTable]
     resolutions: list[PricedEntry]
+    power_watts: Power | None = None  # of a file that runs on windows or on a stream
 
 
-def price(entries: Sequence[ResolutionEntry], graded: bool = False, custom: CostTable | None = None) -> EnergyReport:
+def price(
+    entries: Sequence[ResolutionEntry],
+    graded: bool = False,
+    custom: CostTable | None = None,
+    power: Power | None = None,
+) -> EnergyReport:
     """Price each entry's counts. With `graded`, an input count is one message and not that many spikes."""
     # A sensor's value can only be one message, and its counts then show multiplications in the first layer.
     counts = (entry.counts.of(kind) for entry in entries for kind in COUNT_KINDS)
     graded = graded or any(layers[0].multiplications for layers in counts if layers)
     tables = COST_TABLES | ({"custom": custom} if custom else {})
     priced = [_priced(entry, tables, graded) for entry in entries]
-    return EnergyReport(input="graded" if graded else "unary", tables=tables, resolutions=priced)
+    return EnergyReport(input="graded" if graded else "unary", tables=tables, resolutions=priced, power_watts=power)
 
 
 def _priced(entry: ResolutionEntry, tables: dict[str, CostTable], graded: bool) -> PricedEntry:

@@ -2,47 +2,26 @@
 
 import logging
 from collections import Counter
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from fedta.data import Reading
-from fedta.data.cut_recordings import CutRecordings
-from fedta.data.dataset import Recordings, SteppedRecordings
-from fedta.data.sources import check_shape, matching_test_split, open_path
-from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, ResolutionEntry
-from fedta.support.units import format_duration
-from fedta_export.netx import read_encoding, read_netx
+from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
+from fedta.stages.given_data import ANY_STEP_NS, NO_LABEL, Given
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.fit import Fit, check_fit
-from fedta_hardware.inputs import GUESSED, TableSettings
 from fedta_hardware.placement import place
 from fedta_hardware.target import LOIHI_2, Target
 from fedta_sim import Simulator, Trace
 from fedta_sim.energy import Activity, count_events
 from fedta_sim.frames import Binned, Indices
-from fedta_sim.lava.install import require_chip_extension
 from fedta_sim.lava.runner import LavaJob, run_jobs, run_on_chip
-from fedta_sim.score import predict_back_to_back, score
+from fedta_sim.score import as_stream, confidences, predict_back_to_back, score
 
 log = logging.getLogger(__name__)
 
-ANY_STEP_NS = 10**7  # with no step given at all, frames are fed as they are
-
-
-class TestData(NamedTuple):
-    """The data to run a netx file on, and how to read them where the file does not say."""
-
-    path: str
-    samples: int | None = None  # only the first so many
-    frames_dt_ns: int | None = None  # the time step of the given frames
-    dt_ns: int | None = None  # the network's step, for a file that does not record it
-    time_unit: str | None = None  # in place of the training data's
-    rate_hz: float | None = None  # in place of the training data's
-    table: TableSettings = GUESSED  # each in place of the training data's
-    files: str | None = None  # likewise
+FAR_LONGER = 2  # times the longest training sample, from which a recording holds more than one
+MANY_STEPS = 1000  # likewise, where the file does not record that
 
 
 class ChipProfile(JsonRecord):
@@ -71,9 +50,12 @@ class Simulation(JsonRecord):
     back_to_back_accuracy: float | None
     mismatches: int | None  # the samples on which the back end differs from our simulator
     predictions: list[int]
+    confidences: list[float] | None
     spans_seconds: list[tuple[float, float]] | None  # of each sample, where one recording is cut into several
     classes: list[str]
+    continuous: bool  # then `mismatches` counts time steps
     energy: KnownEnergy
+    power_watts: Power | None  # for windows, or for a continuous network
     counts: Counts
     fit: Fit
     profile: ChipProfile | None
@@ -89,24 +71,42 @@ class Measurer:
 
     def simulate(
         self, frames: Binned, labels: Indices | None, back_to_back: bool = True, people: np.ndarray | None = None
-    ) -> Indices:
-        """Record the accuracy, the event counts and any overflow in our simulator, and return the predictions."""
+    ) -> np.ndarray:
+        """Record the accuracy, the event counts and any overflow in our simulator, and return the outputs."""
         scored = score(self.network, frames)
         if labels is not None:
-            self.entry.record_predictions("quantized", labels, scored.predictions, people)
-        if labels is not None and back_to_back:
+            self.record(labels, scored.predictions, people)
+        if self.entry.test_samples and labels is not None and back_to_back and not self.network.output.continuous:
             streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
-            self.entry.accuracy.back_to_back = float(np.mean(streamed == labels))
+            self.entry.accuracy.back_to_back = float(np.mean((streamed == labels)[labels != NO_LABEL]))
         unary, graded = (count_events(self.network, self.placement, scored.activity, each) for each in (False, True))
         self.entry.record_counts("simulated", unary, graded)
         self.entry.fit = self.fit = check_fit(self.network, self.placement, self.target, scored.overflows)
-        return scored.predictions
+        return scored.outputs
+
+    def record(self, labels: Indices, predictions: Indices, people: np.ndarray | None) -> None:
+        """Record the scores on those samples that have a label."""
+        if (known := labels != NO_LABEL).any():
+            people = None if people is None else people[known]
+            self.entry.record_predictions("quantized", labels[known], predictions[known], people)
+
+    def power(self) -> Power | None:
+        """Return the power that the simulated samples take in real time, where windows follow one hop apart."""
+        network, energy, selection = self.network, self.entry.energy, self.network.encoding.selection
+        if not (energy.simulated_45nm and energy.simulated_loihi and network.encoding.dt_ns):
+            return None
+        steps = self.entry.counts.of("simulated")[0].neuron_updates / network.layers[0].outputs
+        hop_ns = None if network.output.continuous else selection.hop_ns or selection.window_ns
+        seconds = (hop_ns or steps * network.encoding.dt_ns) / 1e9
+        return Power(simulated_45nm=energy.simulated_45nm / seconds, simulated_loihi=energy.simulated_loihi / seconds)
 
     def compare(self, job: LavaJob, theirs: Trace) -> None:
         """Record how Lava's trace of a job differs from our simulator's, and the event counts of each."""
         simulator = Simulator(self.network)
         ours = simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
         self.entry.lava = LavaCheck(samples=len(job.frames), mismatches=len(ours.mismatches(theirs)))
+        if self.network.output.continuous:  # a stream is one sample, so its time steps are counted
+            self.entry.lava = LavaCheck(samples=job.frames.lengths.sum(), mismatches=len(ours.differing_steps(theirs)))
         self.entry.counts.checked, self.entry.counts.checked_lava = (
             count_events(self.network, self.placement, Activity.of(self.network, job.frames, trace))
             for trace in (ours, theirs)
@@ -119,34 +119,34 @@ class Measurer:
 
 
 def simulate(
-    path: Path, data: TestData, backend: str = "fast", target: Target = LOIHI_2
+    given: Given, samples: int | None = None, backend: str = "fast", target: Target = LOIHI_2
 ) -> tuple[ResolutionEntry, Simulation]:
-    """Run a netx file, and return an entry like a run's together with the back end's own predictions.
+    """Run a netx file on its first `samples`, and return an entry like a run's and the back end's own predictions.
 
     Our simulator always runs, and any other back end is compared with it.
     """
-    if backend == "loihi":
-        require_chip_extension()
-    network, test, labelled = _open(path, data)
-    indices = np.arange(len(test))[: data.samples]
-    frames = test.frames(network.encoding.dt_ns or ANY_STEP_NS, indices, network.encoding.duration_ns)
-    labels, people = test.labels[indices] if labelled else None, None if test.people is None else test.people[indices]
-    last = network.layers[-1].neuron
-    if not last.fires and last.voltage_leaks:
+    (path, network, test), indices = given, np.arange(len(given.test))[:samples]
+    encoding, continuous, last = network.encoding, network.output.continuous, network.layers[-1].neuron
+    frames = test.frames(encoding.dt_ns or ANY_STEP_NS, indices, encoding.duration_ns)
+    labels, people = test.labels[indices], None if test.people is None else test.people[indices]
+    whole = test.frames(encoding.dt_ns, indices) if encoding.duration_ns and len(test) == 1 else frames
+    warn_if_far_longer(encoding, int(whole.lengths.max()))
+    if not last.fires and last.voltage_leaks and not continuous:
         log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
-    entry = ResolutionEntry.unmeasured(None, network.encoding.dt_ns)
+    entry = ResolutionEntry.unmeasured(None, encoding.dt_ns)
     measurer = Measurer(entry, network, target)
-    predictions, profile = measurer.simulate(frames, labels, people=people), None
+    outputs, profile = measurer.simulate(frames, labels, people=people), None
     measurer.warn_of_misfit(path)
     if backend != "fast":
         if backend == "loihi" and not measurer.fit.fits:
             raise InputError(f"{path} does not fit the chip. If your chip has more room, give its limits with --chip.")
-        job = LavaJob(path, network, frames.select(indices), back_to_back=backend == "loihi")
+        inputs, read_at = as_stream(frames) if continuous else (frames.select(indices), None)
+        job = LavaJob(path, network, inputs, back_to_back=backend == "loihi" and not continuous)
         trace, profile = run_on_chip(job) if backend == "loihi" else (run_jobs([job])[0], None)
         measurer.compare(job, trace)
-        predictions = trace.predictions(network)
-        if labels is not None:
-            entry.record_predictions("quantized", labels, predictions, people)
+        outputs = trace.outputs(network) if trace.history is None else trace.history[read_at]
+        measurer.record(labels, outputs.argmax(axis=1), people)
+    sure, spans = confidences(network, outputs, frames.lengths), given.spans_seconds()
     confusion = entry.confusion.get("quantized")
     return entry, Simulation(
         backend=backend,
@@ -158,8 +158,11 @@ def simulate(
         worst_person=entry.worst_person,
         back_to_back_accuracy=entry.accuracy.back_to_back,
         mismatches=entry.lava.mismatches if entry.lava else None,
-        predictions=predictions.tolist(),
-        spans_seconds=spans[: data.samples] if (spans := _spans_seconds(test)) else None,
+        predictions=outputs.argmax(axis=1).tolist(),
+        confidences=None if sure is None else sure.tolist(),
+        spans_seconds=spans and spans[:samples],
+        continuous=continuous,
+        power_watts=measurer.power() if continuous or encoding.selection.window_ns else None,
         classes=list(network.classes),
         energy=KnownEnergy(**entry.energy.model_dump()),
         counts=entry.counts,
@@ -179,43 +182,13 @@ def macro_f1(confusion: Confusion) -> float:
     return float(np.mean([2 * hits[label] / count for label, count in mentions.items()]))
 
 
-def _spans_seconds(test: Recordings) -> list[tuple[float, float]] | None:
-    """Return each sample's start and end, if all are cut from one recording."""
-    if not isinstance(test, CutRecordings) or len(test) == 1 or not test.is_one_recording():
-        return None
-    return [(start / 1e9, end / 1e9) for start, end in test.cuts[["start", "end"]].tolist()]
-
-
-def _open(path: Path, data: TestData) -> tuple[IntegerNetwork, Recordings, bool]:
-    """Return the network and the test samples, and tell whether those have labels."""
-    encoding = read_encoding(path)
-    if encoding and encoding.dt_ns and data.dt_ns not in (None, encoding.dt_ns):
-        raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(encoding.dt_ns)}")
-    dt_ns = (encoding and encoding.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
-    dataset = open_path(data.path, _reading(encoding, data, dt_ns))
-    if not dt_ns and not isinstance(dataset.split("test"), SteppedRecordings):
-        raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
-    network = read_netx(path, dataset.shape)
-    classes = dataset.classes if encoding is None and len(dataset.classes) == len(network.classes) else network.classes
-    network = replace(network, encoding=replace(network.encoding, dt_ns=dt_ns), classes=classes)
-    check_shape(dataset.name, dataset.shape, network.encoding.shape)
-    if not dataset.classes and len(dataset.split("test")) > 1 and not _spans_seconds(dataset.split("test")):
-        cure = (
-            "label them as the training data"
-            if network.encoding.selection.labels_inside
-            else "put them in folders: test/CLASS/FILE"
+def warn_if_far_longer(encoding: Encoding, steps: int) -> None:
+    """Warn that one class cannot describe a recording of this many time steps, if it is far longer than a sample."""
+    longest_ns = encoding.longest_ns or encoding.duration_ns or encoding.selection.window_ns
+    if steps * encoding.dt_ns > FAR_LONGER * longest_ns if longest_ns else steps > MANY_STEPS:
+        log.warning(
+            "A recording of %s gets one class, though it is far longer than %s. To classify each part of it, use "
+            "fedta simulate --timeline OUT.csv.",
+            f"{steps * encoding.dt_ns / 1e9:.4g} s" if encoding.dt_ns else f"{steps:,} steps",
+            f"the training samples of up to {longest_ns / 1e9:.3g} s" if longest_ns else "a usual training sample",
         )
-        raise InputError(f"{data.path} has no classes. Give one recording, or {cure}.")
-    test = matching_test_split(dataset, network.encoding.shape, classes) if dataset.classes else dataset.split("test")
-    return network, test, bool(dataset.classes)
-
-
-def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
-    """Return how to read the data: as the training data were read, unless the user says otherwise."""
-    stored = Reading(dt_ns or ANY_STEP_NS)
-    if encoding:
-        alike = (field.name for field in fields(Reading) if hasattr(encoding, field.name))
-        stored = Reading(**{name: getattr(encoding, name) for name in alike})
-        stored = replace(stored, dt_ns=encoding.source_dt_ns or dt_ns or ANY_STEP_NS)
-    reading = stored.for_scoring(data.time_unit, data.rate_hz, data.table, data.files)
-    return replace(reading, dt_ns=data.frames_dt_ns or reading.dt_ns)

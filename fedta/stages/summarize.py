@@ -2,16 +2,18 @@
 
 import platform
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from importlib.metadata import version
 
 import torch
 
 from fedta.config import Config
+from fedta.data.batches import Samples
 from fedta.data.dataset import Recordings
 from fedta.federation.client import Client
 from fedta.federation.history import RoundRecord
+from fedta.model.confidence import fit_temperature
 from fedta.model.evaluate import evaluate
 from fedta.privacy.client import PrivateClient
 from fedta.runs.model import RunModel
@@ -56,6 +58,13 @@ def new_results(
         rounds=list(history),
         environment=Environment(device=device, python=platform.python_version(), fedta=VERSION, **versions),
     )
+
+
+def with_temperature(model: RunModel, validation: Mapping[float, Sequence[Samples]], device: torch.device) -> RunModel:
+    """Return the model with its confidence scaled to fit these samples, which are given by resolution."""
+    networks = {resolution: model.network_at(model.config.step_ns(resolution), device) for resolution in validation}
+    pairs = ((networks[resolution], part) for resolution, parts in validation.items() for part in parts)
+    return replace(model, temperature=fit_temperature(pairs))
 
 
 def float_entry(model: RunModel, resolution: float, test: Recordings | None, device: torch.device) -> ResolutionEntry:

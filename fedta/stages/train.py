@@ -3,21 +3,25 @@
 import logging
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import torch
 
 from fedta.config import Config
 from fedta.config.specs import server_spec
 from fedta.data.dataset import Dataset
+from fedta.data.joined import with_classes
 from fedta.federation.local import LocalFederation
 from fedta.federation.rounds import Checkpoint, run_rounds
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, load_model, save_checkpoint, save_model
-from fedta.runs.results import Participant, Results
+from fedta.runs.results import Origin, Participant, Results
 from fedta.stages.clients import check_ledgers, make_clients
+from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, prepare
-from fedta.stages.summarize import float_entry, new_results, privacy_spent
+from fedta.stages.start import earlier_model, origin_of, started_from, with_earlier_peaks
+from fedta.stages.summarize import float_entry, new_results, privacy_spent, with_temperature
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
 
@@ -25,22 +29,45 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    config: Config, folder: RunFolder, device_name: str = "auto", resume: bool = False, dataset: Dataset | None = None
+    config: Config,
+    folder: RunFolder,
+    device_name: str = "auto",
+    resume: bool = False,
+    dataset: Dataset | None = None,
+    start: Path | None = None,
 ) -> Results:
-    """Train a run into its folder, or resume it, and return its results. Give `dataset` if it is open already."""
+    """Train a run into its folder, or resume it, and return its results. Give `dataset` if it is open already.
+
+    A new run takes its first model from the run `start`, if there is one. Its config must then be `inheriting`.
+    """
     resume = resume and folder.has_begun()
     if resume:
         config = folder.resumed_config(config)
     else:
         folder.check_free()
-    device = choose_device(device_name)
+    device, earlier = choose_device(device_name), earlier_model(start) if start and not resume else None
+    if earlier and not config.data.classes:
+        dataset = dataset or open_data(config)
+        if set(dataset.classes) <= set(earlier.classes):  # a new person may lack some, and the model keeps them
+            config = config.model_copy(
+                update={"data": config.data.model_copy(update={"classes": list(earlier.classes)})}
+            )
+            dataset = with_classes(dataset, earlier.classes)
     prepared = prepare(config, device, dataset)
     config = prepared.config
     if resume and folder.results_file.is_file():
         log.info("%s has finished training.", folder.path)
         folder.follow_data(config)
         return folder.read_results()
-    model = RunModel.initial(config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns)
+    model = RunModel.initial(
+        config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns, prepared.typical_ns
+    )
+    origin = None
+    if start and earlier:
+        model, origin = started_from(model, earlier, str(start)), origin_of(start, earlier)
+    elif resume and folder.start_file.is_file():
+        first, _, notes = load_model(folder.start_file)
+        model, origin = replace(first, config=config), Origin.model_validate(notes)
     clients = make_clients(model, prepared.shards, folder.ledger_file, device)
 
     with folder.held():
@@ -48,12 +75,20 @@ def train(
             folder.follow_data(config)
         else:
             folder.check_free()  # another run may have begun here while the data were read
+            if origin:
+                save_model(folder.start_file, model, **origin.model_dump())
+            else:
+                folder.start_file.unlink(missing_ok=True)  # of a run that was stopped before it began
             folder.write_config(config)
         federation = LocalFederation[RunModel](
             server_spec(config), clients, prepared.validation, config.training.batch_size
         )
         last = _trained(model, federation, folder, device)
-        model, history = last.model, last.history
+        model, history = (
+            with_temperature(with_earlier_peaks(last.model, model), prepared.validation, device),
+            last.history,
+        )
+        save_model(folder.model_file, model)
         test, resolutions = prepared.dataset.split("test"), config.client_resolutions
         results = new_results(
             model,
@@ -63,6 +98,9 @@ def train(
             [float_entry(model, resolution, test, device) for resolution in config.resolutions],
             privacy_spent(model, clients, history),
         )
+        results.started_from = origin
+        if origin and results.privacy:
+            results.privacy.notes.append(origin.privacy_note())
         folder.write_results(results)
         folder.checkpoint_file.unlink(missing_ok=True)
     return results

@@ -1,6 +1,7 @@
 """The terminal. Results go to stdout; progress and messages go to stderr."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,3 +50,8 @@ def recorded_warnings() -> Iterator[list[str]]:
     finally:
         logger.removeHandler(recorder)
     texts += dict.fromkeys(record.getMessage() for record in recorder.buffer)
+
+
+def inert_cell(text: str) -> str:
+    """Quote text that begins like a formula, which a spreadsheet would otherwise run. A number such as -1 is none."""
+    return "'" + text if re.match(r"\s*[=+@-](?!(?<=-)\d+$)", text) else text

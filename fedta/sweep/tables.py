@@ -5,6 +5,7 @@ import io
 import re
 
 from fedta.report.tables import joules
+from fedta.support.terminal import inert_cell
 from fedta.sweep.results import MEASURES, Labels, Outcome, Summary
 from fedta.sweep.spec import Sweep
 
@@ -15,9 +16,9 @@ def as_csv(sweep: Sweep, outcomes: list[Outcome]) -> str:
     """Return CSV text with a line for each cell and seed."""
     axes, text = sweep.rows + sweep.columns, io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*map(_inert, axes), "seed", "status", *MEASURES, "runs", "error", "notes"])
+    writer.writerow([*map(inert_cell, axes), "seed", "status", *MEASURES, "runs", "error", "notes"])
     for cell, status, values, runs, error, notes in outcomes:
-        labels, measures = (_inert(cell.labels[axis]) for axis in axes), (values.get(name) for name in MEASURES)
+        labels, measures = (inert_cell(cell.labels[axis]) for axis in axes), (values.get(name) for name in MEASURES)
         folders = " ".join(f"runs/{run}" for run in runs)
         writer.writerow([*labels, cell.config.seed, status, *measures, folders, error, "; ".join(notes)])
     return text.getvalue()
@@ -57,11 +58,6 @@ def _costs(summary: Summary, row: Labels, column: Labels) -> list[str]:
         return [""] * 4
     macs, additions, energy, seconds = (summary.measures[row, column][name].mean for name in MEASURES[1:])
     return [f"{macs:.2e}", f"{additions:.2e}", joules(energy), f"{seconds:.1f}"]
-
-
-def _inert(text: str) -> str:
-    """Quote text that begins like a formula, which a spreadsheet would otherwise run."""
-    return "'" + text if re.match(r"\s*[=+@-]", text) else text
 
 
 def _escaped(text: str) -> str:

@@ -40,11 +40,16 @@ class FoldedLayer:
 
 @dataclass(frozen=True, eq=False)
 class FoldedReadout:
-    """The last layer in floating point. The logits are the mean over time of `weight·s + bias`."""
+    """The last layer in floating point. The logits are the mean over time of `weight·s + bias`.
+
+    With a `lag`, that is a running mean, in which the input is on average so many time steps old.
+    """
 
     weight: Floats  # [class, in]
     bias: Floats
-    peak: float  # the largest sum over time that the chip's state must hold
+    peak: float  # the largest sum over time that the chip's state must hold; with a lag, the largest mean
+    lag: float | None = None
+    temperature: float | None = None  # by which the logits are divided for a confidence, if it was fitted
 
 
 @dataclass(frozen=True, eq=False)

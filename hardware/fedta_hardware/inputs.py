@@ -107,6 +107,8 @@ class Encoding:
     values: ValueEncoder | None = None  # set where sampled signals go in as graded values
     audio: AudioEncoder | None = None
     selection: Selection = WHOLE_FILES
+    typical_ns: int | None = None  # the median and the longest duration of the training samples
+    longest_ns: int | None = None
 
     @property
     def graded(self) -> bool:

@@ -1,6 +1,6 @@
 """The integer network as plain data. Files are in `fedta_export`, and running it is in `fedta_sim`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from math import prod
@@ -83,6 +83,15 @@ class Layer:
         return np.repeat(np.broadcast_to(values, self.shape[:1]), self.outputs // self.shape[0]).astype(np.int32)
 
 
+@dataclass(frozen=True)
+class Output:
+    """How the last layer's voltages are read."""
+
+    continuous: bool = False  # the network is never reset, and is read at each window's end
+    logit_scale: float | None = None  # times a voltage gives a logit, or its sum over a sample if not continuous
+    calibrated: bool = False  # whether that scale was fitted to validation data
+
+
 @dataclass(frozen=True, eq=False)
 class IntegerNetwork:
     """A chain of layers, the last of which has one neuron for each class."""
@@ -90,6 +99,7 @@ class IntegerNetwork:
     layers: tuple[Layer, ...]
     encoding: Encoding
     classes: tuple[str, ...]
+    output: Output = field(default_factory=Output)
 
     def __post_init__(self) -> None:
         if not self.layers:

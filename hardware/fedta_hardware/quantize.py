@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork, FoldedReadout
-from fedta_hardware.network import IntegerNetwork, Layer
+from fedta_hardware.network import IntegerNetwork, Layer, Output
 from fedta_hardware.neuron_scales import neuron_scales
 from fedta_hardware.neurons.base import FieldValue, Integers
 from fedta_hardware.neurons.cuba import INTEGRATOR, MAX_VOLTAGE_DECAY, Cuba
@@ -13,12 +13,16 @@ from fedta_hardware.target import FORMATS
 from fedta_hardware.weights import CLIPPING, TINY, integer_weights, on_grid, weight_grid
 
 SEARCHED_WEIGHTS = 1 << 16
+MOST_CURRENT_LAG = 5  # in steps. The two leaks' gains multiply, and would take the weights' range at short steps
 
 
 def quantize(network: FoldedNetwork, bits: int = FORMATS.weight_bits) -> IntegerNetwork:
     """Return the integer network, with weights of `bits` bits."""
-    layers = [quantize_spiking(layer, bits) for layer in network.layers] + [quantize_readout(network.readout, bits)]
-    return IntegerNetwork(tuple(layers), network.encoding, network.classes)
+    readout, (scale, shrink) = network.readout, _readout_scale(network.readout, bits)
+    layers = [quantize_spiking(layer, bits) for layer in network.layers] + [quantize_readout(readout, bits)]
+    per_logit = (1 << FORMATS.state_shift) * scale / shrink * prod(_readout_gains(readout)) * (readout.temperature or 1)
+    output = Output(readout.lag is not None, 1 / per_logit, readout.temperature is not None)
+    return IntegerNetwork(tuple(layers), network.encoding, network.classes, output)
 
 
 def quantize_spiking(layer: FoldedLayer, bits: int = FORMATS.weight_bits) -> Layer:
@@ -29,9 +33,12 @@ def quantize_spiking(layer: FoldedLayer, bits: int = FORMATS.weight_bits) -> Lay
 
 
 def quantize_readout(readout: FoldedReadout, bits: int = FORMATS.weight_bits) -> Layer:
-    """Return the readout in integers, as neurons that sum their input."""
+    """Return the readout in integers, as neurons that sum their input or, with a lag, let that sum leak."""
     (weight, bias), (scale, shrink) = _centred(readout), _readout_scale(readout, bits)
-    return Layer(integer_weights(weight * scale, bits) // shrink, _biases(bias * scale / shrink), INTEGRATOR)
+    bias = bias * _readout_gains(readout)[0]  # it enters after the current
+    return Layer(
+        integer_weights(weight * scale, bits) // shrink, _biases(bias * scale / shrink), _readout_neuron(readout)
+    )
 
 
 def spiking_scale(layer: FoldedLayer, bits: int) -> Floats | int:
@@ -120,9 +127,25 @@ def _threshold(layer: FoldedLayer, bits: int) -> tuple[int, int]:
 
 
 def _readout_scale(readout: FoldedReadout, bits: int) -> tuple[float, int]:
-    weight, bias = _centred(readout)
-    limit = min(_largest_scale(FORMATS.max_bias, bias), _largest_scale(FORMATS.max_threshold, readout.peak))
+    (weight, bias), gains = _centred(readout), _readout_gains(readout)
+    bias, peak = bias * gains[0], readout.peak * prod(gains)
+    limit = min(_largest_scale(FORMATS.max_bias, bias), _largest_scale(FORMATS.max_threshold, peak))
     return _scale_and_shrink(weight, bits, limit)
+
+
+def _readout_neuron(readout: FoldedReadout) -> Cuba:
+    """Return the readout's neuron. A lag is shared between two leaks, which is nearer to a window's mean than one."""
+    if readout.lag is None:
+        return INTEGRATOR
+    first = min(readout.lag / 2, MOST_CURRENT_LAG)
+    current, voltage = (max(round(FORMATS.decay_one / (1 + lag)), 1) for lag in (first, readout.lag - first))
+    return Cuba(current, min(voltage, MAX_VOLTAGE_DECAY), FORMATS.max_threshold)
+
+
+def _readout_gains(readout: FoldedReadout) -> tuple[float, ...]:
+    """Return the factors by which a leaky readout's current and voltage exceed their steady input."""
+    decays = _readout_neuron(readout).fields
+    return tuple(FORMATS.decay_one / float(np.max(decays[name]) or FORMATS.decay_one) for name in ("iDecay", "vDecay"))
 
 
 def _scale_and_shrink(weight: Floats, bits: int, limit: float) -> tuple[float, int]:

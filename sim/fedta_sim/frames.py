@@ -87,6 +87,10 @@ class Frames:
         """Cut each sample to `steps`, or fill it with silence."""
         return self._moved(_steps_within(self.lengths), np.broadcast_to(steps, len(self)))
 
+    def delayed(self) -> Self:
+        """Put one silent time step before each sample."""
+        return self._moved(_steps_within(self.lengths) + 1, self.lengths + 1)
+
     def padded(self, dtype: type[np.generic]) -> NDArray[np.generic]:
         """Return a dense array [sample, step, channel], with zeros after each sample's end."""
         steps = int(self.lengths.max())

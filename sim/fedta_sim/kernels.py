@@ -66,18 +66,24 @@ def compile_neurons(kind: type[ChipNeuron]) -> Callable[..., tuple[Array, Array,
 
     The step is passed as a function pointer, so that Numba caches the two apart and notices a change to either.
     """
-    signature = types.FunctionType(NEURON_STEP), ROWS, int32[:, :, ::1], ROWS, int64[::1], int64[::1]
+    signature = types.FunctionType(NEURON_STEP), ROWS, int32[:, :, ::1], ROWS, int64[::1], int64[::1], ROWS
     run = njit(signature, cache=True, parallel=True)(_run_neurons)
     return partial(run, njit(NEURON_STEP, cache=True)(kind.step))
 
 
 def _run_neurons(
-    neuron_step: Callable, parameters: Array, state: Array, drive: Array, offsets: Array, read_after: Array
+    neuron_step: Callable,
+    parameters: Array,
+    state: Array,
+    drive: Array,
+    offsets: Array,
+    read_after: Array,
+    history: Array,
 ) -> tuple[Array, Array, Array]:
     """Advance `state` [sample, variable, out], and overwrite `drive` [step, out] with the messages that are sent.
 
     Return the number of messages in each step, each sample's last state variable after `read_after` steps, and its
-    overflows [sample, kind].
+    overflows [sample, kind]. If `history` [step, out] has any rows, that variable is written to it at every step.
     """
     totals, readout = np.empty(len(drive), np.int64), state[:, -1].copy()
     overflows = np.zeros((len(state), 3), np.int64)
@@ -88,6 +94,8 @@ def _run_neurons(
             wrapped, saturated = neuron_step(drive[step], variables, parameters, sent)
             totals[step], too_large = _replace_input(drive[step], sent)
             inputs, currents, voltages = inputs + too_large, currents + wrapped, voltages + saturated
+            if len(history):
+                history[step] = variables[-1]
             if step + 1 == offsets[sample] + read_after[sample]:
                 readout[sample] = variables[-1]
         state[sample] = variables

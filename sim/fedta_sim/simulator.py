@@ -38,15 +38,28 @@ class Simulator:
         self._delay_steps = [0 if layer.delay is None else int(layer.delay.max()) for layer in network.layers]
 
     def run(self, frames: Frames) -> Trace:
-        """Run each sample from rest."""
+        """Run each sample from rest. A continuous network begins at `start`, and its trace has the history."""
+        if self.network.output.continuous:
+            return self.advance(frames, self.start(len(frames)), history=True)[0]
         rest = self._rest(len(frames), keep_in_flight=False)
         return self._advance(as_input(self.network, frames), rest, frames.lengths)[0]
 
-    def advance(self, frames: Frames, state: SimulatorState | None = None) -> tuple[Trace, SimulatorState]:
+    def start(self, samples: int = 1) -> SimulatorState:
+        """Return the state in which the first input finds a network that is never reset.
+
+        Each connection takes a step, so by then layer `n` has run for `n + 1` steps on its bias and on earlier layers.
+        """
+        nothing = Frames.from_rows(np.zeros((0, self.network.inputs), np.int32), np.zeros(samples, np.int64))
+        return self._advance(nothing, self._rest(samples), nothing.lengths, filling=True)[1]
+
+    def advance(
+        self, frames: Frames, state: SimulatorState | None = None, history: bool = False
+    ) -> tuple[Trace, SimulatorState]:
         """Continue each sample from `state`, or from rest, and return the trace of these time steps and the new state.
 
         Running a recording in pieces of any lengths gives the spikes and the readout of running it in one piece.
         Sample `i` of `frames` continues sample `i` of the state. The state that is passed in is left unchanged.
+        With `history`, the trace holds the last layer's voltage at every step.
         """
         rest = self._rest(len(frames))
         if state is not None and _layout(state) != _layout(rest):
@@ -54,7 +67,7 @@ class Simulator:
                 f"the state does not belong to this network and {len(frames)} sample(s). "
                 "Pass the state that advance returned for the same samples, or None to start from rest."
             )
-        return self._advance(as_input(self.network, frames), state or rest, frames.lengths)
+        return self._advance(as_input(self.network, frames), state or rest, frames.lengths, history=history)
 
     def run_back_to_back(self, frames: Frames, interval: int | None = None, before: Frames | None = None) -> Trace:
         """Run the samples as a chip would, one every `interval` time steps. `before` are the samples that it ran last.
@@ -78,19 +91,29 @@ class Simulator:
         return SimulatorState(tuple(neurons), tuple(in_flight))
 
     def _advance(
-        self, events: Frames, state: SimulatorState, read_after: Indices, chained: bool = False
+        self,
+        events: Frames,
+        state: SimulatorState,
+        read_after: Indices,
+        chained: bool = False,
+        filling: bool = False,
+        history: bool = False,
     ) -> tuple[Trace, SimulatorState]:
         """Run one layer after another over all time steps, and take each sample's readout after `read_after` steps.
 
-        If `chained`, the spikes that are in flight at a sample's end arrive in the samples that follow it.
+        If `chained`, the spikes that are in flight at a sample's end arrive in the samples that follow it. If
+        `filling`, each layer's input comes one step later than it was sent.
         """
         after = SimulatorState(
             tuple(neurons.copy() for neurons in state.neurons),
             tuple(np.zeros(in_flight.shape, np.int32) for in_flight in state.in_flight),
         )
-        spikes, overflows, offsets = [], [], np.array(events.offsets, np.int64)
+        spikes, overflows = [], []
         for index, layer in enumerate(self.network.layers):
-            counts, late = events.counts, after.in_flight[index]
+            events = events.delayed() if filling else events
+            counts, late, offsets = events.counts, after.in_flight[index], np.array(events.offsets, np.int64)
+            recorded = counts.shape[0] if history and layer is self.network.layers[-1] else 0
+            voltages = np.empty((recorded, layer.outputs), np.int32)
             drive = np.empty((counts.shape[0], layer.outputs), np.int32)
             self._deliver[index]((counts.indptr, counts.indices, counts.data), offsets, drive, late)
             if late.size and chained:
@@ -98,14 +121,14 @@ class Simulator:
             elif late.size:
                 _receive(state.in_flight[index], offsets, drive, late)
             totals, readout, seen = self._run_neurons[index](
-                after.neurons[index], drive, offsets, read_after.astype(np.int64)
+                after.neurons[index], drive, offsets, read_after.astype(np.int64), voltages
             )
             pointers = np.concatenate([[0], np.cumsum(totals)])
             rows = sparse.csr_array((*kernels.list_messages(drive, pointers), pointers), shape=drive.shape)
             events = Frames.from_rows(rows, events.lengths)
             spikes.append(events)
             overflows.append(seen.sum(axis=0))
-        return Trace(tuple(spikes), readout, np.array(overflows)), after
+        return Trace(tuple(spikes), readout, np.array(overflows), voltages if history else None), after
 
 
 def as_input(network: IntegerNetwork, frames: Frames) -> Frames:

@@ -1,4 +1,4 @@
-"""The attributes that fedta adds to a netx file, which say how recordings become its input."""
+"""The attributes that fedta adds to a netx file, which say how recordings become its input and how it is read."""
 
 from math import inf, isfinite
 from typing import Any
@@ -17,16 +17,17 @@ from fedta_hardware.inputs import (
     TableSettings,
     ValueEncoder,
 )
+from fedta_hardware.network import Output
 
-# Format 2 adds graded input and the selection. A file without those has format 1, so that older releases read it.
+# Format 2 adds graded input, the selection and continuous networks. Other files keep format 1, for older releases.
 FORMAT = 2
 
 
-def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding) -> None:
-    """Store an encoding. A setting that is None has no attribute."""
+def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output: Output) -> None:
+    """Store an encoding, and how the output is read. A setting that is None has no attribute."""
     signal, selection = encoding.delta or encoding.values, encoding.selection
     stored = {
-        "fedta_format": FORMAT if encoding.graded or selection != WHOLE_FILES else 1,
+        "fedta_format": FORMAT if encoding.graded or selection != WHOLE_FILES or output.continuous else 1,
         "dt_seconds": encoding.dt_ns / 1e9,
         "source_dt_seconds": encoding.source_dt_ns / 1e9,
         "input_message_bits": encoding.message_bits,
@@ -40,6 +41,11 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding) -> Non
         "window_seconds": selection.window_ns and selection.window_ns / 1e9,
         "hop_seconds": selection.hop_ns and selection.hop_ns / 1e9,
         "test_people": selection.test_people,
+        "typical_seconds": encoding.typical_ns and encoding.typical_ns / 1e9,
+        "longest_seconds": encoding.longest_ns and encoding.longest_ns / 1e9,
+        "continuous": output.continuous or None,
+        "logit_scale": output.logit_scale,
+        "logit_scale_calibrated": output.calibrated or None,
     }
     for prefix, settings in (("table", encoding.table), ("signal", signal), ("audio", encoding.audio)):
         stored |= {f"{prefix}_{key}": value for key, value in vars(settings).items()} if settings else {}
@@ -68,6 +74,8 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
         delta=signal if isinstance(signal, DeltaEncoder) else None,
         table=_table_settings(attributes),
         values=signal if isinstance(signal, ValueEncoder) else None,
+        typical_ns=_nanoseconds(attributes.get("typical_seconds")),
+        longest_ns=_nanoseconds(attributes.get("longest_seconds")),
         audio=_audio(attributes) if "audio_bands" in attributes else None,
         selection=Selection(
             files=_text(attributes.get("files")),
@@ -84,6 +92,14 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
     if encoding.time_unit not in (None, *TIME_UNITS) or encoding.encoder not in (None, *IMAGE_ENCODERS):
         raise ValueError("its time unit or its encoder is unknown")
     return encoding
+
+
+def output_of(attributes: h5py.AttributeManager) -> Output:
+    """Return how the file's output is read."""
+    if (scale := attributes.get("logit_scale")) is not None and not 0 < scale < inf:
+        raise ValueError("its logit scale is impossible")
+    continuous, calibrated = (bool(attributes.get(key)) for key in ("continuous", "logit_scale_calibrated"))
+    return Output(continuous, scale and float(scale), calibrated)
 
 
 def _text(value: Any) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import h5py
 
-from fedta_export.netx.encoding import encoding_of
+from fedta_export.netx.encoding import encoding_of, output_of
 from fedta_export.netx.layers import SYNAPTIC, groups_of, read_layer, type_of
 from fedta_hardware import Encoding, InputError, IntegerNetwork, Layer
 from fedta_hardware.target import FORMATS
@@ -23,7 +23,9 @@ def read_netx(path: str | PathLike[str], input_shape: tuple[int, ...] | None = N
         encoding = encoding_of(file.attrs)
         layers = _layers(file, encoding.shape if encoding else input_shape)
         if encoding is not None:
-            return IntegerNetwork(layers, encoding, tuple(str(name) for name in file.attrs["classes"]))
+            return IntegerNetwork(
+                layers, encoding, tuple(str(name) for name in file.attrs["classes"]), output_of(file.attrs)
+            )
         shape = layers[0].geometry.input_shape if layers[0].geometry else (layers[0].inputs,)
         classes = tuple(str(index) for index in range(layers[-1].outputs))
         return IntegerNetwork(layers, Encoding(shape, 0, 0, FORMATS.graded_message_bits), classes)

@@ -19,7 +19,7 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
         if layer.geometry is None:
             check_dense_weights(layer.weight)
     with replacing(Path(path)) as temporary, h5py.File(temporary, "w") as file:
-        write_encoding(file.attrs, network.encoding)
+        write_encoding(file.attrs, network.encoding, network.output)
         file.attrs["classes"] = np.array(network.classes, dtype=h5py.string_dtype())
         groups, before = file.create_group("layer"), None
         for layer in network.layers:

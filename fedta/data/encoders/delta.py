@@ -14,17 +14,22 @@ def delta_modulate(times_ns: Indices, values: np.ndarray, threshold: float) -> t
     """
     heights = values - values[0]
     heights /= threshold
+    return crossings(times_ns, heights, 0)
+
+
+def crossings(times_ns: Indices, heights: np.ndarray, level: int) -> tuple[Indices, np.ndarray]:
+    """Return the events of a signal that is given in thresholds, from this level on. It rounds `heights` in place."""
     heights.round(9, out=heights)  # so that 0.3 reaches three thresholds of 0.1
-    count = _cross(times_ns, heights, np.empty(0, np.int64), np.empty(0, np.int8))
+    count = _cross(times_ns, heights, level, np.empty(0, np.int64), np.empty(0, np.int8))
     times, rises = np.empty(count, np.int64), np.empty(count, np.int8)
-    _cross(times_ns, heights, times, rises)
+    _cross(times_ns, heights, level, times, rises)
     return times, rises
 
 
 @njit(cache=True)
-def _cross(times_ns: np.ndarray, heights: np.ndarray, times: np.ndarray, rises: np.ndarray) -> int:
+def _cross(times_ns: np.ndarray, heights: np.ndarray, level: int, times: np.ndarray, rises: np.ndarray) -> int:
     """Count the whole thresholds that the signal crosses, and fill in each crossing if the arrays have room."""
-    level, count = 0, 0
+    count = 0
     for n in range(1, len(heights)):
         while abs(heights[n] - level) >= 1:
             rise = heights[n] > level

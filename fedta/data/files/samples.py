@@ -41,7 +41,7 @@ NO_WINDOW = Note("have no labelled stretch as long as data.window, and are left 
 
 @dataclass(frozen=True, eq=False)
 class SamplePlan:
-    """The classes, and the samples of each split. A sample's label indexes the classes, or is 0 if there are none."""
+    """The classes, and the samples of each split. A sample's label indexes the classes, or is −1 if it has none."""
 
     classes: tuple[str, ...]
     splits: dict[str, Cuts]
@@ -76,6 +76,7 @@ def plan_samples(
         if labels is not None:
             own = np.array([numbers[label] for label in labels.names.tolist()], np.int64)
             cuts, usable_ns, more = _cut(recording, timeline, labels, own, reading)
+            cuts["label"][cuts["label"] < 0] = numbers[""]
             cuts["recording"], longest_ns, found = index, max(longest_ns, usable_ns), found + more
             parts.append(cuts)
         notes += [(recording.name, note) for note in found]
@@ -85,10 +86,10 @@ def plan_samples(
 
     names = list(numbers)
     present = {names[label] for label in np.unique(cuts["label"])}
-    if lost := sorted(set(names) - present, key=natural_order):
+    if not reading.every_window and (lost := sorted(set(names) - present - {""}, key=natural_order)):
         log.warning("%s: these labels are too brief to get a sample: %s. Try a shorter window.", name, listed(lost))
     classes = tuple(classes or sorted(present - {""}, key=natural_order))
-    cuts["label"] = np.array([classes.index(label) if label in classes else 0 for label in names])[cuts["label"]]
+    cuts["label"] = np.array([classes.index(label) if label in classes else -1 for label in names])[cuts["label"]]
     people = [one.person for one in recordings]
     warn_of_twins(classes if reading.selection.labels_inside else (), "classes")
     warn_of_twins(set(filter(None, people)), "people")
@@ -112,7 +113,7 @@ def _labels(
         return placed(recording.intervals, timeline, recording.name)
     if timeline.labels and len(timeline.labels.names):
         return timeline.labels, ()
-    if labelled and not recording.label:
+    if labelled and not (recording.label or reading.every_window):
         return None, (UNLABELLED,)
     return Labels(np.array([[0, max(timeline.duration_ns, 1)]]), np.array([recording.label or ""])), ()
 
@@ -142,7 +143,10 @@ def _cut(
             f"{recording.name} has a sample every {timeline.period_ns / 1e9:.3g} s, which is too few for a window of "
             f"{format_duration(selection.window_ns)}. Check its time unit, or raise data.window."
         )
-    cuts = cut_windows(labels.spans, classes, stretches, selection.window_ns, selection.hop_ns or selection.window_ns)
+    whole = Labels(np.array([[0, timeline.duration_ns]]), np.array([""]))
+    covered = usable_stretches(whole, timeline) if reading.every_window else stretches
+    cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, selection.hop_ns or selection.window_ns)
+    cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = -1
     return cuts, longest_ns, notes + (NO_WINDOW,) * (not len(cuts))
 
 

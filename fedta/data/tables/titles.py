@@ -91,12 +91,12 @@ def best_column(ranks: Mapping[int, int | None], titles: Sequence[str], where: o
     return found[0] if found else None
 
 
-def column_called(name: str, titles: Sequence[str]) -> int | None:
+def column_called(name: str, titles: Sequence[str], by_place: bool = True) -> int | None:
     """Return the column that a user means by a title in any spelling, or by a place counted from 1."""
     for names, wanted in ((distinct_names(titles), name), (titles, name), (map(name_key, titles), name_key(name))):
         if len(found := [column for column, other in enumerate(names) if other == wanted]) == 1:
             return found[0]
-    return int(name) - 1 if re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= len(titles) else None
+    return int(name) - 1 if by_place and re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= len(titles) else None
 
 
 def _words(title: str) -> list[str]:

@@ -45,6 +45,7 @@ from fedta.runs.model_file import grouped, model_from_parts, prefixed
 from fedta.stages.clients import check_ledger, make_clients
 from fedta.stages.load import open_client
 from fedta.stages.prepare import own_samples, samples_of
+from fedta.stages.summarize import with_temperature
 from fedta.support.locks import locked
 from fedta.support.units import format_duration
 from fedta_hardware.errors import InputError, RunError
@@ -133,6 +134,8 @@ class Device:
             assert self.folder is not None
             config_table = prepared.model.config.model_dump(exclude_none=True)
             model = model_from_parts(task.model | {"config": config_table}, tensors)
+            held_out = {model.config.resolutions[0]: [prepared.validation]} if prepared.validation else {}
+            model = with_temperature(model, held_out, self.hardware)
             reply = finish_on_device(model, prepared.client, prepared.dataset.test, self._last.history, self.folder)
             self.finished = True
             return Payload(reply, {})

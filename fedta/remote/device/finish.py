@@ -45,7 +45,9 @@ def finish_on_device(
         "overflows": [(problem.limit, problem.message) for problem in entry.overflows],
         "people": {name: (score.samples, score.accuracy) for name, score in (entry.people or {}).items()},
     }
-    return Finished(score=DeviceScore.model_validate(entry.model_dump() | shared), spending=None)
+    return Finished(
+        score=DeviceScore.model_validate(entry.model_dump() | shared), spending=None, temperature=model.temperature
+    )
 
 
 def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> ResolutionEntry:

@@ -147,6 +147,7 @@ class Finished(WireRecord):
     kind: Literal["finished"] = "finished"
     score: DeviceScore | None  # None if the device is private, or has no test data
     spending: Spending | None
+    temperature: Annotated[float, Field(ge=0.01, le=100)] | None = None  # of the confidence, from its validation data
 
 
 class Declined(WireRecord):

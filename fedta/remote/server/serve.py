@@ -1,8 +1,9 @@
 """`fedta serve`: wait for the devices, run the rounds, and hand out the result."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 from uuid import uuid4
 
 from fedta.config import Config
@@ -56,6 +57,8 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> 
         last = run_rounds(federation.spec, federation, last, partial(save_checkpoint, folder, federation))
         model = federation.with_newcomers(last.model)
         reports = federation.finish(model)
+        temperatures = [report.temperature for report in reports.values() if report.temperature]
+        model = replace(model, temperature=median(temperatures) if temperatures else None)
         folder.write_config(model.config)
         save_model(folder.model_file, model)
         members = {name: peer.about for name, peer in federation.roster.peers.items()}
@@ -83,7 +86,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) 
         given = given.with_encoder(agreed_encoder(proposals))
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
     check_network(roster.config, layout.shape)
-    model = RunModel.initial(roster.config, layout.shape, layout.classes, longest_ns)
+    model = RunModel.initial(roster.config, layout.shape, layout.classes, longest_ns, typical_ns)
     notes = {"run": roster.run, "first_clients": len(trainers)}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     # Saved now, so that devices find the same run after a stop in its first round.

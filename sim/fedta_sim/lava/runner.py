@@ -87,6 +87,8 @@ def _pieces(job: LavaJob) -> list[_Piece]:
     as_input(network, frames)  # Lava hangs on a wrong shape, so let that be refused here
     # From rest, one step between samples is when the delay buffers are cleared.
     interval = reset_interval(network, frames) if job.back_to_back else int(frames.lengths.max()) + 1
+    if network.output.continuous:  # it is never reset, so each sample needs a run of its own
+        return [_Piece(replace(job, frames=stream), int(stream.lengths[0]), 0) for stream in frames.chunks(1)]
     pieces: list[_Piece] = []
     for chunk in frames.chunks(max(1, PIECE_VALUES // (interval * frames.channels))):
         stream = with_lead(network, chunk, pieces[-1].job.frames if pieces else None) if job.back_to_back else chunk
@@ -99,7 +101,12 @@ def _write(piece: _Piece, folder: Path, chip: bool) -> None:
     job, network = piece.job, piece.job.network
     folder.mkdir()
     copy_for_lava(job.path, network, folder / "network.net")
-    settings: dict[str, object] = {"interval": piece.interval, "clear_delays": not job.back_to_back, "chip": chip}
+    interval = None if network.output.continuous else piece.interval
+    settings: dict[str, object] = {
+        "interval": interval,
+        "clear_delays": interval and not job.back_to_back,
+        "chip": chip,
+    }
     settings |= {"message_bits": network.encoding.message_bits, "readout": network.layers[-1].neuron.variables[-1]}
     (folder / "job.json").write_text(json.dumps(settings), encoding="utf-8")
     inputs = np.pad(job.frames.with_length(piece.interval).counts.toarray(), ((0, len(network.layers)), (0, 0)))
@@ -119,7 +126,8 @@ def _read(piece: _Piece, folder: Path) -> Trace:
     rows = np.concatenate([start + np.arange(length) for start, length in zip(starts, lengths, strict=True)])
     # Each connection takes one step.
     spikes = (Frames.from_rows(rows_of(f"spikes-{index}.npy", rows + index + 1), lengths) for index in range(depth))
-    return Trace(tuple(spikes), rows_of("readout.npy", starts + lengths - 1 + depth))
+    history = rows_of("readout.npy", rows + depth) if piece.job.network.output.continuous else None
+    return Trace(tuple(spikes), rows_of("readout.npy", starts + lengths - 1 + depth), history=history)
 
 
 def _time_limit_seconds(piece: _Piece) -> float:

@@ -1,0 +1,58 @@
+"""The config of a run that starts from a trained model, and so takes that model's structure and encoder."""
+
+from typing import Any
+
+from fedta.config.load import Table, flatten, validate, with_overrides
+from fedta.config.schema import Config
+from fedta_hardware import InputError
+
+# These decide what the model computes. A run inherits them, and may not set them otherwise.
+FIXED = (
+    *(
+        f"model.{key}"
+        for key in ("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout", "decay", "states")
+    ),
+    *(f"model.{key}" for key in ("time_constant", "current_time_constant", "max_delay")),
+    *(f"data.{key}" for key in ("encoder", "shape", "columns", "offset", "scale", "threshold")),
+)
+INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height")  # likewise, but they may change
+LEARNING_RATE_SHARE = 0.25  # of the usual rate, which would undo what the model has learnt
+
+
+def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
+    """Check the config `origin`, after giving its unset keys the values of the run `name` that it starts from."""
+    given, stored = flatten(table), _settings(earlier)
+    source = given.get("data.source", "frames")
+    if (kind := _input_kind(str(source).lower())) != (wanted := _input_kind(earlier.data.source)):
+        raise InputError(f"the model of {name} takes {wanted}, and {origin} has {kind} (data.source = {source!r})")
+    if "privacy" in table and earlier.batch_norm:
+        raise InputError(
+            f"the model of {name} has model.batch_norm, which [privacy] rules out. Start from a run without it."
+        )
+    own = validate(Config, with_overrides(table, {k: v for k, v in _encoder(stored).items() if k not in given}), origin)
+    for key, value in _settings(own).items():
+        if key in FIXED and key in given and value != stored.get(key):
+            was = f"{key} = {stored[key]!r}" if key in stored else f"no {key}"
+            raise InputError(f"the model of {name} has {was}, and {origin} has {value!r}. Leave that key unset.")
+    unset = {key: value for key, value in stored.items() if key in FIXED + INHERITED and key not in given}
+    if "model.max_delay" in unset and (earlier.model.max_delay or 0) > own.longest_delay_ns:
+        unset["model.max_delay"] = f"{own.longest_delay_ns}ns"
+    if "training.learning_rate" not in given:
+        unset["training.learning_rate"] = LEARNING_RATE_SHARE * own.training.learning_rate
+    if own.data_paths == earlier.data_paths and earlier.data.test_people and "data.test_people" not in given:
+        unset["data.test_people"] = earlier.data.test_people
+    return validate(Config, with_overrides(table, unset), origin)
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    settings = flatten(config.model_dump(exclude_none=True))
+    return settings | ({"data.encoder": config.signal_encoder} if config.signal_encoder else {})
+
+
+def _encoder(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings without which a config might not be valid, as a private one needs its scale."""
+    return {key: value for key, value in settings.items() if key in FIXED and key != "model.max_delay"}
+
+
+def _input_kind(source: str) -> str:
+    return {"signals": "sampled signals", "audio": "audio"}.get(source, "events or frames")

@@ -1,0 +1,61 @@
+"""A network's answer for each window of a long recording, for a timeline or a stream. It imports no torch."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fedta.support.units import format_duration
+from fedta_hardware import Encoding, InputError, IntegerNetwork
+
+log = logging.getLogger(__name__)
+
+UNKNOWN = "unknown"
+
+
+class Answer(NamedTuple):
+    """The class of one window, and the probability that it is right. Times count from the recording's start."""
+
+    start_seconds: float
+    end_seconds: float
+    label: str
+    confidence: float | None  # None if the netx file does not say how to find it
+
+
+def window_and_hop(encoding: Encoding, window_ns: int | None, hop_ns: int | None) -> tuple[int, int]:
+    """Return the given window and hop or else those of training. Whole recordings give their usual length."""
+    trained = encoding.selection
+    if not (length_ns := window_ns or trained.window_ns or encoding.duration_ns or encoding.typical_ns):
+        raise InputError("the netx file does not record how long its samples are. Give a window, such as --window 1s.")
+    if length_ns < encoding.dt_ns:
+        window, step = format_duration(length_ns), format_duration(encoding.dt_ns)
+        raise InputError(f"a window of {window} is shorter than the network's time step of {step}")
+    usual_ns = (trained.hop_ns or trained.window_ns) if length_ns == trained.window_ns else None
+    return length_ns, hop_ns or usual_ns or max(length_ns // 2, encoding.dt_ns)
+
+
+def check_confidence(network: IntegerNetwork, threshold: float | None) -> None:
+    """Refuse a threshold that cannot be used, and warn if the confidence is missing or was not scaled."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"the threshold is a probability from 0 to 1, and not {threshold}")
+    if network.output.logit_scale is None:
+        cause = "the netx file does not record the scale of its outputs. If it is from a run, export it again"
+        if threshold:
+            raise InputError(f"a threshold needs a confidence, and {cause}.")
+        log.warning("There is no confidence, as %s.", cause)
+    elif not network.output.calibrated:
+        log.warning("The confidence was not scaled, as training had too few validation samples. It may be too high.")
+
+
+def to_answers(
+    classes: Sequence[str],
+    spans_seconds: Sequence[tuple[float, float]],
+    predictions: Sequence[int],
+    confidences: Sequence[float] | None,
+    threshold: float | None,
+) -> list[Answer]:
+    """Return each window's answer, whose label is "unknown" where the confidence is under the threshold."""
+    sureness: Sequence[float | None] = confidences or [None for _ in predictions]
+    return [
+        Answer(start, end, UNKNOWN if threshold and (sure or 0) < threshold else classes[predicted], sure)
+        for (start, end), predicted, sure in zip(spans_seconds, predictions, sureness, strict=True)
+    ]

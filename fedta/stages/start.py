@@ -1,0 +1,86 @@
+"""Starting a run from the model of an earlier one, as `fedta run --from` does."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from fedta.config import Config
+from fedta.config.inherit import inheriting
+from fedta.config.load import Table
+from fedta.model.roles import Role, part_of, placed_at
+from fedta.model.statistics import statistics_at
+from fedta.neurons.base import State
+from fedta.runs.folder import RunFolder
+from fedta.runs.model import RunModel
+from fedta.runs.model_file import load_model
+from fedta.runs.results import Origin
+from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
+
+FIRST_WEIGHTS = "hidden.0.synapses.weight"
+
+
+def earlier_model(path: Path) -> RunModel:
+    """Return the model of the run in this folder, which may be a device's."""
+    if not (file := RunFolder(path).model_file).is_file():
+        raise InputError(f"--from {path}: it is no run folder with a trained model, as it has no {file.name}")
+    return load_model(file).model
+
+
+def config_from(path: Path, table: Table, origin: str) -> Config:
+    """Check the config `origin` for a run that starts from the one in this folder."""
+    return inheriting(table, earlier_model(path).config, origin, str(path))
+
+
+def origin_of(path: Path, earlier: RunModel) -> Origin:
+    """Describe an earlier run for the results of one that starts from it."""
+    privacy = earlier.config.privacy
+    return Origin(run=path.resolve().name, rounds=earlier.rounds, private=bool(privacy and not privacy.repeatable))
+
+
+def started_from(fresh: RunModel, earlier: RunModel, name: str) -> RunModel:
+    """Return the fresh model with the earlier one's parameters. A class that is new keeps its fresh weights."""
+    if fresh.shape != earlier.shape:
+        raise InputError(
+            f"the model of {name} takes the shape {list(earlier.shape)}, and the data have {list(fresh.shape)}"
+        )
+    config, tested = fresh.config, earlier.config.data.test_people or ()
+    if config.data_paths == earlier.config.data_paths and (seen := set(config.data.test_people or ()) - set(tested)):
+        log.warning("%s may have trained on %s, who are test people here.", name, ", ".join(sorted(seen)))
+    if new := [label for label in fresh.classes if label not in earlier.classes]:
+        dropped = [label for label in earlier.classes if label not in fresh.classes]
+        log.info("New classes: %s. Dropped: %s.", ", ".join(new), ", ".join(dropped) or "none")
+    rows = {n: earlier.classes.index(label) for n, label in enumerate(fresh.classes) if label in earlier.classes}
+    blank = fresh.network_at(fresh.dt_ns).snapshot()
+    parameters = _for_classes(earlier.adapt(earlier.parameters, earlier.dt_ns, fresh.dt_ns), blank, rows)
+    if fresh.spec.scale_input and not fresh.spec.graded:  # the input is divided by the resolution, of another data.dt
+        parameters[FIRST_WEIGHTS] = parameters[FIRST_WEIGHTS] * (earlier.spec.dt_ns / fresh.spec.dt_ns)
+    steps = map(config.step_ns, config.trained_resolutions) if config.norm == "per-resolution" else [fresh.dt_ns]
+    statistics = {
+        dt_ns: _for_classes(statistics_at(earlier.statistics, dt_ns), blank, rows)
+        for dt_ns in (steps if earlier.statistics else ())
+    }
+    return replace(fresh, parameters=parameters, statistics=statistics)
+
+
+def with_earlier_peaks(model: RunModel, start: RunModel) -> RunModel:
+    """Keep the headroom that the earlier data needed, since a few new samples seldom include the largest input."""
+    if not start.statistics:
+        return model
+    statistics = {}
+    for dt_ns, state in model.statistics.items():
+        before = statistics_at(start.statistics, dt_ns)
+        statistics[dt_ns] = state | {key: state[key].maximum(before[key]) for key in model.layout.named(Role.PEAK)}
+    return replace(model, statistics=statistics)
+
+
+def _for_classes(state: State, blank: State, rows: Mapping[int, int]) -> State:
+    """Return the state with its readout rearranged: class `n` takes the earlier class `rows[n]`, or else is blank."""
+    readout, fresh = part_of(state, "readout"), part_of(blank, "readout")
+    for name, earlier in readout.items():
+        if earlier.ndim and fresh[name].shape[-1] > 1:  # it has a value for each class
+            readout[name] = fresh[name].clone()
+            readout[name][..., list(rows)] = earlier[..., list(rows.values())]
+    return state | placed_at("readout", readout)

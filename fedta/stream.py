@@ -1,0 +1,183 @@
+"""Classifying a live sensor with a netx file. docs/streams.md describes it. It imports no torch."""
+
+import logging
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedta.data.live import LiveRecording, Steps
+from fedta.data.tables.titles import column_called
+from fedta.stages.answers import Answer, check_confidence, to_answers, window_and_hop
+from fedta.support.units import parse_duration
+from fedta_export import read_netx
+from fedta_hardware import InputError
+from fedta_sim import Frames, Simulator
+from fedta_sim.frames import Windows
+from fedta_sim.score import chunk_size, confidences
+
+__all__ = ["Answer", "Stream"]
+
+log = logging.getLogger(__name__)
+
+
+class Stream:
+    """Runs a netx file on raw samples as they arrive, and gives an answer for each window as soon as it ends.
+
+    The answers do not depend on the pieces in which the samples come, and memory does not grow with time.
+    """
+
+    def __init__(
+        self,
+        file: str | PathLike[str],
+        *,
+        columns: Sequence[str] | None = None,
+        rate_hz: float | None = None,
+        threshold: float | None = None,
+        window: str | None = None,
+        hop: str | None = None,
+    ) -> None:
+        """Open a netx file. `columns` names those of the arrays that will be pushed, and `rate_hz` is their rate.
+
+        Under the `threshold` of confidence, the label is "unknown". `window` and `hop`, such as "960ms", replace
+        those of training.
+        """
+        self._network = network = read_netx(file)
+        encoding, signal = network.encoding, network.encoding.values or network.encoding.delta
+        if not encoding.dt_ns or encoding.encoder:
+            raise InputError(f"{file} does not record how a sensor's samples become its input")
+        if encoding.audio and not (rate_hz and 1000 <= rate_hz <= 768_000):
+            raise InputError("audio needs its sample rate, as in rate_hz=16000")
+        if rate_hz is not None and not 0 < rate_hz < 1e9:
+            raise InputError(f"rate_hz must be a positive number, and is {rate_hz}")
+        try:
+            lengths_ns = [None if text is None else parse_duration(text) for text in (window, hop)]
+        except ValueError as error:
+            raise InputError(f"window and hop: each {error}") from None
+        self._window_ns, self._hop_ns = window_and_hop(encoding, *lengths_ns)
+        check_confidence(network, threshold)
+        self.classes: tuple[str, ...] = network.classes
+        self.columns: tuple[str, ...] = signal.columns if signal else ()  # the signals that the network takes
+        self.overflows = 0  # how often a value has left the chip's range
+        self._names, self._rate_hz, self._threshold = list(columns or ()), rate_hz, threshold
+        self._recording, self._simulator = LiveRecording(encoding, rate_hz), Simulator(network)
+        self._state = self._simulator.start()
+        self._begin(0)
+
+    def push(self, samples: Any, seconds: ArrayLike | None = None) -> list[Answer]:
+        """Take the next samples, and return the answers for the windows that they complete.
+
+        Signals are a dictionary or data frame of columns, or an array [sample, column]. Audio is an array [sample] or
+        [sample, channel], and events are channel numbers. `seconds` holds each sample's time, unless they are evenly
+        spaced at `rate_hz`.
+        """
+        encoding = self._network.encoding
+        try:
+            times = None if seconds is None else np.atleast_1d(np.asarray(seconds, np.float64))
+            values = (
+                self._signals(samples)
+                if self.columns
+                else self._sound(samples)
+                if encoding.audio
+                else self._events(samples)
+            )
+        except (TypeError, ValueError) as error:
+            raise (
+                error if isinstance(error, InputError) else InputError(f"samples and seconds must be numbers: {error}")
+            ) from None
+        if times is None and not (self._rate_hz and (self.columns or encoding.audio)):
+            raise InputError(
+                "give each sample's time as seconds" + ", or make the stream with rate_hz" * bool(self.columns)
+            )
+        if times is not None and (encoding.audio or times.shape != values.shape[:1] or not np.isfinite(times).all()):
+            raise InputError(
+                "audio takes no seconds" if encoding.audio else "seconds must hold one time for each sample"
+            )
+        return self._answers(self._recording.push(values, times)) if len(values) else []
+
+    def finish(self) -> list[Answer]:
+        """Return the answer for a window that ends with the last sample, and so was waiting for one more."""
+        return self._answers(self._recording.finish())
+
+    def _signals(self, samples: Any) -> np.ndarray:
+        """Return the network's signals [sample, column], which are matched by name as in files."""
+        if by_name := hasattr(samples, "keys") or hasattr(samples, "columns"):
+            keys = list(samples.columns if hasattr(samples, "columns") else samples.keys())
+        elif not (keys := self._names or list(self.columns[:1] * (len(self.columns) == 1))):
+            raise InputError(f"name the array's columns, as in Stream(file, columns={list(self.columns)})")
+        titles = list(map(str, keys))
+        places = [column_called(name, titles, by_place=False) for name in self.columns]
+        if lacking := [name for name, place in zip(self.columns, places, strict=True) if place is None]:
+            raise InputError(f"the network needs the column {lacking[0]}, and the samples have {', '.join(titles)}")
+        if by_name:
+            return np.stack([np.atleast_1d(np.asarray(samples[keys[n or 0]], np.float64)) for n in places], axis=1)
+        rows = np.asarray(samples)
+        rows = (
+            rows.reshape(-1, len(keys)) if rows.ndim < 2 and (len(keys) == 1 or rows.size in (0, len(keys))) else rows
+        )
+        if rows.ndim != 2 or rows.shape[1] != len(keys):
+            raise InputError(f"the samples have the shape {list(rows.shape)}, and need [sample, {len(keys)}]")
+        return np.asarray(rows[:, [n or 0 for n in places]], np.float64)
+
+    def _sound(self, samples: ArrayLike) -> np.ndarray:
+        """Return mono audio at a full scale of 1. Microphones' 16- and 32-bit integers are scaled as in WAV files."""
+        sound = np.atleast_1d(samples)
+        if sound.dtype in (np.int16, np.int32):
+            sound = sound / -float(np.iinfo(sound.dtype).min)
+        if sound.ndim > 2 or (sound.ndim == 2 and sound.shape[1] > 64) or not (np.abs(sound) <= 10).all():
+            raise InputError("audio must be [sample] or [sample, channel], as int16, int32 or floats from -1 to 1")
+        return np.asarray(sound.mean(axis=1, dtype=np.float64) if sound.ndim == 2 else sound, np.float64)
+
+    def _events(self, samples: ArrayLike) -> np.ndarray:
+        channels, count = np.atleast_1d(samples), self._network.inputs
+        if channels.ndim > 1 or not ((channels >= 0) & (channels < count) & (channels % 1 == 0)).all():
+            raise InputError(f"each event must be the number of its channel, from 0 to {count - 1}")
+        return channels.astype(np.int64)
+
+    def _begin(self, anchor_ns: int) -> None:
+        """Lay the windows anew from this time on."""
+        self._anchor_ns, self._windows, self._steps = anchor_ns, 0, 0
+        self._recent = np.zeros((0, self._network.inputs), np.int32)
+
+    def _answers(self, steps: Steps) -> list[Answer]:
+        answers: list[Answer] = []
+        dt_ns = self._network.encoding.dt_ns
+        length, size = self._window_ns // dt_ns, chunk_size(self._network, 8)
+        for anchor_ns, block in steps:
+            if anchor_ns != self._anchor_ns:
+                self._begin(anchor_ns)
+            for rows in np.split(block, range(size, len(block), size)):
+                self._steps += len(rows)
+                ended = max(-(-(self._steps - length + 1) * dt_ns // self._hop_ns), self._windows)
+                starts_ns, self._windows = np.arange(self._windows, ended) * self._hop_ns, ended
+                outputs = self._outputs(rows, self._steps - starts_ns // dt_ns - length, length)
+                sure = confidences(self._network, outputs, np.full(len(outputs), length))
+                spans = [(start / 1e9, (start + self._window_ns) / 1e9) for start in (anchor_ns + starts_ns).tolist()]
+                predictions, sure = outputs.argmax(axis=1).tolist(), None if sure is None else sure.tolist()
+                answers += to_answers(self.classes, spans, predictions, sure, self._threshold)
+        return answers
+
+    def _outputs(self, rows: np.ndarray, since: np.ndarray, length: int) -> np.ndarray:
+        """Take the next time steps, and return the outputs for the windows that ended `since` steps before the last."""
+        network = self._network
+        if network.output.continuous:
+            trace, self._state = self._simulator.advance(Frames.from_rows(rows, [len(rows)]), self._state, history=True)
+            assert trace.history is not None
+            traces, outputs = [trace], [trace.history[len(rows) - 1 - since]]
+        else:
+            rows, traces = np.concatenate([self._recent, rows]), []
+            self._recent = rows[-length:].copy()
+            if len(since):
+                counts = Frames.from_rows(rows, [len(rows)]).counts
+                windows = Windows(counts, len(rows) - since - length, np.full(len(since), length))
+                traces = [self._simulator.run(chunk) for chunk in windows.chunks(chunk_size(network, length))]
+            outputs = [np.zeros((0, len(self.classes))), *(trace.outputs(network) for trace in traces)]
+        # A readout fires only at the top of its range.
+        seen = 0 if network.layers[-1].neuron.fires else sum(trace.spikes[-1].counts.nnz for trace in traces)
+        seen += int(np.sum([np.asarray(trace.overflows) for trace in traces]))
+        if seen and not self.overflows:
+            log.warning("A value has left the chip's range, so answers may be wrong. Check the samples' units.")
+        self.overflows += seen
+        return np.concatenate(outputs)

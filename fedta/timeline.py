@@ -1,0 +1,63 @@
+"""What `fedta simulate --timeline` does: it answers for every window of one recording. It imports no torch."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fedta.data.cut_recordings import CutRecordings
+from fedta.report.timeline import Signal, draw, write_csv
+from fedta.stages.answers import Answer, to_answers
+from fedta.stages.given_data import Given
+from fedta.stages.simulate import Simulation
+from fedta_hardware import InputError
+
+PICTURES = (".png", ".svg", ".pdf")
+PICTURE_STEPS, PICTURE_CHANNELS = 2400, 256
+
+
+class TimelineFiles(NamedTuple):
+    """Where a timeline goes."""
+
+    table: Path
+    picture: Path | None
+
+    def check(self) -> None:
+        """Refuse to replace any file but an earlier timeline or picture."""
+        if self.picture and self.picture.suffix.lower() not in PICTURES:
+            raise InputError(f"--plot {self.picture}: the name must end in {', '.join(PICTURES)}")
+        if folder := next((path for path in self if path and path.is_dir()), None):
+            raise InputError(f"{folder} is a folder. Give the name of a file.")
+        if self.table.is_file():
+            with self.table.open("rb") as file:
+                if file.readline(100).strip() not in (b"", ",".join(Answer._fields).encode()):
+                    raise InputError(f"{self.table} exists and is no timeline, so it is kept. Choose another name.")
+
+
+def write_timeline(given: Given, result: Simulation, files: TimelineFiles, threshold: float | None) -> list[Answer]:
+    """Write the answers of a simulation over every window, and return them."""
+    assert result.spans_seconds is not None
+    answers = to_answers(result.classes, result.spans_seconds, result.predictions, result.confidences, threshold)
+    write_csv(files.table, answers)
+    if files.picture:
+        labels = [result.classes[label] if label >= 0 else None for label in given.test.labels[: len(answers)]]
+        draw(files.picture, _signal(given, len(answers)), answers, labels, result.classes, threshold)
+    return answers
+
+
+def _signal(given: Given, windows: int) -> Signal:
+    """Return the network's input under the first windows, in as many steps and channels as a picture can show."""
+    test, encoding = given.test, given.network.encoding
+    assert isinstance(test, CutRecordings)
+    cuts = test.cuts[:windows]
+    end_ns = int(cuts["end"].max())
+    dt_ns = max(encoding.dt_ns, -(-end_ns // PICTURE_STEPS))
+    rows = sparse.coo_array(test.binner(0)(0, end_ns, dt_ns))
+    group = -(-rows.shape[1] // PICTURE_CHANNELS)
+    values = np.zeros((rows.shape[0], -(-rows.shape[1] // group)))
+    np.add.at(values, (rows.row, rows.col // group), rows.data)
+    times_ns = (np.arange(len(values)) + 0.5) * dt_ns
+    stretch_ends = np.maximum.accumulate(cuts["end"] + (encoding.selection.hop_ns or 0))
+    values[times_ns > stretch_ends[(np.searchsorted(cuts["start"], times_ns) - 1).clip(0)]] = np.nan
+    return Signal(values, end_ns / 1e9, encoding.values.columns if encoding.values else ())
