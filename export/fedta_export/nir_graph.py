@@ -4,6 +4,7 @@ NIR is in continuous time. One Euler step of `dt` with `τ = dt/(1 − α)` and 
 """
 
 import json
+from dataclasses import asdict
 from itertools import pairwise
 from math import prod
 from pathlib import Path
@@ -46,6 +47,7 @@ def write_nir(network: FoldedNetwork, path: Path) -> None:
 
     names = list(nodes)
     metadata = {"fedta_format": FORMAT, "dt": dt_seconds, "classes": json.dumps(network.classes)}
+    metadata["encoding"] = json.dumps(asdict(network.encoding))
     with replacing(path) as temporary:
         nir.write(temporary, nir.NIRGraph(nodes, list(pairwise(names)), metadata=metadata))
 

@@ -14,7 +14,7 @@ from fedta.data.notes import listed
 from fedta.report import tables
 from fedta.report.tables import MODELLED, joules, percent
 from fedta.runs.folder import RunFolder
-from fedta.runs.results import JsonRecord, Power, ResolutionEntry, Results
+from fedta.runs.results import Confusion, JsonRecord, Power, ResolutionEntry, Results
 from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.terminal import stderr, stdout
 from fedta.support.units import format_duration
@@ -115,9 +115,13 @@ def show_simulation(entry: ResolutionEntry, result: "Simulation") -> None:
     """Print the scores on a test set, or the predicted classes of a recording without labels."""
     if result.confusion is None:
         stdout.print(*_answers(result), sep="\n", soft_wrap=True)
-        if result.samples > 1:
-            stderr.print("--timeline OUT.csv writes each window's label and confidence.")
-        return
+    else:
+        _show_scores(entry, result, result.confusion)
+    if result.spans_seconds and result.samples > 1:
+        stderr.print("--timeline OUT.csv writes each window's label and confidence.")
+
+
+def _show_scores(entry: ResolutionEntry, result: "Simulation", confusion: Confusion) -> None:
     energy = result.energy
     print(f"Accuracy: {percent(result.accuracy)} on {entry.test_samples} samples ({result.backend} back end)")
     print(f"Macro F1: {percent(result.macro_f1)}")
@@ -135,7 +139,7 @@ def show_simulation(entry: ResolutionEntry, result: "Simulation") -> None:
         print(f"Lava's profiler, per sample: {joules(profile.energy_joules)} in {profile.seconds * 1e3:.3g} ms")
     if result.audio:
         print(tables.FRONT_END)
-    stdout.print("", tables.confusion_table(result.confusion, result.classes), "")
+    stdout.print("", tables.confusion_table(confusion, result.classes), "")
     _show_people([entry])
 
 
@@ -144,7 +148,7 @@ def show_timeline(
 ) -> None:
     """Print a timeline's scores, where the recording has labels, and how many windows got each answer."""
     if result.confusion:
-        show_simulation(entry, result)
+        _show_scores(entry, result, result.confusion)
     else:
         _show_power(result.power_watts)
     shares = Counter(answer.label for answer in answers).most_common(MAX_LISTED)

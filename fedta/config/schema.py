@@ -179,7 +179,10 @@ class Config(Section):
     def signal_encoder(self) -> str | None:
         """The encoder of signals, or None for other sources. A setting that only suits "delta" selects it."""
         data = self.data
-        for_events = (data.threshold or len(data.shape or ()) > 1 or self.augment.noise_hz) and not data.scale
+        beside_frames = any((client.path or "").lower().endswith(".npz") for client in self.clients)
+        for_events = (
+            data.threshold or len(data.shape or ()) > 1 or self.augment.noise_hz or beside_frames
+        ) and not data.scale
         return data.encoder or ("delta" if for_events else "value") if data.source == "signals" else None
 
     @property
@@ -290,7 +293,9 @@ class Config(Section):
             store_encoder(filled.data, reading.signal)
         elif reading and reading.shape and not reading.audio:
             filled.data.shape = list(reading.shape)
-        if reading and len(self.clients) <= 1:  # several clients each choose their own
+        if reading and (
+            not reading.selection.test_people or not self.data.test_people
+        ):  # a device may lack those stated
             filled.data.test_people = list(reading.selection.test_people or ()) or None
         return filled
 

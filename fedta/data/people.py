@@ -26,16 +26,19 @@ def people_to_test(name: str, people: Collection[str], has_test: bool, reading: 
     stated, known = reading.selection.test_people or (), sorted(people, key=natural_order)
     if reading.role == "run":
         check_known("data.test_people", stated, known, name)
-    if reading.role == "tester":
-        return () if has_test else tuple(known)
-    if (found := tuple(person for person in stated if person in people)) or has_test or not known:
+    found = tuple(person for person in stated if person in people)
+    if found and reading.role == "scoring" and (others := [person for person in known if person not in found]):
+        log.info("%s: only the run's test people are used. For one of %s, give their folder.", name, listed(others))
+    if found or has_test or not known:
         return found
     if stated and reading.role == "scoring":
-        log.warning("%s holds none of the test people, so all of it is scored, even what was trained on.", name)
+        log.warning("%s holds none of the test people, so all of it is used, even what was trained on.", name)
+    if reading.role == "tester" or (stated and reading.role == "scoring"):
         return tuple(known)
     count = min(max(1, round(TEST_SHARE * len(known))), len(known) - 1)
     if fifth := sorted(sorted(known, key=by_hash)[:count], key=natural_order):
-        log.warning("%s has no test split, so these of its %d people are held out: %s", name, len(known), listed(fifth))
+        message = f"{name} has no test split, so these of its {len(known)} people are held out: {listed(fifth)}"
+        log.warning("%s", message, extra={"kind": message})
     return tuple(fifth)
 
 

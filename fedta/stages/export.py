@@ -167,7 +167,14 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
     """Return how to read the given data. For a single resolution, that is how its client read its files."""
     config, resolutions = model.config, options.resolutions or model.config.resolutions
     reading = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
-    reading = reading.for_scoring(options.time_unit, options.rate_hz, options.table)
+    patterns = {config.reading(client).selection.files for client in config.clients}
+    if len(patterns) > 1 and len(resolutions) > 1:
+        raise InputError(
+            "the clients choose their files by different patterns. Give one --resolution, for its client's."
+        )
+    reading = reading.for_scoring(
+        options.time_unit, options.rate_hz, options.table, patterns.pop() if len(patterns) == 1 else None
+    )
     return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape)
 
 

@@ -61,9 +61,11 @@ def open_given(path: Path, data: TestData) -> Given:
         raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(encoding.dt_ns)}")
     dt_ns = (encoding and encoding.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
     reading = _reading(encoding, data, dt_ns)
-    if data.timeline:
-        if source_of(data.path, reading)[0] not in RECORDED or not Path(data.path).is_file():
-            raise InputError(f"--timeline takes the file of one recording, and {data.path} is a data set")
+    alone = Path(data.path).is_file() and source_of(data.path, reading)[0] in RECORDED
+    if data.timeline and not alone:
+        source_of(data.path, reading)  # which refuses a path that does not exist
+        raise InputError(f"--timeline takes the file of one recording, and {data.path} is a data set")
+    if data.timeline or (alone and reading.selection.window_ns):
         lengths_ns = window_and_hop(encoding or Encoding((), dt_ns, 0, 0), data.window_ns, data.hop_ns)
         reading = reading.for_every_window(*lengths_ns)
     dataset = open_path(data.path, reading)
@@ -75,9 +77,11 @@ def open_given(path: Path, data: TestData) -> Given:
     encoding = replace(network.encoding, dt_ns=dt_ns, duration_ns=duration_ns, selection=reading.selection)
     network = replace(network, encoding=encoding, classes=classes)
     check_shape(dataset.name, dataset.shape, encoding.shape)
-    if dataset.classes and not data.timeline:
+    if dataset.classes and not reading.every_window:
         return Given(path, network, matching_test_split(dataset, encoding.shape, classes))
     given = Given(path, network, _partly_labelled(dataset, classes))
+    if data.timeline and not given.spans_seconds():
+        raise InputError(f"--timeline takes the file of one recording, and {data.path} holds several")
     if len(given.test) > 1 and not given.spans_seconds():
         inside = encoding.selection.labels_inside
         cure = "label them as the training data" if inside else "put them in folders: test/CLASS/FILE"

@@ -1,5 +1,7 @@
 """Opening the data that a config names."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +10,13 @@ from fedta.config.sections import ClientConfig
 from fedta.data import FIXED_LENGTH, NEEDS_PATH
 from fedta.data.agreement import Proposal, agreed_encoder
 from fedta.data.dataset import Dataset
-from fedta.data.joined import common_classes, common_shape, join, with_classes
-from fedta.data.notes import one_warning_of_a_kind
+from fedta.data.joined import common_classes, common_shape, join, natural_order, with_classes
+from fedta.data.notes import listed, one_warning_of_a_kind
 from fedta.data.people import check_known, names_of
 from fedta.data.sources import open_source, source_of
 from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
 
 NO_CLASSES = (
     "Put each class's recordings in a folder, as train/CLASS/FILE; or give labels with {label} in data.files, "
@@ -29,6 +33,14 @@ def open_data(config: Config) -> Dataset:
         dataset = join(datasets, tuple(data.classes or common_classes(part.classes for part in datasets.values())))
         people = [name for split in (dataset.train, dataset.test) if split for name in names_of(split.people)]
         check_known("data.test_people", data.test_people or (), people, dataset.name)
+        _warn_of_trained_testers(datasets, dataset)
+        tested = [
+            *(data.test_people or ()),
+            *(name for name in _held_out(datasets) if name not in (data.test_people or ())),
+        ]
+        if dataset.reading:
+            selection = replace(dataset.reading.selection, test_people=tuple(tested) or None)
+            dataset = replace(dataset, reading=replace(dataset.reading, selection=selection))
     else:
         dataset = _checked(config, open_source(data.source, data.path, config.reading()))
         dataset = with_classes(dataset, tuple(data.classes)) if data.classes else dataset
@@ -65,6 +77,13 @@ def missing_data(config: Config) -> str | None:
 def _open_alike(config: Config) -> dict[str, Dataset]:
     """Open each client's data with the shape and the encoder that suit all clients."""
     datasets = {client.name: open_client(config, client) for client in config.clients}
+    if len(datasets) > 1 and (held := _held_out(datasets)) != (config.data.test_people or []) and held:
+        # A person whom one client holds out must not be trained on by another.
+        everyone = sorted({*held, *(config.data.test_people or ())}, key=natural_order)
+        config = config.model_copy(update={"data": config.data.model_copy(update={"test_people": everyone})})
+        for client in config.clients:
+            if (train := datasets[client.name].train) and set(everyone) & set(names_of(train.people)):
+                datasets[client.name] = open_client(config, client)
     if proposals := {
         name: Proposal(dataset.reading.signal, dataset.dead_columns)
         for name, dataset in datasets.items()
@@ -78,6 +97,24 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
         if grows or (dataset.reading and dataset.reading.signal != wanted):
             datasets[client.name] = open_client(config, client, shape)
     return datasets
+
+
+def _held_out(datasets: Mapping[str, Dataset]) -> list[str]:
+    """Return the people whom any client that trains holds out whole."""
+    names = {
+        name
+        for dataset in datasets.values()
+        if dataset.train and dataset.reading
+        for name in dataset.reading.selection.test_people or ()
+    }
+    return sorted(names, key=natural_order)
+
+
+def _warn_of_trained_testers(datasets: Mapping[str, Dataset], joined: Dataset) -> None:
+    trained = names_of(joined.split("train").people)
+    for name in joined.testers:
+        if seen := [person for person in names_of(datasets[name].split("test").people) if person in trained]:
+            log.warning("%s tests on people whom other clients train on: %s", name, listed(seen))
 
 
 def _checked(config: Config, dataset: Dataset) -> Dataset:

@@ -126,8 +126,8 @@ def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> Non
 
 
 def _check_rotation(config: Config) -> None:
-    if config.augment.rotation and not axis_triples(columns := config.data.columns or ()):
-        log.warning("augment.rotation does nothing, as no three of %s differ only in x, y and z.", ", ".join(columns))
+    if config.augment.rotation and not (config.signal_encoder == "value" and axis_triples(config.data.columns or ())):
+        log.warning("augment.rotation does nothing: it needs the value encoder, and columns such as ax, ay and az.")
 
 
 def check_network(config: Config, shape: tuple[int, ...]) -> None:

@@ -23,11 +23,12 @@ class _Handler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if record.levelno < logging.WARNING:
+        if record.levelno < logging.WARNING and not record.name.startswith("fedta.data"):  # a run reads its data twice
             stderr.print(message)
         elif message not in self.warned:
             self.warned.add(message)
-            stderr.print(f"Warning: {message}", style="yellow")
+            warning = record.levelno >= logging.WARNING
+            stderr.print("Warning: " * warning + message, style="yellow" if warning else None)
 
 
 def show_messages() -> None:

@@ -13,7 +13,7 @@ from fedta_hardware.target import FORMATS
 from fedta_hardware.weights import CLIPPING, TINY, integer_weights, on_grid, weight_grid
 
 SEARCHED_WEIGHTS = 1 << 16
-MOST_CURRENT_LAG = 5  # in steps. The two leaks' gains multiply, and would take the weights' range at short steps
+MOST_CURRENT_LAG = 12  # in steps. The two leaks' gains multiply, and would take the weights' range at short steps
 
 
 def quantize(network: FoldedNetwork, bits: int = FORMATS.weight_bits) -> IntegerNetwork:

@@ -183,6 +183,19 @@ def test_a_cut_off_file_is_refused(tmp_path, name, kept):
         levels_of(path)
 
 
+@pytest.mark.parametrize("form", ["WAV", "RF64"])
+def test_a_wav_that_holds_other_than_it_states_is_refused(tmp_path, form):
+    soundfile.write(path := tmp_path / "a.wav", tone(500), 16_000, format=form)
+    before, name, after = path.read_bytes().partition(b"data")
+    whole = before + b"JUNK" + (3000).to_bytes(4, "little") + bytes(3000) + name + after
+    path.write_bytes(whole + b"LIST" + (2000).to_bytes(4, "little") + bytes(2000))
+    assert len(levels_of(path)) == 30
+    for contents, words in ((whole[:-4800], "holds 50.0%"), (whole + b"\x01\x80" * 5000, "holds more audio")):
+        path.write_bytes(contents)
+        with pytest.raises(InputError, match=words):
+            levels_of(path)
+
+
 def test_a_wav_from_a_pipe_states_no_size_and_is_whole(tmp_path):
     soundfile.write(path := tmp_path / "a.wav", tone(500), 16_000)
     whole, data = levels_of(path), path.read_bytes()

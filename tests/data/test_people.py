@@ -109,6 +109,16 @@ def test_a_client_may_have_only_test_data(tmp_path):
     assert api.run(table, run.path, settings=SMALL, export=False, resume=True).results == run.results
 
 
+def test_a_person_whom_one_client_holds_out_is_trained_on_by_none(tmp_path):
+    write_people(tmp_path, 6)
+    for person in (2, 4, 5):
+        (tmp_path / f"p{person}/1.csv").unlink()
+    clients = [{"name": f"c{n}", "path": tmp_path, "dt": "20ms", "files": f"{{person}}/{n}.csv"} for n in (0, 1)]
+    prepared = prepare(parse_config({"data": CONTINUOUS, "clients": clients}), CPU)
+    trained, tested = (names_of(split.people) for split in (prepared.dataset.train, prepared.dataset.test))
+    assert sorted(trained + tested) == [f"p{n}" for n in range(1, 7)] and prepared.config.data.test_people == tested
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """A run in which the test person p2 has the labels sit and lie the wrong way round."""

@@ -127,6 +127,22 @@ def test_intervals_label_a_recording(tmp_path, case):
     assert samples(opened(tmp_path, files, intervals=name)) == WANTED
 
 
+def test_all_intervals_are_read_in_one_unit_and_from_one_origin(tmp_path, caplog):
+    files = {f"test/{name}.csv": ramp([""] * 600, 2, "time_ms", 1000) for name in "ab"}
+    files["l.csv"] = "file,start,end,label\nC:\\old\\test\\a.csv,3,6,u\nb,0,6,u\nb,6,13,v\nb,7,7,marker\n"
+    dataset = opened(tmp_path, files, intervals="l.csv", window=None, hop=None)
+    assert samples(dataset) == [(3000, 6000, "u"), (0, 6000, "u"), (6000, 12000, "v")]
+    assert "reach beyond them" in caplog.text and "1 labels mark a point" in caplog.text
+
+
+def test_silence_between_events_has_only_the_label_that_it_is_given(tmp_path):
+    rows = "".join(f"{t},0,{'uv'[t > 3000]}\n" for t in [*range(2000, 2401, 100), *range(4000, 4401, 100)])
+    files = {"test/x.csv": "t_ms,x,label\n" + rows, "test/x.txt": "4\t4.4\tv\n5\t5.4\tquiet\n"}
+    events = {"source": "events", "scale": None}
+    assert samples(opened(tmp_path, files, label_column="label", **events)) == [(2000, 2400, "u"), (4000, 4400, "v")]
+    assert samples(opened(tmp_path, files, intervals="*.txt", **events)) == [(4000, 4400, "v"), (5000, 5400, "quiet")]
+
+
 def test_without_a_window_each_interval_is_a_sample(tmp_path):
     files = {"test/x.csv": ramp([""] * 100), "test/x.txt": "0.1\t0.5\tyes\n1\t1.72\tno\n"}
     dataset = opened(tmp_path, files, intervals="*.txt", window=None, hop=None)
@@ -148,9 +164,10 @@ def test_a_recording_may_be_far_longer_than_a_sample(tmp_path):
     assert len(opened(tmp_path, files, source="events", scale=None, dt="1ms", window="1s", hop=None).test) == 600
 
 
-def test_an_unused_label_column_gets_a_warning(tmp_path, caplog):
-    opened(tmp_path, {"s1/x.csv": ramp([1] * 50), "s2/x.csv": ramp([2] * 50)}, columns=["x"])
-    assert "label column that is not used: label" in caplog.text and 'data.label_column = "label"' in caplog.text
+@pytest.mark.parametrize("title", ["label", "activityID", "target"])
+def test_an_unused_label_column_gets_a_warning_and_is_no_signal(tmp_path, caplog, title):
+    assert opened(tmp_path, {f"s{n}/x.csv": ramp([n] * 50).replace("label", title) for n in (1, 2)}).shape == (1,)
+    assert f"label column that is not used: {title}" in caplog.text and f'label_column = "{title}"' in caplog.text
 
 
 def test_numbers_are_labels_and_no_signal(tmp_path):
@@ -166,6 +183,8 @@ TABLE, HEAD = {"intervals": "l.csv"}, "file,start,end,label\n"
     ("data", "intervals", "words"),
     [
         ({"files": "{person}/*.csv"}, "", r'"\{person\}/\*.csv" matches no recording .* first file is a/b/x.csv'),
+        ({"files": "{person}/{label}/*/*.csv"}, "", "matches no recording"),
+        (TABLE, "x,0,1,a\nx,1,2,b\n", "needs the titles file, start, end and label"),
         ({"files": "../*.csv"}, "", "stay within that folder"),
         ({"files": "{who}/*"}, "", "only .person. and .label."),
         ({"label_column": "class"}, "", "x.csv has no single column class, and has time"),

@@ -1,1 +1,1 @@
-"""Readers for the user's recordings, in the files that their devices and tools save. docs/data.md lists the formats."""
+"""The user's own files. docs/data.md describes their formats, and docs/recordings.md how they become samples."""

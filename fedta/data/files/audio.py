@@ -1,6 +1,7 @@
 """The `audio` source: WAV and FLAC files at any sample rate."""
 
-import re
+import os
+import struct
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,8 +24,6 @@ from fedta_hardware.inputs import AudioEncoder
 
 BLOCK_SAMPLES = 1 << 18
 RATES_HZ = range(1_000, 768_001)
-# libsndfile reads a file that is cut off without complaint, and notes in its log what the header had promised.
-WRONG_SIZE = re.compile(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 UNKNOWN_SIZE = 0x7FFF0000  # a program that writes to a pipe states this size, or a larger one
 SILENT = Note("are silent")
 NARROW = "have a sample rate too low for the highest bands, which stay silent"
@@ -48,11 +47,10 @@ def _read(recording: Recording, reading: Reading) -> Sampled:
 
     path, encoder = recording.path, reading.audio
     assert encoder is not None
+    _check_wav_size(path)
     try:
         with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
             rate_hz, stated = file.samplerate, file.frames
-            if (sizes := WRONG_SIZE.search(file.extra_info)) and int(sizes[2]) < int(sizes[1]) < UNKNOWN_SIZE:
-                raise _cut_off(path, int(sizes[2]) / int(sizes[1]))
             if rate_hz not in RATES_HZ:
                 raise InputError(f"{path} has a sample rate of {rate_hz} Hz, and audio needs 1 to 768 kHz.")
             front_end, parts, count, mono_peak, peak = LogMel(encoder, rate_hz), [], 0, 0.0, 0.0
@@ -76,6 +74,30 @@ def _read(recording: Recording, reading: Reading) -> Sampled:
     notes += [Note(NARROW, (f"{rate_hz} Hz",))] * (rate_hz < 2 * encoder.high_hz)
     times_ns = np.rint(np.arange(len(levels)) * hop_ns).astype(np.int64)
     return Sampled([Track(times_ns, levels)], Timeline(duration_ns), tuple(notes), hold=True)
+
+
+def _check_wav_size(path: Path) -> None:
+    """Refuse a WAV file whose header states more or less audio than it holds. libsndfile would read it in silence."""
+    with path.open("rb") as file:
+        size, large = os.fstat(file.fileno()).st_size, 0
+        if file.read(12)[:4] not in (b"RIFF", b"RF64"):
+            return
+        while len(head := file.read(8)) == 8:
+            (name, stated), start = struct.unpack("<4sI", head), file.tell()
+            if name == b"ds64":
+                large = int.from_bytes(file.read(16)[8:], "little")
+            if name == b"data" and (stated := large or stated * (stated < UNKNOWN_SIZE)):
+                if stated > size - start:
+                    raise _cut_off(path, (size - start) / stated)
+                file.seek(start + stated)
+                following = file.read(4).lstrip(b"\0")[:3]  # the name of a chunk or a tag, if the file goes on
+                if size - file.tell() > max(1000, stated / 20) and not following.replace(b"_", b"").isalnum():
+                    raise InputError(
+                        f"{path} holds more audio than it states, as if its recorder was cut off. Export it again."
+                    )
+            if name == b"data":
+                return
+            file.seek(start + stated + stated % 2)
 
 
 def _cut_off(path: Path, share: float) -> InputError:

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -99,6 +98,8 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
         prefix = above[len(above) - depth :]
         names = {path: _text("/".join([*prefix, *path.relative_to(root).parts])) for path in files}
         matched = [path for path in files if shortest.fullmatch(names[path])]
+        if depth and reading.role == "run":  # else a pattern that is too deep would take people for classes
+            matched = [path for path in matched if path.parent == root]
         if matched := matched if Path(pattern).suffix[1:].isalnum() else _with_suffix(matched, suffixes):
             break
     else:
@@ -111,7 +112,14 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
         person, label = (fields[key].strip() or "_" if key in fields else None for key in ("person", "label"))
         place = _placed(path, root, has_class=not (label or reading.selection.labels_inside))
         by_folder = place.label if place.label and _text(place.label) != person else None
-        found.append(place._replace(label=label or by_folder, person=person))
+        in_folders = (SPLITS.get(folder.lower()) for folder in path.relative_to(root).parts[:-1])
+        found.append(
+            place._replace(
+                split=place.split or next(filter(None, in_folders), None), label=label or by_folder, person=person
+            )
+        )
+    if depth and reading.role == "run" and found[0].person:
+        log.warning("%s is taken to be the folder of one person, %s.", root, found[0].person)
     if doubtful:
         log.warning(
             "data.files can split %d names in several ways. In %s, the %s is taken as %s, and not %s. If that is "
@@ -141,7 +149,7 @@ def _with_suffix(files: list[Path], suffixes: Collection[str]) -> list[Path]:
 
 
 def _holds_intervals(path: Path, root: Path, intervals: str) -> bool:
-    return fnmatchcase(path.name, intervals) if "*" in intervals else path == root / intervals
+    return path.match(intervals) if "*" in intervals else path == root / intervals
 
 
 def _files(folder: Path, depth: int = 0) -> Iterator[Path]:

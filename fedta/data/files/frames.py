@@ -85,7 +85,10 @@ def _people(path: Path, split: str, samples: int) -> np.ndarray | None:
     if people.size != samples or people.dtype.kind not in "iufSU":
         log.warning("%s: %s is not one number or name for each sample, and is not used.", path, key)
         return None
-    names = np.ravel(people).astype(str).tolist()
+    text = (
+        np.char.decode(people, "utf-8", errors="backslashreplace") if people.dtype.kind == "S" else people.astype(str)
+    )
+    names = np.ravel(text).tolist()
     return np.array([name.removesuffix(".0") for name in names] if people.dtype.kind == "f" else names)
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -31,6 +31,7 @@ TITLES = {
     "end": {"end", "stop", "offset", "to"},
     "label": LABEL_TITLES,
 }
+AS_AUDACITY = " Or it may have no titles, and tabs between those three, as Audacity writes them."
 SLACK_NS = 250_000_000  # by which an interval may overhang its recording unremarked
 OVERHANG = "have labelled intervals that reach beyond them, which are cut off"
 OWN_CLOCK = "have a clock that does not start at zero, and their intervals are read on that clock"
@@ -53,34 +54,66 @@ def intervals_of(root: Path, name: str, recordings: Sequence[Path]) -> dict[Path
         found = {path: [row for _, row in _read(file, by_file=False)] for path, file in files.items() if file.is_file()}
     else:
         found = _by_recording(root / name, root, recordings) if (root / name).is_file() else {}
+    if points := [row for rows in found.values() for row in rows if row.label and row.start == row.end]:
+        log.warning(
+            "%d labels mark a point and no interval, and are left out. The first is %s.", len(points), points[0].where
+        )
     return {path: _in_order(intervals) for path, intervals in found.items()}
 
 
-def placed(intervals: Sequence[Interval], timeline: Timeline, recording: str) -> tuple[Labels, tuple[Note, ...]]:
-    """Return the intervals in the recording's time.
+class IntervalClock(NamedTuple):
+    """How a data set's intervals are read, where their titles do not say."""
 
-    They are read on the file's own clock, in seconds or in its unit, if they then lie within the recording. Otherwise
-    they count from the recording's start.
+    own_unit: bool  # in the unit of each recording's clock, and not in seconds
+    own_origin: bool  # on that clock, and not from the recording's start
+
+    def spans(self, intervals: Sequence[Interval], timeline: Timeline) -> np.ndarray:
+        """Return the intervals in nanoseconds from the recording's start."""
+        unit_ns = intervals[0].unit_ns or (self.own_unit and timeline.unit_ns) or 1e9
+        return np.array([(row.start, row.end) for row in intervals]) * unit_ns - self.own_origin * timeline.origin_ns
+
+
+def interval_clock(labelled: Sequence[tuple[Sequence[Interval], Timeline]]) -> IntervalClock:
+    """Choose one reading for all recordings' intervals: that by which most of their time lies within the recordings.
+
+    Seconds are preferred, since a smaller unit makes anything fit. The recordings' own clocks win a tie.
     """
-    times, stated = np.array([(row.start, row.end) for row in intervals]), intervals[0].unit_ns
-    units = [stated] if stated else [1e9, timeline.unit_ns or 1e9]
-    origins = (timeline.origin_ns, 0)
-    readings = [(times * unit - origin, origin) for origin in origins for unit in units]
-    slack, duration = SLACK_NS + timeline.period_ns, timeline.duration_ns
 
-    def share_inside(reading: tuple[np.ndarray, float]) -> float:
-        return float(np.diff(reading[0].clip(-slack, duration + slack)).sum() / np.diff(reading[0]).sum())
+    def fit(clock: IntervalClock) -> float:
+        return float(np.mean([_share_inside(clock.spans(*pair), pair[1]) for pair in labelled] or [1]))
 
-    spans, origin = max(readings, key=share_inside)  # the first wins a tie
-    if not (inside := (spans[:, 0] < duration) & (spans[:, 1] > 0)).any() or share_inside((spans, origin)) < 0.05:
+    in_seconds, in_own = (
+        max((IntervalClock(unit, origin) for origin in (True, False)), key=fit) for unit in (False, True)
+    )
+    return in_own if fit(in_seconds) < 0.1 and fit(in_own) > 0.9 else in_seconds
+
+
+def placed(
+    intervals: Sequence[Interval], timeline: Timeline, clock: IntervalClock, recording: str
+) -> tuple[Labels, tuple[Note, ...]]:
+    """Return one recording's intervals in its own time, cut to its length."""
+    spans, slack, duration = clock.spans(intervals, timeline), SLACK_NS + timeline.period_ns, timeline.duration_ns
+    inside = (spans[:, 0] < duration) & (spans[:, 1] > 0)
+    if not inside.any() or _share_inside(spans, timeline) < 0.05:
         raise InputError(
             f"{intervals[0].where}: the intervals lie outside {recording}, which lasts {duration / 1e9:.4g} s. Give "
             "seconds from its start, or name the unit in the titles, as in start_ms and end_ms."
         )
+    if not timeline.period_ns and spans.max() < 2 * duration:  # events may be silent before their recording ends
+        inside, duration = spans[:, 1] > 0, max(duration, int(spans.max()))
     notes = (Note(OVERHANG, cure="Check their unit."),) * bool(spans.min() < -slack or spans.max() > duration + slack)
-    notes += (Note(OWN_CLOCK),) * (slack < abs(origin) < duration)  # counted from its start, they might fit too
+    # Counted from the recording's start, they might fit too.
+    notes += (Note(OWN_CLOCK),) * (clock.own_origin and slack < abs(timeline.origin_ns) < duration)
     names = np.array([row.label for row in intervals])
     return Labels(np.rint(spans[inside].clip(0, duration)).astype(np.int64), names[inside]), notes
+
+
+def _share_inside(spans: np.ndarray, timeline: Timeline) -> float:
+    """Return the share of the spans' time that lies within the recording, or 0 if most are too short for a sample."""
+    if np.median(np.diff(spans)) < timeline.period_ns:
+        return 0.0
+    slack = SLACK_NS + timeline.period_ns
+    return float(np.diff(spans.clip(-slack, timeline.duration_ns + slack)).sum() / max(np.diff(spans).sum(), 1))
 
 
 def _by_recording(table: Path, root: Path, recordings: Sequence[Path]) -> dict[Path, list[Interval]]:
@@ -93,7 +126,9 @@ def _by_recording(table: Path, root: Path, recordings: Sequence[Path]) -> dict[P
             known[_key(str(ending.with_suffix("")))].add(path)
     known |= {_key(path.relative_to(root).as_posix()): {path} for path in recordings}
     for name, row in _read(table, by_file=True):
-        if len(paths := known[_key(name)]) > 1:
+        names = _key(name).split("/")  # an absolute path may be from another machine
+        endings = ("/".join(names[first:]) for first in range(len(names) if PureWindowsPath(name).anchor else 1))
+        if len(paths := next(filter(None, map(known.get, endings)), set())) > 1:
             raise InputError(f"{row.where}: {len(paths)} recordings are called {name}. Give its path from data.path.")
         if paths:
             found[next(iter(paths))].append(row)
@@ -116,7 +151,15 @@ def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
     lines = [(number, line) for number, line in lines if line.strip() and not line.startswith("\\")]  # frequencies
     if lines and AUDACITY.fullmatch(lines[0][1]):
         return [("", _audacity_label(line, f"{path}, line {number}")) for number, line in lines]
-    if (table := read_table(path, GUESSED)) is None:
+    try:
+        table = read_table(path, GUESSED)
+    except InputError as error:
+        if "data." not in str(error):
+            raise
+        # The settings that mend a recording's table do not apply to this one.
+        titles, otherwise = ("file, start", "") if by_file else ("start", AS_AUDACITY)
+        raise InputError(f"{path} needs the titles {titles}, end and label above its rows.{otherwise}") from None
+    if table is None:
         return []
     (starts, unit_ns), (ends, end_unit_ns) = (_times(table, _column(table, edge)) for edge in ("start", "end"))
     if unit_ns and end_unit_ns:
@@ -153,10 +196,10 @@ def _times(table: Table, column: int) -> tuple[np.ndarray, float | None]:
 
 
 def _in_order(intervals: list[Interval]) -> list[Interval]:
-    """Sort one recording's intervals, leave out those without a label, and refuse any that overlap."""
+    """Sort one recording's intervals, leave out points and those without a label, and refuse any that overlap."""
     ordered: list[Interval] = []
-    for row in sorted(row for row in intervals if row.label):
-        if row.end <= row.start:
+    for row in sorted(row for row in intervals if row.label and row.start != row.end):
+        if row.end < row.start:
             raise InputError(f"{row.where}: the interval must end after it starts. Mend or delete that line.")
         if ordered and row.start < ordered[-1].end - 1e-6 * (row.end - row.start):  # beyond a float's rounding
             raise InputError(

@@ -11,7 +11,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.cut_recordings import Binner, CutRecordings
 from fedta.data.files.folders import Recording
-from fedta.data.files.intervals import placed
+from fedta.data.files.intervals import IntervalClock, interval_clock, placed
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.joined import natural_order, warn_of_twins
@@ -71,8 +71,9 @@ def plan_samples(
     """
     notes, numbers, parts, longest_ns = list[tuple[str, Note]](), defaultdict[str, int](count().__next__), [], 0
     labelled = any(one.label or one.intervals or column_labels(t) for one, t in zip(recordings, timelines, strict=True))
+    clock = interval_clock([(one.intervals, t) for one, t in zip(recordings, timelines, strict=True) if one.intervals])
     for index, (recording, timeline) in enumerate(zip(recordings, timelines, strict=True)):
-        labels, found = _labels(recording, timeline, reading, labelled)
+        labels, found = _labels(recording, timeline, reading, labelled, clock)
         if labels is not None:
             own = np.array([numbers[label] for label in labels.names.tolist()], np.int64)
             cuts, usable_ns, more = _cut(recording, timeline, labels, own, reading)
@@ -106,11 +107,11 @@ def column_labels(timeline: Timeline) -> Collection[str]:
 
 
 def _labels(
-    recording: Recording, timeline: Timeline, reading: Reading, labelled: bool
+    recording: Recording, timeline: Timeline, reading: Reading, labelled: bool, clock: IntervalClock
 ) -> tuple[Labels | None, tuple[Note, ...]]:
     """Return a recording's labelled spans, or None if it lacks labels and others have some."""
     if recording.intervals:
-        return placed(recording.intervals, timeline, recording.name)
+        return placed(recording.intervals, timeline, clock, recording.name)
     if timeline.labels and len(timeline.labels.names):
         return timeline.labels, ()
     if labelled and not (recording.label or reading.every_window):
@@ -143,7 +144,7 @@ def _cut(
             f"{recording.name} has a sample every {timeline.period_ns / 1e9:.3g} s, which is too few for a window of "
             f"{format_duration(selection.window_ns)}. Check its time unit, or raise data.window."
         )
-    whole = Labels(np.array([[0, timeline.duration_ns]]), np.array([""]))
+    whole = Labels(np.array([[0, max(timeline.duration_ns, labels.spans.max())]]), np.array([""]))
     covered = usable_stretches(whole, timeline) if reading.every_window else stretches
     cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, selection.hop_ns or selection.window_ns)
     cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = -1
@@ -160,7 +161,8 @@ def _check_number(name: str, samples: int, stretch_ns: int, duration_ns: int, re
         raise InputError(f"{name} has no labelled interval without a long gap")
     what = "recording" if duration_ns < window_ns else "labelled stretch without a long gap"
     longest_ns = duration_ns if duration_ns < window_ns else stretch_ns
+    cure = "Give a longer recording" if reading.role == "scoring" else "Lower data.window"
     raise InputError(
         f"a window of {format_duration(window_ns)} is longer than every {what} in {name}, where the longest lasts "
-        f"{longest_ns / 1e9:.4g} s. Lower data.window, or check the time unit."
+        f"{longest_ns / 1e9:.4g} s. {cure}, or check the time unit."
     )

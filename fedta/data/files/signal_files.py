@@ -96,8 +96,11 @@ def _timeline(table: Table, times: RowTimes, tracks: Sequence[Track]) -> Timelin
     gaps = np.concatenate([long_gaps(own, _period_ns(own), duration_ns) for own in (times.nanoseconds, *sparse)])
     labels = None
     if table.labels is not None:
-        labels = labelled_spans(column_classes(table, table.labels), times.order, times.nanoseconds, duration_ns)
-    return Timeline(duration_ns, period_ns, gaps, labels, times.origin_ns, times.unit_ns)
+        labels = labelled_spans(
+            column_classes(table, table.labels), times.order, times.nanoseconds, duration_ns, period_ns
+        )
+    in_numbers = times.column is not None and np.isfinite(table.values[times.column, 0])
+    return Timeline(duration_ns, period_ns, gaps, labels, times.origin_ns, times.unit_ns if in_numbers else None)
 
 
 def _period_ns(times_ns: Indices) -> int:

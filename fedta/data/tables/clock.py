@@ -82,6 +82,7 @@ def read_clock(table: Table, column: int, reading: Reading) -> Clock:
     ticks, unit = table.numbers(column), unit_for(full_title(table, column), reading)
     if unit is None and reading.signal and not reading.rate_hz:
         unit = unix_unit(ticks, table.titles[column])
+        unit = unit and (unit._replace(notes=()) if reading.role == "scoring" else unit)
     # A float has too few digits for a fraction of a second since 1970.
     if unit and max(-ticks.min(), ticks.max()) > 2**50 / unit.size_ns:
         return Clock(column, _from_earliest(table, column), unit, (SHIFTED,))

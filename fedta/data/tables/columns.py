@@ -9,7 +9,7 @@ from fedta.data.notes import Note
 from fedta.data.tables.numbers import BOOLEANS, MISSING
 from fedta.data.tables.signal_times import RowTimes
 from fedta.data.tables.table import Table
-from fedta.data.tables.titles import is_time, plain_name
+from fedta.data.tables.titles import is_label, is_time, plain_name
 
 INDICES = {"", "index", "unnamed 0"}
 LABELS = {"label", "class", "subject", "user"}
@@ -23,6 +23,7 @@ MIXED = "seem to mix the rows of several sensors, since a column alternates"
 def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
     """Return what a column is if it is not a signal, and otherwise None."""
     values, name = table.values[column], plain_name(table.titles[column])
+    name = "activity" if name not in LABELS and is_label(name) else name
     numbers, texts = np.count_nonzero(np.isfinite(values)), np.count_nonzero(np.isinf(values))
     if column == times.column:
         return CLOCK

@@ -10,8 +10,8 @@ from fedta.data import Reading
 from fedta.data.limits import MAX_LABELS
 from fedta.data.notes import Note, listed
 from fedta.data.tables.table import Table
-from fedta.data.tables.titles import column_called, plain_name
-from fedta.data.windows import Labels
+from fedta.data.tables.titles import column_called, is_label, plain_name
+from fedta.data.windows import GAP_NS, GAP_SAMPLES, Labels
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -34,7 +34,7 @@ def label_column(table: Table, reading: Reading) -> int | None:
 
 def unused_labels(titles: list[str], reading: Reading) -> tuple[Note, ...]:
     """Return a note if one of these columns, which are left out, is called a label."""
-    found = tuple(title for title in titles if LABEL_TITLES.intersection(plain_name(title).split()))
+    found = tuple(title for title in titles if is_label(title) or LABEL_TITLES & set(plain_name(title).split()))
     if not found or reading.selection.labels_inside or reading.role == "scoring":
         return ()
     return (Note(UNUSED, found, cure=f'If it holds the classes, set data.label_column = "{found[0]}".'),)
@@ -54,13 +54,24 @@ def column_classes(table: Table, column: int) -> pl.Series:
             f"{table.path}: {table.titles[column]} has {len(distinct):,} different values, and a label column may have "
             f"{MAX_LABELS:,}. Check data.label_column."
         )
+    if (unreadable := cells.str.contains("\ufffd")).any():  # two classes might then become one
+        raise table.refusal(unreadable.arg_true()[0], column, "which is not UTF-8. Save the file as UTF-8.")
     return cells.replace_strict(distinct, [class_name(cell) for cell in distinct], return_dtype=pl.String)
 
 
-def labelled_spans(classes: pl.Series, order: Indices | slice, times_ns: Indices, duration_ns: int) -> Labels:
-    """Return the runs of rows that have one class. `order` sorts the rows, whose times are then `times_ns`."""
+def labelled_spans(
+    classes: pl.Series, order: Indices | slice, times_ns: Indices, duration_ns: int, period_ns: int = 0
+) -> Labels:
+    """Return the runs of rows that have one class. `order` sorts the rows, whose times are then `times_ns`.
+
+    A run lasts until the next begins, unless a long silence lies between them.
+    """
     runs = (classes if isinstance(order, slice) else classes.gather(order)).rle().struct
     names, lengths = np.array(runs.field("value").to_list()), runs.field("len").to_numpy().astype(np.int64)
-    edges = np.r_[0, times_ns[lengths.cumsum()[:-1]], duration_ns]
-    kept = (names != "") & (edges[1:] > edges[:-1])
-    return Labels(np.stack([edges[:-1], edges[1:]], axis=1)[kept], names[kept])
+    lasts = lengths.cumsum() - 1
+    starts, reach_ns = times_ns[lasts - lengths + 1], max(GAP_NS, GAP_SAMPLES * period_ns)
+    ends = np.r_[starts[1:], duration_ns]
+    ends = np.where(ends - times_ns[lasts] > reach_ns, times_ns[lasts] + max(period_ns, 1), ends)
+    starts[0] *= starts[0] > reach_ns
+    kept = (names != "") & (ends > starts)
+    return Labels(np.stack([starts, ends], axis=1)[kept], names[kept])

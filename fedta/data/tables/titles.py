@@ -13,6 +13,7 @@ from fedta_hardware import InputError
 TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "relative", "epoch"}
 FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
 LONG_UNITS = {"min": "min", "mins": "min", "minutes": "min", "h": "h", "hr": "h", "hrs": "h", "hours": "h"}
+LABEL = re.compile("(label|class|activity|gesture|annotation|target|gt|groundtruth)(s|id|code|no|name)?")
 SIEMENS = re.compile(r"(?<![^\W_])[uµμmn\ufffd]S(?![^\W_])")
 PREFIXED = re.compile(r"(?:(?i:(milli|micro|nano))[ _-]?|(?<![a-z])([muµμn]))(?i:sec(?:ond)?s?)(?![a-z])")
 # The number before a unit, as in `time (0.1 ms)`, `t [1/256 s]` or `t_10ms`.
@@ -64,6 +65,11 @@ def time_rank(title: str) -> int | None:
 def is_time(title: str) -> bool:
     """Tell whether a title says that its column holds times, and does not just mention time or a unit."""
     return time_rank(title) not in (None, UNIT, MENTION)
+
+
+def is_label(title: str) -> bool:
+    """Tell whether a title is one that people give to a column of classes, such as `activity_id` or `target`."""
+    return bool(LABEL.fullmatch(name_key(title)))
 
 
 def unit_ns_of(title: str) -> float | None:

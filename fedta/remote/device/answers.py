@@ -203,8 +203,10 @@ class Device:
             config = device_config(table, self.client_config, left)
         except InputError as error:
             raise RefusalError(str(error)) from None
-        if self.budget.total and config.reading().selection.labels_inside and not config.data.classes:
-            raise RefusalError("the labels in its recordings are private, so the config must list data.classes")
+        # The server's settings could have any column or any part of a file's name sent to it as the classes.
+        chosen = config.reading().selection.labels_inside or "{label}" in (config.data.files or "")
+        if self.budget.total and chosen and not config.data.classes:
+            raise RefusalError("the labels of its recordings are private, so the config must list data.classes")
         return config
 
     def _prepare(self, context: RunContext) -> PreparedRun:

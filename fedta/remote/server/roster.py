@@ -182,7 +182,8 @@ class Roster:
         peer.about, peer.connection = about, connection
         here = ", ".join(peer.name for peer in self.ready())
         step = format_duration(about.dt_ns)
-        log.info("%s has joined, at %s with %d samples. Here: %s", about.name, step, about.samples, here)
+        offer = f"with {about.samples} samples" if about.samples else "only to test"
+        log.info("%s has joined, at %s %s. Here: %s", about.name, step, offer, here)
 
     def _objection(self, about: DeviceInfo, connection: Connection) -> str | None:
         """Return why a device cannot join, or None if it can."""
