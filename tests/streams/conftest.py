@@ -1,0 +1,29 @@
+import pytest
+
+import fedta
+from fedta.stages import continuous, export
+from tests.support.logs import CONTINUOUS, write_people
+from tests.support.networks import simulate_jobs
+
+
+@pytest.fixture(scope="package", autouse=True)
+def without_lava():
+    with pytest.MonkeyPatch.context() as patch:
+        for stage in (export, continuous):
+            patch.setattr(stage, "run_jobs", simulate_jobs)
+        yield
+
+
+@pytest.fixture(scope="package")
+def run(tmp_path_factory, without_lava):
+    """A run on synthetic postures, exported at 20 and 60 ms, with and without resets."""
+    root = write_people(tmp_path_factory.mktemp("streams") / "data")
+    table = {
+        "data": CONTINUOUS | {"path": root, "hop": "200ms", "test_people": ["p1"], "validation": 0.25},
+        "model": {"hidden": [12, 12]},
+        "federation": {"resolutions": [1, 3], "rounds": 3, "local_epochs": 4},
+    }
+    trained = fedta.run(table, root.parent / "run")
+    for resolution in (1, 3):
+        trained.export(resolution, continuous=True)
+    return trained
