@@ -1,5 +1,6 @@
 """The config of a run that starts from a trained model, and so takes that model's structure and encoder."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from fedta.config.load import Table, flatten, validate, with_overrides
@@ -7,14 +8,9 @@ from fedta.config.schema import Config
 from fedta_hardware import InputError
 
 # These decide what the model computes. A run inherits them, and may not set them otherwise.
-FIXED = (
-    *(
-        f"model.{key}"
-        for key in ("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout", "decay", "states")
-    ),
-    *(f"model.{key}" for key in ("time_constant", "current_time_constant", "max_delay")),
-    *(f"data.{key}" for key in ("encoder", "shape", "columns", "offset", "scale", "threshold")),
-)
+ENCODER = ("data.encoder", "data.columns", "data.offset", "data.scale", "data.threshold")
+STRUCTURE = ("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout", "decay", "states", "max_delay")
+FIXED = (*ENCODER, "data.shape", *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")))
 INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height")  # likewise, but they may change
 LEARNING_RATE_SHARE = 0.25  # of the usual rate, which would undo what the model has learnt
 
@@ -29,11 +25,19 @@ def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
         raise InputError(
             f"the model of {name} has model.batch_norm, which [privacy] rules out. Start from a run without it."
         )
-    own = validate(Config, with_overrides(table, {k: v for k, v in _encoder(stored).items() if k not in given}), origin)
-    for key, value in _settings(own).items():
-        if key in FIXED and key in given and value != stored.get(key):
+
+    def refuse_other(settings: dict[str, Any], keys: Iterable[str]) -> None:
+        if key := next((key for key in keys if key in given and settings.get(key) != stored.get(key)), None):
             was = f"{key} = {stored[key]!r}" if key in stored else f"no {key}"
-            raise InputError(f"the model of {name} has {was}, and {origin} has {value!r}. Leave that key unset.")
+            raise InputError(f"the model of {name} has {was}, and {origin} has {given[key]!r}. Leave that key unset.")
+
+    # Another encoder would not pass the checks beside the inherited scales, so it is compared as it is written.
+    refuse_other(given, ["data.encoder", *(key for key in ENCODER if key not in stored)])
+    if isinstance(columns := given.get("data.columns"), list) and len(columns) != len(earlier.data.columns or ()):
+        refuse_other(given, ["data.columns"])
+    needed = {key: stored[key] for key in FIXED if key in stored and key not in (*given, "model.max_delay")}
+    own = validate(Config, with_overrides(table, needed), origin)
+    refuse_other(_settings(own), FIXED)
     unset = {key: value for key, value in stored.items() if key in FIXED + INHERITED and key not in given}
     if "model.max_delay" in unset and (earlier.model.max_delay or 0) > own.longest_delay_ns:
         unset["model.max_delay"] = f"{own.longest_delay_ns}ns"
@@ -47,11 +51,6 @@ def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
 def _settings(config: Config) -> dict[str, Any]:
     settings = flatten(config.model_dump(exclude_none=True))
     return settings | ({"data.encoder": config.signal_encoder} if config.signal_encoder else {})
-
-
-def _encoder(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings without which a config might not be valid, as a private one needs its scale."""
-    return {key: value for key, value in settings.items() if key in FIXED and key != "model.max_delay"}
 
 
 def _input_kind(source: str) -> str:

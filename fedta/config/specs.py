@@ -41,6 +41,7 @@ def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> Networ
         adaptation=config.adaptation,
         max_delay_ns=config.model.max_delay,
         graded=config.graded_input,
+        for_streams=bool(config.data.window) and not config.privacy,
         ordered=config.data.source != "signals",
     )
 
@@ -65,7 +66,11 @@ def client_spec(config: Config) -> ClientSpec:
 def server_spec(config: Config) -> ServerSpec:
     """Return the spec of the server's rounds."""
     federation = config.federation
-    return _spec(ServerSpec, federation, seed=config.seed, aggregator=make_aggregator(federation.aggregator))
+    remeasure, aggregator = (
+        federation.remeasure and not config.training.freeze_statistics,
+        make_aggregator(federation.aggregator),
+    )
+    return _spec(ServerSpec, federation, seed=config.seed, aggregator=aggregator, remeasure=remeasure)
 
 
 def privacy_spec(config: Config) -> PrivacySpec | None:

@@ -16,7 +16,6 @@ from fedta_hardware.quantize import readout_scale, spiking_scale
 from fedta_hardware.weights import TINY
 
 READOUT_DEVIATIONS = 6  # the headroom for the readout's voltage, in standard deviations of a logit
-STREAM_MARGIN = 2  # a further factor for a readout that runs for ever, and so meets input unlike any in training
 PEAK_MARGIN = 1.1  # the first layer's headroom, as a factor on the largest drive in the training data
 RESET_FREE_MARGIN = 1.6  # likewise for any reset-free layer, where every neuron is scaled up to its own peak
 GRADED_MARGIN = 2.5  # a further factor for graded input, where a new person's knock can be far harder
@@ -63,7 +62,7 @@ def fold_readout(network: Network, steps: float, continuous: bool = False) -> Fo
     deviation = _array(norm.scale.abs()) if isinstance(norm, BatchNorm) else SPIKE_RMS * np.linalg.norm(weight, axis=1)
     logit = np.abs(bias) + _array(norm.shift.abs()) + READOUT_DEVIATIONS * deviation
     if continuous:
-        return FoldedReadout(weight, bias, STREAM_MARGIN * float(logit.max()), lag=max(steps - 1, 0) / 2)
+        return FoldedReadout(weight, bias, float(logit.max()), lag=max(steps - 1, 0) / 2)
     return FoldedReadout(weight, bias, peak=float(logit.max()) * steps)
 
 

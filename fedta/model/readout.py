@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from fedta.kernels.lif import NO_SPIKES
@@ -12,6 +13,9 @@ from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense
 from fedta.neurons.lif import DeltaLif, StandardLif
+from fedta.support.seeds import thread_generator
+
+STREAM_SHARE = 1 / 3
 
 
 class Readout(Block):
@@ -28,9 +32,22 @@ class Readout(Block):
 class RateReadout(Readout):
     """A readout that is linear in the mean spike rates. On the chip it is a layer that neither leaks nor fires."""
 
+    def __init__(self, inputs: int, spec: NetworkSpec) -> None:
+        super().__init__(inputs, spec)
+        self.stream_share = STREAM_SHARE if spec.for_streams else 0
+
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
-        """Average the drive over each sample's time steps, and normalise it."""
+        """Average the drive over each sample's time steps, and normalise it.
+
+        Some windows in training are weighted as a continuous network's leaks weight them, so that one model serves both.
+        """
         share = step_mask(lengths, drive.values.shape[1]) / lengths[:, None]
+        if self.training and self.stream_share:
+            steps, lag = torch.arange(share.shape[1], device=share.device), (lengths[:, None] - 1) / 4
+            age = (lengths[:, None] - 1 - steps).clamp(min=0)
+            leaked = share * (age + 1) * (lag / (1 + lag)) ** age
+            drawn = torch.rand(len(share), 1, device=share.device, generator=thread_generator())
+            share = torch.where(drawn < self.stream_share, leaked / leaked.sum(1, keepdim=True), share)
         rate = (drive.values * share[..., None]).sum(1)
         _, scale, shift = self.norm(Drive(rate, rate.mean(0), rate.var(0, correction=0)))
         logits: Tensor = rate * scale + shift

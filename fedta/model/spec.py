@@ -38,6 +38,7 @@ class NetworkSpec:
     learn_delays: bool
     graded: bool = False  # the input is measured values, whose size does not grow with the time step
     ordered: bool = True  # neighbouring channels are related
+    for_streams: bool = False  # the samples are windows, and the model may run without resets
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_model
 from fedta.runs.results import Origin
+from fedta.stages.time_steps import needs_calibration
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
+FEW_SAMPLES = 500
 FIRST_WEIGHTS = "hidden.0.synapses.weight"
 
 
@@ -38,6 +40,15 @@ def origin_of(path: Path, earlier: RunModel) -> Origin:
     """Describe an earlier run for the results of one that starts from it."""
     privacy = earlier.config.privacy
     return Origin(run=path.resolve().name, rounds=earlier.rounds, private=bool(privacy and not privacy.repeatable))
+
+
+def with_frozen_statistics(config: Config, earlier: RunModel, samples: int) -> Config:
+    """Keep the earlier statistics if they hold at the new time steps, and the new samples are too few to give any."""
+    steps = map(config.step_ns, config.trained_resolutions)
+    hold = earlier.statistics and not any(needs_calibration(earlier, dt_ns) for dt_ns in steps)
+    if "freeze_statistics" in config.training.model_fields_set or samples >= FEW_SAMPLES or not hold:
+        return config
+    return config.model_copy(update={"training": config.training.model_copy(update={"freeze_statistics": True})})
 
 
 def started_from(fresh: RunModel, earlier: RunModel, name: str) -> RunModel:

@@ -20,7 +20,7 @@ from fedta.runs.results import Origin, Participant, Results
 from fedta.stages.clients import check_ledgers, make_clients
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, prepare
-from fedta.stages.start import earlier_model, origin_of, started_from, with_earlier_peaks
+from fedta.stages.start import earlier_model, origin_of, started_from, with_earlier_peaks, with_frozen_statistics
 from fedta.stages.summarize import float_entry, new_results, privacy_spent, with_temperature
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
@@ -55,6 +55,8 @@ def train(
             dataset = with_classes(dataset, earlier.classes)
     prepared = prepare(config, device, dataset)
     config = prepared.config
+    if earlier:
+        config = with_frozen_statistics(config, earlier, sum(map(len, prepared.shards.values())))
     if resume and folder.results_file.is_file():
         log.info("%s has finished training.", folder.path)
         folder.follow_data(config)

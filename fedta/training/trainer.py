@@ -31,6 +31,7 @@ class TrainingSpec:
     augment: AugmentSpec
     activity_penalty: float
     quantization: QuantizationSpec | None  # set for quantization-aware training
+    freeze_statistics: bool = False
 
 
 class Step(NamedTuple):
@@ -53,6 +54,8 @@ class BaseTrainer:
         """Load the server's model at a client's time step, and that client's optimiser state."""
         self.network.load(state, dt_ns)
         self.network.train()
+        for block in self.network.blocks if self.spec.freeze_statistics else ():
+            block.norm.eval()
         self.optimizer.restore(moments)
 
     def start_epoch(self, progress: float, steps: int) -> None:

@@ -13,7 +13,7 @@ from fedta_hardware.target import FORMATS
 from fedta_hardware.weights import CLIPPING, TINY, integer_weights, on_grid, weight_grid
 
 SEARCHED_WEIGHTS = 1 << 16
-MOST_CURRENT_LAG = 12  # in steps. The two leaks' gains multiply, and would take the weights' range at short steps
+MOST_GAIN = 400  # of a readout's two leaks together. More would take the range of its weights at short time steps
 
 
 def quantize(network: FoldedNetwork, bits: int = FORMATS.weight_bits) -> IntegerNetwork:
@@ -137,7 +137,7 @@ def _readout_neuron(readout: FoldedReadout) -> Cuba:
     """Return the readout's neuron. A lag is shared between two leaks, which is nearer to a window's mean than one."""
     if readout.lag is None:
         return INTEGRATOR
-    first = min(readout.lag / 2, MOST_CURRENT_LAG)
+    first = min(readout.lag / 2, max(MOST_GAIN / (1 + readout.lag) - 1, 0))
     current, voltage = (max(round(FORMATS.decay_one / (1 + lag)), 1) for lag in (first, readout.lag - first))
     return Cuba(current, min(voltage, MAX_VOLTAGE_DECAY), FORMATS.max_threshold)
 

@@ -114,7 +114,7 @@ def test_windows_of_graded_input_train_without_a_wait(source, gpu):
     windows = Windows(Frames.from_dense(rows[None]).counts, np.arange(6), np.full(6, 6))
     samples = FrameSamples(windows, np.arange(6) % 2, DEVICE, graded=True)
     assert next(samples.in_order(2)).counts.tolist() == [rows[:6].tolist(), rows[1:7].tolist()]
-    settings = {"data.source": source, "augment.time_jitter": "10ms", "augment.cutmix": 0.5}
+    settings = {"data.source": source, "augment.time_jitter": "10ms", "augment.cutmix": 0.5, "data.window": "60ms"}
     if source == "signals":
         settings |= {"data.columns": list("xyz"), "data.offset": 1, "data.scale": 2, "augment.rotation": 20}
     learner, graphs = new_trainer(channels=3, **settings), gpu.graphs

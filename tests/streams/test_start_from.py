@@ -41,6 +41,8 @@ def test_a_new_person_at_another_step_keeps_the_model_its_scale_and_its_classes(
         50e6,
     )
     assert fitted.results["resolutions"][0]["accuracy"]["quantized"] == 1
+    means = (load_file(each.path / "model.safetensors") for each in (run, fitted))
+    assert len({str(x) for tensors in means for key, x in tensors.items() if key.endswith("0.norm.mean")}) == 1
     assert fitted.results["started_from"] == {"run": "run", "rounds": 3, "private": False}
 
 

@@ -233,15 +233,18 @@ def test_a_stream_names_bad_input(run):
 def test_the_example_follows_a_growing_log_without_torch(run, tmp_path):
     text, log = write_log(tmp_path / "whole.csv").read_text(), tmp_path / "log.csv"
     log.write_text(text[:2001])
-    script = f"import runpy, sys; sys.modules['torch'] = None; runpy.run_path({str(ROOT / 'examples/follow_log.py')!r}, run_name='__main__')"
-    command = [sys.executable, "-u", "-c", script, run.path / "export/r1-continuous.net", log, "--idle", "2"]
+    example, network = ROOT / "examples/follow_log.py", run.path / "export/r1-continuous.net"
+    script = (
+        f"import runpy, sys; runpy.run_path({str(example)!r}, run_name='__main__'); sys.exit('torch' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, network, log, "--idle", "3"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         first = process.stdout.readline()
         with log.open("a") as file:
             file.write(text[2001:])
         lines = [first, *process.stdout]
-    wanted = answers_of_file(run.path / "export/r1-continuous.net", log)
-    assert [line.split()[2] for line in lines] == [label for _, _, label, _ in wanted]
+    wanted = answers_of_file(network, log)
+    assert process.returncode == 0 and [line.split()[2] for line in lines] == [label for _, _, label, _ in wanted]
 
 
 def test_a_long_recording_does_not_get_one_class_in_silence(run, fedta, tmp_path, caplog):
