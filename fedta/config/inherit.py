@@ -1,18 +1,22 @@
 """The config of a run that starts from a trained model, and so takes that model's structure and encoder."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
 from fedta.config.load import Table, flatten, validate, with_overrides
 from fedta.config.schema import Config
+from fedta.config.sections import TrainingConfig
 from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
 
 # These decide what the model computes. A run inherits them, and may not set them otherwise.
 ENCODER = ("data.encoder", "data.columns", "data.offset", "data.scale", "data.threshold")
 STRUCTURE = ("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout", "decay", "states", "max_delay")
 FIXED = (*ENCODER, "data.shape", *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")))
 INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height")  # likewise, but they may change
-LEARNING_RATE_SHARE = 0.25  # of the usual rate, which would undo what the model has learnt
+LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the model has learnt
 
 
 def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
@@ -43,6 +47,8 @@ def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
         unset["model.max_delay"] = f"{own.longest_delay_ns}ns"
     if "training.learning_rate" not in given:
         unset["training.learning_rate"] = LEARNING_RATE_SHARE * own.training.learning_rate
+    elif own.training.learning_rate >= TrainingConfig().learning_rate:  # as in a config that `fedta init` printed
+        log.warning("training.learning_rate suits a fresh model, and may undo what %s has learnt. Try it unset.", name)
     if own.data_paths == earlier.data_paths and earlier.data.test_people and "data.test_people" not in given:
         unset["data.test_people"] = earlier.data.test_people
     return validate(Config, with_overrides(table, unset), origin)

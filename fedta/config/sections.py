@@ -275,8 +275,8 @@ class TrainingConfig(Section):
     """The peak learning rate for learned delays, as a share of model.max_delay."""
     coarser_views: Share | None = None
     """The share of batches that a client bins to a coarser client's time step. If unset, 0.4 (papers' neurons: 0)."""
-    freeze_statistics: bool = False
-    """Keep the batch-norm statistics of the model that the run starts from. With --from, on for under 500 samples."""
+    freeze_statistics: bool | None = None
+    """With --from: keep that model's batch-norm statistics. If unset, on for fewer than 500 training samples."""
     activity_penalty: NonNegative = 0.0
     """The loss that is added for each Hz of the hidden neurons' mean spike rate. It trades accuracy for energy."""
     quantization_aware: bool | None = None

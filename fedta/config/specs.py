@@ -54,6 +54,7 @@ def training_spec(config: Config) -> TrainingSpec:
         config.training,
         optimizer=_spec(OptimizerSpec, config.training),
         augment=_spec(AugmentSpec, config.augment, encoder=reading.values or reading.audio),
+        freeze_statistics=bool(config.training.freeze_statistics),
         quantization=_spec(QuantizationSpec, config.export) if config.quantization_aware else None,
     )
 

@@ -17,7 +17,7 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("data.test_people", "data.offset", "data.scale", "federation.people")),
     "federation.split": "even",
     "augment.rotation": 0.0,
-    "training.freeze_statistics": False,
+    "training.freeze_statistics": None,
 }
 
 

@@ -39,7 +39,7 @@ class RateReadout(Readout):
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
         """Average the drive over each sample's time steps, and normalise it.
 
-        Some windows in training are weighted as a continuous network's leaks weight them, so that one model serves both.
+        In training, some windows are weighted as by a continuous network's leaks, so that one model serves both.
         """
         share = step_mask(lengths, drive.values.shape[1]) / lengths[:, None]
         if self.training and self.stream_share:

@@ -46,6 +46,8 @@ def train(
     else:
         folder.check_free()
     device, earlier = choose_device(device_name), earlier_model(start) if start and not resume else None
+    if config.training.freeze_statistics and not (start or resume):
+        raise InputError("training.freeze_statistics keeps those of a trained model, so it needs --from RUN")
     if earlier and not config.data.classes:
         dataset = dataset or open_data(config)
         if set(dataset.classes) <= set(earlier.classes):  # a new person may lack some, and the model keeps them
