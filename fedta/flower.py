@@ -1,7 +1,7 @@
 """FedTA as a strategy for your own Flower `ServerApp` and your own model. It needs the extra `flower`."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from math import isfinite, log
 from typing import Any
 
@@ -87,7 +87,7 @@ class FedTA(FedAvg):
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
         """Aggregate the nodes' arrays at the server's time step. Flower's FedAvg pools their metrics."""
         usable, contributions = [], []
-        for reply in replies:
+        for reply in self._with_examples(replies, "training"):
             if reply.has_content():
                 if (contribution := self._contribution(reply)) is None:
                     logger.warning("FedTA leaves out node %d, for NaN or wrong shapes", reply.metadata.src_node_id)
@@ -106,6 +106,19 @@ class FedTA(FedAvg):
             overall.add(contribution.statistics, contribution.weight)
         arrays = _to_arrays(result.parameters | overall.result())
         return _to_record({name: arrays[name] for name in self._sent}), metrics
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
+        """Pool the metrics of the nodes that have evaluation examples, or return None if none has."""
+        return super().aggregate_evaluate(server_round, self._with_examples(replies, "evaluation"))
+
+    def _with_examples(self, replies: Iterable[Message], kind: str) -> Iterator[Message]:
+        """Leave out the nodes that report no examples, since a mean that is weighted by those could divide by zero."""
+        for reply in replies:
+            records = reply.content.metric_records.values() if reply.has_content() else ()
+            if any(metrics.get(self.weighted_by_key) == 0 for metrics in records):
+                logger.warning("FedTA leaves out node %d, which has no %s examples", reply.metadata.src_node_id, kind)
+            else:
+                yield reply
 
     def _contribution(self, reply: Message) -> Contribution | None:
         """Take a reply's arrays out and adapt them to the server's time step. Return None if they are unsound."""

@@ -33,7 +33,8 @@ def test_the_example_learns_one_time_constant_at_every_step(site):
 class Nodes:
     """Each adds its number to all that it is sent. Node 5 answers NaN, and node 6 has no step."""
 
-    def __init__(self):
+    def __init__(self, examples=lambda kind, node: 1):
+        self.examples = examples
         self.steps, self.received = {2: 0.01, 3: 0.01, 4: 0.04, 5: 0.04, 6: "unknown"}, {}
 
     def get_node_ids(self):
@@ -42,9 +43,8 @@ class Nodes:
     def send_and_receive(self, messages, timeout):
         for message in messages:
             node = message.metadata.dst_node_id
-            content = RecordDict(
-                {"m": MetricRecord({"num-examples": 1} | ({} if node == 6 else {"dt-seconds": self.steps[node]}))}
-            )
+            metrics = {"num-examples": self.examples(message.metadata.message_type, node)}
+            content = RecordDict({"m": MetricRecord(metrics | ({} if node == 6 else {"dt-seconds": self.steps[node]}))})
             if message.metadata.message_type == "train":
                 self.received[node] = {name: array.numpy() for name, array in message.content["arrays"].items()}
                 added = {name: Array(v + (np.nan if node == 5 else node)) for name, v in self.received[node].items()}
@@ -69,3 +69,13 @@ def test_the_strategy_keeps_its_aggregators_state(momentum):
     strategy = FedTA(0.02, fraction_evaluate=0, aggregator="momentum")
     result = strategy.start(Nodes(), ArrayRecord({"weight": Array(np.zeros(1))}), num_rounds=3)
     assert result.arrays["weight"].numpy()[0] == pytest.approx(3 + 4.5 + 5.25)
+
+
+def test_nodes_without_examples_are_left_out_as_such(monkeypatch):
+    TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
+    nodes, said = Nodes(lambda kind, node: int(kind == "train" and node != 2)), []
+    monkeypatch.setattr("fedta.flower.logger.warning", lambda text, *values: said.append(text % values))
+    result = FedTA(0.02).start(nodes, ArrayRecord({"weight": Array(np.zeros(1))}), num_rounds=1)
+    assert result.arrays["weight"].numpy()[0] == 3.5 and not result.evaluate_metrics_clientapp
+    reasons = [text.partition(", ")[2] for text in said if "node 2" in text]
+    assert reasons == ["which has no training examples", "which has no evaluation examples"]
