@@ -1,5 +1,6 @@
 """A client that sends nothing of its data but noised weights."""
 
+import secrets
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -11,6 +12,13 @@ from fedta.privacy.ledger import Ledger
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.support.seeds import generator
 from fedta.training.pool import TrainerPool
+from fedta_hardware.errors import import_extra
+
+
+def secret_generator() -> np.random.Generator:
+    """Return a ChaCha20 generator with a new key from the operating system, so that no draw gives away another."""
+    chacha = import_extra("randomgen", "privacy", "[privacy]").ChaCha
+    return np.random.Generator(chacha(key=secrets.randbits(256), rounds=20))
 
 
 @dataclass(frozen=True)
@@ -55,11 +63,8 @@ class PrivateClient(Client):
             limit = trainer.clip_norm(self.samples)
             if not self.spec.coarser_views:
                 self.samples = trainer.past_fixed_layers(self.samples)
-            # Without a seed, NumPy takes 128 bits from the operating system.
             repeatable = trainer.privacy.repeatable
-            rng = (
-                generator(self.spec.seed, "noise", self.stream, round_index) if repeatable else np.random.default_rng()
-            )
+            rng = generator(self.spec.seed, "noise", self.stream, round_index) if repeatable else secret_generator()
             for step in range(round_index * self.steps_per_round, (round_index + 1) * self.steps_per_round):
                 if step % per_epoch == 0:
                     trainer.start_epoch(step / plan.steps, int(self.samples.lengths.max()))

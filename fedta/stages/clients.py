@@ -12,7 +12,7 @@ from fedta.config.specs import client_spec, privacy_spec, server_spec, training_
 from fedta.data.batches import Samples
 from fedta.federation.client import Client, PlainClient, view_factors
 from fedta.federation.server import participants
-from fedta.privacy.client import PrivateClient
+from fedta.privacy.client import PrivateClient, secret_generator
 from fedta.privacy.ledger import Ledger, Plan
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel
@@ -49,6 +49,8 @@ def make_clients(
 
     if privacy.repeatable:
         log.warning("%s.", NOT_PRIVATE)
+    else:
+        secret_generator()  # a missing library is refused before anything is written
     if privacy.delta * (largest := max(map(len, shards.values()))) >= 1:
         log.warning("privacy.delta should be well under 1/%d, or it allows a whole sample to be given away.", largest)
     private, clients = TrainerPool(lambda: PrivateTrainer(network(), training, privacy)), list[Client]()

@@ -6,6 +6,8 @@ from math import log, prod
 import numpy as np
 import pytest
 import torch
+from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from hypothesis import assume, given, strategies as st
 from torch.nn.functional import cross_entropy
 
@@ -19,6 +21,7 @@ from fedta.model.roles import Role
 from fedta.neurons.dp_lif import DpLif
 from fedta.privacy import trainer as private_trainer
 from fedta.privacy.bound import growth, stability
+from fedta.privacy.client import secret_generator
 from fedta.privacy.fixed_layers import FixedSpikes
 from fedta.privacy.gradients import clipped_sum, gradient_norms, sample_gradients
 from fedta.privacy.trainer import PrivateTrainer
@@ -222,3 +225,11 @@ def test_the_clipping_norm_follows_the_least_stable_layer():
     assert clip_norm(network_of("paper", **{"privacy.clipping": "naive"}), 3) == 1.0
     with pytest.raises(InputError, match="needs β < 1"):
         clip_norm(network_of("paper", **{"model.surrogate_height": 1.5}), 3)
+
+
+def test_private_noise_comes_from_chacha20_with_a_new_key(monkeypatch):
+    assert secret_generator().random() != secret_generator().random()
+    key = bytes(range(32))
+    monkeypatch.setattr("secrets.randbits", lambda bits: int.from_bytes(key[: bits // 8], "little"))
+    stream = Cipher(ChaCha20(key, bytes(16)), None).encryptor().update(bytes(64))
+    assert secret_generator().bit_generator.random_raw(8).astype("<u8").tobytes() == stream
