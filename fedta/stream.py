@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fedta.data.live import LiveRecording, Steps
 from fedta.data.tables.titles import column_called
-from fedta.stages.answers import Answer, check_confidence, to_answers, window_and_hop
+from fedta.stages.answers import Answer, check_answers, to_answers, window_and_hop
 from fedta.support.units import parse_duration
 from fedta_export import read_netx
 from fedta_hardware import InputError
@@ -53,16 +53,17 @@ class Stream:
         if rate_hz is not None and not 0 < rate_hz < 1e9:
             raise InputError(f"rate_hz must be a positive number, and is {rate_hz}")
         try:
-            lengths_ns = [None if text is None else parse_duration(text) for text in (window, hop)]
+            if 0 in (lengths_ns := [None if text is None else parse_duration(text) for text in (window, hop)]):
+                raise ValueError("must be longer than zero")
         except ValueError as error:
             raise InputError(f"window and hop: each {error}") from None
         self._window_ns, self._hop_ns = window_and_hop(encoding, *lengths_ns)
-        check_confidence(network, threshold)
+        check_answers(network, self._window_ns, threshold)
         self.classes: tuple[str, ...] = network.classes
         self.columns: tuple[str, ...] = signal.columns if signal else ()  # the signals that the network takes
         self.overflows = 0  # how often a value has left the chip's range
         self._names, self._rate_hz, self._threshold = list(columns or ()), rate_hz, threshold
-        self._recording, self._simulator = LiveRecording(encoding, rate_hz), Simulator(network)
+        self._recording, self._simulator = LiveRecording(encoding, rate_hz, self._window_ns), Simulator(network)
         self._state = self._simulator.start()
         self._begin(0)
 
@@ -71,11 +72,11 @@ class Stream:
 
         Signals are a dictionary or data frame of columns, or an array [sample, column]. Audio is an array [sample] or
         [sample, channel], and events are channel numbers. `seconds` holds each sample's time, unless they are evenly
-        spaced at `rate_hz`.
+        spaced at `rate_hz`. No events and one time say that the sensor has been silent until then.
         """
         encoding = self._network.encoding
         try:
-            times = None if seconds is None else np.atleast_1d(np.asarray(seconds, np.float64))
+            times = None if seconds is None else _as_seconds(seconds)
             values = (
                 self._signals(samples)
                 if self.columns
@@ -91,6 +92,8 @@ class Stream:
             raise InputError(
                 "give each sample's time as seconds" + ", or make the stream with rate_hz" * bool(self.columns)
             )
+        if times is not None and not (len(values) or self.columns or encoding.audio) and np.isfinite(times[-1:]).any():
+            return self._answers(self._recording.push(values, times[-1:]))
         if times is not None and (encoding.audio or times.shape != values.shape[:1] or not np.isfinite(times).all()):
             raise InputError(
                 "audio takes no seconds" if encoding.audio else "seconds must hold one time for each sample"
@@ -181,3 +184,10 @@ class Stream:
             log.warning("A value has left the chip's range, so answers may be wrong. Check the samples' units.")
         self.overflows += seen
         return np.concatenate(outputs)
+
+
+def _as_seconds(times: ArrayLike) -> np.ndarray:
+    """Return times as an array of seconds. NumPy's and pandas's dates and durations have a unit of their own."""
+    array = np.atleast_1d(times)
+    array = array - np.datetime64(0, "s") if array.dtype.kind == "M" else array
+    return np.asarray(array / np.timedelta64(1, "s") if array.dtype.kind == "m" else array, np.float64)

@@ -27,6 +27,8 @@ class TimelineFiles(NamedTuple):
         """Refuse to replace any file but an earlier timeline or picture."""
         if self.picture and self.picture.suffix.lower() not in PICTURES:
             raise InputError(f"--plot {self.picture}: the name must end in {', '.join(PICTURES)}")
+        if self.picture and self.picture.resolve() == self.table.resolve():
+            raise InputError("--timeline and --plot need two files")
         if folder := next((path for path in self if path and path.is_dir()), None):
             raise InputError(f"{folder} is a folder. Give the name of a file.")
         if self.table.is_file():
@@ -52,7 +54,7 @@ def _signal(given: Given, windows: int) -> Signal:
     assert isinstance(test, CutRecordings)
     cuts = test.cuts[:windows]
     end_ns = int(cuts["end"].max())
-    dt_ns = max(encoding.dt_ns, -(-end_ns // PICTURE_STEPS))
+    dt_ns = encoding.dt_ns * -(-end_ns // (PICTURE_STEPS * encoding.dt_ns))
     rows = sparse.coo_array(test.binner(0)(0, end_ns, dt_ns))
     group = -(-rows.shape[1] // PICTURE_CHANNELS)
     values = np.zeros((rows.shape[0], -(-rows.shape[1] // group)))

@@ -128,6 +128,10 @@ def simulate(
     ] = None,
     samples: Samples = None,
     files: Files = None,
+    label_column: Annotated[
+        str | None, Option(metavar="NAME", help="As data.label_column. By default, the run's.")
+    ] = None,
+    intervals: Annotated[str | None, Option(metavar="FILE", help="As data.intervals. By default, the run's.")] = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
     time_unit: TimeUnit = None,
@@ -143,7 +147,7 @@ def simulate(
     from fedta.cli.output import show_json, show_simulation, show_timeline
     from fedta.config.load import load_chip_limits
     from fedta.stages import simulate as stage
-    from fedta.stages.answers import check_confidence
+    from fedta.stages.answers import check_answers
     from fedta.stages.given_data import open_given
     from fedta.timeline import TimelineFiles, write_timeline
     from fedta_sim.lava.install import require_chip_extension
@@ -157,15 +161,16 @@ def simulate(
     table, target = table_settings(skip_lines, header, time_column, column_names), load_chip_limits(chip)
     window_ns, hop_ns = _step_ns("--window", window), _step_ns("--hop", hop)
     test = _test_data(data, data_dt, dt, time_unit, rate_hz, table, files)
+    test = test._replace(label_column=label_column, intervals=intervals)
     given = open_given(file, test._replace(timeline=bool(timeline), window_ns=window_ns, hop_ns=hop_ns))
     if outputs:
-        check_confidence(given.network, threshold)
+        check_answers(given.network, given.network.encoding.selection.window_ns or 0, threshold)
     entry, result = stage.simulate(given, samples, backend.value, target)
     answers = write_timeline(given, result, outputs, threshold) if outputs else None
     if as_json:
         show_json(result)
     elif outputs and answers:
-        show_timeline(entry, result, answers, given.test.labels, outputs)
+        show_timeline(entry, result, answers, given.test.labels, outputs, threshold)
     else:
         show_simulation(entry, result)
     if result.mismatches:

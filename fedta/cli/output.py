@@ -144,7 +144,12 @@ def _show_scores(entry: ResolutionEntry, result: "Simulation", confusion: Confus
 
 
 def show_timeline(
-    entry: ResolutionEntry, result: "Simulation", answers: list["Answer"], labels: "Indices", files: "TimelineFiles"
+    entry: ResolutionEntry,
+    result: "Simulation",
+    answers: list["Answer"],
+    labels: "Indices",
+    files: "TimelineFiles",
+    threshold: float | None,
 ) -> None:
     """Print a timeline's scores, where the recording has labels, and how many windows got each answer."""
     if result.confusion:
@@ -153,7 +158,7 @@ def show_timeline(
         _show_power(result.power_watts)
     shares = Counter(answer.label for answer in answers).most_common(MAX_LISTED)
     stdout.print(f"{len(answers)} windows: {', '.join(f'{count} {name}' for name, count in shares)}", soft_wrap=True)
-    kept = [answer.label == result.classes[said] for answer, said in zip(answers, result.predictions, strict=True)]
+    kept = [(answer.confidence or 0) >= (threshold or 0) for answer in answers]
     hits = [
         said == true for said, true, keep in zip(result.predictions, labels, kept, strict=False) if keep and true >= 0
     ]

@@ -7,6 +7,8 @@ from typing import Any
 from fedta.config.load import Table, flatten, validate, with_overrides
 from fedta.config.schema import Config
 from fedta.config.sections import TrainingConfig
+from fedta.data.tables.titles import name_key
+from fedta.support.units import format_duration
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,10 @@ LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the mode
 def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
     """Check the config `origin`, after giving its unset keys the values of the run `name` that it starts from."""
     given, stored = flatten(table), _settings(earlier)
+    if isinstance(columns := given.get("data.columns"), list) and not given.keys() & set(ENCODER[2:]):
+        # Columns are matched by name, so their spelling and order do not matter.
+        same = sorted(name_key(str(column)) for column in columns) == sorted(map(name_key, earlier.data.columns or ()))
+        given = flatten(table := with_overrides(table, {"data.columns": earlier.data.columns} if same else {}))
     source = given.get("data.source", "frames")
     if (kind := _input_kind(str(source).lower())) != (wanted := _input_kind(earlier.data.source)):
         raise InputError(f"the model of {name} takes {wanted}, and {origin} has {kind} (data.source = {source!r})")
@@ -37,14 +43,14 @@ def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
 
     # Another encoder would not pass the checks beside the inherited scales, so it is compared as it is written.
     refuse_other(given, ["data.encoder", *(key for key in ENCODER if key not in stored)])
-    if isinstance(columns := given.get("data.columns"), list) and len(columns) != len(earlier.data.columns or ()):
+    if isinstance(columns, list) and len(columns) != len(earlier.data.columns or ()):
         refuse_other(given, ["data.columns"])
     needed = {key: stored[key] for key in FIXED if key in stored and key not in (*given, "model.max_delay")}
     own = validate(Config, with_overrides(table, needed), origin)
+    if (earlier.model.max_delay or 0) > own.longest_delay_ns:  # the chip cannot hold it at the new, finer step
+        stored["model.max_delay"] = format_duration(own.longest_delay_ns)
     refuse_other(_settings(own), FIXED)
     unset = {key: value for key, value in stored.items() if key in FIXED + INHERITED and key not in given}
-    if "model.max_delay" in unset and (earlier.model.max_delay or 0) > own.longest_delay_ns:
-        unset["model.max_delay"] = f"{own.longest_delay_ns}ns"
     if "training.learning_rate" not in given:
         unset["training.learning_rate"] = LEARNING_RATE_SHARE * own.training.learning_rate
     elif own.training.learning_rate >= TrainingConfig().learning_rate:  # as in a config that `fedta init` printed

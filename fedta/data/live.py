@@ -1,5 +1,6 @@
 """A recording that is still being made: from its raw samples, in pieces of any size, to the input of each time step."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from math import prod
@@ -13,6 +14,9 @@ from fedta.data.windows import GAP_NS, GAP_SAMPLES
 from fedta_hardware import Encoding, InputError
 from fedta_sim.frames import Indices
 
+log = logging.getLogger(__name__)
+
+STALE_NS = 2 * 10**9  # after which a column without new values is named
 MOST_VALUES = 1 << 20  # steps times channels that are encoded at once
 Steps = Iterator[tuple[int, np.ndarray]]  # where the present stretch began, and its next input [step, channel]
 
@@ -20,7 +24,8 @@ Steps = Iterator[tuple[int, np.ndarray]]  # where the present stretch began, and
 class LiveRecording:
     """Encodes a recording as it arrives. After a long gap in a signal, the time steps begin anew."""
 
-    def __init__(self, encoding: Encoding, rate_hz: float | None) -> None:
+    def __init__(self, encoding: Encoding, rate_hz: float | None, window_ns: int) -> None:
+        self._window_ns = window_ns
         self._dt_ns, self._channels, self._rate_hz = encoding.dt_ns, prod(encoding.shape), rate_hz
         self._audio, self._signal = encoding.audio, encoding.values or encoding.delta
         self._front_end = LogMel(self._audio, round(rate_hz or 0)) if self._audio else None
@@ -33,6 +38,8 @@ class LiveRecording:
         self._origin: float | None = None  # in the caller's seconds
         self._anchor_ns = self._edge_ns = self._last_ns = 0
         self._samples, self._stretch_samples = 0, 0
+        self._lone_samples, self._warned = 0, set[str]()
+        self._seen_ns = np.zeros(len(self._signal.columns) if self._signal else 0, np.int64)
         self._held = np.full((1, len(self._signal.columns) if self._signal else 0), np.nan)
 
     def push(self, samples: np.ndarray, seconds: np.ndarray | None) -> Steps:
@@ -45,14 +52,26 @@ class LiveRecording:
             yield from self._until(self._last_ns)
             return
         times_ns = self._times_ns(len(samples), seconds)
-        samples = self._filled(samples) if self._signal else samples
         self._samples += len(samples)
-        leaps = np.flatnonzero((np.diff(times_ns) > GAP_NS) & bool(self._signal)) + 1
+        if not self._signal:
+            self._encoder.add(times_ns[: len(samples)], samples)
+            self._last_ns = int(times_ns[-1])
+            yield from self._until(self._last_ns)
+            return
+        if not (present := np.isfinite(samples).any(axis=1)).any():  # a row without any value is no sample
+            return
+        times_ns, samples = times_ns[present], self._filled(times_ns[present], samples[present])
+        leaps = np.flatnonzero(np.diff(times_ns) > GAP_NS) + 1
         for times, part in zip(np.split(times_ns, leaps), np.split(samples, leaps), strict=True):
-            period_ns = self._period_ns() if self._signal else 0
-            if period_ns and times[0] - self._last_ns > max(GAP_NS, GAP_SAMPLES * period_ns):
+            longest_ns = max(GAP_NS, GAP_SAMPLES * self._period_ns() or self._window_ns // 2)
+            if not self._stretch_samples or times[0] - self._last_ns > longest_ns:
                 yield from self.finish()
+                self._lone_samples = self._lone_samples + 1 if self._stretch_samples == 1 else 0
                 self._anchor_ns, self._edge_ns, self._stretch_samples = int(times[0]), int(times[0]), 0
+            if self._lone_samples > GAP_SAMPLES:
+                self._warn_once(
+                    "The samples are too far apart to fill a window. Check that their times are in seconds."
+                )
             self._encoder.add(times, part)
             self._last_ns, self._stretch_samples = int(times[-1]), self._stretch_samples + len(times)
             yield from self._until(self._last_ns)
@@ -60,6 +79,11 @@ class LiveRecording:
     def finish(self) -> Steps:
         """Yield the time steps that end with the last sample, which lasts as long as the others."""
         return self._until(self._last_ns + (self._period_ns() if self._signal else 1))
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s", message)
 
     def _until(self, end_ns: int) -> Steps:
         while count := min(max(end_ns - self._edge_ns, 0) // self._dt_ns, max(1, MOST_VALUES // self._channels)):
@@ -91,9 +115,13 @@ class LiveRecording:
         self._origin = origin
         return np.asarray(ordered)
 
-    def _filled(self, samples: np.ndarray) -> np.ndarray:
+    def _filled(self, times_ns: Indices, samples: np.ndarray) -> np.ndarray:
         """Replace each missing value by its column's last one. To interpolate would be to wait for the next."""
-        rows = np.concatenate([self._held, samples])
+        assert self._signal is not None
+        seen_ns = np.maximum.accumulate(np.where(np.isfinite(samples), times_ns[:, None], self._seen_ns))
+        for column in np.flatnonzero((times_ns[:, None] - seen_ns > max(STALE_NS, self._window_ns)).any(axis=0)):
+            self._warn_once(f"{self._signal.columns[column]} has stopped giving values, so answers may be wrong.")
+        rows, self._seen_ns = np.concatenate([self._held, samples]), seen_ns[-1].copy()
         known = np.where(np.isfinite(rows), np.arange(len(rows))[:, None], 0)
         rows = np.take_along_axis(rows, np.maximum.accumulate(known), axis=0)
         self._held = rows[-1:].copy()

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedta.data import NEEDS_PATH, RECORDED, SOURCES, TONIC, Reading, is_source
 from fedta.data.dataset import Dataset, FrameRecordings, Recordings
-from fedta.data.files.frames import holds_frames, read_arrays, to_frames
+from fedta.data.files.frames import continuous_frames, holds_frames, read_arrays, to_frames
 from fedta_hardware import InputError
 
 UNLABELLED_ARRAYS = ("x", "x_train", "arr_0", "x_test")  # the first that a file holds is used
@@ -35,6 +35,8 @@ def open_source(source: str, path: str | Path | None, reading: Reading) -> Datas
 
 def open_path(name: str | Path, reading: Reading) -> Dataset:
     """Open a file, a folder, or a source that needs no path. The source is recognised from what the path holds."""
+    if reading.every_window and Path(name).is_file() and (dataset := continuous_frames(Path(name), reading)):
+        return dataset
     return open_source(*source_of(name, reading), reading)
 
 
@@ -45,9 +47,11 @@ def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample_
     training or, if it had none, into samples of `sample_ns`. Training samples are preferred to test samples.
     """
     path, reading = Path(name), replace(reading, shape=shape)
+    window_ns = reading.selection.window_ns or sample_ns
+    cut = reading.for_every_window(window_ns, reading.selection.hop_ns or window_ns)
+    if path.is_file() and (recording := continuous_frames(path, cut)):
+        return recording.split("test")
     if not (path.is_file() and path.suffix.lower() in (".npy", ".npz")):
-        window_ns = reading.selection.window_ns or sample_ns
-        cut = reading.for_every_window(window_ns, reading.selection.hop_ns or window_ns)
         continuous = reading.selection.window_ns or path.is_file()
         dataset = open_path(name, cut if continuous else reading)
         check_shape(dataset.name, dataset.shape, shape)

@@ -72,10 +72,11 @@ def continuous_table(entries: Sequence[ContinuousEntry]) -> Table:
         "Continuous\npower",
         "Windowed\npower",
     )
-    table = new_table("r", *headers)
+    table = new_table("r", "Bits", *headers)
     for entry in entries:
         table.add_row(
             str(entry.resolution),
+            str(entry.weight_bits),
             *map(percent, (entry.accuracy, entry.windowed_accuracy)),
             "yes" if entry.fit.fits else f"NO: {broken_limits(entry.fit)}",
             lava_verdict(entry.lava),

@@ -325,11 +325,11 @@ class Origin(JsonRecord):
 
     run: str  # its folder's name
     rounds: int
-    private: bool  # that guarantee is for its own training data alone
+    private: bool  # in all runs that led to it. That guarantee is for their own training data alone
 
     def privacy_note(self) -> str:
         """Say what a private run's guarantee leaves out."""
-        earlier = "spent a budget of its own" if self.private else "was not private"
+        earlier = "spent a budget of its own" if self.private else "was not trained privately throughout"
         return f"ε covers this run's training alone, and it started from the model of {self.run}, which {earlier}"
 
 

@@ -10,6 +10,7 @@ from fedta_hardware import Encoding, InputError, IntegerNetwork
 log = logging.getLogger(__name__)
 
 UNKNOWN = "unknown"
+FAR_LONGER = 2  # times the longest training sample, from which a recording holds more than one
 
 
 class Answer(NamedTuple):
@@ -33,8 +34,17 @@ def window_and_hop(encoding: Encoding, window_ns: int | None, hop_ns: int | None
     return length_ns, hop_ns or usual_ns or max(length_ns // 2, encoding.dt_ns)
 
 
-def check_confidence(network: IntegerNetwork, threshold: float | None) -> None:
-    """Refuse a threshold that cannot be used, and warn if the confidence is missing or was not scaled."""
+def check_answers(network: IntegerNetwork, window_ns: int, threshold: float | None) -> None:
+    """Refuse a threshold that cannot be used, and warn of what would make the answers mislead."""
+    usual_ns, longest_ns = network.encoding.typical_ns, network.encoding.longest_ns
+    if network.output.continuous and usual_ns and window_ns != usual_ns:
+        log.warning(
+            "A continuous network answers for about the last %s, whatever the window.", format_duration(usual_ns)
+        )
+    elif longest_ns and window_ns > FAR_LONGER * longest_ns:
+        log.warning("The window is far longer than the training samples, of up to %s.", format_duration(longest_ns))
+    if threshold and UNKNOWN in network.classes:
+        log.warning('"%s" is also a class. Only the confidence tells it from an answer under the threshold.', UNKNOWN)
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"the threshold is a probability from 0 to 1, and not {threshold}")
     if network.output.logit_scale is None:

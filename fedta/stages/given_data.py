@@ -34,6 +34,8 @@ class TestData(NamedTuple):
     rate_hz: float | None = None  # in place of the training data's
     table: TableSettings = GUESSED  # each in place of the training data's
     files: str | None = None  # likewise
+    label_column: str | None = None  # either of these replaces the training data's way of labelling
+    intervals: str | None = None
     timeline: bool = False  # take every window of one recording, with a label or without
     window_ns: int | None = None  # of the timeline
     hop_ns: int | None = None
@@ -105,4 +107,7 @@ def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
         stored = Reading(**{name: getattr(encoding, name) for name in alike})
         stored = replace(stored, dt_ns=encoding.source_dt_ns or dt_ns or ANY_STEP_NS)
     reading = stored.for_scoring(data.time_unit, data.rate_hz, data.table, data.files)
+    if data.label_column or data.intervals:
+        selection = replace(reading.selection, label_column=data.label_column, intervals=data.intervals)
+        reading = replace(reading, selection=selection)
     return replace(reading, dt_ns=data.frames_dt_ns or reading.dt_ns)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
+from fedta.stages.answers import FAR_LONGER
 from fedta.stages.given_data import ANY_STEP_NS, NO_LABEL, Given
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.fit import Fit, check_fit
@@ -14,14 +15,13 @@ from fedta_hardware.placement import place
 from fedta_hardware.target import LOIHI_2, Target
 from fedta_sim import Simulator, Trace
 from fedta_sim.energy import Activity, count_events
-from fedta_sim.frames import Binned, Indices
+from fedta_sim.frames import Binned, Frames, Indices
 from fedta_sim.lava.runner import LavaJob, run_jobs, run_on_chip
 from fedta_sim.score import as_stream, confidences, predict_back_to_back, score
 
 log = logging.getLogger(__name__)
 
-FAR_LONGER = 2  # times the longest training sample, from which a recording holds more than one
-MANY_STEPS = 1000  # likewise, where the file does not record that
+MANY_STEPS = 1000  # that are far more than a sample, where the file does not record how long those are
 
 
 class ChipProfile(JsonRecord):
@@ -130,7 +130,8 @@ def simulate(
     frames = test.frames(encoding.dt_ns or ANY_STEP_NS, indices, encoding.duration_ns)
     labels, people = test.labels[indices], None if test.people is None else test.people[indices]
     whole = test.frames(encoding.dt_ns, indices) if encoding.duration_ns and len(test) == 1 else frames
-    warn_if_far_longer(encoding, int(whole.lengths.max()))
+    if isinstance(whole, Frames):
+        warn_if_far_longer(encoding, int(whole.lengths.max()))
     if not last.fires and last.voltage_leaks and not continuous:
         log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
     entry = ResolutionEntry.unmeasured(None, encoding.dt_ns)

@@ -8,6 +8,7 @@ from pathlib import Path
 from fedta.config import Config
 from fedta.config.inherit import inheriting
 from fedta.config.load import Table
+from fedta.data.dataset import Dataset
 from fedta.model.roles import Role, part_of, placed_at
 from fedta.model.statistics import statistics_at
 from fedta.neurons.base import State
@@ -38,8 +39,10 @@ def config_from(path: Path, table: Table, origin: str) -> Config:
 
 def origin_of(path: Path, earlier: RunModel) -> Origin:
     """Describe an earlier run for the results of one that starts from it."""
-    privacy = earlier.config.privacy
-    return Origin(run=path.resolve().name, rounds=earlier.rounds, private=bool(privacy and not privacy.repeatable))
+    privacy, start_file = earlier.config.privacy, RunFolder(path).start_file
+    private_before = not start_file.is_file() or load_model(start_file).notes["private"]
+    private = bool(privacy and not privacy.repeatable and private_before)
+    return Origin(run=path.resolve().name, rounds=earlier.rounds, private=private)
 
 
 def with_frozen_statistics(config: Config, earlier: RunModel, samples: int) -> Config:
@@ -57,12 +60,12 @@ def started_from(fresh: RunModel, earlier: RunModel, name: str) -> RunModel:
         raise InputError(
             f"the model of {name} takes the shape {list(earlier.shape)}, and the data have {list(fresh.shape)}"
         )
-    config, tested = fresh.config, earlier.config.data.test_people or ()
-    if config.data_paths == earlier.config.data_paths and (seen := set(config.data.test_people or ()) - set(tested)):
-        log.warning("%s may have trained on %s, who are test people here.", name, ", ".join(sorted(seen)))
+    config = fresh.config
+    _warn_of_seen_data(config, earlier.config, name)
     if new := [label for label in fresh.classes if label not in earlier.classes]:
-        dropped = [label for label in earlier.classes if label not in fresh.classes]
-        log.info("New classes: %s. Dropped: %s.", ", ".join(new), ", ".join(dropped) or "none")
+        log.info("These classes are new: %s", ", ".join(new))
+    if dropped := [label for label in earlier.classes if label not in fresh.classes]:
+        log.warning("These classes of %s are dropped: %s. To keep them, add samples of them.", name, ", ".join(dropped))
     rows = {n: earlier.classes.index(label) for n, label in enumerate(fresh.classes) if label in earlier.classes}
     blank = fresh.network_at(fresh.dt_ns).snapshot()
     parameters = _for_classes(earlier.adapt(earlier.parameters, earlier.dt_ns, fresh.dt_ns), blank, rows)
@@ -85,6 +88,29 @@ def with_earlier_peaks(model: RunModel, start: RunModel) -> RunModel:
         before = statistics_at(start.statistics, dt_ns)
         statistics[dt_ns] = state | {key: state[key].maximum(before[key]) for key in model.layout.named(Role.PEAK)}
     return replace(model, statistics=statistics)
+
+
+def _warn_of_seen_data(config: Config, earlier: Config, name: str) -> None:
+    """Warn if the new test set may be a part of the earlier run's training data."""
+    tested, roots = set(earlier.data.test_people or ()), [Path(path) for path in earlier.data_paths if path]
+    if config.data_paths == earlier.data_paths:
+        seen = set(config.data.test_people or ()) - tested
+    else:
+        within = (Path(path) for path in config.data_paths if path and not set(roots).isdisjoint(Path(path).parents))
+        seen = {path.name for path in within if tested.isdisjoint(path.parts)}
+    if seen:
+        log.warning("%s may have trained on %s, so the test scores may be too high.", name, ", ".join(sorted(seen)))
+
+
+def warn_of_absent_classes(earlier: RunModel, dataset: Dataset) -> None:
+    """Warn of the classes that the model keeps and that no new training sample has."""
+    present = {dataset.classes[label] for label in set(dataset.split("train").labels.tolist())}
+    if absent := [label for label in earlier.classes if label in dataset.classes and label not in present]:
+        log.warning(
+            "No training sample is of %s. The model will learn never to give those answers, and its test scores may "
+            "not show that. Add a few samples of each.",
+            ", ".join(absent),
+        )
 
 
 def _for_classes(state: State, blank: State, rows: Mapping[int, int]) -> State:

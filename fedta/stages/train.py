@@ -20,7 +20,14 @@ from fedta.runs.results import Origin, Participant, Results
 from fedta.stages.clients import check_ledgers, make_clients
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, prepare
-from fedta.stages.start import earlier_model, origin_of, started_from, with_earlier_peaks, with_frozen_statistics
+from fedta.stages.start import (
+    earlier_model,
+    origin_of,
+    started_from,
+    warn_of_absent_classes,
+    with_earlier_peaks,
+    with_frozen_statistics,
+)
 from fedta.stages.summarize import float_entry, new_results, privacy_spent, with_temperature
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
@@ -50,7 +57,7 @@ def train(
         raise InputError("training.freeze_statistics keeps those of a trained model, so it needs --from RUN")
     if earlier and not config.data.classes:
         dataset = dataset or open_data(config)
-        if set(dataset.classes) <= set(earlier.classes):  # a new person may lack some, and the model keeps them
+        if set(dataset.classes) <= set(earlier.classes):  # the outputs keep their order, even if some have no samples
             config = config.model_copy(
                 update={"data": config.data.model_copy(update={"classes": list(earlier.classes)})}
             )
@@ -58,6 +65,7 @@ def train(
     prepared = prepare(config, device, dataset)
     config = prepared.config
     if earlier:
+        warn_of_absent_classes(earlier, prepared.dataset)
         config = with_frozen_statistics(config, earlier, sum(map(len, prepared.shards.values())))
     if resume and folder.results_file.is_file():
         log.info("%s has finished training.", folder.path)

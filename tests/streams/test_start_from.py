@@ -27,11 +27,13 @@ def logits(network, counts):
     return network(counts, torch.full((len(counts),), counts.shape[1])).logits
 
 
-def test_a_new_person_at_another_step_keeps_the_model_its_scale_and_its_classes(run, tmp_path):
+def test_a_new_person_at_another_step_keeps_the_model_its_scale_and_its_classes(run, tmp_path, caplog):
     for n in range(3):
         log = write_log(tmp_path / f"new/{n}.csv", seed=n)
         log.write_text(log.read_text().replace(",lie", ","))
-    fitted = api.run(table(tmp_path / "new", dt="50ms"), tmp_path / "run", settings=STILL, start_from=run.path)
+    config = table(tmp_path / "new", dt="50ms", columns=["AZ", "ax", "ay"])
+    fitted = api.run(config, tmp_path / "run", settings=STILL, start_from=run.path)
+    assert "No training sample is of lie" in caplog.text
     counts = torch.randn(4, 8, 3) * 8
     torch.testing.assert_close(logits(first_network(fitted, 50 * 10**6), counts), run.network(2.5)(counts))
     before, after = (read_netx(each.path / "export/r1.net") for each in (run, fitted))
@@ -101,7 +103,9 @@ def test_privacy_is_not_inherited(fedta, small_config, tmp_path):
     plain = fedta("train", small_config, "--out", tmp_path / "b", "--from", tmp_path / "a")
     assert api.load(tmp_path / "b").results["privacy"] is None and "does not cover the data" in plain.stdout
     again = fedta("train", small_config, "--out", tmp_path / "c", "--from", tmp_path / "b", *private)
-    assert "this run's training alone, and it started from the model of b, which was not private" in again.stdout
+    assert "this run's training alone, and it started from the model of b, which was not trained" in again.stdout
+    assert fedta("train", small_config, "--out", tmp_path / "d", "--from", tmp_path / "c", *private).returncode == 0
+    assert not api.load(tmp_path / "d").results["started_from"]["private"]
 
 
 def test_a_run_that_stopped_in_its_first_round_resumes_from_the_same_model(run, tmp_path, monkeypatch):

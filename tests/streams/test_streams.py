@@ -213,6 +213,37 @@ def test_memory_does_not_grow(run, name):
     assert labels == {"lie"} and not stream.overflows and sizes[2] - sizes[1] < 40 * 50 * 8
 
 
+def test_a_stream_invents_no_signal(run, tmp_path, caplog):
+    values, seconds = columns_of(write_log(tmp_path / "a.csv"))
+
+    def answers(values, seconds):
+        return api.Stream(run.path / "export/r1.net", columns=["ax", "ay", "az"]).push(values, seconds)
+
+    whole, later = answers(values, seconds), np.arange(300)[:, None] >= 100
+    assert answers(values, np.rint(seconds * 1000).astype("datetime64[ms]")) == whole and not caplog.text
+    assert answers(np.where(later, np.nan, values), seconds) == whole[:8]
+    assert len(answers(values, seconds + 60 * (np.arange(300) > 0))) == len(whole)
+    assert not answers(values, seconds * 1000) and "times are in seconds" in caplog.text
+    assert answers(np.where(later & [0, 1, 0], np.nan, values), seconds) and "ay has stopped" in caplog.text
+
+
+def test_frames_and_silent_events_get_answers(run, fedta, tmp_path):
+    network = read_netx(run.path / "export/r1.net")
+    encoding = replace(network.encoding, values=None, selection=Selection())
+    write_netx(replace(network, encoding=encoding), file := tmp_path / "counts.net")
+    stream = api.Stream(file)
+    assert not stream.push([0] * 9, [0.01] * 9)
+    answers = stream.push([], 1.0)
+    np.save(tmp_path / "frames.npy", np.pad([[9, 0, 0]], ((0, 49), (0, 0))))
+    assert answers == answers_of_file(file, tmp_path / "frames.npy") and len(answers) == 4
+
+
+def test_a_timeline_takes_labels_that_training_had_elsewhere(run, fedta, tmp_path):
+    (tmp_path / "a.txt").write_text("0\t1\tlie\n1\t2\tsit\n")
+    arguments = run.path / "export/r1.net", write_log(tmp_path / "a.csv"), tmp_path / "t.csv"
+    assert "55.6% on 9 samples" in timeline(fedta, *arguments, "--intervals", "*.txt")[1].stdout
+
+
 def test_a_stream_names_bad_input(run):
     file = run.path / "export/r1.net"
     named = api.Stream(file, columns=["ax", "ay", "az"])

@@ -9,12 +9,16 @@ from tokenize import TokenError
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from scipy import sparse
 
 from fedta.data import Reading
-from fedta.data.dataset import Dataset, FrameRecordings
+from fedta.data.cut_recordings import CutRecordings
+from fedta.data.dataset import Dataset, FrameRecordings, whole_factor
 from fedta.data.joined import Joined
 from fedta.data.limits import MAX_STEPS, check_size
 from fedta.data.people import names_of, people_to_test
+from fedta.data.windows import cut_windows
+from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_hardware.target import FORMATS
 from fedta_sim.frames import Frames, Indices
@@ -90,6 +94,28 @@ def _people(path: Path, split: str, samples: int) -> np.ndarray | None:
     )
     names = np.ravel(text).tolist()
     return np.array([name.removesuffix(".0") for name in names] if people.dtype.kind == "f" else names)
+
+
+def continuous_frames(path: Path, reading: Reading) -> Dataset | None:
+    """Cut an .npy file of one recording's frames into the reading's windows. Return None if it holds anything else."""
+    if path.suffix.lower() != ".npy" or not reading.shape or reading.table.column_names:
+        return None
+    counts, window_ns = read_arrays(path)["x"], reading.selection.window_ns
+    counts = counts[0] if counts.shape[:1] == (1,) and counts.shape[2:] == reading.shape else counts
+    if counts.dtype.names or counts.shape[1:] != reading.shape or not (window_ns and len(counts)):
+        return None
+    pieces = np.array_split(counts, -(-len(counts) // MAX_STEPS))
+    rows = Frames.concatenate([to_frames(piece[None], str(path)) for piece in pieces]).counts
+    whole = np.array([[0, len(counts) * reading.dt_ns]])
+    if not len(cuts := cut_windows(whole, np.array([0]), whole, window_ns, reading.selection.hop_ns or window_ns)):
+        raise InputError(f"{path} is shorter than a window of {format_duration(window_ns)}")
+
+    def binned(start_ns: int, end_ns: int, dt_ns: int) -> sparse.csr_array:
+        span = rows[start_ns // reading.dt_ns : -(-end_ns // reading.dt_ns)]
+        return Frames.from_rows(span, span.shape[:1]).coarsen(whole_factor(dt_ns, reading.dt_ns)).counts
+
+    test = CutRecordings(cuts, np.full(len(cuts), -1), lambda _: binned, window_ns=window_ns)
+    return Dataset(str(path), reading.shape, (), None, test)
 
 
 def holds_frames(path: Path) -> bool:
