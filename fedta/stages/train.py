@@ -100,7 +100,8 @@ def train(
             with_temperature(with_earlier_peaks(last.model, model), prepared.validation, device),
             last.history,
         )
-        save_model(folder.model_file, model)
+        if origin or model.temperature != last.model.temperature:
+            save_model(folder.model_file, model)
         test, resolutions = prepared.dataset.split("test"), config.client_resolutions
         results = new_results(
             model,
