@@ -2,6 +2,7 @@
 
 DATA is SP-SW's folder, and each RUN was trained on it with the `activity` preset. For each test person, the model is
 fitted to five windows of each class from that person's first recordings, and scored at 8 bits on all their others.
+At most half of the recordings give windows, so a rare class may have fewer.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta_sim.score import score
 
-WINDOWS = 5
+WINDOWS, CLASSES = 5, 5
 
 
 def write_person(files: list[Path], config, folder: Path) -> None:
@@ -29,15 +30,15 @@ def write_person(files: list[Path], config, folder: Path) -> None:
     reading = config.reading().for_scoring(None, None, config.reading().table)
     for split in ("train", "test"):
         (folder / split).mkdir(parents=True)
-    for file in files:
-        if len(found) == 5 and min(map(len, found.values())) >= WINDOWS:
+    for place, file in enumerate(files):
+        if (len(found) == CLASSES and min(map(len, found.values())) >= WINDOWS) or place >= len(files) / 2:
             (folder / "test" / file.name).symlink_to(file.resolve())
             continue
         dataset = open_path(file, reading)
         for cut, label in zip(dataset.test.cuts, dataset.test.labels, strict=True):
             found[dataset.classes[label]].append((file, cut["start"] // 10**6, cut["end"] // 10**6))
     for label, windows in found.items():
-        for number in np.linspace(0, len(windows) - 1, WINDOWS).round().astype(int):
+        for number in np.unique((np.arange(WINDOWS) + 0.5) * len(windows) // WINDOWS).astype(int):
             file, start, end = windows[number]
             header, *rows = csv.reader(file.read_text(encoding="utf-8").splitlines())
             times = np.array([int(row[-2]) for row in rows]) - int(rows[0][-2])
