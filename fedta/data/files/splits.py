@@ -41,7 +41,7 @@ def assign_splits(
     chosen, lacking = whole_recordings(classes, order, TEST_SHARE, least=1)
     divided = {n for n in order if reading.selection.cuts and not lacking.isdisjoint(classes[n])}
     parts = [f"{len(chosen)} of its {len(order)} recordings"] * (bool(chosen) or not divided)
-    parts += [f"the last samples of each class in {len(divided)} recordings, as a class has no other"] * bool(divided)
-    log.warning("%s has no test split, so these are held out for testing: %s.", name, "; and ".join(parts))
+    parts += [f"the last samples of each class in {len(divided)} recordings"] * bool(divided)
+    log.warning("%s has no test split, so %s are cut off to test on.", name, " and ".join(parts))
     splits = dict.fromkeys(chosen, "test") | dict.fromkeys(divided, BOTH)
     return [one._replace(split=splits.get(n, "train")) for n, one in enumerate(recordings)], reading
