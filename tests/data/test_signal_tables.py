@@ -220,6 +220,13 @@ def test_a_random_dialect_is_read_back_exactly(
     assert table.lines.tolist() == [1 + (n + 2) * (1 + (end in ("\n\n", "\r\r\n"))) for n in range(len(rows))]
 
 
+@pytest.mark.parametrize(
+    "contents", ["Recording 7\nt_s ,a ,b \n1.00 ,0.00 ,0.00 \n", "t_s;a;b\n1,750,000,000.00;0.07;1,000,000.00\n"]
+)
+def test_one_row_shows_its_delimiter(read, contents):
+    assert read(contents).tables[0].columns == ["a", "b"]
+
+
 def test_a_first_row_of_nan_is_a_sample(read):
     assert events(read("a,b\nNaN,NaN\n0,0\n1,0\n", threshold=1, **RATE)) == ([40 * MS], [2], 40 * MS + 1)
 

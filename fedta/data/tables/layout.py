@@ -17,6 +17,7 @@ NOTE_ROWS = 2  # of numbers, at most, among the notes above a header
 BODY_ROWS = 20  # that show which columns hold numbers
 STARTS_WITH_NUMBER = re.compile(r' *"?[-+−]?\d')
 DELIMITERS = ";\t|, "  # the first wins a tie, since a comma or a space may be a part of a cell
+OTHER_DELIMITER = re.compile(r"[;\t|]|^,(?!\d+$)")  # in a cell between spaces, which were then only padding
 COMMENT = re.compile(r"%|```|#(?!(?:N/A|[A-Z/0]+[!?]|#{3,})(?:$|[,;\t|]))")  # and not a spreadsheet's #N/A or #REF!
 DATUM = re.compile(
     r"[-+−]?[.,]?\d(?:[-+\d.,:/ eET'’\xa0\u202f\u2009]*\d)?\.? ?(?:Z|UTC|[AP]M)?|.*\d.* \d\d?:\d\d:\d\d.{0,18}"
@@ -121,7 +122,7 @@ def _delimiter(lines: Sequence[str]) -> str:
 
     def fit(mark: str) -> tuple[int, int]:
         cells = [cell for line in last if any(map(_is_datum, row := split_line(line, mark))) for cell in row]
-        if mark == " " and any(other in cell for cell in cells for other in ";\t|"):
+        if mark == " " and any(OTHER_DELIMITER.search(cell) for cell in cells):
             return 0, 0
         return sum(map(_is_datum, cells)), -sum(map(_is_text, cells))
 
@@ -130,6 +131,8 @@ def _delimiter(lines: Sequence[str]) -> str:
         return any(len(split_line(line, mark)) >= width > 1 for line in lines if not STARTS_WITH_NUMBER.match(line))
 
     best = max((mark for mark in DELIMITERS if any(mark in line for line in last)), key=fit, default=",")
+    if best == "," and last and not has_titles(",") and (other := next(filter(has_titles, ";\t|"), None)):
+        return other  # the commas mark decimals or thousands
     if best == " " and has_titles(",") and not has_titles(" "):  # as with the date 1 Jun 2025
         return ","
     # 1,5 2,5 has numbers between its commas and between its spaces. Only the header tells which is meant.
