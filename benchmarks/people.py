@@ -12,15 +12,12 @@ import numpy as np
 import fedta
 
 SP_SW = {"data.test_people": [f"s{number:02}" for number in range(3, 22, 3)]}
-POOLED, BY_PERSON = {"federation.resolutions": [1]}, {"federation.split": "person"}
+POOLED = {"federation.resolutions": [1]}
 PHONE = {"data.files": "{person}/*_sp.csv"}
 RUNS = {
     "watch, pooled": ("activity", SP_SW | POOLED),
     "phone, pooled": ("activity", SP_SW | POOLED | PHONE),
     "words, a client a speaker": ("keywords", {"data.test_people": ["speaker-04", "speaker-05"]}),
-    "watch, a client a person": ("activity", SP_SW | BY_PERSON),
-    "phone, a client a person": ("activity", SP_SW | BY_PERSON | PHONE),
-    "watch, pooled, delta": ("activity", SP_SW | POOLED | {"data.encoder": "delta", "augment.rotation": 0}),
 }
 
 
