@@ -13,13 +13,13 @@ setup: .venv/.dev
 demo: .venv/.core
 	$(BIN)/fedta run demo
 
-# The tests share the cores, so an idle thread must sleep and not spin.
+# The tests share the cores, so an idle thread must sleep and not spin. Reordering would start the slowest file last.
 test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 resolve: .venv/.dev
 	$(BIN)/python .ci/resolve.py
