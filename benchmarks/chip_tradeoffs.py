@@ -47,7 +47,7 @@ def measure(options, seed, name, trained_with, exported_with):
         for entry in entries:
             dt_ns = config.step_ns(entry.resolution)
             measurer = Measurer(entry, to_integer_network(model, dt_ns), config.chip.limits())
-            measurer.simulate(dataset.test.frames(dt_ns), dataset.test.labels)
+            measurer.simulate(dataset.test.frames(dt_ns), dataset.test.truth())
         write_text(stored, json.dumps([entry.model_dump() for entry in entries]))
     return json.loads(stored.read_text())
 

@@ -25,8 +25,12 @@ class Run:
 
     @property
     def results(self) -> dict[str, Any]:
-        """The present contents of results.json, as a plain dictionary."""
-        return self._folder.read_results().model_dump(mode="json")
+        """The present contents of results.json, as a plain dictionary. Its verdict is on the files as they are now."""
+        from fedta.runs.verdict import judge
+
+        results = self._folder.read_results()
+        results.verdict = results.verdict and judge(results, self._folder)
+        return results.model_dump(mode="json")
 
     @property
     def classes(self) -> list[str]:
@@ -74,7 +78,8 @@ class Run:
         """Write report.html, and return its path."""
         from fedta.report.page import write_report
 
-        return write_report(self._folder)
+        write_report(self._folder)
+        return self._folder.report_file
 
     @property
     def _folder(self) -> "RunFolder":

@@ -19,7 +19,7 @@ from fedta.remote.protocol.keys import Keys, read_invite
 from fedta.remote.server import serve
 from fedta.remote.server.federation import RoundPolicy
 from fedta.runs.folder import RunFolder
-from fedta.stages import export as export_stage
+from fedta.stages import simulate as simulate_stage
 from fedta.sweep import jobs
 from tests.support.direct_link import Link
 from tests.support.networks import simulate_jobs
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("stored")
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
     monkeypatch.setenv("FEDTA_CACHE", "cache")
-    monkeypatch.setattr(export_stage, "run_jobs", simulate_jobs)
+    monkeypatch.setattr(simulate_stage, "run_jobs", simulate_jobs)
 
 
 def all_entries(results):

@@ -26,10 +26,20 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file atomically. Libraries write into memory first, as some fail badly on a full disk."""
+    try:
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)
+    except OSError as error:
+        name = path.name.split(".", 2)[2] if path.name.startswith(UNFINISHED) else path.name
+        cause = f"{error.strerror or error}. What it held before is kept."
+        raise OSError(f"{path.with_name(name)} cannot be written: {cause}") from None
+
+
 def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 text file atomically, with its line endings as given."""
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
+    write_bytes(path, text.encode("utf-8"))
 
 
 def remove_unfinished(folder: Path) -> None:

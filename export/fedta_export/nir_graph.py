@@ -5,6 +5,7 @@ NIR is in continuous time. One Euler step of `dt` with `τ = dt/(1 − α)` and 
 
 import json
 from dataclasses import asdict
+from io import BytesIO
 from itertools import pairwise
 from math import prod
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fedta_export.atomic import replacing
+from fedta_export.atomic import write_bytes
 from fedta_hardware import Geometry, InputError
 from fedta_hardware.errors import import_extra
 from fedta_hardware.folded import Floats, FoldedLayer, FoldedNetwork
@@ -48,8 +49,8 @@ def write_nir(network: FoldedNetwork, path: Path) -> None:
     names = list(nodes)
     metadata = {"fedta_format": FORMAT, "dt": dt_seconds, "classes": json.dumps(network.classes)}
     metadata["encoding"] = json.dumps(asdict(network.encoding))
-    with replacing(path) as temporary:
-        nir.write(temporary, nir.NIRGraph(nodes, list(pairwise(names)), metadata=metadata))
+    nir.write(content := BytesIO(), nir.NIRGraph(nodes, list(pairwise(names)), metadata=metadata))
+    write_bytes(path, content.getvalue())
 
 
 def import_nir() -> ModuleType:

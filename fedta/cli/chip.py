@@ -14,6 +14,7 @@ from fedta.cli.options import (
     Rate,
     RunPath,
     SkipLines,
+    Strict,
     TimeColumn,
     TimeUnit,
     duration_ns,
@@ -86,6 +87,7 @@ def export(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change a key of [export] or [chip], such as export.weight_bits=6."),
     ] = None,
+    strict: Strict = False,
 ) -> None:
     """Write a netx file for each resolution, score it, check that it fits the chip, and check it in Lava."""
     from fedta.cli.output import show_summary
@@ -101,10 +103,12 @@ def export(
     options = ExportOptions(
         resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, table, continuous
     )
+    if kind == Format.nir and strict:
+        raise InputError("--strict is for netx files. A NIR graph is not checked, and so has no verdict.")
     if kind == Format.nir:
         print(*(f"Wrote {path}" for path in export_nir(folder, options)), sep="\n")
     else:
-        show_summary(folder, export_netx(folder, options))
+        show_summary(folder, export_netx(folder, options), strict=strict)
 
 
 def simulate(
@@ -227,12 +231,17 @@ def energy(
         stderr.print("Simulated energy needs an exported network: see `fedta export`.")
 
 
-def report(run: RunPath) -> None:
-    """Write the run's report.html, a single page that opens offline."""
+def report(run: RunPath, strict: Strict = False) -> None:
+    """Judge the run's files as they are now, and write its report.html, a single page that opens offline."""
+    from fedta.cli.output import exit_if_not_ready, show_verdict
     from fedta.report.page import write_report
     from fedta.runs.folder import RunFolder
 
-    print(f"Wrote {write_report(RunFolder(run))}")
+    verdict = write_report(folder := RunFolder(run)).verdict
+    assert verdict is not None
+    print(f"Wrote {folder.report_file}")
+    show_verdict(verdict, folder)
+    exit_if_not_ready(verdict, strict)
 
 
 def _test_data(

@@ -55,6 +55,7 @@ ColumnNames = Annotated[
 Files = Annotated[
     str | None, Option(metavar="PATTERN", help="As data.files: which files are recordings. By default, the run's.")
 ]
+Strict = Annotated[bool, Option("--strict", help="Exit with status 1 unless the verdict is that the run is ready.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -9,13 +9,16 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from rich.table import Table
+from typer import Exit
 
 from fedta.data.notes import listed
 from fedta.report import tables
 from fedta.report.tables import MODELLED, joules, percent
 from fedta.runs.folder import RunFolder
-from fedta.runs.results import Confusion, JsonRecord, Power, ResolutionEntry, Results
+from fedta.runs.results import Confusion, JsonRecord, Power, ResolutionEntry, Results, Verdict
+from fedta.runs.verdict import judge
 from fedta.stages.price import EnergyReport, PricedEntry
+from fedta.support.system import command_line
 from fedta.support.terminal import stderr, stdout
 from fedta.support.units import format_duration
 
@@ -35,14 +38,24 @@ def show_json(record: JsonRecord) -> None:
     print(json.dumps(record.model_dump()))
 
 
-def show_summary(folder: RunFolder, results: Results, report: bool = True) -> None:
-    """Print a run's tables, and with `report` write its report.html. Raise `RunError` if Lava disagreed."""
+def show_summary(folder: RunFolder, results: Results, report: bool = True, strict: bool = False) -> None:
+    """Print a run's tables and its verdict, and with `report` write its report.html.
+
+    Raise `RunError` if Lava disagreed. With `strict`, exit with status 1 if the run is not ready.
+    """
+    if report:
+        from fedta.report.page import write_report
+
+        results = write_report(folder)
     entries, privacy, data = results.entries, results.privacy, folder.read_config().data
     if any(entry.fit for entry in entries):
         stdout.print(tables.decay_table(entries), "", tables.fit_table(entries), "")
     if privacy:
         stdout.print(tables.privacy_table(privacy.clients), "")
     _show_people(entries)
+    if any(entry.test_samples for entry in entries):
+        stdout.print(tables.evidence_table(entries))
+        stdout.print()
     stdout.print(tables.summary_table(entries), MODELLED)
     if results.continuous:
         stdout.print()
@@ -57,12 +70,27 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True) -> No
             print(tables.MANY_WINDOWS)
     elif results.started_from and results.started_from.private:
         print(tables.NOT_INHERITED)
-    if report:
-        from fedta.report.page import write_report
-
-        write_report(folder)
     print(f"The run is in {folder.path}" + (f", and its report is {folder.report_file}" if report else ""))
+    verdict = judge(results, folder)
+    show_verdict(verdict, folder)
     results.check_agreement()
+    exit_if_not_ready(verdict, strict)
+
+
+def show_verdict(verdict: Verdict, folder: RunFolder) -> None:
+    """Print the verdict, with the run's own path in the commands that it suggests."""
+    style = {"ready": "green", "unproven": "yellow", "failed": "red"}[verdict.status]
+    stdout.print(f"\n{verdict.summary}", style=f"bold {style}", soft_wrap=True)
+    for reason in verdict.reasons:
+        stdout.print(
+            "- " + reason.replace("fedta export RUN", command_line("fedta", "export", folder.path)), soft_wrap=True
+        )
+
+
+def exit_if_not_ready(verdict: Verdict, strict: bool) -> None:
+    """Exit with status 1 if the run is not ready and `--strict` was given."""
+    if strict and not verdict.ready:
+        raise Exit(1)
 
 
 def show_forecast(forecast: "Forecast") -> None:
@@ -124,6 +152,8 @@ def show_simulation(entry: ResolutionEntry, result: "Simulation") -> None:
 def _show_scores(entry: ResolutionEntry, result: "Simulation", confusion: Confusion) -> None:
     energy = result.energy
     print(f"Accuracy: {percent(result.accuracy)} on {entry.test_samples} samples ({result.backend} back end)")
+    if result.interval:
+        print("95% interval: {:.1%} to {:.1%}".format(*result.interval))
     print(f"Macro F1: {percent(result.macro_f1)}")
     if not result.continuous:
         print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")

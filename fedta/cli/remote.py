@@ -19,6 +19,7 @@ from fedta.cli.options import (
     Resume,
     Settings,
     SkipLines,
+    Strict,
     TimeColumn,
     TimeUnit,
     duration_ns,
@@ -57,6 +58,7 @@ def serve(
     keys: KeyFolder = KEYS,
     insecure: Insecure = False,
     resume: Resume = False,
+    strict: Strict = False,
 ) -> None:
     """Run the server of a federation. The devices keep their data, and the server needs none."""
     from fedta.config.load import load_config, parse_overrides
@@ -83,7 +85,7 @@ def serve(
 
     folder = RunFolder(out or default_folder(config, resume))
     hosting = Hosting(address, None if insecure else Keys(keys), clients, RoundPolicy(quorum, seconds))
-    show_summary(folder, serve(loaded, folder, hosting, resume))
+    show_summary(folder, serve(loaded, folder, hosting, resume), strict=strict)
 
 
 def invite(
@@ -137,6 +139,7 @@ def join(
     wait: Annotated[str, Option(metavar="TIME", help="How long to wait for an unreachable server.")] = "10min",
     device: DeviceName = DeviceChoice.auto,
     insecure: Insecure = False,
+    strict: Strict = False,
 ) -> None:
     """Train on this device's data, and get the netx file for its time step. To resume, run the same command."""
     from fedta.config.load import anchored_path, validate
@@ -184,4 +187,4 @@ def join(
         worker = devices.Device(client, spending, out, choose_device(device), held)
         take_part(worker, server, given, patience_seconds)
     assert worker.folder is not None
-    show_summary(worker.folder, worker.folder.read_results())
+    show_summary(worker.folder, worker.folder.read_results(), strict=strict)

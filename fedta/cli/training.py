@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Json, Out, Resume, Settings
+from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Json, Out, Resume, Settings, Strict
 from fedta_hardware.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def run(
     device: DeviceName = DeviceChoice.auto,
     resume: Resume = False,
     start: Start = None,
+    strict: Strict = False,
 ) -> None:
     """Train a model, export it at each resolution, check the files in Lava, and write a report."""
     folder = _train(config, out, settings, device, resume, start)
@@ -30,7 +31,7 @@ def run(
     from fedta.cli.output import show_summary
     from fedta.stages.export import export_if_spiking
 
-    show_summary(folder, export_if_spiking(folder))
+    show_summary(folder, export_if_spiking(folder), strict=strict)
 
 
 def train(

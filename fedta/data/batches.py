@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from fedta.data.fingerprints import of_frames, of_images
 from fedta.support.seeds import thread_generator
 from fedta_sim.frames import Binned, Frames, Indices, filled_bins
 
@@ -48,8 +49,10 @@ class Batch(NamedTuple):
 class Samples(ABC):
     """Labelled samples at one time step, which are handed out in batches."""
 
+    fingerprints: np.ndarray  # of samples that come from recordings, as `Recordings.fingerprints` gives them
+
     def __init__(self, lengths: Indices, labels: Indices, filled_bins: int, device: torch.device) -> None:
-        self.lengths, self.filled_bins, self.device = lengths, filled_bins, device
+        self.lengths, self.labels, self.filled_bins, self.device = lengths, labels, filled_bins, device
         self._lengths, self._labels = (torch.from_numpy(part).to(device) for part in (lengths, labels))
 
     def __len__(self) -> int:
@@ -85,7 +88,7 @@ class FrameSamples(Samples):
 
     def __init__(self, frames: Binned, labels: Indices, device: torch.device, graded: bool = False) -> None:
         super().__init__(frames.lengths, labels, int(filled_bins(frames).sum()), device)
-        rows, self._graded = frames.counts, graded
+        rows, self._graded, self.fingerprints = frames.counts, graded, of_frames(frames)
         steps = len(frames) * int(self.lengths.max()) if isinstance(frames, Frames) else rows.shape[0]
         allowed_bytes = (CPU_DENSE_ALLOWANCE if device.type == "cpu" else GPU_DENSE_ALLOWANCE) * 8 * rows.nnz
         self._frames: Binned | Tensor = frames
@@ -114,6 +117,7 @@ class ImageSamples(Samples):
         self._pixels, self._table = torch.from_numpy(pixels).to(device), torch.from_numpy(table).float().to(device)
         filled_bins = self._pixels.flatten().bincount(minlength=256).cpu().numpy() @ np.count_nonzero(table, axis=0)
         super().__init__(np.full(len(pixels), len(table)), labels, int(filled_bins), device)
+        self.fingerprints = of_images(pixels)
 
     def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:
         shape = len(chosen), len(self._table), -1

@@ -9,6 +9,7 @@ from scipy import sparse
 from typing_extensions import override
 
 from fedta.data.dataset import Recordings
+from fedta.data.truth import Truth
 from fedta.data.windows import Cuts
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
@@ -31,6 +32,10 @@ class CutRecordings(Recordings):
     def is_one_recording(self) -> bool:
         """Tell whether all samples are cut from the same recording."""
         return not np.ptp(self.cuts["recording"])
+
+    @override
+    def truth(self) -> Truth:
+        return Truth(self.labels, self.people, self.cuts)
 
     @override
     def at(self, dt_ns: int) -> Recordings | None:

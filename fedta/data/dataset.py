@@ -9,6 +9,8 @@ import numpy as np
 from typing_extensions import override
 
 from fedta.data import Reading
+from fedta.data.fingerprints import of_frames
+from fedta.data.truth import Truth
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Binned, Frames, Indices
@@ -28,6 +30,14 @@ class Recordings(ABC):
     def at(self, dt_ns: int) -> "Recordings | None":
         """Return the recordings that can be binned at this time step, or None if none can."""
         return self
+
+    def truth(self) -> Truth:
+        """Return what predictions for these recordings are scored against."""
+        return Truth(self.labels, self.people)
+
+    def fingerprints(self, dt_ns: int, duration_ns: int | None) -> np.ndarray:
+        """Return a hash of each recording's frames, by which a copy of it is recognised."""
+        return of_frames(self.frames(dt_ns, duration_ns=duration_ns, secret=True))
 
     def renumbered(self, numbers: Indices) -> "Recordings":
         """Return a copy in which label `n` is changed to `numbers[n]`."""

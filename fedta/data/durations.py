@@ -45,3 +45,13 @@ def warn_if_unlike(clients: Sequence[Durations]) -> None:
             "frames are finer than their client's step, give the frames' step as data_dt or --data-dt.",
             *map(format_duration, (long.typical_ns, long.dt_ns, short.typical_ns, short.dt_ns)),
         )
+
+
+def unlike_the_run(typical_ns: int, dt_ns: int, run_ns: int) -> str | None:
+    """Describe a latecomer whose recordings are far longer or shorter than the run's, in words that follow its name."""
+    if SUSPECT_RATIO * typical_ns > run_ns and typical_ns - dt_ns < SUSPECT_RATIO * run_ns:
+        return None
+    return (
+        f"has recordings of about {format_duration(typical_ns)}, and the model is learning from ones of about "
+        f"{format_duration(run_ns)}. Check --time-unit and --data-dt, or cut the recordings to that length."
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import override
 
 from fedta.data.dataset import Dataset, Recordings
+from fedta.data.truth import Truth
 from fedta_hardware import InputError
 from fedta_sim.frames import Binned, Frames, Indices, Windows
 
@@ -27,6 +28,10 @@ class Joined(Recordings):
     def at(self, dt_ns: int) -> Recordings | None:
         parts = [part for part in self.parts if part.at(dt_ns) is not None]
         return Joined(parts) if parts else None
+
+    @override
+    def truth(self) -> Truth:
+        return Truth(self.labels, self.people, Truth.joined_cuts([part.truth() for part in self.parts]))
 
     @override
     def renumbered(self, numbers: Indices) -> Recordings:

@@ -6,9 +6,9 @@ from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
@@ -110,6 +110,32 @@ def raster(sample: Raster, dt_seconds: float) -> str:
     panels[-1].xaxis.set_major_locator(MaxNLocator(4))
     panels[-1].xaxis.set_major_formatter(EngFormatter("s"))
     return _data_url(figure, "png")
+
+
+def timeline(spans_seconds: np.ndarray, bands: Mapping[str, Sequence[str]]) -> str:
+    """Plot a band over time for each name, from the colour of each window."""
+    figure = Figure((6.4, 0.6 + 0.3 * len(bands)), layout="constrained")
+    draw_bands(panel := _styled(figure.subplots()), spans_seconds, bands)
+    panel.set(xlabel="Seconds", xlim=(spans_seconds.min(), spans_seconds.max()))
+    return _data_url(figure)
+
+
+def draw_bands(panel: Axes, spans_seconds: np.ndarray, bands: Mapping[str, Sequence[str]]) -> None:
+    """Draw bands from the colour of each window [window, 2]. Windows that overlap meet between their middles."""
+    (starts, ends), middles = spans_seconds.T, spans_seconds.mean(1)
+    between = (middles[1:] + middles[:-1]) / 2
+    lefts, rights = np.maximum(starts, np.r_[0, between]), np.minimum(ends, np.r_[between, np.inf])
+    for row, colours in enumerate(map(np.array, bands.values())):
+        changes = (lefts[1:] > rights[:-1]) | (colours[1:] != colours[:-1])
+        first, last = np.r_[True, changes], np.r_[changes, True]
+        bars = list(zip(lefts[first], rights[last] - lefts[first], strict=True))
+        panel.broken_barh(bars, (-row - 0.42, 0.84), color=colours[first].tolist(), linewidth=0)
+    panel.set_yticks(-np.arange(len(bands)), list(bands))
+
+
+def palette(count: int) -> list[str]:
+    """Return a colour for each of this many classes."""
+    return list(COLOURS[:count]) if count <= 6 else [to_hex(colormaps["tab20"](n % 20)) for n in range(count)]
 
 
 def _heat_map(panel: Axes, values: np.ndarray, dt_seconds: float) -> None:

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedta.config import Config
 from fedta.config.render import render_config
 from fedta.report import figures, tables
 from fedta.report.figures import COLOURS, Curve
-from fedta.report.verdict import verdict_of
 from fedta.runs.folder import RunFolder
-from fedta.runs.rasters import load_raster
+from fedta.runs.rasters import Raster, load_raster
 from fedta.runs.results import Precision, ResolutionEntry, Results
+from fedta.runs.verdict import rejudged
 from fedta.support.version import VERSION
 from fedta_export.atomic import write_text
 from fedta_hardware.target import FORMATS
@@ -44,20 +45,28 @@ class _RasterFigure(NamedTuple):
     predicted: str
 
 
-def write_report(folder: RunFolder) -> Path:
-    """Write the run's report.html, and return its path."""
-    results, config = folder.read_results(), folder.read_config()
-    entries, classes = results.entries, results.classes
+def write_report(folder: RunFolder) -> Results:
+    """Write the run's report.html, and return the results that it shows, with a verdict on the files as they are."""
+    folder.read_results()  # refuse a wrong folder before taking its lock
+    with folder.held(wait=True):
+        write_text(folder.report_file, _page(folder, results := rejudged(folder)))
+    return results
+
+
+def _page(folder: RunFolder, results: Results) -> str:
+    config, entries, classes = folder.read_config(), results.entries, results.classes
+    rasters = [(entry, raster) for entry in entries if (raster := _raster(folder, entry))]
     pages = Environment(loader=PackageLoader("fedta.report", ""), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"percent": tables.percent, "joules": tables.joules, "lava": tables.lava_verdict}
-    pages.filters |= {"step": tables.time_step, "watts": tables.watts}
+    pages.filters |= {"step": tables.time_step, "watts": tables.watts, "with_interval": tables.with_interval}
+    pages.filters |= {"person": tables.person_cell}
     priced = [entry for entry in entries if entry.energy.dense_45nm]
     steps = results.scored_steps
     by_step = len(steps) > 1 and figures.against_time_step(steps, config.trained_resolutions, config.graded_input)
     lava = {"Lava": VERSIONS} if any(entry.lava for entry in entries) else {}
-    page = pages.get_template("page.html").render(
+    return pages.get_template("page.html").render(
         name=folder.path.resolve().name,
-        verdict=verdict_of(results),
+        verdict=results.verdict,
         results=results,
         entries=entries,
         config=config,
@@ -71,7 +80,8 @@ def write_report(folder: RunFolder) -> Path:
         many_windows=tables.MANY_WINDOWS,
         learning=_learning(results),
         confusions=[matrix for entry in entries if (matrix := _confusion(entry, classes))],
-        rasters=[figure for entry in entries if (figure := _raster(folder, entry, classes))],
+        rasters=[_raster_figure(entry, raster, classes) for entry, raster in rasters],
+        timeline=_timeline(rasters, classes),
         energy=figures.energy(priced) if priced else None,
         steps=steps,
         by_step=by_step,
@@ -79,8 +89,6 @@ def write_report(folder: RunFolder) -> Path:
         versions=results.environment.model_dump() | lava,
         written_by=VERSION,
     )
-    write_text(folder.report_file, page)
-    return folder.report_file
 
 
 def _learning(results: Results) -> list[_Chart]:
@@ -124,14 +132,31 @@ def _confusion(entry: ResolutionEntry, classes: Sequence[str]) -> _Confusion | N
     return _Confusion(entry, precision, rows, [])
 
 
-def _raster(folder: RunFolder, entry: ResolutionEntry, classes: Sequence[str]) -> _RasterFigure | None:
-    if not (entry.resolution and entry.dt_seconds) or entry.accuracy.quantized is None:
+def _raster(folder: RunFolder, entry: ResolutionEntry) -> Raster | None:
+    if not entry.resolution or entry.accuracy.quantized is None:
         return None  # the file was not simulated, so any raster is left over from an earlier export
-    if not (path := folder.raster_file(entry.resolution)).is_file():
-        return None
-    sample = load_raster(path)
-    picture = figures.raster(sample, entry.dt_seconds)
+    return load_raster(path) if (path := folder.raster_file(entry.resolution)).is_file() else None
+
+
+def _raster_figure(entry: ResolutionEntry, sample: Raster, classes: Sequence[str]) -> _RasterFigure:
+    picture = figures.raster(sample, entry.dt_seconds or 0)
     return _RasterFigure(entry, picture, classes[sample.label], classes[sample.predicted])
+
+
+def _timeline(rasters: Sequence[tuple[ResolutionEntry, Raster]], classes: Sequence[str]) -> _Chart | None:
+    """Draw one test recording's labels, and under them the answers of each file that was scored on it."""
+    known = [(entry, raster.timeline) for entry, raster in rasters if raster.timeline is not None]
+    if not known or len(first := known[0][1]) < 2:
+        return None
+    bands = {"Label": first[:, 2]}
+    bands |= {
+        f"r = {entry.resolution}": rows[:, 3] for entry, rows in known if np.array_equal(rows[:, :3], first[:, :3])
+    }
+    shown = np.unique([*bands.values()]).tolist()
+    colours = dict(zip(shown, figures.palette(len(shown)), strict=True))
+    picture = figures.timeline(first[:, :2] / 1e9, {name: [colours[n] for n in band] for name, band in bands.items()})
+    label = "The labels and the answers of one test recording, over time"
+    return _Chart(picture, label, {classes[n]: colour for n, colour in colours.items()})
 
 
 def _config_text(config: Config) -> str:

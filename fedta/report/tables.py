@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from math import ceil, floor
 from operator import itemgetter
 
 from rich import box
 from rich.table import Table
 
+from fedta.runs.intervals import wilson_interval
 from fedta.runs.results import (
     ClientPrivacy,
     Confusion,
@@ -16,8 +18,8 @@ from fedta.runs.results import (
     ResolutionEntry,
     StreamCheck,
 )
+from fedta.runs.verdict import broken_limits
 from fedta.support.units import format_duration
-from fedta_hardware.fit import Fit
 
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
 POWER = "Power is modelled with Loihi's costs for each event, and leaves out the chip's static power."
@@ -44,9 +46,21 @@ def summary_table(entries: Sequence[ResolutionEntry]) -> Table:
     return table
 
 
+def evidence_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate each accuracy with its confidence interval, and the test samples that it rests on."""
+    table = new_table("r", "Test\nsamples", "Indep.\nsamples", "Float\n(95% interval)", "Quantized", "Back to back")
+    for entry in entries:
+        accuracy, samples = entry.accuracy, entry.independent_samples
+        if entry.test_samples:
+            shares = accuracy.float, accuracy.quantized, accuracy.back_to_back
+            counts = entry.resolution, entry.test_samples, int(samples)
+            table.add_row(*map(str, counts), *(with_interval(share, samples) for share in shares))
+    return table
+
+
 def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
     """Tabulate whether each exported file fits the chip, and how much of the chip it takes."""
-    table = new_table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory", "Accuracy,\nback to back")
+    table = new_table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory")
     for entry in entries:
         if fit := entry.fit:
             yes = "yes" if fit.simulated else "yes; overflow not checked"
@@ -57,7 +71,6 @@ def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
                 str(fit.cores),
                 str(fit.chips),
                 f"{fit.synapse_bytes / 1000:,.1f} kB",
-                percent(entry.accuracy.back_to_back),
             )
     return table
 
@@ -77,7 +90,8 @@ def continuous_table(entries: Sequence[ContinuousEntry]) -> Table:
         table.add_row(
             str(entry.resolution),
             str(entry.weight_bits),
-            *map(percent, (entry.accuracy, entry.windowed_accuracy)),
+            with_interval(entry.accuracy, entry.effective_samples or entry.test_samples or 0),
+            percent(entry.windowed_accuracy),
             "yes" if entry.fit.fits else f"NO: {broken_limits(entry.fit)}",
             lava_verdict(entry.lava),
             *(
@@ -93,9 +107,17 @@ def people_table(entries: Sequence[ResolutionEntry]) -> Table:
     entries = [entry for entry in entries if entry.people]
     headers = (f"r = {entry.resolution}" if entry.resolution else "Accuracy" for entry in entries)
     table = new_table("Person", "Samples", *headers)
-    for name, samples, accuracies in people_rows(entries)[:MAX_PEOPLE]:
-        table.add_row(name, str(samples), *map(percent, accuracies))
+    for name, samples, _ in people_rows(entries)[:MAX_PEOPLE]:
+        cells = (person_cell(entry, name) for entry in entries)
+        table.add_row(name, str(samples), *cells)
     return table
+
+
+def person_cell(entry: ResolutionEntry, name: str) -> str:
+    """Format one person's accuracy with its interval. Their samples count for as much as the whole test set's do."""
+    if not (score := (entry.people or {}).get(name)):
+        return "-"
+    return with_interval(score.accuracy, score.samples * entry.independent_samples / (entry.test_samples or 1))
 
 
 def people_rows(entries: Sequence[ResolutionEntry]) -> list[tuple[str, int, list[float | None]]]:
@@ -165,6 +187,14 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def with_interval(share: float | None, samples: float) -> str:
+    """Format an accuracy, followed by its 95% interval for this many independent samples."""
+    if share is None:
+        return "-"
+    low, high = wilson_interval(share, samples)
+    return f"{share:.1%} ({floor(100 * low)}-{ceil(100 * high)})"
+
+
 def joules(energy: float | None) -> str:
     """Format an energy to three digits with an SI prefix, or None as a dash."""
     if not energy:
@@ -190,11 +220,6 @@ def lava_verdict(lava: LavaCheck | StreamCheck | None) -> str:
         return "not run"
     count = lava.samples if isinstance(lava, LavaCheck) else lava.steps
     return f"{lava.mismatches}/{count} DIFFER" if lava.mismatches else f"{count}/{count} exact"
-
-
-def broken_limits(fit: Fit) -> str:
-    """List the chip's limits that a network breaks, each once."""
-    return ", ".join(dict.fromkeys(problem.limit for problem in fit.problems))
 
 
 def new_table(*headers: str) -> Table:

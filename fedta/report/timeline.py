@@ -2,8 +2,8 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,16 +30,15 @@ def write_csv(path: Path, windows: Sequence[Window]) -> None:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(["start_seconds", "end_seconds", "label", "confidence"])
     writer.writerows(
-        [start, end, inert_cell(label), "" if sure is None else f"{np.floor(sure * 1e4) / 1e4:.4f}"]
+        [start, end, _label_cell(label), "" if sure is None else f"{np.floor(sure * 1e4) / 1e4:.4f}"]
         for start, end, label, sure in windows
     )
     write_text(path, text.getvalue())
 
 
-def _runs(labels: Sequence[str | None], apart: np.ndarray) -> list[np.ndarray]:
-    """Group the windows' indices into runs of one label. `apart` marks the neighbours that have a gap between them."""
-    changes = apart | np.array([before != after for before, after in pairwise(labels)], bool)
-    return np.split(np.arange(len(labels)), np.flatnonzero(changes) + 1)
+def _label_cell(label: str) -> str:
+    """Keep a class such as -1 as it is, so that it still equals the label in the user's own table."""
+    return label if re.fullmatch("-[0-9]+", label) else inert_cell(label)
 
 
 def draw(
@@ -51,23 +50,18 @@ def draw(
     threshold: float | None,
 ) -> None:
     """Draw the signal, and under it the file's `labels`, the answers and their confidence."""
-    from matplotlib import colormaps, rc_context
-    from matplotlib.colors import to_hex
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
-    from fedta.report.figures import COLOURS
+    from fedta.report.figures import draw_bands, palette
 
     bands = {"Label": labels} if any(labels) else {}
     bands["Answer"] = [label for _, _, label, _ in windows]
     shown = [name for name in classes if any(name in band for band in bands.values())]
-    palette = list(COLOURS[:6]) if len(shown) <= 6 else [to_hex(colormaps["tab20"](n % 20)) for n in range(len(shown))]
-    colours = dict(zip(shown, palette, strict=False)) | {n: "#CCCCCC" for n in bands["Answer"] if n not in classes}
-    starts, ends = np.array([window[:2] for window in windows]).T
-    middles = (starts + ends) / 2
-    # Windows that overlap meet halfway between their middles.
-    between = (middles[1:] + middles[:-1]) / 2
-    lefts, rights = np.maximum(starts, np.r_[0, between]), np.minimum(ends, np.r_[between, np.inf])
+    colours = dict(zip(shown, palette(len(shown)), strict=True))
+    colours |= {name: "#CCCCCC" for name in bands["Answer"] if name and name not in classes}
+    spans_seconds = np.array([window[:2] for window in windows])
     with rc_context({"text.parse_math": False}):  # names stay text
         figure = Figure((10, 4.8), layout="constrained")
         top, middle, bottom = figure.subplots(3, sharex=True, height_ratios=[6, 0.7 * len(bands), 1.6])
@@ -83,16 +77,10 @@ def draw(
             extent = 0, signal.seconds, -0.5, signal.values.shape[1] - 0.5
             top.imshow(signal.values.T, "Greys", aspect="auto", origin="lower", extent=extent)
             top.set_ylabel("Input channel")
-        for row, band in enumerate(bands.values()):
-            runs = _runs(band, lefts[1:] > rights[:-1])
-            bars = [(lefts[run[0]], rights[run[-1]] - lefts[run[0]]) for run in runs]
-            middle.broken_barh(
-                bars, (-row - 0.42, 0.84), color=[colours.get(band[run[0]] or "", "none") for run in runs], linewidth=0
-            )
-        middle.set_yticks(-np.arange(len(bands)), list(bands))
-        bottom.plot(
-            middles, [np.nan if sure is None else sure for *_, sure in windows], ".", color="#333333", markersize=4
-        )
+        painted = {name: [colours.get(label or "", "none") for label in band] for name, band in bands.items()}
+        draw_bands(middle, spans_seconds, painted)
+        confidences = [np.nan if sure is None else sure for *_, sure in windows]
+        bottom.plot(spans_seconds.mean(1), confidences, ".", color="#333333", markersize=4)
         if threshold:
             bottom.axhline(threshold, color="#999999", linewidth=0.8, linestyle="--")
         bottom.set(ylabel="Confidence", xlabel="Seconds", ylim=(0, 1.08), xlim=(0, signal.seconds))

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,11 @@ class RunFolder:
     def checkpoint_file(self) -> Path:
         """The path of the checkpoint, which exists only until training finishes."""
         return self.path / "checkpoint.safetensors"
+
+    @property
+    def training_data_file(self) -> Path:
+        """The path of the record of the training samples. A private run keeps it only while it trains."""
+        return self.path / "fingerprints.npz"
 
     @property
     def results_file(self) -> Path:
@@ -131,10 +137,15 @@ class RunFolder:
             self.write_config(stored.with_paths_of(config))
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep other processes from training here, and clear away a checkpoint that a kill left half written."""
-        with locked(self.path, f"another process is at work in {self.path}. Stop it, or choose another --out."):
-            remove_unfinished(self.path)
+    def held(self, wait: bool = False) -> Iterator[None]:
+        """Keep other processes from writing here, and clear away the files that a kill left half written.
+
+        If another process is at work, `wait` for it or else refuse.
+        """
+        refusal = f"another process is at work in {self.path}. Stop it, or choose another --out."
+        with locked(self.path, None if wait else refusal):
+            for folder in (".", "export", "rasters", "calibrated", "privacy"):
+                remove_unfinished(self.path / folder)
             yield
 
     def read_config(self, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -170,6 +181,12 @@ class RunFolder:
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.results_file} is damaged ({type(error).__name__}: {error})") from None
         raise InputError(f"{self.results_file} has a newer format than {FORMAT}. Upgrade fedta.")
+
+
+def file_hash(path: Path) -> str:
+    """Return a file's SHA-256, as `sha256sum` prints it."""
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def default_folder(config_name: str, resume: bool) -> Path:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from fedta.model.global_model import StateLayout, initial_network
 from fedta.neurons.base import State, all_finite
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
-from fedta_export.atomic import replacing
+from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 
 FORMAT = 1
@@ -97,13 +98,19 @@ def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
 
 def save_tensors(path: Path, header: dict[str, Any], tensors: State) -> None:
     """Write a safetensors file with a JSON header. A failed write leaves the old file as it was."""
+    header, tensors = {"format": FORMAT} | header, on_host(tensors)
+    header = json.loads(json.dumps(header))  # as it will be read
     # safetensors' `save_file` would leave a temporary file behind if the process were killed.
-    content = save(on_host(tensors), {"fedta": json.dumps({"format": FORMAT} | header)})
-    try:
-        with replacing(path) as temporary:
-            temporary.write_bytes(content)
-    except OSError as error:
-        raise OSError(f"{path} cannot be written: {error.strerror}. What it held before is kept.") from None
+    write_bytes(path, save(tensors, {"fedta": json.dumps(header | {"sha256": _checksum(header, tensors)})}))
+
+
+def _checksum(header: dict[str, Any], tensors: State) -> str:
+    """Hash the header, and each tensor's name, type, shape and values."""
+    digest = sha256(json.dumps(header, sort_keys=True).encode())
+    for name, value in sorted(tensors.items()):
+        values = value.numpy()
+        digest.update(f"{name} {values.dtype} {values.shape}".encode() + values.tobytes())
+    return digest.hexdigest()
 
 
 @contextmanager
@@ -115,6 +122,8 @@ def opened_tensors(path: Path) -> Iterator[tuple[dict[str, Any], State]]:
             stored = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
         if header["format"] > FORMAT:
             raise InputError(f"{path} has format {header['format']}, newer than {FORMAT}. Upgrade fedta.")
+        if (recorded := header.pop("sha256", None)) and recorded != _checksum(header, stored):  # 1.0.0 wrote none
+            raise ValueError("its contents do not match their checksum")
         if not all_finite(stored):
             raise ValueError("it holds NaN or infinity")
         yield header, stored

@@ -1,18 +1,21 @@
-"""One test sample's spikes in every layer, kept so that a report needs no data."""
+"""One test sample's spikes in every layer, and one recording's answers, kept so that a report needs no data."""
 
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
 from fedta.data.files.frames import read_arrays
-from fedta_export.atomic import replacing
+from fedta.data.truth import Truth
+from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError, IntegerNetwork
 from fedta_sim import Simulator
 from fedta_sim.frames import Binned, Indices, filled_bins
 
 FORMAT = 1
 MAX_SPIKES = 50_000  # for each layer. A picture cannot show more, so more are thinned out evenly
+MAX_WINDOWS = 300  # of a timeline
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +28,35 @@ class Raster:
     sizes: list[int]  # the number of input channels, and then of neurons in each hidden layer
     spikes: list[Indices]  # for each of those, a row of time steps and a row of neurons
     values: np.ndarray | None = None  # [step, channel] of the input, if it is graded
+    timeline: Indices | None = None  # [window, 4]: its start and end in nanoseconds, its label, and the answer
 
 
-def save_raster(path: Path, network: IntegerNetwork, frames: Binned, labels: Indices) -> None:
-    """Simulate the first sample that has any events, and save its spikes."""
+def raster_of(network: IntegerNetwork, frames: Binned, truth: Truth, predictions: Indices) -> Raster:
+    """Simulate the first sample that has any events. Of windows, also keep the longest recording's `predictions`."""
     index = int(np.argmax(filled_bins(frames) > 0))
-    sample = frames.select([index])
-    trace = Simulator(network).run(sample)
-    layers = [sample, *trace.spikes[:-1]]
-    spikes = [np.array(layer.counts.nonzero(), np.int32) for layer in layers]
-    arrays = {f"spikes_{n}": rows[:, :: rows.shape[1] // MAX_SPIKES + 1] for n, rows in enumerate(spikes)}
-    if network.encoding.graded:
-        arrays["values"] = sample.sample(0).astype(np.int8)
-    about = [FORMAT, labels[index], trace.predictions(network)[0], sample.lengths[0]]
-    arrays |= dict(zip(("format", "label", "predicted", "steps"), map(np.array, about), strict=True))
-    with replacing(path) as temporary:
-        np.savez_compressed(temporary, sizes=[layer.channels for layer in layers], **arrays)  # type: ignore[arg-type]
+    sample, timeline = frames.select([index]), None
+    layers = [sample, *Simulator(network).run(sample).spikes[:-1]]
+    spikes: list[np.ndarray] = [np.array(layer.counts.nonzero(), np.int32) for layer in layers]
+    if (cuts := truth.cuts) is not None and network.encoding.selection.window_ns:
+        chosen = np.flatnonzero(cuts["recording"] == np.bincount(cuts["recording"]).argmax())[:MAX_WINDOWS]
+        timeline = np.stack([cuts["start"], cuts["end"], truth.labels, predictions], axis=1)[chosen]
+    return Raster(
+        int(truth.labels[index]),
+        int(predictions[index]),
+        int(sample.lengths[0]),
+        [layer.channels for layer in layers],
+        [rows[:, :: rows.shape[1] // MAX_SPIKES + 1] for rows in spikes],
+        sample.sample(0).astype(np.int8) if network.encoding.graded else None,
+        timeline,
+    )
+
+
+def save_raster(path: Path, raster: Raster) -> None:
+    """Write a raster, atomically."""
+    arrays = {name: value for name, value in vars(raster).items() if value is not None}
+    arrays |= {f"spikes_{n}": rows for n, rows in enumerate(arrays.pop("spikes"))}
+    np.savez_compressed(content := BytesIO(), format=FORMAT, **arrays)
+    write_bytes(path, content.getvalue())
 
 
 def load_raster(path: Path) -> Raster:
@@ -51,6 +67,7 @@ def load_raster(path: Path) -> Raster:
             raise InputError(f"{path} has a newer format than {FORMAT}. Upgrade fedta.")
         spikes = [arrays[f"spikes_{n}"] for n in range(len(arrays["sizes"]))]
         label, predicted, steps = (int(arrays[name]) for name in ("label", "predicted", "steps"))
-        return Raster(label, predicted, steps, arrays["sizes"].tolist(), spikes, arrays.get("values"))
+        optional = arrays.get("values"), arrays.get("timeline")
+        return Raster(label, predicted, steps, arrays["sizes"].tolist(), spikes, *optional)
     except KeyError as error:
         raise InputError(f"{path} is damaged, and lacks {error}. Export the run again.") from None

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
 from fedta.data.people import names_of
+from fedta.data.truth import Truth
 from fedta.federation.history import RoundRecord
+from fedta.runs.intervals import Interval, wilson_interval
 from fedta.support.units import plain
 from fedta_hardware.costs import CMOS_45NM
 from fedta_hardware.errors import RunError
@@ -123,7 +124,15 @@ class PersonScore(JsonRecord):
 class ResolutionEntry(JsonRecord):
     """Everything that was measured at one resolution. A figure that could not be measured is None."""
 
-    absent_if_none = ("weight_bits", "decays", "calibrated", "conversion_loss", "people", "worst_person")
+    absent_if_none: ClassVar[tuple[str, ...]] = (
+        "weight_bits",
+        "decays",
+        "calibrated",
+        "conversion_loss",
+        "people",
+        "worst_person",
+    )
+    absent_if_none += ("sha256", "effective_samples", "intervals", "test_in_training")
 
     resolution: Resolution | None  # a netx file outside a run has none
     dt_seconds: float | None
@@ -141,6 +150,10 @@ class ResolutionEntry(JsonRecord):
     conversion_loss: float | None = None
     people: dict[str, PersonScore] | None = None  # of the quantized network or, until that is scored, the float one
     worst_person: str | None = None
+    sha256: str | None = None  # of the netx file that these figures describe
+    effective_samples: float | None = None  # the independent samples that the test samples amount to
+    intervals: dict[str, Interval] | None = None  # at 95%, for each figure in `accuracy`
+    test_in_training: int | None = None  # the test samples that equal a training sample
 
     @classmethod
     def unmeasured(cls, resolution: float | None, dt_ns: int) -> Self:
@@ -163,16 +176,43 @@ class ResolutionEntry(JsonRecord):
         """Return the problems of the fit that only a simulation can find."""
         return [problem for problem in self.fit.problems if problem.limit in Overflows._fields] if self.fit else []
 
-    def record_predictions(
-        self, precision: Precision, labels: Indices, predictions: Indices, people: np.ndarray | None = None
-    ) -> None:
+    @property
+    def independent_samples(self) -> float:
+        """The effective number of test samples or, in the results of an earlier release, their plain number."""
+        return self.effective_samples or self.test_samples or 0
+
+    def interval(self, precision: Precision) -> Interval:
+        """Return the 95% confidence interval of the float or the quantized accuracy."""
+        return wilson_interval(self.accuracy.of(precision) or 0, self.independent_samples)
+
+    def without_file(self) -> Self:
+        """Return an entry with only those figures that describe the float model, and so outlast a netx file."""
+        kept = self.unmeasured(self.resolution, round((self.dt_seconds or 0) * 1e9))
+        kept.accuracy.float, kept.test_samples = self.accuracy.float, self.test_samples
+        kept.effective_samples, kept.test_in_training = self.effective_samples, self.test_in_training
+        if self.accuracy.quantized is None:
+            kept.record_people(self.people or {})
+        kept.confusion = {precision: pairs for precision, pairs in self.confusion.items() if precision == "float"}
+        kept.record_counts("estimated", self.counts.of("estimated"), self.counts.of("estimated", graded=True))
+        return kept
+
+    def record_predictions(self, precision: Precision, truth: Truth, predictions: Indices) -> None:
         """Record the accuracy and the confusion of the float or the quantized network, and each person's accuracy."""
-        pairs = Counter(zip(labels.tolist(), predictions.tolist(), strict=True))
-        setattr(self.accuracy, precision, int((labels == predictions).sum()) / len(labels))
-        self.test_samples = len(labels)
+        pairs, hits = (
+            Counter(zip(truth.labels.tolist(), predictions.tolist(), strict=True)),
+            truth.labels == predictions,
+        )
+        setattr(self.accuracy, precision, int(hits.sum()) / len(hits))
+        self.test_samples, self.effective_samples = len(hits), truth.effective_samples(hits)
         self.confusion[precision] = [(*pair, count) for pair, count in sorted(pairs.items())]
-        hits = {name: (labels == predictions)[people == name] for name in names_of(people)}
-        self.record_people({name: PersonScore(samples=len(own), accuracy=own.mean()) for name, own in hits.items()})
+        parts = {name: hits[truth.people == name] for name in names_of(truth.people)}
+        self.record_people({name: PersonScore(samples=len(part), accuracy=part.mean()) for name, part in parts.items()})
+
+    def record_intervals(self) -> None:
+        """Record the confidence interval of each accuracy, if the effective number of samples is known."""
+        if samples := self.effective_samples:
+            scores = self.accuracy.model_dump(include=set(Accuracy.model_fields), exclude_none=True)
+            self.intervals = {name: wilson_interval(share, samples) for name, share in scores.items()}
 
     def record_people(self, scores: dict[str, PersonScore]) -> None:
         """Record each test person's score, and whose is the worst."""
@@ -241,6 +281,8 @@ class StreamCheck(JsonRecord):
 class ContinuousEntry(JsonRecord):
     """What was measured of a network that runs without resets, beside the same model with a reset for each window."""
 
+    absent_if_none = ("sha256", "effective_samples", "interval", "quantization_loss", "test_in_training")
+
     resolution: Resolution
     dt_seconds: float
     weight_bits: int
@@ -254,6 +296,11 @@ class ContinuousEntry(JsonRecord):
     lava: StreamCheck | None
     fit: Fit
     notes: list[str]
+    sha256: str | None = None
+    effective_samples: float | None = None
+    interval: Interval | None = None  # of `accuracy`, at 95%
+    quantization_loss: float | None = None  # the float model's accuracy less `windowed_accuracy`
+    test_in_training: int | None = None
 
 
 class Participant(JsonRecord):
@@ -333,12 +380,22 @@ class Origin(JsonRecord):
         return f"ε covers this run's training alone, and it started from the model of {self.run}, which {earlier}"
 
 
+class Verdict(JsonRecord):
+    """Whether a run's files are ready for a device. Each of the reasons against it says what to do."""
+
+    ready: bool
+    status: Literal["ready", "unproven", "failed"]  # "unproven" means too little evidence
+    summary: str
+    reasons: list[str]
+
+
 class Results(JsonRecord):
     """The whole of a run's results.json."""
 
-    absent_if_none = ("other_resolutions", "trial_steps", "continuous", "started_from")
+    absent_if_none = ("other_resolutions", "trial_steps", "continuous", "started_from", "verdict")
 
     format: int = FORMAT
+    verdict: Verdict | None = None  # release 1.0.0 stored none
     train_seconds: float | None
     classes: list[str]
     resolutions: list[ResolutionEntry]  # the clients' and the server's
@@ -379,8 +436,12 @@ class Results(JsonRecord):
 
     def put_continuous(self, entry: ContinuousEntry) -> None:
         """Add a continuous network's entry, in place of any of the same resolution."""
-        others = (old for old in self.continuous or () if old.resolution != entry.resolution)
-        self.continuous = sorted([entry, *others], key=lambda each: each.resolution)
+        self.drop_continuous(entry.resolution)
+        self.continuous = sorted([entry, *(self.continuous or ())], key=lambda each: each.resolution)
+
+    def drop_continuous(self, resolution: float) -> None:
+        """Remove the entry of this resolution's continuous network, if there is one."""
+        self.continuous = [old for old in self.continuous or () if old.resolution != resolution] or None
 
     def check_agreement(self) -> None:
         """Raise `RunError` if Lava disagreed with our simulator on any exported file."""

@@ -1,5 +1,6 @@
 """The stage behind `fedta check`: it describes each client's data, and forecasts the fit and the training time."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
@@ -12,19 +13,24 @@ import torch
 from fedta.config import Config
 from fedta.config.specs import privacy_spec, training_spec
 from fedta.data.batches import Batch, Samples
-from fedta.data.dataset import TableSummary
+from fedta.data.dataset import Dataset, TableSummary
+from fedta.data.notes import listed
 from fedta.data.people import names_of
 from fedta.federation.client import view_factors
 from fedta.model.statistics import measure_statistics
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel, to_integer_network
 from fedta.runs.results import JsonRecord
+from fedta.runs.verdict import MIN_SAMPLES
 from fedta.stages.prepare import Prepared, choose_device, prepare
+from fedta.stages.training_data import count_test_in_training, training_data
 from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
 from fedta.training.trainer import Trainer
 from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
+
+log = logging.getLogger(__name__)
 
 FEW_OF_A_CLASS = 5
 LONG_STEPS = 2000
@@ -91,6 +97,8 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
         device = choose_device(device_name)
         prepared = prepare(config, device)
         config, dataset, data = prepared.config, prepared.dataset, prepared.config.data
+        count_test_in_training(training_data(prepared), dataset.split("test"), config)
+        _warn_of_thin_test(dataset)
         model = RunModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
         with seeded(device, config.seed, "check"):
             forecast = Forecast(
@@ -109,6 +117,15 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
             )
     forecast.warnings = warnings
     return forecast
+
+
+def _warn_of_thin_test(dataset: Dataset) -> None:
+    """Warn of what in the test set would keep any result from being ready."""
+    truth = dataset.split("test").truth()
+    if untested := [name for label, name in enumerate(dataset.classes) if label not in truth.labels]:
+        log.warning("These classes have no test samples, so the run cannot be called ready: %s", listed(untested))
+    if (count := truth.effective_samples(np.ones(len(truth.labels)))) < MIN_SAMPLES:
+        log.warning("A run needs %d independent test samples to be called ready, and this has %d.", MIN_SAMPLES, count)
 
 
 def _client(prepared: Prepared, index: int) -> ClientData:

@@ -6,32 +6,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fedta.config import Config
 from fedta.data import Reading
-from fedta.data.dataset import Recordings
+from fedta.data.dataset import Dataset, Recordings
 from fedta.data.sources import matching_test_split, open_path
-from fedta.model.global_model import CPU
-from fedta.neurons import NEURONS
-from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel, clamped_delays, to_folded_network
+from fedta.runs.folder import RunFolder, file_hash
+from fedta.runs.model import RunModel, to_folded_network
 from fedta.runs.rasters import save_raster
-from fedta.runs.results import Decay, ResolutionEntry, Results
+from fedta.runs.results import ResolutionEntry, Results
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
+from fedta.runs.verdict import record_results
 from fedta.stages.calibrate import calibrate
 from fedta.stages.continuous import continuous_entry
+from fedta.stages.export_file import conversion_of, exported_entry
 from fedta.stages.load import missing_data, open_data
-from fedta.stages.simulate import Measurer
-from fedta.stages.summarize import float_entry
 from fedta.stages.time_steps import step_warnings, trial_steps
-from fedta_export import read_netx, write_netx
+from fedta.stages.training_data import count_test_in_training, recorded_or_found
+from fedta_export.atomic import replacing
 from fedta_export.nir_graph import import_nir, write_nir
-from fedta_hardware import InputError, IntegerNetwork
+from fedta_hardware import InputError
 from fedta_hardware.inputs import GUESSED, TableSettings
-from fedta_hardware.quantize import compare_decays, quantize
-from fedta_sim.lava.install import LavaUnavailableError, has_lava
-from fedta_sim.lava.runner import LavaJob, run_jobs
 
 log = logging.getLogger(__name__)
 
@@ -61,67 +54,81 @@ def export_if_spiking(folder: RunFolder) -> Results:
 
 
 def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
-    """Write and check a netx file for each resolution, and return the run's updated results."""
-    results, trained = folder.read_results(), _opened(folder, options)
-    test = _test_split(trained, options)
-    models = _models(folder, trained, options)
-    if options.overrides:
-        folder.write_config(folder.read_config(options.overrides))
-        log.info("%s keeps these settings for later exports.", folder.config_file)
-    if options.continuous:
-        for resolution, model in models.items():
-            results.put_continuous(continuous_entry(model, resolution, folder, test))
-            folder.write_results(results)
-        return results
-    for resolution, model in models.items():
-        earlier = results.entry_at(resolution)
-        path = folder.export_file(resolution)
-        before = path.read_bytes() if path.is_file() else None
-        entry = exported_entry(model, resolution, folder, test)
-        entry.calibrated = model is not trained
-        if test is None:
-            entry = _unscored(
-                entry, earlier, same_model=options.unlabelled is None, same_file=path.read_bytes() == before
-            )
-        elif options.data:
-            entry.notes.append(f"scored on the {len(test)} test samples of {Path(options.data).name}")
-        results.put(entry)
-        folder.write_results(results)
-    if options.overrides or options.data or (test and not options.resolutions):  # else the earlier trials still hold
-        results.trial_steps = (trial_steps(trained, test) if test else []) or None
-        folder.write_results(results)
-    return results
+    """Write and check a netx file for each resolution, and return the run's updated results.
+
+    Another export of the same run is awaited, since each reads the results and writes them back.
+    """
+    folder.read_results()  # refuse a wrong folder before taking its lock
+    with folder.held(wait=True):
+        export = _Export(folder, options)
+        for resolution, model in _models(folder, export.trained, options).items():
+            (export.continuous if options.continuous else export.windowed)(model, resolution)
+        if export.renews_trials and export.test:
+            export.results.trial_steps = trial_steps(export.trained, export.test) or None
+            record_results(folder, export.results)
+        return export.results
 
 
-def exported_entry(
-    model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None, install_lava: bool = True
-) -> ResolutionEntry:
-    """Write the netx file for one resolution, and return all that can be measured with the test data."""
-    config, dt_ns, path = model.config, model.config.step_ns(resolution), folder.export_file(resolution)
-    entry, folded = float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
-    write_netx(quantize(folded, config.export.weight_bits), path)
-    log.info("Wrote %s", path)
-    network = read_netx(path)  # what is checked is the file, and not the network that was written
-    entry.weight_bits, entry.calibrated = config.export.weight_bits, False
-    entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, network)]
-    entry.notes += filter(None, [clamped_delays(model.network_at(dt_ns))])
-    _note_lost_bits(entry, network, config.export.weight_bits)
-    measurer = Measurer(entry, network, config.chip.limits())
-    if recordings := test and test.at(dt_ns):
-        frames = recordings.frames(dt_ns, duration_ns=config.data.duration)
-        measurer.simulate(frames, recordings.labels, people=recordings.people)
-        save_raster(folder.raster_file(resolution), network, frames, recordings.labels)
-        _note_conversion(entry, config)
-        # The samples for Lava are spread over the set, which may be sorted by class.
-        chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
-        if install_lava or has_lava():
-            _check_in_lava(measurer, LavaJob(path, network, frames.select(chosen)))
-        else:
-            entry.warn("not checked in Lava, which is not installed. Run: fedta export RUN")
-    elif test is not None:
-        entry.warn("the test frames cannot be split to this step, so the file is not scored or checked")
-    measurer.warn_of_misfit(path)
-    return entry
+class _Export:
+    """One export of a run, which replaces its netx files together with their entries.
+
+    A file is written and checked under a hidden name. Then the old entry is withdrawn, the file takes its place, and
+    the new entry is recorded. So wherever the process is stopped, no entry describes another file than is there.
+    """
+
+    def __init__(self, folder: RunFolder, options: ExportOptions) -> None:
+        self.folder, self.options, self._keeps_settings = folder, options, bool(options.overrides)
+        self.results, self.trained = folder.read_results(), _opened(folder, options)
+        config, dataset = self.trained.config, _test_data(self.trained, options)
+        self.test: Recordings | None = None
+        self.test_in_training: int | None = None
+        if dataset:
+            self.test = matching_test_split(dataset, self.trained.shape, self.trained.classes)
+            if training := recorded_or_found(folder, config, None if options.data else dataset):
+                self.test_in_training = count_test_in_training(training, self.test, config)
+        changed = options.overrides or options.data or (dataset and not options.resolutions)
+        self.renews_trials = bool(changed) and not options.continuous
+
+    def windowed(self, model: RunModel, resolution: float) -> None:
+        """Replace the file that is reset for each sample."""
+        path, earlier = self.folder.export_file(resolution), self.results.entry_at(resolution)
+        with replacing(path) as staged:
+            entry, raster = exported_entry(model, resolution, self.folder, staged, self.test)
+            entry.calibrated, entry.test_in_training = model is not self.trained, self.test_in_training
+            # Release 1.0.0 recorded no hash, so its entries are taken to describe the file that is there.
+            recorded = earlier and (earlier.sha256 or (path.is_file() and file_hash(path)))
+            same_file = recorded == entry.sha256
+            if self.test is None:
+                entry = _unscored(entry, earlier, same_model=self.options.unlabelled is None, same_file=same_file)
+            elif self.options.data:
+                entry.notes.append(f"scored on the {len(self.test)} test samples of {Path(self.options.data).name}")
+            if self.renews_trials:
+                self.results.trial_steps = None
+            if earlier and not same_file:
+                self.results.put(earlier.without_file())
+                record_results(self.folder, self.results)
+            if raster:
+                save_raster(self.folder.raster_file(resolution), raster)
+        self.results.put(entry)
+        self._record(path)
+
+    def continuous(self, model: RunModel, resolution: float) -> None:
+        """Replace the file that runs without resets."""
+        with replacing(path := self.folder.continuous_file(resolution)) as staged:
+            entry = continuous_entry(model, resolution, self.folder, staged, self.test)
+            entry.test_in_training = self.test_in_training
+            self.results.drop_continuous(resolution)
+            record_results(self.folder, self.results)
+        self.results.put_continuous(entry)
+        self._record(path)
+
+    def _record(self, path: Path) -> None:
+        record_results(self.folder, self.results)
+        log.info("Wrote %s", path)
+        if self._keeps_settings:  # only now, so that an export that is stopped early changes nothing
+            self.folder.write_config(self.folder.read_config(self.options.overrides))
+            log.info("%s keeps these settings for later exports.", self.folder.config_file)
+            self._keeps_settings = False
 
 
 def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
@@ -132,12 +139,13 @@ def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
         )
     import_nir()
     paths, trained = [], _opened(folder, options)
-    for resolution, model in _models(folder, trained, options).items():
-        for warning in step_warnings(model, resolution):
-            log.warning("Resolution %g: %s", resolution, warning)
-        paths.append(folder.export_file(resolution, "nir"))
-        write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
-    if conversion := _conversion(trained.config):
+    with folder.held(wait=True):
+        for resolution, model in _models(folder, trained, options).items():
+            for warning in step_warnings(model, resolution):
+                log.warning("Resolution %g: %s", resolution, warning)
+            paths.append(folder.export_file(resolution, "nir"))
+            write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
+    if conversion := conversion_of(trained.config):
         log.warning(
             "The graph holds plain LIF neurons, and differs from the trained %s model: it was converted to %s. "
             "A netx export measures what that does to the accuracy.",
@@ -178,15 +186,13 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
     return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape)
 
 
-def _test_split(model: RunModel, options: ExportOptions) -> Recordings | None:
+def _test_data(model: RunModel, options: ExportOptions) -> Dataset | None:
     if options.data is not None:
-        dataset = open_path(options.data, _reading(model, options))
-    elif reason := missing_data(model.config):
+        return open_path(options.data, _reading(model, options))
+    if reason := missing_data(model.config):
         log.warning("The files are not scored or checked, as %s. Give --data PATH.", reason)
         return None
-    else:
-        dataset = open_data(model.config)
-    return matching_test_split(dataset, model.shape, model.classes)
+    return open_data(model.config)
 
 
 def _unscored(
@@ -197,43 +203,7 @@ def _unscored(
         entry.record_overflows(earlier.overflows, earlier.fit.simulated)
         return earlier.model_copy(update={"fit": entry.fit})
     if earlier and same_model:
-        entry.accuracy.float, entry.test_samples = earlier.accuracy.float, earlier.test_samples
-        if earlier.accuracy.quantized is None:  # else they are another file's
-            entry.record_people(earlier.people or {})
-        entry.confusion = {precision: pairs for precision, pairs in earlier.confusion.items() if precision == "float"}
-        entry.record_counts("estimated", earlier.counts.of("estimated"), earlier.counts.of("estimated", graded=True))
+        of_the_file = ("fit", "notes", "weight_bits", "decays", "calibrated", "sha256")
+        entry = earlier.without_file().model_copy(update={name: getattr(entry, name) for name in of_the_file})
     entry.notes.append("the test data were not at hand, so the file is not scored or checked in Lava")
     return entry
-
-
-def _check_in_lava(measurer: Measurer, job: LavaJob) -> None:
-    log.info("Checking %d samples in Lava", len(job.frames))
-    try:
-        measurer.compare(job, run_jobs([job])[0])
-    except LavaUnavailableError as error:
-        measurer.entry.warn(f"not checked in Lava. {error}")
-
-
-def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits: int) -> None:
-    for index, layer in enumerate(network.layers):
-        if layer.weight_bits < weight_bits and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
-            entry.warn(
-                f"{zeros:.0%} of layer {index}'s weights round to zero, as the chip's bias, input and voltage "
-                "allow no larger scale. Use a longer time step, or give it fewer inputs (model.conv) or, if it is the "
-                "last, shorter recordings.",
-            )
-
-
-def _note_conversion(entry: ResolutionEntry, config: Config) -> None:
-    before, after = entry.accuracy.float, entry.accuracy.quantized
-    if (conversion := _conversion(config)) and before is not None and after is not None:
-        entry.conversion_loss = before - after
-        entry.warn(f"converting to {conversion} takes the accuracy from {before:.1%} to {after:.1%}")
-
-
-def _conversion(config: Config) -> str:
-    """Name what an export puts in place of the model's neuron and readout. The text is empty if it keeps both."""
-    built_in = isinstance(NEURONS[neuron := config.model.neuron].location, str)
-    changes = ["a hard reset" if built_in else "the chip's neuron"] * (neuron not in ("reset-free", "loihi"))
-    changes += ["a readout without leak or softmax"] * (config.readout != "rate")
-    return " and ".join(changes)

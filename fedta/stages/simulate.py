@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data.truth import Truth
+from fedta.runs.intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER
 from fedta.stages.given_data import ANY_STEP_NS, NO_LABEL, Given
@@ -16,8 +18,9 @@ from fedta_hardware.target import LOIHI_2, Target
 from fedta_sim import Simulator, Trace
 from fedta_sim.energy import Activity, count_events
 from fedta_sim.frames import Binned, Frames, Indices
+from fedta_sim.lava.install import LavaUnavailableError
 from fedta_sim.lava.runner import LavaJob, run_jobs, run_on_chip
-from fedta_sim.score import as_stream, confidences, predict_back_to_back, score
+from fedta_sim.score import DatasetResult, as_stream, confidences, predict_back_to_back, score
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Simulation(JsonRecord):
     backend: str
     samples: int
     accuracy: float | None  # a single recording may have no label
+    interval: Interval | None  # of the accuracy, at 95%
     macro_f1: float | None
     confusion: Confusion | None
     people: dict[str, PersonScore] | None
@@ -69,26 +73,22 @@ class Measurer:
         self.entry, self.network, self.target, self.placement = entry, network, target, place(network, target)
         entry.fit = self.fit = check_fit(network, self.placement, target)
 
-    def simulate(
-        self, frames: Binned, labels: Indices | None, back_to_back: bool = True, people: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Record the accuracy, the event counts and any overflow in our simulator, and return the outputs."""
-        scored = score(self.network, frames)
-        if labels is not None:
-            self.record(labels, scored.predictions, people)
-        if self.entry.test_samples and labels is not None and back_to_back and not self.network.output.continuous:
+    def simulate(self, frames: Binned, truth: Truth, back_to_back: bool = True) -> DatasetResult:
+        """Record the accuracy, the event counts and any overflow in our simulator, and return what it found."""
+        scored, labels = score(self.network, frames), truth.labels
+        self.record(truth, scored.predictions)
+        if self.entry.accuracy.quantized is not None and back_to_back and not self.network.output.continuous:
             streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
             self.entry.accuracy.back_to_back = float(np.mean((streamed == labels)[labels != NO_LABEL]))
         unary, graded = (count_events(self.network, self.placement, scored.activity, each) for each in (False, True))
         self.entry.record_counts("simulated", unary, graded)
         self.entry.fit = self.fit = check_fit(self.network, self.placement, self.target, scored.overflows)
-        return scored.outputs
+        return scored
 
-    def record(self, labels: Indices, predictions: Indices, people: np.ndarray | None) -> None:
+    def record(self, truth: Truth, predictions: Indices) -> None:
         """Record the scores on those samples that have a label."""
-        if (known := labels != NO_LABEL).any():
-            people = None if people is None else people[known]
-            self.entry.record_predictions("quantized", labels[known], predictions[known], people)
+        if (known := truth.labels != NO_LABEL).any():
+            self.entry.record_predictions("quantized", truth.select(known), predictions[known])
 
     def power(self) -> Power | None:
         """Return the power that the simulated samples take in real time, where windows follow one hop apart."""
@@ -104,13 +104,21 @@ class Measurer:
         """Record how Lava's trace of a job differs from our simulator's, and the event counts of each."""
         simulator = Simulator(self.network)
         ours = simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
-        self.entry.lava = LavaCheck(samples=len(job.frames), mismatches=len(ours.mismatches(theirs)))
         if self.network.output.continuous:  # a stream is one sample, so its time steps are counted
             self.entry.lava = LavaCheck(samples=job.frames.lengths.sum(), mismatches=len(ours.differing_steps(theirs)))
+        else:
+            self.entry.lava = LavaCheck(samples=len(job.frames), mismatches=len(ours.mismatches(theirs)))
         self.entry.counts.checked, self.entry.counts.checked_lava = (
             count_events(self.network, self.placement, Activity.of(self.network, job.frames, trace))
             for trace in (ours, theirs)
         )
+
+    def check_in_lava(self, job: LavaJob) -> None:
+        """Run the job in Lava and compare, or note in the entry why Lava could not run."""
+        try:
+            self.compare(job, run_jobs([job])[0])
+        except LavaUnavailableError as error:
+            self.entry.warn(f"not checked in Lava. {error}")
 
     def warn_of_misfit(self, path: Path) -> None:
         """Log each limit of the chip that the network in this file breaks."""
@@ -128,7 +136,7 @@ def simulate(
     (path, network, test), indices = given, np.arange(len(given.test))[:samples]
     encoding, continuous, last = network.encoding, network.output.continuous, network.layers[-1].neuron
     frames = test.frames(encoding.dt_ns or ANY_STEP_NS, indices, encoding.duration_ns)
-    labels, people = test.labels[indices], None if test.people is None else test.people[indices]
+    truth = test.truth().select(indices)
     whole = test.frames(encoding.dt_ns, indices) if encoding.duration_ns and len(test) == 1 else frames
     if isinstance(whole, Frames):
         warn_if_far_longer(encoding, int(whole.lengths.max()))
@@ -136,7 +144,7 @@ def simulate(
         log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
     entry = ResolutionEntry.unmeasured(None, encoding.dt_ns)
     measurer = Measurer(entry, network, target)
-    outputs, profile = measurer.simulate(frames, labels, people=people), None
+    outputs, profile = measurer.simulate(frames, truth).outputs, None
     measurer.warn_of_misfit(path)
     if backend != "fast":
         if backend == "loihi" and not measurer.fit.fits:
@@ -146,13 +154,14 @@ def simulate(
         trace, profile = run_on_chip(job) if backend == "loihi" else (run_jobs([job])[0], None)
         measurer.compare(job, trace)
         outputs = trace.outputs(network) if trace.history is None else trace.history[read_at]
-        measurer.record(labels, outputs.argmax(axis=1), people)
+        measurer.record(truth, outputs.argmax(axis=1))
     sure, spans = confidences(network, outputs, frames.lengths), given.spans_seconds()
     confusion = entry.confusion.get("quantized")
     return entry, Simulation(
         backend=backend,
         samples=len(frames),
         accuracy=entry.accuracy.quantized,
+        interval=entry.interval("quantized") if confusion else None,
         macro_f1=macro_f1(confusion) if confusion else None,
         confusion=confusion,
         people=entry.people,

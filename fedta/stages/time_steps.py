@@ -64,7 +64,7 @@ def trial_steps(model: RunModel, test: Recordings) -> list[TrialStep]:
             # `secret` only keeps a cut from being reported again for each step.
             frames = recordings.frames(dt_ns, duration_ns=config.data.duration, secret=True)
             Measurer(entry, to_integer_network(model, dt_ns), config.chip.limits()).simulate(
-                frames, recordings.labels, back_to_back=False
+                frames, recordings.truth(), back_to_back=False
             )
             trials += filter(None, [TrialStep.of(entry)])
     return trials

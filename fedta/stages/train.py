@@ -17,6 +17,8 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, load_model, save_checkpoint, save_model
 from fedta.runs.results import Origin, Participant, Results
+from fedta.runs.training_data import TrainingData
+from fedta.runs.verdict import record_results
 from fedta.stages.clients import check_ledgers, make_clients
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, prepare
@@ -29,6 +31,7 @@ from fedta.stages.start import (
     with_frozen_statistics,
 )
 from fedta.stages.summarize import float_entry, new_results, privacy_spent, with_temperature
+from fedta.stages.training_data import CHANGED, count_test_in_training, prepare_again, training_data
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
 
@@ -47,7 +50,7 @@ def train(
 
     A new run takes its first model from the run `start`, if there is one. Its config must then be `inheriting`.
     """
-    resume = resume and folder.has_begun()
+    resume, given = resume and folder.has_begun(), config
     if resume:
         config = folder.resumed_config(config)
     else:
@@ -62,8 +65,8 @@ def train(
                 update={"data": config.data.model_copy(update={"classes": list(earlier.classes)})}
             )
             dataset = with_classes(dataset, earlier.classes)
-    prepared = prepare(config, device, dataset)
-    config = prepared.config
+    prepared = prepare_again(folder, config, given, device, dataset) if resume else prepare(config, device, dataset)
+    config, test = prepared.config, prepared.dataset.split("test")
     if earlier:
         warn_of_absent_classes(earlier, prepared.dataset)
         config = with_frozen_statistics(config, earlier, sum(map(len, prepared.shards.values())))
@@ -81,6 +84,10 @@ def train(
         first, _, notes = load_model(folder.start_file)
         model, origin = replace(first, config=config), Origin.model_validate(notes)
     clients = make_clients(model, prepared.shards, folder.ledger_file, device)
+    samples = (resume and TrainingData.read(folder.training_data_file)) or training_data(prepared)
+    if start and earlier:
+        samples = samples.after(TrainingData.read(RunFolder(start).training_data_file))
+    test_in_training = count_test_in_training(samples, test, config)
 
     with folder.held():
         if resume:
@@ -91,6 +98,7 @@ def train(
                 save_model(folder.start_file, model, **origin.model_dump())
             else:
                 folder.start_file.unlink(missing_ok=True)  # of a run that was stopped before it began
+            samples.write(folder.training_data_file)
             folder.write_config(config)
         federation = LocalFederation[RunModel](
             server_spec(config), clients, prepared.validation, config.training.batch_size
@@ -102,7 +110,7 @@ def train(
         )
         if origin or model.temperature != last.model.temperature:
             save_model(folder.model_file, model)
-        test, resolutions = prepared.dataset.split("test"), config.client_resolutions
+        resolutions = config.client_resolutions
         results = new_results(
             model,
             history,
@@ -114,7 +122,11 @@ def train(
         results.started_from = origin
         if origin and results.privacy:
             results.privacy.notes.append(origin.privacy_note())
-        folder.write_results(results)
+        for entry in results.entries:
+            entry.test_in_training = test_in_training
+        if config.privacy:  # it would tell anyone who has a sample whether that was trained on
+            folder.training_data_file.unlink(missing_ok=True)
+        record_results(folder, results)
         folder.checkpoint_file.unlink(missing_ok=True)
     return results
 
@@ -127,7 +139,7 @@ def _trained(
     if folder.checkpoint_file.is_file():
         last, moments, _ = load_checkpoint(folder)
         if (last.model.shape, last.model.classes) != (fresh.shape, fresh.classes):
-            raise InputError(f"cannot resume {folder.path}: the data's channels or classes have changed since it began")
+            raise InputError(CHANGED.format(folder.path, "they have other channels or classes"))
         federation.restore(moments)
         last = replace(last, model=replace(last.model, config=config))
         check_ledgers(last.model, federation.clients)

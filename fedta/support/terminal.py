@@ -54,5 +54,5 @@ def recorded_warnings() -> Iterator[list[str]]:
 
 
 def inert_cell(text: str) -> str:
-    """Quote text that begins like a formula, which a spreadsheet would otherwise run. A number such as -1 is none."""
-    return "'" + text if re.match(r"\s*[=+@-](?!(?<=-)\d+$)", text) else text
+    """Quote text that begins like a formula, which a spreadsheet would otherwise run."""
+    return "'" + text if re.match(r"\s*[=+@-]", text) else text

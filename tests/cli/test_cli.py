@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedta.stages import export as export_stage
+from fedta.stages import simulate as simulate_stage
 from fedta_sim import Simulator
 from fedta_sim.lava import LavaUnavailableError
 
@@ -31,7 +31,9 @@ def results_of(folder):
 def test_the_demo_keeps_its_promises(demo):
     files = sorted(path.relative_to(demo).as_posix() for path in demo.rglob("*.*"))
     for_each = (f"{kind}/r{r}.{suffix}" for kind, suffix in (("export", "net"), ("rasters", "npz")) for r in (1, 2, 4))
-    assert files == sorted(["config.toml", "model.safetensors", "report.html", "results.json", *for_each])
+    assert files == sorted(
+        ["config.toml", "fingerprints.npz", "model.safetensors", "report.html", "results.json", *for_each]
+    )
     results = results_of(demo)
     assert results["format"] == 1 and results["train_seconds"] > 0
     assert [(entry["resolution"], entry["dt_seconds"]) for entry in results["resolutions"]] == [
@@ -115,7 +117,7 @@ def test_without_lava_the_run_says_so(fedta, small_config, tmp_path, monkeypatch
     def unavailable(*_):
         raise LavaUnavailableError("no index")
 
-    monkeypatch.setattr(export_stage, "run_jobs", unavailable)
+    monkeypatch.setattr(simulate_stage, "run_jobs", unavailable)
     done = fedta("run", small_config, "--out", tmp_path)
     assert done.returncode == 0 and "not checked in Lava. no index" in done.stderr
     assert [entry["lava"] for entry in results_of(tmp_path)["resolutions"]] == [None] * 3
@@ -126,7 +128,7 @@ def test_a_disagreement_with_lava_fails_the_run(fedta, small_config, tmp_path, m
         trace = Simulator(jobs[0].network).run(jobs[0].frames)
         return [replace(trace, readout=trace.readout + 1)]
 
-    monkeypatch.setattr(export_stage, "run_jobs", off_by_one)
+    monkeypatch.setattr(simulate_stage, "run_jobs", off_by_one)
     done = fedta("run", small_config, "--out", tmp_path)
     assert done.returncode == 1 and "Lava disagrees" in done.stderr
     assert results_of(tmp_path)["resolutions"][0]["lava"] == {"samples": 8, "mismatches": 8}

@@ -17,7 +17,7 @@ from fedta.data.batches import Batch
 from fedta.data.encoders.log_mel import LogMel
 from fedta.data.encoders.values import step_edges, step_means
 from fedta.data.sources import open_path
-from fedta.stages import export as export_stage
+from fedta.stages import simulate as simulate_stage
 from fedta_export import read_netx
 from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 from tests.support.networks import simulate_jobs
@@ -204,7 +204,7 @@ def test_a_wav_from_a_pipe_states_no_size_and_is_whole(tmp_path):
 
 
 def test_from_wav_files_to_one_recordings_word(fedta, tmp_path, monkeypatch):
-    monkeypatch.setattr(export_stage, "run_jobs", simulate_jobs)
+    monkeypatch.setattr(simulate_stage, "run_jobs", simulate_jobs)
     for person, rate_hz in enumerate((16_000, 44_100, 22_050, 16_000)):
         (folder := tmp_path / f"words/p{person}").mkdir(parents=True)
         for n, (word, hertz) in enumerate([("low", 300), ("high", 2000)] * 4):

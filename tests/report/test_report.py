@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 import fedta as api
-from fedta.report.verdict import verdict_of
-from fedta.runs.results import Results
-from fedta.stages import export as export_stage
+from fedta.stages import simulate as simulate_stage
 from tests.support.networks import simulate_jobs
 
 CLASSES = ["<img src=x onerror=alert(1)>", "$\\frac$ & {{7*7}}", "歩く"]
@@ -26,7 +24,7 @@ def run(arrays, tmp_path_factory):
     ]
     config = {"model": {"hidden": [24, 16]}, "federation": {"rounds": 3, "local_epochs": 2}, "clients": clients}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(export_stage, "run_jobs", simulate_jobs)
+        patch.setattr(simulate_stage, "run_jobs", simulate_jobs)
         finished = api.run(config, folder / "<b>run")
     (folder / "frames.npz").unlink()
     return finished
@@ -59,28 +57,6 @@ def test_the_page_in_a_browser(run, fedta, tmp_path):
             assert cells.trace() / 60 == entry["accuracy"]["quantized"]
         page.get_by_text("config.toml").click()
         assert "hidden = [24, 16]" in page.locator("pre").inner_text()
-
-
-@pytest.mark.parametrize(
-    ("change", "level", "words"),
-    [
-        ({"lava": {"samples": 8, "mismatches": 1}}, "bad", "At r = 2: Lava disagrees"),
-        (
-            {"fit": {"fits": False, "problems": [{"limit": "cores", "message": ""}]}},
-            "bad",
-            "does not fit the chip (cores)",
-        ),
-        ({"accuracy": {"float": 0.35, "quantized": 0.35}}, "bad", "no better than"),
-        ({"accuracy": {"float": 0.9, "quantized": 0.8}}, "open", "loses more than 3 points"),
-        ({"lava": None}, "open", "not checked in Lava"),
-    ],
-)
-def test_the_verdict_hides_nothing(run, change, level, words):
-    results = run.results
-    entry = results["resolutions"][1]
-    entry |= {key: value and entry[key] | value for key, value in change.items()}
-    verdict = verdict_of(Results.model_validate(results))
-    assert verdict.level == level and words in verdict.findings[0][1] and not verdict.headline.startswith("Ready")
 
 
 @pytest.mark.parametrize(

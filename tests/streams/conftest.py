@@ -1,7 +1,7 @@
 import pytest
 
 import fedta
-from fedta.stages import continuous, export
+from fedta.stages import simulate
 from tests.support.logs import CONTINUOUS, write_people
 from tests.support.networks import simulate_jobs
 
@@ -9,8 +9,7 @@ from tests.support.networks import simulate_jobs
 @pytest.fixture(scope="package", autouse=True)
 def without_lava():
     with pytest.MonkeyPatch.context() as patch:
-        for stage in (export, continuous):
-            patch.setattr(stage, "run_jobs", simulate_jobs)
+        patch.setattr(simulate, "run_jobs", simulate_jobs)
         yield
 
 

@@ -1,13 +1,14 @@
 """Writing netx files."""
 
 import shutil
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from fedta_export.atomic import replacing
+from fedta_export.atomic import write_bytes
 from fedta_export.netx.encoding import write_encoding
 from fedta_export.netx.layers import SYNAPTIC, check_dense_weights, groups_of, start_group, type_of, write_layer
 from fedta_hardware import IntegerNetwork
@@ -18,7 +19,7 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
     for layer in network.layers:
         if layer.geometry is None:
             check_dense_weights(layer.weight)
-    with replacing(Path(path)) as temporary, h5py.File(temporary, "w") as file:
+    with h5py.File(content := BytesIO(), "w") as file:
         write_encoding(file.attrs, network.encoding, network.output)
         file.attrs["classes"] = np.array(network.classes, dtype=h5py.string_dtype())
         groups, before = file.create_group("layer"), None
@@ -29,6 +30,7 @@ def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
                 start_group(groups.create_group(str(len(groups))), "flatten", (layer.inputs,))
             write_layer(groups.create_group(str(len(groups))), layer)
             before = layer
+    write_bytes(Path(path), content.getvalue())
 
 
 def copy_for_lava(source: Path, network: IntegerNetwork, target: Path) -> None:

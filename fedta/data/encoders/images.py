@@ -6,6 +6,7 @@ import numpy as np
 from typing_extensions import override
 
 from fedta.data.dataset import SteppedRecordings, whole_factor
+from fedta.data.fingerprints import of_images
 from fedta_hardware.inputs import IMAGE_ENCODERS
 from fedta_sim.frames import Frames, Indices
 
@@ -39,6 +40,10 @@ class ImageRecordings(SteppedRecordings):
         steps = DEFAULT_STEPS if duration_ns is None else -(-duration_ns // self.dt_ns)
         starts = np.arange(0, steps, whole_factor(dt_ns, self.dt_ns))
         return np.add.reduceat(encoding_table(self.encoder, steps), starts)
+
+    @override
+    def fingerprints(self, dt_ns: int, duration_ns: int | None) -> np.ndarray:
+        return of_images(self.pixels)
 
     @override
     def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:

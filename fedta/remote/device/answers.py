@@ -18,7 +18,7 @@ from fedta.config import Config
 from fedta.config.sections import ClientConfig
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
-from fedta.data.durations import Durations
+from fedta.data.durations import Durations, unlike_the_run
 from fedta.data.joined import with_classes
 from fedta.federation.client import Client, PlainClient
 from fedta.federation.history import RoundRecord
@@ -26,7 +26,7 @@ from fedta.model.evaluate import evaluate
 from fedta.neurons.base import State, all_finite
 from fedta.privacy.budget import Budget
 from fedta.privacy.client import PrivateClient
-from fedta.remote.device.finish import finish_on_device
+from fedta.remote.device.finish import finish_on_device, trained_on
 from fedta.remote.device.folder import DeviceFolder, LastRound
 from fedta.remote.protocol.configs import device_config
 from fedta.remote.protocol.messages import (
@@ -42,6 +42,7 @@ from fedta.remote.protocol.messages import (
 )
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts, prefixed
+from fedta.runs.training_data import TrainingData
 from fedta.stages.clients import check_ledger, make_clients
 from fedta.stages.load import open_client
 from fedta.stages.prepare import own_samples, samples_of
@@ -101,6 +102,8 @@ class Device:
         step, typical = format_duration(self.client_config.dt), format_duration(typical_ns)
         kind = "samples" if dataset.train else "test samples, and no training samples,"
         log.info("%s offers %d %s of about %s, in steps of %s.", self.name, len(shard), kind, typical, step)
+        if hello.typical_ns and (unlike := unlike_the_run(typical_ns, self.client_config.dt, hello.typical_ns)):
+            log.warning("This device %s", unlike)
         values = dataset.reading.values if dataset.reading else None
         if config.privacy and not self.budget.total:
             log.warning(
@@ -228,5 +231,16 @@ class Device:
             (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, context.steps_ns)
         if isinstance(client, PrivateClient):
             check_ledger(client, len(self._last.history))
+        elif client:
+            _keep_record(trained_on(model, client), self.folder)
         self._prepared = PreparedRun(context, model, dataset, client, validation)
         return self._prepared
+
+
+def _keep_record(samples: TrainingData, folder: DeviceFolder) -> None:
+    """Record the training samples, and warn if they have changed. A device may well have recorded more since."""
+    began = TrainingData.read(folder.training_data_file)
+    if began and (changes := samples.changes_since(began)):
+        log.warning("The training data have changed since this device last took part: %s.", changes)
+    if not began or changes:
+        samples.after(began).write(folder.training_data_file)

@@ -1,5 +1,6 @@
 """The end of a run on a device, which exports the model for its time step and scores it on its test data."""
 
+import logging
 from dataclasses import asdict
 from typing import get_args
 
@@ -11,9 +12,16 @@ from fedta.remote.protocol.messages import DeviceScore, Finished, Spending
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
+from fedta.runs.rasters import save_raster
 from fedta.runs.results import ClientPrivacy, Participant, ResolutionEntry
-from fedta.stages.export import exported_entry
+from fedta.runs.training_data import TrainingData, rows_of
+from fedta.runs.verdict import record_results
+from fedta.stages.export_file import exported_entry
 from fedta.stages.summarize import History, float_entry, new_results, privacy_summary
+from fedta.stages.training_data import count_test_in_training
+from fedta_export.atomic import replacing
+
+log = logging.getLogger(__name__)
 
 SHARED_COUNTS = get_args(get_args(DeviceScore.model_fields["counts"].annotation)[0])
 
@@ -31,13 +39,15 @@ def finish_on_device(
     entry = final_entry(model, resolution, folder, test)
     if test is None:
         entry.notes.append("this device has no test samples, so its file is not scored or checked in Lava")
+    else:
+        entry.test_in_training = count_test_in_training(trained_on(model, client), test, config) if client else 0
     about = Participant(
         name=config.clients[0].name, resolution=resolution, samples=len(client.samples) if client else 0
     )
     spending = asdict(client.spent(model.state_at(client.dt_ns))) if isinstance(client, PrivateClient) else None
     privacy = privacy_summary(config, [ClientPrivacy(**about.model_dump(), **spending)]) if spending else None
     hardware = client.samples.device if client else CPU
-    folder.write_results(new_results(model, history, [about], hardware.type, [entry], privacy))
+    record_results(folder, new_results(model, history, [about], hardware.type, [entry], privacy))
     if config.privacy or not entry.test_samples:
         return Finished(score=None, spending=Spending(**spending) if spending else None)
     shared = {
@@ -52,6 +62,18 @@ def finish_on_device(
 
 def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> ResolutionEntry:
     """Export the model at one resolution if its neurons spike, and return that resolution's results."""
-    if model.config.spiking:  # installing Lava would contact a host that the user did not name
-        return exported_entry(model, resolution, folder, test, install_lava=False)
-    return float_entry(model, resolution, test, CPU)
+    if not model.config.spiking:
+        return float_entry(model, resolution, test, CPU)
+    folder.results_file.unlink(missing_ok=True)  # of an end that is repeated, whose entries are for the old files
+    with replacing(path := folder.export_file(resolution)) as staged:
+        # Installing Lava would contact a host that the user did not name.
+        entry, raster = exported_entry(model, resolution, folder, staged, test, install_lava=False)
+    log.info("Wrote %s", path)
+    if raster:
+        save_raster(folder.raster_file(resolution), raster)
+    return entry
+
+
+def trained_on(model: RunModel, client: Client) -> TrainingData:
+    """Return the record of a device's training samples."""
+    return TrainingData(model.classes, rows_of(0, client.samples.labels, client.dt_ns, client.samples.fingerprints))

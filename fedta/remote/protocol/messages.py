@@ -37,6 +37,7 @@ class Hello(WireRecord):
     kind: Literal["hello"] = "hello"
     run: Token
     config: dict[str, Any]
+    typical_ns: Size | None = None  # the duration of the run's recordings, once it has begun
 
 
 class RunContext(WireRecord):
@@ -129,6 +130,8 @@ class DeviceScore(WireRecord):
     counts: dict[Literal["estimated", "estimated_graded", "simulated", "simulated_graded"], list[LayerCounts]]
     overflows: list[tuple[Literal["synaptic_input", "current", "voltage"], Text]]
     people: dict[Text, tuple[Size, Probability]] = Field(default_factory=dict)  # each one's samples and accuracy
+    effective_samples: NonNegative | None = None
+    test_in_training: Tally | None = None
 
 
 class Spending(WireRecord):

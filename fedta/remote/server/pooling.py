@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
+from math import inf
 
 import numpy as np
 
@@ -57,6 +58,9 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
     reported = list(scores.values())
     weights = [score.test_samples for score in reported]
     entry.test_samples = sum(weights)
+    entry.effective_samples = sum(min(score.effective_samples or inf, score.test_samples) for score in reported)
+    copies = [score.test_in_training for score in reported]
+    entry.test_in_training = sum(filter(None, copies)) or (None if None in copies else 0)
     for kind in ("float", "quantized", "back_to_back"):
         if None not in (accuracies := [score.accuracy.get(kind) for score in reported]):
             setattr(entry.accuracy, kind, float(np.average(np.array(accuracies), weights=weights)))

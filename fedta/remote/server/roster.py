@@ -11,6 +11,7 @@ from typing import Self
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
 from fedta.data.agreement import Proposal
+from fedta.data.durations import unlike_the_run
 from fedta.data.joined import common_classes, common_shape
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
@@ -95,6 +96,7 @@ class Roster:
     def __init__(self, link: SuperLink, run: str, config: Config) -> None:
         self.link, self.run, self.config = link, run, config
         self.layout: DataLayout | None = None  # fixed once training has begun
+        self.typical_ns: int | None = None  # of the recordings with which it began
         self.peers: dict[str, Peer] = {}
         self._seen: set[Connection] = set()
         self._greetings: list[Call] = []
@@ -123,7 +125,8 @@ class Roster:
                 self._greetings.remove(call)
                 self.link.forget(call)
         for connection in present - self._seen:
-            self._greetings.append(self.link.send(connection, Hello(run=self.run, config=shared_table(self.config))))
+            hello = Hello(run=self.run, config=shared_table(self.config), typical_ns=self.typical_ns)
+            self._greetings.append(self.link.send(connection, hello))
         self._seen = present
 
     def poll_until(self, done: Callable[[], bool], seconds: float = inf) -> None:
@@ -184,6 +187,8 @@ class Roster:
         step = format_duration(about.dt_ns)
         offer = f"with {about.samples} samples" if about.samples else "only to test"
         log.info("%s has joined, at %s %s. Here: %s", about.name, step, offer, here)
+        if self.typical_ns and (unlike := unlike_the_run(about.typical_ns, about.dt_ns, self.typical_ns)):
+            log.warning("%s %s", about.name, unlike)
 
     def _objection(self, about: DeviceInfo, connection: Connection) -> str | None:
         """Return why a device cannot join, or None if it can."""

@@ -23,6 +23,7 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
 from fedta.runs.results import Results
+from fedta.runs.verdict import record_results
 from fedta.stages.prepare import check_network
 from fedta_hardware import InputError
 
@@ -62,7 +63,7 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool) -> 
         folder.write_config(model.config)
         save_model(folder.model_file, model)
         members = {name: peer.about for name, peer in federation.roster.peers.items()}
-        folder.write_results(results := server_results(model, last.history, members, reports, folder))
+        record_results(folder, results := server_results(model, last.history, members, reports, folder))
         folder.checkpoint_file.unlink()
         federation.roster.dismiss()
     return results
@@ -82,6 +83,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) 
         raise InputError("the devices have one class between them. List all classes in data.classes.")
     warn_if_unlike(durations := [Durations(about.dt_ns, about.typical_ns, about.longest_ns) for about in trainers])
     typical_ns, longest_ns = overall(durations)
+    roster.typical_ns = typical_ns
     if proposals := proposals_of(trainers):
         given = given.with_encoder(agreed_encoder(proposals))
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
@@ -104,7 +106,7 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     folder.check_same(given, model.config, NOT_SHARED)
     folder.write_config(model.config)
     roster = Roster(link, notes["run"], model.config)
-    roster.layout = DataLayout(model.shape, model.classes)
+    roster.layout, roster.typical_ns = DataLayout(model.shape, model.classes), model.typical_ns
     roster.peers = {member["name"]: Peer(DeviceInfo.model_validate(member)) for member in notes["members"]}
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
