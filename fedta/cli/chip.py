@@ -1,5 +1,6 @@
 """The commands that start from a trained run or an exported file."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -40,6 +41,7 @@ class Format(StrEnum):
 
     netx = "netx"
     nir = "nir"
+    snntorch = "nir-snntorch"
 
 
 class Input(StrEnum):
@@ -56,6 +58,17 @@ DataStep = Annotated[
     Option(metavar="STEP", help="The time step of the frames that you give. By default, the training data's."),
 ]
 FileStep = Annotated[str | None, Option(metavar="STEP", help="The network's time step, for a file from SLAYER.")]
+InputScale = Annotated[
+    float | None,
+    Option(min=1e-9, max=1e9, metavar="S", help="For a file from another tool: feed real values, times S and rounded."),
+]
+Shape = Annotated[
+    str | None,
+    Option(metavar="P,Y,X", help="For a file from another tool: the event sensor's shape, if it is unclear."),
+]
+SpikeExp = Annotated[
+    int | None, Option(min=0, max=8, metavar="N", help="netx's spike_exp, for sigma-delta neurons. By default, 6.")
+]
 Chip = Annotated[Path | None, Option(metavar="TOML", help="A file whose [chip] section replaces the core limits.")]
 
 
@@ -78,7 +91,12 @@ def export(
     header: Header = None,
     time_column: TimeColumn = None,
     column_names: ColumnNames = None,
-    kind: Annotated[Format, Option("--format", help="netx holds integers, for Lava; nir holds floats.")] = Format.netx,
+    kind: Annotated[
+        Format,
+        Option(
+            "--format", help="netx holds integers, for Lava. nir holds floats, and nir-snntorch suits that importer."
+        ),
+    ] = Format.netx,
     continuous: Annotated[
         bool, Option("--continuous", help="Write networks that run on a stream without resets, as r1-continuous.net.")
     ] = False,
@@ -103,10 +121,10 @@ def export(
     options = ExportOptions(
         resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, table, continuous
     )
-    if kind == Format.nir and strict:
+    if kind != Format.netx and strict:
         raise InputError("--strict is for netx files. A NIR graph is not checked, and so has no verdict.")
-    if kind == Format.nir:
-        print(*(f"Wrote {path}" for path in export_nir(folder, options)), sep="\n")
+    if kind != Format.netx:
+        print(*(f"Wrote {path}" for path in export_nir(folder, options, kind == Format.snntorch)), sep="\n")
     else:
         show_summary(folder, export_netx(folder, options), strict=strict)
 
@@ -117,6 +135,10 @@ def simulate(
     backend: Annotated[
         Backend, Option(help="fast is our simulator, lava is Lava's, and loihi a Loihi 2.")
     ] = Backend.fast,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Save the last layer's values or spikes at each step, as .npy or .csv."),
+    ] = None,
     timeline: Annotated[
         Path | None, Option(metavar="OUT.csv", help="Write a label and a confidence for each window of one recording.")
     ] = None,
@@ -138,6 +160,9 @@ def simulate(
     intervals: Annotated[str | None, Option(metavar="FILE", help="As data.intervals. By default, the run's.")] = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
+    input_scale: InputScale = None,
+    shape: Shape = None,
+    spike_exp: SpikeExp = None,
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
     skip_lines: SkipLines = None,
@@ -148,11 +173,13 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Run a netx file on the test split of a data set, or on one recording."""
-    from fedta.cli.output import show_json, show_simulation, show_timeline
+    from fedta.cli.output import show_checks, show_json, show_simulation, show_timeline
     from fedta.config.load import load_chip_limits
     from fedta.stages import simulate as stage
     from fedta.stages.answers import check_answers
     from fedta.stages.given_data import open_given
+    from fedta.stages.output_file import check_output_file, write_output
+    from fedta.support.terminal import stderr
     from fedta.timeline import TimelineFiles, write_timeline
     from fedta_sim.lava.install import require_chip_extension
 
@@ -160,23 +187,30 @@ def simulate(
         raise InputError("--plot, --threshold, --window and --hop are for a timeline. Add --timeline OUT.csv.")
     if outputs := timeline and TimelineFiles(timeline, plot):
         outputs.check()
+    if output:
+        check_output_file(output, file, Path(data), *filter(None, [timeline]))
     if backend == Backend.loihi:
         require_chip_extension()
     table, target = table_settings(skip_lines, header, time_column, column_names), load_chip_limits(chip)
     window_ns, hop_ns = _step_ns("--window", window), _step_ns("--hop", hop)
     test = _test_data(data, data_dt, dt, time_unit, rate_hz, table, files)
-    test = test._replace(label_column=label_column, intervals=intervals)
+    test = test._replace(label_column=label_column, intervals=intervals, needs_labels=output is None)
+    test = test._replace(input_scale=input_scale, shape=_shape(shape), spike_exp=spike_exp)
     given = open_given(file, test._replace(timeline=bool(timeline), window_ns=window_ns, hop_ns=hop_ns))
     if outputs:
         check_answers(given.network, given.network.encoding.selection.window_ns or 0, threshold)
-    entry, result = stage.simulate(given, samples, backend.value, target)
+    entry, result = stage.simulate(given, samples, backend.value, target, classifies=output is None)
+    if output:
+        stderr.print(f"Wrote {output}: {write_output(given, samples, output)}")
     answers = write_timeline(given, result, outputs, threshold) if outputs else None
     if as_json:
         show_json(result)
     elif outputs and answers:
         show_timeline(entry, result, answers, given.test.labels, outputs, threshold)
-    else:
+    elif result.confusion or not output:
         show_simulation(entry, result)
+    else:
+        show_checks(result)
     if result.mismatches:
         raise RunError(
             f"Lava and our simulator disagree on {result.mismatches} {'steps' if result.continuous else 'samples'}"
@@ -194,6 +228,9 @@ def energy(
     files: Files = None,
     data_dt: DataStep = None,
     dt: FileStep = None,
+    input_scale: InputScale = None,
+    shape: Shape = None,
+    spike_exp: SpikeExp = None,
     time_unit: TimeUnit = None,
     rate_hz: Rate = None,
     skip_lines: SkipLines = None,
@@ -220,13 +257,15 @@ def energy(
         from fedta.stages.simulate import simulate as run_file
 
         target, test = load_chip_limits(chip), _test_data(data, data_dt, dt, time_unit, rate_hz, table, files)
-        entry, result = run_file(open_given(run, test), samples, target=target)
-        entries, power = [entry], result.power_watts
-    elif any((data, samples, files, data_dt, dt, time_unit, rate_hz, chip)) or table != GUESSED:
+        test = test._replace(input_scale=input_scale, shape=_shape(shape), spike_exp=spike_exp, needs_labels=False)
+        entry, result = run_file(given := open_given(run, test), samples, target=target, classifies=False)
+        entries, power, graded = [entry], result.power_watts, given.network.takes_values
+    elif any((data, samples, files, data_dt, dt, time_unit, rate_hz, chip, input_scale, shape)) or table != GUESSED:
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
         entries, power = RunFolder(run).read_results().entries, None
-    (show_json if as_json else show_energy)(price(entries, counted == Input.graded, custom, power))
+        graded = RunFolder(run).config_file.is_file() and RunFolder(run).read_config().graded_input
+    (show_json if as_json else show_energy)(price(entries, graded or counted == Input.graded, custom, power))
     if any(entry.energy.estimated_loihi and not entry.fit for entry in entries):
         stderr.print("Simulated energy needs an exported network: see `fedta export`.")
 
@@ -251,6 +290,12 @@ def _test_data(
 
     steps_ns = _step_ns("--data-dt", data_dt), _step_ns("--dt", dt)
     return TestData(data, *steps_ns, time_unit and time_unit.value, rate_hz, table, files)
+
+
+def _shape(text: Shape) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"[1-9]\d{0,5}(, ?[1-9]\d{0,5}){0,2}", text):
+        raise InputError(f"--shape {text}: give the sizes as X, as P,X or as P,Y,X, such as 2,34,34")
+    return None if text is None else tuple(map(int, text.split(",")))
 
 
 def _step_ns(option: str, text: str | None) -> int | None:

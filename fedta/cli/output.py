@@ -143,9 +143,12 @@ def show_simulation(entry: ResolutionEntry, result: "Simulation") -> None:
     """Print the scores on a test set, or the predicted classes of a recording without labels."""
     if result.confusion is None:
         stdout.print(*_answers(result), sep="\n", soft_wrap=True)
+        if result.values is not None:
+            stderr.print("That is the one output at the end. --output FILE saves it for every time step.")
+        show_checks(result)
     else:
         _show_scores(entry, result, result.confusion)
-    if result.spans_seconds and result.samples > 1:
+    if result.spans_seconds and result.samples > 1 and result.values is None:
         stderr.print("--timeline OUT.csv writes each window's label and confidence.")
 
 
@@ -155,22 +158,38 @@ def _show_scores(entry: ResolutionEntry, result: "Simulation", confusion: Confus
     if result.interval:
         print("95% interval: {:.1%} to {:.1%}".format(*result.interval))
     print(f"Macro F1: {percent(result.macro_f1)}")
-    if not result.continuous:
+    if result.back_to_back_accuracy is not None:
         print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")
     if result.mismatches is not None:
-        print(f"{'Time steps' if result.continuous else 'Samples'} that differ from our simulator: {result.mismatches}")
+        print(_mismatches(result))
     print(f"Fits the chip: {'yes' if result.fit.fits else 'no'} (cores: {result.fit.cores})")
     print(
         f"Modelled energy per sample: {joules(energy.simulated_45nm)} at 45 nm "
         f"({joules(energy.dense_45nm)} as dense MACs), {joules(energy.simulated_loihi)} with Loihi's costs"
     )
     _show_power(result.power_watts)
-    if profile := result.profile:
-        print(f"Lava's profiler, per sample: {joules(profile.energy_joules)} in {profile.seconds * 1e3:.3g} ms")
+    _show_profile(result)
     if result.audio:
         print(tables.FRONT_END)
     stdout.print("", tables.confusion_table(confusion, result.classes), "")
     _show_people([entry])
+
+
+def show_checks(result: "Simulation") -> None:
+    """Print what another back end found, for samples without labels."""
+    if result.mismatches is not None:
+        stderr.print(_mismatches(result))
+    _show_profile(result)
+
+
+def _mismatches(result: "Simulation") -> str:
+    return f"{'Time steps' if result.continuous else 'Samples'} that differ from our simulator: {result.mismatches}"
+
+
+def _show_profile(result: "Simulation") -> None:
+    if profile := result.profile:
+        print(f"Lava's profiler, per sample: {joules(profile.energy_joules)} in {profile.seconds * 1e3:.3g} ms")
+        print("That is the whole board, with its static power and its wait for the host's input at every time step.")
 
 
 def show_timeline(
@@ -211,8 +230,8 @@ def _show_people(entries: list[ResolutionEntry]) -> None:
 
 def _answers(result: "Simulation") -> Iterator[str]:
     """Yield a recording's class or, if it is cut into windows, the times of each run of windows with one class."""
-    if result.spans_seconds is None or result.samples == 1:
-        yield result.classes[result.predictions[0]]
+    if result.values is not None or result.spans_seconds is None or result.samples == 1:
+        yield from map(str, result.values or (result.classes[number] for number in result.predictions))
         return
     for answer, run in groupby(zip(result.predictions, result.spans_seconds, strict=True), itemgetter(0)):
         spans = [span for _, span in run]

@@ -93,6 +93,7 @@ class Reading:
     # Whose the data are: a whole run's, one client's, a client's that only tests, or given to a trained network.
     role: Literal["run", "client", "tester", "scoring"] = "run"
     every_window: bool = False  # also cut windows where there is no label. Those get the label −1
+    input_scale: float | None = None  # for a network from another tool: real values go in, times this
 
     @property
     def signal(self) -> DeltaEncoder | ValueEncoder | None:

@@ -88,8 +88,9 @@ class Counts(JsonRecord):
         energy = {"dense_45nm": dense_energy_joules(either) if either else None}
         for name, costs in tables.items():
             for kind, layers in counts.items():
-                # Loihi's costs are for spikes, so they do not apply to hidden layers that send real values.
-                applies = layers and not (costs is LOIHI_2.costs and layers[-1].multiplications and len(layers) > 1)
+                # A float model whose hidden layers send real values has no form on the chip.
+                analog = kind == "estimated" and len(layers) > 1 and layers[-1].multiplications
+                applies = layers and not (costs is LOIHI_2.costs and analog)
                 energy[f"{kind}_{name}"] = event_energy_joules(layers, costs) if applies else None
         return energy
 

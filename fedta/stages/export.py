@@ -131,7 +131,7 @@ class _Export:
             self._keeps_settings = False
 
 
-def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
+def export_nir(folder: RunFolder, options: ExportOptions, for_snntorch: bool = False) -> list[Path]:
     """Write the float network as a NIR graph for each resolution, and return the paths."""
     if options.data or options.overrides or options.continuous:
         raise InputError(
@@ -143,8 +143,10 @@ def export_nir(folder: RunFolder, options: ExportOptions) -> list[Path]:
         for resolution, model in _models(folder, trained, options).items():
             for warning in step_warnings(model, resolution):
                 log.warning("Resolution %g: %s", resolution, warning)
-            paths.append(folder.export_file(resolution, "nir"))
-            write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1])
+            paths.append(folder.export_file(resolution, "snntorch.nir" if for_snntorch else "nir"))
+            write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1], for_snntorch)
+    if not for_snntorch:
+        log.info("snnTorch's importer would run this at a wrong time step. For that one, use --format nir-snntorch.")
     if conversion := conversion_of(trained.config):
         log.warning(
             "The graph holds plain LIF neurons, and differs from the trained %s model: it was converted to %s. "

@@ -2,6 +2,8 @@
 
 import logging
 from dataclasses import fields, replace
+from itertools import pairwise
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +12,16 @@ import numpy as np
 from fedta.data import RECORDED, Reading
 from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset, Recordings, SteppedRecordings
+from fedta.data.files.arrays import input_array
 from fedta.data.notes import listed
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
 from fedta.stages.answers import window_and_hop
 from fedta.support.units import format_duration
-from fedta_export.netx import read_encoding, read_netx
+from fedta_export.netx import read_encoding, read_ends, read_netx
+from fedta_export.netx.read import Ends
 from fedta_hardware import Encoding, InputError, IntegerNetwork
-from fedta_hardware.inputs import GUESSED, TableSettings
+from fedta_hardware.inputs import GUESSED, LEVELS, ScaledValues, TableSettings
+from fedta_sim.frames import Binned
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +44,10 @@ class TestData(NamedTuple):
     timeline: bool = False  # take every window of one recording, with a label or without
     window_ns: int | None = None  # of the timeline
     hop_ns: int | None = None
+    input_scale: float | None = None  # these three are for a file that fedta did not write
+    shape: tuple[int, ...] | None = None  # of the event sensor
+    spike_exp: int | None = None
+    needs_labels: bool = True  # of several samples
 
 
 class Given(NamedTuple):
@@ -47,6 +56,11 @@ class Given(NamedTuple):
     path: Path
     network: IntegerNetwork
     test: Recordings
+
+    def frames(self, samples: int | None = None) -> Binned:
+        """Return the network's input for the first `samples`, or for all."""
+        encoding, chosen = self.network.encoding, np.arange(len(self.test))[:samples]
+        return self.test.frames(encoding.dt_ns or ANY_STEP_NS, chosen, encoding.duration_ns)
 
     def spans_seconds(self) -> list[tuple[float, float]] | None:
         """Return each sample's start and end, if they are cut from one recording."""
@@ -61,6 +75,8 @@ def open_given(path: Path, data: TestData) -> Given:
     encoding = read_encoding(path)
     if encoding and encoding.dt_ns and data.dt_ns not in (None, encoding.dt_ns):
         raise InputError(f"--dt is for files that record no step, and {path} is for {format_duration(encoding.dt_ns)}")
+    if encoding and (data.input_scale or data.shape):
+        raise InputError(f"--input-scale and --shape are for files from other tools, and {path} records its input")
     dt_ns = (encoding and encoding.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
     reading = _reading(encoding, data, dt_ns)
     alone = Path(data.path).is_file() and source_of(data.path, reading)[0] in RECORDED
@@ -70,25 +86,74 @@ def open_given(path: Path, data: TestData) -> Given:
     if data.timeline or (alone and reading.selection.window_ns):
         lengths_ns = window_and_hop(encoding or Encoding((), dt_ns, 0, 0), data.window_ns, data.hop_ns)
         reading = reading.for_every_window(*lengths_ns)
-    dataset = open_path(data.path, reading)
+    dataset = _open_data(data.path, reading, read_ends(path), foreign=encoding is None)
     if not dt_ns and not isinstance(dataset.split("test"), SteppedRecordings):
         raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
-    network = read_netx(path, dataset.shape)
+    network = read_netx(path, dataset.shape, data.spike_exp)
+    _warn_of_spike_exp(network, data.spike_exp)
     classes = dataset.classes if encoding is None and len(dataset.classes) == len(network.classes) else network.classes
     duration_ns = None if data.timeline else network.encoding.duration_ns
     encoding = replace(network.encoding, dt_ns=dt_ns, duration_ns=duration_ns, selection=reading.selection)
+    encoding = replace(encoding, input_scale=data.input_scale)
     network = replace(network, encoding=encoding, classes=classes)
     check_shape(dataset.name, dataset.shape, encoding.shape)
+    if len(classes) == 1:  # one output is a value, and no class
+        return Given(path, network, dataset.split("test").renumbered(np.full(len(dataset.classes) + 1, NO_LABEL)))
     if dataset.classes and not reading.every_window:
         return Given(path, network, matching_test_split(dataset, encoding.shape, classes))
     given = Given(path, network, _partly_labelled(dataset, classes))
     if data.timeline and not given.spans_seconds():
         raise InputError(f"--timeline takes the file of one recording, and {data.path} holds several")
-    if len(given.test) > 1 and not given.spans_seconds():
+    if len(given.test) > 1 and not given.spans_seconds() and data.needs_labels:
         inside = encoding.selection.labels_inside
         cure = "label them as the training data" if inside else "put them in folders: test/CLASS/FILE"
-        raise InputError(f"{data.path} has no classes. Give one recording, or {cure}.")
+        raise InputError(f"{data.path} has no classes. Give one recording, {cure}, or save the answers with --output.")
     return given
+
+
+def _open_data(name: str, reading: Reading, ends: Ends, foreign: bool) -> Dataset:
+    """Open the data. Events do not say how large their sensor is, so a file from another tool must."""
+    if not (reading.selection.cuts or reading.audio or (reading.signal and not foreign)):
+        shape = None if ends.is_least else ends.input_shape
+        if dataset := input_array(Path(name), reading, shape, classifies=ends.outputs > 1):
+            return dataset
+    dataset = open_path(name, reading)
+    if foreign and dataset.shape_is_least and (shape := _sensor(dataset, ends)) != dataset.shape:
+        return open_path(name, replace(reading, shape=shape))
+    return dataset
+
+
+def _sensor(dataset: Dataset, ends: Ends) -> tuple[int, ...]:
+    """Return the one sensor that holds the data's events and has the size of the network's input."""
+    found, wanted = dataset.shape, ends.input_shape
+    if len(found) == len(wanted):
+        return tuple(map(max, found, wanted))
+    if prod(found) >= (size := prod(wanted)) or len(found) == 1:
+        return found if len(found) > 1 else (max(size, *found),)
+    shapes = [
+        (polarities, *rows, size // polarities // prod(rows))
+        for polarities in range(found[0], 3)
+        for rows in ([()] if len(found) == 2 else [(height,) for height in range(found[1], size // found[-1] + 1)])
+    ]
+    shapes = [shape for shape in shapes if prod(shape) == size and shape[-1] >= found[-1]]
+    if len(shapes) > 1:
+        some = " or ".join(",".join(map(str, shape)) for shape in shapes[:3])
+        raise InputError(
+            f"the network takes {size} inputs, and several sensors of that size hold the events of {dataset.name}. "
+            f"Give yours with --shape, such as {some}."
+        )
+    return shapes[0] if shapes else found
+
+
+def _warn_of_spike_exp(network: IntegerNetwork, given: int | None) -> None:
+    """Warn where netx's default scales the input of neurons that know nothing of it."""
+    pairs = pairwise(layer.neuron for layer in network.layers)
+    if given is None and network.spike_exp and any(sender.graded and not receiver.graded for sender, receiver in pairs):
+        log.warning(
+            "Sigma-delta neurons feed CUBA ones, which by netx's default receive %d times their value. "
+            "If you load the file with spike_exp=0, add --spike-exp 0.",
+            1 << network.spike_exp,
+        )
 
 
 def _partly_labelled(dataset: Dataset, classes: tuple[str, ...]) -> Recordings:
@@ -101,7 +166,9 @@ def _partly_labelled(dataset: Dataset, classes: tuple[str, ...]) -> Recordings:
 
 def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
     """Return how to read the data: as the training data were read, unless the user says otherwise."""
-    stored = Reading(dt_ns or ANY_STEP_NS)
+    stored = Reading(dt_ns or ANY_STEP_NS, shape=data.shape, input_scale=data.input_scale)
+    if data.input_scale:
+        stored = replace(stored, values=ScaledValues(scales=(LEVELS / data.input_scale,), rate_hz=1e9 / stored.dt_ns))
     if encoding:
         alike = (field.name for field in fields(Reading) if hasattr(encoding, field.name))
         stored = Reading(**{name: getattr(encoding, name) for name in alike})

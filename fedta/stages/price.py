@@ -52,9 +52,6 @@ def price(
     power: Power | None = None,
 ) -> EnergyReport:
     """Price each entry's counts. With `graded`, an input count is one message and not that many spikes."""
-    # A sensor's value can only be one message, and its counts then show multiplications in the first layer.
-    counts = (entry.counts.of(kind) for entry in entries for kind in COUNT_KINDS)
-    graded = graded or any(layers[0].multiplications for layers in counts if layers)
     tables = COST_TABLES | ({"custom": custom} if custom else {})
     priced = [_priced(entry, tables, graded) for entry in entries]
     return EnergyReport(input="graded" if graded else "unary", tables=tables, resolutions=priced, power_watts=power)

@@ -10,7 +10,7 @@ from fedta.data.truth import Truth
 from fedta.runs.intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER
-from fedta.stages.given_data import ANY_STEP_NS, NO_LABEL, Given
+from fedta.stages.given_data import NO_LABEL, Given
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
@@ -28,7 +28,10 @@ MANY_STEPS = 1000  # that are far more than a sample, where the file does not re
 
 
 class ChipProfile(JsonRecord):
-    """The energy and the time for one sample, as Lava's profiler measured them on a chip."""
+    """The energy and the time for one sample, as Lava's profiler measured them on a chip.
+
+    The energy is the whole board's, static power included, and the time includes the host's input at every step.
+    """
 
     energy_joules: float
     seconds: float
@@ -54,6 +57,7 @@ class Simulation(JsonRecord):
     back_to_back_accuracy: float | None
     mismatches: int | None  # the samples on which the back end differs from our simulator
     predictions: list[int]
+    values: list[int] | None  # of a network with one output, which is no classifier
     confidences: list[float] | None
     spans_seconds: list[tuple[float, float]] | None  # of each sample, where one recording is cut into several
     classes: list[str]
@@ -77,8 +81,9 @@ class Measurer:
         """Record the accuracy, the event counts and any overflow in our simulator, and return what it found."""
         scored, labels = score(self.network, frames), truth.labels
         self.record(truth, scored.predictions)
-        if self.entry.accuracy.quantized is not None and back_to_back and not self.network.output.continuous:
-            streamed = predict_back_to_back(self.network, frames) if self.network.longest_delays else scored.predictions
+        if self.entry.accuracy.quantized is not None and back_to_back and self.network.resets:
+            lingers = any(layer.delay is not None or layer.recurrent is not None for layer in self.network.layers)
+            streamed = predict_back_to_back(self.network, frames) if lingers else scored.predictions
             self.entry.accuracy.back_to_back = float(np.mean((streamed == labels)[labels != NO_LABEL]))
         unary, graded = (count_events(self.network, self.placement, scored.activity, each) for each in (False, True))
         self.entry.record_counts("simulated", unary, graded)
@@ -103,7 +108,7 @@ class Measurer:
     def compare(self, job: LavaJob, theirs: Trace) -> None:
         """Record how Lava's trace of a job differs from our simulator's, and the event counts of each."""
         simulator = Simulator(self.network)
-        ours = simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
+        ours = simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames, history=True)
         if self.network.output.continuous:  # a stream is one sample, so its time steps are counted
             self.entry.lava = LavaCheck(samples=job.frames.lengths.sum(), mismatches=len(ours.differing_steps(theirs)))
         else:
@@ -112,6 +117,16 @@ class Measurer:
             count_events(self.network, self.placement, Activity.of(self.network, job.frames, trace))
             for trace in (ours, theirs)
         )
+
+    def compare_with_chip(self, job: LavaJob, theirs: Frames) -> None:
+        """Record how a chip's outputs differ from our simulator's. Between resets, those are compared at the end."""
+        network, simulator = self.network, Simulator(self.network)
+        if network.resets:
+            differs = (simulator.run_back_to_back(job.frames).outputs(network) != outputs_of(network, theirs)).any(1)
+        else:
+            differs = (simulator.run(job.frames, history=True).output_steps(network).counts != theirs.counts).sum(1) > 0
+            differs = differs if network.output.continuous else np.logical_or.reduceat(differs, theirs.starts)
+        self.entry.lava = LavaCheck(samples=len(differs), mismatches=differs.sum())
 
     def check_in_lava(self, job: LavaJob) -> None:
         """Run the job in Lava and compare, or note in the entry why Lava could not run."""
@@ -127,21 +142,23 @@ class Measurer:
 
 
 def simulate(
-    given: Given, samples: int | None = None, backend: str = "fast", target: Target = LOIHI_2
+    given: Given, samples: int | None = None, backend: str = "fast", target: Target = LOIHI_2, classifies: bool = True
 ) -> tuple[ResolutionEntry, Simulation]:
     """Run a netx file on its first `samples`, and return an entry like a run's and the back end's own predictions.
 
-    Our simulator always runs, and any other back end is compared with it.
+    Our simulator always runs, and any other back end is compared with it. Unless the caller `classifies`, nothing is
+    said of what would make a class doubtful.
     """
     (path, network, test), indices = given, np.arange(len(given.test))[:samples]
     encoding, continuous, last = network.encoding, network.output.continuous, network.layers[-1].neuron
-    frames = test.frames(encoding.dt_ns or ANY_STEP_NS, indices, encoding.duration_ns)
+    frames = given.frames(samples)
     truth = test.truth().select(indices)
     whole = test.frames(encoding.dt_ns, indices) if encoding.duration_ns and len(test) == 1 else frames
-    if isinstance(whole, Frames):
+    classifies = classifies and len(network.classes) > 1
+    if isinstance(whole, Frames) and classifies:
         warn_if_far_longer(encoding, int(whole.lengths.max()))
-    if not last.fires and last.voltage_leaks and not continuous:
-        log.warning("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
+    if not last.fires and last.voltage_leaks and not continuous and classifies:
+        log.info("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
     entry = ResolutionEntry.unmeasured(None, encoding.dt_ns)
     measurer = Measurer(entry, network, target)
     outputs, profile = measurer.simulate(frames, truth).outputs, None
@@ -150,10 +167,14 @@ def simulate(
         if backend == "loihi" and not measurer.fit.fits:
             raise InputError(f"{path} does not fit the chip. If your chip has more room, give its limits with --chip.")
         inputs, read_at = as_stream(frames) if continuous else (frames.select(indices), None)
-        job = LavaJob(path, network, inputs, back_to_back=backend == "loihi" and not continuous)
-        trace, profile = run_on_chip(job) if backend == "loihi" else (run_jobs([job])[0], None)
-        measurer.compare(job, trace)
-        outputs = trace.outputs(network) if trace.history is None else trace.history[read_at]
+        job = LavaJob(path, network, inputs)
+        if backend == "loihi":
+            steps, profile = run_on_chip(job)
+            measurer.compare_with_chip(job, steps)
+        else:
+            measurer.compare(job, trace := run_jobs([job])[0])
+            steps = trace.output_steps(network)
+        outputs = steps.counts[read_at].toarray() if continuous else outputs_of(network, steps)
         measurer.record(truth, outputs.argmax(axis=1))
     sure, spans = confidences(network, outputs, frames.lengths), given.spans_seconds()
     confusion = entry.confusion.get("quantized")
@@ -169,6 +190,7 @@ def simulate(
         back_to_back_accuracy=entry.accuracy.back_to_back,
         mismatches=entry.lava.mismatches if entry.lava else None,
         predictions=outputs.argmax(axis=1).tolist(),
+        values=outputs[:, 0].tolist() if len(network.classes) == 1 else None,
         confidences=None if sure is None else sure.tolist(),
         spans_seconds=spans and spans[:samples],
         continuous=continuous,
@@ -180,6 +202,12 @@ def simulate(
         profile=ChipProfile(**profile) if profile else None,
         audio=network.encoding.audio is not None,
     )
+
+
+def outputs_of(network: IntegerNetwork, steps: Frames) -> np.ndarray:
+    """Return each sample's output, given the output at every time step."""
+    fires = network.layers[-1].neuron.fires
+    return steps.sample_totals() if fires else np.asarray(steps.counts[steps.offsets[1:] - 1].toarray())
 
 
 def macro_f1(confusion: Confusion) -> float:

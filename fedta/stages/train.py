@@ -152,7 +152,8 @@ def _trained(
             log.warning("The record of its rounds is gone, so %s is only scored again.", folder.model_file)
             return Checkpoint(stored)
 
-    log.info("Training %d clients on %s, into %s", len(federation.clients), device, folder.path)
+    count = len(federation.clients)
+    log.info("Training %d client%s on %s, into %s", count, "s" * (count > 1), device, folder.path)
     last = run_rounds(federation.spec, federation, last, partial(save_checkpoint, folder, federation))
     if not last.model.rounds:
         raise RunError(

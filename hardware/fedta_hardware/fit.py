@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedta_hardware.network import IntegerNetwork, Layer
-from fedta_hardware.neurons.base import MAKE_HEADROOM, FieldRange, Overflows
+from fedta_hardware.neurons.base import FieldRange, Overflows
 from fedta_hardware.placement import RESOURCES, Placement
 from fedta_hardware.target import Formats, Target
 
@@ -86,5 +86,6 @@ def _core_problems(usage: np.ndarray, target: Target) -> Iterator[tuple[str, str
 
 def _overflow_problems(layer: Layer, seen: Overflows) -> Iterator[tuple[str, str]]:
     if seen.synaptic_input:
-        yield "synaptic_input", f"had a synaptic input beyond 16 bits {seen.synaptic_input:,} times. {MAKE_HEADROOM}"
+        count = f"beyond {layer.neuron.input_bits} bits {seen.synaptic_input:,} times"
+        yield "synaptic_input", f"had a synaptic input {count}. {layer.neuron.more_headroom}"
     yield from layer.neuron.describe_overflows(seen)

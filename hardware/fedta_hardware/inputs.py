@@ -1,6 +1,7 @@
 """How recordings, images, signals and audio become a network's input. An export stores this with the network."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 IMAGE_ENCODERS = ("direct", "rate", "latency")  # the first is the default
 SIGNAL_ENCODERS = ("value", "delta")  # likewise
@@ -50,6 +51,16 @@ class ValueEncoder:
     offsets: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
     rate_hz: float | None = None  # of files without a usable time column
+
+    top_level: ClassVar[int] = TOP_LEVEL
+    holds: ClassVar[bool] = False  # whether a value lasts until the next, or changes towards it
+
+
+class ScaledValues(ValueEncoder):
+    """The encoder for a network from another tool. A table with a row for each time step goes in row by row."""
+
+    top_level = (1 << 15) - 1
+    holds = True
 
 
 @dataclass(frozen=True)
@@ -109,8 +120,9 @@ class Encoding:
     selection: Selection = WHOLE_FILES
     typical_ns: int | None = None  # the median and the longest duration of the training samples
     longest_ns: int | None = None
+    input_scale: float | None = None  # set where real values go in, times this and rounded
 
     @property
     def graded(self) -> bool:
         """Whether an input is a measured value, which can only be sent as one message and never as many spikes."""
-        return bool(self.values or self.audio)
+        return bool(self.values or self.audio or self.input_scale)

@@ -1,9 +1,10 @@
 """The integer network as plain data. Files are in `fedta_export`, and running it is in `fedta_sim`."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import prod
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +12,7 @@ from scipy import sparse
 from fedta_hardware.errors import InputError
 from fedta_hardware.geometry import Geometry
 from fedta_hardware.inputs import Encoding
-from fedta_hardware.neurons.base import ChipNeuron, FieldValue, Integers
+from fedta_hardware.neurons.base import SPIKE_EXP, ChipNeuron, FieldValue, Integers
 from fedta_hardware.target import FORMATS
 
 
@@ -24,6 +25,9 @@ class Layer:
     neuron: ChipNeuron
     delay: Integers | None = None  # in steps, [out, in]
     geometry: Geometry | None = None  # of a conv layer
+    recurrent: Integers | None = None  # [out, out]; its spikes arrive a step later, and take the same `delay`
+
+    latency: ClassVar[int] = 1  # the time steps that its input takes to reach its neurons
 
     def __post_init__(self) -> None:
         found = list(self.weight.shape)
@@ -34,6 +38,8 @@ class Layer:
         for name, values in ({"bias": self.bias} | self.neuron.fields).items():
             if not isinstance(values, int) and np.shape(values) != self.shape[:1]:
                 raise InputError(f"{self.shape[0]} channels have a {name} of the shape {list(np.shape(values))}")
+        if self.recurrent is not None:
+            self._check_recurrent(self.recurrent)
         if self.delay is None:
             return
         if self.geometry is not None or self.delay.shape != self.weight.shape:
@@ -41,15 +47,30 @@ class Layer:
         if self.delay.min() < 0 or self.delay.max() > FORMATS.max_delay_steps:
             raise InputError(f"delays must lie between 0 and {FORMATS.max_delay_steps} steps")
 
+    def _check_recurrent(self, recurrent: Integers) -> None:
+        if self.geometry or recurrent.shape != (self.outputs,) * 2:
+            raise InputError(
+                f"{self.outputs} dense neurons have recurrent weights of the shape {list(recurrent.shape)}"
+            )
+        if self.neuron.graded:
+            raise InputError(f"it is a recurrent layer of {self.neuron.netx_type} neurons, which fedta lacks")
+        if self.delay is not None and self.inputs != self.outputs:
+            raise InputError("it is a recurrent layer with delays, which netx cannot load unless it is square")
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the output: [out], or [channel, y, x] for a conv layer."""
         return self.geometry.shape if self.geometry else self.weight.shape[:1]
 
     @property
+    def received_shape(self) -> tuple[int, ...]:
+        """The shape of the input: [in], or [channel, y, x] for a conv layer."""
+        return self.geometry.input_shape if self.geometry else self.weight.shape[1:]
+
+    @property
     def inputs(self) -> int:
         """The number of values that the layer receives in each time step."""
-        return prod(self.geometry.input_shape) if self.geometry else int(self.weight.shape[1])
+        return prod(self.received_shape)
 
     @property
     def outputs(self) -> int:
@@ -59,13 +80,18 @@ class Layer:
     @property
     def connections(self) -> int:
         """The number of synapses, which is the products that a time step would take without spikes."""
-        return self.geometry.connections if self.geometry else self.weight.size
+        return self.geometry.connections if self.geometry else self.stored_weights.size
+
+    @property
+    def stored_weights(self) -> Integers:
+        """The weights of each channel, with any recurrent ones after the others."""
+        return self.weight if self.recurrent is None else np.hstack([self.weight, self.recurrent])
 
     @property
     def weight_bits(self) -> int:
         """The bits that one weight takes, leaving out an exponent or a sign that all weights share."""
-        used = int(np.bitwise_or.reduce(self.weight, axis=None)) or 1
-        low, high = (int(extreme) // (used & -used) for extreme in (self.weight.min(), self.weight.max()))
+        used = int(np.bitwise_or.reduce(weight := self.stored_weights, axis=None)) or 1
+        low, high = (int(extreme) // (used & -used) for extreme in (weight.min(), weight.max()))
         return max(max(high, -low - 1).bit_length() + (low < 0 < high), 1)
 
     @cached_property
@@ -76,11 +102,45 @@ class Layer:
     @property
     def parameters(self) -> Integers:
         """The neurons' fields and then their bias, as an array [field, out]."""
-        return np.array([self.for_each_neuron(values) for values in (*self.neuron.fields.values(), self.bias)])
+        return np.array([self.for_each_neuron(values) for values in (*astuple(self.neuron), self.bias)])
 
     def for_each_neuron(self, values: FieldValue | Integers) -> Integers:
         """Expand a value for the layer, or one for each channel, to an array [out]."""
         return np.repeat(np.broadcast_to(values, self.shape[:1]), self.outputs // self.shape[0]).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class InputLayer(Layer):
+    """A first layer without synapses. Each of its neurons receives one value of the input, in the same time step."""
+
+    input_shape: tuple[int, ...] = ()
+
+    latency = 0
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], neuron: ChipNeuron) -> Self:
+        """Return the layer for an input of this shape."""
+        return cls(np.ones((1, 1), np.int32), np.zeros(shape[0], np.int32), neuron, input_shape=shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the input, and so of the output."""
+        return self.input_shape
+
+    @property
+    def received_shape(self) -> tuple[int, ...]:
+        """The shape of the input."""
+        return self.input_shape
+
+    @property
+    def connections(self) -> int:
+        """It has no synapses."""
+        return 0
+
+    @cached_property
+    def synapses(self) -> sparse.csr_array:
+        """The identity, by which each input finds its neuron."""
+        return sparse.eye_array(self.outputs, dtype=np.int32, format="csr")
 
 
 @dataclass(frozen=True)
@@ -94,7 +154,7 @@ class Output:
 
 @dataclass(frozen=True, eq=False)
 class IntegerNetwork:
-    """A chain of layers, the last of which has one neuron for each class."""
+    """A chain of layers, the last of which has one neuron for each class, or for each value of another output."""
 
     layers: tuple[Layer, ...]
     encoding: Encoding
@@ -116,6 +176,31 @@ class IntegerNetwork:
     def inputs(self) -> int:
         """The number of input channels."""
         return self.layers[0].inputs
+
+    @property
+    def latencies(self) -> list[int]:
+        """The time steps that an input takes to reach each layer."""
+        return list(accumulate(layer.latency for layer in self.layers))
+
+    @property
+    def resets(self) -> bool:
+        """Whether it is reset between samples. If not, each sample or stream is a run of its own."""
+        return not self.output.continuous and all(layer.neuron.resets for layer in self.layers)
+
+    @property
+    def takes_values(self) -> bool:
+        """Whether an input is a value that can only be sent as one message, and never as that many spikes."""
+        return self.encoding.graded or isinstance(self.layers[0], InputLayer)
+
+    def receives_values(self, index: int) -> bool:
+        """Tell whether the messages to this layer carry values, and are no plain spikes or counts of them."""
+        return self.layers[index - 1].neuron.graded if index else self.takes_values
+
+    @property
+    def spike_exp(self) -> int:
+        """The fractional bits of its graded messages, which netx takes as an argument."""
+        found = (layer.neuron.spike_exp for layer in self.layers if hasattr(layer.neuron, "spike_exp"))
+        return int(next(found, SPIKE_EXP))
 
     @property
     def longest_delays(self) -> list[int]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fedta_hardware.network import IntegerNetwork, Layer
+from fedta_hardware.network import InputLayer, IntegerNetwork, Layer
 from fedta_hardware.target import LOIHI_2, Target
 
 RESOURCES = ("neurons", "synapse_bytes", "axons", "populations")
@@ -33,6 +33,7 @@ class Placement:
     cores: tuple[np.ndarray, ...]  # for each layer, each neuron's core
     usage: np.ndarray  # [core, resource]
     routes: tuple[Routes, ...]
+    recurrent_routes: dict[int, Routes]  # of a recurrent layer's own spikes, by its index
 
 
 def place(network: IntegerNetwork, target: Target = LOIHI_2) -> Placement:
@@ -56,8 +57,13 @@ def place(network: IntegerNetwork, target: Target = LOIHI_2) -> Placement:
             start += count
         cores.append(layer_cores)
     senders = [np.zeros(network.inputs, np.int64), *cores[:-1]]  # the input enters at the first tile
-    routes = map(partial(_routes, target), network.layers, senders, cores)
-    return Placement(tuple(cores), np.array(usage), tuple(routes))
+    routes = map(partial(_routes, target), (layer.synapses for layer in network.layers), senders, cores)
+    recurrent = {
+        index: _routes(target, sparse.csr_array(layer.recurrent.T), cores[index], cores[index])
+        for index, layer in enumerate(network.layers)
+        if layer.recurrent is not None
+    }
+    return Placement(tuple(cores), np.array(usage), tuple(routes), recurrent)
 
 
 def _tile_of(core: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
@@ -67,9 +73,12 @@ def _tile_of(core: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
 
 def _demand(layer: Layer, order: np.ndarray, target: Target) -> Callable[[int, int], np.ndarray]:
     """Return a function that gives what the neurons `order[start:stop]` take of each resource."""
-    row_bytes = layer.weight[0].size * (layer.weight_bits + target.formats.delay_bits * (layer.delay is not None)) / 8
+    if isinstance(layer, InputLayer):
+        return lambda start, stop: np.array([stop - start, 0, stop - start, 1])
+    row = layer.stored_weights[0].size
+    row_bytes = row * (layer.weight_bits + target.formats.delay_bits * (layer.delay is not None)) / 8
     if layer.geometry is None:
-        return lambda start, stop: np.array([stop - start, (stop - start) * row_bytes, layer.inputs, 1])
+        return lambda start, stop: np.array([stop - start, (stop - start) * row_bytes, row, 1])
     sources = sparse.csr_array(layer.synapses.T)[order]
 
     def demand(start: int, stop: int) -> np.ndarray:
@@ -86,9 +95,10 @@ def _most_that_fit(demand: Callable[[int, int], np.ndarray], start: int, end: in
     return bisect_left(stops, True, key=lambda stop: bool((demand(start, stop) > room).any()))
 
 
-def _routes(target: Target, layer: Layer, sender_cores: np.ndarray, receiver_cores: np.ndarray) -> Routes:
-    on_core = sparse.csr_array((np.ones(layer.outputs, bool), (np.arange(layer.outputs), receiver_cores)))
-    sources, receivers = ((layer.synapses != 0) @ on_core).nonzero()
+def _routes(target: Target, synapses: sparse.csr_array, sender_cores: np.ndarray, receiver_cores: np.ndarray) -> Routes:
+    inputs, outputs = synapses.shape
+    on_core = sparse.csr_array((np.ones(outputs, bool), (np.arange(outputs), receiver_cores)))
+    sources, receivers = ((synapses != 0) @ on_core).nonzero()
     tiles = _tile_of(sender_cores[sources], target), _tile_of(receivers, target)
     distances = (np.abs(a - b) for a, b in zip(*tiles, strict=True))
-    return Routes(*(np.bincount(sources, weights, layer.inputs) for weights in (None, *distances)))
+    return Routes(*(np.bincount(sources, weights, inputs) for weights in (None, *distances)))

@@ -54,7 +54,7 @@ class Target:
     """
 
     chips: int = 1
-    cores: int = 128  # on one chip
+    cores: int = 120  # on one chip, as Lava's mapper uses them
 
     # The limits of one core.
     neurons: int = 4096
@@ -69,7 +69,7 @@ class Target:
     formats: Formats = FORMATS
     costs: CostTable = CostTable(  # Intel has published no table for Loihi 2
         "Loihi 1 before silicon: Davies et al., IEEE Micro 2018, table 2",
-        synaptic_operation=23.6 * PICOJOULE,
+        synaptic_operation=23.6 * PICOJOULE,  # which that table gives as a minimum
         active_update=81 * PICOJOULE,
         inactive_update=52 * PICOJOULE,
         message=1.7 * PICOJOULE,

@@ -1,7 +1,7 @@
 """Counting the events that cost energy, and pricing them in joules per sample. docs/energy.md gives the rules."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -36,14 +36,16 @@ class Activity:
 
     samples: int
     steps: int
-    spikes: tuple[Indices, ...]  # of each input channel, and then of each layer's neurons
+    spikes: tuple[Indices, ...]  # of each input channel, and then of each layer's neurons, where a value counts once
     filled_bins: Indices  # of each input channel: the steps in which it had any event
 
     @classmethod
     def of(cls, network: IntegerNetwork, frames: Frames, trace: Trace) -> Self:
         """Sum up the trace that any simulator gave for `frames`."""
-        spikes = tuple(events.channel_totals() for events in (as_input(network, frames), *trace.spikes))
-        return cls(len(frames), int(frames.lengths.sum()), spikes, np.asarray((frames.counts != 0).sum(axis=0)))
+        parts = (each.counts for each in (frames, *trace.spikes))
+        filled = [np.bincount(part.indices[part.data != 0], minlength=part.shape[1]) for part in parts]
+        received = filled[0] if network.takes_values else as_input(network, frames).channel_totals()
+        return cls(len(frames), int(frames.lengths.sum()), (received, *filled[1:]), filled[0])
 
     def __add__(self, other: "Activity") -> "Activity":
         spikes = tuple(map(np.add, self.spikes, other.spikes))
@@ -58,14 +60,19 @@ def count_events(
     """Return each layer's events per sample.
 
     An input count of c is taken as c spikes; or, if `graded`, as one message whose value multiplies the weights.
-    A sensor's value is always one such message.
+    A sensor's value, or a sigma-delta neuron's, is always one such message.
     """
-    steps, counts, graded = activity.steps / activity.samples, [], graded or network.encoding.graded
+    steps, counts = activity.steps / activity.samples, []
     for index, (layer, routes) in enumerate(zip(network.layers, placement.routes, strict=True)):
+        as_values = network.receives_values(index) or (graded and index == 0)
         received = activity.filled_bins if graded and index == 0 else activity.spikes[index]
-        operations, messages, east_west, north_south = (
-            float(received @ each) / activity.samples for each in (np.diff(layer.synapses.indptr), *routes)
-        )
+        fan_out = np.diff(layer.synapses.indptr) * bool(layer.connections)
+        totals = np.array([fan_out, *routes], float) @ received / activity.samples
+        multiplications = float(totals[0]) * bool(as_values and (index or network.encoding.message_bits))
+        if layer.recurrent is not None:
+            traffic = np.array([np.count_nonzero(layer.recurrent, axis=0), *placement.recurrent_routes[index]], float)
+            totals += traffic @ activity.spikes[index + 1] / activity.samples
+        operations, messages, east_west, north_south = totals.tolist()
         counts.append(
             LayerCounts(
                 dense_macs=steps * layer.connections,
@@ -74,12 +81,11 @@ def count_events(
                 neuron_updates=steps * layer.outputs,
                 state_updates=steps * layer.outputs * layer.neuron.states,
                 spikes=int(activity.spikes[index + 1].sum()) / activity.samples,
+                multiplications=multiplications,
                 hops_east_west=east_west,
                 hops_north_south=north_south,
             )
         )
-    if graded and network.encoding.message_bits:
-        counts[0] = replace(counts[0], multiplications=counts[0].synaptic_operations)
     return counts
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from numba import int32, int64, njit, prange, types
 
 from fedta_hardware.neurons.base import ChipNeuron
-from fedta_hardware.target import FORMATS
 
 Array = np.ndarray
 Csr = tuple[Array, Array, Array]  # row pointers, columns, values
@@ -66,7 +65,8 @@ def compile_neurons(kind: type[ChipNeuron]) -> Callable[..., tuple[Array, Array,
 
     The step is passed as a function pointer, so that Numba caches the two apart and notices a change to either.
     """
-    signature = types.FunctionType(NEURON_STEP), ROWS, int32[:, :, ::1], ROWS, int64[::1], int64[::1], ROWS
+    blocks, places = int32[:, :, ::1], int64[::1]
+    signature = types.FunctionType(NEURON_STEP), ROWS, int64, blocks, blocks, blocks, ROWS, places, places, ROWS
     run = njit(signature, cache=True, parallel=True)(_run_neurons)
     return partial(run, njit(NEURON_STEP, cache=True)(kind.step))
 
@@ -74,7 +74,10 @@ def compile_neurons(kind: type[ChipNeuron]) -> Callable[..., tuple[Array, Array,
 def _run_neurons(
     neuron_step: Callable,
     parameters: Array,
+    input_limit: int,
+    recurrent: Array,
     state: Array,
+    late: Array,
     drive: Array,
     offsets: Array,
     read_after: Array,
@@ -84,6 +87,8 @@ def _run_neurons(
 
     Return the number of messages in each step, each sample's last state variable after `read_after` steps, and its
     overflows [sample, kind]. If `history` [step, out] has any rows, that variable is written to it at every step.
+    `recurrent` [in, out] holds no matrix, the recurrent weights, or those and their delays. What they deliver after a
+    sample's end is added to `late`, as in `deliver_rows`.
     """
     totals, readout = np.empty(len(drive), np.int64), state[:, -1].copy()
     overflows = np.zeros((len(state), 3), np.int64)
@@ -92,7 +97,9 @@ def _run_neurons(
         inputs = currents = voltages = 0
         for step in range(offsets[sample], offsets[sample + 1]):
             wrapped, saturated = neuron_step(drive[step], variables, parameters, sent)
-            totals[step], too_large = _replace_input(drive[step], sent)
+            totals[step], too_large = _replace_input(drive[step], sent, input_limit)
+            if len(recurrent):
+                _feed_back(recurrent, sent, drive[step + 1 : offsets[sample + 1]], late[sample])
             inputs, currents, voltages = inputs + too_large, currents + wrapped, voltages + saturated
             if len(history):
                 history[step] = variables[-1]
@@ -104,9 +111,26 @@ def _run_neurons(
 
 
 @njit(cache=True)
-def _replace_input(row: Array, sent: Array) -> tuple[np.int32, np.int32]:
+def _feed_back(recurrent: Array, sent: Array, ahead: Array, late: Array) -> None:
+    """Add a step's spikes to the input of the steps `ahead` of it or, beyond those, to `late`."""
+    for source in range(len(sent)):
+        if not sent[source]:
+            continue
+        if len(recurrent) == 1 and len(ahead):
+            _add_row(ahead[0], recurrent[0, source], 1)
+            continue
+        for target in range(len(sent)):
+            delay = recurrent[1, source, target] if len(recurrent) > 1 else 0
+            if delay < len(ahead):
+                ahead[delay, target] += recurrent[0, source, target]
+            elif len(late):
+                late[delay - len(ahead), target] += recurrent[0, source, target]
+
+
+@njit(cache=True)
+def _replace_input(row: Array, sent: Array, largest: int) -> tuple[np.int32, np.int32]:
     """Overwrite a step's synaptic input with its messages. Count those, and the inputs too large for the chip."""
-    limit = FORMATS.max_synaptic_input
+    limit = np.int32(largest)
     messages = too_large = np.int32(0)
     for n in range(len(row)):
         too_large = np.int32(too_large + ((row[n] > limit) | (row[n] < -limit - 1)))

@@ -42,7 +42,8 @@ def score(network: IntegerNetwork, frames: Binned) -> DatasetResult:
         overflows.append(np.asarray(trace.overflows))
     assert activity is not None
     totals = np.sum(overflows, axis=0)
-    if not network.layers[-1].neuron.fires:  # a readout fires only at the top of its range, and then loses its sum
+    last = network.layers[-1].neuron
+    if not (last.fires or last.graded):  # a readout fires only at the top of its range, and then loses its sum
         totals[-1, -1] += activity.spikes[-1].sum()
     activity = replace(activity, samples=len(frames))
     return DatasetResult(outputs, activity, [Overflows(*layer) for layer in totals.tolist()])
@@ -72,6 +73,8 @@ def confidences(network: IntegerNetwork, outputs: np.ndarray, lengths: Indices) 
 def predict_back_to_back(network: IntegerNetwork, frames: Binned) -> Indices:
     """Return the classes that a chip would give for these samples, run one after another in this order."""
     simulator, interval, predictions, before = Simulator(network), reset_interval(network, frames), [], None
+    if any(layer.recurrent is not None for layer in network.layers):
+        return np.concatenate([trace.predictions(network) for trace in simulator.one_by_one(frames, interval)])
     for chunk in frames.chunks(max(chunk_size(network, interval), len(network.longest_delays))):
         predictions.append(simulator.run_back_to_back(chunk, interval, before).predictions(network))
         before = chunk

@@ -1,8 +1,9 @@
 """Our event-driven integer simulator, bit-exact with Lava's fixed-point CPU model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -32,17 +33,21 @@ class Simulator:
     def __init__(self, network: IntegerNetwork) -> None:
         self.network = network
         self._deliver = [_delivery(layer) for layer in network.layers]
-        self._run_neurons = [
-            partial(kernels.compile_neurons(type(layer.neuron)), layer.parameters) for layer in network.layers
+        self._run_neurons = [_neurons(layer) for layer in network.layers]
+        self._steps_in_flight = [
+            (0 if layer.delay is None else int(layer.delay.max())) + (layer.recurrent is not None)
+            for layer in network.layers
         ]
-        self._delay_steps = [0 if layer.delay is None else int(layer.delay.max()) for layer in network.layers]
 
-    def run(self, frames: Frames) -> Trace:
-        """Run each sample from rest. A continuous network begins at `start`, and its trace has the history."""
-        if self.network.output.continuous:
-            return self.advance(frames, self.start(len(frames)), history=True)[0]
+    def run(self, frames: Frames, history: bool = False) -> Trace:
+        """Run each sample from rest or, if the network is never reset, from `start`.
+
+        With `history`, or for a continuous network, the trace holds the last layer's voltage at every step.
+        """
+        if not self.network.resets:
+            return self.advance(frames, self.start(len(frames)), history or self.network.output.continuous)[0]
         rest = self._rest(len(frames), keep_in_flight=False)
-        return self._advance(as_input(self.network, frames), rest, frames.lengths)[0]
+        return self._advance(as_input(self.network, frames), rest, frames.lengths, history=history)[0]
 
     def start(self, samples: int = 1) -> SimulatorState:
         """Return the state in which the first input finds a network that is never reset.
@@ -76,16 +81,31 @@ class Simulator:
         between two samples reach the second.
         """
         interval = interval or reset_interval(self.network, frames)
+        if any(layer.recurrent is not None for layer in self.network.layers):
+            return Trace.concatenate(list(self.one_by_one(frames, interval)))
         stream = as_input(self.network, with_lead(self.network, frames, before))
         trace, _ = self._advance(stream.with_length(interval), self._rest(len(stream)), stream.lengths, chained=True)
         kept = np.arange(len(stream) - len(frames), len(stream))
         spikes = tuple(layer.select(kept).with_length(frames.lengths) for layer in trace.spikes)
         return Trace(spikes, trace.readout[kept])
 
+    def one_by_one(self, frames: Binned, interval: int) -> Iterator[Trace]:
+        """Yield the traces of `run_back_to_back` a sample at a time, as a recurrent network needs.
+
+        Its last spikes outlast a reset and change the next sample, so each sample depends on all before it.
+        """
+        state, rest = self.start(), self._rest(1)
+        lead = with_lead(self.network, frames.select([0])).select(np.arange(len(self.network.longest_delays)))
+        for number, sample in enumerate(chain(lead.chunks(1), frames.chunks(1))):
+            events, state = as_input(self.network, sample).with_length(interval), replace(state, neurons=rest.neurons)
+            trace, state = self._advance(events, state, sample.lengths)
+            if number >= len(lead):
+                yield Trace(tuple(layer.with_length(sample.lengths) for layer in trace.spikes), trace.readout)
+
     def _rest(self, samples: int, keep_in_flight: bool = True) -> SimulatorState:
         """Return the state at rest. Without `keep_in_flight`, spikes that arrive after a sample's end cost no work."""
         neurons, in_flight = [], []
-        for layer, steps in zip(self.network.layers, self._delay_steps, strict=True):
+        for layer, steps in zip(self.network.layers, self._steps_in_flight, strict=True):
             neurons.append(np.zeros((samples, len(layer.neuron.variables), layer.outputs), np.int32))
             in_flight.append(np.zeros((samples, steps if keep_in_flight else 0, layer.outputs), np.int32))
         return SimulatorState(tuple(neurons), tuple(in_flight))
@@ -110,18 +130,21 @@ class Simulator:
         )
         spikes, overflows = [], []
         for index, layer in enumerate(self.network.layers):
-            events = events.delayed() if filling else events
+            events = events.delayed() if filling and layer.latency else events
             counts, late, offsets = events.counts, after.in_flight[index], np.array(events.offsets, np.int64)
             recorded = counts.shape[0] if history and layer is self.network.layers[-1] else 0
             voltages = np.empty((recorded, layer.outputs), np.int32)
             drive = np.empty((counts.shape[0], layer.outputs), np.int32)
             self._deliver[index]((counts.indptr, counts.indices, counts.data), offsets, drive, late)
+            if layer.geometry and self.network.receives_values(index):
+                drive <<= 8  # Lava's conv wraps its sums at 24 bits
+                drive >>= 8
             if late.size and chained:
                 _pass_on(late, offsets, drive)
             elif late.size:
                 _receive(state.in_flight[index], offsets, drive, late)
             totals, readout, seen = self._run_neurons[index](
-                after.neurons[index], drive, offsets, read_after.astype(np.int64), voltages
+                after.neurons[index], late, drive, offsets, read_after.astype(np.int64), voltages
             )
             pointers = np.concatenate([[0], np.cumsum(totals)])
             rows = sparse.csr_array((*kernels.list_messages(drive, pointers), pointers), shape=drive.shape)
@@ -182,9 +205,19 @@ def _pass_on(late: Integers, offsets: Indices, drive: Integers) -> None:
         steps += waiting[: len(steps)]
 
 
+def _neurons(layer: Layer) -> Callable[..., tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Return the kernel that runs a layer's neurons, with any recurrent synapses."""
+    matrices = (
+        [] if layer.recurrent is None else [part.T for part in (layer.recurrent, layer.delay) if part is not None]
+    )
+    recurrent = np.ascontiguousarray(matrices or np.zeros((0, 0, 0)), np.int32)
+    largest_input = (1 << layer.neuron.input_bits - 1) - 1
+    return partial(kernels.compile_neurons(type(layer.neuron)), layer.parameters, largest_input, recurrent)
+
+
 def _delivery(layer: Layer) -> Callable[[kernels.Csr, Indices, Integers, Integers], None]:
     """Return the kernel that delivers a layer's input, with the weights laid out so that an event reads one run."""
-    if layer.geometry is None and (layer.delay is None or (layer.delay == layer.delay[0]).all()):
+    if layer.latency and layer.geometry is None and (layer.delay is None or (layer.delay == layer.delay[0]).all()):
         axonal = np.zeros(layer.inputs, np.int32) if layer.delay is None else layer.delay[0].copy()
         return partial(kernels.deliver_rows, np.ascontiguousarray(layer.weight.T, dtype=np.int16), axonal)
     matrix = layer.synapses

@@ -35,6 +35,13 @@ class Trace:
         """Return each sample's output [sample, class]: the last layer's voltages or, if it fires, its spike counts."""
         return self.spikes[-1].sample_totals() if network.layers[-1].neuron.fires else self.readout
 
+    def output_steps(self, network: IntegerNetwork) -> Frames:
+        """Return the output at every time step: the last layer's `history` or, if it fires, its messages."""
+        if network.layers[-1].neuron.fires:
+            return self.spikes[-1]
+        assert self.history is not None
+        return Frames.from_rows(self.history, self.spikes[-1].lengths)
+
     def predictions(self, network: IntegerNetwork) -> Indices:
         """Return each sample's class, which is that of its highest output."""
         return np.asarray(self.outputs(network).argmax(axis=1))

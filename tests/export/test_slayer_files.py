@@ -68,8 +68,6 @@ def test_an_affine_layer_without_neurons_agrees_with_lava(tmp_path, caplog):
         (lambda s, n: s.block.cuba.Conv(n, 2, 3, 3, delay=True), "conv layer with delays"),
         (lambda s, n: s.block.cuba.ConvT(n, 2, 3, 3), "the type 'convT'"),
         (lambda s, n: s.block.cuba.Unpool(n, 2), "the type 'unpool'"),
-        (lambda s, n: s.block.cuba.Input(n), "input layer with neurons"),
-        (lambda s, n: s.block.sigma_delta.Conv({"threshold": 1, "activation": torch.relu}, 2, 3, 3), "type 'SDNN'"),
     ],
 )
 def test_what_we_lack_is_refused_by_name(tmp_path, make, message):
@@ -77,6 +75,20 @@ def test_what_we_lack_is_refused_by_name(tmp_path, make, message):
     write_blocks([block], tmp_path / "a.net", torch.ones(1, 2, 6, 8, 3))
     with pytest.raises(InputError, match=message):
         read_netx(tmp_path / "a.net", (2, 6, 8))
+
+
+def test_slayers_sigma_delta_network_gives_slayers_values(tmp_path):
+    slayer, rng = import_slayer(), np.random.default_rng(0)
+    settings = {"threshold": 0.05, "tau_grad": 0.5, "scale_grad": 1, "activation": torch.relu, "shared_param": True}
+    torch.manual_seed(0)
+    kinds = slayer.block.sigma_delta
+    options = {"weight_scale": 2, "delay_shift": False}
+    blocks = [kinds.Input(settings, delay_shift=False), kinds.Dense(settings, 6, 12, **options), kinds.Output(settings, 12, 2, weight_scale=2)]
+    values = np.cumsum(rng.integers(-12, 13, (1, 30, 6)), axis=1)
+    write_blocks(blocks, tmp_path / "a.net", inputs := torch.tensor(values / 64).float().movedim(1, -1))
+    ours = Simulator(read_netx(tmp_path / "a.net")).run(Frames.from_dense(values), history=True).history / 2**18
+    theirs = torch.nn.Sequential(*blocks)(inputs)[0].T.detach().numpy()
+    assert np.abs(theirs).max() > 0.5 and np.abs(ours - theirs).max() < 0.1
 
 
 def test_an_input_of_another_shape_is_refused(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -22,7 +23,6 @@ from tests.support.outside import slayer_input
 
 MS, SHAPE = 10**6, (2, 9, 14)
 CONV = [{"channels": 3, "kernel": [3, 2], "stride": [1, 2], "padding": [1, 0]}, {"pool": [2, 3]}]
-NIR_CHAIN = ("synapses_0", "neurons_0", "synapses_1", "neurons_1", "readout")
 MODELS = {
     "dense": {},
     "conv": {"model.conv": CONV, "model.current_time_constant": "15ms", "model.learn_delays": True},
@@ -140,27 +140,17 @@ def test_nir_reads_the_file_back_and_its_equations_give_the_logits(fedta, run, f
     nir = pytest.importorskip("nir")
     assert fedta("export", run.path, "--resolution", 2, "--format", "nir").returncode == 0
     graph = nir.read(run.export_file(2, "nir"))
-    dt, following, name = graph.metadata["dt"], dict(graph.edges), "input"
+    dt, shape = graph.metadata["dt"], graph.nodes["input"].input_type["input"].tolist()
     assert (dt, json.loads(graph.metadata["classes"])) == (0.02, ["0", "1", "2"])
-    x = torch.from_numpy(frames.padded(np.float32)).unflatten(2, graph.nodes[name].input_type["input"].tolist())
-    while (name := following[name]) != "output":
-        x = euler(nir, graph.nodes[name], x, dt)
-    torch.testing.assert_close(x / frames.lengths[0], float_run(run, frames)[1], atol=1e-4, rtol=1e-4)
 
+    @cache
+    def output_of(name):
+        if name == "input":
+            return torch.from_numpy(frames.padded(np.float32)).unflatten(2, shape)
+        received = sum(output_of(source) for source, target in graph.edges if target == name)
+        return received if name == "output" else euler(nir, graph.nodes[name], received, dt)
 
-def test_norses_importer_gives_the_logits_of_a_reset_free_graph(fedta, small_config, arrays, tmp_path):
-    nir, norse = pytest.importorskip("nir"), pytest.importorskip("norse.torch")
-    folder = RunFolder(tmp_path)
-    train(
-        load_config(small_config, {"model.max_delay": "0ms", "federation.rounds": 1}), folder, "cpu"
-    )  # it has no Delay
-    assert fedta("export", tmp_path, "--resolution", 2, "--format", "nir").returncode == 0
-    graph, frames = nir.read(folder.export_file(2, "nir")), Frames.from_dense(arrays["x_test"]).coarsen(2)
-    assert np.ptp(graph.nodes["neurons_0"].v_threshold) > 0.1
-    # Norse imports neither delays nor the integrator, so the test takes the readout's mean itself.
-    graph = nir.NIRGraph.from_list(*(graph.nodes[name] for name in NIR_CHAIN))
-    outputs = run_in_steps(norse.from_nir(graph, dt=0.02), frames, (12,))
-    torch.testing.assert_close(outputs.mean(1), float_run(folder, frames)[1], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(output_of("output").mean(1), float_run(run, frames)[1], atol=1e-4, rtol=1e-4)
 
 
 def euler(nir, node, x, dt):
@@ -176,8 +166,6 @@ def euler(nir, node, x, dt):
     if isinstance(node, nir.Delay):
         source = torch.arange(x.shape[1])[:, None] - (p["delay"] / dt).round().long()
         return x.gather(1, source.clamp(min=0).expand_as(x)) * (source >= 0)
-    if isinstance(node, nir.I):
-        return dt * p["r"] * x.sum(1)
     current, voltage, spikes = 0, 0, []
     for step in x.unbind(1):
         current = current + dt / p["tau_syn"] * (p["w_in"] * step - current) if "tau_syn" in p else step

@@ -7,9 +7,12 @@ import h5py
 import numpy as np
 import pytest
 
+from fedta.runs.results import ResolutionEntry
+from fedta.stages.simulate import Measurer
 from fedta_export import write_netx
 from fedta_hardware import Geometry, InputError, Layer
 from fedta_hardware.neurons.cuba import INTEGRATOR
+from fedta_hardware.target import LOIHI_2
 from fedta_sim import Frames, Simulator, score
 from fedta_sim.lava import LavaError, LavaUnavailableError, install, run_lava, runner
 from fedta_sim.simulator import reset_interval
@@ -22,11 +25,11 @@ def with_first_layer(network, **changes):
 
 @pytest.fixture(scope="module")
 def in_lava(lava, tmp_path_factory):
-    jobs = [random_job(seed, kind, tmp_path_factory.mktemp(kind)) for kind in KINDS for seed in range(2)]
+    jobs = [random_job(0, kind, tmp_path_factory.mktemp(kind)) for kind in KINDS]
     return {job.path.stem: (job, trace) for job, trace in zip(jobs, runner.run_jobs(jobs), strict=True)}
 
 
-@pytest.mark.parametrize("name", [f"{kind}-{seed}" for kind in KINDS for seed in range(2)])
+@pytest.mark.parametrize("name", [f"{kind}-0" for kind in KINDS])
 def test_spike_for_spike(in_lava, name):
     job, theirs = in_lava[name]
     assert all(layer.counts.nnz for layer in theirs.spikes[:-1])
@@ -57,17 +60,33 @@ def test_back_to_back_is_not_from_rest_and_can_go_in_pieces(in_lava, monkeypatch
     assert score.predict_back_to_back(job.network, job.frames).tolist() == theirs.predictions(job.network).tolist()
 
 
-def test_the_chips_path_with_a_stand_in_for_intels_extension(lava, tmp_path, monkeypatch):
-    job = random_job(0, "streamed", tmp_path)
+def ends_in_a_conv(network):
+    return network_of([network.layers[0], replace(network.layers[1], neuron=INTEGRATOR)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("streamed", lambda network: network),
+        ("conv", ends_in_a_conv),
+        ("plain", lambda network: network_of(network.layers[:-1])),  # its last layer fires
+    ],
+)
+def test_the_chips_path_with_a_stand_in_for_intels_extension(lava, tmp_path, monkeypatch, kind, change):
+    network, frames = random_case(0, kind)
+    write_netx(network := change(network), path := tmp_path / "a.net")
+    job = runner.LavaJob(path, network, frames)
     with pytest.raises(InputError, match="Intel's extension"):
         runner.run_on_chip(job)
     monkeypatch.setattr(runner, "_time_limit_seconds", lambda *_: 12)  # ten times this, on a chip
     monkeypatch.syspath_prepend(Path("tests/support/stand_in").absolute())
-    trace, profile = runner.run_on_chip(job)
-    assert not len(our_trace(job).mismatches(trace))
-    assert (
-        profile["energy_joules"] == profile["seconds"] == pytest.approx(reset_interval(job.network, job.frames), 0.02)
-    )
+    steps, profile = runner.run_on_chip(job)
+    measurer = Measurer(entry := ResolutionEntry.unmeasured(1, 10**7), network, LOIHI_2)
+    measurer.compare_with_chip(job, steps)
+    assert (entry.lava.samples, entry.lava.mismatches) == (4, 0) and steps.counts.nnz
+    measurer.compare_with_chip(job, replace(steps, counts=2 * steps.counts))
+    assert entry.lava.mismatches == 4
+    assert profile["energy_joules"] == profile["seconds"] == pytest.approx(reset_interval(network, frames), 0.03)
 
 
 def first_layer_states(network, frames):

@@ -98,7 +98,7 @@ def random_job(seed, kind, folder):
 def our_trace(job):
     """Run a job for Lava in our simulator instead."""
     simulator = Simulator(job.network)
-    return simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames)
+    return simulator.run_back_to_back(job.frames) if job.back_to_back else simulator.run(job.frames, history=True)
 
 
 def run_in_pieces(simulator, frames, rng, longest):
@@ -121,4 +121,4 @@ def run_in_pieces(simulator, frames, rng, longest):
 
 def simulate_jobs(jobs):
     """Stands in for `run_jobs` where a test is not about Lava."""
-    return [Simulator(job.network).run(job.frames) for job in jobs]
+    return [Simulator(job.network).run(job.frames, history=True) for job in jobs]

@@ -1,12 +1,15 @@
 """Writing and reading one layer of a netx file. Where netx misreads what SLAYER meant, we follow netx and warn."""
 
 import logging
+from dataclasses import fields
 
 import h5py
 import numpy as np
 
+from fedta_export.netx.weights import as_netx_loads
 from fedta_hardware import Geometry, InputError, Layer
 from fedta_hardware.geometry import Pair
+from fedta_hardware.network import InputLayer
 from fedta_hardware.neurons import CHIP_NEURONS
 from fedta_hardware.neurons.base import ChipNeuron, FieldValue, Integers
 from fedta_hardware.neurons.cuba import NETX_DEFAULT
@@ -15,7 +18,8 @@ from fedta_hardware.target import FORMATS
 log = logging.getLogger(__name__)
 
 MAX_VALUES = 1 << 29
-SYNAPTIC = ("dense", "conv", "pool")  # the types of group that become a layer
+SYNAPTIC = ("dense", "dense_rec", "conv", "pool")  # the types of group that have synapses
+PLAIN_INPUT = {"weight": 64, "bias": 0}  # with which SLAYER's input layer passes its input on
 
 
 def groups_of(file: h5py.File) -> list[h5py.Group]:
@@ -28,16 +32,6 @@ def type_of(group: h5py.Group) -> str:
     return str(np.ravel(group["type"].asstr()[()])[0])
 
 
-def check_dense_weights(weight: Integers) -> None:
-    """Refuse weights that netx would change as it loads them."""
-    low, high = int(weight.min()), int(weight.max())
-    if low < FORMATS.min_weight or high > FORMATS.max_weight:
-        limits = f"{FORMATS.min_weight} to {FORMATS.max_weight}"
-        raise InputError(f"netx misreads weights outside {limits}, and these span {low} to {high}")
-    if high <= 0 and low.bit_count() <= 1:
-        raise InputError(f"netx misreads a matrix with no positive weight whose least is {low}")
-
-
 def start_group(group: h5py.Group, kind: str, shape: tuple[int, ...]) -> None:
     """Write the type and the output shape, which every layer group has."""
     group["type"] = np.bytes_(kind)
@@ -47,40 +41,86 @@ def start_group(group: h5py.Group, kind: str, shape: tuple[int, ...]) -> None:
 def write_layer(group: h5py.Group, layer: Layer) -> None:
     """Write a layer's synapses and neurons into an empty group."""
     # Every number is int32, since a narrower one overflows inside Lava.
-    start_group(group, "conv" if layer.geometry else "dense", layer.shape)
-    for name, values in (("weight", layer.weight), ("bias", layer.bias), ("delay", layer.delay)):
-        if values is not None:
-            group.create_dataset(name, data=values, dtype=np.int32, compression="gzip", fletcher32=True)
-    if layer.geometry:
-        for name in ("stride", "padding", "dilation", "groups"):
-            group[name] = np.array(getattr(layer.geometry, name), np.int32)
+    if isinstance(layer, InputLayer):
+        start_group(group, "input", layer.shape)
+    else:
+        _write_synapses(group, layer)
     group["neuron/type"] = np.bytes_(layer.neuron.netx_type)
     for name, value in layer.neuron.fields.items():
         group[f"neuron/{name}"] = np.array(value, np.int32)
 
 
-def read_layer(group: h5py.Group, input_shape: tuple[int, ...] | None) -> Layer:
+def _write_synapses(group: h5py.Group, layer: Layer) -> None:
+    if not layer.geometry and (
+        changes := as_netx_loads(layer.weight, layer.recurrent, layer.delay is not None).changes
+    ):
+        raise InputError(
+            f"netx misreads a layer whose weights span {layer.weight.min()} to {layer.weight.max()}: {changes[0]}"
+        )
+    start_group(group, "conv" if layer.geometry else "dense" if layer.recurrent is None else "dense_rec", layer.shape)
+    bias = layer.bias if layer.neuron.has_bias else None
+    for name, values in {
+        "weight": layer.weight,
+        "weight_rec": layer.recurrent,
+        "bias": bias,
+        "delay": layer.delay,
+    }.items():
+        if values is not None:
+            group.create_dataset(name, data=values, dtype=np.int32, compression="gzip", fletcher32=True)
+    if layer.geometry:
+        for name in ("stride", "padding", "dilation", "groups"):
+            group[name] = np.array(getattr(layer.geometry, name), np.int32)
+
+
+def shape_of(group: h5py.Group) -> tuple[int, ...]:
+    """Return the shape of a layer's output."""
+    return tuple(int(size) for size in group["shape"][()])
+
+
+def read_input_layer(group: h5py.Group, spike_exp: int) -> InputLayer:
+    """Read an input layer that has neurons."""
+    if not 0 < np.prod(shape := shape_of(group), dtype=float) <= MAX_VALUES or min(shape) < 1:
+        raise InputError(f"its shape of {list(shape)} is impossible")
+    for name, plain in PLAIN_INPUT.items():
+        if name in group and (values := _integers(group[name]).ravel()).tolist() != [plain]:
+            _warn(group, f"netx ignores an input layer's {name} ({values[0]}), so apply that to the data yourself")
+    return InputLayer.of(shape, _neuron(group, spike_exp))
+
+
+def read_layer(group: h5py.Group, input_shape: tuple[int, ...] | None, spike_exp: int) -> Layer:
     """Read a dense, conv or pool layer. The last two need their `input_shape` [channel, y, x]."""
+    kind, neuron = type_of(group), _neuron(group, spike_exp)
     if isinstance(group["weight"], h5py.Group):
         raise InputError("it has complex weights, which fedta lacks")
-    kind, weight, neuron = type_of(group), _integers(group["weight"]), _neuron(group)
-    if kind == "dense":
-        weight = _dense_weights(group, weight)
-        return Layer(weight, _bias(group, len(weight)), neuron, _delay(group, weight))
+    if "bias" in group and not neuron.has_bias:
+        raise InputError("it has sigma_output and a bias, which netx cannot load")
+    if "weight_rec" in group and kind != "dense_rec":
+        _warn(group, "netx ignores weight_rec unless the layer's type is dense_rec, so it runs without recurrence")
+    weight = _integers(group["weight"])
+    if kind in ("dense", "dense_rec"):
+        return _dense(group, weight, neuron)
     if "delay" in group:
         raise InputError(f"it is a {kind} layer with delays, which netx ignores. Train it without them.")
     if input_shape is None:
         raise InputError("the file does not record its input's shape [channel, y, x], and none was given")
     weight = weight.reshape(weight.shape[:4])
     stride, padding, dilation = (_pair(group[name]) for name in ("stride", "padding", "dilation"))
-    shape = tuple(int(size) for size in group["shape"][()])
+    shape = shape_of(group)
     if kind == "pool" and len(input_shape) == 3:
         weight, padding = _pool_as_conv(group, weight[0, 0], input_shape, stride, padding)
     groups = len(weight) if kind == "pool" else int(group["groups"][()])
     geometry = Geometry(input_shape, len(weight), (weight.shape[2], weight.shape[3]), stride, padding, dilation, groups)
     if geometry.shape != shape:
         raise InputError(f"an input of {list(input_shape)} makes it {list(geometry.shape)}, but it is {list(shape)}")
-    return Layer(weight, _bias(group, len(weight)), neuron, geometry=geometry)
+    return Layer(weight, _bias(group, len(weight), neuron), neuron, geometry=geometry)
+
+
+def least_input(group: h5py.Group) -> tuple[int, ...]:
+    """Return the smallest input [channel, y, x] that gives a conv or pool layer its shape."""
+    (channels, *sides), (_, members, *kernel) = shape_of(group), group["weight"].shape[:4]
+    axes = zip(sides, kernel, *(_pair(group[name]) for name in ("stride", "padding", "dilation")), strict=True)
+    sizes = (max((size - 1) * s + d * (k - 1) + 1 - 2 * p, 1) for size, k, s, p, d in axes)
+    return channels if type_of(group) == "pool" else members * int(group["groups"][()]), *sizes
 
 
 def _pool_as_conv(
@@ -98,20 +138,24 @@ def _pool_as_conv(
     return np.tile(kernel, (channels, 1, 1, 1)), (padding[0] + int(extra[0]), padding[1] + int(extra[1]))
 
 
-def _dense_weights(group: h5py.Group, weight: Integers) -> Integers:
-    if weight.ndim == 1:
-        weight = weight.reshape(int(np.prod(group["shape"][()])), -1)
-    if weight.min() < 0 < weight.max() and (weight.min() < FORMATS.min_weight or weight.max() > FORMATS.max_weight):
-        _warn(group, f"netx clips its weights to the range {FORMATS.min_weight} to {FORMATS.max_weight}")
-        weight = weight.clip(FORMATS.min_weight, FORMATS.max_weight)
-    check_dense_weights(weight)
-    return weight
+def _dense(group: h5py.Group, weight: Integers, neuron: ChipNeuron) -> Layer:
+    outputs, recurrent = int(np.prod(shape_of(group))), None
+    weight = weight.reshape(outputs, -1) if weight.ndim == 1 else weight
+    if type_of(group) == "dense_rec":
+        recurrent = _integers(group["weight_rec"]).reshape(len(weight), -1)
+    weight, recurrent, changes = as_netx_loads(weight, recurrent, "delay" in group)
+    layer = Layer(weight, _bias(group, len(weight), neuron), neuron, _delay(group, weight), recurrent=recurrent)
+    if recurrent is not None and layer.delay is not None:
+        changes.append("netx applies this layer's delays both to its input and to its recurrent spikes")
+    for change in changes:
+        _warn(group, change)
+    return layer
 
 
-def _bias(group: h5py.Group, channels: int) -> Integers:
-    """Read the bias, wrapped at 16 bits as in Lava."""
-    bias = _integers(group["bias"]) if "bias" in group else np.zeros(channels)
-    return bias.astype(np.int16).astype(np.int32)
+def _bias(group: h5py.Group, channels: int, neuron: ChipNeuron) -> Integers:
+    """Read the bias. That of a CUBA neuron wraps at 16 bits in Lava."""
+    bias = _integers(group["bias"]) if "bias" in group else np.zeros(channels, np.int32)
+    return bias if neuron.graded else bias.astype(np.int16).astype(np.int32)
 
 
 def _delay(group: h5py.Group, weight: Integers) -> Integers | None:
@@ -127,20 +171,25 @@ def _delay(group: h5py.Group, weight: Integers) -> Integers | None:
     return np.broadcast_to(delay, weight.shape)
 
 
-def _neuron(group: h5py.Group) -> ChipNeuron:
+def _neuron(group: h5py.Group, spike_exp: int) -> ChipNeuron:
     if "neuron" not in group:
         _warn(group, "it has no neurons, so netx gives it ones that sum their input and never fire")
         return NETX_DEFAULT
     neuron = group["neuron"]
     if (kind := CHIP_NEURONS.get(type_of(neuron))) is None:
         known = ", ".join(sorted({each.netx_type for each in CHIP_NEURONS.values()}))
-        raise InputError(f"its neurons have the type '{type_of(neuron)}', which fedta lacks. It has {known}.")
+        name = f"'{type_of(neuron)}'" + " (resonate-and-fire)" * ("RF" in type_of(neuron))
+        raise InputError(f"its neurons have the type {name}, which fedta lacks. It has {known}.")
+    if "messageBits" in neuron:
+        raise InputError("its neurons have messageBits, with which netx fails")
+    kind = kind.variant(neuron.keys(), at_input=type_of(group) == "input")
     if "weight_exp" in neuron:
         _warn(group, "netx ignores the weight exponents of WgtScaleBatchNorm")
-    for flag, problem in kind.netx_ignores.items():
-        if flag in neuron and neuron[flag][()]:
+    for name, (harmless, problem) in kind.netx_ignores.items():
+        if name in neuron and np.any(neuron[name][()] != harmless):
             _warn(group, problem)
-    return kind(*(_field(neuron[name]) for name in kind.netx_fields))
+    arguments = {field.name: spike_exp for field in fields(kind) if field.name == "spike_exp"}
+    return kind(*(_field(neuron[name]) for name in kind.netx_fields), **arguments)
 
 
 def _integers(dataset: h5py.Dataset) -> Integers:

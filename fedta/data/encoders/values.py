@@ -15,12 +15,12 @@ def step_edges(start_ns: int, end_ns: int, dt_ns: int) -> Indices:
 def to_levels(means: np.ndarray, encoder: ValueEncoder) -> np.ndarray:
     """Convert the signals' means [step, column] to graded input. A signal that is missing sends nothing."""
     with np.errstate(over="ignore"):
-        return rounded(np.nan_to_num(LEVELS * (means - encoder.offsets) / encoder.scales))
+        return rounded(np.nan_to_num(LEVELS * (means - encoder.offsets) / encoder.scales), encoder.top_level)
 
 
-def rounded(levels: np.ndarray) -> np.ndarray:
+def rounded(levels: np.ndarray, top: int = TOP_LEVEL) -> np.ndarray:
     """Round levels to the whole numbers that the chip receives."""
-    return np.asarray(np.rint(levels.clip(-TOP_LEVEL, TOP_LEVEL)), np.int32)
+    return np.asarray(np.rint(levels.clip(-top, top)), np.int32)
 
 
 @njit(cache=True)

@@ -38,7 +38,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
         raise InputError(f"{path} holds none of x_train, y_train, x_test and y_test")
     for split in splits:
         _check_split(path, arrays, split)
-    frames = {split: to_frames(arrays[f"x_{split}"], f"{path}: x_{split}") for split in splits}
+    frames = {split: to_frames(arrays[f"x_{split}"], f"{path}: x_{split}", reading) for split in splits}
     shapes = {arrays[f"x_{split}"].shape[2:] for split in splits}
     if len(shapes) > 1:
         train, test = (list(arrays[f"x_{split}"].shape[2:]) for split in splits)
@@ -154,8 +154,11 @@ def read_arrays(path: Path, names: tuple[str, ...] | None = None) -> Arrays:
         raise InputError(f"{path} is damaged, or is no .npz file of plain arrays ({error})") from None
 
 
-def to_frames(counts: np.ndarray, name: str) -> Frames:
-    """Convert `counts` [sample, time step, ...] to frames, and refuse values that are not event counts."""
+def to_frames(counts: np.ndarray, name: str, reading: Reading | None = None) -> Frames:
+    """Convert `counts` [sample, time step, ...] to frames, and refuse values that are not event counts.
+
+    If the `reading` has an input scale, any numbers are taken, times that scale and rounded.
+    """
     if counts.ndim < 3 or not counts.size:
         raise InputError(f"{name} has the shape {list(counts.shape)}, and needs [sample, step, channel, ...]")
     check_size(name, prod(counts.shape[2:]), 0, prod(counts.shape[:2]))
@@ -166,20 +169,25 @@ def to_frames(counts: np.ndarray, name: str) -> Frames:
     parts = []
     for start in range(0, len(counts), 256):  # in pieces, to bound the temporaries
         part = counts[start : start + 256]
-        if part.dtype.kind == "f":
-            _refuse(~np.isfinite(part), "NaN or infinity", name, start)
-            _refuse(part != np.rint(part), "a fraction", name, start)
-            part = part.astype(np.float32)
-        _refuse(part < 0, "a negative number", name, start)
-        _refuse(part > MAX_COUNT, f"a count over {MAX_COUNT}", name, start)
+        faults = {"NaN or infinity": ~np.isfinite(part)} if part.dtype.kind == "f" else {}
+        if scale := reading and reading.input_scale:
+            with np.errstate(over="ignore"):
+                part = np.rint(part.astype(np.float64) * scale)
+            faults["a value that is beyond 16 bits after --input-scale"] = np.abs(part) > MAX_COUNT // 2
+        else:
+            if part.dtype.kind == "f":
+                faults["a fraction"], part = part != np.rint(part), part.astype(np.float32)
+            faults |= {"a negative number": part < 0, f"a count over {MAX_COUNT}": part > MAX_COUNT}
+        for what, wrong in faults.items():
+            if wrong.any():
+                sample, step = np.argwhere(wrong)[0][:2]
+                cure = ", or --input-scale for a network from another tool" * bool(
+                    reading and reading.role == "scoring"
+                )
+                needs = "" if scale else f"; it needs event counts{cure}"
+                raise InputError(f"{name} holds {what} in sample {start + sample}, step {step}{needs}")
         parts.append(Frames.from_dense(part.astype(np.int32)))
     return Frames.concatenate(parts)
-
-
-def _refuse(wrong: np.ndarray, what: str, name: str, start: int) -> None:
-    if wrong.any():
-        sample, step = np.argwhere(wrong)[0][:2]
-        raise InputError(f"{name} holds {what} in sample {start + sample}, step {step}; it needs event counts")
 
 
 def _check_split(path: Path, arrays: Arrays, split: str) -> None:

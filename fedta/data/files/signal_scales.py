@@ -12,7 +12,7 @@ from fedta.data.files.outliers import isolated
 from fedta.data.files.signal_survey import SURVEYED, pooled_deviation
 from fedta.data.notes import Note
 from fedta.data.windows import Cuts
-from fedta_hardware.inputs import LEVELS, TOP_LEVEL, ValueEncoder
+from fedta_hardware.inputs import LEVELS, ValueEncoder
 
 CLIPPED = "have signals that are often beyond the encoder's range, and are clipped"
 FAR = "have values far from all others, which are clipped"
@@ -58,11 +58,11 @@ def clipping_notes(encoder: ValueEncoder, found: np.ndarray, lines: np.ndarray) 
     """Return the notes on one recording, given its signals' `extremes` and the lines of the outer two."""
     with np.errstate(over="ignore"):
         reach = np.abs(found - np.array(encoder.offsets)[:, None]) / np.array(encoder.scales)[:, None]
-    often, notes = (reach[:, 1:3] > TOP_LEVEL / LEVELS).any(axis=1), []
+    often, notes = (reach[:, 1:3] > encoder.top_level / LEVELS).any(axis=1), []
     if often.any():
         cure = "Check their units, or set data.offset and data.scale."
         notes.append(Note(CLIPPED, tuple(np.array(encoder.columns)[often].tolist()), cure=cure))
-    for column, side in np.argwhere((reach[:, ::3] > 3 * TOP_LEVEL / LEVELS) & ~often[:, None]):
+    for column, side in np.argwhere((reach[:, ::3] > 3 * encoder.top_level / LEVELS) & ~often[:, None]):
         subject = f"{encoder.columns[column]} = {found[column, 3 * side]:g}"
         notes.append(Note(FAR, (subject,), int(lines[column, side]), "Empty any wrong cell."))
     return notes

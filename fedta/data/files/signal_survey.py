@@ -25,9 +25,12 @@ UNLIKE_VARIANCE = 100  # times that of the other recordings, at which a recordin
 
 
 def survey_columns(
-    chosen: tuple[str, ...], recordings: Iterable[tuple[Table, RowTimes]], where: object
+    chosen: tuple[str, ...], recordings: Iterable[tuple[Table, RowTimes]], where: object, by_name: bool = True
 ) -> tuple[tuple[str, ...], dict[str, Variances]]:
-    """Return the `chosen` columns or, without any, those that most recordings have as signals; and their variances."""
+    """Return the `chosen` columns or, without any, those that most recordings have as signals; and their variances.
+
+    They are ordered `by_name`, so that devices agree, or else as in the first recording.
+    """
     votes, spellings = defaultdict[str, list[bool]](list), dict[str, str]()
     variances, tables = defaultdict[str, Variances](dict), 0
     for table, times in recordings:
@@ -42,7 +45,7 @@ def survey_columns(
     if not tables:
         raise InputError(f"{where}: no training recording holds a sample")
     common = [name for name, found in votes.items() if len(variances[name]) > tables / 2 and np.mean(found) >= 0.5]
-    if not (columns := chosen or tuple(sorted(common, key=natural_order))):
+    if not (columns := chosen or tuple(sorted(common, key=natural_order) if by_name else common)):
         raise InputError(
             f"{where} has no column of numbers, besides times, labels and counters, that most recordings share. "
             "Name the signals in data.columns."

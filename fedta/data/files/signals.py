@@ -22,7 +22,7 @@ from fedta.data.limits import MAX_RECORDING_EVENTS
 from fedta.data.notes import log_notes, summarised
 from fedta.data.tables.labels import column_classes
 from fedta_hardware import InputError
-from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
+from fedta_hardware.inputs import DeltaEncoder, ScaledValues, ValueEncoder
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
@@ -39,7 +39,9 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     if isinstance(encoder, DeltaEncoder):
         return _delta_modulated(path, recordings, files, reading, encoder)
     if not encoder.columns:
-        encoder = replace(encoder, columns=survey_columns((), files.peek_all(_surveyed(recordings)), path)[0])
+        by_name = not isinstance(encoder, ScaledValues)  # another tool's network knows its inputs only by their places
+        columns, _ = survey_columns((), files.peek_all(_surveyed(recordings)), path, by_name)
+        encoder = replace(encoder, columns=columns)
     return _graded(path, recordings, files, reading, encoder)
 
 
@@ -57,7 +59,7 @@ def _graded(
     def read(recording: Recording) -> Sampled:
         sampled, lines = files.read(recording.path, encoder.columns)
         reaches[recording.name] = np.array([extremes(track.values[:, 0]) for track in sampled.tracks]), lines
-        return sampled
+        return replace(sampled, hold=encoder.holds)
 
     graded = GradedFiles(str(path), recordings, read, reading)
     encoder = replace(encoder, offsets=_each(encoder.offsets, size), scales=_each(encoder.scales, size))

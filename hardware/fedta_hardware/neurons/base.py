@@ -1,8 +1,8 @@
 """What a kind of neuron declares, so that it can be read, written, simulated, checked and priced."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import astuple, dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from fedta_hardware.target import Formats
 
 Integers = NDArray[np.int32]
 FieldValue = int | tuple[int, ...]  # one for the layer; or one for each channel, which only Lava's CPU model takes
+
+SPIKE_EXP = 6  # netx's default for the fractional bits of a graded message
 
 MAKE_HEADROOM = "Make room with --calibrate on data as loud as these, or without batch norm with export.input_peak."
 
@@ -34,21 +36,39 @@ class Overflows(NamedTuple):
 
 @dataclass(frozen=True)
 class ChipNeuron(ABC):
-    """One layer's neurons. A subclass is a frozen dataclass whose fields are the integers in a netx file."""
+    """One layer's neurons. A subclass is a frozen dataclass whose fields are the integers in a netx file.
+
+    After those, it may have the field `spike_exp`, which is an argument of netx's loader and not in the file.
+    """
 
     netx_type: ClassVar[str]
     """The `type` that is written to a netx file."""
     netx_fields: ClassVar[tuple[str, ...]]
     """The datasets of the netx file's `neuron` group, in the order of the dataclass's fields."""
-    netx_ignores: ClassVar[Mapping[str, str]] = {}
-    """The flags that SLAYER can set and netx ignores, each with the warning to give."""
+    netx_ignores: ClassVar[Mapping[str, tuple[object, str]]] = {}
+    """The datasets that SLAYER writes and netx ignores, each with its harmless value and the warning for any other."""
     variables: ClassVar[tuple[str, ...]]
     """Lava's names for the state variables. In a network's last layer, the last of them is the readout."""
+    input_bits: ClassVar[int] = 16
+    """The width of the synaptic input."""
+    more_headroom: ClassVar[str] = MAKE_HEADROOM
+    """What a user can do about a synaptic input that is wider."""
+    graded: ClassVar[bool] = False
+    """Whether its messages carry values, and are no plain spikes."""
+    resets: ClassVar[bool] = True
+    """Whether netx can reset it between samples."""
+    has_bias: ClassVar[bool] = True
+    """Whether netx takes a bias for it."""
+
+    @classmethod
+    def variant(cls, datasets: Collection[str], at_input: bool) -> "type[ChipNeuron]":
+        """Return the class that netx runs for a `neuron` group of this type, in an input layer or another."""
+        return cls
 
     @property
     def fields(self) -> dict[str, FieldValue]:
         """The values of the fields, by their netx names."""
-        return {name: getattr(self, field.name) for name, field in zip(self.netx_fields, fields(self), strict=True)}
+        return dict(zip(self.netx_fields, astuple(self), strict=False))
 
     @property
     def states(self) -> int:

@@ -11,6 +11,7 @@ from fedta_hardware.neurons.base import MAKE_HEADROOM, ChipNeuron, FieldRange, F
 from fedta_hardware.target import FORMATS, Formats
 
 MAX_VOLTAGE_DECAY = FORMATS.decay_one - 1  # Lava's CPU model takes one more, but the chip's twelve bits do not
+SLAYERS_READOUT = (1 << 18) - 1  # the threshold that SLAYER writes for a layer that must never fire
 SHORTEN_CURRENT = "Shorten the current's time constant."
 
 
@@ -31,7 +32,11 @@ class Cuba(ChipNeuron):
 
     netx_type = "CUBA"
     netx_fields = ("iDecay", "vDecay", "vThMant")
-    netx_ignores: ClassVar[Mapping[str, str]] = {"gradedSpike": "netx sends plain spikes where SLAYER sent graded ones"}
+    netx_ignores: ClassVar[Mapping[str, tuple[object, str]]] = {
+        "gradedSpike": (False, "netx sends plain spikes where SLAYER sent graded ones"),
+        "refDelay": (1, "netx ignores its refractory period"),
+        "wgtExp": (0, "netx ignores its weight exponent"),
+    }
     variables = ("u", "v")
 
     def __post_init__(self) -> None:
@@ -99,8 +104,9 @@ class Cuba(ChipNeuron):
 
     def ranges(self, formats: Formats) -> dict[str, FieldRange]:
         """Return the ranges of the threshold and the two decays. netx stores `iDecay − 1`, so its least is 1."""
+        highest = SLAYERS_READOUT if self.threshold == SLAYERS_READOUT else formats.max_threshold
         return {
-            "vThMant": FieldRange(0, formats.max_threshold, "Lower it to the limit."),
+            "vThMant": FieldRange(0, highest, "Lower it to the limit."),
             "vDecay": FieldRange(0, formats.decay_one - 1, "Lower it to the limit."),
             "iDecay": FieldRange(1, formats.decay_one, SHORTEN_CURRENT),
         }
@@ -115,8 +121,19 @@ class Cuba(ChipNeuron):
             yield "voltage", f"had its 24-bit voltage saturate {seen.voltage:,} times. {advice}"
 
 
+class _Unnamed(Cuba):
+    """The neuron of a layer whose file names none. Its current sums the input, and its voltage repeats the current."""
+
+    @property
+    def voltage_leaks(self) -> bool:
+        return False
+
+    def ranges(self, formats: Formats) -> dict[str, FieldRange]:
+        return {}  # the values are netx's own, and no user can change them
+
+
 INTEGRATOR = Cuba(current_decay=FORMATS.decay_one, voltage_decay=0, threshold=FORMATS.max_threshold)
 """The readout's neuron, which sums its input and neither leaks nor fires."""
 
-NETX_DEFAULT = Cuba(current_decay=0, voltage_decay=FORMATS.decay_one, threshold=FORMATS.max_threshold + 1)
+NETX_DEFAULT = _Unnamed(current_decay=0, voltage_decay=FORMATS.decay_one, threshold=FORMATS.max_threshold + 1)
 """The neuron that netx gives to a layer whose file names none."""

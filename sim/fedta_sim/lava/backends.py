@@ -23,13 +23,13 @@ class CpuBackend:
     folder: Path
     steps: int
 
-    def feed(self, network: Any, inputs: np.ndarray, message_bits: int) -> None:
-        """Connect the network to a source that sends `inputs` [..., step]."""
-        source.RingBuffer(data=inputs).s_out.connect(self._entrance(network.inp, message_bits))
+    def feed(self, port: Any, inputs: np.ndarray, message_bits: int) -> None:
+        """Connect the network's input to a source that sends `inputs` [..., step]."""
+        source.RingBuffer(data=inputs).s_out.connect(self._entrance(port, message_bits))
 
-    def record_spikes(self, port: Any, name: str) -> None:
+    def record_spikes(self, port: Any, name: str, message_bits: int) -> None:
         """Have the run save the spikes that leave `port` in the file `name`."""
-        self._record(self._exit(port), name, np.uint8)
+        self._record(self._exit(port, message_bits), name, np.int32 if message_bits else np.uint8)
 
     def run_and_read(self, network: Any, variable: Any, name: str) -> None:
         """Run the network, and save a state variable's value at every time step in the file `name`."""
@@ -44,7 +44,7 @@ class CpuBackend:
     def _entrance(self, port: Any, message_bits: int) -> Any:
         return port
 
-    def _exit(self, port: Any) -> Any:
+    def _exit(self, port: Any, message_bits: int) -> Any:
         return port
 
     def _record(self, port: Any, name: str, dtype: type, late: bool = False) -> None:
@@ -67,12 +67,19 @@ class ChipBackend(CpuBackend):
         reader = (state.ReadConv if len(variable.shape) > 1 else state.Read)(shape=variable.shape)
         reader.connect_var(variable)
         self._record(reader.out, name, np.int32, late=True)
-        self._run(network, self._configuration())
+        self.run(network)
         raw = np.load(self.folder / name)
         np.save(self.folder / name, (raw << 8) >> 8)  # the chip hands over 24 bits without their sign
 
+    def run(self, network: Any) -> None:
+        """Run the network on the chip."""
+        self._run(network, self._configuration())
+
     def profile(self, network: Any) -> dict[str, float]:
-        """Run the network under Lava's profiler, and return the energy and time of the whole run."""
+        """Run the network under Lava's profiler, and return the energy and time of the whole run.
+
+        The energy is the whole board's, static power included, while the host sends the input at every time step.
+        """
         configuration = self._configuration()
         profiler = import_module("lava.utils.profiler").Profiler.init(configuration)
         profiler.execution_time_probe(num_steps=self.steps)
@@ -87,8 +94,8 @@ class ChipBackend(CpuBackend):
         adapter.out.connect(port)
         return adapter.inp
 
-    def _exit(self, port: Any) -> Any:
-        adapter = self.adapters.spike.NxToPyAdapter(shape=port.shape)
+    def _exit(self, port: Any, message_bits: int) -> Any:
+        adapter = self.adapters.spike.NxToPyAdapter(shape=port.shape, num_message_bits=message_bits)
         port.connect(adapter.inp)
         return adapter.out
 

@@ -2,15 +2,16 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from fedta_export.netx import copy_for_lava, read_netx
-from fedta_hardware import IntegerNetwork
+from fedta_hardware import InputError, IntegerNetwork
 from fedta_hardware.target import FORMATS
 from fedta_sim.frames import Frames
 from fedta_sim.lava.install import require_chip_extension
@@ -20,6 +21,7 @@ from fedta_sim.trace import Trace
 
 PIECE_VALUES = 1 << 27  # steps times channels in one run of Lava, which holds its input densely
 WORKER_PIECES = 16  # Lava leaves files open, so a process does only so many
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,37 +50,45 @@ def run_lava(path: str | PathLike[str], frames: Frames) -> Trace:
 
 def run_jobs(jobs: Sequence[LavaJob]) -> list[Trace]:
     """Run the jobs on Lava's CPU model, and return a trace for each. They share one start, which takes seconds."""
-    return [trace for trace, _ in _run(jobs, chip=False)]
+    return [Trace.concatenate(traces) for traces in _run(jobs, _read_trace, chip=False)]
 
 
-def run_on_chip(job: LavaJob) -> tuple[Trace, dict[str, float]]:
-    """Run a job on Loihi 2, and return its trace and the profiler's energy and time per sample.
+def run_on_chip(job: LavaJob) -> tuple[Frames, dict[str, float]]:
+    """Run a job on Loihi 2, and return `Trace.output_steps` and the profiler's energy and time per sample.
 
-    Both figures include the time steps between samples.
+    Both figures include the time steps between samples. No hidden layer is read.
     """
     require_chip_extension()
-    return _run([replace(job, back_to_back=True)], chip=True)[0]
+    if not job.network.layers[0].latency:
+        raise InputError("an input layer's neurons cannot be fed on a chip. Export the layers after it.")
+    if job.network.layers[-1].geometry and job.network.layers[-1].neuron.fires:
+        raise InputError("a last layer that is a conv and fires cannot be read on a chip. End with a dense layer.")
+
+    def read(piece: _Piece, folder: Path) -> tuple[Frames, dict[str, float], int]:
+        last = len(job.network.layers) - 1
+        name = f"spikes-{last}.npy" if job.network.layers[-1].neuron.fires else "readout.npy"
+        profile = json.loads((folder / "profile.json").read_bytes())
+        return _read_steps(piece, folder / name, last), profile, len(piece.job.frames)
+
+    outputs, profiles, samples = zip(
+        *_run([replace(job, back_to_back=job.network.resets)], read, chip=True)[0], strict=True
+    )
+    means = {name: sum(profile[name] for profile in profiles) / sum(samples) for name in profiles[0]}
+    return Frames.concatenate(outputs), means
 
 
-def _run(jobs: Sequence[LavaJob], chip: bool) -> list[tuple[Trace, dict[str, float]]]:
+def _run(jobs: Sequence[LavaJob], read: Callable[[_Piece, Path], Outcome], chip: bool) -> list[list[Outcome]]:
+    """Run the jobs, and return what `read` finds in the folder of each of their pieces."""
     divided = [_pieces(job) for job in jobs]
-    pieces, outcomes = [piece for job_pieces in divided for piece in job_pieces], {}
+    pieces, outcomes = [piece for job_pieces in divided for piece in job_pieces], dict[_Piece, Outcome]()
     for start in range(0, len(pieces), WORKER_PIECES):
         with tempfile.TemporaryDirectory(prefix="fedta-lava-", ignore_cleanup_errors=True) as name:
             folders = {piece: Path(name, str(n)) for n, piece in enumerate(pieces[start : start + WORKER_PIECES])}
             for piece, folder in folders.items():
                 _write(piece, folder, chip)
             run_worker(list(folders.values()), sum(map(_time_limit_seconds, folders)) * (10 if chip else 1))
-            for piece, folder in folders.items():
-                profile = json.loads((folder / "profile.json").read_bytes()) if chip else {}
-                outcomes[piece] = _read(piece, folder), profile
-    results = []
-    for job_pieces in divided:
-        traces, profiles = zip(*(outcomes[piece] for piece in job_pieces), strict=True)
-        samples = sum(len(piece.job.frames) for piece in job_pieces)
-        means = {name: sum(profile[name] for profile in profiles) / samples for name in profiles[0]}
-        results.append((Trace.concatenate(traces), means))
-    return results
+            outcomes |= {piece: read(piece, folder) for piece, folder in folders.items()}
+    return [[outcomes[piece] for piece in job_pieces] for job_pieces in divided]
 
 
 def _pieces(job: LavaJob) -> list[_Piece]:
@@ -87,10 +97,13 @@ def _pieces(job: LavaJob) -> list[_Piece]:
     as_input(network, frames)  # Lava hangs on a wrong shape, so let that be refused here
     # From rest, one step between samples is when the delay buffers are cleared.
     interval = reset_interval(network, frames) if job.back_to_back else int(frames.lengths.max()) + 1
-    if network.output.continuous:  # it is never reset, so each sample needs a run of its own
+    if not network.resets:  # each sample needs a run of its own
         return [_Piece(replace(job, frames=stream), int(stream.lengths[0]), 0) for stream in frames.chunks(1)]
     pieces: list[_Piece] = []
-    for chunk in frames.chunks(max(1, PIECE_VALUES // (interval * frames.channels))):
+    size = max(1, PIECE_VALUES // (interval * max(frames.channels, *(layer.outputs for layer in network.layers))))
+    if job.back_to_back and any(layer.recurrent is not None for layer in network.layers):
+        size = len(frames)  # each sample depends on all before it
+    for chunk in frames.chunks(size):
         stream = with_lead(network, chunk, pieces[-1].job.frames if pieces else None) if job.back_to_back else chunk
         pieces.append(_Piece(replace(job, frames=stream), interval, len(stream) - len(chunk)))
     return pieces
@@ -101,33 +114,36 @@ def _write(piece: _Piece, folder: Path, chip: bool) -> None:
     job, network = piece.job, piece.job.network
     folder.mkdir()
     copy_for_lava(job.path, network, folder / "network.net")
-    interval = None if network.output.continuous else piece.interval
+    interval = piece.interval if network.resets else None
     settings: dict[str, object] = {
         "interval": interval,
         "clear_delays": interval and not job.back_to_back,
         "chip": chip,
+        "message_bits": network.encoding.message_bits,
+        "spike_exp": network.spike_exp,
+        "latencies": network.latencies,
+        "readout": network.layers[-1].neuron.variables[-1],
+        "fires": network.layers[-1].neuron.fires,
     }
-    settings |= {"message_bits": network.encoding.message_bits, "readout": network.layers[-1].neuron.variables[-1]}
     (folder / "job.json").write_text(json.dumps(settings), encoding="utf-8")
     inputs = np.pad(job.frames.with_length(piece.interval).counts.toarray(), ((0, len(network.layers)), (0, 0)))
-    geometry = network.layers[0].geometry
-    np.save(folder / "input.npy", inputs.reshape(-1, *geometry.input_shape) if geometry else inputs)
+    np.save(folder / "input.npy", inputs.reshape(-1, *network.layers[0].received_shape))
 
 
-def _read(piece: _Piece, folder: Path) -> Trace:
-    """Read the worker's output, and line it up with the input's time steps."""
+def _read_trace(piece: _Piece, folder: Path) -> Trace:
+    depth = len(piece.job.network.layers)
+    spikes = tuple(_read_steps(piece, folder / f"spikes-{index}.npy", index) for index in range(depth))
+    readout = _read_steps(piece, folder / "readout.npy", depth - 1)
+    history = readout.counts.toarray()
+    return Trace(spikes, history[readout.offsets[1:] - 1], history=history)
 
-    def rows_of(name: str, rows: np.ndarray) -> np.ndarray:
-        chosen = np.load(folder / name)[rows]
-        return np.moveaxis(chosen.T, -1, 0).reshape(len(rows), -1)
 
-    depth, lengths = len(piece.job.network.layers), piece.job.frames.lengths[piece.lead :]
-    starts = piece.interval * (piece.lead + np.arange(len(lengths)))
+def _read_steps(piece: _Piece, file: Path, layer: int) -> Frames:
+    """Read what the worker recorded of a layer, and line it up with the input's time steps."""
+    lengths = piece.job.frames.lengths[piece.lead :]
+    starts = piece.interval * (piece.lead + np.arange(len(lengths))) + piece.job.network.latencies[layer]
     rows = np.concatenate([start + np.arange(length) for start, length in zip(starts, lengths, strict=True)])
-    # Each connection takes one step.
-    spikes = (Frames.from_rows(rows_of(f"spikes-{index}.npy", rows + index + 1), lengths) for index in range(depth))
-    history = rows_of("readout.npy", rows + depth) if piece.job.network.output.continuous else None
-    return Trace(tuple(spikes), rows_of("readout.npy", starts + lengths - 1 + depth), history=history)
+    return Frames.from_rows(np.moveaxis(np.load(file)[rows].T, -1, 0).reshape(len(rows), -1), lengths)
 
 
 def _time_limit_seconds(piece: _Piece) -> float:
