@@ -12,6 +12,7 @@ from fedta_hardware.errors import InputError
 if TYPE_CHECKING:
     from torch import nn
 
+    from fedta.config import Config
     from fedta.runs.folder import RunFolder
 
 AnyPath = str | PathLike[str]
@@ -97,26 +98,24 @@ def run(
     resume: bool = False,
     export: bool = True,
     start_from: AnyPath | None = None,
+    compare: bool = False,
 ) -> Run:
     """Train and export a model as `fedta run` does or, without `export`, only train it as `fedta train` does.
 
     `config` is a TOML file, a preset's name, or the same as a dictionary. `settings` has dotted keys, as `--set` does.
-    `start_from` is the folder of a run whose model to start from, as with `--from`.
+    `start_from` is the folder of a run whose model to start from, as with `--from`. `compare` is `--compare`.
     """
-    from fedta.config import Config
-    from fedta.config.load import config_table, validate
+    from fedta.config.load import config_table
 
-    table = config_table(config if isinstance(config, Mapping) else fspath(config), settings)
-    if start := None if start_from is None else Path(start_from):
-        from fedta.stages.start import config_from
-
-        loaded = config_from(start, *table)
-    else:
-        loaded = validate(Config, *table)
+    start = None if start_from is None else Path(start_from)
+    loaded = config_for_run(
+        *config_table(config if isinstance(config, Mapping) else fspath(config), settings), start, compare
+    )
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f'device must be "auto", "cpu" or "cuda", and is {device!r}')
 
     from fedta.runs.folder import RunFolder, default_folder
+    from fedta.stages.compare import compare_training
     from fedta.stages.export import export_if_spiking
     from fedta.stages.train import train
 
@@ -124,11 +123,31 @@ def run(
     folder = RunFolder((default_folder(name, resume) if out is None else Path(out)).absolute())
     train(loaded, folder, device, resume, start=start)
     finished = Run(folder.path)
-    if export:
-        results = export_if_spiking(folder)
+    results = export_if_spiking(folder) if export else None
+    if compare:
+        compare_training(folder, device)
+    if results:
         finished.report()
         results.check_agreement()
     return finished
+
+
+def config_for_run(table: dict[str, Any], origin: str, start: Path | None, compare: bool) -> "Config":
+    """Check the config of a new run. Unless it starts from a trained model, that needs no torch, and so is quick."""
+    from fedta.config import Config
+    from fedta.config.load import validate
+
+    if start:
+        from fedta.stages.start import config_from
+
+        config = config_from(start, table, origin)
+    else:
+        config = validate(Config, table, origin)
+    if compare:
+        from fedta.stages.compare import check_comparable
+
+        check_comparable(config)
+    return config
 
 
 def load(path: AnyPath) -> Run:

@@ -98,7 +98,10 @@ class FedTA(FedAvg):
         if not contributions:
             return None, metrics
         trained = {name: value for name, value in self._sent.items() if not name.endswith(self._per_step)}
-        result = aggregate_round(self._aggregator, _to_tensors(trained), contributions, self._aggregator_state)
+        steps = [name for name in trained if name.endswith("log_step")]
+        result = aggregate_round(
+            self._aggregator, _to_tensors(trained), contributions, self._aggregator_state, (), steps
+        )
         self._aggregator_state = result.state
         self._statistics |= {step: _to_arrays(pooled) for step, pooled in result.statistics.items()}
         overall = WeightedMean()  # statistics are measured, so no aggregator's rule applies to them

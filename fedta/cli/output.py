@@ -12,10 +12,10 @@ from rich.table import Table
 from typer import Exit
 
 from fedta.data.notes import listed
-from fedta.report import tables
+from fedta.report import comparison, tables
 from fedta.report.tables import MODELLED, joules, percent
 from fedta.runs.folder import RunFolder
-from fedta.runs.results import Confusion, JsonRecord, Power, ResolutionEntry, Results, Verdict
+from fedta.runs.results import Compared, Confusion, JsonRecord, Power, ResolutionEntry, Results, Verdict
 from fedta.runs.verdict import judge
 from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.system import command_line
@@ -53,6 +53,8 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
     if privacy:
         stdout.print(tables.privacy_table(privacy.clients), "")
     _show_people(entries)
+    if results.comparison:
+        _show_comparison(results.comparison)
     if any(entry.test_samples for entry in entries):
         stdout.print(tables.evidence_table(entries))
         stdout.print()
@@ -226,6 +228,16 @@ def _show_people(entries: list[ResolutionEntry]) -> None:
     if worst := tables.worst_person(entries):
         stdout.print(tables.people_table(entries))
         stdout.print(worst, end="\n\n", soft_wrap=True)
+
+
+def _show_comparison(models: list[Compared]) -> None:
+    for headers, rows in comparison.tables(models):
+        table = tables.new_table(*headers)
+        for row in rows[: tables.MAX_PEOPLE]:
+            table.add_row(*row)
+        stdout.print(table)
+        stdout.print()
+    stdout.print(comparison.EXPLAINED, end="\n\n")
 
 
 def _answers(result: "Simulation") -> Iterator[str]:

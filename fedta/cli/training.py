@@ -24,14 +24,19 @@ def run(
     resume: Resume = False,
     start: Start = None,
     strict: Strict = False,
+    compare: Annotated[
+        bool, Option("--compare", help="Also train up to five clients alone, and all data pooled, to show the gain.")
+    ] = False,
 ) -> None:
     """Train a model, export it at each resolution, check the files in Lava, and write a report."""
-    folder = _train(config, out, settings, device, resume, start)
+    folder = _train(config, out, settings, device, resume, start, compare)
 
     from fedta.cli.output import show_summary
+    from fedta.stages.compare import compare_training
     from fedta.stages.export import export_if_spiking
 
-    show_summary(folder, export_if_spiking(folder), strict=strict)
+    results = export_if_spiking(folder)
+    show_summary(folder, compare_training(folder, device) if compare else results, strict=strict)
 
 
 def train(
@@ -83,16 +88,18 @@ def init(
 
 
 def _train(
-    name: str, out: Path | None, settings: list[str] | None, device: DeviceChoice, resume: bool, start: Path | None
+    name: str,
+    out: Path | None,
+    settings: list[str] | None,
+    device: DeviceChoice,
+    resume: bool,
+    start: Path | None,
+    compare: bool = False,
 ) -> "RunFolder":
-    from fedta.config.load import config_table, load_config, parse_overrides
+    from fedta.api import config_for_run
+    from fedta.config.load import config_table, parse_overrides
 
-    if start:
-        from fedta.stages.start import config_from
-
-        config = config_from(start, *config_table(name, parse_overrides(settings or [])))
-    else:
-        config = load_config(name, parse_overrides(settings or []))
+    config = config_for_run(*config_table(name, parse_overrides(settings or [])), start, compare)
 
     from fedta.runs.folder import RunFolder, default_folder
     from fedta.stages import train

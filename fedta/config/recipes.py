@@ -1,4 +1,4 @@
-"""Defaults that depend on the data's source, or on a [privacy] section."""
+"""Defaults that depend on the data's source, on a [privacy] section, or on how statistics are kept."""
 
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,12 +26,20 @@ PRIVATE: Recipe = {
     "augment": dict.fromkeys(("time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"), 0.0),
 }
 
+# The papers' methods and private training average plainly. Under privacy, the updates differ mostly by their noise.
+PLAIN_AVERAGING: Recipe = {"federation": {"aggregator": "fedavg"}}
+
 
 def with_recipes(config: AnyConfig) -> AnyConfig:
     """Give a config the defaults that suit it. Keys that the user set stay as they are, and the others stay unset."""
-    for recipe in (BY_SOURCE.get(config.data.source, {}), PRIVATE if config.privacy else {}):
-        for name, defaults in recipe.items():
-            section = getattr(config, name)
-            unset = {key: copy(value) for key, value in defaults.items() if key not in section.model_fields_set}
-            vars(section).update(unset)
+    _apply(BY_SOURCE.get(config.data.source, {}), config)
+    _apply(PRIVATE if config.privacy else {}, config)
+    _apply({} if config.shares_statistics else PLAIN_AVERAGING, config)
     return config
+
+
+def _apply(recipe: Recipe, config: "Config") -> None:
+    for name, defaults in recipe.items():
+        section = getattr(config, name)
+        unset = {key: copy(value) for key, value in defaults.items() if key not in section.model_fields_set}
+        vars(section).update(unset)

@@ -121,6 +121,11 @@ class Config(Section):
             raise ValueError(f'training.coarser_views needs the adaptation "delta" or "none", not "{self.adaptation}"')
         if self.norm == "shared" and not self.scale_input:
             raise ValueError('federation.norm = "shared" needs model.scale_input, since counts grow with the time step')
+        for key in ("align_statistics", "refit_readout"):
+            if getattr(federation, key) and not self.shares_statistics:
+                raise ValueError(f'federation.{key} needs batch norm, with federation.norm = "shared"')
+        if federation.refit_readout and self.readout != "rate":
+            raise ValueError('federation.refit_readout needs model.readout = "rate"')
         if federation.adapt_when == "end" and len(set(federation.resolutions)) > 1:
             raise ValueError(
                 f'federation.adapt_when = "end" needs clients of one resolution, not {federation.resolutions}'
@@ -213,6 +218,17 @@ class Config(Section):
         return self.federation.norm or (NEURONS[self.model.neuron].norm if self.scale_input else "per-resolution")
 
     @property
+    def shares_statistics(self) -> bool:
+        """Whether one set of batch-norm statistics serves all clients and time steps."""
+        return self.batch_norm and self.norm == "shared"
+
+    @property
+    def corrects_for_clients(self) -> bool:
+        """Whether, by default, training corrects for the differences between clients."""
+        plain = self.federation.aggregator == "fedavg" or self.training.freeze_statistics
+        return self.shares_statistics and not plain and len(self.training_clients) > 1
+
+    @property
     def clipping(self) -> Literal["temporal", "naive"]:
         """How private training sets its clipping norm. By default it is "temporal" for spiking neurons."""
         return (self.privacy and self.privacy.clipping) or ("temporal" if self.spiking else "naive")
@@ -233,6 +249,10 @@ class Config(Section):
     def client_names(self) -> list[str]:
         """The name of each client, where clients are devices or people. Even shards have none."""
         return [client.name for client in self.clients] or self.federation.people or []
+
+    def client_name(self, index: int) -> str:
+        """Return what the results call the client with this index."""
+        return names[index] if (names := self.client_names) else f"client {index}"
 
     @property
     def training_clients(self) -> list[int]:
@@ -318,6 +338,8 @@ class Config(Section):
         filled.training.quantization_aware = self.quantization_aware
         filled.training.coarser_views = self.coarser_views
         filled.data.validation, model.batch_norm, model.scale_input = self.validation, self.batch_norm, self.scale_input
+        if federation.align_statistics is None and self.corrects_for_clients:  # a device cannot count the clients
+            federation.align_statistics = True
         if filled.privacy:
             filled.privacy.clipping = self.clipping
         if self.data.source in STILL_IMAGES:

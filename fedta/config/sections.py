@@ -238,8 +238,12 @@ class FederationConfig(Section):
     """The number of rounds of local training and averaging."""
     local_epochs: Count = 10
     """The number of passes that a client makes over its data in each round."""
-    aggregator: Annotated[str, one_of(AGGREGATORS)] = "fedavg"
-    """The rule that makes the next model from the clients' models. fedavg takes their weighted mean."""
+    aggregator: Annotated[str, one_of(AGGREGATORS)] = "fedexp"
+    """fedavg (the weighted mean), or fedexp (a step beyond it). The default is fedavg unless batch norm is shared."""
+    align_statistics: bool | None = None
+    """Normalise the first layer as for all clients' data. If unset, on for several clients, except with fedavg."""
+    refit_readout: bool | None = None
+    """Fit the readout in closed form at the end. If unset, where the clients' classes differ, except with fedavg."""
     weighting: Literal["size", "equal"] = "size"
     """The clients' weights in the average: size (that of their shards), or equal as in the FedTA paper."""
     participation: Annotated[float, Field(gt=0, le=1)] = 1.0

@@ -19,6 +19,7 @@ from fedta.training.optimizer import OptimizerSpec
 from fedta.training.trainer import TrainingSpec
 
 Spec = TypeVar("Spec")
+SKEWED = 0.25  # the `class_skew` from which a readout that is fitted in closed form tends to beat the averaged one
 
 
 def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> NetworkSpec:
@@ -61,17 +62,32 @@ def training_spec(config: Config) -> TrainingSpec:
 
 def client_spec(config: Config) -> ClientSpec:
     """Return the spec of a client's schedule."""
-    return _spec(ClientSpec, config.federation, seed=config.seed, coarser_views=config.coarser_views)
+    return _spec(
+        ClientSpec,
+        config.federation,
+        seed=config.seed,
+        coarser_views=config.coarser_views,
+        align_statistics=_aligns(config),
+    )
 
 
 def server_spec(config: Config) -> ServerSpec:
     """Return the spec of the server's rounds."""
     federation = config.federation
-    remeasure, aggregator = (
-        federation.remeasure and not config.training.freeze_statistics,
-        make_aggregator(federation.aggregator),
+    refits = config.corrects_for_clients and config.readout == "rate" and not config.quantization_aware
+    return _spec(
+        ServerSpec,
+        federation,
+        seed=config.seed,
+        aggregator=make_aggregator(federation.aggregator),
+        remeasure=federation.remeasure and not config.training.freeze_statistics,
+        align_statistics=_aligns(config),
+        refit_from_skew={True: 0.0, False: None, None: SKEWED if refits else None}[federation.refit_readout],
     )
-    return _spec(ServerSpec, federation, seed=config.seed, aggregator=aggregator, remeasure=remeasure)
+
+
+def _aligns(config: Config) -> bool:
+    return bool(config.federation.align_statistics and not config.training.freeze_statistics)
 
 
 def privacy_spec(config: Config) -> PrivacySpec | None:

@@ -15,6 +15,7 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("data.skip_lines", "data.header", "data.time_column", "data.column_names")),
     **dict.fromkeys(("data.files", "data.label_column", "data.intervals", "data.window", "data.hop")),
     **dict.fromkeys(("data.test_people", "data.offset", "data.scale", "federation.people")),
+    **dict.fromkeys(("federation.align_statistics", "federation.refit_readout")),
     "federation.split": "even",
     "augment.rotation": 0.0,
     "training.freeze_statistics": None,

@@ -11,8 +11,9 @@ from zlib import crc32
 import torch
 
 from fedta.data.batches import Samples
+from fedta.federation.readout import Summary, class_shares, rate_moments
 from fedta.model.counts import estimate_counts, training_cost
-from fedta.model.statistics import measure_statistics
+from fedta.model.statistics import BATCH_SIZE, align_first_norm, measure_statistics
 from fedta.neurons.base import State, all_finite
 from fedta.support.seeds import seeded, thread_generator
 from fedta.training.pool import TrainerPool
@@ -27,6 +28,7 @@ class ClientSpec:
     rounds: int
     local_epochs: int
     coarser_views: float
+    align_statistics: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +105,7 @@ class PlainClient(Client):
         ):
             network, batch_size = trainer.network, trainer.spec.batch_size
             trainer.start_round(state, self.dt_ns, self.moments)
+            self._align(trainer)
             steps, all_epochs = self.samples.steps_per_epoch(batch_size), epochs * self.spec.rounds
             events, time_steps = torch.zeros(len(network.layers) + 1, dtype=torch.float64), 0
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
@@ -128,8 +131,28 @@ class PlainClient(Client):
             for dt_ns, state in states.items():
                 trainer.network.load(state, dt_ns)
                 with seeded(self.samples.device, self.spec.seed, "statistics", self.stream):
+                    self._align(trainer)
                     statistics = measure_statistics(
-                        trainer.network, self.samples, trainer.spec.batch_size, dt_ns // self.dt_ns, trainer.augmented
+                        trainer.network,
+                        self.samples,
+                        trainer.spec.batch_size,
+                        dt_ns // self.dt_ns,
+                        trainer.augmented_batch,
                     )
                 measured[dt_ns] = Update(statistics, len(self.samples), {})
         return measured
+
+    def summarise(self, summary: Summary, state: State) -> Update:
+        """Summarise the samples, or the spike rates that they cause under this state, for fitting the readout."""
+        with self.trainers.lend() as trainer, seeded(self.samples.device, self.spec.seed, "rates", self.stream):
+            network = trainer.network
+            if summary == "classes":
+                return Update(class_shares(self.samples.labels, network.spec.classes), len(self.samples), {})
+            network.load(state, self.dt_ns)
+            batches = self.samples.in_order(min(BATCH_SIZE, trainer.spec.batch_size))
+            return Update(rate_moments(network.eval(), map(trainer.augmented_batch, batches)), len(self.samples), {})
+
+    def _align(self, trainer: Trainer) -> None:
+        if self.spec.align_statistics:
+            batches = self.samples.shuffled(trainer.spec.batch_size)
+            align_first_norm(trainer.network.train(), map(trainer.augmented_batch, batches))

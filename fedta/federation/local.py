@@ -10,6 +10,7 @@ from typing_extensions import override
 from fedta.data.batches import Samples
 from fedta.federation.client import Client, Member, PlainClient, Update
 from fedta.federation.history import RoundRecord
+from fedta.federation.readout import Summary
 from fedta.federation.rounds import Federation, pooled_accuracy
 from fedta.federation.server import Model, ServerSpec, participants, states_to_measure
 from fedta.model.evaluate import evaluate
@@ -68,6 +69,12 @@ class LocalFederation(Federation[Model]):
         for client in self.clients:
             assert isinstance(client, PlainClient)  # a private network has no batch norm
             yield client.measure(states_to_measure(self.spec, model, client.dt_ns, steps))
+
+    @override
+    def summarise(self, model: Model, summary: Summary) -> Iterable[Update]:
+        for client in self.clients:
+            assert isinstance(client, PlainClient)
+            yield client.summarise(summary, model.state_at(client.dt_ns))
 
     @override
     def review(self, model: Model, record: RoundRecord) -> RoundRecord:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, Generic
 
+from fedta.federation.aggregators.base import WeightedMean
 from fedta.federation.client import Member, Update
 from fedta.federation.history import RoundRecord
 from fedta.federation.progress import round_progress
+from fedta.federation.readout import MAX_WIDTH, Summary, class_skew, readout_shape, with_discriminant
 from fedta.federation.server import Model, ServerSpec, aggregate, settle_statistics
 from fedta.neurons.base import State
 
@@ -44,6 +46,10 @@ class Federation(ABC, Generic[Model]):
         """Return the statistics that each client measures for `states_to_measure`."""
 
     @abstractmethod
+    def summarise(self, model: Model, summary: Summary) -> Iterable[Update]:
+        """Return each client's summary of its samples, from which the readout is fitted."""
+
+    @abstractmethod
     def review(self, model: Model, record: RoundRecord) -> RoundRecord:
         """Validate the new model, and return the round's record with the outcome."""
 
@@ -66,10 +72,37 @@ def run_rounds(
             if model.rounds == spec.rounds and model.spec.batch_norm:
                 model = settle_statistics(spec, model, federation.measure(model))
             record = federation.review(model, RoundRecord(model.rounds, 0, metrics))
+            if model.rounds == spec.rounds and (refitted := _refitted(spec, federation, model)):
+                model, record = _better(federation, model, record, refitted)
             record = replace(record, seconds=perf_counter() - started)
             save(last := Checkpoint(model, [*last.history, record], state))
             progress.finish(record.clients, record.validation, record.seconds)
     return last
+
+
+def _refitted(spec: ServerSpec, federation: Federation[Model], model: Model) -> Model | None:
+    """Return the model with its readout fitted in closed form, if the clients' classes differ enough for that."""
+    if spec.refit_from_skew is None or readout_shape(model)[0] > MAX_WIDTH:
+        return None
+    counted = list(federation.summarise(model, "classes"))
+    shares, samples = [update.state["shares"] for update in counted], [update.samples for update in counted]
+    if not counted or class_skew(shares, samples) < spec.refit_from_skew:
+        return None
+    pooled = WeightedMean()
+    for update in federation.summarise(model, "rates"):
+        pooled.add(update.state, update.samples)
+    return with_discriminant(model, moments) if (moments := pooled.result()) else None
+
+
+def _better(
+    federation: Federation[Model], averaged: Model, record: RoundRecord, refitted: Model
+) -> tuple[Model, RoundRecord]:
+    """Return the refitted model and its record, unless it validates worse than the averaged one."""
+    second = federation.review(refitted, record)
+    if sum(second.validation.values()) < sum(record.validation.values()):
+        return averaged, federation.review(averaged, record)  # again, as devices record the last score that they gave
+    log.info("The readout was fitted again, to all clients' classes at once.")
+    return refitted, second
 
 
 def pooled_accuracy(scores: Mapping[float, Sequence[tuple[float, int]]]) -> dict[str, float]:

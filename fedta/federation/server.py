@@ -29,6 +29,8 @@ class ServerSpec:
     weighting: Literal["size", "equal"]
     norm: Literal["shared", "per-resolution", "averaged"]
     remeasure: bool
+    align_statistics: bool = False
+    refit_from_skew: float | None = None  # the least `class_skew` at which the readout is fitted anew, if ever
 
 
 def draw_size(spec: ServerSpec, clients: int) -> int:
@@ -57,10 +59,15 @@ def aggregate(
             trained, measured = model.layout.split(update.state)
             weight = update.samples if spec.weighting == "size" else 1
             adapted = model.adapt(trained, client.dt_ns, model.dt_ns)
+            measured = add_squared_means(measured, 1) if spec.align_statistics else measured
             yield Contribution(adapted, weight, measured, _statistics_step(spec, model, client.dt_ns))
 
-    result = aggregate_round(spec.aggregator, model.parameters, contributions(), state, model.layout.named(Role.PEAK))
-    statistics = model.statistics | {int(dt_ns): pooled for dt_ns, pooled in result.statistics.items()}
+    peaks, bounded = model.layout.named(Role.PEAK), model.layout.named(Role.DYNAMICS) | model.layout.named(Role.DELAY)
+    result = aggregate_round(spec.aggregator, model.parameters, contributions(), state, peaks, bounded)
+    statistics = model.statistics | {
+        int(dt_ns): add_squared_means(pooled, -1) if spec.align_statistics else pooled
+        for dt_ns, pooled in result.statistics.items()
+    }
     after = replace(model, parameters=result.parameters, statistics=statistics, rounds=model.rounds + 1)
     return after, result.state, metrics
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fedta.data.batches import Batch, total_events
 from fedta.kernels.linear import Received
+from fedta.kernels.moments.reference import step_mask
 from fedta.model.layers import Block, Grid, HiddenLayer
 from fedta.model.norm import BatchNorm
 from fedta.model.readout import make_readout
@@ -108,6 +109,14 @@ class Network(nn.Module):
             events.append(total if self.spec.spiking else torch.zeros_like(total))
         return Output(self.readout(drive, lengths), torch.stack(events), flows)
 
+    def mean_rates(self, counts: Tensor, lengths: Tensor) -> Tensor:
+        """Return the mean output [batch, neuron] of the last hidden layer, over each sample's time steps."""
+        drive = self.layers[0].receive(counts, lengths)
+        for layer, target in pairwise(self.layers):
+            drive = layer(drive, target, lengths, self.dt_ns)[0]
+        output = self.layers[-1].output(drive, lengths)
+        return (output * step_mask(lengths, output.shape[1])[..., None]).sum(1) / lengths[:, None]
+
     @torch.no_grad()
     def measure_peak(self, batches: Iterable[Batch]) -> None:
         """Record the first layer's largest input, so that an export can leave headroom for it.
@@ -167,6 +176,8 @@ class Network(nn.Module):
         """Load a state that is for this time step. Statistics that it lacks are reset to their initial values."""
         self.load_state_dict(self._fresh_statistics | state)
         self.dt_ns = dt_ns
+        if isinstance(norm := self.layers[0].norm, BatchNorm) and norm.alignment is not None:
+            norm.align_to(norm.mean, norm.variance)
 
     def snapshot(self) -> State:
         """Return a copy of the network's state, on the CPU."""

@@ -8,7 +8,7 @@ from typing_extensions import override
 
 from fedta.kernels.moments import Drive
 from fedta.kernels.normalise import normalise
-from fedta.kernels.normalise.reference import limited
+from fedta.kernels.normalise.reference import EPSILON, limited
 from fedta.model.roles import Role, part_of, placed_at
 from fedta.neurons.base import State
 
@@ -55,6 +55,7 @@ class BatchNorm(Norm):
     variance: Tensor
     batches: Tensor
     peak: Tensor  # the largest absolute drive; see `Network.measure_peak`
+    alignment: Tensor | None  # [2, channel]: what training adds to a batch's mean, and multiplies its variance by
 
     def __init__(self, size: int, neurons: int) -> None:
         super().__init__(size, neurons)
@@ -63,6 +64,12 @@ class BatchNorm(Norm):
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("batches", torch.zeros(1))
         self.register_buffer("peak", torch.zeros(size))
+        self.register_buffer("alignment", None, persistent=False)
+
+    def align_to(self, mean: Tensor, variance: Tensor) -> None:
+        """Correct each batch's statistics in training, by the gap between these and the running statistics."""
+        alignment = torch.stack([mean - self.mean, (variance + EPSILON) / (self.variance + EPSILON)])
+        self.alignment = alignment if self.alignment is None else self.alignment.copy_(alignment)
 
     @override
     def settled(self) -> tuple[Tensor, Tensor]:
@@ -75,6 +82,8 @@ class BatchNorm(Norm):
             variance = variance.view(-1, self.places).mean(1) + between
         if self.tracking:
             self._track(mean, variance)
+        if self.alignment is not None:
+            mean, variance = mean + self.alignment[0], variance * self.alignment[1]
         return self._affine(mean, variance)
 
     @torch.no_grad()

@@ -1,12 +1,11 @@
 """Batch-norm statistics: measuring them under fixed weights, and carrying them to another time step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from math import log
 
 import torch
 
-from fedta.data.augment import Augmented
 from fedta.data.batches import Batch, Samples
 from fedta.kernels.normalise.reference import EPSILON
 from fedta.model.network import Network
@@ -15,6 +14,27 @@ from fedta.neurons.base import State
 
 BATCH_SIZE = 64
 BATCHES = round(1 / MOMENTUM)  # over this many, the running statistics are a plain mean
+ALIGN_SAMPLES = 256
+
+
+@torch.no_grad()
+def align_first_norm(network: Network, batches: Iterable[Batch]) -> None:
+    """Make the first layer train as if its batches were drawn from all clients' data, and not from these alone.
+
+    Batch norm would remove what sets a client apart, such as how its sensor is worn, and the shared model would never
+    learn to cope with it. The network must hold the federation's statistics, and tracks the client's own from here on.
+    """
+    layer, norm, seen = network.layers[0], network.layers[0].norm, 0
+    assert isinstance(norm, BatchNorm)
+    if not norm.batches:  # there are none before the first round. A CUDA graph needs the correction from the start
+        return norm.align_to(norm.mean, norm.variance)
+    mean, variance, layer.grid = norm.mean.clone(), norm.variance.clone(), None
+    norm.batches.zero_()
+    for counts, lengths, _ in batches:
+        norm(layer.neuron.before_norm(layer.receive(counts, lengths), lengths))
+        if (seen := seen + len(lengths)) >= ALIGN_SAMPLES:
+            break
+    norm.align_to(mean, variance)
 
 
 @torch.no_grad()
@@ -23,7 +43,7 @@ def measure_statistics(
     samples: Samples,
     max_batch_size: int,
     factor: int = 1,
-    augmented: Callable[[Batch], Augmented] | None = None,
+    augmented: Callable[[Batch], Batch] = lambda batch: batch,
 ) -> State:
     """Measure the statistics of a network whose time step is `factor` times the samples'. It needs no labels.
 
@@ -37,7 +57,7 @@ def measure_statistics(
     size = min(BATCH_SIZE, max_batch_size)
     for batch in islice(samples.shuffled(size), BATCHES):
         batch = batch.coarsened(factor, network.spec.graded)
-        network(augmented(batch).counts if augmented else batch.counts, batch.lengths)
+        network(augmented(batch).counts, batch.lengths)
     network.measure_peak(batch.coarsened(factor, network.spec.graded) for batch in samples.in_order(size))
     return {name: value for name, value in network.snapshot().items() if network.tensor_roles[name].measured}
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedta.config import Config
 from fedta.config.render import render_config
-from fedta.report import figures, tables
+from fedta.report import comparison, figures, tables
 from fedta.report.figures import COLOURS, Curve
 from fedta.runs.folder import RunFolder
 from fedta.runs.rasters import Raster, load_raster
@@ -74,6 +74,8 @@ def _page(folder: RunFolder, results: Results) -> str:
         decay_one=FORMATS.decay_one,
         people=tables.people_rows(entries),
         worst_person=tables.worst_person(entries),
+        comparison=comparison.tables(results.comparison or ()),
+        compared=comparison.EXPLAINED,
         power=tables.POWER,
         not_inherited=tables.NOT_INHERITED,
         front_end=tables.FRONT_END,

@@ -29,6 +29,7 @@ COSTS = ("macs", "additions", "energy_joules", "seconds")  # of training
 Resolution = int | float  # a whole number stays one, as it does in file names
 Share = float
 Precision = Literal["float", "quantized"]
+Training = Literal["alone", "federated", "pooled"]
 CountKind = Literal["estimated", "simulated"]  # from the float model's spike rates, or from the integer network
 COUNT_KINDS: tuple[CountKind, ...] = ("estimated", "simulated")
 Confusion = list[tuple[int, int, int]]  # (true class, predicted class, samples) for each pair that occurs
@@ -381,6 +382,18 @@ class Origin(JsonRecord):
         return f"ε covers this run's training alone, and it started from the model of {self.run}, which {earlier}"
 
 
+class Compared(JsonRecord):
+    """One model's test score in `fedta run --compare`. It is quantized if it has a form on the chip."""
+
+    training: Training
+    client: str | None  # the one that trained alone
+    samples: int  # for training
+    resolution: Resolution
+    accuracy: Share
+    effective_samples: float
+    people: dict[str, PersonScore] | None = None
+
+
 class Verdict(JsonRecord):
     """Whether a run's files are ready for a device. Each of the reasons against it says what to do."""
 
@@ -393,7 +406,7 @@ class Verdict(JsonRecord):
 class Results(JsonRecord):
     """The whole of a run's results.json."""
 
-    absent_if_none = ("other_resolutions", "trial_steps", "continuous", "started_from", "verdict")
+    absent_if_none = ("other_resolutions", "trial_steps", "continuous", "started_from", "verdict", "comparison")
 
     format: int = FORMAT
     verdict: Verdict | None = None  # release 1.0.0 stored none
@@ -408,6 +421,7 @@ class Results(JsonRecord):
     trial_steps: list[TrialStep] | None = None  # further time steps that were scored, and have no file
     continuous: list[ContinuousEntry] | None = None
     started_from: Origin | None = None
+    comparison: list[Compared] | None = None
 
     @property
     def entries(self) -> list[ResolutionEntry]:

@@ -28,7 +28,7 @@ NOT_PRIVATE = "privacy.repeatable takes the noise from the seed, so the model is
 def make_clients(
     model: RunModel,
     shards: Mapping[int, Samples],
-    ledger_file: Callable[[int], Path],
+    ledger_file: Callable[[int], Path] | None,
     device: torch.device,
     steps_ns: Collection[int] = (),
 ) -> list[Client]:
@@ -47,6 +47,7 @@ def make_clients(
         trainers = TrainerPool(lambda: Trainer(network(), training))
         return [PlainClient(spec, *share, name=names.get(share[0], ""), trainers=trainers) for share in shares]
 
+    assert ledger_file is not None
     if privacy.repeatable:
         log.warning("%s.", NOT_PRIVATE)
     else:

@@ -66,6 +66,10 @@ class BaseTrainer:
         """Augment a batch that is at the network's present time step."""
         return augment(batch, self.spec.augment, self.network.spec.shape, self.network.dt_ns)
 
+    def augmented_batch(self, batch: Batch) -> Batch:
+        """Augment a batch, for measuring what the network meets in training."""
+        return batch._replace(counts=self.augmented(batch).counts)
+
 
 class Trainer(BaseTrainer):
     """Trains a network by plain gradient steps. On a GPU each step is a CUDA graph."""

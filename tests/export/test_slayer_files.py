@@ -83,7 +83,11 @@ def test_slayers_sigma_delta_network_gives_slayers_values(tmp_path):
     torch.manual_seed(0)
     kinds = slayer.block.sigma_delta
     options = {"weight_scale": 2, "delay_shift": False}
-    blocks = [kinds.Input(settings, delay_shift=False), kinds.Dense(settings, 6, 12, **options), kinds.Output(settings, 12, 2, weight_scale=2)]
+    blocks = [
+        kinds.Input(settings, delay_shift=False),
+        kinds.Dense(settings, 6, 12, **options),
+        kinds.Output(settings, 12, 2, weight_scale=2),
+    ]
     values = np.cumsum(rng.integers(-12, 13, (1, 30, 6)), axis=1)
     write_blocks(blocks, tmp_path / "a.net", inputs := torch.tensor(values / 64).float().movedim(1, -1))
     ours = Simulator(read_netx(tmp_path / "a.net")).run(Frames.from_dense(values), history=True).history / 2**18

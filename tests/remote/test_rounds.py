@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -13,7 +14,7 @@ from fedta.config.sections import ClientConfig
 from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
-from fedta.remote.protocol.messages import Declined
+from fedta.remote.protocol.messages import Declined, Trained
 from fedta.remote.server import serve as serving
 from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.runs.folder import RunFolder
@@ -87,3 +88,38 @@ def test_an_aggregator_with_a_state_resumes_and_equals_the_run_in_one_process(se
     train(load_config("3.toml", momentum | {"clients": clients}), RunFolder(Path("local")))
     served, local = (load_file(f"{run}/model.safetensors") for run in ("server", "local"))
     assert served.keys() == local.keys() and all(torch.equal(served[name], local[name]) for name in local)
+
+
+@pytest.fixture
+def skewed(site, arrays):
+    """Each device lacks another class."""
+    for label, name in enumerate("abc"):
+        kept = arrays["y_train"] != label
+        np.savez(name, **arrays | {key: arrays[key][kept] for key in ("x_train", "y_train")})
+    return {"federation.local_epochs": 1, "federation.participation": 0.67}
+
+
+def test_the_refitted_readout_resumes_and_equals_the_run_in_one_process(serve, skewed):
+    asked = []
+
+    def interrupt(name, task):
+        asked.append(task.kind)
+        if asked.count("rates") == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        serve(skewed, interrupt)
+    serve(skewed, resume=True)
+    clients = [{"name": name, "path": f"{name}.npz", "dt": "10ms"} for name in "abc"]
+    train(load_config("3.toml", skewed | {"clients": clients}), RunFolder(Path("local")))
+    served, local = (load_file(f"{run}/model.safetensors") for run in ("server", "local"))
+    assert all(torch.equal(served[name], local[name]) for name in local)
+
+
+def test_an_unsound_summary_is_left_out_of_the_readout(serve, skewed, caplog):
+    def unsound(name, task):
+        shares = torch.tensor([torch.nan] * 3 if name == "a" else [1.0])
+        return task.kind == "classes" and name != "c" and (Trained(metrics={}), {"shares": shares})
+
+    assert len(serve(skewed, unsound)["rounds"]) == 3
+    assert "readout leaves out a, which turned NaN" in caplog.text and "b, which sent the wrong shape" in caplog.text

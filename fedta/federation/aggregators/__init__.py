@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Classes are named and not imported, so that a config is checked without loading torch.
 AGGREGATORS = {
     "fedavg": "fedta.federation.aggregators.fedavg:FedAvg",
+    "fedexp": "fedta.federation.aggregators.fedexp:FedExP",
 }
 
 

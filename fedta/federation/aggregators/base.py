@@ -75,14 +75,24 @@ def aggregate_round(
     contributions: Iterable[Contribution],
     state: State,
     peaks: Collection[str] = (),
+    averaged: Collection[str] = (),
 ) -> Aggregate:
-    """Hand the parameters to the aggregator, and average the statistics among the clients of each time step."""
-    statistics: dict[float, WeightedMean] = defaultdict(lambda: WeightedMean(peaks))
+    """Hand the parameters to the aggregator, and average the statistics among the clients of each time step.
 
-    def noting_statistics() -> Iterator[Contribution]:
+    The parameters named in `averaged` take the plain mean, since any other rule could leave their range.
+    """
+    statistics: dict[float, WeightedMean] = defaultdict(lambda: WeightedMean(peaks))
+    bounded = WeightedMean()
+
+    def unbounded(all_parameters: State) -> State:
+        return {name: value for name, value in all_parameters.items() if name not in averaged}
+
+    def noting_means() -> Iterator[Contribution]:
         for contribution in contributions:
             statistics[contribution.time_step].add(contribution.statistics, contribution.weight)
-            yield contribution
+            bounded.add({name: contribution.parameters[name] for name in averaged}, contribution.weight)
+            yield contribution._replace(parameters=unbounded(contribution.parameters))
 
-    parameters, state = aggregator.aggregate(parameters, noting_statistics(), state)
-    return Aggregate(parameters, state, {time_step: mean.result() for time_step, mean in statistics.items()})
+    result, state = aggregator.aggregate(unbounded(parameters), noting_means(), state)
+    pooled = {time_step: mean.result() for time_step, mean in statistics.items()}
+    return Aggregate(parameters | result | bounded.result(), state, pooled)

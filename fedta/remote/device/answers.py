@@ -155,6 +155,8 @@ class Device:
             return Payload(
                 Declined(reason="is private, and measures no statistics" if prepared.client else "only tests"), {}
             )
+        if task.kind == "classes" or task.kind == "rates":
+            return Payload(Trained(metrics={}), prepared.client.summarise(task.kind, tensors).state)
         measured: State = {}
         states = {int(dt): state for dt, state in grouped(tensors).items()}
         for dt_ns, update in prepared.client.measure(states).items():

@@ -18,6 +18,7 @@ from fedta_sim.energy import LayerCounts
 
 VERSION = 1
 
+TaskKind = Literal["train", "measure", "classes", "rates", "validate", "finish"]
 Size = Annotated[int, Field(ge=1, lt=2**62)]
 Tally = Annotated[int, Field(ge=0, lt=2**62)]
 Token = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
@@ -54,11 +55,11 @@ class RunContext(WireRecord):
 class Task(WireRecord):
     """The server asks a device to do one piece of work.
 
-    Its tensors are the model's state for `train` and `validate`, one state for each time step for `measure`, and the
-    whole model for `finish`.
+    Its tensors are the model's state for `train`, `rates` and `validate`, one state for each time step for `measure`,
+    and the whole model for `finish`.
     """
 
-    kind: Literal["train", "measure", "validate", "finish"]
+    kind: TaskKind
     setting: RunContext
     rounds: Tally  # the number of finished rounds
     model: dict[str, Any] = Field(default_factory=dict)  # for `finish`, the model file's header
@@ -105,7 +106,7 @@ class DeviceInfo(WireRecord):
 
 
 class Trained(WireRecord):
-    """The reply to `train`, with the trained state, or to `measure`, with the statistics for each time step."""
+    """The reply to `train`, with the trained state, or to `measure`, `classes` or `rates`, with what was measured."""
 
     model_config = ConfigDict(allow_inf_nan=True)  # so that the server can report a NaN loss as such
     kind: Literal["trained"] = "trained"

@@ -4,13 +4,14 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from typing_extensions import override
 
 from fedta.config.specs import server_spec
 from fedta.federation.client import Member, Update
 from fedta.federation.history import RoundRecord
+from fedta.federation.readout import Summary, blank_summary, readout_shape
 from fedta.federation.rounds import Federation, pooled_accuracy
 from fedta.federation.server import draw_size, participants, states_to_measure
 from fedta.model.statistics import are_possible
@@ -21,6 +22,7 @@ from fedta.remote.protocol.messages import (
     Payload,
     RunContext,
     Task,
+    TaskKind,
     Trained,
     UnreadableError,
     Validated,
@@ -131,12 +133,32 @@ class RemoteFederation(Federation[RunModel]):
         return [exchange.answers[peer] for peer in peers if peer in exchange.answers]
 
     @override
+    def summarise(self, model: RunModel, summary: Summary) -> Iterable[Update]:
+        peers, template = self._members(model, self.roster.trainers()), blank_summary(summary, *readout_shape(model))
+
+        def accept(peer: Peer, reply: Payload) -> Update:
+            if fault := misfit(reply.tensors, template):
+                raise UnreadableError(fault)
+            if not (update := Update(reply.tensors, peer.about.samples, {})).is_finite():
+                raise UnreadableError("turned NaN")
+            return update
+
+        ask = self._asker(summary, model, lambda peer: model.state_at(peer.dt_ns) if summary == "rates" else {})
+        exchange = Exchange(self.roster, ask, accept)
+        exchange.run(peers, 0, self.rules.deadline_seconds)
+        for name, fault in exchange.faults.items():
+            log.warning("The fit of the readout leaves out %s, which %s.", name, fault)
+        return [exchange.answers[peer] for peer in peers if peer in exchange.answers]
+
+    @override
     def review(self, model: RunModel, record: RoundRecord) -> RoundRecord:
         scores, gate = defaultdict(list), self.roster.link.gate
         if model.config.validation:
             ask = self._asker("validate", model, lambda peer: model.state_at(peer.dt_ns))
             exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
-            exchange.run(peers := [peer for peer in self._drawn if peer.ready], 0, self.rules.deadline_seconds)
+            # All devices validate the last model, since that may decide on its readout.
+            asked = self._members(model, self.roster.trainers()) if model.rounds == self.spec.rounds else self._drawn
+            exchange.run(peers := [peer for peer in asked if peer.ready], 0, self.rules.deadline_seconds)
             for peer in peers:
                 if (answer := exchange.answers.get(peer)) and answer.samples:
                     scores[resolution_of(peer.dt_ns, model.config.data.dt)].append((answer.accuracy, answer.samples))
@@ -180,7 +202,7 @@ class RemoteFederation(Federation[RunModel]):
 
     def _asker(
         self,
-        kind: Literal["train", "measure", "validate", "finish"],
+        kind: TaskKind,
         model: RunModel,
         tensors: Callable[[Peer], State],
         header: dict[str, Any] | None = None,

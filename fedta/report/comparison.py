@@ -1,0 +1,59 @@
+"""What federating gave: the rows that the terminal and the report make of `fedta run --compare`."""
+
+from collections.abc import Sequence
+from statistics import mean
+
+from fedta.report.tables import percent, with_interval
+from fedta.runs.results import Compared, Training
+
+CLIENT_HEADERS = ("Client", "r", "Samples", "Alone", "Federated", "Pooled", "Gain")
+PERSON_HEADERS = ("Test person", "Alone", "Federated", "Pooled", "Gain")
+EXPLAINED = (
+    "Alone is one client's data, and pooled is all data on one machine, each for the federation's epochs. "
+    "The gain is federated less alone, in points."
+)
+KINDS: tuple[Training, ...] = ("alone", "federated", "pooled")
+
+
+def tables(models: Sequence[Compared]) -> list[tuple[Sequence[str], list[list[str]]]]:
+    """Return the headers and the rows of the clients' table and, if the test data name people, of theirs."""
+    both = (CLIENT_HEADERS, client_rows(models)), (PERSON_HEADERS, person_rows(models))
+    return [(headers, rows) for headers, rows in both if rows]
+
+
+def client_rows(models: Sequence[Compared]) -> list[list[str]]:
+    """Return a row for each client that trained alone, with the three accuracies at that client's resolution."""
+    rows = []
+    for alone, federated, pooled in _by_client(models):
+        cells = (
+            with_interval(each.accuracy, each.effective_samples) if each else "-" for each in (alone, federated, pooled)
+        )
+        gain = _points(federated.accuracy - alone.accuracy)
+        rows.append([str(alone.client), str(alone.resolution), str(alone.samples), *cells, gain])
+    return rows
+
+
+def person_rows(models: Sequence[Compared]) -> list[list[str]]:
+    """Return a row for each test person, with the mean accuracies over the rows of `client_rows`."""
+    triples, rows = _by_client(models), []
+    for name in dict.fromkeys(name for alone, _, _ in triples for name in alone.people or ()):
+        tested = [triple for triple in triples if name in (triple[0].people or ())]
+        scores = [
+            [each.people[name].accuracy for each in kind if each and each.people] for kind in zip(*tested, strict=True)
+        ]
+        alone, federated, pooled = (mean(each) if len(each) == len(tested) else None for each in scores)
+        rows.append([name, *map(percent, (alone, federated, pooled)), _points((federated or 0) - (alone or 0))])
+    return rows
+
+
+def _by_client(models: Sequence[Compared]) -> list[tuple[Compared, Compared, Compared | None]]:
+    shared = {(each.training, each.resolution): each for each in models}
+    return [
+        (each, shared["federated", each.resolution], shared.get(("pooled", each.resolution)))
+        for each in models
+        if each.training == "alone"
+    ]
+
+
+def _points(difference: float) -> str:
+    return f"{100 * difference:+.1f}"
