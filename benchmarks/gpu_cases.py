@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import fedta
-from fedta.kernels import leak, lif, moments, normalise, relay, ssm
+from fedta.kernels import leak, lif, moments, normalise, relay, ssm, tally, warp
 from fedta.kernels.dispatch import Arguments, Operation, assert_agree
 from fedta.support.terminal import recorded_warnings
 
@@ -49,6 +49,8 @@ def kernel_cases(device: torch.device, shape: tuple[int, int, int]) -> Iterator[
     yield from ((lif.lif_scan, arguments) for arguments in lif.examples(device, shape))
     yield from ((relay.relay, arguments) for arguments in relay.examples(device, shape))
     yield from ((leak.leak, arguments) for arguments in leak.examples(device, shape))
+    yield from ((tally.tally, arguments) for arguments in tally.examples(device, shape))
+    yield from ((warp.warp, arguments) for arguments in warp.examples(device, shape))
     yield from ((moments.moments, arguments) for arguments in moments.examples(device, shape))
     yield from ((normalise.normalise, arguments) for arguments in normalise.examples(device, shape[2]))
     yield from ((ssm.ssm_scan, ssm.examples(device, shape, states)[0]) for states in (1, 4, 16, 64))

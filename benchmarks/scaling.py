@@ -17,7 +17,6 @@ from common import CHANNELS, CLASSES, HIDDEN, hardware, peak_bytes
 from fedta.config import load_config
 from fedta.config.specs import server_spec
 from fedta.federation.client import Update
-from fedta.federation.local import in_turn
 from fedta.federation.server import aggregate
 from fedta.model.global_model import CPU
 from fedta.runs.folder import RunFolder
@@ -83,7 +82,7 @@ def server_peak(clients):
     config = load_config("demo", {"model.hidden": HIDDEN}).for_duration(10**9)
     model = RunModel.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 10**9)
     echoes = (Echo(str(n), config.step_ns(1 << n % 3)) for n in range(clients))
-    aggregate(server_spec(config), model, in_turn(model, echoes), {})
+    aggregate(server_spec(config), model, ((echo, echo.train(0, model.state_at(echo.dt_ns))) for echo in echoes), {})
     return peak_bytes(CPU)
 
 

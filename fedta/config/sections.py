@@ -281,6 +281,8 @@ class TrainingConfig(Section):
     """The share of batches that a client bins to a coarser client's time step. If unset, 0.4 (papers' neurons: 0)."""
     freeze_statistics: bool | None = None
     """With --from: keep that model's batch-norm statistics. If unset, on for fewer than 500 training samples."""
+    sparsity: Share = 0.0
+    """The share of each hidden neuron's weights that is pruned. It trades accuracy for energy; try 0.7."""
     activity_penalty: NonNegative = 0.0
     """The loss that is added for each Hz of the hidden neurons' mean spike rate. It trades accuracy for energy."""
     quantization_aware: bool | None = None

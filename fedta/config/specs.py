@@ -81,6 +81,7 @@ def server_spec(config: Config) -> ServerSpec:
         seed=config.seed,
         aggregator=make_aggregator(federation.aggregator),
         remeasure=federation.remeasure and not config.training.freeze_statistics,
+        sparsity=config.training.sparsity,
         align_statistics=_aligns(config),
         refit_from_skew={True: 0.0, False: None, None: SKEWED if refits else None}[federation.refit_readout],
     )

@@ -17,6 +17,7 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("data.test_people", "data.offset", "data.scale", "federation.people")),
     **dict.fromkeys(("federation.align_statistics", "federation.refit_readout")),
     "federation.split": "even",
+    "training.sparsity": 0.0,
     "augment.rotation": 0.0,
     "training.freeze_statistics": None,
 }

@@ -16,6 +16,7 @@ from fedta.model.counts import estimate_counts, training_cost
 from fedta.model.statistics import BATCH_SIZE, align_first_norm, measure_statistics
 from fedta.neurons.base import State, all_finite
 from fedta.support.seeds import seeded, thread_generator
+from fedta.support.threads import one_torch_thread
 from fedta.training.pool import TrainerPool
 from fedta.training.trainer import Trainer
 
@@ -96,6 +97,7 @@ class PlainClient(Client):
 
     trainers: TrainerPool[Trainer] = field(kw_only=True)
 
+    @one_torch_thread()
     def train(self, round_index: int, state: State) -> Update:
         """Train for the round's epochs, or until the loss turns NaN."""
         started, epochs = perf_counter(), self.spec.local_epochs
@@ -124,6 +126,7 @@ class PlainClient(Client):
             cost = training_cost(estimate_counts(network, time_steps, events.tolist()))
         return Update(trained, len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost})
 
+    @one_torch_thread()
     def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
         """Measure each state's batch-norm statistics. The keys are the client's time step, and multiples of it."""
         measured = {}
@@ -142,6 +145,7 @@ class PlainClient(Client):
                 measured[dt_ns] = Update(statistics, len(self.samples), {})
         return measured
 
+    @one_torch_thread()
     def summarise(self, summary: Summary, state: State) -> Update:
         """Summarise the samples, or the spike rates that they cause under this state, for fitting the readout."""
         with self.trainers.lend() as trainer, seeded(self.samples.device, self.spec.seed, "rates", self.stream):

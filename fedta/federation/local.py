@@ -1,31 +1,39 @@
-"""A federation whose clients take turns in this process."""
+"""A federation whose clients are on this machine. They take turns in this process, or train side by side."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from torch import Tensor
 from typing_extensions import override
 
 from fedta.data.batches import Samples
 from fedta.federation.client import Client, Member, PlainClient, Update
 from fedta.federation.history import RoundRecord
 from fedta.federation.readout import Summary
-from fedta.federation.rounds import Federation, pooled_accuracy
-from fedta.federation.server import Model, ServerSpec, participants, states_to_measure
+from fedta.federation.rounds import Checkpoint, Federation, pooled_accuracy, run_rounds
+from fedta.federation.server import Model, ServerSpec, draw_size, participants, states_to_measure
+from fedta.federation.workers import Job, Workers
 from fedta.model.evaluate import evaluate
-from fedta.model.global_model import GlobalModel
+from fedta.model.global_model import GlobalModel, initial_network
 from fedta.neurons.base import State
+from fedta.support.threads import thread_count
 from fedta.support.units import step_ns
 from fedta_hardware.errors import RunError
 
 log = logging.getLogger(__name__)
 
 
-def in_turn(model: GlobalModel, clients: Iterable[Client]) -> Iterator[tuple[Member, Update]]:
-    """Train the clients one after another. In one process a NaN is no single device's fault, so it ends the run."""
-    for client in clients:
-        update = client.train(model.rounds, model.state_at(client.dt_ns))
+MAX_WORKERS = 16  # each takes about half a GB
+MIN_STEPS = 1500  # with fewer, starting the workers takes longer than they save
+MAX_VALUES = 1 << 24  # of a training step or a shard. Beyond that, threads fill the cores, and copies cost much memory
+
+
+def checked(model: GlobalModel, updates: Iterable[tuple[Member, Update]]) -> Iterator[tuple[Member, Update]]:
+    """Pass on the clients' updates. On one machine a NaN is no single device's fault, so it ends the run."""
+    for client, update in updates:
         if not update.is_finite():
             kept = f"The model of round {model.rounds} is kept" if model.rounds else "No round had finished"
             raise RunError(
@@ -44,6 +52,35 @@ class LocalFederation(Federation[Model]):
     validation: dict[float, list[Samples]]  # by resolution
     batch_size: int
     _drawn: list[Client] = field(default_factory=list)
+    _workers: Workers | None = None
+
+    def run(self, last: Checkpoint[Model], save: Callable[[Checkpoint[Model]], None]) -> Checkpoint[Model]:
+        """Do as `run_rounds`, with worker processes if they are worth starting."""
+        first, count = self.clients[0], self.worker_count(last.model)
+        self._workers = Workers(count, first.trainers) if count > 1 and isinstance(first, PlainClient) else None
+        try:
+            return run_rounds(self.spec, self, last, save)
+        finally:
+            if self._workers:
+                self._workers.close()
+
+    def worker_count(self, model: GlobalModel) -> int:
+        """Return how many clients train side by side. `FEDTA_WORKERS` overrules the choice."""
+        shards, drawn = [client.samples for client in self.clients], draw_size(self.spec, len(self.clients))
+        built_in = model.spec.neuron.__module__.startswith("fedta.")  # another process could not import a user's
+        if shards[0].device.type != "cpu" or not built_in or not isinstance(self.clients[0], PlainClient):
+            return 1
+        if (chosen := os.environ.get("FEDTA_WORKERS", "")).isdecimal():
+            return max(1, min(int(chosen), drawn))
+        epochs = (self.spec.rounds - model.rounds) * self.clients[0].spec.local_epochs * drawn / len(shards)
+        steps = epochs * sum(shard.steps_per_epoch(self.batch_size) for shard in shards)
+        neurons = sum(layer.synapses.outputs for layer in initial_network(model.spec).layers)
+        sizes = [self.batch_size * int(shard.lengths.max()) * neurons for shard in shards]
+        sizes += [sum(map(Tensor.numel, model.parameters.values())), *(shard.filled_bins // 4 for shard in shards)]
+        return min(thread_count(), drawn, MAX_WORKERS) if steps >= MIN_STEPS and max(sizes) <= MAX_VALUES else 1
+
+    def _results(self, jobs: Iterable[Job]) -> Iterator[Any]:
+        return self._workers.results(jobs) if self._workers else map(Job.run, jobs)
 
     @override
     def draw(self, model: Model) -> Model:
@@ -61,20 +98,21 @@ class LocalFederation(Federation[Model]):
         on_epoch = start(sum(client.spec.local_epochs for client in self._drawn))
         for client in self._drawn:
             client.on_epoch = on_epoch
-        return in_turn(model, self._drawn)
+        jobs = (Job(client, "train", (model.rounds, model.state_at(client.dt_ns))) for client in self._drawn)
+        return checked(model, zip(self._drawn, self._results(jobs), strict=True))
 
     @override
     def measure(self, model: Model) -> Iterable[Mapping[int, Update]]:
         steps = {client.dt_ns for client in self.clients}
-        for client in self.clients:
-            assert isinstance(client, PlainClient)  # a private network has no batch norm
-            yield client.measure(states_to_measure(self.spec, model, client.dt_ns, steps))
+        return self._results(
+            Job(client, "measure", (states_to_measure(self.spec, model, client.dt_ns, steps),))
+            for client in self.clients
+        )
 
     @override
     def summarise(self, model: Model, summary: Summary) -> Iterable[Update]:
-        for client in self.clients:
-            assert isinstance(client, PlainClient)
-            yield client.summarise(summary, model.state_at(client.dt_ns))
+        jobs = (Job(client, "summarise", (summary, model.state_at(client.dt_ns))) for client in self.clients)
+        return self._results(jobs) if summary == "rates" else map(Job.run, jobs)
 
     @override
     def review(self, model: Model, record: RoundRecord) -> RoundRecord:

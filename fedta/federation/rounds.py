@@ -11,9 +11,11 @@ from fedta.federation.aggregators.base import WeightedMean
 from fedta.federation.client import Member, Update
 from fedta.federation.history import RoundRecord
 from fedta.federation.progress import round_progress
+from fedta.federation.pruning import pruned
 from fedta.federation.readout import MAX_WIDTH, Summary, class_skew, readout_shape, with_discriminant
 from fedta.federation.server import Model, ServerSpec, aggregate, settle_statistics
 from fedta.neurons.base import State
+from fedta.support.threads import one_torch_thread
 
 log = logging.getLogger(__name__)
 
@@ -62,13 +64,14 @@ def run_rounds(
     spec: ServerSpec, federation: Federation[Model], last: Checkpoint[Model], save: Callable[[Checkpoint[Model]], None]
 ) -> Checkpoint[Model]:
     """Run the rounds that remain after `last`, and call `save` after each."""
-    with round_progress(spec.rounds, last.model.rounds) as progress:
+    with round_progress(spec.rounds, last.model.rounds) as progress, one_torch_thread():
         while last.model.rounds < spec.rounds:
             last, started = replace(last, model=federation.draw(last.model)), perf_counter()
-            if (updates := federation.train(last.model, progress.start)) is None:
+            sent = pruned(last.model, spec.sparsity, spec.rounds)
+            if (updates := federation.train(sent, progress.start)) is None:
                 log.warning("Training ends after round %d.", last.model.rounds)
                 break
-            model, state, metrics = aggregate(spec, last.model, updates, last.aggregator_state)
+            model, state, metrics = aggregate(spec, sent, updates, last.aggregator_state)
             if model.rounds == spec.rounds and model.spec.batch_norm:
                 model = settle_statistics(spec, model, federation.measure(model))
             record = federation.review(model, RoundRecord(model.rounds, 0, metrics))

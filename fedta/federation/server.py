@@ -29,6 +29,7 @@ class ServerSpec:
     weighting: Literal["size", "equal"]
     norm: Literal["shared", "per-resolution", "averaged"]
     remeasure: bool
+    sparsity: float = 0.0
     align_statistics: bool = False
     refit_from_skew: float | None = None  # the least `class_skew` at which the readout is fitted anew, if ever
 

@@ -17,4 +17,4 @@ exact_parallel = njit(cache=True, error_model="numpy", parallel=True)
 
 def arrays(*tensors: Tensor) -> tuple[Array, ...]:
     """Return CPU tensors as NumPy arrays: views where they are contiguous, and copies where they are not."""
-    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
+    return tuple([tensor.contiguous().numpy(force=True) for tensor in tensors])

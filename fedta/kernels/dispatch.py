@@ -90,9 +90,11 @@ def assert_agree(kernel: Function, reference: Function, arguments: Arguments) ->
         with seeded(arguments[0].device, 0, "kernel check"):
             returned = function(*arguments)
         outputs = returned if isinstance(returned, tuple) else (returned,)
-        generator = torch.Generator().manual_seed(0)
-        weights = [torch.randn(output.shape, generator=generator).to(output.device) for output in outputs]
-        results.append([*outputs, *torch.autograd.grad(outputs, leaves, weights, materialize_grads=True)])
+        generator, learning = torch.Generator().manual_seed(0), outputs if leaves else ()
+        weights = [torch.randn(output.shape, generator=generator).to(output.device) for output in learning]
+        grads = torch.autograd.grad(learning, leaves, weights, materialize_grads=True) if leaves else ()
+        results.append([*outputs, *grads])
     for found, expected in zip(*results, strict=True):
-        scale = float(expected.detach().abs().max())
-        torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4 * scale + 1e-6)
+        scale = float(expected.detach().abs().max()) if expected.is_floating_point() else None
+        rtol, atol = (0, 0) if scale is None else (1e-3, 1e-4 * scale + 1e-6)
+        torch.testing.assert_close(found, expected, rtol=rtol, atol=atol)

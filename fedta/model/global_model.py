@@ -21,6 +21,7 @@ class StateLayout:
 
     roles: dict[str, Role]
     neurons: dict[str, type[Neuron]]  # by their path in the network
+    prunable: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, network: Network) -> Self:
@@ -29,6 +30,7 @@ class StateLayout:
         return cls(
             network.tensor_roles,
             {path: kind for path, kind in neurons.items() if path.rpartition(".")[0] not in neurons},
+            tuple(network.prunable_weights()),
         )
 
     def named(self, role: Role) -> set[str]:

@@ -11,11 +11,13 @@ from fedta.kernels.linear import Received
 from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import total_before_padding
 from fedta.kernels.relay import relay
+from fedta.kernels.tally import tally
 from fedta.model.norm import BatchNorm, Norm
 from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Pool, Synapses
 from fedta.neurons.base import Membrane, Neuron
+from fedta.neurons.reset_free import ResetFree
 from fedta_hardware.target import FORMATS
 from fedta_hardware.weights import weight_grid
 
@@ -31,6 +33,7 @@ class Block(nn.Module):
         self.norm = (BatchNorm if batch_norm else Norm)(synapses.shape[0], synapses.outputs)
         self.grid: Grid | None = None  # set in quantization-aware training
         self.input_scale = 1.0
+        self.measures_drive = batch_norm  # false where the norm measures something else, such as the drive after a leak
 
     def weight(self) -> Tensor:
         """Return the weights for a forward pass, with the input scale and, in training, any quantization error."""
@@ -52,7 +55,7 @@ class Block(nn.Module):
 
     def receive(self, received: Tensor, lengths: Tensor) -> Drive:
         """Pass input [batch, time, in] through the synapses, and return the drive."""
-        drive: Drive = self.synapses(received, self.weight(), lengths)
+        drive: Drive = self.synapses(received, self.weight(), lengths, self.measures_drive)
         return drive
 
     def gain(self) -> Tensor | float:
@@ -83,6 +86,7 @@ class HiddenLayer(Block):
     def __init__(self, synapses: Synapses, neuron: Neuron, spec: NetworkSpec, max_delay_ns: int) -> None:
         super().__init__(synapses, spec.batch_norm)
         self.neuron, self.max_delay_seconds = neuron, max_delay_ns / 1e9
+        self.measures_drive &= not isinstance(neuron, ResetFree)
         self.dropout = 0 if isinstance(synapses, Pool) else spec.dropout
         nn.init.constant_(self.norm.scale, neuron.initial_scale)
         delays = torch.rand(synapses.outputs) * self.max_delay_seconds if max_delay_ns else None
@@ -99,11 +103,17 @@ class HiddenLayer(Block):
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
             current, alpha = self.neuron.scan_arguments(values)
             neurons = alpha, *affine, self.neuron.mode
-            *sent, total, received = relay(current, *neurons, *path, target.weight(), lengths)
+            *sent, total, received = relay(current, *neurons, *path, target.weight(), lengths, target.measures_drive)
             return Drive(*sent), total, received
         output = self.neuron.after_norm(values, *affine)
         received = axon(output, *path)
         return target.receive(received, lengths), total_before_padding(output, lengths), received
+
+    def rates(self, drive: Drive, shares: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Run reset-free neurons. Return their spikes, summed with these `shares` [batch, time], and their count."""
+        normalised = self.norm(self.neuron.before_norm(drive, lengths))
+        found: tuple[Tensor, Tensor] = tally(*normalised, self.dropout * self.training, shares, lengths)
+        return found
 
     def output(self, drive: Drive, lengths: Tensor) -> Tensor:
         """Return the neurons' output for this drive, before dropout and delays."""

@@ -14,11 +14,12 @@ from fedta.kernels.linear import Received
 from fedta.kernels.moments.reference import step_mask
 from fedta.model.layers import Block, Grid, HiddenLayer
 from fedta.model.norm import BatchNorm
-from fedta.model.readout import make_readout
+from fedta.model.readout import RateReadout, make_readout
 from fedta.model.roles import Role, declared_roles
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Synapses, band_filters, conv_synapses
 from fedta.neurons.base import Neuron, State
+from fedta.neurons.reset_free import ResetFree
 from fedta_hardware.inputs import LEVELS
 
 QUIET_BIAS = 0.95  # the largest bias, in thresholds, that fires no spike without input, even after rounding
@@ -94,6 +95,10 @@ class Network(nn.Module):
         """Return the parameters with this role, in the order of the layers."""
         return {name: value for name, value in self.named_parameters() if self.tensor_roles[name] is role}
 
+    def prunable_weights(self) -> State:
+        """Return the hidden layers' learned weights. An export shifts the readout's, so its zeros would not last."""
+        return {n: weight for n, weight in self.parameters_of(Role.WEIGHT).items() if not n.startswith("readout.")}
+
     def forward(self, counts: Tensor, lengths: Tensor, first: int = 0) -> Output:
         """Run the network on `counts` [batch, time, channel]. Time steps from `lengths` on are ignored as padding.
 
@@ -103,11 +108,18 @@ class Network(nn.Module):
         messages = total_events(counts != 0).to(counts.dtype) if self.spec.graded else total_events(counts)
         events, drive = [messages], blocks[0].receive(counts, lengths)
         flows: list[tuple[Received, Tensor]] = [(counts, drive.values)]
-        for layer, target in pairwise(blocks):
+        readout, last = self.readout, self.layers[-1]
+        # A rate readout is linear, so the last layer's spikes can be added up before they pass its synapses.
+        by_rates = isinstance(readout, RateReadout) and isinstance(last.neuron, ResetFree) and len(blocks) > 1
+        for layer, target in pairwise(blocks[:-1] if by_rates else blocks):
             drive, total, received = layer(drive, target, lengths, self.dt_ns)
             flows.append((received, drive.values))
             events.append(total if self.spec.spiking else torch.zeros_like(total))
-        return Output(self.readout(drive, lengths), torch.stack(events), flows)
+        if by_rates and isinstance(readout, RateReadout):
+            rates, total = last.rates(drive, readout.shares(lengths, counts.shape[1]), lengths)
+            flows.append((rates, mean_drive := rates @ readout.weight()))
+            return Output(readout.logits(mean_drive), torch.stack([*events, total]), flows)
+        return Output(readout(drive, lengths), torch.stack(events), flows)
 
     def mean_rates(self, counts: Tensor, lengths: Tensor) -> Tensor:
         """Return the mean output [batch, neuron] of the last hidden layer, over each sample's time steps."""

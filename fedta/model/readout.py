@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from fedta.kernels.lif import NO_SPIKES
-from fedta.kernels.moments import Drive
+from fedta.kernels.moments import Drive, as_drive
 from fedta.kernels.moments.reference import step_mask
 from fedta.model.layers import Block
+from fedta.model.norm import BatchNorm
 from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense
@@ -35,23 +36,31 @@ class RateReadout(Readout):
     def __init__(self, inputs: int, spec: NetworkSpec) -> None:
         super().__init__(inputs, spec)
         self.stream_share = STREAM_SHARE if spec.for_streams else 0
+        self.measures_drive = False
 
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
-        """Average the drive over each sample's time steps, and normalise it.
+        """Average the drive over each sample's time steps, and normalise it."""
+        return self.logits(self.shares(lengths, drive.values.shape[1])[:, None] @ drive.values)
+
+    def shares(self, lengths: Tensor, steps: int) -> Tensor:
+        """Return each time step's weight [batch, time] in its sample's mean.
 
         In training, some windows are weighted as by a continuous network's leaks, so that one model serves both.
         """
-        share = step_mask(lengths, drive.values.shape[1]) / lengths[:, None]
+        share = step_mask(lengths, steps) / lengths[:, None]
         if self.training and self.stream_share:
-            steps, lag = torch.arange(share.shape[1], device=share.device), (lengths[:, None] - 1) / 4
-            age = (lengths[:, None] - 1 - steps).clamp(min=0)
+            lag = (lengths[:, None] - 1) / 4
+            age = (lengths[:, None] - 1 - torch.arange(steps, device=share.device)).clamp(min=0)
             leaked = share * (age + 1) * (lag / (1 + lag)) ** age
             drawn = torch.rand(len(share), 1, device=share.device, generator=thread_generator())
             share = torch.where(drawn < self.stream_share, leaked / leaked.sum(1, keepdim=True), share)
-        rate = (drive.values * share[..., None]).sum(1)
-        _, scale, shift = self.norm(Drive(rate, rate.mean(0), rate.var(0, correction=0)))
-        logits: Tensor = rate * scale + shift
-        return logits
+        return share
+
+    def logits(self, mean_drive: Tensor) -> Tensor:
+        """Normalise each sample's mean drive [batch, 1, class]."""
+        lengths = torch.ones(len(mean_drive), dtype=torch.int64, device=mean_drive.device)
+        values, scale, shift = self.norm(as_drive(mean_drive, lengths, isinstance(self.norm, BatchNorm)))
+        return torch.addcmul(shift, values.squeeze(1), scale)
 
 
 class LeakyReadout(Readout):

@@ -1,6 +1,7 @@
 """The connections between layers. They map [batch, time, in] to [batch, time, out], with images flattened."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from math import pi, prod
 from typing import ClassVar
 
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
+from fedta.kernels.in_parts import in_parts
 from fedta.kernels.linear import linear
-from fedta.kernels.moments import Drive, moments
+from fedta.kernels.moments import Drive, as_drive
 from fedta.model.roles import Role
 from fedta.model.spec import ConvSpec
 from fedta_hardware import Geometry
@@ -40,7 +42,7 @@ class Synapses(nn.Module, ABC):
         return isinstance(self.weight, nn.Parameter)
 
     @abstractmethod
-    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
         """Return the drive for this input. `weight` is `self.weight`, or a scaled or quantized copy of it."""
 
 
@@ -52,8 +54,8 @@ class Dense(Synapses):
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
 
     @override
-    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
-        drive: Drive = linear(received, weight, lengths)
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
+        drive: Drive = linear(received, weight, lengths, measured)
         return drive
 
 
@@ -72,11 +74,12 @@ class Conv(Synapses):
             self.register_buffer("weight", fixed.movedim(0, -1), persistent=False)
 
     @override
-    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
         geometry = self.geometry
         images = received.to_dense().reshape(-1, *geometry.input_shape)
-        drive = nn.functional.conv2d(images, weight.movedim(-1, 0), None, geometry.stride, geometry.padding)
-        return Drive(*moments(drive.reshape(*received.shape[:2], -1), lengths))
+        convolve = partial(nn.functional.conv2d, stride=geometry.stride, padding=geometry.padding)
+        drive = in_parts(convolve, images, weight.movedim(-1, 0), self.connections)
+        return as_drive(drive.reshape(*received.shape[:2], -1), lengths, measured)
 
 
 class Pool(Synapses):
@@ -90,10 +93,10 @@ class Pool(Synapses):
         self.register_buffer("weight", torch.ones(geometry.weight_shape).movedim(0, -1), persistent=False)
 
     @override
-    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
+    def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
         images = received.to_dense().reshape(-1, *self.geometry.input_shape)
         sums = nn.functional.avg_pool2d(images, self.geometry.kernel, divisor_override=1)
-        return Drive(*moments((sums * weight[0, 0, 0, :, None, None]).reshape(*received.shape[:2], -1), lengths))
+        return as_drive((sums * weight[0, 0, 0, :, None, None]).reshape(*received.shape[:2], -1), lengths, measured)
 
 
 def conv_synapses(spec: ConvSpec) -> Synapses:

@@ -36,7 +36,7 @@ class ResetFree(DeltaDecay, Membrane):
 
     @override
     def before_norm(self, drive: Drive, lengths: Tensor) -> Drive:
-        return Drive(*leak(drive.values, for_each_neuron(self.decay(), drive.values), lengths))
+        return self._leaked(drive.values, lengths)
 
     @override
     def scan_arguments(self, drive: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,5 +50,7 @@ class ResetFree(DeltaDecay, Membrane):
     @override
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         lengths = torch.full(drive.shape[:1], drive.shape[1], device=drive.device)
-        voltage, _, _ = leak(drive, for_each_neuron(self.decay(), drive), lengths)
-        return self.after_norm(voltage, scale, shift)
+        return self.after_norm(self._leaked(drive, lengths).values, scale, shift)
+
+    def _leaked(self, drive: Tensor, lengths: Tensor) -> Drive:
+        return Drive(*leak(drive, for_each_neuron(self.log_step + self.log_rate, drive), lengths))

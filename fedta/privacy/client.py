@@ -11,6 +11,7 @@ from fedta.neurons.base import State
 from fedta.privacy.ledger import Ledger
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.support.seeds import generator
+from fedta.support.threads import all_torch_threads
 from fedta.training.pool import TrainerPool
 from fedta_hardware.errors import import_extra
 
@@ -54,6 +55,7 @@ class PrivateClient(Client):
             trainer.network.load(state, self.dt_ns)
             return trainer.clip_norm(self.samples)
 
+    @all_torch_threads()
     def train(self, round_index: int, state: State) -> Update:
         """Take the round's noised steps."""
         self.ledger.check(self.steps_per_round)

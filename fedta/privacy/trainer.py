@@ -73,7 +73,7 @@ class PrivateTrainer(BaseTrainer):
             drawn = send(torch.from_numpy(rng.standard_normal(weight.shape, np.float32)), weight.device)
             # By the expected size: the true one would tell whether a sample is there.
             weight.grad = total.add_(drawn, alpha=noise * limit).div_(sample_rate * len(samples))
-        self.optimizer.step()
+        self.apply_gradients()
 
     def _clipped_sums(self, samples: Samples, chosen: Tensor, limit: float, factor: int) -> list[Tensor]:
         sums = [torch.zeros_like(weight) for weight in self.network.parameters_of(Role.WEIGHT).values()]

@@ -12,12 +12,14 @@ from fedta.config.specs import client_spec, privacy_spec, server_spec, training_
 from fedta.data.batches import Samples
 from fedta.federation.client import Client, PlainClient, view_factors
 from fedta.federation.server import participants
+from fedta.model.global_model import initial_network
+from fedta.model.spec import NetworkSpec
 from fedta.privacy.client import PrivateClient, secret_generator
 from fedta.privacy.ledger import Ledger, Plan
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel
 from fedta.training.pool import TrainerPool
-from fedta.training.trainer import Trainer
+from fedta.training.trainer import Trainer, TrainingSpec
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -42,9 +44,8 @@ def make_clients(
     others = [*steps.values(), *steps_ns]
     views = {dt_ns: view_factors(dt_ns, others + config.own_view_steps_ns(dt_ns)) for dt_ns in set(steps.values())}
     shares = [(index, steps[index], shard, views[steps[index]]) for index, shard in shards.items()]
-    network = partial(model.network_at, model.dt_ns, device)
     if (privacy := privacy_spec(config)) is None:
-        trainers = TrainerPool(lambda: Trainer(network(), training))
+        trainers = TrainerPool(partial(_trainer, model.spec, training, device))
         return [PlainClient(spec, *share, name=names.get(share[0], ""), trainers=trainers) for share in shares]
 
     assert ledger_file is not None
@@ -54,6 +55,7 @@ def make_clients(
         secret_generator()  # a missing library is refused before anything is written
     if privacy.delta * (largest := max(map(len, shards.values()))) >= 1:
         log.warning("privacy.delta should be well under 1/%d, or it allows a whole sample to be given away.", largest)
+    network = partial(model.network_at, model.dt_ns, device)
     private, clients = TrainerPool(lambda: PrivateTrainer(network(), training, privacy)), list[Client]()
     for share in shares:
         index, dt_ns, shard, _ = share
@@ -63,6 +65,10 @@ def make_clients(
         client.clip_norm(model.state_at(dt_ns))  # a bound that does not exist is refused before anything is written
         clients.append(client)
     return clients
+
+
+def _trainer(network: NetworkSpec, training: TrainingSpec, device: torch.device) -> Trainer:
+    return Trainer(initial_network(network).to(device), training)
 
 
 def times_drawn(model: RunModel, clients: Sequence[Client]) -> Counter[str]:

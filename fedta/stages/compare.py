@@ -13,7 +13,7 @@ from fedta.data.batches import Samples
 from fedta.data.dataset import Recordings
 from fedta.data.joined import Joined
 from fedta.federation.local import LocalFederation
-from fedta.federation.rounds import Checkpoint, run_rounds
+from fedta.federation.rounds import Checkpoint
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel, to_integer_network
 from fedta.runs.model_file import load_model
@@ -113,7 +113,7 @@ def _trained(first: RunModel, shards: Mapping[int, Samples], device: torch.devic
     first = replace(first, config=first.config.model_copy(update={"federation": federation_config}))
     clients = make_clients(first, shards, None, device)
     federation = LocalFederation[RunModel](server_spec(first.config), clients, {}, first.config.training.batch_size)
-    return run_rounds(federation.spec, federation, Checkpoint(first), lambda _: None).model
+    return federation.run(Checkpoint(first), lambda _: None).model
 
 
 def score_for_comparison(

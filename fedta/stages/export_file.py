@@ -40,7 +40,7 @@ def exported_entry(
     entry.weight_bits, entry.calibrated, entry.sha256 = config.export.weight_bits, False, file_hash(staged)
     entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, network)]
     entry.notes += filter(None, [clamped_delays(model.network_at(dt_ns))])
-    _note_lost_bits(entry, network, config.export.weight_bits)
+    _note_lost_bits(entry, network, config.export.weight_bits, config.training.sparsity)
     measurer = Measurer(entry, network, config.chip.limits())
     if recordings := test and test.at(dt_ns):
         frames, truth = recordings.frames(dt_ns, duration_ns=config.data.duration), recordings.truth()
@@ -60,9 +60,10 @@ def exported_entry(
     return entry, raster
 
 
-def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits: int) -> None:
+def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits: int, sparsity: float) -> None:
     for index, layer in enumerate(network.layers):
-        if layer.weight_bits < weight_bits and (zeros := float(np.mean(layer.weight == 0))) > 0.5:
+        pruned = sparsity * (layer is not network.layers[-1])
+        if layer.weight_bits < weight_bits and (zeros := float(np.mean(layer.weight == 0))) > (1 + pruned) / 2:
             entry.warn(
                 f"{zeros:.0%} of layer {index}'s weights round to zero, as the chip's bias, input and voltage "
                 "allow no larger scale. Use a longer time step, or give it fewer inputs (model.conv) or, if it is the "

@@ -12,7 +12,7 @@ from fedta.config.specs import server_spec
 from fedta.data.dataset import Dataset
 from fedta.data.joined import with_classes
 from fedta.federation.local import LocalFederation
-from fedta.federation.rounds import Checkpoint, run_rounds
+from fedta.federation.rounds import Checkpoint
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, load_model, save_checkpoint, save_model
@@ -154,7 +154,7 @@ def _trained(
 
     count = len(federation.clients)
     log.info("Training %d client%s on %s, into %s", count, "s" * (count > 1), device, folder.path)
-    last = run_rounds(federation.spec, federation, last, partial(save_checkpoint, folder, federation))
+    last = federation.run(last, partial(save_checkpoint, folder, federation))
     if not last.model.rounds:
         raise RunError(
             f"the privacy budget of {folder.path} went into a round that was lost, and there is no model. "

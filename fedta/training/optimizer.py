@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import dataclass
 from math import cos, pi
 from typing import Literal
@@ -12,9 +13,11 @@ from torch import Tensor
 from fedta.model.network import Network
 from fedta.model.roles import Role
 from fedta.neurons.base import State
+from fedta.support.threads import all_torch_threads
 
 RISE, FALL, FLOOR = 0.1, 0.6, 0.05
 SGD_MOMENTUM = 0.9
+MANY_PARAMETERS = 1 << 21  # whose update is worth several threads
 
 
 def cosine(progress: float) -> float:
@@ -63,6 +66,7 @@ class Optimizer:
             if adam
             else torch.optim.SGD(settings, momentum=SGD_MOMENTUM, fused=True)
         )
+        self._large = sum(parameter.numel() for parameter in trained.values()) > MANY_PARAMETERS
         self.state: State = {}
         for name, parameter in trained.items():
             moments: dict[str, Tensor] = {"step": torch.zeros((), device=device)} if adam else {}
@@ -78,7 +82,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Update the parameters from their gradients."""
-        self._torch.step()
+        with all_torch_threads() if self._large else nullcontext():  # each weight's update is its own
+            self._torch.step()
 
     def zero_grad(self) -> None:
         """Clear the gradients."""

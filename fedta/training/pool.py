@@ -16,7 +16,7 @@ class TrainerPool(Generic[AnyTrainer]):
     """
 
     def __init__(self, make: Callable[[], AnyTrainer]) -> None:
-        self._make, self._idle = make, SimpleQueue[AnyTrainer]()
+        self.make, self._idle = make, SimpleQueue[AnyTrainer]()
 
     @contextmanager
     def lend(self) -> Iterator[AnyTrainer]:
@@ -24,7 +24,7 @@ class TrainerPool(Generic[AnyTrainer]):
         try:
             trainer = self._idle.get_nowait()
         except Empty:
-            trainer = self._make()
+            trainer = self.make()
         try:
             yield trainer
         finally:

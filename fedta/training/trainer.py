@@ -32,6 +32,7 @@ class TrainingSpec:
     activity_penalty: float
     quantization: QuantizationSpec | None  # set for quantization-aware training
     freeze_statistics: bool = False
+    sparsity: float = 0.0
 
 
 class Step(NamedTuple):
@@ -50,6 +51,10 @@ class BaseTrainer:
     spec: TrainingSpec
     optimizer: Optimizer
 
+    def __post_init__(self) -> None:
+        self._pruned: list[Tensor] = list(self.network.prunable_weights().values()) if self.spec.sparsity else []
+        self._masks = [torch.ones_like(weight) for weight in self._pruned]
+
     def start_round(self, state: State, dt_ns: int, moments: State) -> None:
         """Load the server's model at a client's time step, and that client's optimiser state."""
         self.network.load(state, dt_ns)
@@ -57,6 +62,15 @@ class BaseTrainer:
         for block in self.network.blocks if self.spec.freeze_statistics else ():
             block.norm.eval()
         self.optimizer.restore(moments)
+        for weight, mask in zip(self._pruned, self._masks, strict=True):
+            mask.copy_(weight != 0)
+
+    def apply_gradients(self) -> None:
+        """Update the parameters. A weight that the server has pruned stays zero."""
+        self.optimizer.step()
+        if self._pruned:
+            with torch.no_grad():
+                torch._foreach_mul_(self._pruned, self._masks)
 
     def start_epoch(self, progress: float, steps: int) -> None:
         """Begin an epoch, `progress` of the way through all rounds, whose longest sample has `steps` time steps."""
@@ -118,7 +132,7 @@ class Trainer(BaseTrainer):
         loss = losses.mean()
         penalty = self.spec.activity_penalty
         (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward()
-        self.optimizer.step()
+        self.apply_gradients()
         self.network.constrain()
         return Step(loss.detach(), events.detach(), lengths.sum(dtype=torch.float64))
 

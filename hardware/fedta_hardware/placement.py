@@ -76,9 +76,14 @@ def _demand(layer: Layer, order: np.ndarray, target: Target) -> Callable[[int, i
     if isinstance(layer, InputLayer):
         return lambda start, stop: np.array([stop - start, 0, stop - start, 1])
     row = layer.stored_weights[0].size
-    row_bytes = row * (layer.weight_bits + target.formats.delay_bits * (layer.delay is not None)) / 8
+    bits = layer.weight_bits + target.formats.delay_bits * (layer.delay is not None)
+    row_bytes = row * bits / 8
     if layer.geometry is None:
-        return lambda start, stop: np.array([stop - start, (stop - start) * row_bytes, row, 1])
+        # A sparse row stores only the weights that are not zero, but each with the index of its neuron on the core.
+        index_bits = (min(layer.outputs, target.neurons) - 1).bit_length()
+        sparse_bytes = np.count_nonzero(layer.stored_weights, axis=1) * (bits + index_bits) / 8
+        ends = np.cumsum([0, *min(np.full(layer.outputs, row_bytes), sparse_bytes, key=np.sum)])
+        return lambda start, stop: np.array([stop - start, ends[stop] - ends[start], row, 1])
     sources = sparse.csr_array(layer.synapses.T)[order]
 
     def demand(start: int, stop: int) -> np.ndarray:

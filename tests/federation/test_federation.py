@@ -10,7 +10,6 @@ from hypothesis import given, strategies as st
 from fedta.config import load_config
 from fedta.config.specs import server_spec
 from fedta.federation.client import Update
-from fedta.federation.local import in_turn
 from fedta.federation.server import aggregate
 from fedta.runs.model import RunModel
 
@@ -19,12 +18,14 @@ STEP, WEIGHT, MEAN = "hidden.0.neuron.log_step", "hidden.0.synapses.weight", "hi
 
 
 def model_with(**federation):
+    federation = {"aggregator": "fedavg"} | federation
     overrides = {f"federation.{key}": value for key, value in federation.items()} | {"model.hidden": [4, 4]}
     return RunModel.initial(load_config("demo", overrides).for_duration(10**9), (3,), ("a", "b"), 10**9)
 
 
 def run_round(model, clients):
-    return aggregate(server_spec(model.config), model, in_turn(model, clients), {})[::2]
+    updates = [(client, client.train(model.rounds, model.state_at(client.dt_ns))) for client in clients]
+    return aggregate(server_spec(model.config), model, updates, {})[::2]
 
 
 @dataclass

@@ -9,7 +9,17 @@ import pytest
 import torch
 from numba import get_num_threads, set_num_threads
 
-from fedta.kernels import dispatch, leak, lif, moments as moments_package, normalise, relay as relay_package, ssm
+from fedta.kernels import (
+    dispatch,
+    leak,
+    lif,
+    moments as moments_package,
+    normalise,
+    relay as relay_package,
+    ssm,
+    tally,
+    warp,
+)
 from fedta.kernels.axon import axon
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.linear import linear
@@ -53,6 +63,22 @@ def test_leak(form, shape):
     name, device = form
     for arguments in leak.examples(device, shape):
         assert_agree(leak.leak.form(name), leak.leak.form("reference"), arguments)
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (2, 140, 3)])
+def test_warp(form, shape):
+    name, device = form
+    for arguments in warp.examples(device, shape):
+        assert_agree(warp.warp.form(name), warp.warp.form("reference"), arguments)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_tally(form, shape, monkeypatch):
+    name, device = form
+    if name == "gpu":  # which draws its dropout mask as the reference does
+        monkeypatch.setattr(dispatch, "_fastest", lambda operation, device: operation.form("reference"))
+    for arguments in tally.examples(device, shape):
+        assert_agree(tally.tally.form(name), tally.tally.form("reference"), arguments)
 
 
 @pytest.mark.parametrize(("shape", "states"), list(zip(SHAPES, (1, 64, 3), strict=True)))

@@ -27,11 +27,14 @@ def _on_dense(counts: Tensor, changes: Changes) -> Augmented:
     if changes.borrowed is not None:
         counts = torch.where(changes.borrowed[..., None], counts.roll(1, 0), counts)
         share = _share(counts.sum(2), changes.borrowed)
-    same_step, same_channel = (torch.arange(n, device=counts.device).expand(size, n) for n in (steps, channels))
-    step = same_step if changes.source_step is None else changes.source_step
-    channel = same_channel if changes.source_channel is None else changes.source_channel
+
+    def same(places: int) -> Tensor:
+        return torch.arange(places, device=counts.device).expand(size, places)
+
+    step = same(steps) if changes.source_step is None else changes.source_step
+    channel = same(channels) if changes.source_channel is None else changes.source_channel
     if changes.channel_shift is not None:
-        channel = channel.gather(1, (same_channel - changes.channel_shift[:, None]).clamp(0, channels - 1))
+        channel = (channel - changes.channel_shift[:, None]).clamp(0, channels - 1)
     counts = rearrange(counts, step, changes.step_kept, channel, changes.channel_gain)
     if changes.new_step is not None:
         # A GPU adds in any order. In float64 these short sums are exact, so the order changes nothing.

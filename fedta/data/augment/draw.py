@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from fedta.data.batches import Batch
+from fedta.kernels.warp import DRAWS, Strengths, warp
 from fedta.support.seeds import thread_generator
 from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
-GAIN_KNOTS = 6  # along a row of channels
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Changes(NamedTuple):
     borrowed: Tensor | None  # [batch, time]: frames that come from the sample before
     source_step: Tensor | None  # [batch, time]: where each frame is taken from
     source_channel: Tensor | None  # [batch, channel]: likewise
-    channel_shift: Tensor | None  # [batch]: how far each channel's number moves
+    channel_shift: Tensor | None  # [batch]: for images, how far each channel's number moves
     channel_gain: Tensor  # [batch, channel], after the shift; 0 where it is silenced
     step_kept: Tensor  # [batch, time]
     new_step: Tensor | None  # [batch, time]
@@ -70,30 +69,26 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
             width = _uniform(size) * spec.cutmix_length / dt_ns * _chance(size, spec.cutmix)
             borrowed = _interval(width, torch.minimum(lengths, lengths.roll(1)), steps)
 
-        shift, channel_kept = _shift(size, shape, spec.channel_jitter)
-        in_a_row, source_channel = len(shape) == 1 and channels >= MIN_AXIS, None
-        if spec.channel_stretch and in_a_row:
-            # This takes in the shift, so that the channels are gathered once.
-            moved = torch.arange(channels) - (0 if shift is None else shift[:, None]) + (1 - channels) / 2
-            source = (moved * _factors(spec.channel_stretch, size, 1) + channels / 2).floor().long()
-            shift, source_channel = None, source.clamp(0, channels - 1)
-            channel_kept = channel_kept & (source == source_channel)
+        in_a_row = len(shape) == 1 and channels >= MIN_AXIS
+        strengths = Strengths(float(spec.time_stretch), 0, 0.0, float(spec.gain), 0.0)
+        if in_a_row:
+            row = round(spec.channel_jitter * channels), float(spec.channel_stretch), float(spec.channel_gain)
+            strengths = strengths._replace(shift=row[0], channel_stretch=row[1], channel_gain=row[2])
+        warped = warp(_uniform(size, DRAWS), lengths, steps, channels if in_a_row else 1, strengths)
+        source_step, step_kept, source_channel, channel_gain = warped
+        source_step, shift = source_step if spec.time_stretch else None, None
+        if not (strengths.shift or strengths.channel_stretch):
+            source_channel = None
+        if not in_a_row:
+            shift, filled = _shift(size, shape, spec.channel_jitter)
+            channel_gain = channel_gain * filled
+
         if spec.channel_mask:
-            channel_kept = channel_kept & ~_block(_uniform(size) * spec.channel_mask, shape)
+            channel_gain = channel_gain * ~_block(_uniform(size) * spec.channel_mask, shape)
         if spec.drop_channels:
-            channel_kept = channel_kept & ~_block(spec.drop_channels * _chance(size, spec.drop_chance), shape)
-
-        channel_gain = channel_kept * _factors(spec.gain, size, 1)
-        if spec.channel_gain and in_a_row:
-            knots = _factors(spec.channel_gain, size, 1, GAIN_KNOTS)
-            channel_gain = channel_gain * interpolate(knots, channels, mode="linear", align_corners=True)[:, 0]
-
-        step_kept = ~_interval(_uniform(size) * spec.time_mask / dt_ns, lengths, steps)
-        source_step = None
-        if spec.time_stretch:
-            source = ((torch.arange(steps) + 0.5) * _factors(spec.time_stretch, size, 1)).long()
-            source_step = source.clamp(max=steps - 1)
-            step_kept &= torch.maximum(source, torch.arange(steps)) < lengths[:, None]
+            channel_gain = channel_gain * ~_block(spec.drop_channels * _chance(size, spec.drop_chance), shape)
+        if spec.time_mask:
+            step_kept &= ~_interval(_uniform(size) * spec.time_mask / dt_ns, lengths, steps)
         if spec.drop_time:
             step_kept &= ~_interval(spec.drop_time / dt_ns * _chance(size, spec.drop_chance), lengths, steps)
 
@@ -104,7 +99,6 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
             new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
             if spec.encoder:  # values that met in one step would add up, so each step takes a neighbour's
                 source_step, new_step = new_step if source_step is None else source_step.gather(1, new_step), None
-                step_kept &= torch.arange(steps) < lengths[:, None]
 
         noise = _noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None
     return Changes(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)
@@ -112,10 +106,6 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
 
 def _uniform(*size: int) -> Tensor:
     return torch.rand(size, generator=thread_generator())
-
-
-def _factors(reach: float, *size: int) -> Tensor:
-    return torch.empty(size).uniform_(-reach, reach, generator=thread_generator()).exp()
 
 
 def _chance(size: int, probability: float) -> Tensor:

@@ -9,7 +9,7 @@ from fedta.kernels.dispatch import Arguments, Operation
 def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37)) -> list[Arguments]:
     """Return a drive in samples of unequal lengths, and decays from none to nearly one."""
     ((drive, lengths),) = moments.examples(device, shape)
-    return [(drive, torch.linspace(0, 0.98, shape[2]).to(device).requires_grad_(), lengths)]
+    return [(drive, torch.linspace(3, -4, shape[2]).to(device).requires_grad_(), lengths)]
 
 
 leak = Operation(__name__, "leak", examples)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedta.kernels.arrays import Array, arrays, exact_parallel
 from fedta.kernels.lanes import WIDTH, load, multiply_add, padded, prefetch, store
-from fedta.kernels.leak.reference import decay_gradient
+from fedta.kernels.leak.reference import LEAST_LEAK
 from fedta.kernels.linear.cpu import joined_gradient, trimmed
 from fedta.kernels.linear.products import Gradient, aligned, gradient_at
 from fedta.kernels.moments.cpu import add_powers, mean_and_variance
@@ -54,23 +54,27 @@ def _backward(gradient: Gradient, voltage: Array, alpha: Array, grad_drive: Arra
 
 class _Leak(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, drive: Tensor, alpha: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        voltage, sums = drive.new_empty(drive.shape), torch.zeros(len(drive), 2, len(alpha), dtype=torch.float64)
-        _forward(*arrays(drive.flatten(0, 1), alpha[None], lengths, voltage.flatten(0, 1), sums))
-        mean, variance = mean_and_variance(sums.sum(0), lengths)
-        ctx.save_for_backward(voltage, mean, lengths, alpha)
+    def forward(ctx: Any, drive: Tensor, log_rate: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        voltage, sums = drive.new_empty(drive.shape), np.zeros((len(drive), 2, drive.shape[2]))
+        ctx.rate = log_rate.exp()
+        ctx.alpha = torch.exp(-ctx.rate).numpy()[None]
+        rows, ends, result = arrays(drive.flatten(0, 1), lengths, voltage.flatten(0, 1))
+        _forward(rows, ctx.alpha, ends, result, sums)
+        mean, variance = mean_and_variance(sums.sum(0), ends)
+        ctx.save_for_backward(voltage, mean, lengths)
         return voltage, mean, variance
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None]:
-        voltage, mean, lengths, alpha = ctx.saved_tensors
+        (voltage, mean, lengths), alpha = ctx.saved_tensors, ctx.alpha
         # Each sample has its own sums, so that the result does not depend on the number of threads.
-        grad_drive, falls = voltage.new_empty(voltage.shape), voltage.new_zeros(len(voltage), len(alpha))
+        grad_drive, falls = voltage.new_empty(voltage.shape), np.zeros((len(voltage), alpha.size), np.float32)
         gradient = joined_gradient(voltage, mean, lengths, *grads)
-        _backward(gradient, *arrays(voltage.flatten(0, 1), alpha[None], grad_drive.flatten(0, 1), falls))
-        return grad_drive, decay_gradient(falls.sum(0), alpha), None
+        _backward(gradient, gradient.drive, alpha, grad_drive.flatten(0, 1).numpy(), falls)
+        slope = -alpha[0] * ctx.rate.numpy() / np.maximum(1 - alpha[0], LEAST_LEAK)
+        return grad_drive, torch.from_numpy(falls.sum(0) * slope), None
 
 
-def leak(drive: Tensor, alpha: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def leak(drive: Tensor, log_rate: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Compute what `reference.leak` does."""
-    return trimmed(_Leak.apply(padded(drive), padded(alpha), lengths), len(alpha))
+    return trimmed(_Leak.apply(padded(drive), padded(log_rate), lengths), drive.shape[2])

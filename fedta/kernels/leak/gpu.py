@@ -7,15 +7,17 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from fedta.kernels.leak.reference import decay_gradient
+from fedta.kernels.leak import reference
 from fedta.kernels.lif.gpu import BLOCK, STAGES
 from fedta.kernels.moments.gpu import pooled
+
+LEAST_LEAK = tl.constexpr(reference.LEAST_LEAK)
 
 
 @triton.jit(do_not_specialize=["steps", "neurons"])
 def _forward(
     drives: tl.tensor,
-    alphas: tl.tensor,
+    log_rates: tl.tensor,
     lengths: tl.tensor,
     voltages: tl.tensor,
     parts: tl.tensor,
@@ -25,7 +27,7 @@ def _forward(
 ) -> None:
     sample, n = tl.program_id(0).to(tl.int64), tl.program_id(1) * block + tl.arange(0, block)
     live, length = n < neurons, tl.load(lengths + sample)
-    alpha, at = tl.load(alphas + n, live), sample * steps * neurons + n
+    alpha, at = tl.exp(-tl.exp(tl.load(log_rates + n, live, other=0.0))), sample * steps * neurons + n
     zeros = tl.zeros([block], tl.float32)
     voltage, mean, squares = zeros, zeros, zeros
     for step in tl.range(steps, num_stages=STAGES):
@@ -45,7 +47,7 @@ def _backward(
     grad_means: tl.tensor,
     grad_variances: tl.tensor,
     voltages: tl.tensor,
-    alphas: tl.tensor,
+    log_rates: tl.tensor,
     lengths: tl.tensor,
     means: tl.tensor,
     counts: tl.tensor,
@@ -58,8 +60,8 @@ def _backward(
     sample, n = tl.program_id(0).to(tl.int64), tl.program_id(1) * block + tl.arange(0, block)
     live, length, count = n < neurons, tl.load(lengths + sample), tl.load(counts)
     offset, slope = tl.load(grad_means + n, live) / count, 2 * tl.load(grad_variances + n, live) / count
-    alpha, mean = tl.load(alphas + n, live), tl.load(means + n, live)
-    at = ((sample + 1) * steps - 1) * neurons + n
+    rate, mean = tl.exp(tl.load(log_rates + n, live, other=0.0)), tl.load(means + n, live)
+    alpha, at = tl.exp(-rate), ((sample + 1) * steps - 1) * neurons + n
     zeros = tl.zeros([block], tl.float32)
     grad, later, falls = zeros, zeros, zeros
     for remaining in tl.range(steps, num_stages=STAGES):
@@ -70,28 +72,30 @@ def _backward(
         tl.store(grad_drives + at, (1 - alpha) * grad, live)
         later = voltage
         at -= neurons
-    tl.store(sums + sample * neurons + n, falls - grad * later, live)
+    tl.store(
+        sums + sample * neurons + n, (grad * later - falls) * alpha * rate / tl.maximum(1 - alpha, LEAST_LEAK), live
+    )
 
 
 class _Leak(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, drive: Tensor, alpha: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        drive, alpha, lengths = (tensor.contiguous() for tensor in (drive, alpha, lengths))
+    def forward(ctx: Any, drive: Tensor, log_rate: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        drive, log_rate, lengths = (tensor.contiguous() for tensor in (drive, log_rate, lengths))
         batch, steps, neurons = drive.shape
         voltage, parts = torch.empty_like(drive), drive.new_empty(batch, 2, neurons)
-        _forward[batch, triton.cdiv(neurons, BLOCK)](drive, alpha, lengths, voltage, parts, steps, neurons, BLOCK)
+        _forward[batch, triton.cdiv(neurons, BLOCK)](drive, log_rate, lengths, voltage, parts, steps, neurons, BLOCK)
         mean, variance, count = pooled(parts, lengths)
-        ctx.save_for_backward(voltage, alpha, lengths, mean, count)
+        ctx.save_for_backward(voltage, log_rate, lengths, mean, count)
         return voltage, mean, variance
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None]:
-        voltage, alpha, *_ = saved = ctx.saved_tensors
+        voltage, *_ = saved = ctx.saved_tensors
         batch, steps, neurons = voltage.shape
-        grad_drive, falls = torch.empty_like(voltage), voltage.new_empty(batch, neurons)
+        grad_drive, sums = torch.empty_like(voltage), voltage.new_empty(batch, neurons)
         given = [grad.contiguous() for grad in grads]
-        _backward[batch, triton.cdiv(neurons, BLOCK)](*given, *saved, grad_drive, falls, steps, neurons, BLOCK)
-        return grad_drive, decay_gradient(falls.sum(0), alpha), None
+        _backward[batch, triton.cdiv(neurons, BLOCK)](*given, *saved, grad_drive, sums, steps, neurons, BLOCK)
+        return grad_drive, sums.sum(0), None
 
 
 leak = _Leak.apply

@@ -7,31 +7,31 @@ import torch
 from torch import Tensor
 
 from fedta.kernels.arrays import arrays
+from fedta.kernels.in_parts import in_parts
 from fedta.kernels.lanes import padded
-from fedta.kernels.linear import reference
 from fedta.kernels.linear.products import Gradient, gather, scatter
 from fedta.kernels.linear.rows import Rows, from_dense, from_entries, row_starts, transposed
-from fedta.kernels.moments import Drive, moments
-from fedta.kernels.moments.cpu import gradient_line, mean_and_variance
-from fedta.kernels.moments.reference import step_mask
+from fedta.kernels.moments import Drive, as_drive
+from fedta.kernels.moments.cpu import counted_rows, gradient_line, mean_and_variance
 
 DENSE_ABOVE = 0.4  # the share of non-zero inputs at which multiplying everything is as quick
 BLOCK = 512  # channels of a wide input whose weights are in cache at once
 
 
-def deliver(events: Rows, weight: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def deliver(events: Rows, weight: Tensor, lengths: Tensor, measured: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Multiply `events`, listed by time step, with the weights. Return the drive, its mean and its variance."""
-    drive = weight.new_empty(len(lengths), (len(events.starts) - 1) // len(lengths), weight.shape[1])
-    rows, result, counted = arrays(weight, drive.flatten(0, 1), step_mask(lengths, drive.shape[1]).flatten())
-    sums = gather(events, rows, result, counted, len(weight))
-    return drive, *mean_and_variance(torch.from_numpy(sums), lengths)
+    rows, ends = arrays(weight, lengths)
+    drive = weight.new_empty(len(ends), (len(events.starts) - 1) // len(ends), rows.shape[1])
+    sums = gather(events, rows, drive.flatten(0, 1).numpy(), counted_rows(ends * measured, drive.shape[1]), len(rows))
+    return drive, *mean_and_variance(sums, ends)
 
 
 def joined_gradient(drive: Tensor, mean: Tensor, lengths: Tensor, *grads: Tensor) -> Gradient:
     """Combine the gradients of the three results of `deliver` into the gradient of the drive."""
-    line, counted = gradient_line(mean, lengths, *grads[1:]), step_mask(lengths, drive.shape[1])
-    counted = counted & line.any()  # before a leak the statistics are unused, and the drive need not be read again
-    return Gradient(*arrays(grads[0].flatten(0, 1), drive.flatten(0, 1), line, counted.flatten()))
+    direct, values, ends = arrays(grads[0].flatten(0, 1), drive.flatten(0, 1), lengths)
+    line = gradient_line(*arrays(mean), ends, *arrays(*grads[1:]))
+    # Where the statistics went unused, the drive need not be read again.
+    return Gradient(direct, values, line, counted_rows(ends * line.any(), drive.shape[1]))
 
 
 def trimmed(drive: tuple[Tensor, ...], size: int) -> Drive:
@@ -43,17 +43,17 @@ class _Narrow(torch.autograd.Function):
     """The product for weights that fit in the cache. It sums the statistics in the same pass."""
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, events: Rows, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        drive, mean, variance = deliver(events, weight, lengths)
+    def forward(ctx: Any, weight: Tensor, events: Rows, lengths: Tensor, measured: bool) -> tuple[Tensor, ...]:
+        drive, mean, variance = deliver(events, weight, lengths, measured)
         ctx.save_for_backward(drive, mean, lengths)
         ctx.events, ctx.shape = events, weight.shape
         return drive, mean, variance
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         grad_weight = grads[0].new_empty(ctx.shape)
         scatter(ctx.events, joined_gradient(*ctx.saved_tensors, *grads), grad_weight.numpy())
-        return grad_weight, None, None
+        return grad_weight, None, None, None
 
 
 class _Wide(torch.autograd.Function):
@@ -86,15 +86,15 @@ def list_events(received: Tensor, block: int) -> Rows | None:
     return None if starts[-1] > DENSE_ABOVE * matrix.size else from_dense(matrix, starts, block)
 
 
-def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
-    """Compute what `reference.linear` does. Input that is dense, or that needs a gradient, goes to the reference."""
+def linear(received: Tensor, weight: Tensor, lengths: Tensor, measured: bool = True) -> Drive:
+    """Compute what `reference.linear` does. Input that is dense, or that needs a gradient, is multiplied densely."""
     (batch, steps, channels), size = received.shape, weight.shape[1]
-    if received.requires_grad:
-        return reference.linear(received, weight, lengths)
     rows = batch * steps
     block = BLOCK if channels > max(rows, BLOCK) else channels
-    if (events := list_events(received, block)) is None:
-        return reference.linear(received, weight, lengths)
-    if block == channels:
-        return trimmed(_Narrow.apply(padded(weight), events, lengths), size)
-    return trimmed(moments(_Wide.apply(padded(weight), events, rows).unflatten(0, (batch, steps)), lengths), size)
+    if received.requires_grad or (events := list_events(received, block)) is None:
+        drive = in_parts(torch.matmul, received.to_dense(), weight, steps * channels * size)
+    elif block == channels:
+        return trimmed(_Narrow.apply(padded(weight), events, lengths, measured), size)
+    else:
+        drive = _Wide.apply(padded(weight), events, rows).unflatten(0, (batch, steps))
+    return trimmed(as_drive(drive, lengths, measured), size)

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from fedta.kernels.moments import Drive, moments
+from fedta.kernels.moments import Drive, as_drive
 
 
-def linear(received: Tensor, weight: Tensor, lengths: Tensor) -> Drive:
-    """Multiply `received` [batch, time, in], dense or sparse, by `weight` [in, out], and measure the result."""
-    return Drive(*moments(received.to_dense() @ weight, lengths))
+def linear(received: Tensor, weight: Tensor, lengths: Tensor, measured: bool = True) -> Drive:
+    """Multiply `received` [batch, time, in], dense or sparse, by `weight` [in, out], and return `as_drive` of that."""
+    return as_drive(received.to_dense() @ weight, lengths, measured)

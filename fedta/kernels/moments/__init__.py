@@ -24,3 +24,8 @@ def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37)) -> 
 
 
 moments = Operation(__name__, "moments", examples)
+
+
+def as_drive(values: Tensor, lengths: Tensor, measured: bool) -> Drive:
+    """Return these values as a drive. Unless it is `measured`, its statistics are left as arbitrary numbers."""
+    return Drive(*moments(values, lengths)) if measured else Drive(values, *values.new_empty(2, values.shape[2]))

@@ -42,23 +42,45 @@ def _backward(grad: Array, drive: Array, lengths: Array, slope: Array, offset: A
                 result[b, t, n] = grad[b, t, n]
 
 
-def mean_and_variance(sums: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+def mean_and_variance(sums: Array, lengths: Array) -> tuple[Tensor, Tensor]:
     """Return the mean and the biased variance, from the sums [2, neuron] of the drive and of its square."""
-    mean, square = sums / lengths.sum()
-    return mean.float(), (square - mean.square()).clamp(min=0).float()
+    mean, variance = _mean_and_variance(sums, lengths)
+    return torch.from_numpy(mean), torch.from_numpy(variance)
 
 
-def gradient_line(mean: Tensor, lengths: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> Tensor:
+@inner
+def _mean_and_variance(sums: Array, lengths: Array) -> tuple[Array, Array]:
+    mean, variance, count = np.empty(sums.shape[1], np.float32), np.empty(sums.shape[1], np.float32), lengths.sum()
+    for n in range(len(mean)):
+        spread = sums[1, n] / count - (sums[0, n] / count) ** 2
+        mean[n], variance[n] = sums[0, n] / count, 0 if spread < 0 else spread
+    return mean, variance
+
+
+@inner
+def gradient_line(mean: Array, lengths: Array, grad_mean: Array, grad_variance: Array) -> Array:
     """Return the slope and offset [2, neuron] of what the mean and variance add to the drive's gradient."""
-    return torch.stack([2 * grad_variance, grad_mean - 2 * grad_variance * mean]) / lengths.sum()
+    line, count = np.empty((2, len(mean)), np.float32), lengths.sum()
+    for n in range(len(mean)):
+        line[0, n], line[1, n] = 2 * grad_variance[n] / count, (grad_mean[n] - 2 * grad_variance[n] * mean[n]) / count
+    return line
+
+
+@inner
+def counted_rows(lengths: Array, steps: int) -> Array:
+    """Return a mask [sample·step] that is false in the padding."""
+    counted = np.empty(len(lengths) * steps, np.bool_)
+    for row in range(len(counted)):
+        counted[row] = row % steps < lengths[row // steps]
+    return counted
 
 
 class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        sums = torch.zeros(len(drive), 2, drive.shape[2], dtype=torch.float64)
-        _sums(*arrays(drive, lengths, sums))
-        mean, variance = mean_and_variance(sums.sum(0), lengths)
+        sums, (values, ends) = np.zeros((len(drive), 2, drive.shape[2])), arrays(drive, lengths)
+        _sums(values, ends, sums)
+        mean, variance = mean_and_variance(sums.sum(0), ends)
         ctx.save_for_backward(drive, lengths, mean)
         return drive.view_as(drive), mean, variance
 
@@ -66,7 +88,8 @@ class _Moments(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> tuple[Tensor, None]:
         drive, lengths, mean = ctx.saved_tensors
         result = grad.new_empty(grad.shape)
-        _backward(*arrays(grad, drive, lengths, *gradient_line(mean, lengths, grad_mean, grad_variance), result))
+        slope, offset = gradient_line(*arrays(mean, lengths, grad_mean, grad_variance))
+        _backward(*arrays(grad, drive, lengths), slope, offset, result.numpy())
         return result, None
 
 

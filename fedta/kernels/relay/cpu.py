@@ -22,14 +22,14 @@ class _Relay(torch.autograd.Function):
     def forward(
         ctx: Any, drive: Tensor, neurons: Tensor, delay: Tensor, weight: Tensor, lengths: Tensor, settings: tuple
     ) -> tuple[Any, ...]:
-        (hard, dropout), rows = settings, drive.flatten(0, 1)
+        (hard, dropout, measured), rows = settings, drive.flatten(0, 1)
         whole = delay.nan_to_num(0).round().clamp(0, drive.shape[1]).long()  # the kernels check no index
         (values, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
         ctx.layer = scans.RelayLayer(values, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
         arrived = np.zeros((len(rows), rows.shape[1] // WIDTH), np.int64)
         fired = scans.fire(*arrays(rows, lengths), ctx.layer, arrived)
         ctx.events = from_bits(arrived, 1 / (1 - dropout))
-        sent, mean, variance = deliver(ctx.events, weight, lengths)
+        sent, mean, variance = deliver(ctx.events, weight, lengths, measured)
         ctx.save_for_backward(drive, weight, sent, mean, lengths)
         return sent, mean, variance, drive.new_tensor(fired.sum()), ctx.events
 
@@ -42,11 +42,11 @@ class _Relay(torch.autograd.Function):
             grad_weight = weight.new_empty(weight.shape)
             scatter(ctx.events, gradient, grad_weight.numpy())
         # Each sample has its own sums, so that the result does not depend on the number of threads.
-        sums = drive.new_zeros(len(drive), 4, drive.shape[2])
-        results = arrays(grad_drive.flatten(0, 1), sums)
+        sums = np.zeros((len(drive), 4, drive.shape[2]), np.float32)
+        results = grad_drive.flatten(0, 1).numpy(), sums
         scans.fire_backward(*arrays(drive.flatten(0, 1), lengths), ctx.layer, gradient, float(grads[3]), *results)
-        grad_neurons, grad_delay = sums.sum(0).split(3)
-        return grad_drive, grad_neurons, grad_delay[0], grad_weight, None, None
+        totals = torch.from_numpy(sums.sum(0))
+        return grad_drive, totals[:3], totals[3], grad_weight, None, None
 
 
 def relay(
@@ -59,10 +59,11 @@ def relay(
     dropout: float,
     weight: Tensor,
     lengths: Tensor,
+    measured: bool = True,
 ) -> tuple[Any, ...]:
     """Compute what `reference.relay` does. The spikes that arrived are returned as `Rows`, and not as a tensor."""
     delay = torch.zeros_like(alpha) if delay is None else delay
     # An added neuron has no gain and no bias, so it never nears the threshold.
     tensors = map(padded, (drive, torch.stack([alpha, *leaky_input(alpha, scale, shift)]), delay, weight))
-    *sent, fired, events = _Relay.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout)))
+    *sent, fired, events = _Relay.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout), measured))
     return *trimmed(tuple(sent), weight.shape[1]), fired, events

@@ -145,6 +145,9 @@ class _Fire(torch.autograd.Function):
         return grad_drive, *grad_neurons, grad_delay if learn_delays else None, None, None, None
 
 
+fire = _Fire.apply
+
+
 def relay(
     drive: Tensor,
     alpha: Tensor,
@@ -155,7 +158,8 @@ def relay(
     dropout: float,
     weight: Tensor,
     lengths: Tensor,
+    measured: bool = True,
 ) -> tuple[Tensor, ...]:
     """Compute what `reference.relay` does. The synapses are left to a dense product."""
-    received, fired = _Fire.apply(drive, alpha, scale, shift, delay, lengths, mode, dropout)
-    return *linear(received, weight, lengths), fired, received
+    received, fired = fire(drive, alpha, scale, shift, delay, lengths, mode, dropout)
+    return *linear(received, weight, lengths, measured), fired, received

@@ -19,8 +19,9 @@ def relay(
     dropout: float,
     weight: Tensor,
     lengths: Tensor,
+    measured: bool = True,
 ) -> tuple[Tensor, ...]:
     """Return the next layer's drive, its mean and variance, the number of spikes before padding, and what arrived."""
     spikes = lif_scan(drive, alpha, *leaky_input(alpha, scale, shift), mode)
     received = axon(spikes, delay, dropout)
-    return *linear(received, weight, lengths), total_before_padding(spikes, lengths), received
+    return *linear(received, weight, lengths, measured), total_before_padding(spikes, lengths), received

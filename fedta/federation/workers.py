@@ -1,0 +1,137 @@
+"""Clients side by side, each in a process of its own, since Python takes much of a small network's training step.
+
+A client's result depends on nothing but what it is sent, so it is the same in any process. The processes are plain
+subprocesses: a `multiprocessing` pool would run the user's script again in each, unless that guards against it.
+"""
+
+import logging
+import os
+import pickle
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from copy import copy
+from itertools import islice
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+from fedta.federation.client import Client
+from fedta.neurons.base import State
+from fedta.support.system import keep_freed_memory
+from fedta.support.threads import thread_count
+from fedta.training.pool import TrainerPool
+from fedta.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+START = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from {} import work; work()"
+JOBS_A_WORKER = 4  # that are under way at once, which bounds the results that wait for their turn
+
+
+class Job(NamedTuple):
+    """A call of one of a client's methods."""
+
+    client: Client
+    method: str
+    arguments: tuple[Any, ...]
+
+    def run(self) -> Any:
+        """Make the call in this process."""
+        return getattr(self.client, self.method)(*self.arguments)
+
+
+class Workers:
+    """Processes that do jobs for clients who share one kind of trainer. They end with this one."""
+
+    def __init__(self, count: int, trainers: TrainerPool[Trainer]) -> None:
+        threads = dict.fromkeys(THREAD_SETTINGS, str(max(1, thread_count() // count)))
+        self._processes = [
+            subprocess.Popen(
+                [sys.executable, "-P", "-c", START.format(__name__)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | threads,
+            )
+            for _ in range(count)
+        ]
+        self._idle, self._threads = SimpleQueue[subprocess.Popen[bytes]](), ThreadPoolExecutor(count)
+        self._make, self._warm, self._failed = trainers.make, False, False
+        for process in self._processes:
+            _send(process, sys.path)
+            self._idle.put(process)
+
+    def results(self, jobs: Iterable[Job]) -> Iterator[Any]:
+        """Yield the jobs' results in their order."""
+        jobs, under_way = iter(jobs), deque[tuple[Job, Future[tuple[Any, State]]]]()
+        if not self._warm:  # while the workers start, so that they find the kernels compiled
+            yield from map(Job.run, islice(jobs, 1))
+            self._warm = True
+        while True:
+            if len(under_way) <= len(self._processes):
+                under_way += self._submit(list(islice(jobs, JOBS_A_WORKER * len(self._processes))))
+            if not under_way:
+                return
+            yield self._result(*under_way.popleft())
+
+    def close(self) -> None:
+        """End the processes, and any job that is under way."""
+        for process in self._processes:
+            process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for process in self._processes:
+            with suppress(OSError), process:  # closes its pipes, and waits for it
+                pass
+
+    def _submit(self, jobs: Sequence[Job]) -> list[tuple[Job, Future[tuple[Any, State]]]]:
+        """Start the longest jobs first, so that all workers finish at about the same time."""
+        order = sorted(range(len(jobs)), key=lambda index: -jobs[index].client.samples.lengths.sum())
+        futures = {index: self._threads.submit(self._ask, jobs[index]) for index in order}
+        return [(job, futures[index]) for index, job in enumerate(jobs)]
+
+    def _ask(self, job: Job) -> tuple[Any, State]:
+        process, client = self._idle.get(), copy(job.client)
+        vars(client).update(trainers=None, on_epoch=None)
+        try:
+            _send(process, (self._make, job._replace(client=client)))
+            assert process.stdout
+            answer: tuple[Any, State] = pickle.load(process.stdout)
+            return answer
+        finally:
+            self._idle.put(process)
+
+    def _result(self, job: Job, future: Future[tuple[Any, State]]) -> Any:
+        """Return a worker's answer. If it has died, do the job here, where an error shows as it would without it."""
+        try:
+            result, job.client.moments = future.result()
+        except (OSError, EOFError, pickle.UnpicklingError):
+            if not self._failed:
+                log.warning("A worker process has ended, perhaps for lack of memory. This one does its work.")
+            self._failed = True
+            return job.run()
+        for _ in range(job.client.spec.local_epochs if job.method == "train" else 0):
+            job.client.on_epoch()
+        return result
+
+
+def _send(process: "subprocess.Popen[bytes]", message: object) -> None:
+    assert process.stdin
+    pickle.dump(message, process.stdin, pickle.HIGHEST_PROTOCOL)
+    process.stdin.flush()
+
+
+def work() -> None:
+    """Do the jobs that arrive on standard input, until an `EOFError` says that the main process has gone."""
+    answers, trainers = os.fdopen(os.dup(1), "wb"), None
+    os.dup2(2, 1)  # what a library prints must not get among the answers
+    keep_freed_memory()
+    while True:
+        make, job = pickle.load(sys.stdin.buffer)
+        job.client.trainers = trainers = trainers or TrainerPool(make)
+        job.client.on_epoch = lambda: None
+        pickle.dump((job.run(), job.client.moments), answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()

@@ -1,0 +1,18 @@
+"""`tally` in plain PyTorch: the definition that its faster forms are tested against."""
+
+from torch import Tensor
+
+from fedta.kernels.axon import axon
+from fedta.kernels.lif.reference import spike
+from fedta.kernels.moments.reference import total_before_padding
+
+
+def tally(
+    values: Tensor, scale: Tensor, shift: Tensor, dropout: float, shares: Tensor, lengths: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Fire where `scale·values + shift > 1`, and return the rates [batch, 1, neuron] and the spikes before padding.
+
+    A rate is the sum of a neuron's spikes after dropout, each times its time step's entry in `shares` [batch, time].
+    """
+    spikes = spike(scale * values + shift)
+    return shares[:, None] @ axon(spikes, None, dropout), total_before_padding(spikes, lengths)
