@@ -68,7 +68,7 @@ def checked_gpu_form(operation: Operation, device: torch.device) -> Function:
     reference = operation.form("reference")
     try:
         kernel = operation.form("gpu")
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):  # whatever the caller has set
             for arguments in operation.examples(device):
                 assert_agree(kernel, reference, arguments)
     except Exception as error:  # Triton can fail in its import, its compiler or the driver

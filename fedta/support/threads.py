@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
+import numba
 import torch
 
 Part = TypeVar("Part")
@@ -28,6 +29,7 @@ def thread_count() -> int:
 def one_torch_thread() -> Iterator[None]:
     """Give torch a single thread within the block. The numba kernels keep theirs."""
     token = _threads.set(thread_count())
+    numba.get_num_threads()  # starts numba's threads, which would later set OpenMP's number, and so torch's, again
     try:
         with _torch_threads(1):
             yield

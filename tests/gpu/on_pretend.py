@@ -20,6 +20,7 @@ from fedta.config import load_config
 from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import Batch, FrameSamples
 from fedta.model.network import Network
+from fedta.model.statistics import align_first_norm
 from fedta.neurons import NEURONS
 from fedta.stages.check import check
 from fedta.training import trainer
@@ -126,10 +127,12 @@ def test_windows_of_graded_input_train_without_a_wait(source, gpu):
     assert (gpu.waits, gpu.graphs) == (waits, graphs + 1)
 
 
-@pytest.mark.parametrize(("neuron", "most"), [("loihi", 180), ("reset-free", 200)])  # its leak is a kernel of its own
+@pytest.mark.parametrize(("neuron", "most"), [("loihi", 130), ("reset-free", 120)])
 def test_a_step_has_few_launches(gpu, neuron, most):
     learner, batch = new_trainer(**{"model.neuron": neuron}), batch_of()
-    learner.step(batch, 0.1)
+    align_first_norm(learner.network, [batch])
+    with without_fallbacks():
+        learner.step(batch, 0.1)
     gpu.launches.clear()
     learner.step(batch, 0.1)
     assert gpu.launches.total() <= most, gpu.launches

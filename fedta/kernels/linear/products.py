@@ -11,11 +11,13 @@ from numba import get_num_threads, prange
 
 from fedta.kernels.arrays import Array, exact, exact_parallel
 from fedta.kernels.lanes import CACHE_LINE, WIDTH, Lanes, filled, load, multiply_add, prefetch, store
-from fedta.kernels.linear.rows import Rows
+from fedta.kernels.linear.rows import Rows, transposed_chunks
 from fedta.kernels.moments.cpu import add_powers
 
 CACHED_VALUES = 1 << 16  # what a core's second-level cache surely holds
 AHEAD = 4  # rows
+MIN_CHUNK, MAX_CHUNK = 64, 1024  # rows, whose lanes fit in the first-level cache, and in the second
+LIST_LENGTH = 12  # the events that make it worth loading and storing their sum
 
 
 class Gradient(NamedTuple):
@@ -58,8 +60,10 @@ def gather(events: Rows, dense: Array, result: Array, counted: Array, block: int
 
 
 def scatter(events: Rows, dense: Gradient, result: Array) -> None:
-    """Compute `result = eventsᵀ @ dense`."""
-    _scatter(events, dense, result, _bands(*result.shape))
+    """Compute `result = eventsᵀ @ dense`, a chunk of rows at a time. Sparser events take longer chunks."""
+    rows = len(events.starts) - 1
+    chunk = min(max(LIST_LENGTH * rows * len(result) // max(len(events.values), 1), MIN_CHUNK), MAX_CHUNK)
+    _scatter(transposed_chunks(events, len(result), chunk), dense, result, chunk, _bands(*result.shape))
 
 
 @exact
@@ -76,7 +80,7 @@ def _gather_row(events: Rows, listed: int, packed: Array, result: Array, row: in
     for at in range(0, packed.shape[1], WIDTH):
         prefetch(result, row + AHEAD, first + at)
         lanes = filled(0) if fresh else load(result, row, first + at)
-        for event in range(starts[listed], starts[listed + 1]):
+        for event in range(np.uint64(starts[listed]), np.uint64(starts[listed + 1])):
             lanes = multiply_add(values[event], load(packed, sources[event], at), lanes)
         store(result, row, first + at, lanes)
 
@@ -98,22 +102,27 @@ def _gather(events: Rows, dense: Array, result: Array, counted: Array, block: in
 
 
 @exact
-def _scatter_band(events: Rows, dense: Gradient, result: Array, first: int, last: int) -> None:
-    starts, targets, values = events
-    packed = aligned(len(result), last - first)
-    for row in range(len(starts) - 1):
-        if starts[row] < starts[row + 1]:
-            for column in range(first, last, WIDTH):
-                lanes, at = gradient_at(dense, row, column), column - first
-                for event in range(starts[row], starts[row + 1]):
-                    target = targets[event]
-                    store(packed, target, at, multiply_add(values[event], lanes, load(packed, target, at)))
-    for row in range(len(result)):
-        for column in range(first, last, WIDTH):
-            store(result, row, column, load(packed, row, column - first))
+def _scatter_band(chunks: Rows, dense: Gradient, result: Array, chunk: int, first: int, last: int) -> None:
+    (starts, sources, values), size, tiles = chunks, len(result), (last - first) // WIDTH
+    packed, totals = aligned(tiles * chunk, WIDTH), aligned(tiles * size, WIDTH)  # each tile's rows are together
+    for low in range(0, len(dense.direct), chunk):
+        for row in range(low, min(low + chunk, len(dense.direct))):
+            for tile in range(tiles):
+                store(packed, tile * chunk + row - low, 0, gradient_at(dense, row, first + tile * WIDTH))
+        bounds = starts[low // chunk * size :]
+        for tile in range(tiles):
+            rows = packed[tile * chunk :]
+            for target in range(size):
+                lanes = load(totals, tile * size + target, 0)
+                for event in range(np.uint64(bounds[target]), np.uint64(bounds[target + 1])):
+                    lanes = multiply_add(values[event], load(rows, sources[event], 0), lanes)
+                store(totals, tile * size + target, 0, lanes)
+    for row in range(size):
+        for tile in range(tiles):
+            store(result, row, first + tile * WIDTH, load(totals, tile * size + row, 0))
 
 
 @exact_parallel
-def _scatter(events: Rows, dense: Gradient, result: Array, bands: Array) -> None:
+def _scatter(chunks: Rows, dense: Gradient, result: Array, chunk: int, bands: Array) -> None:
     for band in prange(len(bands) - 1):
-        _scatter_band(events, dense, result, bands[band], bands[band + 1])
+        _scatter_band(chunks, dense, result, chunk, bands[band], bands[band + 1])

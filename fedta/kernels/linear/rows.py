@@ -85,6 +85,35 @@ def transposed(blocks: Rows, rows: int, block: int) -> Rows:
     return Rows(starts, columns, values)
 
 
+@parallel
+def transposed_chunks(matrix: Rows, size: int, chunk: int) -> Rows:
+    """Transpose each `chunk` rows of a matrix of `size` columns by themselves, and list one chunk under another."""
+    count = -(-(len(matrix.starts) - 1) // chunk)
+    starts = np.empty(count * size + 1, np.int64)
+    columns, values = np.empty_like(matrix.columns), np.empty_like(matrix.values)
+    for index in prange(count):
+        bounds = matrix.starts[index * chunk : (index + 1) * chunk + 1]
+        _transpose(matrix, bounds, starts[index * size : (index + 1) * size], columns, values)
+    starts[-1] = matrix.starts[-1]
+    return Rows(starts, columns, values)
+
+
+@inner
+def _transpose(matrix: Rows, bounds: Array, starts: Array, columns: Array, values: Array) -> None:
+    """Sort the entries of the rows between these bounds by column. Fill them in from each column's end."""
+    starts[:] = 0
+    for entry in range(np.uint64(bounds[0]), np.uint64(bounds[-1])):
+        starts[matrix.columns[entry]] += 1
+    end = bounds[0]
+    for column in range(len(starts)):
+        starts[column] = end = end + starts[column]
+    for row in range(len(bounds) - 1):
+        for entry in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            starts[matrix.columns[entry]] -= 1
+            place = np.uint64(starts[matrix.columns[entry]])
+            columns[place], values[place] = row, matrix.values[entry]
+
+
 @inner
 def _number_rows(starts: Array, numbers: Array) -> None:
     for row in range(len(starts) - 1):
