@@ -16,6 +16,7 @@ from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import Batch
 from fedta.interop.slayer import import_slayer
 from fedta.model.network import Network
+from fedta.support.threads import one_torch_thread
 from fedta.training.trainer import Trainer
 
 TAU_STEPS, DROPOUT = 2.5, 0.1
@@ -30,10 +31,12 @@ def fedta(sizes, device, neuron="reset-free"):
         CAMERA if sizes[0] == prod(CAMERA) else (sizes[0],),
     )
     trainer = Trainer(Network(network_spec(config, shape, sizes[-1])).to(device), training_spec(config))
-    return (
-        lambda counts: counts,
-        lambda counts, labels: trainer.step(Batch(counts, torch.full_like(labels, counts.shape[1]), labels), 0.1),
-    )
+
+    @one_torch_thread()  # as in a client's round
+    def step(counts, labels):
+        trainer.step(Batch(counts, torch.full_like(labels, counts.shape[1]), labels), 0.1)
+
+    return lambda counts: counts, step
 
 
 def _trained(model, device, order):
@@ -53,8 +56,9 @@ def _trained(model, device, order):
 class Layered(nn.Module):
     """Linear, batch norm, neurons [time, batch, neuron] and dropout; then fedta's readout."""
 
-    def __init__(self, sizes, neurons):
+    def __init__(self, sizes, neurons, dropout=DROPOUT):
         super().__init__()
+        self.dropout = nn.Dropout(dropout)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Linear(*pair, bias=False), nn.BatchNorm1d(pair[1])) for pair in pairwise(sizes)
         )
@@ -62,7 +66,7 @@ class Layered(nn.Module):
 
     def forward(self, x):
         for block, neurons in zip(self.blocks, self.neurons, strict=False):
-            x = nn.functional.dropout(neurons(block(x.flatten(0, 1)).unflatten(0, x.shape[:2])), DROPOUT)
+            x = self.dropout(neurons(block(x.flatten(0, 1)).unflatten(0, x.shape[:2])))
         return self.blocks[-1](x.mean(0))
 
 

@@ -338,8 +338,8 @@ class Config(Section):
         filled.training.quantization_aware = self.quantization_aware
         filled.training.coarser_views = self.coarser_views
         filled.data.validation, model.batch_norm, model.scale_input = self.validation, self.batch_norm, self.scale_input
-        if federation.align_statistics is None and self.corrects_for_clients:  # a device cannot count the clients
-            federation.align_statistics = True
+        if federation.align_statistics is None and self.corrects_for_clients and self.signal_encoder == "value":
+            federation.align_statistics = True  # stored, since a device cannot count the clients
         if filled.privacy:
             filled.privacy.clipping = self.clipping
         if self.data.source in STILL_IMAGES:

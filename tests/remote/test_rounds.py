@@ -96,7 +96,7 @@ def skewed(site, arrays):
     for label, name in enumerate("abc"):
         kept = arrays["y_train"] != label
         np.savez(name, **arrays | {key: arrays[key][kept] for key in ("x_train", "y_train")})
-    return {"federation.local_epochs": 1, "federation.participation": 0.67}
+    return {"federation.local_epochs": 1, "federation.participation": 0.67, "federation.align_statistics": True}
 
 
 def test_the_refitted_readout_resumes_and_equals_the_run_in_one_process(serve, skewed):
