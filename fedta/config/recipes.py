@@ -1,4 +1,4 @@
-"""Defaults that depend on the data's source, on a [privacy] section, or on how statistics are kept."""
+"""Defaults that depend on other settings, such as the data's source or a [privacy] section."""
 
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,12 +29,17 @@ PRIVATE: Recipe = {
 # The papers' methods and private training average plainly. Under privacy, the updates differ mostly by their noise.
 PLAIN_AVERAGING: Recipe = {"federation": {"aggregator": "fedavg"}}
 
+# Fewer synapses and fewer spikes both save energy, so one setting controls both.
+PENALTY_PER_SPARSITY = 0.03
+
 
 def with_recipes(config: AnyConfig) -> AnyConfig:
     """Give a config the defaults that suit it. Keys that the user set stay as they are, and the others stay unset."""
     _apply(BY_SOURCE.get(config.data.source, {}), config)
     _apply(PRIVATE if config.privacy else {}, config)
     _apply({} if config.shares_statistics else PLAIN_AVERAGING, config)
+    if config.spiking and not config.privacy:
+        _apply({"training": {"activity_penalty": round(PENALTY_PER_SPARSITY * config.training.sparsity, 6)}}, config)
     return config
 
 

@@ -284,7 +284,7 @@ class TrainingConfig(Section):
     sparsity: Share = 0.0
     """The share of each hidden neuron's weights that is pruned. It trades accuracy for energy; try 0.7."""
     activity_penalty: NonNegative = 0.0
-    """The loss that is added for each Hz of the hidden neurons' mean spike rate. It trades accuracy for energy."""
+    """The loss that is added for each Hz of the hidden neurons' mean spike rate. The default is 0.03 × sparsity."""
     quantization_aware: bool | None = None
     """Train with the weights quantized as on the chip. If unset, on where export.weight_bits is under 6."""
 

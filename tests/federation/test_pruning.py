@@ -30,6 +30,7 @@ def test_every_hidden_neuron_ends_with_its_share_of_zeros(small_config, tmp_path
 
 def test_a_pruned_network_learns_with_fewer_operations_and_sparse_rows(small_config, tmp_path):
     entry, network = trained(small_config, tmp_path / "run", {"training.sparsity": 0.75})
+    assert load_model(tmp_path / "run/model.safetensors").model.config.training.activity_penalty == 0.0225
     first = entry["counts"]["estimated"][0]
     assert entry["accuracy"]["float"] > 0.9 and first["synaptic_operations"] == pytest.approx(
         first["messages"] * 24 / 4

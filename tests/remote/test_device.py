@@ -139,3 +139,10 @@ def test_an_invite_is_secret_and_never_replaced(site, fedta):
         assert done.returncode == 2 and words in done.stderr
     alone = fedta("join", site.address, "--invite", "a.invite", *data, "--wait", "1ms")
     assert alone.returncode == 1 and "no server at" in alone.stderr
+
+
+@pytest.mark.parametrize(("run_ms", "warned"), [(220, False), (20, True), (2200, True)])
+def test_a_latecomer_is_warned_if_its_recordings_are_unlike_the_runs(site, caplog, run_ms, warned):
+    with joined(None, settings={}) as server:
+        server.device.about(Hello(run=RUN, config=server.setting.config, typical_ns=run_ms * 10**6))
+    assert ("This device has recordings of about 220ms" in caplog.text) == warned
