@@ -237,7 +237,7 @@ def _show_comparison(models: list[Compared]) -> None:
             table.add_row(*row)
         stdout.print(table)
         stdout.print()
-    stdout.print(comparison.EXPLAINED, end="\n\n")
+    stdout.print(comparison.explanation(models), end="\n\n")
 
 
 def _answers(result: "Simulation") -> Iterator[str]:

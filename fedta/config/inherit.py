@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 ENCODER = ("data.encoder", "data.columns", "data.offset", "data.scale", "data.threshold")
 STRUCTURE = ("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout", "decay", "states", "max_delay")
 FIXED = (*ENCODER, "data.shape", *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")))
-INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height")  # likewise, but they may change
+# Likewise, but these may change.
+INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", "training.sparsity")
 LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the model has learnt
 
 

@@ -75,7 +75,8 @@ def run_rounds(
             if model.rounds == spec.rounds and model.spec.batch_norm:
                 model = settle_statistics(spec, model, federation.measure(model))
             record = federation.review(model, RoundRecord(model.rounds, 0, metrics))
-            if model.rounds == spec.rounds and (refitted := _refitted(spec, federation, model)):
+            trained = {name for each in (*last.history, record) for name in each.clients}
+            if model.rounds == spec.rounds and (refitted := _refitted(spec, federation, model, len(trained))):
                 model, record = _better(federation, model, record, refitted)
             record = replace(record, seconds=perf_counter() - started)
             save(last := Checkpoint(model, [*last.history, record], state))
@@ -83,18 +84,22 @@ def run_rounds(
     return last
 
 
-def _refitted(spec: ServerSpec, federation: Federation[Model], model: Model) -> Model | None:
-    """Return the model with its readout fitted in closed form, if the clients' classes differ enough for that."""
+def _refitted(spec: ServerSpec, federation: Federation[Model], model: Model, clients: int) -> Model | None:
+    """Return the model with a closed-form readout, if the classes of these many clients differ enough for that."""
     if spec.refit_from_skew is None or readout_shape(model)[0] > MAX_WIDTH:
         return None
     counted = list(federation.summarise(model, "classes"))
     shares, samples = [update.state["shares"] for update in counted], [update.samples for update in counted]
     if not counted or class_skew(shares, samples) < spec.refit_from_skew:
         return None
-    pooled = WeightedMean()
+    pooled, answers = WeightedMean(), 0
     for update in federation.summarise(model, "rates"):
         pooled.add(update.state, update.samples)
-    return with_discriminant(model, moments) if (moments := pooled.result()) else None
+        answers += 1
+    if not (moments := pooled.result()) or (answers < clients and not moments["shares"].all()):
+        log.warning("The readout is not fitted again, as it would forget the classes of a client that has gone.")
+        return None
+    return with_discriminant(model, moments)
 
 
 def _better(

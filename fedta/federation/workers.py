@@ -15,8 +15,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from copy import copy
 from itertools import islice
-from queue import SimpleQueue
-from typing import Any, NamedTuple
+from threading import local
+from typing import Any, BinaryIO, NamedTuple
 
 from fedta.federation.client import Client
 from fedta.neurons.base import State
@@ -28,7 +28,17 @@ from fedta.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
-START = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from {} import work; work()"
+# What a library prints must not get among the answers. Only Python's own start can still print before `READY`.
+READY = b"fedta worker\n"
+START = f"""
+import os, pickle, sys
+answers = os.fdopen(os.dup(1), "wb")
+os.dup2(2, 1)
+answers.write({READY!r})
+sys.path[:] = pickle.load(sys.stdin.buffer)
+from {__name__} import work
+work(answers)
+"""
 JOBS_A_WORKER = 4  # that are under way at once, which bounds the results that wait for their turn
 
 
@@ -51,7 +61,7 @@ class Workers:
         threads = dict.fromkeys(THREAD_SETTINGS, str(max(1, thread_count() // count)))
         self._processes = [
             subprocess.Popen(
-                [sys.executable, "-P", "-c", START.format(__name__)],
+                [sys.executable, "-P", "-c", START],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -59,11 +69,11 @@ class Workers:
             )
             for _ in range(count)
         ]
-        self._idle, self._threads = SimpleQueue[subprocess.Popen[bytes]](), ThreadPoolExecutor(count)
+        self._threads, self._own, self._unused = ThreadPoolExecutor(count), local(), list(self._processes)
         self._make, self._warm, self._failed = trainers.make, False, False
         for process in self._processes:
-            _send(process, sys.path)
-            self._idle.put(process)
+            with suppress(OSError):  # its first job will tell
+                _send(process, sys.path)
 
     def results(self, jobs: Iterable[Job]) -> Iterator[Any]:
         """Yield the jobs' results in their order."""
@@ -94,15 +104,20 @@ class Workers:
         return [(job, futures[index]) for index, job in enumerate(jobs)]
 
     def _ask(self, job: Job) -> tuple[Any, State]:
-        process, client = self._idle.get(), copy(job.client)
+        """Have this thread's own process do the job."""
+        if first := not hasattr(self._own, "process"):
+            self._own.process = self._unused.pop()
+        process, client = self._own.process, copy(job.client)
         vars(client).update(trainers=None, on_epoch=None)
         try:
             _send(process, (self._make, job._replace(client=client)))
-            assert process.stdout
+            while first and (line := process.stdout.readline()) and not line.endswith(READY):
+                pass
             answer: tuple[Any, State] = pickle.load(process.stdout)
             return answer
-        finally:
-            self._idle.put(process)
+        except BaseException:
+            process.kill()  # it may be halfway through a message
+            raise
 
     def _result(self, job: Job, future: Future[tuple[Any, State]]) -> Any:
         """Return a worker's answer. If it has died, do the job here, where an error shows as it would without it."""
@@ -110,7 +125,7 @@ class Workers:
             result, job.client.moments = future.result()
         except (OSError, EOFError, pickle.UnpicklingError):
             if not self._failed:
-                log.warning("A worker process has ended, perhaps for lack of memory. This one does its work.")
+                log.warning("A worker process has ended, perhaps for lack of memory. Training goes on, more slowly.")
             self._failed = True
             return job.run()
         for _ in range(job.client.spec.local_epochs if job.method == "train" else 0):
@@ -124,10 +139,9 @@ def _send(process: "subprocess.Popen[bytes]", message: object) -> None:
     process.stdin.flush()
 
 
-def work() -> None:
+def work(answers: BinaryIO) -> None:
     """Do the jobs that arrive on standard input, until an `EOFError` says that the main process has gone."""
-    answers, trainers = os.fdopen(os.dup(1), "wb"), None
-    os.dup2(2, 1)  # what a library prints must not get among the answers
+    trainers = None
     keep_freed_memory()
     while True:
         make, job = pickle.load(sys.stdin.buffer)

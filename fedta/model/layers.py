@@ -86,7 +86,7 @@ class HiddenLayer(Block):
     def __init__(self, synapses: Synapses, neuron: Neuron, spec: NetworkSpec, max_delay_ns: int) -> None:
         super().__init__(synapses, spec.batch_norm)
         self.neuron, self.max_delay_seconds = neuron, max_delay_ns / 1e9
-        self.measures_drive &= not isinstance(neuron, ResetFree)
+        self.measures_drive &= type(neuron) is not ResetFree
         self.dropout = 0 if isinstance(synapses, Pool) else spec.dropout
         nn.init.constant_(self.norm.scale, neuron.initial_scale)
         delays = torch.rand(synapses.outputs) * self.max_delay_seconds if max_delay_ns else None

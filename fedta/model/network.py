@@ -110,7 +110,7 @@ class Network(nn.Module):
         flows: list[tuple[Received, Tensor]] = [(counts, drive.values)]
         readout, last = self.readout, self.layers[-1]
         # A rate readout is linear, so the last layer's spikes can be added up before they pass its synapses.
-        by_rates = isinstance(readout, RateReadout) and isinstance(last.neuron, ResetFree) and len(blocks) > 1
+        by_rates = isinstance(readout, RateReadout) and type(last.neuron) is ResetFree and len(blocks) > 1
         for layer, target in pairwise(blocks[:-1] if by_rates else blocks):
             drive, total, received = layer(drive, target, lengths, self.dt_ns)
             flows.append((received, drive.values))

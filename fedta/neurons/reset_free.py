@@ -10,7 +10,7 @@ from typing_extensions import override
 from fedta.kernels.leak import leak
 from fedta.kernels.lif import HARD_RESET, lif_scan
 from fedta.kernels.moments import Drive
-from fedta.neurons.base import DeltaDecay, Membrane, NeuronConfig, decay_count, for_each_neuron
+from fedta.neurons.base import MIN_DECAY, DeltaDecay, Membrane, NeuronConfig, decay_count, for_each_neuron
 
 
 class ResetFree(DeltaDecay, Membrane):
@@ -53,4 +53,10 @@ class ResetFree(DeltaDecay, Membrane):
         return self.after_norm(self._leaked(drive, lengths).values, scale, shift)
 
     def _leaked(self, drive: Tensor, lengths: Tensor) -> Drive:
-        return Drive(*leak(drive, for_each_neuron(self.log_step + self.log_rate, drive), lengths))
+        # A subclass may have a decay of its own.
+        log_rate = (
+            self.log_step + self.log_rate
+            if type(self) is ResetFree
+            else (-self.decay().clamp(min=MIN_DECAY).log()).log()
+        )
+        return Drive(*leak(drive, for_each_neuron(log_rate, drive), lengths))

@@ -8,11 +8,16 @@ from fedta.runs.results import Compared, Training
 
 CLIENT_HEADERS = ("Client", "r", "Samples", "Alone", "Federated", "Pooled", "Gain")
 PERSON_HEADERS = ("Test person", "Alone", "Federated", "Pooled", "Gain")
-EXPLAINED = (
-    "Alone is one client's data, and pooled is all data on one machine, each for the federation's epochs. "
-    "The gain is federated less alone, in points."
-)
 KINDS: tuple[Training, ...] = ("alone", "federated", "pooled")
+
+
+def explanation(models: Sequence[Compared]) -> str:
+    """Say what the tables compare."""
+    precision = f"at {models[0].weight_bits} bits" if models[0].weight_bits else "in float"
+    return (
+        "Alone is one client's data, and pooled is all data on one machine, each for the federation's epochs. "
+        f"The scores are {precision}, and the gain is federated less alone, in points."
+    )
 
 
 def tables(models: Sequence[Compared]) -> list[tuple[Sequence[str], list[list[str]]]]:

@@ -75,7 +75,7 @@ def _page(folder: RunFolder, results: Results) -> str:
         people=tables.people_rows(entries),
         worst_person=tables.worst_person(entries),
         comparison=comparison.tables(results.comparison or ()),
-        compared=comparison.EXPLAINED,
+        compared=results.comparison and comparison.explanation(results.comparison),
         power=tables.POWER,
         not_inherited=tables.NOT_INHERITED,
         front_end=tables.FRONT_END,

@@ -389,6 +389,7 @@ class Compared(JsonRecord):
     client: str | None  # the one that trained alone
     samples: int  # for training
     resolution: Resolution
+    weight_bits: int | None
     accuracy: Share
     effective_samples: float
     people: dict[str, PersonScore] | None = None

@@ -44,9 +44,10 @@ def check_comparable(config: Config) -> None:
 
 def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: int = MAX_ALONE) -> Results:
     """Train and score the baselines of a finished run, unless it has them, and return its updated results."""
-    if (results := folder.read_results()).comparison:
+    results, config, device = folder.read_results(), folder.read_config(), choose_device(device_name)
+    if results.comparison and results.comparison[0].weight_bits in (None, config.export.weight_bits):
         return results
-    config, device = folder.read_config(), choose_device(device_name)
+    check_comparable(config)  # a resumed run has its own
     trained, prepared = replace(load_model(folder.model_file).model, config=config), prepare(config, device)
     first = RunModel.initial(config, trained.shape, trained.classes, trained.longest_ns, trained.typical_ns)
     if folder.start_file.is_file():
@@ -139,4 +140,5 @@ def score_for_comparison(
         entry = float_entry(model, resolution, test, device)
     accuracy = entry.accuracy.of("quantized" if config.spiking else "float") or 0
     about = entry.model_dump(include={"resolution", "effective_samples", "people"})
+    about["weight_bits"] = config.export.weight_bits if config.spiking else None
     return Compared(training=training, client=client, samples=samples, accuracy=accuracy, **about)

@@ -49,7 +49,8 @@ def with_frozen_statistics(config: Config, earlier: RunModel, samples: int) -> C
     """Keep the earlier statistics if they hold at the new time steps, and the new samples are too few to give any."""
     steps = map(config.step_ns, config.trained_resolutions)
     hold = earlier.statistics and not any(needs_calibration(earlier, dt_ns) for dt_ns in steps)
-    if config.training.freeze_statistics is not None or samples >= FEW_SAMPLES or not hold:
+    prunes = config.training.sparsity > earlier.config.training.sparsity
+    if config.training.freeze_statistics is not None or samples >= FEW_SAMPLES or prunes or not hold:
         return config
     return config.model_copy(update={"training": config.training.model_copy(update={"freeze_statistics": True})})
 

@@ -48,13 +48,14 @@ class ScoringJob:
     def run_name(self) -> str:
         """Return a digest of the run's data, and of its settings that differ from the defaults.
 
-        The neuron and its statistics count from the defaults of release 1.0.0, so that its runs keep their names.
+        The neuron, statistics and aggregator count from the defaults of release 1.0.0, so its runs keep their names.
         """
         config, private = self.training, bool(self.training.privacy)
         settings = config.model_dump(exclude_defaults=True, exclude=PATHS)
         for section, key, value, original in (
             ("model", "neuron", config.model.neuron, "loihi"),
             ("federation", "norm", config.norm, "per-resolution"),
+            ("federation", "aggregator", config.federation.aggregator, "fedavg"),
         ):
             changed = settings.pop(section, {}) | {key: value}
             if value == original:
@@ -160,7 +161,7 @@ def _fixed_settings(config: Config) -> dict[str, Any]:
         key: value
         for key, value in short.items()
         if value == long[key]
-        and not (value is None and key.startswith(("data.", "federation.people")))
+        and not (value is None and key.startswith(("data.", "federation.people", "federation.align_statistics")))
         and (key.split(".")[0] not in CHANGEABLE or (key.startswith("export.") and config.quantization_aware))
     }
 

@@ -55,3 +55,9 @@ def test_the_baselines_equal_runs_of_one_client(small_config, tmp_path):
 def test_what_cannot_be_compared_is_refused_before_training(fedta, small_config, tmp_path, setting, cause):
     ended = fedta("run", small_config, "--set", setting, "--compare", "--out", tmp_path / "run")
     assert ended.returncode == 2 and cause in ended.stderr and not (tmp_path / "run").exists()
+
+
+def test_resuming_a_private_run_does_not_get_round_that(small_config, tmp_path):
+    api.run(small_config, tmp_path, settings=SHORT | {"privacy.epsilon": 50}, export=False)
+    with pytest.raises(api.InputError, match="spend privacy"):
+        api.run(small_config, tmp_path, resume=True, export=False, compare=True)

@@ -39,3 +39,13 @@ def test_a_pruned_network_learns_with_fewer_operations_and_sparse_rows(small_con
     weights = [np.count_nonzero(layer.weight) for layer in network.layers]
     bits = weights[0] * (8 + 5) + weights[1] * (8 + 4 + 6) + 3 * 16 * network.layers[2].weight_bits
     assert check_fit(network, place(network), LOIHI_2).synapse_bytes == -(-bits // 8)
+
+
+def test_a_run_that_starts_from_a_pruned_one_stays_pruned(small_config, tmp_path):
+    short = {"federation.rounds": 1, "federation.local_epochs": 1}
+    first = fedta.run(small_config, tmp_path / "0", settings=short | {"training.sparsity": 0.5}, export=False)
+    for name, more, kept in (("same", {}, 6), ("further", {"training.sparsity": 0.75}, 3)):
+        fedta.run(small_config, tmp_path / name, settings=short | more, export=False, start_from=first.path)
+        model = load_model(tmp_path / name / "model.safetensors").model
+        assert model.parameters["hidden.0.synapses.weight"].count_nonzero() == kept * 24
+        assert bool(model.config.training.freeze_statistics) == (name == "same")

@@ -25,11 +25,13 @@ def test_a_script_without_a_guard_gets_one_model_from_any_workers_and_threads(tm
     config["federation"] = {"rounds": 2, "local_epochs": 1, "dirichlet": 1, "refit_readout": True}
     script = f"import sys, fedta\nprint('ran')\nfedta.run({config}, sys.argv[1], device='cpu', export=False)"
     (tmp_path / "script.py").write_text(script)
+    (tmp_path / "sitecustomize.py").write_text("print('Welcome', flush=True)")  # as on some clusters
     for name, workers, threads in (("a", "1", "3"), ("b", "2", "2")):
         settings = {"FEDTA_WORKERS": workers, "OMP_NUM_THREADS": threads, "NUMBA_NUM_THREADS": threads}
+        settings["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
         command = [sys.executable, "script.py", name]
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True)
-        assert (done.returncode, done.stdout) == (0, "ran\n") and "worker" not in done.stderr, done.stderr
+        assert (done.returncode, done.stdout) == (0, "Welcome\nran\n") and "worker" not in done.stderr, done.stderr
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
 
 

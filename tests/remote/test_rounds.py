@@ -123,3 +123,13 @@ def test_an_unsound_summary_is_left_out_of_the_readout(serve, skewed, caplog):
 
     assert len(serve(skewed, unsound)["rounds"]) == 3
     assert "readout leaves out a, which turned NaN" in caplog.text and "b, which sent the wrong shape" in caplog.text
+
+
+def test_a_class_that_left_with_its_device_is_not_forgotten(serve, arrays, caplog):
+    for label, name in enumerate("abc"):
+        kept = arrays["y_train"] == label
+        np.savez(name, **arrays | {key: arrays[key][kept] for key in ("x_train", "y_train")})
+    serve({}, lambda name, task: (name, task.kind) == ("c", "rates") and (Declined(reason="has failed"), {}))
+    assert (
+        "would forget" in caplog.text and load_file("server/model.safetensors")["parameters/readout.norm.scale"].all()
+    )
