@@ -116,7 +116,7 @@ class Network(nn.Module):
             flows.append((received, drive.values))
             events.append(total if self.spec.spiking else torch.zeros_like(total))
         if by_rates and isinstance(readout, RateReadout):
-            rates, total = last.rates(drive, readout.shares(lengths, counts.shape[1]), lengths)
+            rates, total = last.rates(drive, readout.shares(lengths, drive.values), lengths)
             flows.append((rates, mean_drive := rates @ readout.weight()))
             return Output(readout.logits(mean_drive), torch.stack([*events, total]), flows)
         return Output(readout(drive, lengths), torch.stack(events), flows)

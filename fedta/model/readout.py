@@ -40,21 +40,21 @@ class RateReadout(Readout):
 
     def forward(self, drive: Drive, lengths: Tensor) -> Tensor:
         """Average the drive over each sample's time steps, and normalise it."""
-        return self.logits(self.shares(lengths, drive.values.shape[1])[:, None] @ drive.values)
+        return self.logits(self.shares(lengths, drive.values)[:, None] @ drive.values)
 
-    def shares(self, lengths: Tensor, steps: int) -> Tensor:
-        """Return each time step's weight [batch, time] in its sample's mean.
+    def shares(self, lengths: Tensor, like: Tensor) -> Tensor:
+        """Return each time step's weight [batch, time] in its sample's mean, for values `like` these.
 
         In training, some windows are weighted as by a continuous network's leaks, so that one model serves both.
         """
-        share = step_mask(lengths, steps) / lengths[:, None]
+        share = step_mask(lengths, steps := like.shape[1]) / lengths[:, None]
         if self.training and self.stream_share:
             lag = (lengths[:, None] - 1) / 4
             age = (lengths[:, None] - 1 - torch.arange(steps, device=share.device)).clamp(min=0)
             leaked = share * (age + 1) * (lag / (1 + lag)) ** age
             drawn = torch.rand(len(share), 1, device=share.device, generator=thread_generator())
             share = torch.where(drawn < self.stream_share, leaked / leaked.sum(1, keepdim=True), share)
-        return share
+        return share.to(like.dtype)
 
     def logits(self, mean_drive: Tensor) -> Tensor:
         """Normalise each sample's mean drive [batch, 1, class]."""

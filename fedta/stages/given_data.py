@@ -88,7 +88,9 @@ def open_given(path: Path, data: TestData) -> Given:
         reading = reading.for_every_window(*lengths_ns)
     dataset = _open_data(data.path, reading, read_ends(path), foreign=encoding is None)
     if not dt_ns and not isinstance(dataset.split("test"), SteppedRecordings):
-        raise InputError(f"{path} does not record its step, which events need. Give it with --dt, such as --dt 1ms.")
+        raise InputError(
+            f"{path} does not record its step, which events and tables need. Give it with --dt, such as --dt 1ms."
+        )
     network = read_netx(path, dataset.shape, data.spike_exp)
     _warn_of_spike_exp(network, data.spike_exp)
     classes = dataset.classes if encoding is None and len(dataset.classes) == len(network.classes) else network.classes

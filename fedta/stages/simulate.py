@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data.fingerprints import of_frames
 from fedta.data.truth import Truth
 from fedta.runs.intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
@@ -80,7 +81,7 @@ class Measurer:
     def simulate(self, frames: Binned, truth: Truth, back_to_back: bool = True) -> DatasetResult:
         """Record the accuracy, the event counts and any overflow in our simulator, and return what it found."""
         scored, labels = score(self.network, frames), truth.labels
-        self.record(truth, scored.predictions)
+        self.record(truth._replace(fingerprints=of_frames(frames)), scored.predictions)
         if self.entry.accuracy.quantized is not None and back_to_back and self.network.resets:
             lingers = any(layer.delay is not None or layer.recurrent is not None for layer in self.network.layers)
             streamed = predict_back_to_back(self.network, frames) if lingers else scored.predictions
@@ -175,7 +176,7 @@ def simulate(
             measurer.compare(job, trace := run_jobs([job])[0])
             steps = trace.output_steps(network)
         outputs = steps.counts[read_at].toarray() if continuous else outputs_of(network, steps)
-        measurer.record(truth, outputs.argmax(axis=1))
+        measurer.record(truth._replace(fingerprints=of_frames(frames)), outputs.argmax(axis=1))
     sure, spans = confidences(network, outputs, frames.lengths), given.spans_seconds()
     confusion = entry.confusion.get("quantized")
     return entry, Simulation(

@@ -76,7 +76,9 @@ def float_entry(model: RunModel, resolution: float, test: Recordings | None, dev
     if recordings := test and test.at(dt_ns):
         samples = samples_of(recordings, config, resolution, device)
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
-        entry.record_predictions("float", recordings.truth(), evaluation.predictions)
+        entry.record_predictions(
+            "float", recordings.truth()._replace(fingerprints=samples.fingerprints), evaluation.predictions
+        )
         entry.record_counts("estimated", evaluation.counts, evaluation.graded_counts)
     if not config.spiking:
         entry.notes.append(no_chip_form(config))

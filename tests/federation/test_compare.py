@@ -60,4 +60,4 @@ def test_what_cannot_be_compared_is_refused_before_training(fedta, small_config,
 def test_resuming_a_private_run_does_not_get_round_that(small_config, tmp_path):
     api.run(small_config, tmp_path, settings=SHORT | {"privacy.epsilon": 50}, export=False)
     with pytest.raises(api.InputError, match="spend privacy"):
-        api.run(small_config, tmp_path, resume=True, export=False, compare=True)
+        api.run(small_config, tmp_path, settings=SHORT, resume=True, export=False, compare=True)

@@ -60,6 +60,18 @@ def test_overlapping_windows_count_by_the_time_that_they_cover():
     assert Truth(labels, None, windows(91, 100)).effective_samples(hits) == 91 == Truth(labels).effective_samples(hits)
 
 
+def test_copies_and_the_windows_of_two_recordings_are_little_evidence():
+    labels, hits = np.arange(40) // 20, np.ones(40)
+    assert Truth(labels, None, windows(40, 100, recordings=2)).effective_samples(hits) < 3
+    assert Truth(labels, fingerprints=np.arange(40) // 10 * 2 + 1).effective_samples(hits) == 4
+    assert Truth(labels, fingerprints=np.zeros(40, int)).effective_samples(hits) == 40  # silence equals silence
+
+
+def test_separate_recordings_count_in_full_whichever_are_wrong():
+    rng, truth = np.random.default_rng(0), Truth(np.arange(30) % 3, None, windows(30, 100, recordings=30))
+    assert {truth.effective_samples(rng.permutation(30) < 28) for _ in range(50)} == {30}
+
+
 def test_the_interval_holds_where_whole_recordings_are_right_or_wrong():
     rng, truth = np.random.default_rng(0), Truth(np.zeros(800, int), None, windows(800, 50, recordings=40))
     covered = naive = 0

@@ -14,11 +14,18 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from fedta.config import load_config
 from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import Batch
+from fedta.kernels import dispatch
 from fedta.model.network import Network
 from fedta.training import graphs
 from fedta.training.trainer import Trainer
 
 MS = 10**6
+
+
+@pytest.fixture(autouse=True)
+def only_torch(monkeypatch):
+    """The recorder would not see a numba kernel."""
+    monkeypatch.setattr(dispatch, "_fastest", lambda operation, device: operation.form("reference"))
 
 
 def _frozen(tensor):

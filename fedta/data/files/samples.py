@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 UNLABELLED = Note("have no label, and are left out")
 GAPS = "have long gaps, which are left out"
-GAPS_BRIDGED = "have long gaps, which are bridged by a straight line"
+GAPS_BRIDGED = "have long gaps, which are bridged"
 NO_WINDOW = Note("have no labelled stretch as long as data.window, and are left out")
 
 

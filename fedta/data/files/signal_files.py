@@ -23,7 +23,7 @@ from fedta_sim.frames import Indices
 HELD_BYTES = 64 << 20
 SUSPECT, IMPOSSIBLE = 200, 10_000  # thresholds from a recording's median, beyond which an isolated value is so
 NO_ROWS = Note("hold no samples")
-LACKING = "lack some values, which are bridged by a straight line"
+LACKING = "lack some values, which are bridged"
 ABSENT = "have signals without any value, which send nothing"
 BRIDGED = "have sentinels or outliers, which are taken as missing and bridged"
 FAR = "have values far from all others, which are kept"

@@ -16,6 +16,7 @@ from fedta_hardware.inputs import LEVELS, ValueEncoder
 
 CLIPPED = "have signals that are often beyond the encoder's range, and are clipped"
 FAR = "have values far from all others, which are clipped"
+UNLIKELY_ZERO = 3  # scales from the offset
 OFTEN = 0.05
 
 
@@ -72,3 +73,13 @@ def _within(track: Track, cuts: Cuts) -> np.ndarray:
     """Return the values that lie in any of these samples."""
     last = np.searchsorted(cuts["start"], track.times_ns, side="right") - 1
     return np.asarray(track.values[(last >= 0) & (track.times_ns < cuts["end"][last]), 0])
+
+
+def stuck_signals(encoder: ValueEncoder, reaches: np.ndarray) -> np.ndarray:
+    """Mark the signals that hold one unlikely value throughout, while others change. They would drown those others.
+
+    `reaches` are the `extremes` of each recording and signal. A dead sensor mostly gives zero, which needs less proof.
+    """
+    low, high = np.fmin.reduce(reaches[..., 0]), np.fmax.reduce(reaches[..., -1])
+    allowed = np.where(low == 0, UNLIKELY_ZERO, encoder.top_level / LEVELS) * encoder.scales
+    return np.asarray((low == high) & (np.abs(low - encoder.offsets) > allowed) & (low < high).any())

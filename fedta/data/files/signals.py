@@ -1,5 +1,6 @@
 """The `signals` source: sampled sensors, with a table for each recording."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,14 +16,16 @@ from fedta.data.files.collect import EMPTY, RawEvents, collect, file_entry
 from fedta.data.files.folders import TABLES, Recording, find_recordings
 from fedta.data.files.graded import GradedFiles, Sampled
 from fedta.data.files.signal_files import SignalFiles
-from fedta.data.files.signal_scales import clipping_notes, extremes, with_scales
+from fedta.data.files.signal_scales import clipping_notes, extremes, stuck_signals, with_scales
 from fedta.data.files.signal_survey import SURVEYED, survey_columns, thresholds_of
 from fedta.data.files.splits import assign_splits
 from fedta.data.limits import MAX_RECORDING_EVENTS
-from fedta.data.notes import log_notes, summarised
+from fedta.data.notes import listed, log_notes, summarised
 from fedta.data.tables.labels import column_classes
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder, ScaledValues, ValueEncoder
+
+log = logging.getLogger(__name__)
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
@@ -67,10 +70,15 @@ def _graded(
         encoder = replace(encoder, offsets=encoder.offsets or (0.0,) * size)
     else:
         encoder, dead = with_scales(encoder, graded)
+    if (stuck := stuck_signals(encoder, np.array([reach for reach, _ in reaches.values()]))).any():
+        names = listed([name for name, is_stuck in zip(encoder.columns, stuck, strict=True) if is_stuck])
+        log.warning("%s: these signals are stuck far from their usual values, and send nothing: %s", path, names)
+    for reach, _ in reaches.values():
+        reach[stuck] = np.nan
     notes = [(name, note) for name, reach in reaches.items() for note in clipping_notes(encoder, *reach)]
     log_notes(str(path), summarised(notes, len(recordings)))
     reading = replace(reading, values=encoder, shape=(size,))
-    return replace(graded.dataset(reading, partial(to_levels, encoder=encoder)), dead_columns=dead)
+    return replace(graded.dataset(reading, lambda means: to_levels(means, encoder) * ~stuck), dead_columns=dead)
 
 
 def _delta_modulated(

@@ -86,7 +86,12 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
         return _at_rate(table, _sample_numbers(clock.ticks[order]), column, notes, reading)._replace(order=order)
     times = clock_times(table, clock, reading, from_first=True)
     ordered = times.nanoseconds[order]
-    if rate_hz and len(ordered) > 1 and abs(rate_of(ordered) / rate_hz - 1) > RATE_TOLERANCE:
+    if (
+        rate_hz
+        and not reading.input_scale
+        and len(ordered) > 1
+        and abs(rate_of(ordered) / rate_hz - 1) > RATE_TOLERANCE
+    ):
         notes += (Note(OTHER_RATE, (f"{rate_of(ordered):.4g} Hz",), cure=TRUST_RATE),)
     first = clock.ticks.min() if np.isinf(table.values[column, 0]) else table.values[column][order][0]
     return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes, float(first * clock.unit.size_ns))
