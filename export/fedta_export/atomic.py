@@ -34,7 +34,7 @@ def write_bytes(path: Path, content: bytes) -> None:
     except OSError as error:
         name = path.name.split(".", 2)[2] if path.name.startswith(UNFINISHED) else path.name
         cause = f"{error.strerror or error}. What it held before is kept."
-        raise OSError(f"{path.with_name(name)} cannot be written: {cause}") from None
+        raise type(error)(f"{path.with_name(name)} cannot be written: {cause}") from None
 
 
 def write_text(path: Path, text: str) -> None:

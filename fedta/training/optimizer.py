@@ -1,11 +1,10 @@
 """The optimiser, its schedules, and its state as plain tensors."""
 
-import warnings
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass
 from math import cos, pi
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,7 +15,7 @@ from fedta.neurons.base import State
 from fedta.support.threads import all_torch_threads
 
 RISE, FALL, FLOOR = 0.1, 0.6, 0.05
-SGD_MOMENTUM = 0.9
+SGD_MOMENTUM, ADAM_BETA1, ADAM_EPSILON = 0.9, 0.9, 1e-8
 MANY_PARAMETERS = 1 << 21  # whose update is worth several threads
 
 
@@ -47,47 +46,62 @@ class OptimizerSpec:
     delay_learning_rate: float  # as a share of the longest delay
 
 
-class Optimizer:
-    """AdamW or SGD with a schedule. A client's state is copied in and out, as a CUDA graph needs fixed tensors."""
+class _Group(NamedTuple):
+    peak_rate: float
+    weight_decay: float
+    rate: Tensor  # on the device, where a CUDA graph can read it
+    names: list[str]
 
-    def __init__(self, network: Network, trained: State, spec: OptimizerSpec, capturable: bool = False) -> None:
-        device, groups = next(iter(trained.values())).device, defaultdict(list)
-        for name, parameter in trained.items():
-            groups[_rate_and_decay(network.tensor_roles[name], spec, network.spec.max_delay_ns)].append(parameter)
-        self._rates, self._schedule = [rate for rate, _ in groups], SCHEDULES[spec.schedule]
-        settings = [
-            {"params": parameters, "lr": torch.tensor(rate, device=device), "weight_decay": decay}
-            for (rate, decay), parameters in groups.items()
-        ]
-        warnings.filterwarnings("ignore", ".*capturable=True.*")  # such an optimiser also steps outside graphs
-        adam = spec.optimizer == "adamw"
-        self._torch = (
-            torch.optim.AdamW(settings, betas=(0.9, spec.beta2), fused=True, capturable=capturable)
-            if adam
-            else torch.optim.SGD(settings, momentum=SGD_MOMENTUM, fused=True)
-        )
+
+class Optimizer:
+    """AdamW or SGD with a schedule. A client's state is copied in and out, as a CUDA graph needs fixed tensors.
+
+    It calls torch's fused kernels itself. `torch.optim` would import the compiler, which takes seconds in each process.
+    """
+
+    def __init__(self, network: Network, trained: State, spec: OptimizerSpec) -> None:
+        device, names = next(iter(trained.values())).device, defaultdict(list)
+        for name in trained:
+            names[_rate_and_decay(network.tensor_roles[name], spec, network.spec.max_delay_ns)].append(name)
+        self._groups = [_Group(*key, torch.tensor(key[0], device=device), own) for key, own in names.items()]
+        self._trained, self._spec = trained, spec
+        self._keys = ("exp_avg", "exp_avg_sq", "step") if spec.optimizer == "adamw" else ("momentum_buffer",)
         self._large = sum(parameter.numel() for parameter in trained.values()) > MANY_PARAMETERS
-        self.state: State = {}
-        for name, parameter in trained.items():
-            moments: dict[str, Tensor] = {"step": torch.zeros((), device=device)} if adam else {}
-            for key in ("exp_avg", "exp_avg_sq") if adam else ("momentum_buffer",):
-                moments[key] = torch.zeros_like(parameter)
-            self._torch.state[parameter] = moments
-            self.state |= {f"{name}/{key}": value for key, value in moments.items()}
+        self.state: State = {
+            f"{name}/{key}": torch.zeros((), device=device) if key == "step" else torch.zeros_like(parameter)
+            for name, parameter in trained.items()
+            for key in self._keys
+        }
 
     def advance_to(self, progress: float) -> None:
         """Set the rates for this share of the way through all rounds."""
-        for group, rate in zip(self._torch.param_groups, self._rates, strict=True):
-            group["lr"].fill_(rate * self._schedule(progress))
+        for group in self._groups:
+            group.rate.fill_(group.peak_rate * SCHEDULES[self._spec.schedule](progress))
 
+    @torch.no_grad()
     def step(self) -> None:
-        """Update the parameters from their gradients."""
+        """Update the parameters that have gradients."""
         with all_torch_threads() if self._large else nullcontext():  # each weight's update is its own
-            self._torch.step()
+            for group in self._groups:
+                if grads := {name: grad for name in group.names if (grad := self._trained[name].grad) is not None}:
+                    self._update(group, grads)
+
+    def _update(self, group: _Group, grads: State) -> None:
+        tensors = [self._trained[name] for name in grads], list(grads.values())
+        moments = [[self.state[f"{name}/{key}"] for name in grads] for key in self._keys]
+        shared: dict[str, Any] = {"lr": group.rate, "weight_decay": group.weight_decay, "maximize": False}
+        if self._spec.optimizer == "sgd":
+            shared |= {"momentum": SGD_MOMENTUM, "dampening": 0.0, "nesterov": False, "is_first_step": False}
+            torch._fused_sgd_(*tensors, moments[0], **shared)
+        else:
+            shared |= {"beta1": ADAM_BETA1, "beta2": self._spec.beta2, "eps": ADAM_EPSILON, "amsgrad": False}
+            torch._foreach_add_(moments[2], 1)
+            torch._fused_adamw_(*tensors, moments[0], moments[1], [], moments[2], **shared)
 
     def zero_grad(self) -> None:
         """Clear the gradients."""
-        self._torch.zero_grad()
+        for parameter in self._trained.values():
+            parameter.grad = None
 
     def moments(self) -> State:
         """Return a copy of the optimiser's state."""

@@ -93,7 +93,7 @@ class Trainer(BaseTrainer):
         on_gpu = network.readout.norm.scale.device.type != "cpu"
         if on_gpu and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
-        super().__init__(network, spec, Optimizer(network, trained, spec.optimizer, capturable=on_gpu))
+        super().__init__(network, spec, Optimizer(network, trained, spec.optimizer))
         changing = [*network.parameters(), *network.buffers(), *self.optimizer.state.values()]
         self._graphs = Graphs(self._learn, changing, capture) if capture else None
         # Padding changes the random draws, so a GPU pads with or without graphs, and gives one result.

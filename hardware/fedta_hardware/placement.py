@@ -80,7 +80,7 @@ def _demand(layer: Layer, order: np.ndarray, target: Target) -> Callable[[int, i
     row_bytes = row * bits / 8
     if layer.geometry is None:
         # A sparse row stores only the weights that are not zero, but each with the index of its neuron on the core.
-        index_bits = (min(layer.outputs, target.neurons) - 1).bit_length()
+        index_bits = (target.neurons - 1).bit_length()
         sparse_bytes = np.count_nonzero(layer.stored_weights, axis=1) * (bits + index_bits) / 8
         ends = np.cumsum([0, *min(np.full(layer.outputs, row_bytes), sparse_bytes, key=np.sum)])
         return lambda start, stop: np.array([stop - start, ends[stop] - ends[start], row, 1])

@@ -35,9 +35,9 @@ def test_a_pruned_network_learns_with_fewer_operations_and_sparse_rows(small_con
     assert entry["accuracy"]["float"] > 0.9 and first["synaptic_operations"] == pytest.approx(
         first["messages"] * 24 / 4
     )
-    # A weight takes 8 bits and its neuron's index, and in the second layer 6 for its delay. The readout stays dense.
+    # A weight takes 8 bits, 12 for its neuron, and in the second layer 6 for its delay. The readout stays dense.
     weights = [np.count_nonzero(layer.weight) for layer in network.layers]
-    bits = weights[0] * (8 + 5) + weights[1] * (8 + 4 + 6) + 3 * 16 * network.layers[2].weight_bits
+    bits = weights[0] * (8 + 12) + weights[1] * (8 + 12 + 6) + 3 * 16 * network.layers[2].weight_bits
     assert check_fit(network, place(network), LOIHI_2).synapse_bytes == -(-bits // 8)
 
 

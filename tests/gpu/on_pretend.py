@@ -203,6 +203,7 @@ def test_every_launch_compiles_without_spills(gpu, tmp_path):
     done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     compiled = json.loads(done.stdout)
-    folders = {path.parent.name for path in Path(fedta.__file__).parent.glob("kernels/*/gpu.py")}
+    modules = Path(fedta.__file__).parent.glob("kernels/*/gpu.py")
+    folders = {path.parent.name for path in modules if b"triton.jit" in path.read_bytes()}
     assert {entry["kernel"].split(".")[2] for entry in compiled} == folders
     assert not [entry for entry in compiled if entry["spilled_bytes"]]

@@ -81,7 +81,7 @@ def test_a_full_disk_gives_one_line_and_keeps_the_files(folder, fedta, options):
         done = fedta("export", folder.path, *options)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    (line,) = done.stderr.splitlines()
+    (line,) = (line for line in done.stderr.splitlines() if "has delays" not in line)  # a warning about NIR
     assert done.returncode == 1 and line.startswith(f"Error: {folder.path / 'export/r4'}") and "too large" in line
     assert {path: path.read_bytes() for path in folder.path.rglob("*.*")} == before
 
