@@ -13,11 +13,12 @@ import fedta
 
 SP_SW = {"data.test_people": [f"s{number:02}" for number in range(3, 22, 3)]}
 POOLED = {"federation.resolutions": [1]}
+PLAIN = {"federation.aggregator": "fedavg"}
 PHONE = {"data.files": "{person}/*_sp.csv"}
 RUNS = {
     "watch, pooled": ("activity", SP_SW | POOLED),
     "phone, pooled": ("activity", SP_SW | POOLED | PHONE),
-    "words, a client a speaker": ("keywords", {"data.test_people": ["speaker-04", "speaker-05"]}),
+    "words, a client a speaker": ("keywords", PLAIN | {"data.test_people": ["speaker-04", "speaker-05"]}),
 }
 
 

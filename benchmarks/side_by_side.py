@@ -18,7 +18,7 @@ from fedta.federation.workers import THREAD_SETTINGS
 from fedta.support.threads import thread_count
 
 CONFIG = Path(__file__).parent / "accuracy" / "small.toml"
-SETTINGS = "model.hidden=[64,64]", f"federation.resolutions={[1, 2, 4] * 6 + [1, 2]}"
+SETTINGS = "model.hidden=[64,64]", "federation.aggregator=fedexp", f"federation.resolutions={[1, 2, 4] * 6 + [1, 2]}"
 
 
 def trained(data: Path, cores: int) -> tuple[float, float, bytes]:
