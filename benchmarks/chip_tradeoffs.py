@@ -18,6 +18,7 @@ CONFIG = Path(__file__).parent.parent / "examples/digits.toml"
 VARIANTS = {
     "0": ({}, 3),
     "0.5": ({"training.sparsity": 0.5}, 1),
+    "0.6": ({"training.sparsity": 0.6}, 3),
     "0.7": ({"training.sparsity": 0.7}, 3),
     "0.85": ({"training.sparsity": 0.85}, 1),
     "0.95": ({"training.sparsity": 0.95}, 1),

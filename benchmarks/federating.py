@@ -45,7 +45,7 @@ def measure(preset: str | dict, settings: dict, out: Path) -> dict[str, list]:
 
 
 def cell(by_seed: list[float]) -> str:
-    return f"{100 * np.mean(by_seed):.1f} ± {100 * np.std(by_seed):.1f}"
+    return f"{100 * np.mean(by_seed):.1f} ± {100 * np.std(by_seed, ddof=min(1, len(by_seed) - 1)):.1f}"
 
 
 def worst_person(models: list) -> float:

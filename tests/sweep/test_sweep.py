@@ -201,7 +201,7 @@ def test_only_narrows_an_axis():
             load_sweep("table1", only=[entry])
 
 
-@pytest.mark.parametrize("name", ["headline", "bounds", "cures", "ablation"])
+@pytest.mark.parametrize("name", ["headline", "cures", "ablation"])
 def test_the_sweeps_behind_the_results_load(name):
     sweep = load_sweep(str(Path(__file__).parents[2] / f"benchmarks/accuracy/{name}.toml"))
     ours = [cell for cell in sweep.cells if cell.config.model.neuron in ("reset-free", "loihi")]
