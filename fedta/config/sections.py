@@ -282,7 +282,7 @@ class TrainingConfig(Section):
     freeze_statistics: bool | None = None
     """With --from: keep that model's batch-norm statistics. If unset, on for fewer than 500 training samples."""
     sparsity: Share = 0.0
-    """The share of each hidden neuron's weights that is pruned. It trades accuracy for energy; try 0.7."""
+    """The share of each hidden neuron's weights that is pruned. It trades accuracy for energy; try 0.6."""
     activity_penalty: NonNegative = 0.0
     """The loss that is added for each Hz of the hidden neurons' mean spike rate. The default is 0.03 × sparsity."""
     quantization_aware: bool | None = None
