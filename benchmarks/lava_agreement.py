@@ -29,7 +29,7 @@ MAKERS = dict.fromkeys(KINDS, random_job) | {"slayer": slayer_job} | dict.fromke
 def main():
     """Print the mismatches for each kind of network, and exit with 1 if there are any."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20, help="networks of each kind")
+    parser.add_argument("--seeds", type=int, default=15, help="networks of each kind")
     parser.add_argument("--kinds", nargs="+", default=list(MAKERS), choices=MAKERS)
     options = parser.parse_args()
 

@@ -1,18 +1,25 @@
 """What the numba kernels share: decorators with their compiler options, and access to tensors as arrays."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
+from numba.core.cpu_options import ParallelOptions
 from torch import Tensor
 
 Array = np.ndarray
 
 # Only fused multiply-adds are allowed. With reordering, freshly compiled code rounds differently from cached code.
 _MATH = {"contract"}
-inner = njit(cache=True, fastmath=_MATH, error_model="numpy")
-parallel = njit(cache=True, fastmath=_MATH, error_model="numpy", parallel=True)
+_COMMON: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Only `prange` is spread over threads. Each array expression that numba spread too would be slow to compile.
+_PRANGE = ParallelOptions(dict.fromkeys(("comprehension", "setitem", "numpy", "reduction", "inplace_binop"), False))
+inner = njit(fastmath=_MATH, **_COMMON)
+parallel = njit(fastmath=_MATH, parallel=_PRANGE, **_COMMON)
 # These two are for code that uses `lanes`. It fuses explicitly, and must otherwise round as the references do.
-exact = njit(cache=True, error_model="numpy", forceinline=True)
-exact_parallel = njit(cache=True, error_model="numpy", parallel=True)
+# Only compiled code can call an `exact` function.
+exact = njit(forceinline=True, no_cpython_wrapper=True, **_COMMON)
+exact_parallel = njit(parallel=_PRANGE, **_COMMON)
 
 
 def arrays(*tensors: Tensor) -> tuple[Array, ...]:

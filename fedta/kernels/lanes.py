@@ -148,6 +148,16 @@ def bits_above(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def bits_nonzero(_: Any, lanes: Any) -> Any:
+    """Return a 64-bit word whose bit `n` is set where lane `n` is not zero. NaN is not zero."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        return builder.bitcast(builder.fcmp_unordered("!=", vector, _VECTOR(None)), ir.IntType(WIDTH))
+
+    return _on_lanes(emit, types.int64, lanes)
+
+
+@intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
     """Return the absolute value of each lane."""
     return _on_lanes(lambda builder, vector: _call(builder, f"fabs.v{WIDTH}f32", _VECTOR, vector), _LANES, lanes)

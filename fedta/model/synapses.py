@@ -1,7 +1,6 @@
 """The connections between layers. They map [batch, time, in] to [batch, time, out], with images flattened."""
 
 from abc import ABC, abstractmethod
-from functools import partial
 from math import pi, prod
 from typing import ClassVar
 
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from fedta.kernels.in_parts import in_parts
+from fedta.kernels.conv import conv
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import Drive, as_drive
 from fedta.model.roles import Role
@@ -75,11 +74,7 @@ class Conv(Synapses):
 
     @override
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
-        geometry = self.geometry
-        images = received.to_dense().reshape(-1, *geometry.input_shape)
-        convolve = partial(nn.functional.conv2d, stride=geometry.stride, padding=geometry.padding)
-        drive = in_parts(convolve, images, weight.movedim(-1, 0), self.connections)
-        return as_drive(drive.reshape(*received.shape[:2], -1), lengths, measured)
+        return as_drive(conv(received, weight, self.geometry), lengths, measured)
 
 
 class Pool(Synapses):

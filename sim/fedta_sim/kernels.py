@@ -14,6 +14,8 @@ Csr = tuple[Array, Array, Array]  # row pointers, columns, values
 ROW, ROWS = int32[::1], int32[:, ::1]
 NEURON_STEP = types.UniTuple(int64, 2)(ROW, ROWS, ROWS, ROW)  # the signature of `ChipNeuron.step`
 
+_inner = njit(cache=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)  # Python does not call these
+
 
 @njit(cache=True, parallel=True)
 def deliver_rows(weight: Array, delay: Array, events: Csr, offsets: Array, drive: Array, late: Array) -> None:
@@ -35,7 +37,7 @@ def deliver_rows(weight: Array, delay: Array, events: Csr, offsets: Array, drive
                     _add_row(late[sample, arrival - end], weight[source], counts[event])
 
 
-@njit(cache=True)
+@_inner
 def _add_row(total: Array, row: Array, count: int) -> None:
     for target in range(len(total)):
         total[target] += count * row[target]
@@ -90,10 +92,11 @@ def _run_neurons(
     `recurrent` [in, out] holds no matrix, the recurrent weights, or those and their delays. What they deliver after a
     sample's end is added to `late`, as in `deliver_rows`.
     """
-    totals, readout = np.empty(len(drive), np.int64), state[:, -1].copy()
-    overflows = np.zeros((len(state), 3), np.int64)
+    totals, overflows = np.empty(len(drive), np.int64), np.empty((len(state), 3), np.int64)
+    readout = np.empty((len(state), drive.shape[1]), np.int32)
     for sample in prange(len(state)):
         sent, variables = np.empty(drive.shape[1], np.int32), state[sample].copy()  # threads share no cache line
+        _copy(variables[-1], readout[sample])
         inputs = currents = voltages = 0
         for step in range(offsets[sample], offsets[sample + 1]):
             wrapped, saturated = neuron_step(drive[step], variables, parameters, sent)
@@ -102,15 +105,22 @@ def _run_neurons(
                 _feed_back(recurrent, sent, drive[step + 1 : offsets[sample + 1]], late[sample])
             inputs, currents, voltages = inputs + too_large, currents + wrapped, voltages + saturated
             if len(history):
-                history[step] = variables[-1]
+                _copy(variables[-1], history[step])
             if step + 1 == offsets[sample] + read_after[sample]:
-                readout[sample] = variables[-1]
-        state[sample] = variables
+                _copy(variables[-1], readout[sample])
+        for variable in range(len(variables)):
+            _copy(variables[variable], state[sample, variable])
         overflows[sample, 0], overflows[sample, 1], overflows[sample, 2] = inputs, currents, voltages
     return totals, readout, overflows
 
 
-@njit(cache=True)
+@_inner
+def _copy(source: Array, row: Array) -> None:
+    for n in range(len(row)):  # assigning to a slice would take seconds to compile
+        row[n] = source[n]
+
+
+@_inner
 def _feed_back(recurrent: Array, sent: Array, ahead: Array, late: Array) -> None:
     """Add a step's spikes to the input of the steps `ahead` of it or, beyond those, to `late`."""
     for source in range(len(sent)):
@@ -127,7 +137,7 @@ def _feed_back(recurrent: Array, sent: Array, ahead: Array, late: Array) -> None
                 late[delay - len(ahead), target] += recurrent[0, source, target]
 
 
-@njit(cache=True)
+@_inner
 def _replace_input(row: Array, sent: Array, largest: int) -> tuple[np.int32, np.int32]:
     """Overwrite a step's synaptic input with its messages. Count those, and the inputs too large for the chip."""
     limit = np.int32(largest)
@@ -149,7 +159,7 @@ def list_messages(sent: Array, pointers: Array) -> tuple[Array, Array]:
     return values, columns
 
 
-@njit(cache=True)
+@_inner
 def _list_row(row: Array, values: Array, columns: Array) -> None:
     found = n = np.uint64(0)  # unsigned, which spares the checks for negative indices
     while found < np.uint64(len(columns)):  # writing every candidate avoids a branch that cannot be predicted

@@ -21,7 +21,8 @@ def test_a_script_without_a_guard_gets_one_model_from_any_workers_and_threads(tm
     rng = np.random.default_rng(0)
     frames = {f"x_{split}": rng.poisson(0.9, (size, 40, 2, 12, 12)) for split, size in (("train", 96), ("test", 8))}
     np.savez(tmp_path / "frames.npz", **frames, y_train=np.arange(96) % 4, y_test=np.arange(8) % 4)
-    config = {"data": {"path": "frames.npz"}, "model": {"conv": [{"channels": 8, "kernel": 3}], "hidden": [200, 100]}}
+    convs = [{"channels": 8, "kernel": 3}] * 2  # the first gets dense input, and the second spikes
+    config = {"data": {"path": "frames.npz"}, "model": {"conv": convs, "hidden": [200, 100]}}
     config["federation"] = {"rounds": 2, "local_epochs": 1, "dirichlet": 1, "refit_readout": True}
     script = f"import sys, fedta\nprint('ran')\nfedta.run({config}, sys.argv[1], device='cpu', export=False)"
     (tmp_path / "script.py").write_text(script)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from math import prod
 
 import numba
 import pytest
@@ -21,12 +22,14 @@ from fedta.kernels import (
     warp,
 )
 from fedta.kernels.axon import axon
+from fedta.kernels.conv import conv
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
 from fedta.kernels.rearrange import rearrange
 from fedta.kernels.relay import relay
 from fedta.support.seeds import seeded
+from fedta_hardware import Geometry
 
 CPU = torch.device("cpu")
 TRITON = torch.device("cuda") if torch.cuda.is_available() else CPU
@@ -127,6 +130,18 @@ def test_linear(shape, density):
     lengths = torch.randint(1, shape[1] + 1, shape[:1])
     for given in (doubled, received, received.clone().requires_grad_()):
         assert_agree(linear.form("cpu"), linear.form("reference"), (given, weight, lengths))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_conv(seed):
+    torch.manual_seed(seed)
+    kernel, stride, padding, extra = (tuple(torch.randint(low, low + 5, (2,)).tolist()) for low in (1, 1, 0, 0))
+    image = 1 + seed % 3, kernel[0] + 2 * extra[0], kernel[1] + 3 * extra[1]
+    geometry, shape = Geometry(image, (1, 5, 16, 70)[seed % 4], kernel, stride, padding), (3, 7, prod(image))
+    received = torch.randn(shape) * (torch.rand(shape) < (0.2, 0.2, 0.05, 0, 0.9)[seed % 5])
+    weight = torch.randn(*geometry.weight_shape[1:], geometry.channels, requires_grad=True)
+    for given in (received.to_sparse(), received, received.clone().requires_grad_()):
+        assert_agree(conv.form("cpu"), conv.form("reference"), (given, weight, geometry))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 
 from fedta.kernels.arrays import Array, inner, parallel
-from fedta.kernels.lanes import WIDTH, bit_count, lowest_bit
+from fedta.kernels.lanes import WIDTH, bit_count, bits_nonzero, load, lowest_bit
 
 
 class Rows(NamedTuple):
@@ -28,32 +28,49 @@ def _count(values: Array) -> int:
 @parallel
 def row_starts(matrix: Array, block: int) -> Array:
     """Return `Rows.starts` for a matrix that is cut into blocks of `block` columns, listed one under another."""
-    totals = np.zeros((-(-matrix.shape[1] // block), len(matrix)), np.int64)
+    blocks = -(-matrix.shape[1] // block)
+    starts = np.zeros(blocks * len(matrix) + 1, np.int64)
     for row in prange(len(matrix)):
-        for index in range(len(totals)):
-            totals[index, row] = _count(matrix[row, index * block : (index + 1) * block])
-    return np.concatenate((np.zeros(1, np.int64), np.cumsum(totals)))
+        for index in range(blocks):
+            starts[index * len(matrix) + np.int64(row) + 1] = _count(matrix[row, index * block : (index + 1) * block])
+    _accumulate(starts)
+    return starts
 
 
 @inner
-def _list_row(row: Array, columns: Array, values: Array) -> None:
-    found = n = np.uint64(0)
+def _accumulate(counts: Array) -> None:
+    for n in range(1, len(counts)):
+        counts[n] += counts[n - 1]
+
+
+@inner
+def _list_row(matrix: Array, row: int, first: int, columns: Array, values: Array) -> None:
+    """Fill `columns` and `values` with the row's entries from column `first` on, counting columns from there."""
+    found, at = np.uint64(0), first
+    while found < np.uint64(len(columns)) and at + WIDTH <= matrix.shape[1]:
+        word = bits_nonzero(load(matrix, row, at))
+        while word:
+            columns[found] = at - first + lowest_bit(word)
+            word &= word - 1
+            found += np.uint64(1)
+        at += WIDTH
     while found < np.uint64(len(columns)):  # writing every candidate avoids a branch that cannot be predicted
-        columns[found] = n
-        found += np.uint64(row[n] != 0)
-        n += np.uint64(1)
+        columns[found] = at - first
+        found += np.uint64(matrix[row, at] != 0)
+        at += 1
+    block = matrix[row, first:]
     for event in range(len(columns)):
-        values[event] = row[columns[event]]
+        values[event] = block[columns[event]]
 
 
 @parallel
 def from_dense(matrix: Array, starts: Array, block: int) -> Rows:
-    """List a matrix's non-zero entries, given its `row_starts` for the same `block`."""
+    """List a matrix's non-zero entries, given its `row_starts` for the same `block`, a whole row or whole lanes."""
     columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
     for row in prange(len(matrix)):
         for index in range(-(-matrix.shape[1] // block)):
             first, last = starts[index * len(matrix) + row], starts[index * len(matrix) + row + 1]
-            _list_row(matrix[row, index * block :], columns[first:last], values[first:last])
+            _list_row(matrix, np.int64(row), index * block, columns[first:last], values[first:last])
     return Rows(starts, columns, values)
 
 
@@ -63,7 +80,7 @@ def from_entries(rows: Array, columns: Array, values: Array, count: int) -> Rows
     starts = np.zeros(count + 1, np.int64)
     for row in rows:
         starts[row + 1] += 1
-    starts = np.cumsum(starts)
+    _accumulate(starts)
     result, free = Rows(starts, np.empty(len(rows), np.uint32), np.empty(len(rows), np.float32)), starts.copy()
     for entry, row in enumerate(rows):
         result.columns[free[row]], result.values[free[row]] = columns[entry], values[entry]

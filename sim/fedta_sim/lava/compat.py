@@ -57,7 +57,7 @@ def patch_lava() -> None:
 
 
 def shorten_startup() -> None:
-    """Make Lava start sooner, by caching its search for process models and keeping it from importing torch.
+    """Make Lava start sooner, by caching its search for process models and sparing it slow imports.
 
     To find a process's models, Lava runs every file near its class, each time. Once for each class is enough.
     """
@@ -76,6 +76,11 @@ def shorten_startup() -> None:
     converters = ModuleType("lava.lib.dl.netx.sequential_modules")
     converters.__file__ = __file__
     sys.modules[converters.__name__] = converters
+
+    # Importing SciPy's signal processing is half of Lava's start, and only conv layers use it.
+    deferred = ModuleType("signal")
+    vars(deferred)["__getattr__"] = lambda name: getattr(importlib.import_module("scipy.signal"), name)
+    vars(importlib.import_module("scipy"))["signal"] = deferred
 
 
 def link_process_exits() -> None:
