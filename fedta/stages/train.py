@@ -20,6 +20,7 @@ from fedta.runs.results import Origin, Participant, Results
 from fedta.runs.training_data import TrainingData
 from fedta.runs.verdict import record_results
 from fedta.stages.clients import check_ledgers, make_clients
+from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, prepare
 from fedta.stages.start import (
@@ -89,7 +90,7 @@ def train(
         samples = samples.after(TrainingData.read(RunFolder(start).training_data_file))
     test_in_training = count_test_in_training(samples, test, config)
 
-    with folder.held():
+    with folder.held(), compiling_ahead(device):
         if resume:
             folder.follow_data(config)
         else:

@@ -1,0 +1,48 @@
+"""Compiling kernels on a spare core, before the first training of an installation needs them.
+
+Numba compiles one function at a time, so a second process takes those that are needed last. They reach the training
+through numba's cache. If that process fails, the training compiles them itself.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from fedta.kernels.linear import linear
+from fedta.kernels.rearrange import rearrange
+from fedta.kernels.relay import examples, relay, scans
+from fedta.support.threads import thread_count
+from fedta_hardware.neurons.cuba import Cuba
+from fedta_sim.kernels import compile_neurons
+
+
+@contextmanager
+def compiling_ahead(device: torch.device) -> Iterator[None]:
+    """Run that process for at most the duration of the block, if there is a spare core and nothing is cached."""
+    if device.type != "cpu" or thread_count() < 2 or any(Path(scans.fire.stats.cache_path).glob("scans.*.nbi")):
+        yield
+        return
+    own = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+    command, nothing = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, env=os.environ | own) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def compile_late_kernels() -> None:
+    """Run the simulator's neurons, the kernels for dense frames and a layer's backward pass, each on a little data."""
+    compile_neurons(Cuba)
+    silence, first = torch.zeros(2, 2, 2), torch.zeros(2, 2, dtype=torch.int64)
+    linear(rearrange(silence, first, first == 0, first, silence[0]), silence[0], first[0] + 2)
+    relay(*examples(torch.device("cpu"))[0])[0].sum().backward()
+
+
+if __name__ == "__main__":
+    compile_late_kernels()
