@@ -30,7 +30,7 @@ from fedta.training.trainer import Trainer
 from fedta_sim import Frames
 
 CONFIG = Path(__file__).parent.parent / "examples/digits.toml"
-TARGET, RATES, EPOCHS = 0.9, (0.005, 0.01, 0.02, 0.04), (2, 3, 4, 6, 8, 12, 16, 24, 32)
+TARGET, RATES, EPOCHS = 0.9, (0.01, 0.02, 0.04, 0.08), (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 
 class Ours:
@@ -95,7 +95,7 @@ def attempt(kind, choice, rate, epochs, train, held_out, seed):
         for step, batch in enumerate(batch for _ in range(epochs) for batch in train.shuffled(size)):
             rival.step(batch, step / steps)
     seconds, logits = perf_counter() - started, rival.scorer()
-    with torch.no_grad():
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"):  # another batch size would slow the compiled cell
         hits = sum(int((logits(batch).argmax(1) == batch.labels).sum()) for batch in held_out.in_order(size))
     return seconds, hits / len(held_out)
 

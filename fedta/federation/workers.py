@@ -18,6 +18,7 @@ from itertools import islice
 from threading import local
 from typing import Any, BinaryIO, NamedTuple
 
+from fedta.data.batches import Samples
 from fedta.federation.client import Client
 from fedta.neurons.base import State
 from fedta.support.system import keep_freed_memory
@@ -40,6 +41,7 @@ from {__name__} import work
 work(answers)
 """
 JOBS_A_WORKER = 4  # that are under way at once, which bounds the results that wait for their turn
+KEPT_BYTES = 1 << 28  # of clients' samples that a worker keeps, so that they need not be sent in every round
 
 
 class Job(NamedTuple):
@@ -106,11 +108,14 @@ class Workers:
     def _ask(self, job: Job) -> tuple[Any, State]:
         """Have this thread's own process do the job."""
         if first := not hasattr(self._own, "process"):
-            self._own.process = self._unused.pop()
-        process, client = self._own.process, copy(job.client)
-        vars(client).update(trainers=None, on_epoch=None)
+            self._own.process, self._own.kept = self._unused.pop(), {}
+        process, kept, client = self._own.process, self._own.kept, copy(job.client)
+        samples = None if client.index in kept else pickle.dumps(client.samples, pickle.HIGHEST_PROTOCOL)
+        if samples and sum(kept.values()) + len(samples) <= KEPT_BYTES:
+            kept[client.index] = len(samples)
+        vars(client).update(trainers=None, on_epoch=None, samples=None)
         try:
-            _send(process, (self._make, job._replace(client=client)))
+            _send(process, (self._make, job._replace(client=client), samples, client.index in kept))
             while first and (line := process.stdout.readline()) and not line.endswith(READY):
                 pass
             answer: tuple[Any, State] = pickle.load(process.stdout)
@@ -141,10 +146,13 @@ def _send(process: "subprocess.Popen[bytes]", message: object) -> None:
 
 def work(answers: BinaryIO) -> None:
     """Do the jobs that arrive on standard input, until an `EOFError` says that the main process has gone."""
-    trainers = None
+    trainers, kept = None, dict[int, Samples]()
     keep_freed_memory()
     while True:
-        make, job = pickle.load(sys.stdin.buffer)
+        make, job, samples, keep = pickle.load(sys.stdin.buffer)
+        job.client.samples = pickle.loads(samples) if samples else kept[job.client.index]
+        if keep:
+            kept[job.client.index] = job.client.samples
         job.client.trainers = trainers = trainers or TrainerPool(make)
         job.client.on_epoch = lambda: None
         pickle.dump((job.run(), job.client.moments), answers, pickle.HIGHEST_PROTOCOL)

@@ -48,6 +48,7 @@ def test_a_worker_that_dies_changes_nothing_and_none_is_left(small_config, tmp_p
 
     monkeypatch.setenv("FEDTA_WORKERS", "2")
     monkeypatch.setattr(Workers, "results", after_a_kill)
+    monkeypatch.setattr("fedta.federation.workers.KEPT_BYTES", 150_000)  # so that some shards are sent again
     shared = fedta.run(small_config, tmp_path / "shared", settings=SKEWED, device="cpu", export=False)
     assert (alone.path / "model.safetensors").read_bytes() == (shared.path / "model.safetensors").read_bytes()
     assert caplog.text.count("A worker process has ended") == 1
