@@ -5,6 +5,7 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cryptography.hazmat.primitives import serialization as pem
 
@@ -19,17 +20,20 @@ from fedta.remote.protocol.keys import Keys, read_invite
 from fedta.remote.server import serve
 from fedta.remote.server.federation import RoundPolicy
 from fedta.runs.folder import RunFolder
+from fedta.runs.training_data import TrainingData
 from fedta.stages import simulate as simulate_stage
 from fedta.sweep import jobs
 from tests.support.direct_link import Link
 from tests.support.networks import simulate_jobs
 
 pytestmark = pytest.mark.usefixtures("stored")
+from_1_1 = pytest.mark.parametrize("stored", ["format-2"], indirect=True)
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("fixtures/format-*")), ids=lambda path: path.name)
+@pytest.fixture
 def stored(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    folder = Path(__file__).parent / "fixtures" / getattr(request, "param", "format-1")
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "stored"))
     monkeypatch.setenv("FEDTA_CACHE", "cache")
     monkeypatch.setattr(simulate_stage, "run_jobs", simulate_jobs)
 
@@ -38,6 +42,7 @@ def all_entries(results):
     return results["resolutions"] + results["other_resolutions"]
 
 
+@pytest.mark.parametrize("stored", ["format-1", "format-2"], indirect=True)
 def test_stored_results_are_read_and_written_whole():
     folder = RunFolder(Path("finished"))
     stored = json.loads(folder.results_file.read_text())
@@ -106,3 +111,56 @@ def test_a_sweep(fedta, monkeypatch):
 
 def test_a_file_for_signals(fedta):
     assert fedta("simulate", "signals/r2.5.net", "--data", "signals/run.csv").stdout == "run\n"
+
+
+@from_1_1
+def test_a_run_on_peoples_logs(fedta):
+    run = api.load("finished")
+    before = run.results
+    page = run.report().read_text()
+    assert before["comparison"] and before["verdict"]["summary"] in page and run.results == before
+    (windowed,), (continuous,) = before["resolutions"], before["continuous"]
+    for name, accuracy in (("r1", windowed["accuracy"]["quantized"]), ("r1-continuous", continuous["accuracy"])):
+        done = fedta("simulate", f"finished/export/{name}.net", "--data", "logs", "--json")
+        assert json.loads(done.stdout)["accuracy"] == accuracy > 0.8
+    run.export(1)
+    (again,) = run.results["resolutions"]
+    assert again["accuracy"] == pytest.approx(windowed["accuracy"], abs=0.01) and again["test_in_training"] == 0
+    assert TrainingData.read(Path("finished/fingerprints.npz"))
+
+
+@from_1_1
+def test_a_nir_graph_holds_the_runs_weights(fedta):
+    nir, path = pytest.importorskip("nir"), "finished/export/r1.nir"
+    stored = nir.read(path).nodes
+    assert fedta("export", "finished", "--format", "nir").returncode == 0
+    weighted = {name: node for name, node in nir.read(path).nodes.items() if hasattr(node, "weight")}
+    assert len(weighted) >= 3
+    for name, node in weighted.items():
+        np.testing.assert_allclose(stored[name].weight, node.weight, atol=1e-5)
+
+
+@from_1_1
+def test_a_stopped_run_that_started_from_another(fedta):
+    done = fedta("train", "stopped/config.toml", "--out", "stopped", "--resume")
+    results = api.load("stopped").results
+    assert "Resuming after round 1" in done.stderr and "Warning" not in done.stderr
+    assert len(results["rounds"]) == 2 and results["started_from"]["run"] == "finished"
+
+
+@from_1_1
+def test_a_stopped_federation_with_corrections(monkeypatch):
+    with ExitStack() as held:
+        own = [ClientConfig(name=name, path=f"logs/{name}", dt=dt) for name, dt in (("a", "50ms"), ("b", "100ms"))]
+        devices = [Device(c, Budget(Path("budget"), None), Path(f"device-{c.name}"), CPU, held) for c in own]
+        monkeypatch.setattr(serve, "SuperLink", lambda _: Link(devices))
+        hosting = serve.Hosting(None, None, 2, RoundPolicy(None, 60))
+        served = serve.serve(load_config("served/config.toml"), RunFolder(Path("served")), hosting, resume=True)
+    assert [list(entry.clients) for entry in served.rounds] == [["a", "b"]] * 2
+    assert len(api.load("device-b").results["rounds"]) == 2
+
+
+@from_1_1
+def test_a_file_for_audio(fedta):
+    pytest.importorskip("soundfile")
+    assert fedta("simulate", "audio/r2.net", "--data", "audio/high.wav").stdout == "high\n"
