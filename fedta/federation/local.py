@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,6 +31,24 @@ MIN_STEPS = 1500  # with fewer, starting the workers takes longer than they save
 MAX_VALUES = 1 << 24  # of a training step or a shard. Beyond that, threads fill the cores, and copies cost much memory
 
 
+def worker_count(
+    spec: ServerSpec, model: GlobalModel, shards: Sequence[Samples], local_epochs: int, batch_size: int
+) -> int:
+    """Return how many clients without privacy train side by side. `FEDTA_WORKERS` overrules the choice."""
+    built_in = model.spec.neuron.__module__.startswith("fedta.")  # another process could not import a user's
+    if shards[0].device.type != "cpu" or not built_in:
+        return 1
+    drawn = draw_size(spec, len(shards))
+    if (chosen := os.environ.get("FEDTA_WORKERS", "")).isdecimal():
+        return max(1, min(int(chosen), drawn))
+    epochs = (spec.rounds - model.rounds) * local_epochs * drawn / len(shards)
+    steps = epochs * sum(shard.steps_per_epoch(batch_size) for shard in shards)
+    neurons = sum(layer.synapses.outputs for layer in initial_network(model.spec).layers)
+    sizes = [batch_size * int(shard.lengths.max()) * neurons for shard in shards]
+    sizes += [sum(map(Tensor.numel, model.parameters.values())), *(shard.filled_bins // 4 for shard in shards)]
+    return min(thread_count(), drawn, MAX_WORKERS) if steps >= MIN_STEPS and max(sizes) <= MAX_VALUES else 1
+
+
 def checked(model: GlobalModel, updates: Iterable[tuple[Member, Update]]) -> Iterator[tuple[Member, Update]]:
     """Pass on the clients' updates. On one machine a NaN is no single device's fault, so it ends the run."""
     for client, update in updates:
@@ -56,28 +74,15 @@ class LocalFederation(Federation[Model]):
 
     def run(self, last: Checkpoint[Model], save: Callable[[Checkpoint[Model]], None]) -> Checkpoint[Model]:
         """Do as `run_rounds`, with worker processes if they are worth starting."""
-        first, count = self.clients[0], self.worker_count(last.model)
-        self._workers = Workers(count, first.trainers) if count > 1 and isinstance(first, PlainClient) else None
+        if isinstance(first := self.clients[0], PlainClient):
+            shards = [client.samples for client in self.clients]
+            count = worker_count(self.spec, last.model, shards, first.spec.local_epochs, self.batch_size)
+            self._workers = Workers(count, first.trainers) if count > 1 else None
         try:
             return run_rounds(self.spec, self, last, save)
         finally:
             if self._workers:
                 self._workers.close()
-
-    def worker_count(self, model: GlobalModel) -> int:
-        """Return how many clients train side by side. `FEDTA_WORKERS` overrules the choice."""
-        shards, drawn = [client.samples for client in self.clients], draw_size(self.spec, len(self.clients))
-        built_in = model.spec.neuron.__module__.startswith("fedta.")  # another process could not import a user's
-        if shards[0].device.type != "cpu" or not built_in or not isinstance(self.clients[0], PlainClient):
-            return 1
-        if (chosen := os.environ.get("FEDTA_WORKERS", "")).isdecimal():
-            return max(1, min(int(chosen), drawn))
-        epochs = (self.spec.rounds - model.rounds) * self.clients[0].spec.local_epochs * drawn / len(shards)
-        steps = epochs * sum(shard.steps_per_epoch(self.batch_size) for shard in shards)
-        neurons = sum(layer.synapses.outputs for layer in initial_network(model.spec).layers)
-        sizes = [self.batch_size * int(shard.lengths.max()) * neurons for shard in shards]
-        sizes += [sum(map(Tensor.numel, model.parameters.values())), *(shard.filled_bins // 4 for shard in shards)]
-        return min(thread_count(), drawn, MAX_WORKERS) if steps >= MIN_STEPS and max(sizes) <= MAX_VALUES else 1
 
     def _results(self, jobs: Iterable[Job]) -> Iterator[Any]:
         return self._workers.results(jobs) if self._workers else map(Job.run, jobs)

@@ -11,12 +11,13 @@ import numpy as np
 import torch
 
 from fedta.config import Config
-from fedta.config.specs import privacy_spec, training_spec
+from fedta.config.specs import privacy_spec, server_spec, training_spec
 from fedta.data.batches import Batch, Samples
 from fedta.data.dataset import Dataset, TableSummary
 from fedta.data.notes import listed
 from fedta.data.people import names_of
 from fedta.federation.client import view_factors
+from fedta.federation.local import worker_count
 from fedta.model.statistics import measure_statistics
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel, to_integer_network
@@ -193,15 +194,18 @@ def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> ExpectedF
 
 def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float:
     """Estimate the training time from a few timed batches at each of the clients' time steps."""
-    config, total, per_sample = model.config, 0.0, dict[int, float]()
+    config, epochs, per_sample = model.config, list[float](), dict[int, float]()
     steps = {index: config.step_ns(config.client_resolutions[index]) for index in prepared.shards}
     for index, shard in prepared.shards.items():
         if (dt_ns := steps[index]) not in per_sample:
             per_sample[dt_ns] = _sample_seconds(model, shard, dt_ns, device)
         factors = view_factors(dt_ns, [*steps.values(), *config.own_view_steps_ns(dt_ns)])
         views = [1 / factor for factor in factors] or [1.0]
-        total += len(shard) * per_sample[dt_ns] * (1 - config.coarser_views * (1 - float(np.mean(views))))
-    return total * config.federation.rounds * config.federation.local_epochs * config.federation.participation
+        epochs.append(len(shard) * per_sample[dt_ns] * (1 - config.coarser_views * (1 - float(np.mean(views)))))
+    federation, shards, size = config.federation, list(prepared.shards.values()), config.training.batch_size
+    workers = 1 if config.privacy else worker_count(server_spec(config), model, shards, federation.local_epochs, size)
+    side_by_side = max(sum(epochs) / workers, *epochs)  # a round waits for its slowest client
+    return side_by_side * federation.rounds * federation.local_epochs * federation.participation
 
 
 def _sample_seconds(model: RunModel, shard: Samples, dt_ns: int, device: torch.device) -> float:

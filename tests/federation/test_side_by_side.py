@@ -10,8 +10,10 @@ import pytest
 import torch
 
 import fedta
+from fedta.config import load_config
 from fedta.federation.workers import Workers
 from fedta.kernels import in_parts
+from fedta.stages import check
 from fedta.support.threads import one_torch_thread
 
 SKEWED = {"federation.dirichlet": 0.1, "federation.clients_each": 3, "federation.local_epochs": 1}
@@ -53,6 +55,15 @@ def test_a_worker_that_dies_changes_nothing_and_none_is_left(small_config, tmp_p
     assert (alone.path / "model.safetensors").read_bytes() == (shared.path / "model.safetensors").read_bytes()
     assert caplog.text.count("A worker process has ended") == 1
     assert len(started) == 2 and not any(map(psutil.pid_exists, started))
+
+
+def test_the_forecast_allows_for_the_workers(small_config, monkeypatch):
+    monkeypatch.setattr(check, "_sample_seconds", lambda *_: 1.0)
+    config, seconds = load_config(small_config, {"federation.resolutions": [1, 1, 1]}), []
+    for workers in "1238":
+        monkeypatch.setenv("FEDTA_WORKERS", workers)
+        seconds.append(check.check(config, "cpu").estimated_seconds)
+    assert seconds == pytest.approx([seconds[0] / share for share in (1, 2, 3, 3)], rel=0.05)
 
 
 @pytest.mark.parametrize("rows_learn", [False, True])

@@ -127,15 +127,15 @@ def test_windows_of_graded_input_train_without_a_wait(source, gpu):
     assert (gpu.waits, gpu.graphs) == (waits, graphs + 1)
 
 
-@pytest.mark.parametrize(("neuron", "most"), [("loihi", 130), ("reset-free", 120)])
-def test_a_step_has_few_launches(gpu, neuron, most):
+@pytest.mark.parametrize("neuron", ["loihi", "reset-free"])
+def test_a_step_has_few_launches(gpu, neuron):
     learner, batch = new_trainer(**{"model.neuron": neuron}), batch_of()
     align_first_norm(learner.network, [batch])
     with without_fallbacks():
         learner.step(batch, 0.1)
     gpu.launches.clear()
     learner.step(batch, 0.1)
-    assert gpu.launches.total() <= most, gpu.launches
+    assert gpu.launches.total() <= 120, gpu.launches
 
 
 def fail_with(plant, monkeypatch):
