@@ -17,7 +17,7 @@ _PRANGE = ParallelOptions(dict.fromkeys(("comprehension", "setitem", "numpy", "r
 inner = njit(fastmath=_MATH, **_COMMON)
 parallel = njit(fastmath=_MATH, parallel=_PRANGE, **_COMMON)
 # These two are for code that uses `lanes`. It fuses explicitly, and must otherwise round as the references do.
-# Only compiled code can call an `exact` function.
+# An `exact` function has no wrapper for Python, which spares compiling one. A call from Python would crash.
 exact = njit(forceinline=True, no_cpython_wrapper=True, **_COMMON)
 exact_parallel = njit(parallel=_PRANGE, **_COMMON)
 

@@ -23,6 +23,7 @@ from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel, to_integer_network
 from fedta.runs.results import JsonRecord
 from fedta.runs.verdict import MIN_SAMPLES
+from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.prepare import Prepared, choose_device, prepare
 from fedta.stages.training_data import count_test_in_training, training_data
 from fedta.support.seeds import seeded
@@ -101,7 +102,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
         count_test_in_training(training_data(prepared), dataset.split("test"), config)
         _warn_of_thin_test(dataset)
         model = RunModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
-        with seeded(device, config.seed, "check"):
+        with seeded(device, config.seed, "check"), compiling_ahead(device):
             forecast = Forecast(
                 shape=list(dataset.shape),
                 classes=list(dataset.classes),

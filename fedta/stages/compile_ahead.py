@@ -5,11 +5,11 @@ through numba's cache. If that process fails, the training compiles them itself.
 """
 
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import torch
 
@@ -19,21 +19,24 @@ from fedta.kernels.relay import examples, relay, scans
 from fedta.support.threads import thread_count
 from fedta_hardware.neurons.cuba import Cuba
 from fedta_sim.kernels import compile_neurons
+from fedta_sim.system import when_input_closes
 
 
 @contextmanager
 def compiling_ahead(device: torch.device) -> Iterator[None]:
     """Run that process for at most the duration of the block, if there is a spare core and nothing is cached."""
-    if device.type != "cpu" or thread_count() < 2 or any(Path(scans.fire.stats.cache_path).glob("scans.*.nbi")):
+    with ExitStack() as stack:
+        if device.type == "cpu" and thread_count() > 1 and not _anything_cached():
+            own = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+            command = [sys.executable, "-P", "-m", __name__]
+            with suppress(OSError):
+                process = Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env=os.environ | own)
+                stack.callback(stack.enter_context(process).kill)
         yield
-        return
-    own = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
-    command, nothing = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
-    with subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, env=os.environ | own) as process:
-        try:
-            yield
-        finally:
-            process.kill()
+
+
+def _anything_cached() -> bool:
+    return any(Path(scans.fire.stats.cache_path).glob("scans.*.nbi"))
 
 
 def compile_late_kernels() -> None:
@@ -45,4 +48,5 @@ def compile_late_kernels() -> None:
 
 
 if __name__ == "__main__":
+    when_input_closes(lambda: os._exit(1))
     compile_late_kernels()

@@ -1,5 +1,7 @@
 """Compiling on a spare core."""
 
+import sys
+
 import psutil
 import pytest
 import torch
@@ -30,3 +32,12 @@ def test_a_process_starts_only_where_it_helps_and_ends_with_the_block(
     with compile_ahead.compiling_ahead(torch.device("cpu")):
         started = set(psutil.Process().children()) - before
     assert len(started) == processes and not any(process.is_running() for process in started)
+
+
+def test_a_process_that_cannot_start_stops_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(compile_ahead, "_anything_cached", lambda: False)
+    monkeypatch.setattr(compile_ahead, "thread_count", lambda: 2)
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])  # as scripts do, although it is no text
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+    with pytest.raises(OSError, match="the block's own"), compile_ahead.compiling_ahead(torch.device("cpu")):
+        raise OSError("the block's own")
