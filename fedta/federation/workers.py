@@ -16,7 +16,9 @@ from contextlib import suppress
 from copy import copy
 from itertools import islice
 from threading import local
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, NamedTuple
+
+import torch
 
 from fedta.data.batches import Samples
 from fedta.federation.client import Client
@@ -75,7 +77,7 @@ class Workers:
         self._make, self._warm, self._failed = trainers.make, False, False
         for process in self._processes:
             with suppress(OSError):  # its first job will tell
-                _send(process, sys.path)
+                _send(process.stdin, sys.path)
 
     def results(self, jobs: Iterable[Job]) -> Iterator[Any]:
         """Yield the jobs' results in their order."""
@@ -115,7 +117,7 @@ class Workers:
             kept[client.index] = len(samples)
         vars(client).update(trainers=None, on_epoch=None, samples=None)
         try:
-            _send(process, (self._make, job._replace(client=client), samples, client.index in kept))
+            _send(process.stdin, (self._make, job._replace(client=client), samples, client.index in kept))
             while first and (line := process.stdout.readline()) and not line.endswith(READY):
                 pass
             answer: tuple[Any, State] = pickle.load(process.stdout)
@@ -138,13 +140,21 @@ class Workers:
         return result
 
 
-def _send(process: "subprocess.Popen[bytes]", message: object) -> None:
-    assert process.stdin
-    pickle.dump(message, process.stdin, pickle.HIGHEST_PROTOCOL)
-    process.stdin.flush()
+class _Pickler(pickle.Pickler):
+    """Sends tensors as arrays. Torch's own way is so slow that it would take a tenth of a small client's round."""
+
+    def reducer_override(self, value: Any) -> Any:
+        plain = type(value) is torch.Tensor and value.layout == torch.strided and value.is_contiguous()
+        return (torch.tensor, (value.numpy(),)) if plain and not value.requires_grad else NotImplemented
 
 
-def work(answers: BinaryIO) -> None:
+def _send(pipe: IO[bytes] | None, message: object) -> None:
+    assert pipe
+    _Pickler(pipe, pickle.HIGHEST_PROTOCOL).dump(message)
+    pipe.flush()
+
+
+def work(answers: IO[bytes]) -> None:
     """Do the jobs that arrive on standard input, until an `EOFError` says that the main process has gone."""
     trainers, kept = None, dict[int, Samples]()
     keep_freed_memory()
@@ -155,5 +165,4 @@ def work(answers: BinaryIO) -> None:
             kept[job.client.index] = job.client.samples
         job.client.trainers = trainers = trainers or TrainerPool(make)
         job.client.on_epoch = lambda: None
-        pickle.dump((job.run(), job.client.moments), answers, pickle.HIGHEST_PROTOCOL)
-        answers.flush()
+        _send(answers, (job.run(), job.client.moments))
