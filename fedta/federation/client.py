@@ -75,6 +75,11 @@ class Client(ABC):
         self.stream = crc32(self.name.encode()) if self.name else self.index
         self.name = self.name or f"client {self.index}"
 
+    @property
+    def stated_size(self) -> int:
+        """The number of samples that the client says it has. Nothing else of its size may be published."""
+        return len(self.samples)
+
     @abstractmethod
     def train(self, round_index: int, state: State) -> Update:
         """Train for one round, starting from this state."""
@@ -124,7 +129,7 @@ class PlainClient(Client):
                 self.on_epoch()
             self.moments, trained = trainer.optimizer.moments(), network.snapshot()
             cost = training_cost(estimate_counts(network, time_steps, events.tolist()))
-        return Update(trained, len(self.samples), {"loss": loss, "seconds": perf_counter() - started, **cost})
+        return Update(trained, self.stated_size, {"loss": loss, "seconds": perf_counter() - started, **cost})
 
     @one_torch_thread()
     def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
@@ -142,7 +147,7 @@ class PlainClient(Client):
                         dt_ns // self.dt_ns,
                         trainer.augmented_batch,
                     )
-                measured[dt_ns] = Update(statistics, len(self.samples), {})
+                measured[dt_ns] = Update(statistics, self.stated_size, {})
         return measured
 
     @one_torch_thread()
@@ -151,10 +156,10 @@ class PlainClient(Client):
         with self.trainers.lend() as trainer, seeded(self.samples.device, self.spec.seed, "rates", self.stream):
             network = trainer.network
             if summary == "classes":
-                return Update(class_shares(self.samples.labels, network.spec.classes), len(self.samples), {})
+                return Update(class_shares(self.samples.labels, network.spec.classes), self.stated_size, {})
             network.load(state, self.dt_ns)
             batches = self.samples.in_order(min(BATCH_SIZE, trainer.spec.batch_size))
-            return Update(rate_moments(network.eval(), map(trainer.augmented_batch, batches)), len(self.samples), {})
+            return Update(rate_moments(network.eval(), map(trainer.augmented_batch, batches)), self.stated_size, {})
 
     def _align(self, trainer: Trainer) -> None:
         if self.spec.align_statistics:

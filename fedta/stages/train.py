@@ -115,7 +115,7 @@ def train(
         results = new_results(
             model,
             history,
-            [Participant(name=c.name, resolution=resolutions[c.index], samples=len(c.samples)) for c in clients],
+            [Participant(name=c.name, resolution=resolutions[c.index], samples=c.stated_size) for c in clients],
             "cpu" if device.type == "cpu" else torch.cuda.get_device_name(device),
             [float_entry(model, resolution, test, device) for resolution in config.resolutions],
             privacy_spent(model, clients, history),

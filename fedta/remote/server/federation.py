@@ -81,11 +81,11 @@ class RemoteFederation(Federation[RunModel]):
     def train(
         self, model: RunModel, start: Callable[[int], Callable[[], None]]
     ) -> Iterable[tuple[Member, Update]] | None:
-        wanted = {"seconds", "clip_norm"} if model.config.privacy else {"loss", *COSTS}
+        wanted = {"clip_norm"} if model.config.privacy else {"loss", *COSTS}
 
         def accept(peer: Peer, reply: Payload) -> Update:
             metrics = {str(name): value for name, value in _expect(Trained, reply).metrics.items()}
-            if metrics.keys() != wanted:
+            if metrics.keys() not in (wanted, wanted | {"seconds"}):  # a private device may keep its time to itself
                 raise UnreadableError("did not report on its training")
             update = _checked(Update(reply.tensors, peer.about.samples, metrics), self._template, model)
             _checked(replace(update, state=model.adapt(update.state, peer.dt_ns, model.dt_ns)), self._template, model)
