@@ -38,7 +38,7 @@ class LogMel:
     """
 
     def __init__(self, encoder: AudioEncoder, rate_hz: int) -> None:
-        self._encoder, self._resampler = encoder, Resampler(rate_hz, encoder.rate_hz)
+        self._encoder, self._rate_hz, self._resampler = encoder, rate_hz, Resampler(rate_hz, encoder.rate_hz)
         self._kept = np.zeros(encoder.frame_samples - encoder.hop_samples)
 
     def push(self, samples: np.ndarray) -> np.ndarray:
@@ -53,6 +53,10 @@ class LogMel:
         power = np.abs(np.fft.rfft(centred * window, 2 * (len(filters) - 1))) ** 2 @ filters
         decibels = 10 * np.log10(1 + power / 10 ** (encoder.floor_db / 10))
         return np.asarray(decibels / encoder.level_db, np.float32)
+
+    def finish(self) -> np.ndarray:
+        """Return the levels of the last hop, which silence completes."""
+        return self.push(np.zeros(self._encoder.hop_samples * self._rate_hz // self._encoder.rate_hz + 1))
 
 
 @cache

@@ -2,16 +2,20 @@
 
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedta.data import Reading
+from fedta.data.cut_recordings import Binner
 from fedta.data.dataset import Dataset
 from fedta.data.encoders.log_mel import LogMel
-from fedta.data.encoders.values import rounded
+from fedta.data.encoders.values import rounded, step_edges, step_means
 from fedta.data.files.folders import AUDIO, Recording, find_recordings
 from fedta.data.files.graded import GradedFiles, Sampled, Track
 from fedta.data.files.splits import assign_splits
@@ -22,13 +26,15 @@ from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
 from fedta_hardware.inputs import AudioEncoder
 
+if TYPE_CHECKING:
+    from soundfile import SoundFile
+
 BLOCK_SAMPLES = 1 << 18
 RATES_HZ = range(1_000, 768_001)
 UNKNOWN_SIZE = 0x7FFF0000  # a program that writes to a pipe states this size, or a larger one
 SILENT = Note("are silent")
 NARROW = "have a sample rate too low for the highest bands, which stay silent"
 LOUD = Note("exceed full scale by far", cure="Save them as integers, or as floats between -1 and 1.")
-CANCELLED = Note("have channels that cancel when they are averaged", cure="Save one channel alone.")
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
@@ -38,42 +44,83 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     encoder = reading.audio or AudioEncoder()
     reading = replace(reading, audio=encoder, shape=(encoder.bands,))
     recordings, reading = assign_splits(str(path), find_recordings(path, AUDIO, reading), reading, lambda _: ())
-    return GradedFiles(str(path), recordings, partial(_read, reading=reading), reading).dataset(reading, rounded)
+    files = GradedFiles(str(path), recordings, partial(_read, reading=reading), reading)
+    dataset = files.dataset(reading, rounded)
+    if not reading.private:
+        return dataset
+
+    def binner(index: int) -> Binner:
+        return partial(_span_alone, recordings[index].path, encoder)
+
+    train, test = (files.plan.recordings(split, binner, reading) for split in ("train", "test"))
+    return replace(dataset, train=train, test=test)
 
 
 def _read(recording: Recording, reading: Reading) -> Sampled:
     """Decode one file, average its channels, and pass it through the front end."""
-    import soundfile
-
     path, encoder = recording.path, reading.audio
     assert encoder is not None
     _check_wav_size(path)
-    try:
-        with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
-            rate_hz, stated = file.samplerate, file.frames
-            if rate_hz not in RATES_HZ:
-                raise InputError(f"{path} has a sample rate of {rate_hz} Hz, and audio needs 1 to 768 kHz.")
-            front_end, parts, count, mono_peak, peak = LogMel(encoder, rate_hz), [], 0, 0.0, 0.0
-            while len(block := file.read(BLOCK_SAMPLES, always_2d=True)):
-                if not np.isfinite(block).all():
-                    raise InputError(f"{path} holds samples that are NaN or infinite. Export it again.")
-                count, mono = count + len(block), block.mean(axis=1)
-                check_steps(count * 1e9 / rate_hz, reading.dt_ns, path, most=reading.most_steps)
-                peak, mono_peak = max(peak, np.abs(block).max()), max(mono_peak, np.abs(mono).max())
-                parts.append(front_end.push(mono))
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".")
-        raise InputError(f"{path} is damaged or cut off, or is no WAV or FLAC file ({cause}).") from None
+    with _opened(path) as file:
+        rate_hz, stated = file.samplerate, file.frames
+        front_end, parts, count, sum_peak, peak = LogMel(encoder, rate_hz), [], 0, 0.0, 0.0
+        while len(block := file.read(BLOCK_SAMPLES, always_2d=True)):
+            if not np.isfinite(block).all():
+                raise InputError(f"{path} holds samples that are NaN or infinite. Export it again.")
+            count += len(block)
+            check_steps(count * 1e9 / rate_hz, reading.dt_ns, path, most=reading.most_steps)
+            peak, sum_peak = max(peak, np.abs(block).max()), max(sum_peak, np.abs(block.sum(axis=1)).max())
+            parts.append(front_end.push(block.mean(axis=1)))
     if not count:
         raise InputError(f"{path} holds no audio. If its recorder stopped early, it may be cut off. Remove it.")
     if count < stated < 2**62:
         raise _cut_off(path, count / stated)
-    hop_ns, duration_ns = encoder.hop_samples * 10**9 / encoder.rate_hz, count * 10**9 // rate_hz
-    levels = np.concatenate([*parts, front_end.push(np.zeros(int(hop_ns * rate_hz / 1e9) + 1))])  # the last hop
-    notes = [SILENT] * (not peak) + [LOUD] * bool(peak > 10) + [CANCELLED] * bool(mono_peak < peak / 20)
+    if sum_peak < peak / 20:
+        raise InputError(f"{path} has channels that cancel when they are averaged. Save one channel alone.")
+    notes = [SILENT] * (not peak) + [LOUD] * bool(peak > 10)
     notes += [Note(NARROW, (f"{rate_hz} Hz",))] * (rate_hz < 2 * encoder.high_hz)
-    times_ns = np.rint(np.arange(len(levels)) * hop_ns).astype(np.int64)
-    return Sampled([Track(times_ns, levels)], Timeline(duration_ns), tuple(notes), hold=True)
+    track = _track([*parts, front_end.finish()], encoder)
+    return Sampled([track], Timeline(count * 10**9 // rate_hz), tuple(notes), hold=True)
+
+
+def _span_alone(path: Path, encoder: AudioEncoder, start_ns: int, end_ns: int, dt_ns: int) -> np.ndarray:
+    """Return the input [step, band] for a span of a file, as if the span were the whole file.
+
+    The front end remembers what came before, and one private sample must not change another's input.
+    """
+    with _opened(path) as file:
+        first, end = (-(-time_ns * file.samplerate // 10**9) for time_ns in (start_ns, end_ns))
+        file.seek(first)
+        sound, front_end = file.read(end - first, always_2d=True).mean(axis=1), LogMel(encoder, file.samplerate)
+    track = _track([front_end.push(sound), front_end.finish()], encoder)
+    return rounded(step_means(*track, step_edges(0, end_ns - start_ns, dt_ns), True))
+
+
+def _track(parts: list[np.ndarray], encoder: AudioEncoder) -> Track:
+    """Join the front end's frames, and give each the time at which its hop begins."""
+    levels, hop_ns = np.concatenate(parts), encoder.hop_samples * 10**9 / encoder.rate_hz
+    return Track(np.rint(np.arange(len(levels)) * hop_ns).astype(np.int64), levels)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator["SoundFile"]:
+    """Open a file, and name it in any error of the decoder."""
+    import soundfile
+
+    class InOrder(soundfile.SoundFile):  # type: ignore[misc]
+        """soundfile seeks after each read, which fails at the end of a FLAC file that does not state its length."""
+
+        def seekable(self) -> bool:
+            return False
+
+    try:
+        with path.open("rb") as stream, InOrder(stream) as file:
+            if file.samplerate not in RATES_HZ:
+                raise InputError(f"{path} has a sample rate of {file.samplerate} Hz, and audio needs 1 to 768 kHz.")
+            yield file
+    except soundfile.LibsndfileError as error:
+        cause = error.error_string.rstrip(".")
+        raise InputError(f"{path} is damaged or cut off, or is no WAV or FLAC file ({cause}).") from None
 
 
 def _check_wav_size(path: Path) -> None:
