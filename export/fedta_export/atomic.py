@@ -44,7 +44,7 @@ def write_text(path: Path, text: str) -> None:
 
 def remove_unfinished(folder: Path) -> None:
     """Delete the temporary files that interrupted writes left. No other process may be writing to `folder`."""
-    for path in folder.glob(f"{UNFINISHED}*"):
+    for path in folder.glob(f"{UNFINISHED}{'[0-9a-f]' * 8}.*"):
         path.unlink(missing_ok=True)
 
 

@@ -188,7 +188,8 @@ def simulate(
     if outputs := timeline and TimelineFiles(timeline, plot):
         outputs.check()
     if output:
-        check_output_file(output, file, Path(data), *filter(None, [timeline]))
+        check_output_file(output)
+    _check_apart([output, timeline, plot], [Path(data), Path(intervals or data)])
     if backend == Backend.loihi:
         require_chip_extension()
     table, target = table_settings(skip_lines, header, time_column, column_names), load_chip_limits(chip)
@@ -281,6 +282,16 @@ def report(run: RunPath, strict: Strict = False) -> None:
     print(f"Wrote {folder.report_file}")
     show_verdict(verdict, folder)
     exit_if_not_ready(verdict, strict)
+
+
+def _check_apart(outputs: list[Path | None], inputs: list[Path]) -> None:
+    """Refuse to write one file twice, or over an earlier output that is now part of the input."""
+    written = [path.resolve() for path in outputs if path]
+    if len(set(written)) < len(written):
+        raise InputError("--output, --timeline and --plot each need a file of their own")
+    for path in filter(Path.exists, written):
+        if any(path.is_relative_to(source.resolve()) for source in inputs):
+            raise InputError(f"writing {path} would replace a file of the input. Choose another name.")
 
 
 def _test_data(

@@ -7,7 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedta.cli.options import DeviceChoice, DeviceName, Settings
+from fedta.support.own_files import PICTURE, SWEEP_CSV, SWEEP_MARKDOWN, FileKind
 from fedta_hardware.errors import InputError, RunError
+
+# A stored sweep's plot may have no mark. It is then known as Matplotlib's, at 130 dpi, beside the sweep's table.
+UNMARKED_PLOT = FileKind("plot", rb"(?s)\A\x89PNG.{,60}Matplotlib.{,80}pHYs\0\0\x13\xfe")
 
 
 def sweep(
@@ -32,7 +36,8 @@ def sweep(
 
     part = _parse_shard(shard)
     grid = load_sweep(name, config, parse_overrides(settings or []), seeds or 0, only or ())
-    out = out or Path("sweeps") / grid.name
+    out, stem = out or Path("sweeps") / grid.name, f"{grid.name}-part" if only else grid.name
+    _check_files(out, stem)
 
     from fedta.support.system import keep_freed_memory
     from fedta.support.terminal import stderr
@@ -46,7 +51,7 @@ def sweep(
     failures = run_sweep(grid, out, device, part)
     outcomes = collect(grid, out)
     summary = summarise(grid, outcomes)
-    table, stem = as_markdown(grid, summary), f"{grid.name}-part" if only else grid.name
+    table = as_markdown(grid, summary)
     write_text(out / f"{stem}.csv", as_csv(grid, outcomes))
     write_text(out / f"{stem}.md", table)
     save_plot(grid, summary, out / f"{stem}.png")
@@ -54,6 +59,14 @@ def sweep(
     stderr.print(f"Wrote {out / stem}.csv, .md and .png")
     if failures:
         raise RunError(f"{failures} of the runs failed. The CSV file says why; run the sweep again to retry them.")
+
+
+def _check_files(out: Path, stem: str) -> None:
+    table, plot = out / f"{stem}.csv", out / f"{stem}.png"
+    SWEEP_CSV.check_replaceable(table)
+    SWEEP_MARKDOWN.check_replaceable(out / f"{stem}.md")
+    kind = UNMARKED_PLOT if SWEEP_CSV.matches(table) and UNMARKED_PLOT.matches(plot) else PICTURE
+    kind.check_replaceable(plot)
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

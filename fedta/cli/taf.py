@@ -25,11 +25,12 @@ def taf(
 
     from fedta.report.taf import BOUND, NOT_PRIVATE, save_csv, save_plot, taf_table
     from fedta.stages.taf import measure_taf
+    from fedta.support.own_files import PICTURE, TAF_TABLE
     from fedta.support.terminal import stderr, stdout
 
     out = out or Path("taf") / Path(config).stem
-    if file := next(filter(Path.is_file, (out, *out.parents)), None):
-        raise InputError(f"{file} is a file, and --out needs a folder")
+    TAF_TABLE.check_replaceable(out / "taf.csv")
+    PICTURE.check_replaceable(out / "taf.png")
     points = measure_taf(loaded, step_counts, samples)
     stdout.print(taf_table(points), BOUND, NOT_PRIVATE, sep="\n")
     save_csv(points, out / "taf.csv")

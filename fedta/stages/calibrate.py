@@ -19,6 +19,7 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
 from fedta.stages.prepare import samples_of
+from fedta.support.own_files import MODEL
 from fedta.support.seeds import generator, seeded
 from fedta_export.atomic import replacing
 from fedta_hardware import InputError
@@ -35,6 +36,8 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
     if not model.config.batch_norm:
         cause = "is private, and statistics would leave without noise" if model.config.privacy else "has no batch norm"
         raise InputError(f"--calibrate: {folder.path} {cause}. It exports at any resolution without them.")
+    for resolution in resolutions:
+        MODEL.check_replaceable(folder.calibrated_file(resolution))
     recordings = open_unlabelled(path, reading, model.shape, model.sample_ns)
     if len(recordings) < MIN_SHARD:
         raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")

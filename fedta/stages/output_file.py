@@ -6,22 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from fedta.stages.given_data import Given
+from fedta.support.own_files import ARRAY_MARK, OUTPUT_ARRAY, OUTPUT_TABLE
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 from fedta_sim import Frames, Simulator
 from fedta_sim.score import as_stream, chunk_size
 
 MAX_VALUES = 1 << 28
+KINDS = {".npy": OUTPUT_ARRAY, ".csv": OUTPUT_TABLE}
 
 
-def check_output_file(path: Path, *inputs: Path) -> None:
-    """Refuse a file of an unknown kind, or one that the command reads."""
-    if path.suffix.lower() not in (".npy", ".csv") or path.is_dir():
+def check_output_file(path: Path) -> None:
+    """Refuse a file of an unknown kind, or to replace any but an earlier output."""
+    if path.suffix.lower() not in KINDS:
         raise InputError(f"--output {path}: give the name of a file that ends in .npy or .csv")
-    if path.exists() and any(
-        each.exists() and each.resolve() in (path.resolve(), *path.resolve().parents) for each in inputs
-    ):
-        raise InputError(f"--output {path} would replace a file of the input. Choose another name.")
+    KINDS[path.suffix.lower()].check_replaceable(path)
 
 
 def write_output(given: Given, samples: int | None, path: Path) -> str:
@@ -45,7 +44,11 @@ def write_output(given: Given, samples: int | None, path: Path) -> str:
         rows = np.c_[sample, np.arange(len(values)) - steps.starts[sample], values]
         np.savetxt(content, rows, "%d", ",", header=header, comments="")
     else:
-        np.save(content, values.reshape(*[len(steps)] * (len(steps) > 1), -1, *last.shape))
+        leading = (len(steps), -1) if len(steps) > 1 else (-1,)
+        np.save(content, values.reshape(*leading, *last.shape))
+        # NumPy leaves spaces at the end of its header, and the mark takes their place.
+        content.seek(content.getvalue().index(b" " * (len(ARRAY_MARK) - 1) + b"\n"))
+        content.write(ARRAY_MARK)
     write_bytes(path, content.getvalue())
     what = ("messages" if last.neuron.graded else "spikes") if last.neuron.fires else last.neuron.variables[-1]
     return f"the last layer's {'voltage' if what == 'v' else what} at each of {len(values):,} time steps"

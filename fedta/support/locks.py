@@ -19,7 +19,7 @@ def locked(folder: Path, refusal: str | None, wait_seconds: float = 0) -> Iterat
     If another process still holds it after `wait_seconds`, raise InputError with the text `refusal` or, without one,
     say so and wait on. The system releases the lock when a process is killed.
     """
-    lock = FileLock(folder / ".lock", timeout=wait_seconds)
+    lock = FileLock(folder / ".fedta.lock", timeout=wait_seconds)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from fedta.support.own_files import save_picture
 from fedta.sweep.results import Labels, Summary
 from fedta.sweep.spec import Sweep
 from fedta.sweep.tables import METRICS
-from fedta_export.atomic import replacing
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666", "#000000", "#B8A900")
@@ -22,10 +22,10 @@ STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right"
 
 def save_plot(sweep: Sweep, summary: Summary, path: Path) -> None:
     """Write the kind of plot that the sweep asks for as an image."""
-    with matplotlib.rc_context(STYLE), replacing(path) as temporary:  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figure = {"bars": _bars, "cost": _cost, "lines": _lines}[sweep.plot](sweep, summary)
         figure.supylabel(f"{METRICS[sweep.metric]} (%)", fontsize="medium")
-        figure.savefig(temporary, dpi=130)
+        save_picture(figure, path, dpi=130)
 
 
 def _bars(sweep: Sweep, summary: Summary) -> Figure:

@@ -19,10 +19,13 @@ from fedta.config.fields import Name
 from fedta.remote.protocol import certificates
 from fedta.remote.protocol.address import Address
 from fedta.support.locks import locked
+from fedta.support.own_files import FileKind
 from fedta_export.atomic import replacing, write_text
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
+
+IGNORE_ALL = FileKind("part of a folder of keys", rb"\A\*\n\Z")
 
 
 class _Record(BaseModel):
@@ -74,7 +77,7 @@ class Keys:
             raise InputError(f"{name!r} cannot name an invite. Use up to 64 letters, digits, dots, hyphens and spaces.")
         if self.guest_file(name).exists():
             raise InputError(f"{name} is invited already. To withdraw that invite, delete {self.guest_file(name)}")
-        if out.exists():
+        if out.exists() or out.is_symlink():
             raise InputError(f"{out} exists. Delete it, or choose another --out.")
         key, certificate = certificates.new_key(), certificates.public_part(self._authority())
         private = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.OpenSSH, pem.NoEncryption()).decode()
@@ -102,16 +105,21 @@ class Keys:
         )
         for interface in psutil.net_if_addrs().values():
             local_hosts |= {entry.address.partition("%")[0] for entry in interface if entry.family in families}
-        write_secret(
-            self.path / "server.pem", certificates.server_certificate(self._authority(), local_hosts.union(hosts))
-        )
-        return self.path / "server.pem"
+        path, authority = self.path / "server.pem", self._authority()
+        if path.is_symlink() or (path.exists() and not _is_server_certificate(path)):
+            raise InputError(f"{path} exists and is not from fedta, so it is kept. Move it, or choose other --keys.")
+        write_secret(path, certificates.server_certificate(authority, local_hosts.union(hosts)))
+        return path
 
     def _authority(self) -> bytes:
         """Return the certificate authority as PEM, and create it on first use."""
         path = self.path / "authority.pem"
         with locked(self.path, f"another process holds {self.path}", wait_seconds=10):
             if not path.is_file():
+                # The user's own .gitignore can be neither replaced, nor trusted to keep the keys out of Git.
+                IGNORE_ALL.check_replaceable(self.path / ".gitignore")
+                if path.is_symlink():
+                    raise InputError(f"{path} is a link to a missing file. Put that back, or choose other --keys.")
                 write_secret(path, certificates.new_authority())
                 write_text(self.path / ".gitignore", "*\n")
         try:
@@ -127,6 +135,13 @@ def write_secret(path: Path, content: bytes) -> None:
     with replacing(path) as temporary:
         temporary.touch(0o600)
         temporary.write_bytes(content)
+
+
+def _is_server_certificate(path: Path) -> bool:
+    try:
+        return x509.load_pem_x509_certificate(path.read_bytes()).issuer == certificates.AUTHORITY
+    except ValueError:
+        return False
 
 
 def _read(kind: type[AnyRecord], path: Path) -> AnyRecord:
