@@ -16,6 +16,7 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.rasters import Raster, load_raster
 from fedta.runs.results import Precision, ResolutionEntry, Results
 from fedta.runs.verdict import rejudged
+from fedta.support.own_files import REPORT
 from fedta.support.version import VERSION
 from fedta_export.atomic import write_text
 from fedta_hardware.target import FORMATS
@@ -48,6 +49,7 @@ class _RasterFigure(NamedTuple):
 def write_report(folder: RunFolder) -> Results:
     """Write the run's report.html, and return the results that it shows, with a verdict on the files as they are."""
     folder.read_results()  # refuse a wrong folder before taking its lock
+    REPORT.check_replaceable(folder.report_file)
     with folder.held(wait=True):
         write_text(folder.report_file, _page(folder, results := rejudged(folder)))
     return results

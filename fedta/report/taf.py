@@ -9,6 +9,7 @@ from rich.table import Table
 
 from fedta.privacy.taf import Point
 from fedta.report.tables import new_table
+from fedta.support.own_files import save_picture
 from fedta_export.atomic import replacing
 
 BOUND = "The bound is proved for one dp-lif neuron. For a network, and for other neurons, it is a heuristic."
@@ -44,5 +45,4 @@ def save_plot(points: Sequence[Point], path: Path) -> None:
     panel.set_title(NOT_PRIVATE, fontsize="small", loc="left")
     panel.spines[["top", "right"]].set_visible(False)
     panel.legend(frameon=False)
-    with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=120)
+    save_picture(figure, path, dpi=120)

@@ -21,6 +21,7 @@ from fedta.stages.export_file import conversion_of, exported_entry
 from fedta.stages.load import missing_data, open_data
 from fedta.stages.time_steps import step_warnings, trial_steps
 from fedta.stages.training_data import count_test_in_training, recorded_or_found
+from fedta.support.own_files import EXPORT, RASTER, REPORT
 from fedta_export.atomic import replacing
 from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError
@@ -59,8 +60,15 @@ def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
     Another export of the same run is awaited, since each reads the results and writes them back.
     """
     folder.read_results()  # refuse a wrong folder before taking its lock
+    REPORT.check_replaceable(folder.report_file)  # which every caller writes afterwards
     with folder.held(wait=True):
         export = _Export(folder, options)
+        for resolution in options.resolutions or export.trained.config.resolutions:
+            if options.continuous:
+                EXPORT.check_replaceable(folder.continuous_file(resolution))
+            else:
+                EXPORT.check_replaceable(folder.export_file(resolution))
+                RASTER.check_replaceable(folder.raster_file(resolution))
         for resolution, model in _models(folder, export.trained, options).items():
             (export.continuous if options.continuous else export.windowed)(model, resolution)
         if export.renews_trials and export.test:
@@ -138,12 +146,14 @@ def export_nir(folder: RunFolder, options: ExportOptions, for_snntorch: bool = F
             "--data, --set and --continuous are for netx files. A NIR graph is neither quantized nor scored."
         )
     import_nir()
-    paths, trained = [], _opened(folder, options)
+    paths, trained, suffix = [], _opened(folder, options), "snntorch.nir" if for_snntorch else "nir"
+    for resolution in options.resolutions or trained.config.resolutions:
+        EXPORT.check_replaceable(folder.export_file(resolution, suffix))
     with folder.held(wait=True):
         for resolution, model in _models(folder, trained, options).items():
             for warning in step_warnings(model, resolution):
                 log.warning("Resolution %g: %s", resolution, warning)
-            paths.append(folder.export_file(resolution, "snntorch.nir" if for_snntorch else "nir"))
+            paths.append(folder.export_file(resolution, suffix))
             write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1], for_snntorch)
     if not for_snntorch:
         log.info("snnTorch's importer would run this at a wrong time step. For that one, use --format nir-snntorch.")
