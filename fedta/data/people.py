@@ -14,6 +14,10 @@ from fedta_hardware import InputError
 log = logging.getLogger(__name__)
 
 NO_PEOPLE = "Name each recording's person with {person} in data.files, or give frames a person_train array."
+PUBLIC_TEST_SET = (
+    "The test set is public, so under [privacy] none is cut from the private data. Put data that may be published "
+    "into a test/ folder, or x_test and y_test, or name their people in data.test_people."
+)
 
 
 def names_of(people: np.ndarray | None) -> list[str]:
@@ -29,7 +33,9 @@ def people_to_test(name: str, people: Collection[str], has_test: bool, reading: 
     found = tuple(person for person in stated if person in people)
     if found and reading.role == "scoring" and (others := [person for person in known if person not in found]):
         log.info("%s: only the run's test people are used. For one of %s, give their folder.", name, listed(others))
-    if found or has_test or not known:
+    if is_all_private(reading) and reading.role == "run" and not (found or has_test):
+        raise InputError(f"{name} has no test set. {PUBLIC_TEST_SET}")
+    if found or has_test or not known or is_all_private(reading):
         return found
     if stated and reading.role == "scoring":
         log.warning("%s holds none of the test people, so all of it is used, even what was trained on.", name)
@@ -40,6 +46,11 @@ def people_to_test(name: str, people: Collection[str], has_test: bool, reading: 
         message = f"{name} has no test split, so these of its {len(known)} people are held out: {listed(fifth)}"
         log.warning("%s", message, extra={"kind": message})
     return tuple(fifth)
+
+
+def is_all_private(reading: Reading) -> bool:
+    """Tell whether the data are private but for a stated test set, so that none may be cut from them."""
+    return reading.private and reading.role in ("run", "client")
 
 
 def people_to_validate(

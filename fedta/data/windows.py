@@ -33,6 +33,7 @@ class Timeline(NamedTuple):
     labels: Labels | None = None  # from a label column
     origin_ns: float = 0  # what the file's own clock shows at time zero
     unit_ns: float | None = None  # of that clock
+    rows_ns: Indices | None = None  # the times of a private table's rows, in order, but for those without any value
 
 
 def long_gaps(times_ns: Indices, period_ns: int, duration_ns: int) -> Indices:
@@ -66,9 +67,7 @@ def cut_windows(spans: Indices, classes: Indices, stretches: Indices, window_ns:
     cuts["start"] = cuts["anchor"] + hop_ns * (np.arange(len(cuts)) - np.repeat(counts.cumsum() - counts, counts))
     cuts["end"], most = cuts["start"] + window_ns, np.zeros(len(cuts), np.int64)
     for label in dict.fromkeys(classes.tolist()):
-        share = _time_before(cuts["end"], spans[classes == label]) - _time_before(
-            cuts["start"], spans[classes == label]
-        )
+        share = time_within(np.c_[cuts["start"], cuts["end"]], spans[classes == label])
         cuts["label"][share > most], most = label, np.maximum(share, most)
     return cuts
 
@@ -82,7 +81,12 @@ def cut_spans(spans: Indices, classes: Indices) -> Cuts:
 
 def lie_within(spans: Indices, stretches: Indices) -> np.ndarray:
     """Mark the spans that the stretches cover completely."""
-    return np.asarray(np.diff(_time_before(spans, stretches)) == np.diff(spans))[:, 0]
+    return np.asarray(time_within(spans, stretches) == spans[:, 1] - spans[:, 0])
+
+
+def time_within(spans: Indices, stretches: Indices) -> Indices:
+    """Return how much of each span the stretches cover."""
+    return np.diff(_time_before(spans, stretches))[:, 0]
 
 
 def apart_from(cuts: Cuts, held: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.joined import natural_order, warn_of_twins
 from fedta.data.limits import MAX_WINDOWS
 from fedta.data.notes import Note, listed, log_notes, summarised
+from fedta.data.private_windows import have_no_gap, private_windows
 from fedta.data.windows import (
     CUT,
     Cuts,
@@ -71,7 +72,7 @@ def plan_samples(
     """
     notes, numbers, parts, longest_ns = list[tuple[str, Note]](), defaultdict[str, int](count().__next__), [], 0
     labelled = any(one.label or one.intervals or column_labels(t) for one, t in zip(recordings, timelines, strict=True))
-    clock = interval_clock([(one.intervals, t) for one, t in zip(recordings, timelines, strict=True) if one.intervals])
+    clock = _interval_clock(recordings, timelines, reading)
     for index, (recording, timeline) in enumerate(zip(recordings, timelines, strict=True)):
         labels, found = _labels(recording, timeline, reading, labelled, clock)
         if labels is not None:
@@ -106,6 +107,21 @@ def column_labels(timeline: Timeline) -> Collection[str]:
     return set(timeline.labels.names.tolist()) if timeline.labels else ()
 
 
+def _interval_clock(recordings: Sequence[Recording], timelines: Sequence[Timeline], reading: Reading) -> IntervalClock:
+    """Choose how the intervals are read. A private interval must not tip that choice for the others."""
+    labelled = [(one, timeline) for one, timeline in zip(recordings, timelines, strict=True) if one.intervals]
+    public = [(one, timeline) for one, timeline in labelled if not _is_private(one, reading)]
+    clock = interval_clock([(one.intervals, timeline) for one, timeline in public or labelled])
+    if not public and all(abs(timeline.origin_ns) < timeline.duration_ns for _, timeline in labelled):
+        return clock._replace(own_origin=True)  # either origin may fit
+    return clock
+
+
+def _is_private(recording: Recording, reading: Reading) -> bool:
+    """Tell whether a recording is private. The test set is public, and is cut as `fedta simulate` will cut it."""
+    return reading.private and recording.split != "test" and not reading.every_window
+
+
 def _labels(
     recording: Recording, timeline: Timeline, reading: Reading, labelled: bool, clock: IntervalClock
 ) -> tuple[Labels | None, tuple[Note, ...]]:
@@ -134,21 +150,26 @@ def _cut(
                 'window = "1s".'
             )
         return cut_spans(np.array([[0, max(timeline.duration_ns, 1)]]), classes[:1]), timeline.duration_ns, notes
-    stretches = usable_stretches(labels, timeline)
+    stretches, private = usable_stretches(labels, timeline), _is_private(recording, reading)
     longest_ns = int(np.diff(stretches).max(initial=0))
     if not selection.window_ns:
-        whole = lie_within(labels.spans, stretches) & (labels.spans[:, 1] > labels.spans[:, 0])
+        whole = have_no_gap(labels.spans, timeline) if private else lie_within(labels.spans, stretches)
+        whole &= labels.spans[:, 1] > labels.spans[:, 0]
         return cut_spans(labels.spans[whole], classes[whole]), longest_ns, notes
     if timeline.period_ns > selection.window_ns / 2:
         raise InputError(
             f"{recording.name} has a sample every {timeline.period_ns / 1e9:.3g} s, which is too few for a window of "
             f"{format_duration(selection.window_ns)}. Check its time unit, or raise data.window."
         )
-    whole = Labels(np.array([[0, max(timeline.duration_ns, labels.spans.max())]]), np.array([""]))
-    covered = usable_stretches(whole, timeline) if reading.every_window else stretches
-    cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, selection.hop_ns or selection.window_ns)
-    cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = -1
-    return cuts, longest_ns, notes + (NO_WINDOW,) * (not len(cuts))
+    hop_ns = selection.hop_ns or selection.window_ns
+    if private:
+        cuts = private_windows(labels, classes, timeline, selection.window_ns, hop_ns)
+    else:
+        whole = Labels(np.array([[0, max(timeline.duration_ns, labels.spans.max())]]), np.array([""]))
+        covered = usable_stretches(whole, timeline) if reading.every_window else stretches
+        cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, hop_ns)
+        cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = -1
+    return cuts, longest_ns, notes if len(cuts) else (*notes, NO_WINDOW)
 
 
 def _check_number(name: str, samples: int, stretch_ns: int, duration_ns: int, reading: Reading) -> None:

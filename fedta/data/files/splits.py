@@ -7,7 +7,7 @@ from dataclasses import replace
 from fedta.data import Reading
 from fedta.data.files.folders import Recording
 from fedta.data.holdout import TEST_SHARE, by_hash, whole_recordings
-from fedta.data.people import people_to_test
+from fedta.data.people import is_all_private, people_to_test
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def assign_splits(
         return [one._replace(split="test" if one.person in people else "train") for one in kept], reading
     if reading.role == "tester":
         return [one._replace(split="test") for one in recordings if one.split == "test" or not has_test], reading
-    if has_test:
+    if has_test or is_all_private(reading):
         return [one._replace(split=one.split or "train") for one in recordings], reading
     classes: list[Collection[str | None]] = [
         column_labels(n) if reading.selection.label_column else {row.label for row in one.intervals} or {one.label}

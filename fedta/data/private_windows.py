@@ -1,0 +1,58 @@
+"""Cutting a private recording into samples, each of which is decided by its own span of the recording alone.
+
+Differential privacy bounds what one sample changes. So its rows and labels must not move, remove or relabel another.
+"""
+
+import numpy as np
+
+from fedta.data.windows import GAP_NS, GAP_SAMPLES, Cuts, Labels, Timeline, cut_windows, time_within
+from fedta_sim.frames import Indices
+
+
+def private_windows(labels: Labels, classes: Indices, timeline: Timeline, window_ns: int, hop_ns: int) -> Cuts:
+    """Return the windows, on a fixed grid, that are labelled throughout and have no long gap.
+
+    Each is a stretch of its own. It gets its commonest class or, in a tie, the first by name.
+    """
+    whole = np.array([[0, max(timeline.duration_ns, labels.spans.max())]])
+    cuts = cut_windows(whole, np.array([0]), whole, window_ns, hop_ns)
+    cuts["anchor"] = cuts["start"]
+    windows, spans = np.c_[cuts["start"], cuts["end"]], labels.spans
+    kept = have_no_gap(windows, timeline)
+    if timeline.labels is not None:  # A row's label lasts into the next window, so count rows and not time.
+        assert timeline.rows_ns is not None
+        windows, spans = np.searchsorted(timeline.rows_ns, windows), np.searchsorted(timeline.rows_ns, spans)
+        rows = windows[:, 1] - windows[:, 0]
+        kept &= (rows > 0) & (time_within(windows, spans) == rows)
+    else:  # An interval may end at its last sample, and the next begin a sample later.
+        unlabelled = np.r_[0, spans.ravel(), whole.max()].reshape(-1, 2)
+        kept &= _longest_within(windows, unlabelled) <= 1.5 * timeline.period_ns
+
+    most = np.zeros(len(cuts), np.int64)
+    for name in np.unique(labels.names):
+        share = time_within(windows, spans[labels.names == name])
+        cuts["label"][share > most] = classes[labels.names == name][0]
+        most = np.maximum(share, most)
+    return cuts[kept & (most > 0)]
+
+
+def have_no_gap(spans: Indices, timeline: Timeline) -> np.ndarray:
+    """Mark the spans of a signal that have rows, and no long gap within themselves. Events and audio have no gaps."""
+    if not timeline.period_ns:
+        return np.ones(len(spans), bool)
+    assert timeline.rows_ns is not None
+    between = np.c_[np.r_[0, timeline.rows_ns], np.r_[timeline.rows_ns, timeline.duration_ns]]
+    limit_ns = max(GAP_NS, GAP_SAMPLES * timeline.period_ns)
+    long = between[between[:, 1] - between[:, 0] > limit_ns]
+    first, after = np.searchsorted(timeline.rows_ns, spans).T
+    return np.asarray((after > first) & (_longest_within(spans, long) <= limit_ns))
+
+
+def _longest_within(spans: Indices, holes: Indices) -> Indices:
+    """Return the longest part of one hole that lies within each span. The spans are in order, and do not overlap."""
+    longest = np.zeros(len(spans), np.int64)
+    firsts, afters = np.searchsorted(spans[:, 1], holes[:, 0]), np.searchsorted(spans[:, 0], holes[:, 1])
+    for hole, first, after in zip(holes, firsts, afters, strict=True):
+        starts, ends = spans[first:after].clip(*hole).T
+        longest[first:after] = np.maximum(longest[first:after], ends - starts)
+    return longest
