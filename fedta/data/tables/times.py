@@ -64,6 +64,12 @@ def unknown_unit(where: object, title: str, otherwise: str = "") -> InputError:
     )
 
 
+def private_hop_ns(reading: Reading) -> int | None:
+    """Return the hop of private windows, if their events' clock lays them out. The first event must not move them."""
+    selection = reading.selection
+    return selection.hop_ns or selection.window_ns if reading.private and not selection.intervals else None
+
+
 def array_times(values: np.ndarray, unit: Unit, where: object, reading: Reading, from_first: bool = False) -> Times:
     """Convert times in `unit` to nanoseconds. If they come from a clock that ran earlier, start at the earliest.
 
@@ -76,9 +82,11 @@ def array_times(values: np.ndarray, unit: Unit, where: object, reading: Reading,
     size, first, last = unit.size_ns, values.min().item(), values.max().item()
     shifted = first < 0 or first > max(OWN_CLOCK_NS / size, last - first)
     origin, notes = first if shifted or from_first else 0, unit.notes + (SHIFTED,) * (shifted and not from_first)
+    if origin and not from_first and (hop_ns := private_hop_ns(reading)):
+        origin -= origin % (int(hop_ns / size) if hop_ns % size == 0 else hop_ns / size)
     check_steps((last - origin) * size, reading.dt_ns, where, unit.setting, reading.most_steps)
-    if values.dtype.kind != "f":
-        relative = values - values.min() if origin and first > 0 else values.astype(np.int64) - origin
+    if values.dtype.kind != "f" and isinstance(origin, int):
+        relative = values - values.dtype.type(origin) if origin > 0 else values.astype(np.int64) - origin
         scaled = relative.astype(np.int64) * int(size) if size == int(size) else np.rint(relative * size)
         return Times(scaled.astype(np.int64, copy=False), notes)
     # A float stands for the decimal that it is nearest to: 0.03 in 32 bits is a little less, and would change its bin.
