@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from fedta.data.dataset import Recordings
 from fedta.data.fingerprints import of_frames, of_images
 from fedta.support.seeds import thread_generator
 from fedta_sim.frames import Binned, Frames, Indices, filled_bins
@@ -50,6 +51,7 @@ class Samples(ABC):
     """Labelled samples at one time step, which are handed out in batches."""
 
     fingerprints: np.ndarray  # of samples that come from recordings, as `Recordings.fingerprints` gives them
+    origin: tuple[Recordings, Indices] | None = None  # the recordings that these are chosen from, and their indices
 
     def __init__(self, lengths: Indices, labels: Indices, filled_bins: int, device: torch.device) -> None:
         self.lengths, self.labels, self.filled_bins, self.device = lengths, labels, filled_bins, device
@@ -57,6 +59,10 @@ class Samples(ABC):
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the recordings behind when the samples go to a worker process."""
+        return vars(self) | {"origin": None}
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:
         """Yield all samples in their stored order."""

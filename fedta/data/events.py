@@ -12,6 +12,7 @@ from fedta.data.cache import cached_frames
 from fedta.data.cut_recordings import Binner
 from fedta.data.dataset import Recordings
 from fedta.data.limits import check_steps
+from fedta.data.passages import Passages
 from fedta_sim.frames import Frames, Indices
 
 CACHE_BLOCK = 64  # recordings in one file of the cache
@@ -52,6 +53,8 @@ class EventRecordings(Recordings):
 
     With `stamp(i)`, a text that changes whenever recording `i` does, the frames are cached on disk.
     """
+
+    passages: Callable[[int], Passages] | None = None  # of recording `i`, where a user may have cut it from another
 
     def __init__(
         self, read: Callable[[int], Events], labels: Indices, channels: int, stamp: Callable[[int], str] | None = None

@@ -13,14 +13,19 @@ FEW_CHANGES, FEW_VALUES = 8, 64
 
 def of_frames(frames: Binned) -> np.ndarray:
     """Return each sample's fingerprint. Time steps are hashed first, since overlapping windows share them."""
-    factors = np.frombuffer(shake_128(b"fedta").digest(8 * frames.channels), "<i4").reshape(-1, 2)
-    steps = np.ascontiguousarray(frames.counts @ factors, "<i4").view("<i8")[:, 0]
+    steps = step_hashes(frames)
     starts, ends, filled = frames.starts, frames.starts + frames.lengths, np.diff(frames.counts.indptr)
     changes = np.diff(steps, prepend=0) != 0
     changes_so_far, values_so_far = np.cumsum(changes), np.cumsum(changes * filled)
     distinctive = changes_so_far[ends - 1] - changes_so_far[starts] >= FEW_CHANGES
     distinctive |= filled[starts] + values_so_far[ends - 1] - values_so_far[starts] >= FEW_VALUES
     return _hashed((steps[start:end] for start, end in zip(starts, ends, strict=True)), distinctive)
+
+
+def step_hashes(frames: Binned) -> np.ndarray:
+    """Return a hash of each row of the frames."""
+    factors = np.frombuffer(shake_128(b"fedta").digest(8 * frames.channels), "<i4").reshape(-1, 2)
+    return np.ascontiguousarray(frames.counts @ factors, "<i4").view("<i8")[:, 0]
 
 
 def of_images(pixels: np.ndarray) -> np.ndarray:

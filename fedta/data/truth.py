@@ -12,18 +12,19 @@ from fedta_sim.frames import Indices
 
 
 class Truth(NamedTuple):
-    """Each sample's class and, where they are known, its person, its place in a recording and its fingerprint."""
+    """Each sample's class and, where they are known, its person, place in a recording, fingerprint and client."""
 
     labels: Indices
     people: np.ndarray | None = None
     cuts: Cuts | None = None
     fingerprints: np.ndarray | None = None
+    clients: np.ndarray | None = None
 
     @staticmethod
     def joined_cuts(parts: Sequence["Truth"]) -> Cuts:
         """Return the cuts of several sets of samples as one, with the recordings numbered throughout."""
         joined, first = [], 0
-        for labels, _, known, _ in parts:
+        for labels, _, known, *_ in parts:
             cuts = np.zeros(len(labels), CUT) if known is None else known.copy()
             cuts["recording"] += first + (np.arange(len(labels)) if known is None else 0)
             first = cuts["recording"].max(initial=first) + 1
