@@ -8,11 +8,12 @@ import polars as pl
 
 from fedta.data import Reading
 from fedta.data.notes import Note
-from fedta.data.tables.clock_text import DAY_NS, clock_text, is_clock_text
+from fedta.data.tables.clock_text import clock_text, is_clock_text
 from fedta.data.tables.numbers import tidied
 from fedta.data.tables.table import Table
 from fedta.data.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
 from fedta.data.tables.titles import MENTION, TIME, UNIT, best_column, column_called, time_rank, unit_ns_of
+from fedta.data.tables.wall_clock import DAY_NS, WallTime
 from fedta_hardware import InputError
 from fedta_hardware.inputs import NO_COLUMN
 
@@ -31,6 +32,7 @@ class Clock(NamedTuple):
     unit: Unit | None  # of a tick, if it is known
     notes: tuple[Note, ...] = ()  # SHIFTED among them says that the ticks count from the earliest time
     period: int | None = None  # a day or an hour, for clock times without a date
+    start: WallTime | None = None  # the earliest time, on a clock that shows the time of day
 
 
 def stated_column(titles: list[str], where: object, reading: Reading) -> int | None:
@@ -77,8 +79,8 @@ def read_clock(table: Table, column: int, reading: Reading) -> Clock:
     if is_clock_text(table, column):
         text = clock_text(table, column)
         if text.dated:
-            return Clock(column, text.nanoseconds - text.nanoseconds.min(), Unit(1), (SHIFTED,))
-        return Clock(column, text.nanoseconds, Unit(1), period=text.period_ns)
+            return Clock(column, text.nanoseconds - text.nanoseconds.min(), Unit(1), (SHIFTED,), start=text.earliest)
+        return Clock(column, text.nanoseconds, Unit(1), period=text.period_ns, start=text.earliest)
     ticks, unit = table.numbers(column), unit_for(full_title(table, column), reading)
     if unit is None and reading.signal and not reading.rate_hz:
         unit = unix_unit(ticks, table.titles[column])
@@ -105,7 +107,10 @@ def unwrapped(table: Table, clock: Clock) -> Clock:
         if np.ptp(ticks) < period and (wraps := steps < -period / 2).any() and steps[wraps].max() + period <= longest:
             turns = np.r_[0, -np.rint(np.diff(ticks) / period).astype(np.int64)].cumsum()
             note = Note(WRAPPED, line=int(table.lines[wraps.argmax() + 1]))
-            return clock._replace(ticks=ticks + (turns - turns.min()) * period, notes=(*clock.notes, note))
+            straight, start = ticks + (turns - turns.min()) * period, clock.start
+            if start:  # the earliest time of day was after midnight
+                start = start._replace(nanoseconds=start.nanoseconds + int(straight.min() - ticks.min()))
+            return clock._replace(ticks=straight, notes=(*clock.notes, note), start=start)
     return clock
 
 

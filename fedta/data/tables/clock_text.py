@@ -11,13 +11,15 @@ import polars as pl
 from dateutil import parser
 
 from fedta.data.tables.table import Table
+from fedta.data.tables.wall_clock import DAY_NS, WallTime
 from fedta_sim.frames import Indices
 
 MINUTE_NS = 60 * 10**9
-HOUR_NS, DAY_NS = 60 * MINUTE_NS, 24 * 60 * MINUTE_NS
+HOUR_NS = 60 * MINUTE_NS
+EPOCH = datetime(1970, 1, 1).toordinal()
 # A time without its seconds. A column has few distinct ones, so they can be parsed one by one.
 MINUTE = re.compile(
-    r"(?P<day>.*?)[ T_]?(?P<hour>\d{1,2}):(?P<minute>\d{1,3}) ?(?P<half>[AaPp][Mm])? ?(?:Z|[A-Z]{3,4})?"
+    r"(?P<day>.*?)[ T_]?(?P<hour>\d{1,2}):(?P<minute>\d{1,3}) ?(?P<half>[AaPp][Mm])? ?(?:(?P<utc>Z|UTC|GMT)|[A-Z]{3,4})?"
     r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?(?: \d{4})?"
 )
 DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
@@ -27,9 +29,10 @@ NO_TIME = "which is not a time such as 12.5, 09:30:00.125 or 2026-01-31 09:30:00
 class ClockText(NamedTuple):
     """A column's times, and the time after which such a clock starts again from zero, if it does."""
 
-    nanoseconds: Indices
+    nanoseconds: Indices  # from the midnight before the earliest
     period_ns: int | None
     dated: bool
+    earliest: WallTime | None  # None for times that only elapse, such as 59:30.1 or 2 days, 01:00:00
 
 
 def is_clock_text(table: Table, column: int) -> bool:
@@ -38,7 +41,7 @@ def is_clock_text(table: Table, column: int) -> bool:
 
 
 def clock_text(table: Table, column: int) -> ClockText:
-    """Parse a column of times. Only differences matter, so a date that never changes is not parsed."""
+    """Parse a column of times. A date that never changes may be one that cannot be read."""
     sample, title = table.sample(column), table.titles[column].lower()
     colons = 2 if re.search(r"\d:\d\d:\d\d", sample[0]) else 1
     # 09:30 may be hours and minutes, or minutes and seconds. A date, a fraction or the title tells which.
@@ -65,10 +68,13 @@ def clock_text(table: Table, column: int) -> ClockText:
     if (days := _days(dates := {match["day"] for match in found})) is None:
         cause = "and the dates in that column are unknown or could be read in two ways. Write them as 2026-01-31."
         raise table.refusal(0, column, cause)
-    starts = np.array([days[match["day"]] * 24 * 60 + _minute_of_day(match) for match in found]) * MINUTE_NS
+    first_day = min(days.values())
+    starts = np.array([(days[match["day"]] - first_day) * DAY_NS + _ns_of_day(match) for match in found])
+    times = starts[places] + np.rint(within_ns).astype(np.int64)
     period_ns = None if dates != {""} else HOUR_NS if colons == 1 and has_seconds else DAY_NS
     dated = any(date and "day" not in date for date in dates)
-    return ClockText(starts[places] + np.rint(within_ns).astype(np.int64), period_ns, dated)
+    earliest = WallTime(first_day * DAY_NS + int(times.min()), dated, _zone_ns(found[places[times.argmin()]]))
+    return ClockText(times, period_ns, dated, earliest if dated or period_ns == DAY_NS else None)
 
 
 def _with_dates(table: Table, column: int) -> Iterator[pl.Series]:
@@ -89,33 +95,40 @@ def _split(cells: pl.Series, colons: int) -> tuple[pl.Series, np.ndarray]:
     return (before[0] + ":" + before[1] if colons == 2 else "0:" + before[0]) + after, seconds.to_numpy()
 
 
-def _minute_of_day(match: re.Match[str]) -> int:
+def _ns_of_day(match: re.Match[str]) -> int:
     hour = int(match["hour"])
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"].upper() == "PM")
-    zone = 60 * int(match["zone_hour"] or 0) + int(match["zone_minute"] or 0)
-    return 60 * hour + int(match["minute"]) + (zone if match["sign"] == "-" else -zone)
+    return hour * HOUR_NS + int(match["minute"]) * MINUTE_NS - (_zone_ns(match) or 0)
+
+
+def _zone_ns(match: re.Match[str]) -> int | None:
+    if not match["sign"]:
+        return 0 if match["utc"] else None
+    size = int(match["zone_hour"]) * HOUR_NS + int(match["zone_minute"] or 0) * MINUTE_NS
+    return -size if match["sign"] == "-" else size
 
 
 def _days(dates: Collection[str]) -> dict[str, int] | None:
-    """Number the dates from the earliest. Return None if they cannot be read, or can be in ways that differ.
+    """Number the dates from 1970. Return None if they cannot be read, or can be in ways that differ.
 
     Of day first and month first, the one that leaves out no day between the dates is meant.
     """
-    if len(dates) == 1:
-        return dict.fromkeys(dates, 0)
     readings = []
     for day_first in (False, True):
         with suppress(ValueError, OverflowError):
-            days = {date: _day(date, day_first) for date in dates}
-            readings.append({date: day - min(days.values()) for date, day in days.items()})
-    readings = [days for days in readings if max(days.values()) < len(dates)] or readings
-    agreed = readings and readings[0] == readings[-1] and max(readings[0].values()) < 36_500
-    return readings[0] if agreed else None
+            readings.append(np.array([_day(date, day_first) for date in dates]))
+    if not readings:
+        return dict.fromkeys(dates, 0) if len(dates) == 1 else None
+    readings = [days for days in readings if np.ptp(days) < len(dates)] or readings
+    if np.ptp(readings[0] - readings[-1]) or np.ptp(readings[0]) >= 36_500:
+        return None
+    return dict(zip(dates, readings[0].tolist(), strict=True))
 
 
 def _day(date: str, day_first: bool) -> int:
     if elapsed := re.fullmatch(r"(\d{1,5}) days?,?|", date):  # as Python and pandas write a duration
         return int(elapsed[1] or 0)
     year_first = bool(re.match(r"\d{4}", date))
-    return parser.parse(date, default=datetime(2000, 1, 1), dayfirst=day_first and not year_first).toordinal()
+    day_first = not year_first and (day_first or bool(re.match(r"\d\d?\.\d\d?\.", date)))  # as in 31.01.2026
+    return parser.parse(date, default=datetime(2000, 1, 1), dayfirst=day_first).toordinal() - EPOCH
