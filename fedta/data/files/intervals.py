@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 from unicodedata import normalize
@@ -47,7 +47,9 @@ class Interval(NamedTuple):
     where: str  # its file and line
 
 
-def intervals_of(root: Path, name: str, recordings: Sequence[Path]) -> dict[Path, list[Interval]]:
+def intervals_of(
+    root: Path, name: str, recordings: Sequence[Path], classes: Collection[str] = ()
+) -> dict[Path, list[Interval]]:
     """Return the intervals of each recording that has any, in order. `name` is data.intervals."""
     if "*" in name:
         files = {path: path.parent / name.replace("*", path.stem) for path in recordings}

@@ -107,9 +107,8 @@ def unwrapped(table: Table, clock: Clock) -> Clock:
         if np.ptp(ticks) < period and (wraps := steps < -period / 2).any() and steps[wraps].max() + period <= longest:
             turns = np.r_[0, -np.rint(np.diff(ticks) / period).astype(np.int64)].cumsum()
             note = Note(WRAPPED, line=int(table.lines[wraps.argmax() + 1]))
-            straight, start = ticks + (turns - turns.min()) * period, clock.start
-            if start:  # the earliest time of day was after midnight
-                start = start._replace(nanoseconds=start.nanoseconds + int(straight.min() - ticks.min()))
+            straight = ticks + (turns - turns.min()) * period
+            start = clock.start and clock.start.moved(int(straight.min() - ticks.min()))
             return clock._replace(ticks=straight, notes=(*clock.notes, note), start=start)
     return clock
 
@@ -131,7 +130,9 @@ def clock_times(table: Table, clock: Clock, reading: Reading, from_first: bool =
         leap = f"{gaps.max() * clock.unit.size_ns / 1e9:.4g} s"
         cause = f"which is {leap} away from most other times. Mend that line, or split the file there."
         raise table.refusal(int(row), clock.column, cause) from None
-    return times._replace(notes=times.notes + tuple(n for n in clock.notes if n != SHIFTED or not from_first))
+    notes = times.notes + tuple(note for note in clock.notes if note != SHIFTED or not from_first)
+    start = clock.start and clock.start.moved(-int(times.nanoseconds.min()))
+    return Times(times.nanoseconds, notes, start)
 
 
 def restart(ticks: np.ndarray) -> int | None:

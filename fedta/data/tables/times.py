@@ -9,6 +9,7 @@ from fedta.data import Reading
 from fedta.data.limits import check_steps
 from fedta.data.notes import Note
 from fedta.data.tables.titles import unit_ns_of
+from fedta.data.tables.wall_clock import WallTime
 from fedta.support.units import UNITS_NS
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -33,6 +34,7 @@ class Times(NamedTuple):
 
     nanoseconds: Indices
     notes: tuple[Note, ...] = ()
+    start: WallTime | None = None  # time zero, on a clock that shows the time of day
 
 
 def unit_for(title: str, reading: Reading) -> Unit | None:

@@ -14,6 +14,10 @@ class WallTime(NamedTuple):
     dated: bool
     zone_ns: int | None = None  # by which the zone is ahead of UTC
 
+    def moved(self, by_ns: int) -> "WallTime":
+        """Return the time that is this much later."""
+        return self._replace(nanoseconds=self.nanoseconds + by_ns)
+
 
 def since(start: WallTime, first: WallTime, spans_ns: np.ndarray, duration_ns: int) -> np.ndarray:
     """Return spans [span, 2], which count from `first`, as times since the `start` of a recording of this duration.
