@@ -11,6 +11,7 @@ from fedta.report.timeline import Signal, draw, write_csv
 from fedta.stages.answers import Answer, to_answers
 from fedta.stages.given_data import Given
 from fedta.stages.simulate import Simulation
+from fedta.support.own_files import PICTURE, TIMELINE
 from fedta_hardware import InputError
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -27,14 +28,9 @@ class TimelineFiles(NamedTuple):
         """Refuse to replace any file but an earlier timeline or picture."""
         if self.picture and self.picture.suffix.lower() not in PICTURES:
             raise InputError(f"--plot {self.picture}: the name must end in {', '.join(PICTURES)}")
-        if self.picture and self.picture.resolve() == self.table.resolve():
-            raise InputError("--timeline and --plot need two files")
-        if folder := next((path for path in self if path and path.is_dir()), None):
-            raise InputError(f"{folder} is a folder. Give the name of a file.")
-        if self.table.is_file():
-            with self.table.open("rb") as file:
-                if file.readline(100).strip() not in (b"", ",".join(Answer._fields).encode()):
-                    raise InputError(f"{self.table} exists and is no timeline, so it is kept. Choose another name.")
+        TIMELINE.check_replaceable(self.table)
+        if self.picture:
+            PICTURE.check_replaceable(self.picture)
 
 
 def write_timeline(given: Given, result: Simulation, files: TimelineFiles, threshold: float | None) -> list[Answer]:

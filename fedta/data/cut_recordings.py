@@ -9,6 +9,7 @@ from scipy import sparse
 from typing_extensions import override
 
 from fedta.data.dataset import Recordings
+from fedta.data.passages import Passages
 from fedta.data.truth import Truth
 from fedta.data.windows import Cuts
 from fedta.support.units import format_duration
@@ -28,6 +29,7 @@ class CutRecordings(Recordings):
     binner: Callable[[int], Binner]
     people: np.ndarray | None = None
     window_ns: int | None = None  # the length of all samples, if they are windows
+    passages: Callable[[int], Passages] | None = None  # of recording `n`, by which a copy of it is found
 
     def is_one_recording(self) -> bool:
         """Tell whether all samples are cut from the same recording."""

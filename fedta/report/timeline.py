@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedta.support.own_files import save_picture
 from fedta.support.terminal import inert_cell
-from fedta_export.atomic import replacing, write_text
+from fedta_export.atomic import write_text
 
 MOST_LINES = 12  # signals that are drawn as lines; more channels make a heat map
 MOST_NAMED = 20
@@ -89,5 +90,4 @@ def draw(
         named = list(colours)[:MOST_NAMED]
         handles = [Patch(color=colours[name]) for name in named]
         figure.legend(handles, [f" {name}" for name in named], loc="outside upper center", ncols=6, frameon=False)
-        with replacing(path) as temporary:
-            figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=130)
+        save_picture(figure, path, dpi=130)

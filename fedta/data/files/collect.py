@@ -22,6 +22,7 @@ from fedta.data.files.samples import column_labels, plan_samples
 from fedta.data.files.splits import assign_splits
 from fedta.data.limits import check_size
 from fedta.data.notes import Note, log_notes, summarised
+from fedta.data.passages import Passages, of_events
 from fedta.data.windows import Timeline
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
@@ -61,6 +62,7 @@ class Entry(NamedTuple):
     recording: Recording
     read: Callable[[], RawEvents]
     stamp: str | None  # changes whenever the recording does; None turns the cache off
+    passages: Callable[[], Passages] | None = None  # of the signals, where the events are made from some
 
 
 def file_entry(
@@ -95,6 +97,12 @@ def collect(
     shape = reading.shape or tuple(survey["shape"])
     check_size(name, prod(shape), survey["events"], survey["steps"])
 
+    def passages(index: int) -> Passages:
+        if of_signals := entries[index].passages:
+            return of_signals()
+        raw = held.get(index) or entries[index].read()
+        return of_events(raw.times_ns, _channels(raw, shape, entries[index].recording.name))
+
     def recordings(split: str) -> Recordings | None:
         most = survey["most_in_a_step"] if split == "train" and not reading.private else None
 
@@ -104,11 +112,12 @@ def collect(
             return thinned(found, reading.dt_ns, most) if most and len(raw.x) > most else found
 
         if reading.selection.cuts:
-            return plan.recordings(split, lambda index: span_binner(events(index), prod(shape)), reading)
+            cut = plan.recordings(split, lambda index: span_binner(events(index), prod(shape)), reading)
+            return cut and replace(cut, passages=passages)
         chosen, labels = plan.splits[split]["recording"].tolist(), plan.splits[split]["label"].copy()
         stamp = None if None in stamps else lambda number: f"{settings}{shape}{most}{stamps[chosen[number]]}"
         whole = EventRecordings(lambda number: events(chosen[number]), labels, prod(shape), stamp)
-        whole.people = plan.people_of(split)
+        whole.people, whole.passages = plan.people_of(split), lambda number: passages(chosen[number])
         return whole if chosen else None
 
     least = reading.shape is None and not survey["stated"]

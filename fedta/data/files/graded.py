@@ -15,6 +15,7 @@ from fedta.data.files.folders import Recording
 from fedta.data.files.samples import plan_samples
 from fedta.data.limits import check_size
 from fedta.data.notes import Note, log_notes, summarised
+from fedta.data.passages import of_tracks
 from fedta.data.windows import Timeline
 from fedta.support.units import format_duration
 from fedta_sim.frames import Indices
@@ -86,4 +87,6 @@ class GradedFiles:
 
         assert reading.shape is not None
         train, test = (self.plan.recordings(split, binner, reading) for split in ("train", "test"))
+        for part in filter(None, (train, test)):
+            part.passages = lambda index: of_tracks(self.sampled(index).tracks)
         return Dataset(self.name, reading.shape, self.plan.classes, train, test, reading=reading, tables=self._table)

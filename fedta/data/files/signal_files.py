@@ -79,7 +79,10 @@ class SignalFiles:
             values = values[times.order]
             known = slice(None) if np.isfinite(values).all() else np.isfinite(values)
             tracks.append(Track(times.nanoseconds[known], values[known, None]))
-        return Sampled(tracks, _timeline(table, times, tracks), tuple(notes), summary), lines
+        timeline = _timeline(table, times, tracks)
+        if self.reading.private:
+            timeline = timeline._replace(rows_ns=np.unique(np.concatenate([track.times_ns for track in tracks])))
+        return Sampled(tracks, timeline, tuple(notes), summary), lines
 
     def _open(self, path: Path) -> Opened | None:
         if (table := read_table(path, self.reading.table)) is None:

@@ -21,6 +21,7 @@ from fedta.data.files.signal_survey import SURVEYED, survey_columns, thresholds_
 from fedta.data.files.splits import assign_splits
 from fedta.data.limits import MAX_RECORDING_EVENTS
 from fedta.data.notes import listed, log_notes, summarised
+from fedta.data.passages import Passages, of_tracks
 from fedta.data.tables.labels import column_classes
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder, ScaledValues, ValueEncoder
@@ -92,9 +93,15 @@ def _delta_modulated(
     encoder = replace(encoder, thresholds=_each(encoder.thresholds, len(encoder.columns)))
     reading = replace(reading, delta=encoder, shape=(2, len(encoder.columns)))
     entries = [file_entry(one, partial(_events, files=files), reading, f"{files.chosen}") for one in recordings]
+    entries = [one._replace(passages=partial(_passages, one.recording.path, files, encoder)) for one in entries]
     dataset = collect(str(path), entries, reading, divided=True)
     files.forget()
     return replace(dataset, dead_columns=dead)
+
+
+def _passages(path: Path, files: SignalFiles, encoder: DeltaEncoder) -> Passages:
+    """Return the passages of a table's signals. Its events would not do, since they depend on where it begins."""
+    return of_tracks(files.read(path, encoder.columns)[0].tracks)
 
 
 def _events(path: Path, reading: Reading, files: SignalFiles) -> RawEvents:
