@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedta.data.limits import MAX_WINDOWS
+from fedta.data.tables.wall_clock import WallTime
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -34,6 +35,7 @@ class Timeline(NamedTuple):
     origin_ns: float = 0  # what the file's own clock shows at time zero
     unit_ns: float | None = None  # of that clock
     rows_ns: Indices | None = None  # the times of a private table's rows, in order, but for those without any value
+    start: WallTime | None = None  # time zero, if the file's clock shows the time of day
 
 
 def long_gaps(times_ns: Indices, period_ns: int, duration_ns: int) -> Indices:

@@ -63,7 +63,7 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
         )
     if not intervals:
         return _with_one_spelling(found)
-    labelled = intervals_of(root, intervals, [recording.path for recording in found])
+    labelled = intervals_of(root, intervals, [recording.path for recording in found], reading.classes)
     if not labelled and reading.role != "scoring":
         raise InputError(f"{root} has no labelled intervals in {intervals}. data.intervals is relative to data.path.")
     return [recording._replace(intervals=labelled.get(recording.path, ())) for recording in found]
