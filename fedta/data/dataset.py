@@ -23,6 +23,7 @@ class Recordings(ABC):
 
     labels: Indices
     people: np.ndarray | None = None  # each recording's person, where that is known
+    client: str = ""  # the one that holds them, if they are the test data of one of the [[clients]]
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -31,7 +31,8 @@ class Joined(Recordings):
 
     @override
     def truth(self) -> Truth:
-        return Truth(self.labels, self.people, Truth.joined_cuts([part.truth() for part in self.parts]))
+        clients = np.repeat([part.client for part in self.parts], [len(part) for part in self.parts])
+        return Truth(self.labels, self.people, Truth.joined_cuts([part.truth() for part in self.parts]), None, clients)
 
     @override
     def renumbered(self, numbers: Indices) -> Recordings:
@@ -57,6 +58,9 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
                 "One network needs the same channels on every client."
             )
     matched = [with_classes(dataset, classes) for dataset in datasets.values()]
+    for name, dataset in zip(datasets, matched, strict=True):
+        if dataset.test:
+            dataset.test.client = name
     tests = [dataset.test for dataset in matched if dataset.test]
     if not (trains := [dataset.train for dataset in matched if dataset.train]):
         raise InputError("no client has training samples")
