@@ -132,6 +132,10 @@ def join(
         float | None, Option(metavar="E", help="The privacy budget ε of these data, over all runs together.")
     ] = None,
     delta: Annotated[float | None, Option(metavar="D", help="That budget's δ. By default, 1e-5.")] = None,
+    config: Annotated[
+        str | None,
+        Option("--config", metavar="CONFIG", help="With --epsilon: a config whose [data] says how to read the files."),
+    ] = None,
     budget: Annotated[
         Path | None, Option(metavar="DIR", help="Where to record the privacy spent. By default, in your data folder.")
     ] = None,
@@ -151,6 +155,8 @@ def join(
         raise InputError("--insecure needs the server's ADDRESS and a --name")
     asked = {key: value for key, value in (("epsilon", epsilon), ("delta", delta)) if value is not None}
     total = validate(PrivacyConfig, asked, "--epsilon and --delta") if asked else None
+    if config and not total:
+        raise InputError("--config is for a device with its own --epsilon. Any other reads by the server's config.")
     if data_dt and duration_ns("--dt", dt) % duration_ns("--data-dt", data_dt):
         raise InputError("frames cannot be split, so --dt must be a multiple of --data-dt")
     patience_seconds, path = duration_ns("--wait", wait) / 1e9, anchored_path(data, Path())
@@ -178,13 +184,15 @@ def join(
     from fedta.privacy.budget import Budget
     from fedta.remote.device import answers as devices
     from fedta.remote.device.join import take_part
+    from fedta.remote.device.own_data import own_reading
     from fedta.stages.prepare import choose_device
     from fedta.support.system import keep_freed_memory
 
     keep_freed_memory()
     with ExitStack() as held:
         spending = Budget.of(path, (total.epsilon, total.delta) if total else None, budget)
-        worker = devices.Device(client, spending, out, choose_device(device), held)
+        own = own_reading(config, client, spending.total) if spending.total else None
+        worker = devices.Device(client, spending, out, choose_device(device), held, own)
         take_part(worker, server, given, patience_seconds)
     assert worker.folder is not None
     show_summary(worker.folder, worker.folder.read_results(), strict=strict)

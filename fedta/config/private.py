@@ -29,6 +29,8 @@ def check_private(config: AnyConfig) -> AnyConfig:
     if config.signal_encoder and not (data.threshold or data.scale):
         key = "data.threshold" if config.signal_encoder == "delta" else "data.scale (or, for events, data.threshold)"
         raise ValueError(f"[privacy] needs {key}: one estimated from the signals would leak private data")
+    if config.signal_encoder and not data.columns:
+        raise ValueError("[privacy] needs data.columns: choosing the signals by their values would leak private data")
     if not (data.duration or data.window) and data.source not in FIXED_LENGTH:
         raise ValueError(
             f"[privacy] needs data.duration for {data.source}: the recordings' own lengths are private, "

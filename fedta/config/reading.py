@@ -87,13 +87,14 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         time_unit=local.time_unit or data.time_unit,
         delta=DeltaEncoder(columns, thresholds, rate_hz) if encoder == "delta" else None,
         table=_table_settings(local).over(_table_settings(data)),
-        private=config.privacy is not None,
+        private=config.isolates_samples,
         values=ValueEncoder(columns, offsets, scales, rate_hz) if encoder == "value" else None,
         audio=AudioEncoder() if data.source == "audio" else None,
         selection=Selection(
             local.files or data.files, data.label_column, data.intervals, data.window, data.hop, people
         ),
         role="run" if client is None else "tester" if client.test_only else "client",
+        classes=tuple(data.classes or ()),
     )
 
 

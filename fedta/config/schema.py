@@ -234,6 +234,11 @@ class Config(Section):
         return (self.privacy and self.privacy.clipping) or ("temporal" if self.spiking else "naive")
 
     @property
+    def isolates_samples(self) -> bool:
+        """Whether no sample may change how another is read, or which client gets it."""
+        return bool(self.privacy and self.privacy.isolate_samples)
+
+    @property
     def coarser_views(self) -> float:
         """The share of batches that are coarser views. The default depends on the neuron."""
         chosen = self.training.coarser_views

@@ -337,6 +337,8 @@ class PrivacyConfig(Section):
     """The largest norm that one sample's gradient may have, which is the privacy paper's C_naive."""
     repeatable: bool = False
     """Take the noise from the seed, and allow data.validation. For experiments: the run is then NOT private."""
+    isolate_samples: bool = True
+    """Read and place each sample apart from the others, as ε requires. It is off in runs from before fedta 1.2."""
 
 
 class ExportConfig(Section):

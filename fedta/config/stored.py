@@ -20,6 +20,7 @@ ADDED_KEYS: dict[str, Any] = {
     "training.sparsity": 0.0,
     "augment.rotation": 0.0,
     "training.freeze_statistics": None,
+    "privacy.isolate_samples": False,
 }
 
 

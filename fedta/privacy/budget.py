@@ -43,14 +43,15 @@ class Budget:
     def left_for(self, run: str) -> tuple[float, float] | None:
         """Return the ε and δ that this run may spend, or None if there is no total.
 
-        A run that has a ledger counts with its whole planned budget, even if it stopped early. That sum is a valid
-        bound however the server chose its runs.
+        A run that has trained counts with its whole planned budget, even if it stopped early, and any other with the
+        cost of its noised size. That sum is a valid bound however the server chose its runs.
         """
         if self.total is None:
             return None
-        plans = {path.stem: read_ledger(path).plan for path in sorted(self.folder.glob("[!.]*.json"))}
-        resumed = plans.pop(run, None)
-        epsilon, delta = sum(plan.epsilon for plan in plans.values()), sum(plan.delta for plan in plans.values())
+        ledgers = {path.stem: read_ledger(path) for path in sorted(self.folder.glob("[!.]*.json"))}
+        resumed = ledgers.pop(run).plan if run in ledgers else None
+        epsilon = sum(plan.epsilon if steps else plan.size_epsilon for plan, _, steps in ledgers.values())
+        delta = sum(plan.delta for plan, _, steps in ledgers.values() if steps)
         left = float(f"{self.total[0] - epsilon:.9g}"), float(f"{self.total[1] - delta:.9g}")
         if resumed and resumed.epsilon <= left[0] and resumed.delta <= left[1]:
             return resumed.epsilon, resumed.delta

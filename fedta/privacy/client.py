@@ -45,6 +45,11 @@ class PrivateClient(Client):
         """The number of noised steps that a round spends."""
         return self.ledger.plan.steps // self.spec.rounds
 
+    @property
+    def stated_size(self) -> int:
+        """The number of samples, with noise."""
+        return self.ledger.plan.size or len(self.samples)
+
     def can_train(self) -> bool:
         """Tell whether its budget allows another round."""
         return self.ledger.allows(self.steps_per_round)
@@ -72,16 +77,17 @@ class PrivateClient(Client):
                     trainer.start_epoch(step / plan.steps, int(self.samples.lengths.max()))
                 trainer.optimizer.advance_to(step / plan.steps)
                 factor = self.view_factor(rng.random)
-                trainer.step(self.samples, plan.sample_rate, limit, self.ledger.noise, rng, factor)
+                trainer.step(self.samples, plan.sample_rate, limit, self.ledger.noise, rng, factor, self.stated_size)
                 if (step + 1) % per_epoch == 0:
                     self.on_epoch()
             self.ledger.spend(self.steps_per_round)
             self.moments, trained = trainer.optimizer.moments(), trainer.network.snapshot()
-        return Update(trained, len(self.samples), {"clip_norm": limit, "seconds": perf_counter() - started})
+        return Update(trained, self.stated_size, {"clip_norm": limit, "seconds": perf_counter() - started})
 
     def spent(self, state: State) -> PrivacySpent:
         """Return what it has spent so far, with the clipping norm for this state."""
         ledger = self.ledger
+        ledger.spend(0)  # a client that never trained states its size too
         return PrivacySpent(
             ledger.epsilon(), ledger.noise, ledger.plan.sample_rate, ledger.steps, self.clip_norm(state)
         )

@@ -1,19 +1,27 @@
 """Each sample's gradient of the weights, and their clipped sum (Abadi et al. 2016)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
 from fedta.data.batches import Batch
 from fedta.kernels.linear import Received
+from fedta.kernels.linear.rows import Rows
 from fedta.kernels.per_sample import SampleGradients, per_sample
 from fedta.model.layers import Block
 from fedta.model.network import Network
 from fedta.model.roles import Role
 from fedta_hardware import Geometry
+
+# A gradient is a product of two factors. If one were larger than this, the other's square could underflow, and the
+# gradient would seem shorter than it is.
+LARGEST = 1e10
+Values = TypeVar("Values", bound=Tensor | Rows)
 
 
 def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[SampleGradients]:
@@ -26,13 +34,12 @@ def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[Sam
         loss = cross_entropy(logits, batch.labels, reduction="sum")
         grads = torch.autograd.grad(loss, [drive for _, _, drive in learning])
 
-    def of_blocks(grads: Iterable[Tensor]) -> list[SampleGradients]:
-        return [_of_block(block, received, grad) for (block, received, _), grad in zip(learning, grads, strict=True)]
-
-    gradients = of_blocks(grads)
+    factors = [(block, received, grad) for (block, received, _), grad in zip(learning, grads, strict=True)]
     # A gradient that overflows counts as zero. Clipping cannot bound NaN, which would reveal its sample.
-    finite = gradient_norms(gradients).isfinite()
-    return gradients if finite.all() else of_blocks(grad.where(finite[:, None, None], 0) for grad in grads)
+    usable = torch.stack([_in_range(part, grad) for _, received, grad in factors for part in (received, grad)]).all(0)
+    if not usable.all():
+        factors = [(block, _zeroed(sent, grad, usable), _zeroed(grad, grad, usable)) for block, sent, grad in factors]
+    return [_of_block(*factor) for factor in factors]
 
 
 def gradient_norms(gradients: list[SampleGradients]) -> Tensor:
@@ -43,7 +50,7 @@ def gradient_norms(gradients: list[SampleGradients]) -> Tensor:
 def clipped_sum(network: Network, batch: Batch, limit: float, first: int = 0) -> list[Tensor]:
     """Clip each sample's gradient to the norm `limit`, over all blocks together, and return each block's sum."""
     gradients = sample_gradients(network, batch, first)
-    factors = limit / gradient_norms(gradients).clamp(min=limit)
+    factors = (limit / gradient_norms(gradients).clamp(min=limit)).nan_to_num(0)  # a norm may overflow too
     return [gradient.weighted_sum(factors) for gradient in gradients]
 
 
@@ -61,6 +68,31 @@ def _only_first_weight(network: Network) -> Iterator[None]:
     finally:
         for parameter, required in zip(network.parameters(), before, strict=True):
             parameter.requires_grad_(required)
+
+
+def _in_range(values: Received, grad: Tensor) -> Tensor:
+    """Mark the samples whose values are all finite and under `LARGEST`. `grad` gives the samples and time steps."""
+    usable = torch.ones(len(grad), dtype=torch.bool, device=grad.device)
+    if not isinstance(values, Tensor):
+        if not np.abs(values.values).max(initial=0) < LARGEST:
+            usable[_owners(values, grad)[~(np.abs(values.values) < LARGEST)]] = False
+        return usable
+    if values.is_sparse:  # only counts of events are sparse
+        return usable
+    rows = values.detach().flatten(1)
+    return (rows.amax(1) < LARGEST) & (rows.amin(1) > -LARGEST)
+
+
+def _zeroed(values: Values, grad: Tensor, usable: Tensor) -> Values:
+    """Return the values with zeros for each sample that is not usable. A factor of zero would leave ∞ · 0."""
+    if isinstance(values, Tensor):
+        return values if values.is_sparse else values.detach().where(usable[:, None, None], 0)
+    return values._replace(values=np.where(usable.numpy()[_owners(values, grad)], values.values, 0))
+
+
+def _owners(events: "Rows", grad: Tensor) -> np.ndarray:
+    """Return the sample that each listed event belongs to."""
+    return np.repeat(np.arange(len(grad)), np.diff(events.starts[:: grad.shape[1]]))
 
 
 def _of_block(block: Block, received: Received, grad: Tensor) -> SampleGradients:

@@ -5,28 +5,34 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from numpy.random import Generator
+from scipy.stats import dlaplace
+
+from fedta.data.shards import MIN_SHARD
 from fedta.privacy.accountant import noise_for, spent
 from fedta_export.atomic import write_text
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
 
-FORMAT = 1
+FORMAT = 2  # which adds the noised size
+SIZE_SHARE = 0.02  # of ε, which pays for stating the number of samples
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A privacy budget, with the sampling rate and the number of training steps over which it is spent."""
+    """A privacy budget, and how it is spent: on stating the number of samples, and on the training steps."""
 
     epsilon: float
     delta: float
     sample_rate: float
     steps: int
+    size_epsilon: float = 0.0
+    size: int | None = None  # with noise. Format 1 has none, as those runs have stated the exact size
 
-    @classmethod
-    def of(cls, epsilon: float, delta: float, samples: int, batch_size: int, epochs: int) -> Self:
-        """Return the plan that spends this budget over these epochs."""
-        per_epoch = max(1, round(samples / batch_size))
-        return cls(epsilon, delta, 1 / per_epoch, per_epoch * epochs)
+    @property
+    def training_epsilon(self) -> float:
+        """The part of ε that is left for the training steps."""
+        return self.epsilon - self.size_epsilon
 
 
 class StoredLedger(NamedTuple):
@@ -45,7 +51,26 @@ class Ledger:
         if path.is_file():
             self.noise, self.steps = self._read()
         else:
-            self.noise, self.steps = noise_for(plan.epsilon, plan.delta, plan.sample_rate, plan.steps), 0
+            self.noise, self.steps = noise_for(plan.training_epsilon, plan.delta, plan.sample_rate, plan.steps), 0
+
+    @classmethod
+    def opened(
+        cls, path: Path, budget: tuple[float, float], samples: int, batch_size: int, epochs: int, rng: Generator
+    ) -> Self:
+        """Return the ledger that spends this ε and δ over these epochs.
+
+        The exact number of samples would tell whether one was added, so it gets discrete Laplace noise from `rng`,
+        once for each ledger. The whole plan follows from that noised size.
+        """
+        epsilon, delta = budget
+        if path.is_file():
+            stored = read_ledger(path).plan
+            size_epsilon, size = stored.size_epsilon, stored.size
+        else:
+            size_epsilon = SIZE_SHARE * epsilon
+            size = max(MIN_SHARD, samples + int(dlaplace.rvs(size_epsilon, random_state=rng)))
+        per_epoch = max(1, round((size or samples) / batch_size))
+        return cls(path, Plan(epsilon, delta, 1 / per_epoch, per_epoch * epochs, size_epsilon, size))
 
     def allows(self, steps: int) -> bool:
         """Tell whether the plan has this many training steps left."""
@@ -57,7 +82,7 @@ class Ledger:
             raise RunError(f"{self.path}: {steps} more steps would pass the budget of ε = {self.plan.epsilon:g}")
 
     def spend(self, steps: int) -> None:
-        """Add these training steps to the count, and write the file."""
+        """Add these training steps to the count, and write the file. With none, it records the noised size."""
         self.check(steps)
         if (self._read()[1] if self.path.is_file() else 0) != self.steps:
             raise RunError(f"{self.path} has changed during this round. Is another process training in that folder?")
@@ -67,14 +92,14 @@ class Ledger:
 
     def epsilon(self) -> float:
         """Return the ε that has been spent so far."""
-        return spent(self.plan.epsilon, self.plan.delta, self.plan.sample_rate, self.steps, self.noise)
+        plan = self.plan
+        return plan.size_epsilon + spent(plan.training_epsilon, plan.delta, plan.sample_rate, self.steps, self.noise)
 
     def _read(self) -> tuple[float, int]:
         plan, noise, steps = read_ledger(self.path)
         if plan != self.plan:
             raise InputError(
-                f"{self.path} was written for another budget, schedule or number of samples. "
-                "Resume with the same ones, or begin another run."
+                f"{self.path} was written for another budget or schedule. Resume with the same, or begin another run."
             )
         return noise, steps
 

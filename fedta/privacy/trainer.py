@@ -61,18 +61,21 @@ class PrivateTrainer(BaseTrainer):
         noise: float,
         rng: np.random.Generator,
         factor: int = 1,
+        stated_size: int | None = None,
     ) -> None:
         """Take one noised step, at `factor` times the samples' time step.
 
-        Every draw comes from `rng`, since the batch and its augmentation must be as secret as the noise.
+        Every draw comes from `rng`, since the batch and its augmentation must be as secret as the noise. The sum is
+        divided by the batch size that `stated_size` samples would give, as the true size would tell whether a sample
+        is there. Only a step that is timed and then discarded does without one.
         """
+        expected = sample_rate * (stated_size or len(samples))
         chosen = torch.from_numpy(np.flatnonzero(rng.random(len(samples)) < sample_rate))
         with seeded(samples.device, int(rng.integers(2**63)), "private step"), self.network.coarser(factor):
             sums = self._clipped_sums(samples, chosen, limit, factor)
         for weight, total in zip(self.network.parameters_of(Role.WEIGHT).values(), sums, strict=True):
             drawn = send(torch.from_numpy(rng.standard_normal(weight.shape, np.float32)), weight.device)
-            # By the expected size: the true one would tell whether a sample is there.
-            weight.grad = total.add_(drawn, alpha=noise * limit).div_(sample_rate * len(samples))
+            weight.grad = total.add_(drawn, alpha=noise * limit).div_(expected)
         self.apply_gradients()
 
     def _clipped_sums(self, samples: Samples, chosen: Tensor, limit: float, factor: int) -> list[Tensor]:

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from zlib import crc32
 
 import torch
 
+from fedta.config import Config
 from fedta.config.specs import client_spec, privacy_spec, server_spec, training_spec
 from fedta.data.batches import Samples
 from fedta.federation.client import Client, PlainClient, view_factors
@@ -15,9 +17,10 @@ from fedta.federation.server import participants
 from fedta.model.global_model import initial_network
 from fedta.model.spec import NetworkSpec
 from fedta.privacy.client import PrivateClient, secret_generator
-from fedta.privacy.ledger import Ledger, Plan
+from fedta.privacy.ledger import Ledger
 from fedta.privacy.trainer import PrivateTrainer
 from fedta.runs.model import RunModel
+from fedta.support.seeds import generator
 from fedta.training.pool import TrainerPool
 from fedta.training.trainer import Trainer, TrainingSpec
 from fedta_hardware import InputError
@@ -51,20 +54,25 @@ def make_clients(
     assert ledger_file is not None
     if privacy.repeatable:
         log.warning("%s.", NOT_PRIVATE)
-    else:
-        secret_generator()  # a missing library is refused before anything is written
     if privacy.delta * (largest := max(map(len, shards.values()))) >= 1:
         log.warning("privacy.delta should be well under 1/%d, or it allows a whole sample to be given away.", largest)
     network = partial(model.network_at, model.dt_ns, device)
     private, clients = TrainerPool(lambda: PrivateTrainer(network(), training, privacy)), list[Client]()
     for share in shares:
         index, dt_ns, shard, _ = share
-        plan = Plan.of(privacy.epsilon, privacy.delta, len(shard), training.batch_size, spec.rounds * spec.local_epochs)
-        ledger = Ledger(ledger_file(index), plan)
+        ledger = open_ledger(config, ledger_file(index), config.client_name(index), len(shard))
         client = PrivateClient(spec, *share, name=names.get(index, ""), trainers=private, ledger=ledger)
         client.clip_norm(model.state_at(dt_ns))  # a bound that does not exist is refused before anything is written
         clients.append(client)
     return clients
+
+
+def open_ledger(config: Config, path: Path, name: str, samples: int) -> Ledger:
+    """Return the ledger of the private client with this name and this many samples."""
+    privacy, epochs = config.privacy, config.federation.rounds * config.federation.local_epochs
+    assert privacy is not None
+    rng = generator(config.seed, "size", crc32(name.encode())) if privacy.repeatable else secret_generator()
+    return Ledger.opened(path, (privacy.epsilon, privacy.delta), samples, config.training.batch_size, epochs, rng)
 
 
 def _trainer(network: NetworkSpec, training: TrainingSpec, device: torch.device) -> Trainer:

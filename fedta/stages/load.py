@@ -14,6 +14,7 @@ from fedta.data.joined import common_classes, common_shape, join, natural_order,
 from fedta.data.notes import listed, one_warning_of_a_kind
 from fedta.data.people import check_known, names_of
 from fedta.data.sources import open_source, source_of
+from fedta.stages.private_data import check_classes_are_public
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ def open_data(config: Config) -> Dataset:
     else:
         dataset = _checked(config, open_source(data.source, data.path, config.reading()))
         dataset = with_classes(dataset, tuple(data.classes)) if data.classes else dataset
+    check_classes_are_public(config, dataset)
     if data.shape and tuple(data.shape) != dataset.shape:
         raise InputError(
             f"data.shape is {data.shape}, but a step of {dataset.name} has the shape {list(dataset.shape)}"

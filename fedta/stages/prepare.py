@@ -19,9 +19,11 @@ from fedta.data.events import EventRecordings
 from fedta.data.joined import Joined
 from fedta.data.limits import MAX_WEIGHTS
 from fedta.data.notes import one_warning_of_a_kind
+from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
 from fedta.stages.divide import client_shards, validation_split, with_found_clients
 from fedta.stages.load import open_data
+from fedta.stages.private_data import private_shards
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -64,13 +66,17 @@ def samples_of(
     labels = recordings.labels[chosen]
     if isinstance(recordings, ImageRecordings):
         return ImageSamples(recordings.pixels[chosen], recordings.table(dt_ns, duration_ns), labels, device)
-    return FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device, config.graded_input)
+    samples = FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device, config.graded_input)
+    samples.origin = recordings, chosen
+    return samples
 
 
 @one_warning_of_a_kind()
 def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
     """Check the config's data and split them among the clients. Give `dataset` if it is open already."""
     dataset = dataset or open_data(config)
+    if config.privacy and not dataset.test:
+        raise InputError(f"no client has a test set. {PUBLIC_TEST_SET}")
     train, test = dataset.split("train"), dataset.split("test")
     _check_classes(dataset, train, test)
     check_network(config, dataset.shape)
@@ -91,7 +97,8 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
             validation[resolutions[client]] += [held_out] if held_out else []
     else:
         kept, held = validation_split(train, config)
-        shares, secret = client_shards(train, kept, config), bool(config.privacy)
+        divide = private_shards if config.isolates_samples and not config.federation.people else client_shards
+        shares, secret = divide(train, kept, config), bool(config.privacy)
         shards = {n: samples_of(train, config, resolutions[n], device, shares[n], secret) for n in training}
         validation |= {r: [samples_of(train, config, r, device, held)] for r in config.resolutions if len(held)}
 

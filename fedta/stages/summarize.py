@@ -36,6 +36,7 @@ from fedta.stages.time_steps import step_warnings
 from fedta.support.version import VERSION
 
 ENDED_EARLY = "lost rounds used up the budget, so training ended after round {}"
+NOT_ISOLATED = "without privacy.isolate_samples, one sample can change how others are read, so ε is not proven"
 History = Sequence[RoundRecord]
 
 
@@ -92,7 +93,7 @@ def privacy_spent(model: RunModel, clients: Sequence[Client], history: History) 
         ClientPrivacy(
             name=client.name,
             resolution=config.client_resolutions[client.index],
-            samples=len(client.samples),
+            samples=client.stated_size,
             **asdict(client.spent(model.state_at(client.dt_ns))),
         )
         for client in clients
@@ -112,6 +113,8 @@ def privacy_summary(config: Config, spending: list[ClientPrivacy], notes: Sequen
     """Return the weakest guarantee that any client has, or None if the run is not private."""
     if (privacy := config.privacy) is None:
         return None
+    if not privacy.isolate_samples:
+        notes = [*notes, NOT_ISOLATED]
     return Privacy(
         epsilon=max(client.epsilon for client in spending),
         delta=max(privacy.delta if client.delta is None else client.delta for client in spending),
@@ -125,7 +128,8 @@ def privacy_summary(config: Config, spending: list[ClientPrivacy], notes: Sequen
 def _training_cost(model: RunModel, clients: Sequence[Participant], history: History) -> TrainingCost:
     known, costs = ("seconds",) if model.config.privacy else COSTS, []
     for client in clients:
-        rounds = [record.clients[client.name] for record in history if client.name in record.clients]
+        # A private device does not say how long it trained, so the round's time stands for that.
+        rounds = [{"seconds": one.seconds} | one.clients[client.name] for one in history if client.name in one.clients]
         totals = {name: sum(metrics[name] for metrics in rounds) for name in known}
         costs.append(ClientCost.model_validate({**dict(client), **totals, "rounds": len(rounds)}))
     total = Cost(**{name: sum(getattr(cost, name) for cost in costs) for name in known})

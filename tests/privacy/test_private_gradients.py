@@ -149,6 +149,20 @@ def test_a_gradient_that_overflows_adds_nothing():
     assert not flat(clipped_sum(network, batch, 1)).any()
 
 
+@pytest.mark.parametrize("neuron", ["ssm", "delta-ssm"])
+@pytest.mark.parametrize("gain", [1e12, 1e19, 1e37])
+def test_a_sample_that_overflows_a_layers_input_does_not_show(neuron, gain):
+    network, batch = network_of("ssm", **{"model.neuron": neuron, "privacy.clipping": "naive"}), batch_of(4)
+    counts = batch.counts.clone()
+    counts[:, :, 0], counts[0, :2, 0] = 0, 60  # only the first sample reaches the large weights
+    with torch.no_grad():
+        network.layers[0].synapses.weight[0] = gain
+    others = Batch(counts[1:], batch.lengths[1:], batch.labels[1:])
+    without = flat(clipped_sum(network, others, 1))
+    assert without.norm() > 0.1
+    torch.testing.assert_close(flat(clipped_sum(network, batch._replace(counts=counts), 1)), without)
+
+
 def test_fixed_layers_that_run_once_give_the_same_gradients():
     network, batch = network_of("fixed"), batch_of(9)
     assert trainer_of(network).past_fixed_layers(samples_of(batch)).depth == 2

@@ -43,10 +43,14 @@ def test_a_private_run_keeps_its_budget_and_passes_lava(lava, fedta, small_confi
         leak = exp(-client["resolution"])  # the time constant is one step
         beta = max(leak, 1 - leak)
         assert client["clip_norm"] == pytest.approx((1 - beta**steps) / (1 - beta), rel=1e-4)
-        assert (client["samples"], client["sample_rate"], client["steps"]) == (30, 1 / 3, 3 * 4 * 3)
+        per_epoch = max(1, round(client["samples"] / 10))
+        assert (client["sample_rate"], client["steps"]) == (1 / per_epoch, 3 * 4 * per_epoch)
+    assert [cost["samples"] for cost in results["training_cost"]["clients"]] == [
+        c["samples"] for c in privacy["clients"]
+    ]
     accountant = PRVAccountant()
-    accountant.history = [(client["noise_multiplier"], 1 / 3, 36)]
-    assert accountant.get_epsilon(1e-5) == pytest.approx(client["epsilon"], abs=0.05)
+    accountant.history = [(client["noise_multiplier"], client["sample_rate"], client["steps"])]
+    assert accountant.get_epsilon(1e-5) + 0.02 * 15 == pytest.approx(client["epsilon"], abs=0.05)
 
     assert "loss" not in done.stderr and "validation" not in done.stderr
     for entry in results["rounds"]:
@@ -63,7 +67,8 @@ def test_nothing_but_the_weights_depends_on_the_training_data(small_config, arra
     found = []
     for path in (small_config.parent / "frames.npz", tmp_path / "other.npz"):
         folder = tmp_path / path.stem
-        results = train(small_config, folder, **{"data.path": str(path), "privacy.repeatable": True})
+        one_client = {"federation.resolutions": [1], "privacy.repeatable": True}
+        results = train(small_config, folder, **{"data.path": str(path)} | one_client)
         model = load_model(folder / "model.safetensors").model
         assert not any(model.statistics.values())
         rest = {name: value.tolist() for name, value in model.parameters.items() if "synapses" not in name}
@@ -92,7 +97,7 @@ def interrupted(small_config, tmp_path, monkeypatch):
         if (round_index, self.index) == (1, 1):
             raise KeyboardInterrupt
         update = honest(self, round_index, state)
-        assert json.loads(self.ledger.path.read_text())["steps"] == 12 * (round_index + 1)
+        assert json.loads(self.ledger.path.read_text())["steps"] == self.ledger.plan.steps // 3 * (round_index + 1)
         return update
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -114,7 +119,9 @@ def test_a_lost_round_counts(small_config, interrupted, caplog):
         ["client 1", "client 2"],
     ]
     assert "used up their privacy budget: client 0" in caplog.text
-    assert [client["steps"] for client in results["privacy"]["clients"]] == [36] * 3
+    assert [client["steps"] * client["sample_rate"] for client in results["privacy"]["clients"]] == pytest.approx(
+        [12] * 3
+    )
     assert "client 0, which then sat out" in results["privacy"]["notes"][0]
 
 
@@ -147,6 +154,31 @@ def test_a_ledger_refuses_to_overspend(tmp_path):
     Ledger(tmp_path / "ledger.json", plan).spend(3)
     with pytest.raises(RunError, match="another process"):
         ledger.spend(6)
+
+
+def test_the_stated_size_is_as_private_as_its_share_of_epsilon(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedta.privacy.ledger.noise_for", lambda *_: 1.0)
+    rng, path = np.random.default_rng(0), tmp_path / "ledger.json"
+    sizes = np.array([Ledger.opened(path, (15, 1e-5), 500, 256, 1, rng).plan.size for _ in range(4000)])
+    # Of a discrete Laplace distribution, each step outwards takes the factor e^−ε from the tail.
+    assert np.mean(sizes > 500) / np.mean(sizes >= 500) == pytest.approx(exp(-0.3), abs=0.03)
+    assert sizes.mean() == pytest.approx(500, abs=0.3)
+    first = Ledger.opened(path, (15, 1e-5), 500, 256, 1, rng)
+    first.spend(0)
+    assert first.epsilon() == pytest.approx(0.3) and first.plan.training_epsilon == pytest.approx(14.7)
+    assert all(Ledger.opened(path, (15, 1e-5), size, 256, 1, rng).plan == first.plan for size in (500, 501, 900))
+
+
+def test_a_class_that_only_private_samples_have_must_be_listed(small_config, arrays, tmp_path):
+    np.savez(tmp_path / "rare.npz", **arrays | {"y_train": np.r_[7, arrays["y_train"][1:]]})
+    with pytest.raises(InputError, match=r"needs data\.classes.* has no 7"):
+        train(small_config, tmp_path / "run", **{"data.path": str(tmp_path / "rare.npz")})
+
+
+def test_private_values_choose_no_columns():
+    data = {"data.source": "signals", "data.window": "1s", "data.scale": 1.0}
+    with pytest.raises(InputError, match=r"needs data\.columns"):
+        load_config("demo", data | {"privacy.epsilon": 3})
 
 
 @pytest.mark.parametrize(

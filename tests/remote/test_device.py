@@ -46,35 +46,36 @@ def joined(total=(15, 1e-5), run=RUN, settings=LAX, out=None, budget="budget"):
         yield Server(Device(client, Budget(Path(budget), total), out, CPU, held), run, settings)
 
 
-def steps_spent():
-    return json.loads(Path("budget", f"{RUN}.json").read_text())["steps"]
+def rounds_spent():
+    ledger = json.loads(Path("budget", f"{RUN}.json").read_text())
+    return 3 * ledger["steps"] / ledger["plan"]["steps"]
 
 
 def test_the_server_cannot_weaken_a_budget(site, monkeypatch):
     monkeypatch.setenv("FEDTA_CACHE", "cache")
     with joined() as server:
-        assert server.about.budget == (15, 1e-5) and server.about.samples == 30
+        assert server.about.budget == (15, 1e-5)
         first = server.ask("train")
-        assert first.record.metrics.keys() == {"seconds", "clip_norm"} and steps_spent() == 9
+        assert first.record.metrics.keys() == {"clip_norm"} and rounds_spent() == 1
         assert isinstance(server.ask("measure").record, Declined) and server.ask("validate").record.samples == 0
     with pytest.raises(InputError, match="unknown what a has spent"), joined(budget="elsewhere") as server:
         server.ask("train", rounds=1)
     with joined() as server:
         server.setting.steps_ns.append(4 * 10**7)  # a newcomer is no reason to pay again
         torch.testing.assert_close(server.ask("train").tensors, first.tensors, rtol=0, atol=0)
-        assert steps_spent() == 9
+        assert rounds_spent() == 1
         again = server.ask("train", nudge=1e-9).tensors["readout.synapses.weight"]
-        assert steps_spent() == 18 and not torch.allclose(again, first.tensors["readout.synapses.weight"], atol=1e-3)
+        assert rounds_spent() == 2 and not torch.allclose(again, first.tensors["readout.synapses.weight"], atol=1e-3)
         server.ask("train", rounds=1)
-        assert "used up" in server.ask("train", rounds=2).record.reason and steps_spent() == 27
+        assert "used up" in server.ask("train", rounds=2).record.reason and rounds_spent() == 3
         report = server.ask("finish", rounds=3).record
         assert report.score is None and 14.9 < report.spending.epsilon <= 15
         assert server.device.folder.read_results().resolutions[0].test_samples == 10
     with (
-        pytest.raises(InputError, match="another budget, schedule"),
-        joined(settings=LAX | {"federation.rounds": 30}) as server,
+        pytest.raises(InputError, match="another budget or schedule"),
+        joined(settings=LAX | {"federation.rounds": 30}),
     ):
-        server.ask("train")
+        pass
     with pytest.raises(InputError, match=r"have given ε = 15 and δ = 1e-05"), joined(run=OTHER_RUN):
         pass
     with joined((20, 2e-5), OTHER_RUN) as server:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from math import lcm
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ from fedta.data.tables.clock import (
 )
 from fedta.data.tables.labels import column_classes, label_column, labelled_spans, unused_labels
 from fedta.data.tables.table import Table, read_table
-from fedta.data.tables.times import SHIFTED, array_times, unit_for, unknown_unit
+from fedta.data.tables.times import SHIFTED, array_times, private_hop_ns, unit_for, unknown_unit
 from fedta.data.tables.titles import best_column, distinct_names, is_time, plain_name, time_rank
 from fedta.data.windows import Timeline
 from fedta_hardware import InputError
@@ -167,11 +168,11 @@ def _from_table(table: Table, reading: Reading) -> RawEvents:
         table.notes + times.notes + _unused_note(table.titles, used) + unused_labels(list(summary.left_out), reading)
     )
     first = clock.ticks.min() if np.isinf(table.values[time, 0]) else table.values[time].min()
-    timeline = _timeline(times.nanoseconds, float(first), clock.unit.size_ns)
+    timeline = _timeline(times.nanoseconds, float(first), clock.unit.size_ns)._replace(start=times.start)
     if labels is not None:
         order = times.nanoseconds.argsort(stable=True)
         spans = labelled_spans(column_classes(table, labels), order, times.nanoseconds[order], timeline.duration_ns)
-        timeline = timeline._replace(labels=spans)
+        timeline = timeline._replace(labels=spans, rows_ns=times.nanoseconds[order] if reading.private else None)
     x, y, p = axes["x"], axes.get("y"), axes.get("p")
     return RawEvents(times.nanoseconds, x, y, p, notes=notes, table=summary, lines=table.lines, timeline=timeline)
 
@@ -233,8 +234,10 @@ def _named_arrays(path: Path, names: Sequence[str] | None) -> dict[str, np.ndarr
 
 def _from_camera(path: Path, reading: Reading) -> RawEvents:
     events, sensor = read_camera_file(path)
-    first = events["t"].min() if len(events) else 0
+    first = int(events["t"].min()) if len(events) else 0
     late = bool(first > CAMERA_START_US)
+    if hop_ns := private_hop_ns(reading):
+        first -= first % (lcm(hop_ns, 1000) // 1000)
     arrays = {"t_us": events["t"] - first * late, "x": events["x"], "y": events["y"], "p": events["on"]}
     raw = from_arrays(arrays, path, reading, known=True)
     timeline = raw.timeline and raw.timeline._replace(origin_ns=1e3 * float(first * late))

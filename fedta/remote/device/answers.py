@@ -1,7 +1,7 @@
 """How a device answers the server's messages.
 
-The server chooses the model and how it is trained. It cannot run code on the device, read its files or raise a privacy
-budget that the device's user has set.
+The server chooses the model and how it is trained. It cannot run code on the device or read its files. Where the
+device's user has set a privacy budget, it can neither raise that nor choose how the data are read.
 """
 
 import logging
@@ -28,6 +28,7 @@ from fedta.privacy.budget import Budget
 from fedta.privacy.client import PrivateClient
 from fedta.remote.device.finish import finish_on_device, trained_on
 from fedta.remote.device.folder import DeviceFolder, LastRound
+from fedta.remote.device.own_data import open_on_device
 from fedta.remote.protocol.configs import device_config
 from fedta.remote.protocol.messages import (
     Declined,
@@ -43,8 +44,7 @@ from fedta.remote.protocol.messages import (
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts, prefixed
 from fedta.runs.training_data import TrainingData
-from fedta.stages.clients import check_ledger, make_clients
-from fedta.stages.load import open_client
+from fedta.stages.clients import check_ledger, make_clients, open_ledger
 from fedta.stages.prepare import own_samples, samples_of
 from fedta.stages.summarize import with_temperature
 from fedta.support.locks import locked
@@ -77,10 +77,19 @@ class Device:
     """One client of a federation across machines. It answers messages, and knows nothing of their transport."""
 
     def __init__(
-        self, client_config: ClientConfig, budget: Budget, out: Path | None, hardware: torch.device, held: ExitStack
+        self,
+        client_config: ClientConfig,
+        budget: Budget,
+        out: Path | None,
+        hardware: torch.device,
+        held: ExitStack,
+        own: Config | None = None,
     ) -> None:
-        """Set up a device. `hardware` is where it trains, and `held` keeps the locks that it takes on its folders."""
-        self.client_config, self.name = client_config, client_config.name
+        """Set up a device. `hardware` is where it trains, and `held` keeps the locks that it takes on its folders.
+
+        A device with a total budget reads its data by its `own` config, which `own_reading` returns.
+        """
+        self.client_config, self.name, self._own = client_config, client_config.name, own
         self.budget, self.out, self.hardware, self._held = budget, out, hardware, held
         self.session, self.finished = uuid4().hex, False
         self.folder: DeviceFolder | None = None
@@ -88,12 +97,10 @@ class Device:
         self._prepared: PreparedRun | None = None
 
     def about(self, hello: Hello) -> DeviceInfo:
-        """Open the data with the server's config, and return the description that the server needs."""
+        """Open the data for the server's config, and return the description that the server needs."""
         config = self._config(hello.run, hello.config)
         DeviceFolder.of(hello.run, self.name, self.out)
-        dataset = open_client(config, self.client_config)
-        if config.privacy and config.data.classes:  # which classes occur here is private too
-            dataset = with_classes(dataset, tuple(config.data.classes))
+        dataset = open_on_device(config)
         if dataset.train:
             shard, _ = own_samples(dataset.train, config, 0, self.hardware)
         else:
@@ -117,7 +124,7 @@ class Device:
             shape=dataset.shape,
             shape_is_least=dataset.shape_is_least,
             classes=dataset.classes,
-            samples=len(shard) if dataset.train else 0,
+            samples=self._stated_size(config, hello.run, shard) if dataset.train else 0,
             typical_ns=typical_ns,
             longest_ns=longest_ns,
             budget=(config.privacy.epsilon, config.privacy.delta) if config.privacy else None,
@@ -163,6 +170,14 @@ class Device:
             measured |= prefixed(str(dt_ns), update.state)
         return Payload(Trained(metrics={}), measured)
 
+    def _stated_size(self, config: Config, run: str, shard: Samples) -> int:
+        """Return the number of samples to tell the server. A private one has noise, and is first paid for."""
+        if not config.privacy:
+            return len(shard)
+        ledger = open_ledger(config, self.budget.ledger_file(run), self.name, len(shard))
+        ledger.spend(0)
+        return ledger.plan.size or len(shard)
+
     def _train(self, client: Client, config: Config, task: Task, state: State) -> Payload:
         """Train one round, or repeat the stored answer if the server asks for the same round again."""
         assert self.folder is not None
@@ -190,7 +205,9 @@ class Device:
             history = [*(old for old in last.history if old.round <= index), record]
             self._last = LastRound(index, digest.hexdigest(), update, before, client.moments, history)
             self._last.write(self.folder.round_file)
-        return Payload(Trained.model_validate({"metrics": update.metrics}), update.state)
+        # The time that training took depends on the samples.
+        metrics = {"clip_norm": update.metrics["clip_norm"]} if config.privacy else update.metrics
+        return Payload(Trained.model_validate({"metrics": metrics}), update.state)
 
     def _config(self, run: str, table: dict[str, Any]) -> Config:
         """Return this device's config for the server's `table`, or raise an error if it must not take part."""
@@ -205,14 +222,9 @@ class Device:
             log.info("The privacy budget is kept in %s", self.budget.folder)
         left = self.budget.left_for(run)
         try:
-            config = device_config(table, self.client_config, left)
+            return device_config(table, self.client_config, left, self._own)
         except InputError as error:
             raise RefusalError(str(error)) from None
-        # The server's settings could have any column or any part of a file's name sent to it as the classes.
-        chosen = config.reading().selection.labels_inside or "{label}" in (config.data.files or "")
-        if self.budget.total and chosen and not config.data.classes:
-            raise RefusalError("the labels of its recordings are private, so the config must list data.classes")
-        return config
 
     def _prepare(self, context: RunContext) -> PreparedRun:
         """Load the data and build the client for this context, unless that was done for the last task."""
@@ -223,7 +235,9 @@ class Device:
             folder = DeviceFolder.of(context.run, self.name, self.out)
             self._held.enter_context(folder.claimed(context.run, self.name))
             self.folder, self._run, self._last = folder, context.run, LastRound.read(folder.round_file)
-        dataset = with_classes(open_client(config, self.client_config, context.shape), context.classes)
+        dataset = with_classes(open_on_device(config, None if self.budget.total else context.shape), context.classes)
+        if self.budget.total and dataset.shape != context.shape:
+            raise RefusalError(f"its channels have the shape {list(dataset.shape)}, and the model's have another")
         config = config.with_found(dataset.reading)
         config.clients[0].test_only = None if dataset.train else True
         model, client, validation = RunModel.initial(config, context.shape, context.classes, 0), None, None

@@ -41,9 +41,7 @@ def finish_on_device(
         entry.notes.append("this device has no test samples, so its file is not scored or checked in Lava")
     else:
         entry.test_in_training = count_test_in_training(trained_on(model, client), test, config) if client else 0
-    about = Participant(
-        name=config.clients[0].name, resolution=resolution, samples=len(client.samples) if client else 0
-    )
+    about = Participant(name=config.clients[0].name, resolution=resolution, samples=client.stated_size if client else 0)
     spending = asdict(client.spent(model.state_at(client.dt_ns))) if isinstance(client, PrivateClient) else None
     privacy = privacy_summary(config, [ClientPrivacy(**about.model_dump(), **spending)]) if spending else None
     hardware = client.samples.device if client else CPU

@@ -4,36 +4,70 @@ from collections.abc import Sequence
 from typing import Any
 
 from fedta.config import Config
-from fedta.config.load import validate
+from fedta.config.load import Table, validate
 from fedta.config.sections import ClientConfig
 from fedta.config.stored import to_stored_table, with_added_keys
+from fedta_hardware import InputError
 
 # These keys split one data set among simulated clients, and mean nothing to a device.
 SIMULATED = {"resolutions", "split", "people", "clients_each", "shard_sizes", "dirichlet", "only_client"}
 NOT_SHARED = {"data": {"path"}, "clients": True, "federation": SIMULATED}
+# The keys of [data] that treat finished samples one by one, so that a server learns nothing by varying them.
+FOR_EACH_SAMPLE = ("source", "dt", "duration", "encoder")
+# The keys of [data] that make the network's input, on which a device's own config must agree with the server's.
+INPUT_KEYS = ("source", "window", "duration", "shape", "columns", "threshold", "scale", "offset")
 
 
-def shared_table(config: Config) -> dict[str, Any]:
+def shared_table(config: Config) -> Table:
     """Return the part of a config that is sent to devices. It has no paths and no clients' names."""
     return to_stored_table(config, NOT_SHARED)
 
 
-def with_clients(table: dict[str, Any], clients: Sequence[ClientConfig]) -> Config:
+def with_clients(table: Table, clients: Sequence[ClientConfig]) -> Config:
     """Build a config from a shared table and these clients."""
     tables = [client.model_dump(exclude_none=True) for client in clients]
     return validate(Config, with_added_keys(table) | {"clients": tables}, "the server's config")
 
 
-def device_config(table: dict[str, Any], client: ClientConfig, budget: tuple[float, float] | None) -> Config:
+def device_config(table: Table, client: ClientConfig, budget: tuple[float, float] | None, own: Config | None) -> Config:
     """Return the config of a federation that has only this device.
 
-    A `budget` of ε and δ replaces the server's. It also turns off repeatable noise and validation, with which the
-    server could undo the privacy.
+    A `budget` of ε and δ replaces the server's, and turns off all with which the server could undo the privacy. The
+    data are then read by the device's `own` config or, without one, as finished samples. A server that chose the
+    files, labels or windows could count any part of the data, and decide what ε protects.
     """
-    config = with_clients(table, [client])
-    table = shared_table(config)
-    table["federation"]["server_resolution"] = config.client_resolutions[0]
+    asked = with_clients(table, [client])
+    table = shared_table(asked)
+    table["federation"]["server_resolution"] = asked.client_resolutions[0]
     if budget:
-        table["privacy"] |= {"epsilon": budget[0], "delta": budget[1], "repeatable": False}
+        table["privacy"] |= {"epsilon": budget[0], "delta": budget[1], "repeatable": False, "isolate_samples": True}
+        if own:
+            _check_same_input(own, asked)
+            table["data"] = shared_table(own)["data"] | {"dt": table["data"]["dt"]}
+        else:
+            table["data"] = {key: value for key, value in table["data"].items() if key in FOR_EACH_SAMPLE}
         table["data"]["validation"] = 0.0
     return with_clients(table, [client])
+
+
+def own_config(data: Table, client: ClientConfig, budget: tuple[float, float], origin: str) -> Config:
+    """Check the [data] section by which a device with its own budget reads its files. `origin` names it."""
+    data = {key: value for key, value in data.items() if key not in ("path", "validation")}
+    privacy, clients = {"epsilon": budget[0], "delta": budget[1]}, [client.model_dump(exclude_none=True)]
+    return validate(Config, {"data": data, "privacy": privacy, "clients": clients}, origin)
+
+
+def _check_same_input(own: Config, asked: Config) -> None:
+    """Refuse a server whose network expects another input than the device's own config makes."""
+    ours, theirs = _input_settings(own), _input_settings(asked)
+    for key, value in ours.items():
+        if value != theirs[key]:
+            raise InputError(f"data.{key} is {value!r} in its own config, and {theirs[key]!r} in the server's")
+
+
+def _input_settings(config: Config) -> dict[str, Any]:
+    data = config.data.model_dump()
+    if config.signal_encoder == "value":
+        data["offset"] = data["offset"] or [0.0] * len(data["columns"])
+    data["encoder"] = config.signal_encoder
+    return {key: data[key] or "unset" for key in (*INPUT_KEYS, "encoder")}

@@ -1,0 +1,44 @@
+"""Opening a device's data, and settling how a device with its own privacy budget reads them."""
+
+from fedta.config import Config
+from fedta.config.load import read_config_table
+from fedta.config.sections import ClientConfig
+from fedta.data import NEEDS_PATH, RECORDED, Reading
+from fedta.data.dataset import Dataset
+from fedta.data.joined import with_classes
+from fedta.data.sources import source_of
+from fedta.model.global_model import CPU
+from fedta.remote.protocol.configs import own_config
+from fedta.stages.load import open_client
+from fedta.stages.prepare import own_samples
+from fedta.stages.private_data import check_classes_are_public
+from fedta_hardware import InputError
+
+
+def open_on_device(config: Config, shape: tuple[int, ...] | None = None) -> Dataset:
+    """Open the data of the config's one client. Which classes occur among private samples does not show."""
+    dataset = open_client(config, config.clients[0], shape)
+    check_classes_are_public(config, dataset)
+    if config.privacy and config.data.classes:
+        return with_classes(dataset, tuple(config.data.classes))
+    return dataset
+
+
+def own_reading(name: str | None, client: ClientConfig, budget: tuple[float, float]) -> Config | None:
+    """Return the config of this name, by which the device reads its data. Finished samples need none.
+
+    The data are read once now, before any server is reached, since a later refusal would tell it something of them.
+    """
+    source, _ = source_of(client.path or "", Reading(client.dt))
+    if source in RECORDED and not name:
+        raise InputError(
+            "with --epsilon, the device decides how its recordings are read, and so what ε protects. Give --config "
+            "with a config whose [data] section you have checked, such as a copy of the server's."
+        )
+    data = read_config_table(name).get("data", {}) if name else {}
+    if not isinstance(data, dict):
+        raise InputError(f"{name}: data must be a section, [data]")
+    own = own_config(data, client, budget, name or "fedta join")
+    if source in NEEDS_PATH and (train := open_on_device(own).train):
+        own_samples(train, own, 0, CPU)
+    return own if name else None
