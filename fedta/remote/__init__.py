@@ -1,4 +1,4 @@
-"""A federation across machines, over Flower's SuperLink and SuperNodes. docs/federation.md describes it."""
+"""A federation across machines, over Flower's SuperLink and its Fleet API. docs/federation.md describes it."""
 
 import logging
 import os
@@ -11,6 +11,8 @@ STAY_HOME = {
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
 }
+# Flower sends arrays in pieces, and a cut link loses the piece in flight. With its own 5 MiB, that is most often all.
+SMALL_PIECES = {"FLWR_PRIVATE_MAX_ARRAY_CHUNK_SIZE": str(64 << 10)}
 
 
 def require_flower(purpose: str) -> None:
@@ -18,7 +20,7 @@ def require_flower(purpose: str) -> None:
 
     Call it before importing anything that uses Flower, which reads its environment variables as it loads.
     """
-    os.environ.update(STAY_HOME)
+    os.environ.update(STAY_HOME | SMALL_PIECES)
     for module in ("flwr.app", "psutil"):
         import_extra(module, "flower", purpose)
     logging.getLogger("flwr").disabled = True  # fedta logs the same events, with the clients' names

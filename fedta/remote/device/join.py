@@ -1,23 +1,27 @@
-"""`fedta join`: keep a SuperNode running, and answer its messages until the server says stop."""
+"""`fedta join`: stay connected to the server, and answer its messages until it says stop."""
 
 import logging
+from contextlib import suppress
+from dataclasses import dataclass
 from hashlib import sha256
+from time import sleep
 
 from platformdirs import user_data_path
 
 from fedta.privacy.budget import BudgetSpentError
 from fedta.remote.device.answers import Device, RefusalError, ReplacedError
-from fedta.remote.device.reach import wait_for_server
-from fedta.remote.flower_link.supernode import Delivery, SuperNode
+from fedta.remote.device.reach import NoServerError, wait_for_server
+from fedta.remote.flower_link.fleet_client import DisconnectedError
+from fedta.remote.flower_link.supernode import SuperNode
 from fedta.remote.protocol.address import Address
 from fedta.remote.protocol.keys import Invite
-from fedta.remote.protocol.messages import Declined, Hello, Payload, Stop, Task, UnreadableError, pack, unpack
+from fedta.remote.protocol.messages import Declined, Hello, Payload, Stop, Task
 from fedta.support.locks import locked
 from fedta_hardware.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-FAILED_STARTS = 3  # in a row. More than one, since the server takes a second to notice a new invite
+PARTING_SECONDS = 10  # how long a device waits for the server once it has no work left to deliver
 
 
 def take_part(device: Device, server: Address, invite: Invite | None, patience_seconds: float) -> None:
@@ -27,51 +31,59 @@ def take_part(device: Device, server: Address, invite: Invite | None, patience_s
     """
     identity = sha256((invite.key if invite else f"{server} {device.name}").encode()).hexdigest()[:16]
     with locked(user_data_path("fedta") / "joined" / identity, f"{device.name} has already joined from this machine"):
-        _stay_connected(device, server, invite, patience_seconds)
+        _Participation(device, server, invite, patience_seconds).run()
 
 
-def _stay_connected(device: Device, server: Address, invite: Invite | None, patience_seconds: float) -> None:
-    failures = 0
-    while wait_for_server(server, invite, 0 if device.finished else patience_seconds):
-        with SuperNode.started(server, invite) as node:
-            if node.connected.is_set():
-                failures = 0
-                log.info("Connected to %s%s.", server, "" if invite else ", without encryption")
-                if _answer_all(device, node):
-                    return
-                log.info("Lost the server.")
-                continue
-            (refused, reason), failures = node.failure(), failures + 1
-        if refused and failures > 1:
-            raise InputError(f"the server refused this device: {reason}.")
-        if failures == FAILED_STARTS:
-            raise RunError(f"Flower's SuperNode does not start: {reason}")
-    if not device.finished:
-        raise RunError(f"no server at {server} for {patience_seconds:g} s. Run the same command when it is back.")
+@dataclass
+class _Participation:
+    """A device's part in a run, over as many connections as it takes."""
 
+    device: Device
+    server: Address
+    invite: Invite | None
+    patience_seconds: float
+    parting: bool = False  # whether the server has all the work that this device will do
 
-def _answer_all(device: Device, node: SuperNode) -> bool:
-    """Answer messages. Return True when the run has ended, or False if the connection ends first."""
-    while node.alive:
-        if (delivery := node.receive()) is None:
-            continue
+    def run(self) -> None:
         try:
-            if (reply := _reply(device, delivery)) is None:
-                return True
+            while not self._connect_and_answer():
+                log.info("Lost the server.")
+                sleep(1)
+        except NoServerError:
+            if not self.device.finished:
+                raise
+
+    def _connect_and_answer(self) -> bool:
+        """Answer messages. Return True when the run has ended, or False if the connection ends first."""
+        self._wait_for_server()
+        with suppress(DisconnectedError), SuperNode.connected(self.server, self.invite, self._wait_for_server) as node:
+            log.info("Connected to %s%s.", self.server, "" if self.invite else ", without encryption")
+            while (reply := self._reply_to(node)) is not None:
+                self.parting = False
+                node.answer(reply)
+                self.parting = self.device.finished
+            return True
+        return False
+
+    def _reply_to(self, node: SuperNode) -> Payload | None:
+        """Return the reply to the next message. If the device fails at it, tell the server, and raise the error."""
+        message = node.receive()
+        try:
+            return _reply(self.device, message)
         except Exception as error:
-            delivery.answer(pack(_for_the_server(error)))
-            node.flush()
+            self.parting = True
+            with suppress(NoServerError, DisconnectedError):
+                node.answer(Payload(_for_the_server(error), {}))
             raise
-        delivery.answer(pack(*reply))
-    return False
+
+    def _wait_for_server(self) -> None:
+        seconds = min(PARTING_SECONDS, self.patience_seconds) if self.parting else self.patience_seconds
+        wait_for_server(self.server, self.invite, seconds)
 
 
-def _reply(device: Device, delivery: Delivery) -> Payload | None:
+def _reply(device: Device, message: Payload) -> Payload | None:
     """Return the reply to one message, or None if it ends a run that this device has finished."""
-    try:
-        record, tensors = unpack(delivery.message.content)
-    except UnreadableError as error:
-        raise RunError(f"the server {error}") from None
+    record, tensors = message
     if isinstance(record, Hello):
         return Payload(device.about(record), {})
     if isinstance(record, Task):

@@ -1,1 +1,1 @@
-"""The transport, over Flower's SuperLink and SuperNode. Only this package imports Flower's internals."""
+"""The transport, over Flower's SuperLink and its Fleet API. Only this package imports Flower's internals."""

@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from time import monotonic
 
 from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest
@@ -11,10 +13,12 @@ from flwr.server.superlink.linkstate import LinkState
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fedta.remote.flower_link.fleet_client import HOLD_SECONDS
+
 log = logging.getLogger(__name__)
 
-MAX_REQUEST_BYTES = 16 << 20  # Flower sends arrays in pieces of 5 MiB
-HOLD_SECONDS = 20  # a SuperNode gives up after 30
+MAX_REQUEST_BYTES = 16 << 20
+REQUEST_BEGAN: ContextVar[datetime] = ContextVar("REQUEST_BEGAN")  # when the headers of the present request arrived
 
 
 class FleetOnly:
@@ -41,6 +45,7 @@ class FleetOnly:
             await JSONResponse({"detail": "Content Too Large"}, 413)(scope, receive, send)
         else:
             self.received_bytes += size
+            REQUEST_BEGAN.set(datetime.now(UTC))
             await self.app(scope, receive, counted)
 
 
@@ -48,12 +53,11 @@ class ReconnectAndLongPoll:
     """Middleware that lets a restarted node reconnect at once, and holds a node's poll until it has a message.
 
     It runs after Flower has checked the node's signature. `starts` counts how often each node has connected.
+    `offer` makes a node's next message ready for Flower to hand out, and tells whether there is one.
     """
 
-    def __init__(
-        self, app: ASGIApp, state: LinkState, starts: Counter[int], has_message: Callable[[int], bool]
-    ) -> None:
-        self.app, self.state, self.starts, self.has_message = app, state, starts, has_message
+    def __init__(self, app: ASGIApp, state: LinkState, starts: Counter[int], offer: Callable[[int], bool]) -> None:
+        self.app, self.state, self.starts, self.offer = app, state, starts, offer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Handle a node's activation or its poll for messages, and then pass the request on."""
@@ -65,11 +69,7 @@ class ReconnectAndLongPoll:
                 self.state.deactivate_node(node)
                 self.starts[node] += 1
         elif isinstance(request, PullMessagesRequest):
-            # A SuperNode that finds no message sleeps for 3 s, so it is kept waiting here instead.
-            node, until = request.node.node_id, monotonic() + HOLD_SECONDS
-            start = self.starts[node]
-            while start == self.starts[node] and not self.has_message(node) and monotonic() < until:
+            until = monotonic() + HOLD_SECONDS
+            while not self.offer(request.node.node_id) and monotonic() < until:
                 await asyncio.sleep(0.05)
-            if start != self.starts[node]:  # the message is for the process that has taken its place
-                return await JSONResponse({"detail": "Replaced"}, 409)(scope, receive, send)
         await self.app(scope, receive, send)

@@ -1,7 +1,7 @@
 """Flower's SuperLink, on a thread of the server's process."""
 
 import socket
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from flwr.app import Message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
 from flwr.server.superlink.linkstate import InMemoryLinkState
 from flwr.supercore.constant import NOOP_FEDERATION_ID, TaskType
+from flwr.supercore.corestate import in_memory_corestate
 from flwr.supercore.fab import Fab
 from flwr.supercore.inflatable.inflatable_object import (
     get_all_nested_objects,
@@ -29,10 +30,11 @@ from flwr.supercore.object_store import NoObjectInStoreError
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.main import create_app
+from flwr.superlink.routers.fleet import node_auth
 from starlette.middleware import Middleware
 
 from fedta.neurons.base import State
-from fedta.remote.flower_link.gate import FleetOnly, ReconnectAndLongPoll
+from fedta.remote.flower_link.gate import REQUEST_BEGAN, FleetOnly, ReconnectAndLongPoll
 from fedta.remote.protocol.address import Address
 from fedta.remote.protocol.keys import Keys
 from fedta.remote.protocol.messages import AnyRecord, Payload, UnreadableError, pack, unpack
@@ -43,11 +45,12 @@ NO_APP = """
 project = { name = "fedta", version = "1.0.0" }
 tool.flwr.app = { publisher = "fedta", components = { serverapp = "none:none", clientapp = "none:none" } }
 """
-NO_EXPIRY_SECONDS = 1e9  # Flower must not expire messages, since the round loop has its own deadlines
+NO_EXPIRY_SECONDS = 10**9  # Flower must expire nothing, since the round loop has its own deadlines
+NOT_ON_OFFER = "withheld"  # as a message's time of delivery. Flower hands out only messages that have none
 
 
 class Connection(NamedTuple):
-    """A device's SuperNode, from one start until it stops. A restart gives a new `start`, and so a new connection."""
+    """A device's node, from when it signs on until it goes. Signing on again gives a new `start`."""
 
     node: int
     start: int
@@ -60,28 +63,38 @@ class Call:
 
     connection: Connection
     message: Message
-    reply_id: str | None = None
 
 
 class SuperLink:
-    """The server's end of the transport. It sends messages to connected devices, and collects their replies."""
+    """The server's end of the transport. It sends messages to connected devices, and collects their replies.
+
+    Flower hands out a message once, even to a poll whose link was cut. Here, every poll is offered the message again
+    until the whole reply has arrived.
+    """
 
     def __init__(self, keys: Keys | None) -> None:
         """Set up Flower's app and its one run. Without `keys` there is neither TLS nor authentication."""
+        _allow_slow_uploads()
         app = create_app()
         self.keys, self.state = keys, cast(InMemoryLinkState, app.state.linkstate_factory.state())
         self._store = cast(InMemoryObjectStore, self.state.object_store)
         self._starts: Counter[int] = Counter()
-        self._latest: dict[int, Message] = {}
+        self._calls: defaultdict[int, list[Call]] = defaultdict(list)  # by node, oldest first
         self._invited: dict[int, str] = {}
         self._nodes: dict[str, int] = {}  # by public key
         self._hosts: set[str] = set()
         self._invites_read, self._closing = -1.0, False
         app.state.enable_supernode_auth = keys is not None
-        app.user_middleware.append(Middleware(ReconnectAndLongPoll, self.state, self._starts, self._has_message))
+        app.user_middleware.append(Middleware(ReconnectAndLongPoll, self.state, self._starts, self._offer))
         self.gate, self._run = FleetOnly(app), self._begin_run()
         self._settings = uvicorn.Config(
-            self.gate, lifespan="off", ws="none", proxy_headers=False, log_config=None, log_level="critical"
+            self.gate,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_keep_alive=3600,  # it counts from when a response is queued, which a slow link has yet to carry
+            log_config=None,
+            log_level="critical",
         )
 
     @contextmanager
@@ -91,6 +104,7 @@ class SuperLink:
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             listener = socket.create_server(address, family=family, backlog=1024)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # frees those that were cut silently
         except OSError as error:
             cause = str(error.strerror).partition(" (while")[0]
             raise InputError(f"cannot listen at {address}: {cause}. Choose another --listen.") from None
@@ -131,43 +145,61 @@ class SuperLink:
                 for key in self._store.preregister(self._run, get_object_tree(message)):
                     self._store.put(key, contents[key])
         bare = Message(content=type(message.content)(), metadata=message.metadata)  # type: ignore[call-overload]
-        self.state.store_message_ins(bare)
-        self._latest[connection.node] = bare
-        return Call(connection, bare)
+        call = Call(connection, bare)
+        with self.state.lock:
+            self.state.store_message_ins(bare)
+            bare.metadata.delivered_at = NOT_ON_OFFER
+            self._calls[connection.node].append(call)
+        return call
 
     def reply(self, call: Call) -> Payload | None:
-        """Return the reply to a call, or None until all of it has arrived.
-
-        It reads Flower's store directly, because Flower's own pull would block on a node that dies while it sends.
-        """
-        if call.reply_id is None:
-            with self.state.lock:
-                call.reply_id = self.state.message_ins_id_to_message_res_id.get(call.message.metadata.message_id)
-        if call.reply_id is None:
+        """Return the reply to a call, or None until all of it has arrived."""
+        if (pieces := self._reply_pieces(call)) is None:
             return None
-        try:
-            tree = self._store.get_object_tree(call.reply_id)
-            contents = {part.object_id: self._store.get(part.object_id) or b"" for part in iterate_object_tree(tree)}
-            if not all(contents.values()):
-                return None
-            content = cast(Message, inflate_object_from_contents(call.reply_id, contents)).content
-        except (NoObjectInStoreError, ValueError, LookupError, TypeError, AttributeError):
-            self.forget(call)
-            raise UnreadableError("failed, or sent a message that cannot be read") from None
+        reply_id = self._reply_id(call)
         self.forget(call)
+        try:
+            content = cast(Message, inflate_object_from_contents(reply_id, pieces)).content
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise UnreadableError("failed, or sent a message that cannot be read") from None
         return unpack(content)
 
     def forget(self, call: Call) -> None:
-        """Delete a call and its reply from Flower's store."""
-        self.state.delete_messages({call.message.metadata.message_id})
-        for key in filter(None, (call.message.metadata.message_id, call.reply_id)):
-            self._store.delete(key)
-        if self._latest.get(call.connection.node) is call.message:
-            del self._latest[call.connection.node]
+        """Stop offering a call, and delete it and its reply from Flower's store."""
+        with self.state.lock:
+            self._store.delete(self._reply_id(call))
+            self._store.delete(call.message.metadata.message_id)
+            self.state.delete_messages({call.message.metadata.message_id})
+            node = call.connection.node
+            self._calls[node] = [other for other in self._calls[node] if other is not call]
 
-    def _has_message(self, node: int) -> bool:
-        latest = self._latest.get(node)
-        return self._closing or (latest is not None and not latest.metadata.delivered_at)
+    def _offer(self, node: int) -> bool:
+        """Let Flower hand out a node's oldest call that lacks a reply, and tell whether its poll should end."""
+        with self.state.lock:
+            current = (call for call in self._calls[node] if call.connection.start == self._starts[node])
+            due = next((call for call in current if self._reply_pieces(call) is None), None)
+            for call in self._calls[node]:
+                call.message.metadata.delivered_at = "" if call is due else NOT_ON_OFFER
+        return due is not None or self._closing
+
+    def _reply_id(self, call: Call) -> str:
+        """Return the ID of the reply that a device has announced, or else an empty string."""
+        with self.state.lock:
+            return self.state.message_ins_id_to_message_res_id.get(call.message.metadata.message_id, "")
+
+    def _reply_pieces(self, call: Call) -> dict[str, bytes] | None:
+        """Return the pieces of a reply by their IDs, or None until all have arrived.
+
+        It reads Flower's store directly, because Flower's own pull would block on a node that dies while it sends.
+        """
+        if not (reply_id := self._reply_id(call)):
+            return None
+        try:
+            tree = self._store.get_object_tree(reply_id)
+        except NoObjectInStoreError:  # the device announced the pieces of another message, so no more will come
+            return {}
+        pieces = {part.object_id: self._store.get(part.object_id) or b"" for part in iterate_object_tree(tree)}
+        return pieces if all(pieces.values()) else None
 
     def _begin_run(self) -> int:
         with ZipFile(bundle := BytesIO(), "w") as archive:
@@ -199,3 +231,13 @@ class SuperLink:
             self._hosts |= hosts
             assert self._settings.ssl is not None
             self._settings.ssl.load_cert_chain(self.keys.certify(self._hosts))
+
+
+def _allow_slow_uploads() -> None:
+    """Lift two limits for which Flower has no setting.
+
+    It discards an upload once a piece has taken 180 s. And it refuses a signature that is five minutes old when the
+    request's last byte arrives, where the first byte should count.
+    """
+    vars(in_memory_corestate)["OBJECT_PUSH_SESSION_TTL_SECONDS"] = NO_EXPIRY_SECONDS
+    vars(node_auth)["now"] = REQUEST_BEGAN.get

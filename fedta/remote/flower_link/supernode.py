@@ -1,176 +1,142 @@
-"""A device's SuperNode, and the messages that it receives.
+"""The device's end of the transport, which does the work of Flower's SuperNode within fedta's process.
 
-A SuperNode normally runs whatever app the server sends, in a new process for each message. Here it runs none. Instead,
-fedta's process takes the messages from its Runtime API, so the server cannot choose the code, and the data stay loaded.
+Flower's own SuperNode runs whatever app the server sends, and drops a message when the link fails. This one runs no
+app. The server offers a message until it has the whole reply, and this one answers it once, however often it comes.
 """
 
-import os
-import secrets
-import socket
-import subprocess
-import sys
-import tempfile
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from threading import Event, Thread
-from typing import Self
+from subprocess import Popen
+from time import sleep
+from typing import Self, cast
 
 import httpx
-from flwr.app import Context, Message, RecordDict
-from flwr.common.constant import SubStatus
-from flwr.proto.runtime_pb2 import AcquireTaskRequest, SendTaskHeartbeatRequest
-from flwr.supercore.constant import TaskType
-from flwr.supercore.error import ApiErrorCode
-from flwr.supercore.heartbeat import HeartbeatSender
-from flwr.supercore.inflatable.inflatable_utils import ObjectPullError, ObjectPushError
-from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAuthHttpInterceptor
-from flwr.supercore.runtime import RuntimeHttpClient
-from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
+from cryptography.hazmat.primitives import serialization as pem
+from flwr.app import Message, RecordDict
+from flwr.app.message import remove_content_from_message
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest, RegisterNodeFleetRequest
+from flwr.proto.message_pb2 import ObjectTree, PullObjectRequest, PushObjectRequest
+from flwr.proto.node_pb2 import Node
+from flwr.supercore.error import ApiErrorCode, FlowerError
+from flwr.supercore.inflatable.inflatable_object import (
+    get_all_nested_objects,
+    get_object_id,
+    get_object_tree,
+    iterate_object_tree,
+    no_object_id_recompute,
+)
+from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 
+from fedta.remote.flower_link.fleet_client import DisconnectedError, FleetClient
+from fedta.remote.flower_link.heartbeat import INTERVAL_SECONDS, beating
 from fedta.remote.protocol.address import Address
-from fedta.remote.protocol.keys import Invite, write_secret
+from fedta.remote.protocol.certificates import new_key
+from fedta.remote.protocol.keys import Invite
+from fedta.remote.protocol.messages import Declined, Payload, UnreadableError, pack, unpack
+from fedta_hardware.errors import InputError, RunError
 
-RETRIES = 3  # a SuperNode ends after 7 s without its server, and fedta restarts it when the server is back
-LOST = (httpx.HTTPError, ObjectPullError, ObjectPushError)
-
-
-class Delivery:
-    """One message, which the SuperNode keeps open until it is answered."""
-
-    def __init__(self, api: RuntimeHttpClient) -> None:
-        self._api, self._heartbeat = api, HeartbeatSender(self._beat)
-        self.message: Message
-        self._context: Context
-        self.message, self._context, _, _ = pull_task_input(api)
-        self._heartbeat.start()
-
-    def answer(self, content: RecordDict) -> None:
-        """Send the reply. If the connection is lost, the reply is dropped."""
-        self._heartbeat.stop()
-        with self._api, suppress(*LOST):  # the server asks again when it is back
-            push_message(self._api, Message(content, reply_to=self.message), self._context)
-            push_task_output(self._api, None, SubStatus.COMPLETED, "")
-
-    def _beat(self) -> bool:
-        with suppress(*LOST):
-            self._api.SendTaskHeartbeat(SendTaskHeartbeatRequest())
-        return True
+ACTIVATION_TRIES = 3  # more than one, since the server takes a second to notice a new invite
 
 
 class SuperNode:
-    """The device's end of the transport, which is Flower's SuperNode in a child process."""
+    """One connection to the server. It lasts through any cut of the link, for as long as the server knows it."""
 
-    def __init__(self, process: subprocess.Popen[str], port: int, secret: bytes) -> None:
-        self._process, self._url = process, f"http://127.0.0.1:{port}"
-        guard = SuperExecAuthHttpInterceptor(
-            master_secret=secret, protected_methods={"/flwr.proto.Runtime/AcquireTask"}
-        )
-        self._api = RuntimeHttpClient(self._url, interceptors=[guard], verify=False)
-        self._lines: deque[str] = deque(maxlen=40)
-        self.connected, self._news, self._sent, self._dropped = Event(), Event(), Event(), Event()
-        self._reader = Thread(target=self._read_log, daemon=True)
-        self._reader.start()
+    def __init__(self, client: FleetClient, node: int, heartbeat: Popen[bytes]) -> None:
+        self._client, self._node, self._heartbeat = client, Node(node_id=node), heartbeat
+        self._question: Message  # the message that was last received
+        self._reply: Message | None = None
 
     @classmethod
     @contextmanager
-    def started(cls, server: Address, invite: Invite | None) -> Iterator[Self]:
-        """Run a SuperNode for the duration of a `with` statement. On entry it has either connected or ended."""
-        os.environ["no_proxy"] = os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")) + ",127.0.0.1"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port, secret = probe.getsockname()[1], secrets.token_hex().encode()
-        command = [
-            sys.executable,
-            "-P",
-            "-Xutf8",
-            "-m",
-            "fedta.remote.flower_link.supernode_main",
-            f"--superlink={server}",
-        ]
-        command += ["--isolation=process", "--host=127.0.0.1", f"--port={port}", f"--max-retries={RETRIES}"]
-        files = {"superexec-auth-secret-file": secret}
+    def connected(cls, server: Address, invite: Invite | None, wait_for_server: Callable[[], None]) -> Iterator[Self]:
+        """Stay connected for the duration of a `with` statement. `wait_for_server` is called when the link fails."""
         if invite:
-            files |= {
-                "root-certificates": invite.certificate.encode(),
-                "auth-supernode-private-key": invite.key.encode(),
-            }
-        with tempfile.TemporaryDirectory(prefix="fedta-", ignore_cleanup_errors=True) as home:
-            for option, content in files.items():
-                write_secret(Path(home, option), content)
-                command.append(f"--{option}={Path(home, option)}")
-            process = subprocess.Popen(
-                command + ["--insecure"] * (invite is None),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=os.environ | {"FLWR_HOME": home, "FLWR_LOG_LEVEL": "INFO"},
-                encoding="utf-8",
-                errors="replace",
-                start_new_session=True,
-            )
-            node = cls(process, port, secret)
-            try:
-                while node.alive and not node.connected.wait(0.1):
-                    pass
-                for option in files:  # delete the secrets once read, or a kill would leave them on disk
-                    Path(home, option).unlink()
-                yield node
-            finally:
-                node._stop()
+            certificate, key = invite.certificate, invite.key
+        else:
+            certificate = None
+            key = new_key().private_bytes(pem.Encoding.PEM, pem.PrivateFormat.OpenSSH, pem.NoEncryption()).decode()
+        with FleetClient(str(server), certificate, key, wait_for_server) as client:
+            node = _activate(client, register=invite is None)
+            with beating(str(server), certificate, key, node) as heartbeat:
+                yield cls(client, node, heartbeat)
 
-    @property
-    def alive(self) -> bool:
-        """Whether it is running and has dropped no message. The server resends a message only after a restart."""
-        return self._reader.is_alive() and not self._dropped.is_set()
+    def receive(self) -> Payload:
+        """Wait for a message that has not been answered, and return it."""
+        while self._heartbeat.poll() is None:
+            offer = self._client.PullMessages(PullMessagesRequest(node=self._node))
+            if not offer.messages_list:
+                continue
+            message = message_from_proto(offer.messages_list[0])
+            if self._reply and self._reply.metadata.reply_to_message_id == message.metadata.message_id:
+                sleep(1)  # so that a reply which the server will not store is not sent in a tight loop
+                self._upload(self._reply)
+            elif (content := self._download(message.metadata.run_id, offer.message_object_trees[0])) is not None:
+                self._question = message
+                return self._unpacked(content)
+        raise RunError("the process that sends this device's heartbeats has ended. Run the same command again.")
 
-    def receive(self) -> Delivery | None:
-        """Return the next message, or None if none arrives within a few seconds."""
-        self._news.wait(5)
-        self._news.clear()
-        with suppress(*LOST):
-            task = self._api.AcquireTask(AcquireTaskRequest(supported_task_types=[TaskType.CLIENT_APP]))
-            if task.token:
-                self._sent.clear()
-                token = RuntimeTokenHttpInterceptor(task.token)
-                return Delivery(RuntimeHttpClient(self._url, interceptors=[token], verify=False))
-        return None
+    def answer(self, reply: Payload) -> None:
+        """Send the reply to the last message, and return once it has arrived."""
+        self._reply = Message(pack(*reply), reply_to=self._question)
+        self._reply.metadata.__dict__["_message_id"] = self._reply.object_id
+        self._upload(self._reply)
 
-    def flush(self) -> None:
-        """Wait up to 10 s for the last reply to be sent."""
-        self._sent.wait(10)
-
-    def failure(self) -> tuple[bool, str]:
-        """After a failed start, return whether the server refused this device, and the reason."""
-        text = " ".join(" ".join(self._lines).split())
-        if f"[code: {ApiErrorCode.FLEET_NODE_ACTIVATION_FAILED.value}]" in text:
-            return True, "it does not know this invite, which may have been withdrawn. Ask for a new one"
-        if "401 Unauthorized" in text:
-            return True, "the two clocks differ. This one may be at most 5 s ahead, and 5 minutes behind"
-        return False, text[-400:]
-
-    def _read_log(self) -> None:
-        """Set events from the SuperNode's log, so that `receive` need not poll for messages."""
-        assert self._process.stdout is not None
-        signs = {"SuperNode ID": self.connected, "Received successfully": self._news, "Sent successfully": self._sent}
-        signs |= dict.fromkeys(("Failed to send message", "Failed to receive message"), self._dropped)
-        with self._process.stdout as lines:
-            for line in lines:
-                self._lines.append(line)
-                for words, event in signs.items():
-                    if words in line:
-                        event.set()
-        self._news.set()
-        self._sent.set()
-
-    def _stop(self) -> None:
-        assert self._process.stdin is not None
-        self._process.stdin.close()  # on Windows, `terminate` would leave it no time to sign off
+    def _unpacked(self, content: RecordDict) -> Payload:
         try:
-            self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            pass
-        finally:
-            self._process.kill()
-            self._process.wait()
-            self._api.close()
+            return unpack(content)
+        except UnreadableError as error:
+            self.answer(Payload(Declined(reason="cannot read the server's messages"), {}))
+            raise RunError(f"the server {error}") from None
+
+    def _download(self, run: int, tree: ObjectTree) -> RecordDict | None:
+        """Return a message's content, or None if the server has withdrawn the message or a piece came damaged."""
+        pieces = {}
+        for key in {part.object_id for part in iterate_object_tree(tree)}:
+            request = PullObjectRequest(node=self._node, run_id=run, object_id=key)
+            pieces[key] = self._client.PullObject(request).object_content
+            if get_object_id(pieces[key]) != key:
+                return None
+        try:
+            return cast(Message, inflate_object_from_contents(tree.object_id, pieces)).content
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise RunError("the server sent a message that cannot be read") from None
+
+    def _upload(self, reply: Message) -> None:
+        """Announce a reply, and send those of its pieces that the server lacks."""
+        with no_object_id_recompute():
+            tree, pieces = get_object_tree(reply), get_all_nested_objects(reply)
+            header = message_to_proto(remove_content_from_message(reply))
+            announcement = PushMessagesRequest(node=self._node, messages_list=[header], message_object_trees=[tree])
+            wanted = self._client.PushMessages(announcement)
+            for key in pieces.keys() & set(wanted.objects_to_push):
+                request = PushObjectRequest(
+                    node=self._node,
+                    run_id=reply.metadata.run_id,
+                    session_id=wanted.session_id,
+                    object_id=key,
+                    object_content=pieces[key].deflate(),
+                )
+                self._client.PushObject(request)
+
+
+def _activate(client: FleetClient, register: bool) -> int:
+    """Sign on, and return the node's number. A device without an invite must first `register` its key."""
+    for _ in range(ACTIVATION_TRIES):
+        if register:
+            with suppress(DisconnectedError):  # a repeated request finds the key registered
+                client.RegisterNode(RegisterNodeFleetRequest(public_key=client.public_key))
+        try:
+            request = ActivateNodeRequest(public_key=client.public_key, heartbeat_interval=INTERVAL_SECONDS)
+            return client.ActivateNode(request).node_id
+        except DisconnectedError as error:
+            refusal = error.response
+        sleep(0.6)
+    cause = FlowerError.from_json(refusal.text)
+    if cause and cause.code == ApiErrorCode.FLEET_NODE_ACTIVATION_FAILED:
+        reason = "it does not know this invite, which may have been withdrawn. Ask for a new one"
+    elif refusal.status_code == httpx.codes.UNAUTHORIZED:
+        reason = "the two clocks differ. This one may be at most 5 s ahead, and 5 minutes behind"
+    else:
+        raise RunError(f"the server does not let devices sign on: it answers with {refusal.status_code}")
+    raise InputError(f"the server refused this device: {reason}.")
