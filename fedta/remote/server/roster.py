@@ -66,7 +66,7 @@ def client_config(about: DeviceInfo) -> ClientConfig:
 def proposals_of(members: Iterable[DeviceInfo]) -> dict[str, Proposal]:
     """Return the encoder of signals that would suit each of these devices, where they have signals."""
     return {
-        about.name: Proposal(ValueEncoder(found.columns, found.offsets, found.scales), found.dead_columns)
+        about.name: Proposal(ValueEncoder(**found.model_dump(exclude={"dead_columns"})), found.dead_columns)
         for about in members
         if (found := about.signals)
     }
