@@ -15,7 +15,9 @@ from safetensors.torch import load_file
 import fedta
 from fedta.kernels import leak, lif, moments, normalise, relay, ssm, tally, warp
 from fedta.kernels.dispatch import Arguments, Operation, assert_agree
+from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
+from fedta.training.graphs import Graphs, cuda_capture
 
 ROW, WIDE, IMAGE = (12,), (400,), (2, 8, 8)
 PAPER = {"model.dropout": 0.3, "augment.gain": 0.2, "augment.time_jitter": "20ms", "augment.noise_hz": 5.0}
@@ -86,6 +88,52 @@ def check_run(name: str, folder: Path, samples: int, steps: int) -> None:
     whole, resumed = (load_file(folder / run / "model.safetensors") for run in ("whole", "resumed"))
     differing = [key for key in whole if not torch.equal(whole[key], resumed[key])]
     assert not differing, f"resuming, or leaving out the graphs, changed {', '.join(differing[:3])}"
+
+
+def check_precision(device: torch.device, folder: Path, samples: int, steps: int) -> float:
+    """Train a conv network while TF32 is allowed, and return how far its first drive is from the CPU's, relatively.
+
+    TF32 would give about 1e-4, and float32 gives about 1e-7.
+    """
+    settings = synthetic_frames(folder / "frames.npz", (samples, steps, 16, 6, 6), 0.6) | {
+        "data.validation": 0.0,
+        "model.conv": [{"channels": 16, "kernel": 3}],
+        "model.hidden": [],
+        "federation.resolutions": [1],
+        "federation.rounds": 1,
+        "federation.local_epochs": 1,
+    }
+    counts, lengths = torch.from_numpy(np.load(folder / "frames.npz")["x_train"]), torch.full((samples,), steps)
+    drives = []
+    with torch.backends.flags(fp32_precision="tf32"):
+        run = fedta.run("demo", folder / "run", settings=settings, device="cuda", export=False)
+        for place in (torch.device("cpu"), device):
+            network = run.network(1)._network.to(place)
+            (_, drive), *_ = network(counts.flatten(2).float().to(place), lengths.to(place)).flows
+            drives.append(drive.detach().cpu())
+    error = float((drives[1] - drives[0]).norm() / drives[0].norm())
+    assert error < 1e-5, f"a convolution differs from the CPU's by {error:.1e}"
+    return error
+
+
+def check_failed_graph(device: torch.device, only_in_capture: bool) -> None:
+    """Take steps that wait for the GPU, and so cannot be a graph. They must go on, with the same random numbers."""
+    total = torch.zeros(4, device=device)
+
+    def step(values: torch.Tensor) -> list[torch.Tensor]:
+        total.add_(values * torch.rand_like(values))
+        if torch.cuda.is_current_stream_capturing() or not only_in_capture:
+            total.sum().item()
+        return [total.clone()]
+
+    graphs, ones, ends = Graphs(step, [total], cuda_capture()), torch.ones_like(total), []
+    with recorded_warnings() as warnings:
+        for take_step in (lambda: step(ones), lambda: graphs(None, [ones])):
+            total.zero_()
+            with seeded(device, 0, "failed graph"):
+                ends.append([take_step()[0].cpu() for _ in range(2)])
+    assert sum("CUDA graph failed" in text for text in warnings) == 1, "the graph did not fail"
+    torch.testing.assert_close(*ends, rtol=0, atol=0)
 
 
 def synthetic_frames(path: Path, shape: tuple[int, ...], rate: float, classes: int = 2) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -19,7 +20,15 @@ import numpy as np
 import rivals
 import torch
 from common import CHANNELS, CLASSES, HIDDEN, STEPS, frames, in_turns
-from gpu_cases import RUNS, check_kernels, check_run, synthetic_frames, without_fallbacks
+from gpu_cases import (
+    RUNS,
+    check_failed_graph,
+    check_kernels,
+    check_precision,
+    check_run,
+    synthetic_frames,
+    without_fallbacks,
+)
 
 import fedta
 from fedta.config import load_config
@@ -45,6 +54,18 @@ def kernels(device: torch.device, _: Path) -> Figures:
 def small_run(name: str, folder: Path) -> Figures:
     """Compare one kind of run with its twin, which has no graphs and is resumed."""
     check_run(name, folder, samples=96, steps=30)
+    return {}
+
+
+def precision(device: torch.device, folder: Path) -> Figures:
+    """Compare a convolution with the CPU's, in a program that allows TF32."""
+    return {"relative_error": check_precision(device, folder, samples=96, steps=30)}
+
+
+def failed_graph(device: torch.device, _: Path) -> Figures:
+    """Go on after a step that cannot be recorded, and after one that spoils its recording."""
+    for only_in_capture in (False, True):
+        check_failed_graph(device, only_in_capture)
     return {}
 
 
@@ -101,11 +122,11 @@ def step_time(data: Path | None, device: torch.device, _: Path) -> Figures:
     return {"ms": ms, "speed_up": round(ms["plain loop"] / ms["fedta"], 1), "launches": launches}
 
 
-def attempt(name: str, check: Callable[[Path], Figures]) -> Figures:
+def attempt(name: str, check: Callable[[Path], Figures], fallbacks: bool = False) -> Figures:
     """Run a check in a folder of its own, and print its line. A failure does not stop the other checks."""
     started = perf_counter()
     try:
-        with tempfile.TemporaryDirectory() as folder, without_fallbacks():
+        with tempfile.TemporaryDirectory() as folder, nullcontext() if fallbacks else without_fallbacks():
             figures, passed = check(Path(folder)), True
     except Exception:
         figures, passed = {"error": traceback.format_exc()}, False
@@ -129,14 +150,16 @@ def main() -> None:
     checks = {
         "kernels": partial(kernels, device),
         **{f"run: {name}": partial(small_run, name) for name in RUNS},
+        "full float32": partial(precision, device),
         "unequal recordings": partial(unequal_recordings, device),
         "demo": partial(trained, "demo", {}, 0.95),
         "paper's size": partial(paper_sized, options.data),
         "step": partial(step_time, options.data, device),
+        "failed graph": partial(failed_graph, device),  # last, in case it leaves the GPU unusable
     }
     results = {}
     for name, check in checks.items():
-        results[name] = attempt(name, check)
+        results[name] = attempt(name, check, fallbacks=name == "failed graph")
         write_text(options.out, json.dumps({"format": 1, "machine": machine, "checks": results}, indent=1))
     failed = [name for name, result in results.items() if not result["passed"]]
     print(f"{len(results) - len(failed)} of {len(results)} checks passed. The results are in {options.out}")

@@ -20,6 +20,7 @@ from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Synapses, band_filters, conv_synapses
 from fedta.neurons.base import Neuron, State
 from fedta.neurons.reset_free import ResetFree
+from fedta.support.precision import full_float32
 from fedta_hardware.inputs import LEVELS
 
 QUIET_BIAS = 0.95  # the largest bias, in thresholds, that fires no spike without input, even after rounding
@@ -99,6 +100,7 @@ class Network(nn.Module):
         """Return the hidden layers' learned weights. An export shifts the readout's, so its zeros would not last."""
         return {n: weight for n, weight in self.parameters_of(Role.WEIGHT).items() if not n.startswith("readout.")}
 
+    @full_float32()
     def forward(self, counts: Tensor, lengths: Tensor, first: int = 0) -> Output:
         """Run the network on `counts` [batch, time, channel]. Time steps from `lengths` on are ignored as padding.
 

@@ -54,7 +54,7 @@ SWEEP_MARKDOWN = FileKind("table from a sweep", rb"\A[\w ]+ accuracy in %, (one 
 REPORT = FileKind("report from fedta", rb"\A\s*<!doctype html>(.*\n){1,20}<title>.*: fedta report</title>")
 EXPORT = FileKind("export from fedta", rb"(?s)\A\x89HDF.*?fedta_format")
 MODEL = FileKind("model from fedta", rb'(?s)\A.{8}\{"__metadata__":\{"fedta":')
-RASTER = FileKind("raster from fedta", rb"(?s)\APK.{,300}label\.npy.*?spikes_0\.npy")
+RASTER = FileKind("raster from fedta", rb"(?s)\APK.*?spikes_0\.npy")
 FINGERPRINTS = FileKind("record of a run's samples", rb"(?s)\APK.{28}format\.npy.*?classes\.npy")
 
 

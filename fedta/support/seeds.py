@@ -8,6 +8,8 @@ from zlib import crc32
 import numpy as np
 import torch
 
+from fedta.support.precision import full_float32
+
 _thread_generator = ContextVar[torch.Generator | None]("thread_generator", default=None)
 
 
@@ -39,10 +41,10 @@ def forked(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def seeded(device: torch.device, seed: int, purpose: str, *numbers: int) -> Iterator[None]:
-    """Make torch repeatable within the block, and leave the caller's random stream as it was."""
+    """Make torch repeatable and exact within the block, and leave the caller's random stream as it was."""
     cudnn, value = torch.backends.cudnn, int(generator(seed, purpose, *numbers).integers(2**63))
     before = cudnn.deterministic, cudnn.benchmark
-    with forked(device):
+    with forked(device), full_float32():
         _thread_generator.set(torch.Generator().manual_seed(value) if device.type == "cpu" else None)
         torch.default_generator.manual_seed(value)  # for initial weights, and for a user's neuron
         if device.type != "cpu":

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,8 +34,9 @@ def cuda_capture() -> Capture:
         graph = torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # which also leads back from a failed recording
-            work()  # libraries set up their workspace for each stream, which they cannot do while it is recorded
-            with _no_garbage_collection(), torch.cuda.graph(graph, pool, stream):
+            with _no_waiting():
+                work()  # libraries set up their workspace for each stream, which they cannot do while it is recorded
+            with _no_garbage_collection(), _generator_kept_usable(), torch.cuda.graph(graph, pool, stream):
                 results = work()
         torch.cuda.current_stream().wait_stream(stream)
 
@@ -45,6 +47,33 @@ def cuda_capture() -> Capture:
         return replay
 
     return capture
+
+
+@contextmanager
+def _no_waiting() -> Iterator[None]:
+    """Make waiting for the GPU an error. A step that waits then fails here, and spoils no recording."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # torch says that this mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
+
+
+@contextmanager
+def _generator_kept_usable() -> Iterator[None]:
+    """Give the GPU's generator a fresh copy of its state if the block fails.
+
+    After a spoilt recording, torch 2.11 leaves that state marked as recording, and refuses every later draw.
+    """
+    generator = torch.cuda.default_generators[torch.cuda.current_device()]
+    spare = generator.clone_state()
+    try:
+        yield
+    except BaseException:
+        generator.graphsafe_set_state(spare)
+        raise
 
 
 @contextmanager

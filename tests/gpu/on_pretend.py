@@ -13,7 +13,15 @@ import gpu_check
 import numpy as np
 import pytest
 import torch
-from gpu_cases import RUNS, check_kernels, check_run, synthetic_frames, without_fallbacks
+from gpu_cases import (
+    RUNS,
+    check_failed_graph,
+    check_kernels,
+    check_precision,
+    check_run,
+    synthetic_frames,
+    without_fallbacks,
+)
 
 import fedta
 from fedta.config import load_config
@@ -155,15 +163,26 @@ def fail_with(plant, monkeypatch):
     [
         (lambda counts: counts.numpy(), "cannot be converted to NumPy"),
         (lambda counts: counts * torch.ones(12), "tensors on two devices"),
-        (lambda counts: float(counts.sum()), "not allowed during capture"),
-        (lambda counts: counts[counts > 0], "not allowed during capture"),
-        (lambda counts: torch.ones(3).to(counts.device), "not allowed during capture"),
+        (lambda counts: float(counts.sum()), "synchronizing CUDA operation"),
+        (lambda counts: counts[counts > 0], "synchronizing CUDA operation"),
+        (lambda counts: torch.ones(3).to(counts.device), "synchronizing CUDA operation"),
         (lambda counts: counts.add_(next(PYTHON_VALUES)), "differs from"),
     ],
 )
 def test_a_planted_fault_is_caught(plant, message, monkeypatch):
     with pytest.raises((TypeError, RuntimeError, AssertionError), match=message):
         fail_with(plant, monkeypatch)
+
+
+def test_nothing_runs_in_tf32(tmp_path):
+    assert check_precision(DEVICE, tmp_path, samples=4, steps=4) < 1e-5
+
+
+@pytest.mark.parametrize("only_in_capture", [False, True])
+def test_training_goes_on_after_a_failed_graph(gpu, only_in_capture):
+    spoilt = gpu.spoilt_captures
+    check_failed_graph(DEVICE, only_in_capture)
+    assert gpu.spoilt_captures - spoilt == only_in_capture
 
 
 def test_planted_sums_in_any_order_are_caught(tmp_path, monkeypatch):

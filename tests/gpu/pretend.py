@@ -3,6 +3,8 @@
 - Host and device tensors do not mix, and NumPy and numba cannot read the device's.
 - Reading a value or copying from pageable memory is a wait, which is counted, and is an error during capture.
 - A graph repeats the operations that it recorded, on the same memory and with the same Python values.
+- A wait spoils a capture, which leaves the generator unusable, as in torch 2.11.
+- Convolutions and matrix products must not be allowed to use TF32.
 - New memory holds NaN, so that a value that no kernel wrote is noticed.
 - The device has a random stream of its own, and atomic additions happen in an order that varies.
 - Triton kernels run in Triton's interpreter, and each launch is noted for `compile_launches`.
@@ -28,6 +30,8 @@ WAITING = {aten._local_scalar_dense, aten.nonzero, aten.bincount, aten.masked_se
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 SCATTERING = {aten.scatter_add, aten.scatter_add_}
 UNORDERED = {aten.index_add, aten.index_add_, aten.scatter_reduce, aten.scatter_reduce_}
+PRODUCTS = {aten.mm, aten.bmm, aten.addmm, aten.mv, aten.baddbmm}
+CONVOLUTIONS = {aten.convolution, aten.convolution_backward}
 EMPTY = {aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided, aten.new_empty_strided}
 
 
@@ -41,11 +45,17 @@ class Gpu:
     triton_launches: set = field(default_factory=set)
     outcomes: dict = field(default_factory=dict)
     recording: list | None = None
+    spoilt_captures: int = 0
+    generator_is_capturing: bool = False
+    on_wait: str = "default"
     stream: torch.Generator = field(default_factory=torch.Generator)
     thread_order: torch.Generator = field(default_factory=torch.Generator)
 
     def wait(self, cause):
+        if self.on_wait == "error":
+            raise RuntimeError(f"{cause} called a synchronizing CUDA operation")
         if self.recording is not None:
+            self.spoilt_captures += 1
             raise RuntimeError(f"{cause} waits for the GPU, which is not allowed during capture")
         self.waits += 1
 
@@ -63,6 +73,13 @@ class Gpu:
 
     def manual_seed(self, seed):
         self.stream.manual_seed(seed)
+
+    def clone_state(self):
+        return self.stream.get_state()
+
+    def graphsafe_set_state(self, state):
+        self.stream.set_state(state)
+        self.generator_is_capturing = False
 
     def synchronize(self, device=None):
         self.wait("synchronize")
@@ -168,6 +185,11 @@ def enforce_rules(operation, arguments, keywords, tensors, stays):
         gpu.wait(operation)
     if kind in UNORDERED or (kind is aten.convolution_backward and not torch.backends.cudnn.deterministic):
         raise RuntimeError(f"{operation} gives another result each time on a GPU")
+    backend = torch.backends.cuda.matmul if kind in PRODUCTS else torch.backends.cudnn.conv
+    if kind in PRODUCTS | CONVOLUTIONS and backend.fp32_precision == "tf32":
+        raise RuntimeError(f"{operation} would run in TF32")
+    if torch.Tag.nondeterministic_seeded in operation.tags and gpu.generator_is_capturing and gpu.recording is None:
+        raise RuntimeError("Offset increment outside graph capture encountered unexpectedly.")
 
 
 def execute(operation, arguments, keywords):
@@ -206,10 +228,11 @@ class Graph:
     def capture(self, *pool_and_stream):
         self.launches = gpu.recording = []
         gpu.graphs += 1
+        gpu.generator_is_capturing, spoilt = True, gpu.spoilt_captures
         try:
             yield
         finally:
-            gpu.recording = None
+            gpu.recording, gpu.generator_is_capturing = None, gpu.spoilt_captures > spoilt
 
     def replay(self):
         with _disable_current_modes(), torch.no_grad():
@@ -255,6 +278,9 @@ def pretending():
     from fedta.stages.prepare import choose_device
 
     cuda = {"CUDAGraph": Graph, "graph": Graph.capture, "stream": nullcontext, "get_device_name": str}
+    cuda |= {"default_generators": [gpu], "current_device": gpu.current_device}
+    cuda |= {"get_sync_debug_mode": lambda: gpu.on_wait, "set_sync_debug_mode": partial(setattr, gpu, "on_wait")}
+    cuda |= {"is_current_stream_capturing": lambda: gpu.recording is not None}
     cuda |= dict.fromkeys(("Stream", "current_stream", "graph_pool_handle"), Mock())
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
