@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,6 +33,35 @@ Table = dict[str, Any]
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
+@dataclass(frozen=True)
+class ConfigOrigin:
+    """Where a config's values come from, so that a message can blame the file or `--set`, whichever is at fault."""
+
+    name: str
+    own: Table = field(default_factory=dict)  # the table before `overrides`
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def of(self, key: str) -> str:
+        """Return what gave this dotted key its value."""
+        return "--set" if any(f"{key}.".startswith(f"{name}.") for name in self.overrides) else self.name
+
+    def blame(self, problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
+        """Return what causes a problem. One that concerns several keys is `--set`'s if it goes away without that."""
+        if not self.overrides or self.of(_key(problem)) != self.name:
+            return self.of(_key(problem))
+        try:
+            schema.model_validate(self.own)
+        except ValidationError as error:
+            if any((own["loc"], own["msg"]) == (problem["loc"], problem["msg"]) for own in error.errors()):
+                return self.name
+            if not problem["loc"]:  # the file's other problems may have hidden this one
+                return f"{self.name} with --set"
+        return "--set"
+
+
 def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Read and check the config in a TOML file or a preset.
 
@@ -45,11 +75,15 @@ def parse_config(table: Mapping[str, Any], overrides: Mapping[str, Any] | None =
     return validate(Config, *config_table(table, overrides))
 
 
-def config_table(config: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None) -> tuple[Table, str]:
+def config_table(
+    config: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None
+) -> tuple[Table, ConfigOrigin]:
     """Return a file, a preset or nested dictionaries as an unchecked table, and what messages call it."""
     if isinstance(config, Mapping):
-        return with_overrides(_as_toml(config), overrides or {}), "the config"
-    return with_overrides(read_config_table(config), overrides or {}), str(config)
+        origin = ConfigOrigin("the config", _as_toml(config), overrides or {})
+    else:
+        origin = ConfigOrigin(str(config), read_config_table(config), overrides or {})
+    return with_overrides(origin.own, origin.overrides), origin
 
 
 def load_chip_limits(path: Path | None) -> Target:
@@ -122,13 +156,16 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:
     return flat
 
 
-def validate(schema: type[Schema], table: Table, origin: str) -> Schema:
-    """Check a table against a schema. On failure, raise an `InputError` that names `origin` and every problem."""
+def validate(schema: type[Schema], table: Table, origin: str | ConfigOrigin) -> Schema:
+    """Check a table against a schema. On failure, raise an `InputError` that names every problem and its origin."""
     try:
         return schema.model_validate(table)
     except ValidationError as error:
-        problems = "; ".join(_describe(problem, schema) for problem in error.errors())
-        raise InputError(f"{origin}: {problems}") from None
+        found: dict[str, list[str]] = {}
+        for problem in error.errors():
+            source = origin if isinstance(origin, str) else origin.blame(problem, schema)
+            found.setdefault(source, []).append(_describe(problem, schema))
+        raise InputError("; ".join(f"{source}: {'; '.join(texts)}" for source, texts in found.items())) from None
 
 
 def anchored_path(text: str, folder: Path, public: bool = True) -> str:
@@ -165,8 +202,12 @@ def _with_absolute_paths(table: Table, folder: Path) -> Table:
     return table
 
 
+def _key(problem: Mapping[str, Any]) -> str:
+    return ".".join(part for part in problem["loc"] if isinstance(part, str))
+
+
 def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
-    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    key = _key(problem)
     if problem["type"] == "extra_forbidden":
         return f"unknown key {key}{_suggestion(key, known_keys(schema))}"
     if problem["type"] == "missing":
@@ -186,7 +227,7 @@ def _suggestion(key: str, known: Sequence[str]) -> str:
 def known_keys(schema: type[BaseModel]) -> list[str]:
     """Return the dotted name of every key and section in a schema."""
     keys = list(schema.model_fields)
-    for name, field in schema.model_fields.items():
-        if section := section_of(field):
+    for name, declared in schema.model_fields.items():
+        if section := section_of(declared):
             keys += [f"{name}.{key}" for key in known_keys(section)]
     return keys

@@ -9,7 +9,17 @@ from pydantic import Field
 
 from fedta.config import Config
 from fedta.config.fields import Section
-from fedta.config.load import PRESETS, Table, find_toml, flatten, read_config_table, read_toml, validate, with_overrides
+from fedta.config.load import (
+    PRESETS,
+    ConfigOrigin,
+    Table,
+    find_toml,
+    flatten,
+    read_config_table,
+    read_toml,
+    validate,
+    with_overrides,
+)
 from fedta.neurons import DEFAULT_NEURON, NEURONS, RULES
 from fedta_hardware import InputError
 
@@ -75,7 +85,8 @@ def load_sweep(
         hint = "use --seeds N" if clash[0] == "seed" else "change the sweep's file (`fedta init` prints a preset)"
         raise InputError(f"--set {clash[0]}: the sweep varies it; {hint}")
     table = read_config_table(base) if base else read_config_table(file.base, path.parent)
-    table = with_overrides(with_overrides(table, flatten(file.set), path.parent), overrides)
+    own = with_overrides(table, flatten(file.set), path.parent)
+    table = with_overrides(own, overrides)
 
     cells = []
     for choice in product(*axes.values()):
@@ -90,8 +101,9 @@ def load_sweep(
             raise InputError(f"{origin}: one table cannot mix validation and test scores")
         if _unsuited(flatten(with_overrides(table, settings))) and varied & {"model.neuron", "federation.adaptation"}:
             continue
+        source = ConfigOrigin(origin, with_overrides(own, settings, path.parent), overrides)
         for seed in range(seeds) if seeds else dict.fromkeys(file.seeds):
-            config = validate(Config, with_overrides(table, settings | {"seed": seed}, path.parent), origin)
+            config = validate(Config, with_overrides(table, settings | {"seed": seed}, path.parent), source)
             if file.plot == "cost" and config.privacy:
                 raise InputError(f'{origin}: plot = "cost" needs spike rates from training, which [privacy] rules out')
             if config.clients and (
