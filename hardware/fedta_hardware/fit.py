@@ -62,10 +62,14 @@ def check_fit(
 def _field_problems(layer: Layer, formats: Formats) -> Iterator[tuple[str, str]]:
     if layer.weight_bits > formats.weight_bits:
         yield "weight", f"has weights of {layer.weight_bits} bits, over {formats.weight_bits}. Quantize them."
-    ranges = {"bias": FieldRange(-formats.max_bias - 1, formats.max_bias, "Scale the layer down.")}
-    fields = {"bias": layer.bias} | layer.neuron.fields
+    ranges = {
+        "bias": FieldRange(-formats.max_bias - 1, formats.max_bias, "Scale the layer down."),
+        "weight": FieldRange(formats.min_weight, formats.max_weight, "Scale the layer down."),
+        "delay": FieldRange(0, formats.max_delay_steps, "Shorten it, or use a longer time step."),
+    }
+    fields = {"bias": layer.bias, **layer.neuron.fields, **layer.out_of_range}
     for name, (low, high, advice) in (ranges | layer.neuron.ranges(formats)).items():
-        values = fields[name]
+        values = fields.get(name, low)
         if not low <= np.min(values) <= np.max(values) <= high:
             worst = np.min(values) if np.min(values) < low else np.max(values)
             yield name, f"has a {name} of {worst}, outside the chip's {low} to {high}. {advice}"

@@ -1,5 +1,6 @@
 """The integer network as plain data. Files are in `fedta_export`, and running it is in `fedta_sim`."""
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -26,6 +27,8 @@ class Layer:
     delay: Integers | None = None  # in steps, [out, in]
     geometry: Geometry | None = None  # of a conv layer
     recurrent: Integers | None = None  # [out, out]; its spikes arrive a step later, and take the same `delay`
+    # The values in its file that netx wraps or clips, by their name. The arrays above hold what Lava makes of them.
+    out_of_range: Mapping[str, int] = field(default_factory=dict, kw_only=True)
 
     latency: ClassVar[int] = 1  # the time steps that its input takes to reach its neurons
 

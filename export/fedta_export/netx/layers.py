@@ -1,7 +1,7 @@
 """Writing and reading one layer of a netx file. Where netx misreads what SLAYER meant, we follow netx and warn."""
 
 import logging
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import h5py
 import numpy as np
@@ -98,7 +98,7 @@ def read_layer(group: h5py.Group, input_shape: tuple[int, ...] | None, spike_exp
         _warn(group, "netx ignores weight_rec unless the layer's type is dense_rec, so it runs without recurrence")
     weight = _integers(group["weight"])
     if kind in ("dense", "dense_rec"):
-        return _dense(group, weight, neuron)
+        return _with_wrapped_bias(group, _dense(group, weight, neuron))
     if "delay" in group:
         raise InputError(f"it is a {kind} layer with delays, which netx ignores. Train it without them.")
     if input_shape is None:
@@ -112,7 +112,7 @@ def read_layer(group: h5py.Group, input_shape: tuple[int, ...] | None, spike_exp
     geometry = Geometry(input_shape, len(weight), (weight.shape[2], weight.shape[3]), stride, padding, dilation, groups)
     if geometry.shape != shape:
         raise InputError(f"an input of {list(input_shape)} makes it {list(geometry.shape)}, but it is {list(shape)}")
-    return Layer(weight, _bias(group, len(weight), neuron), neuron, geometry=geometry)
+    return _with_wrapped_bias(group, Layer(weight, _bias(group, len(weight)), neuron, geometry=geometry))
 
 
 def least_input(group: h5py.Group) -> tuple[int, ...]:
@@ -143,32 +143,42 @@ def _dense(group: h5py.Group, weight: Integers, neuron: ChipNeuron) -> Layer:
     weight = weight.reshape(outputs, -1) if weight.ndim == 1 else weight
     if type_of(group) == "dense_rec":
         recurrent = _integers(group["weight_rec"]).reshape(len(weight), -1)
-    weight, recurrent, changes = as_netx_loads(weight, recurrent, "delay" in group)
-    layer = Layer(weight, _bias(group, len(weight), neuron), neuron, _delay(group, weight), recurrent=recurrent)
-    if recurrent is not None and layer.delay is not None:
-        changes.append("netx applies this layer's delays both to its input and to its recurrent spikes")
-    for change in changes:
+    loaded, delay = as_netx_loads(weight, recurrent, "delay" in group), None
+    out_of_range = {} if loaded.clipped is None else {"weight": loaded.clipped}
+    if "delay" in group:
+        delay = _integers(group["delay"])
+        if delay.max() > FORMATS.max_delay_steps:
+            _warn(group, f"netx clamps its delays of up to {delay.max()} steps to {FORMATS.max_delay_steps}")
+            out_of_range["delay"], delay = int(delay.max()), delay.clip(0, FORMATS.max_delay_steps)
+        delay = _for_each_synapse(group, delay, weight.shape)
+    bias = _bias(group, len(weight))
+    layer = Layer(loaded.weight, bias, neuron, delay, recurrent=loaded.recurrent, out_of_range=out_of_range)
+    if recurrent is not None and delay is not None:
+        loaded.changes.append("netx applies this layer's delays both to its input and to its recurrent spikes")
+    for change in loaded.changes:
         _warn(group, change)
     return layer
 
 
-def _bias(group: h5py.Group, channels: int, neuron: ChipNeuron) -> Integers:
-    """Read the bias. That of a CUBA neuron wraps at 16 bits in Lava."""
-    bias = _integers(group["bias"]) if "bias" in group else np.zeros(channels, np.int32)
-    return bias if neuron.graded else bias.astype(np.int16).astype(np.int32)
+def _bias(group: h5py.Group, channels: int) -> Integers:
+    return _integers(group["bias"]) if "bias" in group else np.zeros(channels, np.int32)
 
 
-def _delay(group: h5py.Group, weight: Integers) -> Integers | None:
-    if "delay" not in group:
-        return None
-    delay = _integers(group["delay"])
-    if delay.max() > FORMATS.max_delay_steps:
-        _warn(group, f"netx clamps its delays to {FORMATS.max_delay_steps} steps")
-        delay = delay.clip(0, FORMATS.max_delay_steps)
-    if delay.shape == weight.shape[:1]:
+def _with_wrapped_bias(group: h5py.Group, layer: Layer) -> Layer:
+    """Return the layer as Lava runs it, where a CUBA neuron's bias wraps at 16 bits."""
+    wrapped = layer.bias.astype(np.int16).astype(np.int32)
+    if layer.neuron.graded or np.array_equal(wrapped, layer.bias):
+        return layer
+    worst = np.where(wrapped != layer.bias, np.abs(layer.bias), 0).argmax()
+    _warn(group, f"Lava wraps a bias at 16 bits, which turns {layer.bias[worst]} into {wrapped[worst]}")
+    return replace(layer, bias=wrapped, out_of_range={**layer.out_of_range, "bias": int(layer.bias[worst])})
+
+
+def _for_each_synapse(group: h5py.Group, delay: Integers, shape: tuple[int, ...]) -> Integers:
+    if delay.shape == shape[:1]:
         _warn(group, "SLAYER delays this layer's output, but netx delays its input, which differs if it has a bias")
         delay = delay[:, None]
-    return np.broadcast_to(delay, weight.shape)
+    return np.broadcast_to(delay, shape)
 
 
 def _neuron(group: h5py.Group, spike_exp: int) -> ChipNeuron:
@@ -188,6 +198,10 @@ def _neuron(group: h5py.Group, spike_exp: int) -> ChipNeuron:
     for name, (harmless, problem) in kind.netx_ignores.items():
         if name in neuron and np.any(neuron[name][()] != harmless):
             _warn(group, problem)
+    if not kind.graded and (threshold := neuron["vThMant"]).dtype.kind in "iu":
+        largest = int(np.max(threshold[()]))
+        if largest << FORMATS.state_shift > np.iinfo(threshold.dtype).max:
+            raise InputError(f"its vThMant of {largest} overflows in Lava as {threshold.dtype}. Store it as int32.")
     arguments = {field.name: spike_exp for field in fields(kind) if field.name == "spike_exp"}
     return kind(*(_field(neuron[name]) for name in kind.netx_fields), **arguments)
 
@@ -199,7 +213,14 @@ def _integers(dataset: h5py.Dataset) -> Integers:
     values = np.asarray(dataset[()])
     if not (np.abs(values.astype(np.float64)) < 2**31).all():
         raise InputError(f"{dataset.name[1:]} holds NaN, or a number too large")
-    return values.astype(np.int32)
+    integers = values.astype(np.int32)
+    if (lost := np.abs(values - integers)).any():
+        name, worst = dataset.name.rpartition("/")[2], lost.argmax()
+        _warn(
+            dataset.parent,
+            f"netx cuts its {name} to whole numbers, as {values.flat[worst]:.9g} to {integers.flat[worst]}",
+        )
+    return integers
 
 
 def _field(dataset: h5py.Dataset) -> FieldValue:

@@ -18,14 +18,16 @@ class Loaded(NamedTuple):
     weight: Integers
     recurrent: Integers | None
     changes: list[str]
+    clipped: int | None  # the weight that lies furthest outside the range, if any does
 
 
 def as_netx_loads(weight: Integers, recurrent: Integers | None, delayed: bool) -> Loaded:
     """Return the weights that Lava would run. Raise `InputError` where it fails, or whole numbers cannot follow it."""
     both, changes = weight if recurrent is None else np.hstack([weight, recurrent]), []
-    if both.min() < 0 < both.max() and (both.min() < FORMATS.min_weight or both.max() > FORMATS.max_weight):
-        changes.append(f"netx clips its weights to the range {LIMITS}")
-        both = both.clip(FORMATS.min_weight, FORMATS.max_weight)
+    within, clipped = both.clip(FORMATS.min_weight, FORMATS.max_weight), None
+    if both.min() < 0 < both.max() and (within != both).any():
+        clipped, both = int(both.flat[np.abs(both - within).argmax()]), within
+        changes.append(f"netx clips its weights, such as {clipped}, to the range {LIMITS}")
     low, high = int(both.min()), int(both.max())
     if low < FORMATS.min_weight or high > FORMATS.max_weight:
         raise InputError(f"netx misreads weights outside {LIMITS}, and these span {low} to {high}")
@@ -43,7 +45,7 @@ def as_netx_loads(weight: Integers, recurrent: Integers | None, delayed: bool) -
     ):
         raise InputError("Lava loses a matrix of one sign beside odd weights beyond ±127. Use even weights.")
     if recurrent is None:
-        return Loaded(both, None, changes)
+        return Loaded(both, None, changes, clipped)
     for part in parts:
         if part.max() <= 0 and part.min() == FORMATS.min_weight:
             part[part == FORMATS.min_weight] += spacing
@@ -55,4 +57,4 @@ def as_netx_loads(weight: Integers, recurrent: Integers | None, delayed: bool) -
         changes.append(
             f"netx loses the weights' exponent in a recurrent layer with delays, which multiplies them by {factor}"
         )
-    return Loaded(parts[0] // (1 if delayed else factor), parts[1] // (1 if delayed else factor), changes)
+    return Loaded(parts[0] // (1 if delayed else factor), parts[1] // (1 if delayed else factor), changes, clipped)
