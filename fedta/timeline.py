@@ -1,5 +1,6 @@
 """What `fedta simulate --timeline` does: it answers for every window of one recording. It imports no torch."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from fedta.data.cut_recordings import CutRecordings
 from fedta.report.timeline import Signal, draw, write_csv
-from fedta.stages.answers import Answer, to_answers
+from fedta.stages.answers import Answer
 from fedta.stages.given_data import Given
 from fedta.stages.simulate import Simulation
 from fedta.support.own_files import PICTURE, TIMELINE
@@ -33,14 +34,18 @@ class TimelineFiles(NamedTuple):
             PICTURE.check_replaceable(self.picture)
 
 
-def write_timeline(given: Given, result: Simulation, files: TimelineFiles, threshold: float | None) -> list[Answer]:
+def write_timeline(given: Given, result: Simulation, files: TimelineFiles) -> list[Answer]:
     """Write the answers of a simulation over every window, and return them."""
     assert result.spans_seconds is not None
-    answers = to_answers(result.classes, result.spans_seconds, result.predictions, result.confidences, threshold)
+    confidences: Sequence[float | None] = result.confidences or [None for _ in result.answers]
+    answers = [
+        Answer(*span, label, confidence)
+        for span, label, confidence in zip(result.spans_seconds, result.answers, confidences, strict=True)
+    ]
     write_csv(files.table, answers)
     if files.picture:
         labels = [result.classes[label] if label >= 0 else None for label in given.test.labels[: len(answers)]]
-        draw(files.picture, _signal(given, len(answers)), answers, labels, result.classes, threshold)
+        draw(files.picture, _signal(given, len(answers)), answers, labels, result.classes, result.threshold)
     return answers
 
 

@@ -121,6 +121,11 @@ def export(
     options = ExportOptions(
         resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, table, continuous
     )
+    if (unit or rate_hz or table != GUESSED) and not (data or calibrate):
+        raise InputError(
+            "--time-unit, --rate-hz and the options for tables describe the files of --data or --calibrate, "
+            "and there are none. The run's own data are read as its config says."
+        )
     if kind != Format.netx and strict:
         raise InputError("--strict is for netx files. A NIR graph is not checked, and so has no verdict.")
     if kind != Format.netx:
@@ -144,7 +149,7 @@ def simulate(
     ] = None,
     plot: Annotated[Path | None, Option(metavar="OUT.png", help="Draw the timeline under the signal.")] = None,
     threshold: Annotated[
-        float | None, Option(min=0, max=1, metavar="P", help="Say `unknown` in the timeline under this confidence.")
+        float | None, Option(min=0, max=1, metavar="P", help="Answer `unknown` for a window under this confidence.")
     ] = None,
     window: Annotated[
         str | None, Option(metavar="TIME", help="The timeline's window. By default, a training sample's length.")
@@ -185,6 +190,8 @@ def simulate(
 
     if timeline is None and (plot or window or hop or threshold is not None):
         raise InputError("--plot, --threshold, --window and --hop are for a timeline. Add --timeline OUT.csv.")
+    if label_column and intervals:
+        raise InputError("labels come from --label-column or from --intervals. Give only one of them.")
     if outputs := timeline and TimelineFiles(timeline, plot):
         outputs.check()
     if output:
@@ -198,12 +205,14 @@ def simulate(
     test = test._replace(label_column=label_column, intervals=intervals, needs_labels=output is None)
     test = test._replace(input_scale=input_scale, shape=_shape(shape), spike_exp=spike_exp)
     given = open_given(file, test._replace(timeline=bool(timeline), window_ns=window_ns, hop_ns=hop_ns))
+    if outputs and len(given.network.classes) == 1:
+        raise InputError(f"{file} has one output, and so no classes for a timeline. Save its values with --output.")
     if outputs:
         check_answers(given.network, given.network.encoding.selection.window_ns or 0, threshold)
-    entry, result = stage.simulate(given, samples, backend.value, target, classifies=output is None)
+    entry, result = stage.simulate(given, samples, backend.value, target, output is None, threshold)
     if output:
         stderr.print(f"Wrote {output}: {write_output(given, samples, output)}")
-    answers = write_timeline(given, result, outputs, threshold) if outputs else None
+    answers = write_timeline(given, result, outputs) if outputs else None
     if as_json:
         show_json(result)
     elif outputs and answers:
@@ -244,6 +253,7 @@ def energy(
     """Show the modelled energy for one sample, by layer and by kind of event."""
     from fedta.cli.output import show_energy, show_json
     from fedta.config.load import load_chip_limits, read_toml
+    from fedta.runs.exports import checked_export
     from fedta.runs.folder import RunFolder
     from fedta.stages.price import price
     from fedta.support.terminal import stderr
@@ -251,6 +261,7 @@ def energy(
 
     custom = costs_from_table(read_toml(costs), str(costs)) if costs else None
     table = table_settings(skip_lines, header, time_column, column_names)
+    for_a_file = data, samples, files, data_dt, dt, time_unit, rate_hz, chip, input_scale, shape, spike_exp
     if run.is_file() or (data and not run.is_dir()):
         if data is None:
             raise InputError(f"{run} is a file, and its energy depends on its input. Give that with --data PATH.")
@@ -261,11 +272,19 @@ def energy(
         test = test._replace(input_scale=input_scale, shape=_shape(shape), spike_exp=spike_exp, needs_labels=False)
         entry, result = run_file(given := open_given(run, test), samples, target=target, classifies=False)
         entries, power, graded = [entry], result.power_watts, given.network.takes_values
-    elif any((data, samples, files, data_dt, dt, time_unit, rate_hz, chip, input_scale, shape)) or table != GUESSED:
+    elif table != GUESSED or any(option is not None for option in for_a_file):
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
-        entries, power = RunFolder(run).read_results().entries, None
-        graded = RunFolder(run).config_file.is_file() and RunFolder(run).read_config().graded_input
+        folder = RunFolder(run)
+        results = folder.read_results()
+        entries, power, graded = (
+            results.entries,
+            None,
+            folder.config_file.is_file() and folder.read_config().graded_input,
+        )
+        for entry in entries:
+            if entry.fit and entry.resolution:
+                checked_export(folder, results, entry.resolution)
     (show_json if as_json else show_energy)(price(entries, graded or counted == Input.graded, custom, power))
     if any(entry.energy.estimated_loihi and not entry.fit for entry in entries):
         stderr.print("Simulated energy needs an exported network: see `fedta export`.")

@@ -54,6 +54,9 @@ def price(
     """Price each entry's counts. With `graded`, an input count is one message and not that many spikes."""
     tables = COST_TABLES | ({"custom": custom} if custom else {})
     priced = [_priced(entry, tables, graded) for entry in entries]
+    if power:  # it is for the entry's own energies, whose input may be counted otherwise
+        own, now = entries[0].energy.model_dump(), priced[0].energy
+        power = Power(**{name: watts * now[name] / own[name] for name, watts in power})
     return EnergyReport(input="graded" if graded else "unary", tables=tables, resolutions=priced, power_watts=power)
 
 

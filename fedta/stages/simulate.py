@@ -10,7 +10,7 @@ from fedta.data.fingerprints import of_frames
 from fedta.data.truth import Truth
 from fedta.runs.intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
-from fedta.stages.answers import FAR_LONGER
+from fedta.stages.answers import FAR_LONGER, to_answers
 from fedta.stages.given_data import NO_LABEL, Given
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.fit import Fit, check_fit
@@ -57,7 +57,10 @@ class Simulation(JsonRecord):
     worst_person: str | None
     back_to_back_accuracy: float | None
     mismatches: int | None  # the samples on which the back end differs from our simulator
-    predictions: list[int]
+    threshold: float | None
+    accuracy_over_threshold: float | None  # of the labelled samples that got a class
+    answers: list[str]  # each sample's class, or "unknown"
+    predictions: list[int | None]  # the same, as an index into `classes` or as None
     values: list[int] | None  # of a network with one output, which is no classifier
     confidences: list[float] | None
     spans_seconds: list[tuple[float, float]] | None  # of each sample, where one recording is cut into several
@@ -143,12 +146,17 @@ class Measurer:
 
 
 def simulate(
-    given: Given, samples: int | None = None, backend: str = "fast", target: Target = LOIHI_2, classifies: bool = True
+    given: Given,
+    samples: int | None = None,
+    backend: str = "fast",
+    target: Target = LOIHI_2,
+    classifies: bool = True,
+    threshold: float | None = None,
 ) -> tuple[ResolutionEntry, Simulation]:
     """Run a netx file on its first `samples`, and return an entry like a run's and the back end's own predictions.
 
     Our simulator always runs, and any other back end is compared with it. Unless the caller `classifies`, nothing is
-    said of what would make a class doubtful.
+    said of what would make a class doubtful. A sample whose confidence is under the `threshold` gets no class.
     """
     (path, network, test), indices = given, np.arange(len(given.test))[:samples]
     encoding, continuous, last = network.encoding, network.output.continuous, network.layers[-1].neuron
@@ -178,6 +186,19 @@ def simulate(
         outputs = steps.counts[read_at].toarray() if continuous else outputs_of(network, steps)
         measurer.record(truth._replace(fingerprints=of_frames(frames)), outputs.argmax(axis=1))
     sure, spans = confidences(network, outputs, frames.lengths), given.spans_seconds()
+    best = outputs.argmax(axis=1).tolist()
+    whole_spans = [(0.0, steps * encoding.dt_ns / 1e9) for steps in frames.lengths]
+    answers = to_answers(
+        network.classes,
+        spans[:samples] if spans else whole_spans,
+        best,
+        None if sure is None else sure.tolist(),
+        threshold,
+    )
+    predictions = [n if answer.label == network.classes[n] else None for n, answer in zip(best, answers, strict=True)]
+    hits = [
+        n == label for n, label in zip(predictions, truth.labels, strict=True) if n is not None and label != NO_LABEL
+    ]
     confusion = entry.confusion.get("quantized")
     return entry, Simulation(
         backend=backend,
@@ -190,9 +211,12 @@ def simulate(
         worst_person=entry.worst_person,
         back_to_back_accuracy=entry.accuracy.back_to_back,
         mismatches=entry.lava.mismatches if entry.lava else None,
-        predictions=outputs.argmax(axis=1).tolist(),
+        threshold=threshold,
+        accuracy_over_threshold=float(np.mean(hits)) if hits and threshold else None,
+        answers=[answer.label for answer in answers],
+        predictions=predictions,
         values=outputs[:, 0].tolist() if len(network.classes) == 1 else None,
-        confidences=None if sure is None else sure.tolist(),
+        confidences=None if sure is None else [answer.confidence or 0.0 for answer in answers],
         spans_seconds=spans and spans[:samples],
         continuous=continuous,
         power_watts=measurer.power() if continuous or encoding.selection.window_ns else None,

@@ -81,7 +81,8 @@ def test_every_neuron_has_a_run():
 @pytest.mark.parametrize("name", RUNS)
 def test_graphs_and_resuming_change_no_bit(name, tmp_path, gpu):
     graphs_before, launches_before = gpu.graphs, gpu.launches.total()
-    check_run(name, tmp_path, samples=4, steps=4)
+    with torch.backends.flags(fp32_precision="tf32"):  # as a user's program may allow
+        check_run(name, tmp_path, samples=4, steps=4)
     assert gpu.launches.total() > launches_before
     assert (gpu.graphs > graphs_before) == (not name.startswith("private"))
 

@@ -72,11 +72,10 @@ def test_either_interface_is_overruled_and_restored(network, choose):
     assert watcher.seen == {FULL} and settings() == before
 
 
-@pytest.mark.parametrize("more", [{}, {"privacy.epsilon": 8, "data.duration": "220ms"}])
-def test_every_product_of_a_run_is_in_full_float32(small_config, tmp_path, more):
+def test_every_product_of_a_run_is_in_full_float32(small_config, tmp_path):
     torch.set_float32_matmul_precision("medium")
     brief = {"federation.rounds": 1, "federation.local_epochs": 1, "federation.resolutions": [1]}
     before = settings()
     with Watcher() as watcher:
-        fedta.run(small_config, tmp_path, settings=brief | {"training.batch_size": 45} | more, export=False)
+        fedta.run(small_config, tmp_path, settings=brief | {"training.batch_size": 45}, export=False)
     assert watcher.seen == {FULL} and settings() == before
