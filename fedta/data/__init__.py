@@ -94,7 +94,8 @@ class Reading:
     role: Literal["run", "client", "tester", "scoring"] = "run"
     every_window: bool = False  # also cut windows where there is no label. Those get the label −1
     input_scale: float | None = None  # for a network from another tool: real values go in, times this
-    classes: tuple[str, ...] = ()  # where the user or a network names them. They tell whether the label NULL is one
+    classes: tuple[str, ...] = ()  # where the user or a network names them. They settle doubts about labels
+    validation_folder: bool = False  # whether a val folder, or x_val, is read. It is never trained on
 
     @property
     def signal(self) -> DeltaEncoder | ValueEncoder | None:

@@ -23,6 +23,7 @@ class Recordings(ABC):
 
     labels: Indices
     people: np.ndarray | None = None  # each recording's person, where that is known
+    validation: "Recordings | None" = None  # of a training split, if the data come with their own
     client: str = ""  # the one that holds them, if they are the test data of one of the [[clients]]
 
     def __len__(self) -> int:
@@ -44,6 +45,7 @@ class Recordings(ABC):
         """Return a copy in which label `n` is changed to `numbers[n]`."""
         changed = copy(self)
         changed.labels = numbers[self.labels]
+        changed.validation = self.validation and self.validation.renumbered(numbers)
         return changed
 
     @abstractmethod
@@ -86,6 +88,8 @@ class SteppedRecordings(Recordings):
 
 class FrameRecordings(SteppedRecordings):
     """Recordings that are held in memory as frames."""
+
+    test_people_are_new = False  # of a training split: the test split names its people, and they are others
 
     def __init__(self, frames: Frames, labels: Indices, dt_ns: int, people: np.ndarray | None = None) -> None:
         self._frames, self.labels, self.dt_ns, self.people = frames, labels, dt_ns, people

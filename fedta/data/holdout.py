@@ -10,6 +10,7 @@ from fedta.data.cut_recordings import CutRecordings
 from fedta.data.windows import Cuts, apart_from
 
 TEST_SHARE = 0.2
+VALIDATION = ("val", "valid", "validation", "dev")  # what the folder or the arrays of a validation set are called
 
 
 def by_hash(name: str) -> bytes:

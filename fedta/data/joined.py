@@ -1,19 +1,17 @@
 """Several clients' data as one data set, with their classes matched by name."""
 
-import logging
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from typing_extensions import override
 
 from fedta.data.dataset import Dataset, Recordings
+from fedta.data.spelling import distinct_classes, respelled
 from fedta.data.truth import Truth
 from fedta_hardware import InputError
 from fedta_sim.frames import Binned, Frames, Indices, Windows
-
-log = logging.getLogger(__name__)
 
 
 class Joined(Recordings):
@@ -65,27 +63,18 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
     if not (trains := [dataset.train for dataset in matched if dataset.train]):
         raise InputError("no client has training samples")
     reading = next((dataset.reading for dataset in matched if dataset.reading), None)
-    warn_of_twins(classes, "classes")
     test, tables = Joined(tests) if tests else None, tuple(table for part in matched for table in part.tables)
     testers = tuple(name for name, dataset in datasets.items() if not dataset.train)
     found = Dataset("the clients' data", first.shape, classes, Joined(trains), test, reading=reading, tables=tables)
     return replace(found, testers=testers)
 
 
-def warn_of_twins(names: Collection[str], what: str) -> None:
-    """Warn if two of these classes or people differ only in upper and lower case."""
-    spellings = {name.casefold(): name for name in sorted(names)}
-    if twin := next((name for name in sorted(names) if spellings[name.casefold()] != name), None):
-        log.warning(
-            "%r and %r count as two %s. Rename one if they are the same.", twin, spellings[twin.casefold()], what
-        )
-
-
 def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
     """Return the data set with its labels renumbered to index `classes`, which must include all of its classes."""
-    if unknown := [name for name in dataset.classes if name not in classes]:
+    names = respelled(dataset.classes, classes)
+    if unknown := [name for name in names if name not in classes]:
         raise InputError(f"{dataset.name} has classes that data.classes lacks: {', '.join(unknown[:10])}")
-    numbers = np.array([classes.index(name) for name in dataset.classes])
+    numbers = np.array([classes.index(name) for name in names])
     train, test = (split and split.renumbered(numbers) for split in (dataset.train, dataset.test))
     return replace(dataset, classes=classes, train=train, test=test)
 
@@ -96,7 +85,7 @@ def common_classes(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     If one client has all the classes, its order is kept.
     """
     ordered = sorted(lists)
-    names = {name for classes in ordered for name in classes}
+    names = distinct_classes(ordered, "the clients' data")
     return next((classes for classes in ordered if len(classes) == len(names)), tuple(sorted(names, key=natural_order)))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from fedta.data import NEEDS_PATH, RECORDED, SOURCES, TONIC, Reading, is_source
 from fedta.data.dataset import Dataset, FrameRecordings, Recordings
 from fedta.data.files.frames import continuous_frames, holds_frames, read_arrays, to_frames
+from fedta.data.spelling import respelled
 from fedta_hardware import InputError
 
 UNLABELLED_ARRAYS = ("x", "x_train", "arr_0", "x_test")  # the first that a file holds is used
@@ -101,8 +102,9 @@ def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple
     check_shape(dataset.name, dataset.shape, shape)
     test = dataset.split("test")
     # Classes are matched by name. If no name matches, the data set's names are read as the network's class numbers.
-    by_name = not set(classes).isdisjoint(dataset.classes)
+    names = respelled(dataset.classes, classes)
+    by_name = not set(classes).isdisjoint(names)
     numbers = {name if by_name else str(number): number for number, name in enumerate(classes)}
-    if unknown := [dataset.classes[n] for n in np.unique(test.labels) if dataset.classes[n] not in numbers]:
+    if unknown := [names[n] for n in np.unique(test.labels) if names[n] not in numbers]:
         raise InputError(f"{dataset.name} has classes that the network lacks: {', '.join(unknown[:10])}")
-    return test.renumbered(np.array([numbers.get(name, -1) for name in dataset.classes]))
+    return test.renumbered(np.array([numbers.get(name, -1) for name in names]))

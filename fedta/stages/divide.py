@@ -11,6 +11,7 @@ from fedta.data.holdout import hold_out_windows
 from fedta.data.notes import listed
 from fedta.data.people import NO_PEOPLE, check_known, names_of, people_to_validate
 from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
+from fedta.data.spelling import respelled
 from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -21,19 +22,34 @@ log = logging.getLogger(__name__)
 def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:
     """Return the indices of the samples to train on, and of those held out for validation.
 
-    Whole people are held out where there are enough, and windows never overlap across the split.
+    Whole people are held out where there are enough, and windows never overlap across the split. Nothing is held out
+    of data that have their own validation set.
     """
-    federation, share = config.federation, config.validation
-    # Frames often name their speakers, and only a config that speaks of people has them count.
-    by_people = not isinstance(train, FrameRecordings) or federation.split == "person" or config.data.test_people
-    rng = generator(config.seed, "validation people")
-    if by_people and (people := people_to_validate(names_of(train.people), share, rng, federation.people or ())):
+    if train.validation:
+        return np.arange(len(train)), np.arange(0)
+    share, rng, names = config.validation, generator(config.seed, "validation people"), names_of(train.people)
+    clients = respelled(config.federation.people or (), names)
+    if _validates_on_people(train, config) and (people := people_to_validate(names, share, rng, clients)):
         held = np.isin(np.asarray(train.people), people)
         return np.flatnonzero(~held), np.flatnonzero(held)
     if isinstance(train, CutRecordings) and train.window_ns:
         kept, held = hold_out_windows(train, share, generator(config.seed, "validation"))
         return np.flatnonzero(kept), np.flatnonzero(held)
     return hold_out(train.labels, share, generator(config.seed, "validation"))
+
+
+def validation_set(train: Recordings, config: Config) -> tuple[Recordings, Indices]:
+    """Return the recordings that have the validation samples, and the indices of those."""
+    if train.validation:
+        return train.validation, np.arange(len(train.validation))
+    return train, validation_split(train, config)[1]
+
+
+def _validates_on_people(train: Recordings, config: Config) -> bool:
+    """Frames often share their speakers with x_test. Validation on new people would then not foretell the test."""
+    if not isinstance(train, FrameRecordings) or config.federation.split == "person" or config.data.test_people:
+        return True
+    return train.test_people_are_new and config.data.validation_from == "auto"
 
 
 def with_found_clients(config: Config, dataset: Dataset) -> Config:
@@ -60,7 +76,10 @@ def client_shards(train: Recordings, kept: Indices, config: Config) -> list[Indi
     """Divide the `kept` samples of one data set among the clients, and return each client's indices."""
     federation, clients, rng = config.federation, len(config.client_resolutions), generator(config.seed, "shards")
     if federation.people and train.people is not None:
-        shards = {name: kept[train.people[kept] == name] for name in federation.people}
+        names = respelled(federation.people, names_of(train.people))
+        if len(set(names)) < len(names):
+            raise InputError("federation.people names a person twice, in upper and in lower case")
+        shards = {name: kept[train.people[kept] == name] for name in names}
         if few := [name for name, shard in shards.items() if len(shard) < MIN_SHARD]:
             raise InputError(f"federation.people names {listed(few)}, and a client needs {MIN_SHARD} training samples")
         return list(shards.values())

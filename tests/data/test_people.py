@@ -189,7 +189,7 @@ def test_signed_values_are_exact_in_lava(run, fedta, lava):
 
 def test_a_private_run_says_that_a_person_has_many_windows(fedta, tmp_path):
     keys = f"data.path={write_people(tmp_path, 3)}", "data.files={person}/*.csv", "data.hop=960ms", "data.scale=5"
-    settings = (f"--set={key}" for key in (*keys, "privacy.epsilon=8", "federation.rounds=1"))
+    settings = (f"--set={key}" for key in (*keys, "data.test_people=p3", "privacy.epsilon=8", "federation.rounds=1"))
     done = fedta("train", "activity", "--out", tmp_path / "run", *settings)
     assert done.returncode == 0 and "a person has many" in done.stdout
 
@@ -202,3 +202,12 @@ def test_sp_sw_gives_its_published_windows(real_data):
     assert (len(dataset.train), len(dataset.test)) == pytest.approx((3380, 1540), rel=0.01) and len(
         dataset.classes
     ) == 5
+
+
+def test_a_pattern_that_would_merge_classes_is_refused(tmp_path):
+    for label in ("stop", "turn_left", "turn_right"):
+        (tmp_path / f"{label}_1.csv").write_text("t_ms,x\n15,1\n")
+    data = {"source": "events", "path": tmp_path, "files": "{label}_*.csv"}
+    with pytest.raises(InputError, match="turn_left and turn_right one class"):
+        open_data(parse_config({"data": data}))
+    assert len(open_data(parse_config({"data": data | {"files": "{label}_[0-9]*.csv"}})).classes) == 3

@@ -57,7 +57,11 @@ def test_a_folder_as_people_keep_it(tmp_path, caplog):
     assert (dataset.classes, dataset.shape) == (("9", "10", "Walk"), (3,))
     assert (dataset.train.labels.tolist(), dataset.test.labels.tolist()) == ([0, 1, 2, 2], [2])
     assert dataset.train.frames(10 * MS).lengths.tolist() == [1, 1, 2, 1]
-    for words in ("2 files are not recordings", "2 of 5 recordings hold no events", "1 of 5 recordings are shorter"):
+    for words in (
+        "are not recordings of a class, such as Train/Walk/notes.txt",
+        "2 of 5 recordings hold no events",
+        "1 of 5 recordings are shorter",
+    ):
         assert words in caplog.text
 
 

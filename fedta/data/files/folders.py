@@ -1,14 +1,16 @@
 """Finding which files of a folder are recordings, and the split, class and person of each."""
 
 import logging
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
 from fedta.data import Reading
 from fedta.data.files.intervals import Interval, intervals_of
+from fedta.data.files.trials import refuse_several_quantities
+from fedta.data.holdout import VALIDATION
 from fedta.data.joined import natural_order
 from fedta.data.patterns import compile_pattern, inside_the_folder
 from fedta_hardware import InputError
@@ -34,6 +36,11 @@ class Recording(NamedTuple):
     def path(self) -> Path:
         """The recording's file."""
         return Path(self.name)
+
+    @property
+    def trains(self) -> bool:
+        """Whether any of the recording is trained on. Others must not decide how the data are read."""
+        return self.split not in ("test", "validation")
 
 
 def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> list[Recording]:
@@ -61,8 +68,10 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
             if selection.files
             else _by_folder(root, files, suffixes, reading)
         )
+    if suffixes == TABLES:
+        refuse_several_quantities((one.path, one.label, one.person) for one in found)
     if not intervals:
-        return _with_one_spelling(found)
+        return found
     labelled = intervals_of(root, intervals, [recording.path for recording in found], reading.classes)
     if not labelled and reading.role != "scoring":
         raise InputError(f"{root} has no labelled intervals in {intervals}. data.intervals is relative to data.path.")
@@ -72,12 +81,16 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
 def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[Recording]:
     """Take the split and the class from the folders: train/CLASS/FILE, or CLASS/FILE."""
     usable, inside = _with_suffix(files, suffixes), reading.selection.labels_inside
-    found = [_placed(path, root, has_class=not inside) for path in usable]
-    if in_splits := [one for one in found if one.split and _split_folder(one.path, root) and (inside or one.label)]:
-        found = in_splits
-    elif not inside:
-        found = [_placed(path, root, has_class=True, has_split=False) for path in usable if path.parent != root]
-        found = found or [Recording(str(path), path.stem, "test", None) for path in usable]
+    splits = _split_folders(root, files)
+    placed = [_placed(path, root, splits, has_class=not inside) for path in usable]
+    found = [one for one in placed if _top_folder(one.path, root) in splits and (inside or one.label)]
+    if all(one.split == "validation" for one in found):  # the top folders are no training and test split
+        held = {_top_folder(one.path, root) for one in found}
+        splits = {folder: split for folder, split in splits.items() if folder.parent != root or folder in held}
+        found = [_placed(path, root, splits, has_class=not inside) for path in usable]
+        if not inside:
+            found = [one for one in found if one.label]
+            found = found or [Recording(str(path), path.stem, "test", None) for path in usable]
     if not found:
         raise InputError(
             f"{root} holds no recordings. They go in train/CLASS/ and test/CLASS/, as {', '.join(suffixes)}."
@@ -86,7 +99,6 @@ def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading
         log.warning(
             "%s: %d files are not recordings of a class, such as %s", root, len(passed), passed[0].relative_to(root)
         )
-    _warn_of_parts(root, found)
     return found
 
 
@@ -105,21 +117,18 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
     else:
         example = f"Its first file is {files[0].relative_to(root).as_posix()}" if files else "It is empty"
         raise InputError(f'data.files = "{pattern}" matches no recording in {root}. {example}.')
-    found, doubtful = [], []
+    found, doubtful, splits = [], [], _split_folders(root, files)
     for path in matched:
         fields, others = (match.groupdict() for way in (shortest, longest) if (match := way.fullmatch(names[path])))
         doubtful += [(names[path], key, fields[key], others[key]) for key in fields if fields[key] != others[key]]
         person, label = (fields[key].strip() or "_" if key in fields else None for key in ("person", "label"))
-        place = _placed(path, root, has_class=not (label or reading.selection.labels_inside))
-        by_folder = place.label if place.label and _text(place.label) != person else None
-        in_folders = (SPLITS.get(folder.lower()) for folder in path.relative_to(root).parts[:-1])
-        found.append(
-            place._replace(
-                split=place.split or next(filter(None, in_folders), None), label=label or by_folder, person=person
-            )
-        )
+        own = _splits_of(path, root, splits, person, label)
+        place = _placed(path, root, own, has_class=not (label or reading.selection.labels_inside))
+        by_folder = place.label if place.label != person else None
+        found.append(place._replace(label=label or by_folder, person=person))
     if depth and reading.role == "run" and found[0].person:
         log.warning("%s is taken to be the folder of one person, %s.", root, found[0].person)
+    _refuse_merged_labels(found, [(short, long) for _, key, short, long in doubtful if key == "label"])
     if doubtful:
         log.warning(
             "data.files can split %d names in several ways. In %s, the %s is taken as %s, and not %s. If that is "
@@ -129,18 +138,72 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
     return found
 
 
-def _placed(path: Path, root: Path, has_class: bool, has_split: bool = True) -> Recording:
+def _refuse_merged_labels(found: list[Recording], doubtful: list[tuple[str, str]]) -> None:
+    """Refuse a pattern that takes turn_left_1 and turn_right_1 for one class, where stop_1 shows what names are like.
+
+    `doubtful` has the shortest and the longest label of each name that can be split in several ways.
+    """
+    plain = Counter(one.label for one in found) - Counter(short for short, _ in doubtful)
+    first: dict[str, str] = {}
+    for short, long in doubtful:
+        in_words = not any(map(str.isdigit, long.removeprefix(short)))
+        if plain and short not in plain and in_words and first.setdefault(short, long) != long:
+            raise InputError(
+                f"data.files would make {first[short]} and {long} one class, {short}. Say more of what follows the "
+                "label, as in {label}_[0-9]*.wav."
+            )
+
+
+def _split_folders(root: Path, files: list[Path]) -> dict[Path, str]:
+    """Return the folders that are splits, with the split of each.
+
+    Below the top, a test folder needs a train folder beside it. A validation folder needs either, or the same
+    class folders within it as beside it. Otherwise such a name may be that of a class or a person.
+    """
+    within = defaultdict[Path, set[str]](set)  # the names of each folder's subfolders
+    for parent in {path.parent.relative_to(root) for path in files}:
+        for folder in (parent, *parent.parents)[:-1]:
+            within[root / folder.parent].add(folder.name)
+    levels = defaultdict[int, set[str]](set)  # the splits at each depth, since one person may lack a train folder
+    for parent, names in within.items():
+        levels[len(parent.parts)] |= {SPLITS[name.lower()] for name in names if name.lower() in SPLITS}
+    splits = {}
+    for parent, names in within.items():
+        beside = levels[len(parent.parts)]
+        for name in names:
+            if name.lower() in SPLITS and (parent == root or "train" in beside):
+                splits[parent / name] = SPLITS[name.lower()]
+            elif name.lower() in VALIDATION and (beside or names & within.get(parent / name, set())):
+                splits[parent / name] = "validation"
+    return splits
+
+
+def _splits_of(
+    path: Path, root: Path, splits: Mapping[Path, str], person: str | None, label: str | None
+) -> dict[Path, str]:
+    """Return the folders of a matched path that are splits. A person may be called Val, and a class dev or test."""
+    own, named = {}, {"validation": (person, label), "test": (label,), "train": ()}
+    for folder in path.parents[: len(path.relative_to(root).parts) - 1]:
+        split = SPLITS.get(folder.name.lower()) or splits.get(folder)
+        if split and folder.name not in named[split]:
+            own[folder] = split
+    return own
+
+
+def _placed(path: Path, root: Path, splits: Mapping[Path, str], has_class: bool) -> Recording:
     """Return a file's recording, with the split and, if it `has_class`, the class that its folders give it."""
-    folders, split = list(path.relative_to(root).parts[:-1]), _split_folder(path, root) if has_split else None
-    folders = folders[1:] if split else folders
-    label = folders.pop(0) if has_class and folders else None
-    split = split or ("test" if SPLITS.get(root.resolve().name.lower()) == "test" else None)
+    folders = list(path.relative_to(root).parts[:-1])
+    split = next((splits[folder] for folder in reversed(path.parents) if folder in splits), None)
+    if _top_folder(path, root) in splits:
+        folders.pop(0)
+    label = _text(folders.pop(0)) if has_class and folders else None
+    if SPLITS.get(root.resolve().name.lower()) == "test":
+        split = split or "test"
     return Recording(str(path), "/".join([*folders, path.stem]), split, label)
 
 
-def _split_folder(path: Path, root: Path) -> str | None:
-    first, *rest = path.relative_to(root).parts
-    return SPLITS.get(first.lower()) if rest else None
+def _top_folder(path: Path, root: Path) -> Path:
+    return root / path.relative_to(root).parts[0]
 
 
 def _with_suffix(files: list[Path], suffixes: Collection[str]) -> list[Path]:
@@ -160,25 +223,6 @@ def _files(folder: Path, depth: int = 0) -> Iterator[Path]:
             yield path
         elif depth < 8:  # a link may lead in a circle
             yield from _files(path, depth + 1)
-
-
-def _warn_of_parts(root: Path, found: list[Recording]) -> None:
-    """Warn if each folder seems to be one recording with a file for each sensor, as some loggers write them."""
-    names = Counter(one.path.name for one in found if "/" in one.key and not any(map(str.isdigit, one.path.stem)))
-    if len(repeated := [name for name, count in names.items() if count > 1]) > 1:
-        log.warning("%s: each %s and each %s counts as a recording of its own. Keep one sensor's.", root, *repeated[:2])
-
-
-def _with_one_spelling(found: list[Recording]) -> list[Recording]:
-    """Make train/Walk and test/walk one class. Folders side by side, such as a and A, stay two."""
-    names = {(one.split or "", one.person or "", one.label): _text(one.label) for one in found if one.label}
-    beside = Counter((split, person, name.casefold()) for (split, person, _), name in names.items())
-    if max(beside.values(), default=0) == 1:
-        usual = {name.casefold(): name for _, name in sorted(names.items())}  # that of train comes last, and stays
-        names = {key: usual[name.casefold()] for key, name in names.items()}
-    return [
-        one._replace(label=names[one.split or "", one.person or "", one.label]) if one.label else one for one in found
-    ]
 
 
 def _text(name: str) -> str:

@@ -13,10 +13,12 @@ from scipy import sparse
 
 from fedta.data import Reading
 from fedta.data.cut_recordings import CutRecordings
-from fedta.data.dataset import Dataset, FrameRecordings, whole_factor
+from fedta.data.dataset import Dataset, FrameRecordings, Recordings, whole_factor
+from fedta.data.holdout import VALIDATION
 from fedta.data.joined import Joined
 from fedta.data.limits import MAX_STEPS, check_size
 from fedta.data.people import names_of, people_to_test
+from fedta.data.spelling import distinct_classes, person_names, respelled
 from fedta.data.windows import cut_windows
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
@@ -32,68 +34,95 @@ Arrays = dict[str, np.ndarray]
 def load(path: Path | None, reading: Reading) -> Dataset:
     """Open an .npz file of frames, and check its counts and labels."""
     assert path is not None
-    arrays = read_arrays(path, ("x_train", "y_train", "x_test", "y_test", "classes"))
-    splits = [split for split in ("train", "test") if {f"x_{split}", f"y_{split}"} & arrays.keys()]
-    if not splits:
+    wanted = ("train", "test", *(VALIDATION if reading.validation_folder else ()))
+    arrays = read_arrays(path, (*(f"{kind}_{split}" for split in wanted for kind in "xy"), "classes"))
+    splits = [split for split in wanted if {f"x_{split}", f"y_{split}"} & arrays.keys()]
+    if not {"train", "test"} & set(splits):
         raise InputError(f"{path} holds none of x_train, y_train, x_test and y_test")
     for split in splits:
         _check_split(path, arrays, split)
     frames = {split: to_frames(arrays[f"x_{split}"], f"{path}: x_{split}", reading) for split in splits}
-    shapes = {arrays[f"x_{split}"].shape[2:] for split in splits}
-    if len(shapes) > 1:
-        train, test = (list(arrays[f"x_{split}"].shape[2:]) for split in splits)
-        raise InputError(f"{path}: a step has the shape {train} in x_train, but {test} in x_test")
+    shape = arrays[f"x_{splits[0]}"].shape[2:]
+    for split in splits:
+        if (other := arrays[f"x_{split}"].shape[2:]) != shape:
+            raise InputError(
+                f"{path}: a step has the shape {list(shape)} in x_{splits[0]}, but {list(other)} in x_{split}"
+            )
 
-    values = np.unique(np.concatenate([arrays[f"y_{split}"] for split in splits]))
-    classes = tuple(str(value) for value in values)
+    classes, labels = _classes(path, arrays, splits, reading)
+    people = {split: _people(path, split, len(labels[split])) for split in splits}
+    names = person_names([name for own in people.values() for name in own], reading.selection.test_people or ())
+    parts = {}
+    for split in splits:
+        own = np.array([names[name] for name in people[split]]) if people[split] else None
+        parts[split] = FrameRecordings(frames[split], labels[split], reading.dt_ns, own)
+    train, test = parts.pop("train", None), parts.pop("test", None)
+    if train:
+        train.validation = next(iter(parts.values()), None)
+        tested = names_of(test.people) if test else []
+        train.test_people_are_new = bool(tested) and set(tested).isdisjoint(names_of(train.people))
+    return _with_test_people(Dataset(str(path), shape, classes, train, test), reading)
+
+
+def _classes(
+    path: Path, arrays: Arrays, splits: list[str], reading: Reading
+) -> tuple[tuple[str, ...], dict[str, Indices]]:
+    """Return the names of the classes, and each split's labels as indices of them."""
+    labels = {split: arrays[f"y_{split}"] for split in splits}
+    values = np.unique(np.concatenate(list(labels.values())))
     if "classes" in arrays:
         classes = tuple(str(name) for name in np.ravel(arrays["classes"]).astype(str))
         if values.dtype.kind == "U" or values.min() < 0 or values.max() >= len(classes):
             raise InputError(f"{path}: with `classes`, labels must be numbers from 0 to {len(classes) - 1}")
-        values = np.arange(len(classes))
-    recordings = {}
-    for split in splits:
-        labels = np.searchsorted(values, arrays[f"y_{split}"])
-        recordings[split] = FrameRecordings(frames[split], labels, reading.dt_ns, _people(path, split, len(labels)))
-    dataset = Dataset(str(path), shapes.pop(), classes, recordings.get("train"), recordings.get("test"))
-    return _with_test_people(dataset, Joined(list(recordings.values())), reading)
+        return classes, labels
+    if values.dtype.kind == "U" and reading.role != "scoring":
+        public = [split for split in reversed(splits) if split == "test" or not reading.private]
+        known = reading.classes or distinct_classes([set(map(str, labels[split])) for split in public], str(path))
+        labels = {split: np.array(respelled(map(str, own), known)) for split, own in labels.items()}
+        values = np.unique(np.concatenate(list(labels.values())))
+    return tuple(map(str, values)), {split: np.searchsorted(values, own) for split, own in labels.items()}
 
 
-def _with_test_people(dataset: Dataset, every: Joined, reading: Reading) -> Dataset:
-    """Make the test people's samples the test split. `every` holds the training samples, and then the test samples."""
+def _with_test_people(dataset: Dataset, reading: Reading) -> Dataset:
+    """Make the test people's samples the test split."""
+    every = Joined([split for split in (dataset.train, dataset.test) if split])
     tested = people_to_test(dataset.name, names_of(every.people), dataset.test is not None, reading)
     if not tested or every.people is None:
         return replace(dataset, test=dataset.test or dataset.train) if reading.role == "tester" else dataset
-    held, people = np.isin(every.people, tested), every.people
 
-    def part(indices: Indices) -> FrameRecordings | None:
-        if not len(indices):
+    def part(whole: Recordings | None, of_test_people: bool) -> Recordings | None:
+        if whole is None or whole.people is None:
+            return whole
+        if not len(indices := np.flatnonzero(np.isin(whole.people, tested) == of_test_people)):
             return None
-        frames = every.frames(reading.dt_ns, indices)
+        frames = whole.frames(reading.dt_ns, indices)
         assert isinstance(frames, Frames)
-        return FrameRecordings(frames, every.labels[indices], reading.dt_ns, people[indices])
+        return FrameRecordings(frames, whole.labels[indices], reading.dt_ns, whole.people[indices])
 
-    train, test = part(np.flatnonzero(~held[: len(dataset.train or ())])), part(np.flatnonzero(held))
+    train = part(dataset.train, of_test_people=False)
+    if train and dataset.train:
+        train.validation = part(dataset.train.validation, of_test_people=False)
     found = replace(reading, selection=replace(reading.selection, test_people=tested))
+    test = part(every, of_test_people=True)
     return replace(dataset, train=train, test=test, reading=found if reading.role == "run" else None)
 
 
-def _people(path: Path, split: str, samples: int) -> np.ndarray | None:
-    """Return the name of each sample's person, or None if the file has no usable array of them."""
+def _people(path: Path, split: str, samples: int) -> list[str]:
+    """Return the name of each sample's person, or nothing if the file has no usable array of them."""
     try:
         key, people = next(iter(read_arrays(path, (f"person_{split}", f"speaker_{split}")).items()), (None, None))
     except InputError:
         key, people = f"its array of the {split} people", np.zeros(0)
     if people is None:
-        return None
+        return []
     if people.size != samples or people.dtype.kind not in "iufSU":
         log.warning("%s: %s is not one number or name for each sample, and is not used.", path, key)
-        return None
+        return []
     text = (
         np.char.decode(people, "utf-8", errors="backslashreplace") if people.dtype.kind == "S" else people.astype(str)
     )
-    names = np.ravel(text).tolist()
-    return np.array([name.removesuffix(".0") for name in names] if people.dtype.kind == "f" else names)
+    names: list[str] = np.ravel(text).tolist()
+    return [name.removesuffix(".0") for name in names] if people.dtype.kind == "f" else names
 
 
 def continuous_frames(path: Path, reading: Reading) -> Dataset | None:

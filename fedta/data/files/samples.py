@@ -14,10 +14,11 @@ from fedta.data.files.folders import Recording
 from fedta.data.files.intervals import IntervalClock, interval_clock, placed
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
-from fedta.data.joined import natural_order, warn_of_twins
+from fedta.data.joined import natural_order
 from fedta.data.limits import MAX_WINDOWS
 from fedta.data.notes import Note, listed, log_notes, summarised
 from fedta.data.private_windows import have_no_gap, private_windows
+from fedta.data.spelling import caseless, distinct_classes, respelled
 from fedta.data.windows import (
     CUT,
     Cuts,
@@ -56,7 +57,10 @@ class SamplePlan:
         """Return a split's samples, or None if it has none. `binner(n)` opens recording `n`."""
         if not len(cuts := self.splits[split]):
             return None
-        return CutRecordings(cuts, cuts["label"].copy(), binner, self.people_of(split), reading.selection.window_ns)
+        found = CutRecordings(cuts, cuts["label"].copy(), binner, self.people_of(split), reading.selection.window_ns)
+        if split == "train":
+            found.validation = self.recordings("validation", binner, reading)
+        return found
 
 
 def plan_samples(
@@ -73,9 +77,11 @@ def plan_samples(
     notes, numbers, parts, longest_ns = list[tuple[str, Note]](), defaultdict[str, int](count().__next__), [], 0
     labelled = any(one.label or one.intervals or column_labels(t) for one, t in zip(recordings, timelines, strict=True))
     clock = _interval_clock(recordings, timelines, reading)
+    spelled = _class_names(name, recordings, timelines, reading, classes or reading.classes)
     for index, (recording, timeline) in enumerate(zip(recordings, timelines, strict=True)):
         labels, found = _labels(recording, timeline, reading, labelled, clock)
         if labels is not None:
+            labels = labels._replace(names=np.array([spelled.get(label, "") for label in labels.names.tolist()]))
             own = np.array([numbers[label] for label in labels.names.tolist()], np.int64)
             cuts, usable_ns, more = _cut(recording, timeline, labels, own, reading)
             cuts["label"][cuts["label"] < 0] = numbers[""]
@@ -93,18 +99,44 @@ def plan_samples(
     classes = tuple(classes or sorted(present - {""}, key=natural_order))
     cuts["label"] = np.array([classes.index(label) if label in classes else -1 for label in names])[cuts["label"]]
     people = [one.person for one in recordings]
-    warn_of_twins(classes if reading.selection.labels_inside else (), "classes")
-    warn_of_twins(set(filter(None, people)), "people")
 
     splits = np.array([one.split for one in recordings])[cuts["recording"]]
     test = (splits == "test") | last_of_each_class(cuts, splits == BOTH, TEST_SHARE, least=1)
-    train = apart_from(cuts, test) if reading.selection.window_ns else ~test
-    return SamplePlan(classes, {"train": cuts[train], "test": cuts[test]}, np.array(people) if all(people) else None)
+    validation = splits == "validation"
+    train = (apart_from(cuts, test) if reading.selection.window_ns else ~test) & ~validation
+    samples = {"train": cuts[train], "validation": cuts[validation], "test": cuts[test]}
+    return SamplePlan(classes, samples, np.array(people) if all(people) else None)
 
 
 def column_labels(timeline: Timeline) -> Collection[str]:
     """Return the labels in a recording's label column."""
     return set(timeline.labels.names.tolist()) if timeline.labels else ()
+
+
+def _class_names(
+    name: str, recordings: Sequence[Recording], timelines: Sequence[Timeline], reading: Reading, known: Sequence[str]
+) -> dict[str, str]:
+    """Return the class of each label: one of the `known` classes, or else a spelling that the labels share."""
+    labels, places = set[str](), defaultdict[str, set[str]](set)
+    # In this order the training recordings come last, and so give the classes their spelling.
+    pairs = zip(recordings, timelines, strict=True)
+    for one, timeline in sorted(pairs, key=lambda pair: (pair[0].split != "validation", pair[0].name.casefold())):
+        own = {row.label for row in one.intervals} or set(column_labels(timeline) or filter(None, [one.label]))
+        labels |= own
+        if not _is_private(one, reading):
+            places[_place(one)] |= own
+    if not known and reading.role != "scoring":  # a network's classes are matched later
+        known = distinct_classes(list(places.values()), name)
+    return dict(zip(labels, respelled(labels, known), strict=True))
+
+
+def _place(recording: Recording) -> str:
+    """Return where a recording's labels stand: in its file, or in a name that only its case tells from another."""
+    if not recording.label:
+        return recording.name
+    path = caseless(recording.path.as_posix())
+    start = path.rfind(caseless(recording.label), 0, len(path) - len(recording.path.suffix))
+    return path[:start] + path[start:].partition("/")[0]
 
 
 def _interval_clock(recordings: Sequence[Recording], timelines: Sequence[Timeline], reading: Reading) -> IntervalClock:

@@ -1,13 +1,17 @@
-"""Assigning each recording to the training or the test split."""
+"""Assigning each recording to the training, the validation or the test split."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from fedta.data import Reading
 from fedta.data.files.folders import Recording
+from fedta.data.files.trials import without_place
 from fedta.data.holdout import TEST_SHARE, by_hash, whole_recordings
 from fedta.data.people import is_all_private, people_to_test
+from fedta.data.spelling import caseless_words, person_names
+from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
@@ -22,26 +26,53 @@ def assign_splits(
     The choice follows from names alone, so every command and every seed makes the same one. `column_labels(n)` reads
     the labels in recording `n`'s label column.
     """
+    stated = reading.selection.test_people or ()
+    names = person_names([one.person for one in recordings if one.person], stated)
+    recordings = [one._replace(person=names[one.person]) if one.person else one for one in recordings]
+    if all(one.split == "validation" for one in recordings):  # a pattern has chosen that folder alone
+        recordings = [one._replace(split=None) for one in recordings]
     has_test = any(one.split == "test" for one in recordings)
-    people = people_to_test(name, {one.person for one in recordings if one.person}, has_test, reading)
+    eligible = {one.person for one in recordings if one.person and (one.split != "validation" or one.person in stated)}
+    people = people_to_test(name, eligible, has_test, reading)
     reading = replace(reading, selection=replace(reading.selection, test_people=people or None))
+
+    splits = {n: one.split or "train" for n, one in enumerate(recordings)}
     if people:
         # Another person's file in a test folder must be neither trained on nor scored.
-        kept = [one for one in recordings if one.person in people or one.split != "test"]
-        return [one._replace(split="test" if one.person in people else "train") for one in kept], reading
-    if reading.role == "tester":
-        return [one._replace(split="test") for one in recordings if one.split == "test" or not has_test], reading
-    if has_test or is_all_private(reading):
-        return [one._replace(split=one.split or "train") for one in recordings], reading
-    classes: list[Collection[str | None]] = [
-        column_labels(n) if reading.selection.label_column else {row.label for row in one.intervals} or {one.label}
-        for n, one in enumerate(recordings)
-    ]
-    order = sorted(range(len(recordings)), key=lambda n: by_hash(recordings[n].key))
-    chosen, lacking = whole_recordings(classes, order, TEST_SHARE, least=1)
-    divided = {n for n in order if reading.selection.cuts and not lacking.isdisjoint(classes[n])}
-    parts = [f"{len(chosen)} of its {len(order)} recordings"] * (bool(chosen) or not divided)
-    parts += [f"the last samples of each class in {len(divided)} recordings"] * bool(divided)
+        splits = {n: split for n, split in splits.items() if split != "test"}
+        splits |= {n: "test" for n, one in enumerate(recordings) if one.person in people}
+    elif reading.role == "tester":
+        splits = {n: "test" for n, split in splits.items() if split == "test" or not has_test}
+    elif not (has_test or is_all_private(reading)):
+        splits |= _cut_off(name, recordings, reading, column_labels)
+    if not reading.validation_folder:
+        splits = {n: split for n, split in splits.items() if split != "validation"}
+    return [recordings[n]._replace(split=splits[n]) for n in sorted(splits)], reading
+
+
+def _cut_off(
+    name: str, recordings: Sequence[Recording], reading: Reading, column_labels: Callable[[int], Collection[str]]
+) -> dict[int, str]:
+    """Cut a test set from data that have none. Return the splits of the recordings that it takes."""
+    by_trial = defaultdict(list)
+    for n, one in sorted(enumerate(recordings), key=lambda pair: by_hash(pair[1].key)):
+        if one.split != "validation":
+            stated = [row.label for row in one.intervals] or [one.label or ""]
+            own = frozenset(map(caseless_words, column_labels(n) if reading.selection.label_column else stated))
+            by_trial[without_place(one.name), one.person, own].append(n)
+    trials, classes = list(by_trial.values()), [own for _, _, own in by_trial]
+    chosen, lacking = whole_recordings(classes, range(len(trials)), TEST_SHARE, least=1)
+    divided = [trial for trial, own in zip(trials, classes, strict=True) if reading.selection.cuts and own & lacking]
+    for first, *others in divided:
+        if others:
+            raise InputError(
+                f"{recordings[first].name} and {recordings[others[0]].name} are of one trial, and there are too few "
+                "trials to test on whole ones. Choose one sensor's files with data.files, or add a test/ folder."
+            )
+    whole, parts = [n for number in chosen for n in trials[number]], []
+    if whole or not divided:
+        parts.append(f"{len(whole)} of its {sum(map(len, trials))} recordings")
+    if divided:
+        parts.append(f"the last samples of each class in {len(divided)} recordings")
     log.warning("%s has no test split, so %s are cut off to test on.", name, " and ".join(parts))
-    splits = dict.fromkeys(chosen, "test") | dict.fromkeys(divided, BOTH)
-    return [one._replace(split=splits.get(n, "train")) for n, one in enumerate(recordings)], reading
+    return dict.fromkeys(whole, "test") | {trial[0]: BOTH for trial in divided}
