@@ -58,7 +58,8 @@ class Simulation(JsonRecord):
     back_to_back_accuracy: float | None
     mismatches: int | None  # the samples on which the back end differs from our simulator
     threshold: float | None
-    accuracy_over_threshold: float | None  # of the labelled samples that got a class
+    samples_over_threshold: int | None  # the labelled ones that got a class
+    accuracy_over_threshold: float | None  # on those
     answers: list[str]  # each sample's class, or "unknown"
     predictions: list[int | None]  # the same, as an index into `classes` or as None
     values: list[int] | None  # of a network with one output, which is no classifier
@@ -212,6 +213,7 @@ def simulate(
         back_to_back_accuracy=entry.accuracy.back_to_back,
         mismatches=entry.lava.mismatches if entry.lava else None,
         threshold=threshold,
+        samples_over_threshold=len(hits) if threshold else None,
         accuracy_over_threshold=float(np.mean(hits)) if hits and threshold else None,
         answers=[answer.label for answer in answers],
         predictions=predictions,
