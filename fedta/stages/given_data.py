@@ -79,6 +79,8 @@ def open_given(path: Path, data: TestData) -> Given:
         raise InputError(f"--input-scale and --shape are for files from other tools, and {path} records its input")
     dt_ns = (encoding and encoding.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
     reading = _reading(encoding, data, dt_ns)
+    if encoding and reading.selection.labels_inside:
+        reading = replace(reading, classes=read_netx(path).classes)
     alone = Path(data.path).is_file() and source_of(data.path, reading)[0] in RECORDED
     if data.timeline and not alone:
         source_of(data.path, reading)  # which refuses a path that does not exist

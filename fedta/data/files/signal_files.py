@@ -28,7 +28,6 @@ ABSENT = "have signals without any value, which send nothing"
 BRIDGED = "have sentinels or outliers, which are taken as missing and bridged"
 FAR = "have values far from all others, which are kept"
 FLAT = "have signals that never change"
-COUNTING = "have a signal that rises by one in each row"
 LEFT_OUT = "have columns that are left out"
 Opened = tuple[Table, RowTimes]
 
@@ -103,7 +102,8 @@ def _timeline(table: Table, times: RowTimes, tracks: Sequence[Track]) -> Timelin
             column_classes(table, table.labels), times.order, times.nanoseconds, duration_ns, period_ns
         )
     in_numbers = times.column is not None and np.isfinite(table.values[times.column, 0])
-    return Timeline(duration_ns, period_ns, gaps, labels, times.origin_ns, times.unit_ns if in_numbers else None)
+    unit_ns = times.unit_ns if in_numbers else None
+    return Timeline(duration_ns, period_ns, gaps, labels, times.origin_ns, unit_ns, start=times.start)
 
 
 def _period_ns(times_ns: Indices) -> int:
@@ -127,8 +127,6 @@ def _cleaned(table: Table, column: int, threshold: float | None, notes: list[Not
         if marked.any():
             subject = title if marked is lacking else f"{title} = {values[marked.argmax()]:g}"
             notes.append(Note(text, (subject,), int(table.lines[marked.argmax()]), cure))
-    if len(values) >= 20 and values[1] - values[0] == 1 and (np.diff(values) == 1).all():
-        notes.append(Note(COUNTING, (title,), cure="If it is a row number, leave it out of data.columns."))
     if len(values) > 1 and np.fmin.reduce(values) == np.fmax.reduce(values):
         notes.append(Note(FLAT, (title,), cure="If that is a fault, leave them out of data.columns."))
     return np.where(wrong, np.nan, values) if wrong.any() else values

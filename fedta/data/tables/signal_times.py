@@ -19,6 +19,7 @@ from fedta.data.tables.clock import (
 from fedta.data.tables.table import Table
 from fedta.data.tables.times import unknown_unit
 from fedta.data.tables.titles import is_time, name_key
+from fedta.data.tables.wall_clock import WallTime
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -41,6 +42,7 @@ class RowTimes(NamedTuple):
     unit_ns: float | None  # of the clock, or None if the rate gave the times
     notes: tuple[Note, ...]
     origin_ns: float = 0  # what the clock shows at the first row
+    start: WallTime | None = None  # the same, if the clock shows the time of day
 
 
 def row_times(table: Table, reading: Reading) -> RowTimes:
@@ -94,7 +96,8 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
     ):
         notes += (Note(OTHER_RATE, (f"{rate_of(ordered):.4g} Hz",), cure=TRUST_RATE),)
     first = clock.ticks.min() if np.isinf(table.values[column, 0]) else table.values[column][order][0]
-    return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes, float(first * clock.unit.size_ns))
+    origin_ns = float(first * clock.unit.size_ns)
+    return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes, origin_ns, times.start)
 
 
 def rate_of(times_ns: Indices) -> float:
