@@ -29,6 +29,7 @@ class CutRecordings(Recordings):
     binner: Callable[[int], Binner]
     people: np.ndarray | None = None
     window_ns: int | None = None  # the length of all samples, if they are windows
+    validation: Recordings | None = None
     passages: Callable[[int], Passages] | None = None  # of recording `n`, by which a copy of it is found
 
     def is_one_recording(self) -> bool:

@@ -15,6 +15,7 @@ from fedta.data.dataset import Dataset, Recordings, SteppedRecordings
 from fedta.data.files.arrays import input_array
 from fedta.data.notes import listed
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
+from fedta.data.spelling import respelled
 from fedta.stages.answers import window_and_hop
 from fedta.support.units import format_duration
 from fedta_export.netx import read_encoding, read_ends, read_netx
@@ -162,9 +163,10 @@ def _warn_of_spike_exp(network: IntegerNetwork, given: int | None) -> None:
 
 def _partly_labelled(dataset: Dataset, classes: tuple[str, ...]) -> Recordings:
     """Return the test split, in which a label that the network lacks counts as none."""
-    if unknown := [name for name in dataset.classes if name not in classes]:
+    names = respelled(dataset.classes, classes)
+    if unknown := [name for name in names if name not in classes]:
         log.warning("%s has labels that the network lacks, which are not scored: %s", dataset.name, listed(unknown))
-    numbers = [classes.index(name) if name in classes else NO_LABEL for name in dataset.classes]
+    numbers = [classes.index(name) if name in classes else NO_LABEL for name in names]
     return dataset.split("test").renumbered(np.array([*numbers, NO_LABEL]))
 
 

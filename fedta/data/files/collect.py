@@ -118,6 +118,7 @@ def collect(
         stamp = None if None in stamps else lambda number: f"{settings}{shape}{most}{stamps[chosen[number]]}"
         whole = EventRecordings(lambda number: events(chosen[number]), labels, prod(shape), stamp)
         whole.people, whole.passages = plan.people_of(split), lambda number: passages(chosen[number])
+        whole.validation = recordings("validation") if split == "train" else None
         return whole if chosen else None
 
     least = reading.shape is None and not survey["stated"]
@@ -159,7 +160,7 @@ def _survey(
         for note in (*raw.notes, *([SILENT] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
             notes.append((recording.name, note))
         peaks.append(_busiest_step(raw, reading))
-        if raw.table and not tables and (recording.split != "test" or index == len(entries) - 1):
+        if raw.table and not tables and (recording.trains or index == len(entries) - 1):
             tables.append(asdict(raw.table))
         if reading.shape:
             _channels(raw, reading.shape, recording.name)
@@ -175,7 +176,7 @@ def _survey(
     if not shapes and not reading.shape:
         raise InputError(f"neither {recordings[0].name} nor any other recording holds an event")
     counts, labels = np.array([count for count, _ in peaks]), [recording.label for recording in recordings]
-    training = np.array([recording.split != "test" for recording in recordings])
+    training = np.array([recording.trains for recording in recordings])
     # Test recordings are named too, but must not change how the training recordings are read.
     bursts = np.zeros_like(training)
     bursts[training] = far_larger(counts[training], list(compress(labels, training)), BURST)

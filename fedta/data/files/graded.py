@@ -69,7 +69,7 @@ class GradedFiles:
             check_size(recording.name, 0, 0, steps)
             if (size := size + sum(track.values.nbytes for track in sampled.tracks)) <= HELD_BYTES:
                 self._held[index] = sampled
-            if sampled.table and not self._table and (recording.split != "test" or index == len(recordings) - 1):
+            if sampled.table and not self._table and (recording.trains or index == len(recordings) - 1):
                 self._table = (sampled.table,)
         self.plan = plan_samples(name, recordings, timelines, reading)
         log_notes(name, summarised(notes, len(recordings)))

@@ -51,7 +51,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
 
 def _surveyed(recordings: Sequence[Recording]) -> list[Path]:
     """Return the files from which columns and thresholds are found. Test data must choose nothing."""
-    paths = [one.path for one in recordings if one.split != "test"] or [one.path for one in recordings]
+    paths = [one.path for one in recordings if one.trains] or [one.path for one in recordings]
     return paths[:: -(-len(paths) // SURVEYED)]
 
 
