@@ -95,6 +95,7 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         ),
         role="run" if client is None else "tester" if client.test_only else "client",
         classes=tuple(data.classes or ()),
+        validation_folder=data.validation_from == "auto" and config.validation > 0 and not config.privacy,
     )
 
 

@@ -87,6 +87,8 @@ class DataConfig(Section):
     """For signals, value (the default) or delta. For still images, direct (the default), rate or latency."""
     validation: Share | None = None
     """The share of the people or samples that is held out and scored each round. If unset, 0.1 (0 with [privacy])."""
+    validation_from: Literal["auto", "share"] = "auto"
+    """With auto, a val folder or x_val is the validation set. With share, it is left out and the share is held out."""
     classes: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2)] | None = None
     """All class names, in the readout's order. If unset, the classes that occur in the data."""
     time_unit: TimeUnit | None = None

@@ -1,12 +1,13 @@
 """Storing and reading a run's config, so that it keeps its meaning when defaults change or keys are added."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fedta.config.load import Table, flatten, read_config_table, validate, with_overrides
 from fedta.config.reading import PER_COLUMN
 from fedta.config.schema import PATHS, Config
+from fedta.data.spelling import caseless
 
 # Each key that release 1.0.0 lacks, with the value that behaves as that release did. A run stores all its other
 # keys, so a default may change freely, but a new key needs a line here.
@@ -17,6 +18,7 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("data.test_people", "data.offset", "data.scale", "federation.people")),
     **dict.fromkeys(("federation.align_statistics", "federation.refit_readout")),
     "federation.split": "even",
+    "data.validation_from": "share",
     "training.sparsity": 0.0,
     "augment.rotation": 0.0,
     "training.freeze_statistics": None,
@@ -43,6 +45,13 @@ def with_added_keys(table: Table) -> Table:
         if original is not None and isinstance(completed.get(section), dict):
             completed[section] = {name: original} | completed[section]
     return completed
+
+
+def with_twin_classes(config: Config, classes: Sequence[str]) -> Config:
+    """Return a stored run's config with its classes listed if two differ only in case, so that they stay apart."""
+    if config.data.classes or len(set(map(caseless, classes))) == len(classes):
+        return config
+    return config.model_copy(update={"data": config.data.model_copy(update={"classes": list(classes)})})
 
 
 def load_stored_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:

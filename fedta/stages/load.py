@@ -1,6 +1,5 @@
 """Opening the data that a config names."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +10,12 @@ from fedta.data import FIXED_LENGTH, NEEDS_PATH
 from fedta.data.agreement import Proposal, agreed_encoder
 from fedta.data.dataset import Dataset
 from fedta.data.joined import common_classes, common_shape, join, natural_order, with_classes
-from fedta.data.notes import listed, one_warning_of_a_kind
+from fedta.data.notes import one_warning_of_a_kind
 from fedta.data.people import check_known, names_of
 from fedta.data.sources import open_source, source_of
+from fedta.data.spelling import respelled
 from fedta.stages.private_data import check_classes_are_public
 from fedta_hardware import InputError
-
-log = logging.getLogger(__name__)
 
 NO_CLASSES = (
     "Put each class's recordings in a folder, as train/CLASS/FILE; or give labels with {label} in data.files, "
@@ -31,10 +29,9 @@ def open_data(config: Config) -> Dataset:
     if config.clients:
         with one_warning_of_a_kind():
             datasets = _open_alike(config)
-        dataset = join(datasets, tuple(data.classes or common_classes(part.classes for part in datasets.values())))
+        dataset = join(datasets, tuple(data.classes or _found_classes(config, datasets)))
         people = [name for split in (dataset.train, dataset.test) if split for name in names_of(split.people)]
         check_known("data.test_people", data.test_people or (), people, dataset.name)
-        _warn_of_trained_testers(datasets, dataset)
         tested = [
             *(data.test_people or ()),
             *(name for name in _held_out(datasets) if name not in (data.test_people or ())),
@@ -84,7 +81,8 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
         everyone = sorted({*held, *(config.data.test_people or ())}, key=natural_order)
         config = config.model_copy(update={"data": config.data.model_copy(update={"test_people": everyone})})
         for client in config.clients:
-            if (train := datasets[client.name].train) and set(everyone) & set(names_of(train.people)):
+            train = datasets[client.name].train
+            if train and set(everyone) & set(respelled(names_of(train.people), everyone)):
                 datasets[client.name] = open_client(config, client)
     if proposals := {
         name: Proposal(dataset.reading.signal, dataset.dead_columns)
@@ -101,6 +99,14 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
     return datasets
 
 
+def _found_classes(config: Config, datasets: Mapping[str, Dataset]) -> tuple[str, ...]:
+    """Return the classes of all clients. Under privacy they are spelled as in the test sets, which are public."""
+    parts, public = datasets.values(), tuple[str, ...]()
+    if config.isolates_samples:
+        public = common_classes(tuple(one.classes[n] for n in set(one.test.labels)) for one in parts if one.test)
+    return common_classes(tuple(dict.fromkeys(respelled(one.classes, public))) for one in parts)
+
+
 def _held_out(datasets: Mapping[str, Dataset]) -> list[str]:
     """Return the people whom any client that trains holds out whole."""
     names = {
@@ -110,13 +116,6 @@ def _held_out(datasets: Mapping[str, Dataset]) -> list[str]:
         for name in dataset.reading.selection.test_people or ()
     }
     return sorted(names, key=natural_order)
-
-
-def _warn_of_trained_testers(datasets: Mapping[str, Dataset], joined: Dataset) -> None:
-    trained = names_of(joined.split("train").people)
-    for name in joined.testers:
-        if seen := [person for person in names_of(datasets[name].split("test").people) if person in trained]:
-            log.warning("%s tests on people whom other clients train on: %s", name, listed(seen))
 
 
 def _checked(config: Config, dataset: Dataset) -> Dataset:

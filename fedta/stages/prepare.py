@@ -21,7 +21,7 @@ from fedta.data.limits import MAX_WEIGHTS
 from fedta.data.notes import one_warning_of_a_kind
 from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
-from fedta.stages.divide import client_shards, validation_split, with_found_clients
+from fedta.stages.divide import client_shards, validation_set, validation_split, with_found_clients
 from fedta.stages.load import open_data
 from fedta.stages.private_data import private_shards
 from fedta_hardware import InputError
@@ -96,11 +96,11 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
             shards[client], held_out = own_samples(parts[client], config, client, device)
             validation[resolutions[client]] += [held_out] if held_out else []
     else:
-        kept, held = validation_split(train, config)
+        kept, (held_from, held) = validation_split(train, config)[0], validation_set(train, config)
         divide = private_shards if config.isolates_samples and not config.federation.people else client_shards
         shares, secret = divide(train, kept, config), bool(config.privacy)
         shards = {n: samples_of(train, config, resolutions[n], device, shares[n], secret) for n in training}
-        validation |= {r: [samples_of(train, config, r, device, held)] for r in config.resolutions if len(held)}
+        validation |= {r: [samples_of(held_from, config, r, device, held)] for r in config.resolutions if len(held)}
 
     durations = [Durations.of(shard, config.step_ns(resolutions[client])) for client, shard in shards.items()]
     if config.clients:
@@ -118,11 +118,12 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
 
 def own_samples(train: Recordings, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
     """Return the training samples of one of the [[clients]], and those that it holds out for validation."""
-    resolution, (kept, held) = config.client_resolutions[client], validation_split(train, config)
+    resolution = config.client_resolutions[client]
+    kept, (held_from, held) = validation_split(train, config)[0], validation_set(train, config)
     if len(kept) < MIN_SHARD:
         raise InputError(f"{config.clients[client].name} has one training sample, and needs at least {MIN_SHARD}")
     shard = samples_of(train, config, resolution, device, kept, bool(config.privacy))
-    return shard, samples_of(train, config, resolution, device, held) if len(held) else None
+    return shard, samples_of(held_from, config, resolution, device, held) if len(held) else None
 
 
 def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> None:
