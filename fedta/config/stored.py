@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fedta.config.load import Table, flatten, read_config_table, validate, with_overrides
+from fedta.config.load import ConfigOrigin, Table, flatten, read_config_table, validate, with_overrides
 from fedta.config.reading import PER_COLUMN
 from fedta.config.schema import PATHS, Config
 from fedta.data.spelling import caseless
@@ -56,7 +56,8 @@ def with_twin_classes(config: Config, classes: Sequence[str]) -> Config:
 
 def load_stored_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Read a run's config.toml, with these dotted keys changed."""
-    return validate(Config, with_overrides(with_added_keys(read_config_table(path)), overrides or {}), str(path))
+    origin = ConfigOrigin(str(path), with_added_keys(read_config_table(path)), overrides or {})
+    return validate(Config, with_overrides(origin.own, origin.overrides), origin)
 
 
 def was_written_by_a_run(path: Path) -> bool:

@@ -65,7 +65,7 @@ def test_each_new_size_is_paid_for(greet):
         greet("a")
 
 
-@pytest.mark.parametrize("changes", [{"window": "40ms"}, {"scale": 1e-9}, {"columns": ["ax"]}])
+@pytest.mark.parametrize("changes", [{"window": "80ms"}, {"scale": 1e-9}, {"columns": ["ax"]}])
 def test_the_server_chooses_neither_the_window_nor_the_encoder(greet, changes):
     with pytest.raises(InputError, match=f"data.{next(iter(changes))} is .* in its own config"):
         greet(**changes)
