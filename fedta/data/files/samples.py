@@ -118,7 +118,7 @@ def _class_names(
 ) -> dict[str, str]:
     """Return the class of each label: one of the `known` classes, or else a spelling that the labels share."""
     labels, places = set[str](), defaultdict[str, set[str]](set)
-    # In this order the training recordings come last, and so give the classes their spelling.
+    # The last spelling stays, and in this order a train folder comes last.
     pairs = zip(recordings, timelines, strict=True)
     for one, timeline in sorted(pairs, key=lambda pair: (pair[0].split != "validation", pair[0].name.casefold())):
         own = {row.label for row in one.intervals} or set(column_labels(timeline) or filter(None, [one.label]))
