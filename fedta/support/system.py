@@ -1,25 +1,32 @@
 """What differs between operating systems: the encoding of text files, the quoting of commands, and the C allocator."""
 
-import codecs
 import ctypes
+import math
 import platform
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import charset_normalizer
+
 from fedta_hardware import InputError
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # any bytes fit the last
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # options of glibc's mallopt
 
 
-def read_text(path: Path, errors: str = "strict") -> str:
-    """Read a text file in UTF-8 or UTF-16. PowerShell and Excel write UTF-16, and Notepad may add a byte-order mark."""
+def read_text(path: Path) -> str:
+    """Read a text file in the first of `ENCODINGS` that fits its bytes, without its byte-order mark."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig", errors)
+    # The text's looks must not count: among digits, the detector would take the UTF-8 of Δt for Windows' Î”t.
+    matches = charset_normalizer.from_bytes(
+        raw, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    )
+    return str(matches.best())
 
 
 def command_line(*words: object) -> str:

@@ -1,7 +1,7 @@
 """One recording, saved in every way that people do, against counts that are worked out by hand."""
 
-import contextlib
 import time
+from collections import Counter
 from decimal import Decimal
 
 import faery
@@ -140,47 +140,35 @@ def test_bins_start_at_time_zero_and_counts_never_wrap(tmp_path):
     assert counts(path) == {(25, 1): 70_000}
 
 
-CELLS = st.sampled_from(
-    [
-        "t_ms",
-        "time",
-        "x",
-        "p",
-        "ax",
-        "ms",
-        "1",
-        "0",
-        "-1",
-        "2.5",
-        "2,5",
-        "1.234",
-        "1e400",
-        "1e17",
-        "9" * 25,
-        "nan",
-        "",
-        '"',
-        "12:00:00",
-        "#",
-        "\0",
-        "٣",
-        "1_0",
-    ]
-)
+EVENT = st.tuples(st.integers(0, 999), st.integers(0, 4), st.integers(0, 1))  # in tenths of a ms, x, p
+DAMAGE = st.sampled_from(["ms", "-1", "2.5.1", "1e400", "9" * 25, "nan", "", '"', "12:00:00", "\0", "٣", "1_0"])
 
 
-@settings(max_examples=400, suppress_health_check=list(HealthCheck))
+@settings(max_examples=60, suppress_health_check=list(HealthCheck))
 @given(
-    st.sampled_from(["t_ms{}x", "time{}x", "t_s{}ax", ""]),
-    st.lists(st.lists(CELLS | st.text(max_size=3), min_size=1, max_size=3), max_size=4),
-    st.sampled_from(",;\t "),
-    st.sampled_from([None, DeltaEncoder(), DeltaEncoder(rate_hz=50)]),
+    events=st.lists(EVENT, min_size=3, max_size=25).map(sorted),
+    order=st.permutations(range(3)),
+    marks=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|.", " ."]),
+    before=st.sampled_from(["", "# ", "# Columns: ", "Rig 7\n"]),
+    between=st.sampled_from(["", "", "\n", "# paused\n", "#######\n"]),
+    end=st.sampled_from(["\n", "\r\n", ";\n", " ;\r\n", ",;\n", "|\n"]),
+    damage=DAMAGE,
 )
-def test_any_table_is_read_or_refused(tmp_path, header, rows, delimiter, delta):
-    path = tmp_path / f"{time.monotonic_ns()}.csv"
-    path.write_bytes("\n".join([header.format(delimiter), *map(delimiter.join, rows)]).encode(errors="replace"))
-    with contextlib.suppress(InputError):
-        assert all(count > 0 for count in counts(path, delta=delta).values())
+def test_a_random_table_gives_its_counts_and_a_damaged_cell_is_named(
+    tmp_path, events, order, marks, before, between, end, damage
+):
+    delimiter, mark = marks
+    rows = [["t_ms", "x", "p"], *([f"{t // 10}{mark}{t % 10}", str(x), str(p)] for t, x, p in events)]
+
+    def read():
+        lines = (delimiter.join(row[column] for column in order) + end for row in rows)
+        (path := tmp_path / f"{time.monotonic_ns()}.csv").write_bytes((before + between.join(lines)).encode())
+        return counts(path, shape=(2, 5))
+
+    assert read() == Counter((t // 100, 5 * p + x) for t, x, p in events)
+    rows[2][1] = damage
+    with pytest.raises(InputError, match=r"\d\.csv"):
+        read()
 
 
 @pytest.mark.parametrize("way", ["text", "rows", "columns"])

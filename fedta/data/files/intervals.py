@@ -13,9 +13,11 @@ import polars as pl
 
 from fedta.data.notes import Note, listed
 from fedta.data.tables.clock_text import clock_text, is_clock_text
-from fedta.data.tables.labels import LABEL_TITLES, class_name, column_classes
+from fedta.data.tables.labels import IF_A_CLASS, LABEL_TITLES, NO_CLASS, class_name, column_classes, no_classes
 from fedta.data.tables.table import Table, read_table
+from fedta.data.tables.times import UNIX_SECONDS
 from fedta.data.tables.titles import plain_name, unit_ns_of
+from fedta.data.tables.wall_clock import DAY_NS, WallTime, since
 from fedta.data.windows import Labels, Timeline
 from fedta.support.system import read_text
 from fedta_hardware import InputError
@@ -45,17 +47,25 @@ class Interval(NamedTuple):
     unit_ns: float | None  # None where the title names no unit
     label: str
     where: str  # its file and line
+    zero: WallTime | None = None  # the midnight from which its times count, if they are dates or times of day
 
 
 def intervals_of(
     root: Path, name: str, recordings: Sequence[Path], classes: Collection[str] = ()
 ) -> dict[Path, list[Interval]]:
-    """Return the intervals of each recording that has any, in order. `name` is data.intervals."""
+    """Return the intervals of each recording that has any, in order. `name` is data.intervals.
+
+    The `classes`, if they are known, tell whether a label such as NULL is one of them.
+    """
     if "*" in name:
         files = {path: path.parent / name.replace("*", path.stem) for path in recordings}
         found = {path: [row for _, row in _read(file, by_file=False)] for path, file in files.items() if file.is_file()}
     else:
         found = _by_recording(root / name, root, recordings) if (root / name).is_file() else {}
+    labels = {row.label for rows in found.values() for row in rows}
+    if (empty := no_classes(labels, classes, root / name)) and not classes:
+        log.warning("The intervals in %s %s: %s. %s", root / name, NO_CLASS, listed(empty), IF_A_CLASS)
+    found = {path: [row for row in rows if row.label not in empty] for path, rows in found.items()}
     if points := [row for rows in found.values() for row in rows if row.label and row.start == row.end]:
         log.warning(
             "%d labels mark a point and no interval, and are left out. The first is %s.", len(points), points[0].where
@@ -72,7 +82,34 @@ class IntervalClock(NamedTuple):
     def spans(self, intervals: Sequence[Interval], timeline: Timeline) -> np.ndarray:
         """Return the intervals in nanoseconds from the recording's start."""
         unit_ns = intervals[0].unit_ns or (self.own_unit and timeline.unit_ns) or 1e9
-        return np.array([(row.start, row.end) for row in intervals]) * unit_ns - self.own_origin * timeline.origin_ns
+        spans, zero = np.array([(row.start, row.end) for row in intervals]) * unit_ns, intervals[0].zero
+        if zero and (zero.dated or (self.own_origin and timeline.start)):
+            return since(_start(intervals[0], timeline), zero, spans, timeline.duration_ns)
+        return spans - timeline.origin_ns if self.own_origin else spans
+
+
+def _start(interval: Interval, timeline: Timeline) -> WallTime:
+    """Return when a recording starts, or refuse it if that cannot be compared with this interval's time."""
+    assert interval.zero
+    start = timeline.start
+    if start is None and UNIX_SECONDS[0] < timeline.origin_ns / 1e9 < UNIX_SECONDS[1]:
+        start = WallTime(round(timeline.origin_ns / 1000) * 1000, dated=True, zone_ns=0)
+        if interval.zero.zone_ns is None:
+            raise InputError(
+                f"{interval.where}: the recording's clock is Unix time, so the intervals' dates need their time zone. "
+                "Write them as 2026-01-31 09:30:00+01:00, or as Unix time."
+            )
+    if start is None or (interval.zero.dated and not start.dated):
+        raise InputError(
+            f"{interval.where}: the interval has a date, and its recording has no usable clock with dates. Give "
+            "seconds from the recording's start."
+        )
+    if interval.zero.zone_ns is not None and start.zone_ns is None:
+        raise InputError(
+            f"{interval.where}: the interval has a time zone, and its recording's clock has none. Write the times as "
+            "that clock shows them, without a zone."
+        )
+    return start
 
 
 def interval_clock(labelled: Sequence[tuple[Sequence[Interval], Timeline]]) -> IntervalClock:
@@ -97,17 +134,39 @@ def placed(
     spans, slack, duration = clock.spans(intervals, timeline), SLACK_NS + timeline.period_ns, timeline.duration_ns
     inside = (spans[:, 0] < duration) & (spans[:, 1] > 0)
     if not inside.any() or _share_inside(spans, timeline) < 0.05:
+        hint = "name the unit in the titles, as in start_ms and end_ms"
+        if intervals[0].zero:
+            hint = "times on its own clock, with any dates in both files written as 2026-01-31"
         raise InputError(
             f"{intervals[0].where}: the intervals lie outside {recording}, which lasts {duration / 1e9:.4g} s. Give "
-            "seconds from its start, or name the unit in the titles, as in start_ms and end_ms."
+            f"seconds from its start, or {hint}."
         )
     if not timeline.period_ns and spans.max() < 2 * duration:  # events may be silent before their recording ends
         inside, duration = spans[:, 1] > 0, max(duration, int(spans.max()))
     notes = (Note(OVERHANG, cure="Check their unit."),) * bool(spans.min() < -slack or spans.max() > duration + slack)
     # Counted from the recording's start, they might fit too.
-    notes += (Note(OWN_CLOCK),) * (clock.own_origin and slack < abs(timeline.origin_ns) < duration)
+    from_start = clock._replace(own_origin=False).spans(intervals, timeline)
+    if np.abs(from_start - spans).max() > slack and from_start.min() < duration:
+        notes += (Note(OWN_CLOCK),)
+    order = np.flatnonzero(inside)[spans[inside, 0].argsort(stable=True)]  # times after midnight come last
+    if clock.own_origin and timeline.start:
+        _check_days([intervals[row] for row in order], spans[order], duration, recording)
     names = np.array([row.label for row in intervals])
-    return Labels(np.rint(spans[inside].clip(0, duration)).astype(np.int64), names[inside]), notes
+    return Labels(np.rint(spans[order].clip(0, duration)).astype(np.int64), names[order]), notes
+
+
+def _check_days(intervals: Sequence[Interval], spans: np.ndarray, duration_ns: int, recording: str) -> None:
+    """Refuse times of day that fit two days of a recording, or that overlap across midnight."""
+    if not intervals[0].zero or intervals[0].zero.dated:
+        return
+    middles = spans.mean(axis=1)
+    if (twice := (middles > DAY_NS) | (middles + DAY_NS < duration_ns)).any():
+        raise InputError(
+            f"{intervals[twice.argmax()].where}: {recording} passes that time of day more than once. Give the "
+            "intervals with their dates, or in seconds from its start."
+        )
+    if (overlaps := spans[1:, 0] < spans[:-1, 1]).any():
+        raise _overlap(intervals[overlaps.argmax() + 1], intervals[overlaps.argmax()])
 
 
 def _share_inside(spans: np.ndarray, timeline: Timeline) -> float:
@@ -149,7 +208,7 @@ def _key(name: str) -> str:
 
 def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
     """Return each row's recording and interval. The recording is "" in a file that is not `by_file`."""
-    lines = [] if by_file else list(enumerate(read_text(path, errors="replace").splitlines(), start=1))
+    lines = [] if by_file else list(enumerate(read_text(path).splitlines(), start=1))
     lines = [(number, line) for number, line in lines if line.strip() and not line.startswith("\\")]  # frequencies
     if lines and AUDACITY.fullmatch(lines[0][1]):
         return [("", _audacity_label(line, f"{path}, line {number}")) for number, line in lines]
@@ -163,13 +222,16 @@ def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
         raise InputError(f"{path} needs the titles {titles}, end and label above its rows.{otherwise}") from None
     if table is None:
         return []
-    (starts, unit_ns), (ends, end_unit_ns) = (_times(table, _column(table, edge)) for edge in ("start", "end"))
+    (starts, unit_ns, zero), (ends, end_unit_ns, end_zero) = (_times(table, edge) for edge in ("start", "end"))
     if unit_ns and end_unit_ns:
         ends = ends * (end_unit_ns / unit_ns)
+    if zero and end_zero:
+        ends = ends + (end_zero.nanoseconds - zero.nanoseconds)
+        ends += DAY_NS * (starts - ends > DAY_NS / 2)  # as from 23:59 to 00:01
     names = pl.concat(table.cells(_column(table, "file"))) if by_file else [""] * len(starts)
     rows = zip(names, starts, ends, column_classes(table, _column(table, "label")), table.lines, strict=True)
     return [
-        (name, Interval(start, end, unit_ns or end_unit_ns, label, f"{path}, line {line}"))
+        (name, Interval(start, end, unit_ns or end_unit_ns, label, f"{path}, line {line}", zero))
         for name, start, end, label, line in rows
     ]
 
@@ -189,12 +251,16 @@ def _column(table: Table, meaning: str) -> int:
     return found[0]
 
 
-def _times(table: Table, column: int) -> tuple[np.ndarray, float | None]:
-    if is_clock_text(table, column) and not (text := clock_text(table, column)).dated:
-        return text.nanoseconds.astype(float), 1
+def _times(table: Table, edge: str) -> tuple[np.ndarray, float | None, WallTime | None]:
+    """Return the intervals' starts or ends, their unit, and the midnight from which any times of day count."""
+    if is_clock_text(table, column := _column(table, edge)):
+        text = clock_text(table, column)
+        zero = text.earliest and text.earliest.moved(-int(text.nanoseconds.min()))
+        return text.nanoseconds.astype(float), 1, zero
     if {"sample", "samples", "index", "row", "frame"}.intersection(plain_name(title := table.titles[column]).split()):
         raise InputError(f"{table.path}: {title} counts samples, and intervals need times. Give them in seconds.")
-    return table.numbers(column, cure=": it needs seconds from the recording's start"), unit_ns_of(f"time {title}")
+    numbers = table.numbers(column, cure=": it needs seconds from the recording's start")
+    return numbers, unit_ns_of(f"time {title}"), None
 
 
 def _in_order(intervals: list[Interval]) -> list[Interval]:
@@ -204,9 +270,13 @@ def _in_order(intervals: list[Interval]) -> list[Interval]:
         if row.end < row.start:
             raise InputError(f"{row.where}: the interval must end after it starts. Mend or delete that line.")
         if ordered and row.start < ordered[-1].end - 1e-6 * (row.end - row.start):  # beyond a float's rounding
-            raise InputError(
-                f"{row.where}: the interval overlaps that of {ordered[-1].where}, and a moment can have only one "
-                "label. Mend one of them."
-            )
+            raise _overlap(row, ordered[-1])
         ordered.append(row._replace(start=max(row.start, ordered[-1].end)) if ordered else row)
     return ordered
+
+
+def _overlap(one: Interval, other: Interval) -> InputError:
+    return InputError(
+        f"{one.where}: the interval overlaps that of {other.where}, and a moment can have only one label. Mend one of "
+        "them."
+    )

@@ -9,10 +9,20 @@ import polars as pl
 from fedta.data import Reading
 from fedta.data.notes import Note
 from fedta.data.tables.clock_text import clock_text, is_clock_text
+from fedta.data.tables.counting import steady_rise
 from fedta.data.tables.numbers import tidied
 from fedta.data.tables.table import Table
 from fedta.data.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
-from fedta.data.tables.titles import MENTION, TIME, UNIT, best_column, column_called, time_rank, unit_ns_of
+from fedta.data.tables.titles import (
+    MENTION,
+    TIME,
+    UNIT,
+    best_column,
+    column_called,
+    says_nothing,
+    time_rank,
+    unit_ns_of,
+)
 from fedta.data.tables.wall_clock import DAY_NS, WallTime
 from fedta_hardware import InputError
 from fedta_hardware.inputs import NO_COLUMN
@@ -59,13 +69,37 @@ def time_column(table: Table, reading: Reading) -> int | None:
     if list(ranks.values()).count(TIME) > 1 and "T" in table.titles:  # beside a time, it is a temperature
         ranks[table.titles.index("T")] = None
     best, chosen = min(((rank, column) for column, rank in ranks.items() if rank is not None), default=(MENTION, None))
-    if chosen is None or best >= MENTION:  # each of these ticks, so any will do
+    if chosen is None:
+        return _untitled_clock(table, reading)
+    if best >= MENTION:  # each of these ticks, so any will do
         return chosen
     if best == TIME and not any(re.search(r"[.,]\d+$", cell) for cell in table.sample(chosen)):
         for column, title in enumerate(table.titles):  # in `time,ms`, each may hold a part of the time
             if ranks[column] == UNIT and not title.isupper() and all(map(str.isdigit, table.sample(column))):
                 ranks[column] = TIME
     return best_column(ranks, table.titles, table.path, TWO_CLOCKS)
+
+
+def _untitled_clock(table: Table, reading: Reading) -> int | None:
+    """Return the only column of a signal table that has no telling title and rises as a clock does, or None.
+
+    A column that numbers the rows says nothing of time, and private values must not choose the clock.
+    """
+    if not reading.signal or reading.private:
+        return None
+    signals = {column_called(name, table.titles) for name in reading.signal.columns}
+    found = []
+    for column, title in enumerate(table.titles):
+        if column in (*signals, table.labels) or not says_nothing(title):
+            continue
+        rise = steady_rise(table.values[column])
+        if (
+            rise
+            and not rise.counts_rows
+            and (not reading.rate_hz or rise.keeps_time(reading.rate_hz, reading.time_unit))
+        ):
+            found.append(column)
+    return found[0] if len(found) == 1 else None
 
 
 def full_title(table: Table, column: int) -> str:

@@ -19,8 +19,8 @@ HOUR_NS = 60 * MINUTE_NS
 EPOCH = datetime(1970, 1, 1).toordinal()
 # A time without its seconds. A column has few distinct ones, so they can be parsed one by one.
 MINUTE = re.compile(
-    r"(?P<day>.*?)[ T_]?(?P<hour>\d{1,2}):(?P<minute>\d{1,3}) ?(?P<half>[AaPp][Mm])? ?(?:(?P<utc>Z|UTC|GMT)|[A-Z]{3,4})?"
-    r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?(?: \d{4})?"
+    r"(?P<day>.*?)[ T_]?(?P<hour>\d{1,2}):(?P<minute>\d{1,3}) ?(?P<half>[AaPp][Mm])? ?"
+    r"(?:(?P<utc>Z|UTC|GMT)|[A-Z]{3,4})?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?(?: \d{4})?"
 )
 DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
 NO_TIME = "which is not a time such as 12.5, 09:30:00.125 or 2026-01-31 09:30:00.125. Mend or delete that line."
@@ -32,7 +32,7 @@ class ClockText(NamedTuple):
     nanoseconds: Indices  # from the midnight before the earliest
     period_ns: int | None
     dated: bool
-    earliest: WallTime | None  # None for times that only elapse, such as 59:30.1 or 2 days, 01:00:00
+    earliest: WallTime | None  # None for times that only elapse, such as 59:30.1, 25:00:00 or 2 days, 01:00:00
 
 
 def is_clock_text(table: Table, column: int) -> bool:
@@ -74,7 +74,8 @@ def clock_text(table: Table, column: int) -> ClockText:
     period_ns = None if dates != {""} else HOUR_NS if colons == 1 and has_seconds else DAY_NS
     dated = any(date and "day" not in date for date in dates)
     earliest = WallTime(first_day * DAY_NS + int(times.min()), dated, _zone_ns(found[places[times.argmin()]]))
-    return ClockText(times, period_ns, dated, earliest if dated or period_ns == DAY_NS else None)
+    of_day = period_ns == DAY_NS and (times.max() < DAY_NS or earliest.zone_ns is not None)
+    return ClockText(times, period_ns, dated, earliest if dated or of_day else None)
 
 
 def _with_dates(table: Table, column: int) -> Iterator[pl.Series]:

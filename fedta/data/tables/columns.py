@@ -1,4 +1,4 @@
-"""Telling a table's signals from its labels, counters and notes. The title and the values must agree."""
+"""Telling a table's signals from its labels, counters and notes. The less a title says, the more the values must."""
 
 import re
 from itertools import pairwise
@@ -6,15 +6,20 @@ from itertools import pairwise
 import numpy as np
 
 from fedta.data.notes import Note
+from fedta.data.tables.counting import steady_rise
 from fedta.data.tables.numbers import BOOLEANS, MISSING
-from fedta.data.tables.signal_times import RowTimes
+from fedta.data.tables.signal_times import RowTimes, rate_of
 from fedta.data.tables.table import Table
-from fedta.data.tables.titles import is_label, is_time, plain_name
+from fedta.data.tables.titles import is_label, is_time, plain_name, says_nothing
 
 INDICES = {"", "index", "unnamed 0"}
 LABELS = {"label", "class", "subject", "user"}
 PERHAPS_LABELS = {"id", "n", "no", "sample", "date", "activity"}
-COUNTER = re.compile(r"time|stamp|epoc|elapsed|second|zeit|count|sample|packet|seq|frame|tick|row|index")
+COUNTER = re.compile(
+    r"time|stamp|epoc|elapsed|second|zeit|count|sample|packet|seq|frame|tick|row|index|millis|micros|clock"
+)
+# A number that is badly written, as 1.2.3 or [0.5, and so is refused. Left out as text, a signal would be lost.
+BAD_NUMBER = re.compile(r"[(\[{<$]*[-+−]?[\d.,]+(?:[eE][-+]?\d+)?[)\]}>;\\]*")
 CLOCK, NO_VALUES, CONSTANT, TEXT = "the clock", "empty", "a constant label or count", "text"
 LABEL, LABELS_USED, COUNTS = "a label", "the labels", "a counter or a second clock"
 MIXED = "seem to mix the rows of several sensors, since a column alternates"
@@ -29,11 +34,11 @@ def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
         return CLOCK
     if column == table.labels:
         return LABELS_USED
-    if texts > numbers and not re.fullmatch(r"[-+−]?[\d.,]+", table.cell(int(np.isinf(values).argmax()), column)):
+    if texts > numbers and not BAD_NUMBER.fullmatch(table.cell(int(np.isinf(values).argmax()), column)):
         return TEXT
     if not numbers:
         return None if texts else NO_VALUES
-    if name in INDICES and column == 0:
+    if (name in INDICES and column == 0) or (not texts and _counts(table, column, times)):
         return COUNTS
     if name not in LABELS | PERHAPS_LABELS and not COUNTER.search(name) and not is_time(table.titles[column]):
         return None
@@ -49,6 +54,19 @@ def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
     if whole and ((steps >= 0).all() or wraps or len(np.unique(known)) == len(known) == np.ptp(known) + 1):
         return COUNTS
     return LABEL if whole and len(np.unique(known)) <= (20 if name == "activity" else 5) else None
+
+
+def _counts(table: Table, column: int, times: RowTimes) -> bool:
+    """Tell whether a column's values alone show it to be a counter or a clock.
+
+    A temperature may rise steadily too, but not by one in each row, nor by the time from one row to the next.
+    """
+    if (rise := steady_rise(table.values[column][times.order])) is None:
+        return False
+    title, keeps_time = table.titles[column], rise.keeps_time(rate_of(times.nanoseconds))
+    if says_nothing(title) or COUNTER.search(plain_name(title)):
+        return keeps_time or (rise.even and (rise.whole or column == 0))
+    return rise.counts_rows or (keeps_time and column == 0 and times.column is None)
 
 
 def mixed_sensors(table: Table) -> tuple[Note, ...]:

@@ -1,6 +1,8 @@
 """Reading a table's label column."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from unicodedata import normalize
 
 import numpy as np
@@ -15,13 +17,21 @@ from fedta.data.windows import GAP_NS, GAP_SAMPLES, Labels
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
-UNLABELLED = ("", "nan", "na", "n/a", "#n/a", "null")  # how programs write an empty cell
+EMPTY = ("", "nan", "#n/a", "<na>", "\\n")  # in lower case: how programs write an empty cell, and nobody a class
+NOT_AVAILABLE = ("NA", "N/A", "na", "n/a")  # as R and people write an empty cell, and seldom a class
+NULLS = ("NULL", "null")  # as databases write an empty cell, and as studies call the class of doing nothing
+EITHER = (*NOT_AVAILABLE, *NULLS, "Null")  # no program writes the last, but data.classes may leave it out
+NO_CLASS = "have labels that are taken for empty cells"
+IF_A_CLASS = "If that is a class, name it in data.classes, with all the others."
 LABEL_TITLES = {"label", "labels", "class", "activity", "gesture", "annotation"}
 UNUSED = "have a label column that is not used"
 
 
 def label_column(table: Table, reading: Reading) -> int | None:
-    """Return the column that data.label_column names. A recording that is only scored may lack it."""
+    """Return the column that data.label_column names, and tell the table which of its words name no class.
+
+    A recording that is only scored may lack that column.
+    """
     if (name := reading.selection.label_column) is None:
         return None
     if (column := column_called(name, table.titles)) is None and reading.role != "scoring":
@@ -29,7 +39,30 @@ def label_column(table: Table, reading: Reading) -> int | None:
             f"{table.path} has no single column {name}, and has {listed(table.titles)}. Set data.label_column to one "
             "of those, or leave the file out with data.files."
         )
+    if column is not None and any(map(table.contains, EITHER)):
+        labels = set(column_classes(table, column).unique())
+        table.no_class = no_classes(labels, reading.classes, table.path)
+        if table.no_class and not reading.classes:
+            table.notes += (Note(NO_CLASS, tuple(table.no_class), cure=IF_A_CLASS),)
     return column
+
+
+def no_classes(labels: Collection[str], classes: Collection[str], where: object) -> list[str]:
+    """Return the labels that stand for an empty cell, among those that might also name a class.
+
+    The `classes` decide, if they are known. Otherwise NULL is an empty cell among numbers, and is refused among words.
+    """
+    doubtful = [word for word in EITHER if word in labels]
+    if classes:
+        return [word for word in doubtful if word.lower() not in map(str.lower, classes)]
+    others = set(labels) - {"", *doubtful}
+    if set(NULLS) & set(doubtful) and not (others and all(re.fullmatch(r"[-+]?[\d.]+", name) for name in others)):
+        word = next(word for word in doubtful if word in NULLS)
+        raise InputError(
+            f"{where}: the label {word} may be a class, or stand for an empty cell. Name all classes in data.classes: "
+            f'with "{word}" if it is one, and without it to leave that time unlabelled.'
+        )
+    return [word for word in doubtful if word != "Null"]
 
 
 def unused_labels(titles: list[str], reading: Reading) -> tuple[Note, ...]:
@@ -43,7 +76,7 @@ def unused_labels(titles: list[str], reading: Reading) -> tuple[Note, ...]:
 def class_name(cell: str) -> str:
     """Return the class that a cell names, or "" if it names none. A spreadsheet may have turned 1 into 1.0."""
     name = re.sub(r"^([-+]?\d+)[.,]0{1,2}$", r"\1", normalize("NFC", cell).strip())
-    return "" if name.lower() in UNLABELLED else name
+    return "" if name.lower() in EMPTY else name
 
 
 def column_classes(table: Table, column: int) -> pl.Series:
@@ -54,9 +87,19 @@ def column_classes(table: Table, column: int) -> pl.Series:
             f"{table.path}: {table.titles[column]} has {len(distinct):,} different values, and a label column may have "
             f"{MAX_LABELS:,}. Check data.label_column."
         )
-    if (unreadable := cells.str.contains("\ufffd")).any():  # two classes might then become one
-        raise table.refusal(unreadable.arg_true()[0], column, "which is not UTF-8. Save the file as UTF-8.")
-    return cells.replace_strict(distinct, [class_name(cell) for cell in distinct], return_dtype=pl.String)
+    if garbled := next(filter(_is_garbled, distinct), None):  # it would be another class than in the other files
+        cause = "which is garbled, since the file is only partly UTF-8. Save it as UTF-8."
+        raise table.refusal((cells == garbled).arg_true()[0], column, cause)
+    names = ["" if name in table.no_class else name for name in map(class_name, distinct)]
+    return cells.replace_strict(distinct, names, return_dtype=pl.String)
+
+
+def _is_garbled(cell: str) -> bool:
+    """Tell whether a cell is UTF-8 that was read in another encoding, as happens if any byte of the file is damaged."""
+    for encoding in ("cp1252", "latin_1"):
+        with suppress(UnicodeError):
+            return cell.encode(encoding).decode() != cell
+    return False
 
 
 def labelled_spans(

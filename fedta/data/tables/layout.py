@@ -14,17 +14,22 @@ from fedta_hardware import InputError
 from fedta_hardware.inputs import TableSettings
 
 NOTE_ROWS = 2  # of numbers, at most, among the notes above a header
+MOST_COLUMNS = 10_000
 BODY_ROWS = 20  # that show which columns hold numbers
 STARTS_WITH_NUMBER = re.compile(r' *"?[-+−]?\d')
 DELIMITERS = ";\t|, "  # the first wins a tie, since a comma or a space may be a part of a cell
 OTHER_DELIMITER = re.compile(r"[;\t|]|^,(?!\d+$)")  # in a cell between spaces, which were then only padding
-COMMENT = re.compile(r"%|```|#(?!(?:N/A|[A-Z/0]+[!?]|#{3,})(?:$|[,;\t|]))")  # and not a spreadsheet's #N/A or #REF!
+# A spreadsheet's #N/A, #REF! or #### in the first cell is no comment.
+COMMENT = re.compile(r"%|```|#(?!(?:N/A|[A-Z/0]+[!?])(?:$|[,;\t|])|#{3,}[,;\t|]+[^,;\t|])")
+KEY = re.compile(r"([^\W\d](?:[^\W\d]| |\([^()]*\))*?) *(?::=|:|=)(?![^(\[]*[:=]) *")  # as in `Columns: t,x`
+NAMES_KEY = re.compile(r"(?i)\b(column|field|label|channel|signal|variable|name|title|header|format|data|axe)s?$")
 DATUM = re.compile(
     r"[-+−]?[.,]?\d(?:[-+\d.,:/ eET'’\xa0\u202f\u2009]*\d)?\.? ?(?:Z|UTC|[AP]M)?|.*\d.* \d\d?:\d\d:\d\d.{0,18}"
 )
 NUMBER = re.compile(r"[-+−]?(?:\d+|\d{1,3}(?:[.,]\d{3})+)(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+ONE_OR_TWO = re.compile(r" *-?\d+(?:,\d+)?;[; ]*")  # as in 1,5;
 UNIT_CELL = re.compile(
-    r"[(\[].*[)\]]|.*[/^°%²].*|[kmuµμn\ufffd]?(?:[sSVATgGNW]|Hz|Pa|sec)|seconds|deg|degrees|rad|volts|no_units|-|"
+    r"[(\[].*[)\]]|.*[/^°%²].*|[kmuµμn]?(?:[sSVATgGNW]|Hz|Pa|sec)|seconds|deg|degrees|rad|volts|no_units|-|"
 )
 
 
@@ -44,6 +49,7 @@ class _Row(NamedTuple):
     line: int
     cells: list[str]
     comment: bool
+    aside: bool = False  # it is a comment on something other than the columns, such as `# Place: left wrist`
 
 
 def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> Layout | None:
@@ -51,6 +57,7 @@ def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> La
     numbered, streak = [], 0
     for number, line in enumerate(lines, start=1 + (settings.skip_lines or 0)):
         if line.strip(DELIMITERS + '"\ufeff'):
+            _check_width(path, number, line)
             numbered.append((number, line.strip("\ufeff")))
             if (streak := streak + 1 if STARTS_WITH_NUMBER.match(line) else 0) > BODY_ROWS:
                 break
@@ -69,10 +76,12 @@ def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> La
         return not row.comment and any(cells) and not any(map(_is_text, cells))
 
     width, header, units = max(numeric) + 1, None, None
+    cells = max((len(row.cells) for row in rows[-BODY_ROWS:] if is_data(row)), default=width)
+    rows = [row if is_data(row) else _without_key(row, delimiter, cells) for row in rows]
     if settings.column_names and not settings.header:
         rows = [row for row in rows if not row.comment]
     if settings.header is not False:
-        header, units = _header([(data, list(run)) for data, run in groupby(rows, is_data)], width, settings)
+        header, units = _header([(data, list(run)) for data, run in groupby(rows, is_data)], width, cells, settings)
         if settings.header and header != rows[0] and (header is None or settings.skip_lines is not None):
             header, units = rows[0], None
     if header is None:
@@ -81,6 +90,14 @@ def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> La
             return Layout(";", rows[0].cells, [], rows[0].line, first.line, 1)
         if settings.header is None and not settings.column_names:
             raise InputError(_no_header(path, rows, first))
+        if delimiter == "," and all(ONE_OR_TWO.fullmatch(line) for number, line in numbered if number >= first.line):
+            if not settings.column_names:
+                raise InputError(
+                    f"{path}, line {first.line}: {','.join(first.cells)} may be one number with a decimal comma, or "
+                    "two numbers. Name the column, or both, in data.column_names."
+                )
+            if len(settings.column_names) == 1:
+                return Layout(";", list(settings.column_names), [], None, first.line, 1)
         widest = max((len(row.cells) for row in rows if row.line >= first.line and not row.comment), default=0)
         return Layout(delimiter, _named(path, settings, widest), [], None, first.line, width)
     titles, body = header.cells, [row.cells for row in rows if row.line > header.line]
@@ -90,17 +107,49 @@ def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> La
         cells[:1] == [str(n)] and len(cells) == len(titles) + 1 for n, cells in enumerate(body, 1)
     ):
         titles = ["", *titles]  # R numbers the rows, and gives that column no title
-    return Layout(delimiter, titles, units.cells if units else [], header.line, (units or header).line + 1, width)
+
+    def is_note(row: _Row) -> bool:  # such as @DATA, or a rule under the header
+        holds_text = any(_is_text(row.cells[column]) for column in numeric if column < len(row.cells))
+        return row.comment or (holds_text and not any(map(_is_datum, row.cells)))
+
+    last = [units or header, *takewhile(is_note, (row for row in rows if row.line > (units or header).line))][-1]
+    return Layout(delimiter, titles, units.cells if units else [], header.line, last.line + 1, width)
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
     """Return a line's cells without their padding, and without the empty ones at the end."""
     try:
-        cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
+        cells = next(csv.reader([without_end(line).lstrip(" ")], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:  # a cell is very long
         cells = [line]
     cells = [cell.strip() for cell in cells]
     return cells[: max((place for place, cell in enumerate(cells, start=1) if cell), default=0)]
+
+
+def without_end(line: str) -> str:
+    """Remove the delimiters at a line's end, of any kind. They separate nothing, as the semicolon in `1,2,3;`."""
+    return line.rstrip(DELIMITERS)
+
+
+def _check_width(path: Path, number: int, line: str) -> None:
+    if len(line) < MOST_COLUMNS or COMMENT.match(line):
+        return
+    if (cells := max(sum(map(bool, line.split(mark))) for mark in DELIMITERS)) > MOST_COLUMNS:
+        raise InputError(
+            f"{path}, line {number}: it has {cells:,} cells, and the limit is {MOST_COLUMNS:,}. Save the table with a "
+            "row for each time, and a column for each signal."
+        )
+
+
+def _without_key(row: _Row, delimiter: str, cells: int) -> _Row:
+    """Remove the key before a list of titles, as in `# Labels:= x,y,z`. The rows of numbers have this many `cells`."""
+    line = delimiter.join(row.cells)
+    if not (key := KEY.match(line)) or is_time(key[1]) or not (row.comment or NAMES_KEY.search(key[1])):
+        return row
+    titles = split_line(line[key.end() :], delimiter)
+    if titles[:1] == [""] and len(titles) > cells:  # the key had a cell of its own, above no column
+        titles = titles[1:]
+    return row._replace(cells=titles, aside=not NAMES_KEY.search(key[1]))
 
 
 def _row(number: int, line: str, delimiter: str) -> _Row:
@@ -150,7 +199,7 @@ def _numeric_columns(rows: Sequence[_Row]) -> list[int]:
 
 
 def _header(
-    runs: Sequence[tuple[bool, list[_Row]]], width: int, settings: TableSettings
+    runs: Sequence[tuple[bool, list[_Row]]], width: int, cells: int, settings: TableSettings
 ) -> tuple[_Row | None, _Row | None]:
     """Return the header and its row of units. `runs` are the rows in groups, each marked True if it is of data.
 
@@ -162,7 +211,7 @@ def _header(
         data_rows += len(run) if is_data else 0
         if header and (data_rows > NOTE_ROWS or settings.skip_lines is not None):
             break
-        candidates = [] if is_data else _could_be_headers(run, width, settings, after_data=data_rows > 0)
+        candidates = [] if is_data else _could_be_headers(run, width, cells, settings, after_data=data_rows > 0)
         if not candidates or (header and any(row.cells == header.cells for row in candidates)):
             continue
         above = [row for row in candidates if row != run[-1]]
@@ -172,7 +221,9 @@ def _header(
     return header, units
 
 
-def _could_be_headers(run: Sequence[_Row], width: int, settings: TableSettings, after_data: bool) -> list[_Row]:
+def _could_be_headers(
+    run: Sequence[_Row], width: int, cells: int, settings: TableSettings, after_data: bool
+) -> list[_Row]:
     """Return the rows that have a title for each column of numbers. One that names the time may hold numbers too."""
 
     def has_clock(row: _Row) -> bool:
@@ -184,6 +235,8 @@ def _could_be_headers(run: Sequence[_Row], width: int, settings: TableSettings, 
 
     wide = filter(is_wide, run)
     titled = [row for row in wide if has_clock(row) or not (after_data or any(map(_is_datum, row.cells)))]
+    titled = _preferring(titled, lambda row: not row.aside)
+    titled = _preferring(titled, lambda row: not row.comment or len(row.cells) == cells)  # and not a sentence
     return _preferring(titled, lambda row: not row.comment or _names_time(row))
 
 

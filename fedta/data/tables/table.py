@@ -1,7 +1,7 @@
 """Reading a CSV or TSV file into numbers, a block of lines at a time so that memory follows the file's size."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ import polars as pl
 
 from fedta.data.limits import MAX_TEXT_BYTES
 from fedta.data.notes import Note
-from fedta.data.tables.layout import COMMENT, Layout, find_layout, split_line
+from fedta.data.tables.layout import COMMENT, Layout, find_layout, split_line, without_end
 from fedta.data.tables.numbers import DOUBTFUL, decimal_marks, stacked, to_floats
 from fedta.support.system import read_text
 from fedta_hardware import InputError
@@ -20,6 +20,7 @@ from fedta_hardware.inputs import TableSettings
 
 BLOCK_CHARACTERS = 1 << 22
 HEAD_LINES, HEAD_CHARACTERS = 400, 1 << 22  # at most, from which the layout is found
+JSON_START = re.compile(r'[\s\[]*(?:\{\s*"|\[\s*(?:"[^"]*"|[-+.\deE]+)\s*[,\]])')
 SAMPLE_ROWS = 100
 SPARE_COLUMNS = (1, 32)  # that show cells without a title. More are tried only if the lines have more
 CELL_LINES = 10  # at most, in one quoted cell. A stray quote must not swallow the rows after it
@@ -34,6 +35,7 @@ class Table:
         self.path, self.layout, self.titles, self._text = path, layout, layout.titles, text
         self._start, self._end = _line_start(text, layout.first_line), len(text)
         self.labels: int | None = None  # the label column, once it is known
+        self.no_class: Collection[str] = ()  # the words that stand for an empty cell in that column, such as NULL
         self.notes = self._leave_out_cut_line()
         marks = self._marks()
         self.marks = marks or [",."[layout.delimiter != ";"]] * len(self.titles)  # semicolons make room for commas
@@ -62,6 +64,10 @@ class Table:
     def cells(self, column: int) -> Iterator[pl.Series]:
         """Yield a column's text, a block at a time."""
         return (block.to_series(column).fill_null("") for _, block in self._blocks())
+
+    def contains(self, word: str) -> bool:
+        """Tell whether the file has this word anywhere, which is far quicker than looking at its cells."""
+        return word in self._text
 
     def sample(self, column: int) -> list[str]:
         """Return the text of a column's first rows."""
@@ -126,9 +132,10 @@ class Table:
         filled = stacked(block).is_not_null().to_numpy().reshape(block.width, -1)
         kept = np.asarray(filled.any(0))
         if any(mark in text for mark in "#%`"):
-            first = block.to_series()
-            for row in first.str.contains("^[#%`]").arg_true():
-                kept[row] &= not COMMENT.match(first[row])
+            for row in block.to_series().str.contains("^[#%`]").arg_true():
+                first, *others = block.row(row)
+                beside_others = any(others) and self.layout.delimiter != " "
+                kept[row] &= not COMMENT.match(f"{first},0" if beside_others else first)
         for repeated in (self.titles[:3], self.layout.units[:3]):  # where files were joined
             if any(repeated) and all(title in text for title in repeated):
                 same = [(block.to_series(n).fill_null("") == title).to_numpy() for n, title in enumerate(repeated)]
@@ -147,9 +154,11 @@ def read_table(path: Path, settings: TableSettings) -> Table | None:
     """Read a file's table, or return None if it has no rows."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB for text. Split it.")
-    text = read_text(path, errors="replace").replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
     if len(re.findall("[\0-\x08\x0e-\x19]", head := text[:4096])) > len(head) // 100:
         raise InputError(f"{path} is a binary file, and not a text table. Export it as CSV.")
+    if JSON_START.match(head) and without_end(text[-100:].rstrip()).endswith(("]", "}")):
+        raise InputError(f"{path} is JSON, and not a text table. Export it as CSV, with a row for each time.")
     start = _line_start(text, 1 + (settings.skip_lines or 0))
     end = min(_line_start(text, 1 + HEAD_LINES, start), _line_end(text, start + HEAD_CHARACTERS))
     layout = find_layout(path, text[start:end].split("\n"), settings)
@@ -163,6 +172,8 @@ def read_table(path: Path, settings: TableSettings) -> Table | None:
 
 def _read_csv(path: Path, text: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
     """Parse whole lines into more than `width` columns of text, a row for each line. Empty cells are null."""
+    if any(mark in text for mark in ",;|" if mark != delimiter):
+        text = "\n".join(map(without_end, text.split("\n")))
     if delimiter == " ":
         text = re.sub("(?m)^ ", "", re.sub("  +", " ", text))
     if '"' in text:

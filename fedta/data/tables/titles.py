@@ -14,7 +14,8 @@ TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime",
 FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
 LONG_UNITS = {"min": "min", "mins": "min", "minutes": "min", "h": "h", "hr": "h", "hrs": "h", "hours": "h"}
 LABEL = re.compile("(label|class|activity|gesture|annotation|target|gt|groundtruth)(s|id|code|no|name)?")
-SIEMENS = re.compile(r"(?<![^\W_])[uµμmn\ufffd]S(?![^\W_])")
+UNTITLED = re.compile(r"(?i:(?:col|column|field|var|unnamed|data|value|ch|channel)?\d*|[cfvx]\d+)|[A-H]")
+SIEMENS = re.compile(r"(?<![^\W_])[uµμmn]S(?![^\W_])")
 PREFIXED = re.compile(r"(?:(?i:(milli|micro|nano))[ _-]?|(?<![a-z])([muµμn]))(?i:sec(?:ond)?s?)(?![a-z])")
 # The number before a unit, as in `time (0.1 ms)`, `t [1/256 s]` or `t_10ms`.
 FACTOR = re.compile(r"[(\[/] *[x×*]? *(\d[-\d.,/e^]*) *[^\W\d]+ *(?:[)\]]|$)|[_ ](\d{1,3})[a-zµμ]+$", re.IGNORECASE)
@@ -25,7 +26,7 @@ ELAPSED, TIME_AND_UNIT, TIME, WORDY, UNIT, MENTION = range(6)
 
 def plain_name(title: str) -> str:
     """Return a column's title as lower-case words: `Time (µs)` becomes `time us`."""
-    text = re.sub("[µμ\ufffd]s", "us", normalize("NFKC", re.sub("([a-z])([A-Z][a-z])", r"\1 \2", title)).lower())
+    text = re.sub("[µμ]s", "us", normalize("NFKC", re.sub("([a-z])([A-Z][a-z])", r"\1 \2", title)).lower())
     return " ".join(re.findall(r"[^\W_]+", text))
 
 
@@ -70,6 +71,11 @@ def is_time(title: str) -> bool:
 def is_label(title: str) -> bool:
     """Tell whether a title is one that people give to a column of classes, such as `activity_id` or `target`."""
     return bool(LABEL.fullmatch(name_key(title)))
+
+
+def says_nothing(title: str) -> bool:
+    """Tell whether a title is empty, or only tells its column from the others, as `V1` or `Column 2` do."""
+    return bool(UNTITLED.fullmatch(re.sub(r"[\W_]", "", title)))
 
 
 def unit_ns_of(title: str) -> float | None:
