@@ -52,12 +52,18 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
         stdout.print(tables.decay_table(entries), "", tables.fit_table(entries), "")
     if privacy:
         stdout.print(tables.privacy_table(privacy.clients), "")
+    if scored := [entry for entry in entries if entry.by_class]:
+        stdout.print(tables.recall_summary(scored, results.classes))
+        stdout.print()
     _show_people(entries)
+    if len(tables.people_rows(entries, "clients")) > 1:
+        stdout.print(tables.people_table(entries, "clients"))
+        stdout.print()
     if results.comparison:
         _show_comparison(results.comparison)
     if any(entry.test_samples for entry in entries):
         stdout.print(tables.evidence_table(entries))
-        stdout.print()
+        stdout.print(tables.interval_meaning(len(tables.people_rows(entries))), end="\n\n")
     stdout.print(tables.summary_table(entries), MODELLED)
     if results.continuous:
         stdout.print()
@@ -159,6 +165,7 @@ def _show_scores(entry: ResolutionEntry, result: "Simulation", confusion: Confus
     print(f"Accuracy: {percent(result.accuracy)} on {entry.test_samples} samples ({result.backend} back end)")
     if result.interval:
         print("95% interval: {:.1%} to {:.1%}".format(*result.interval))
+        print(tables.interval_meaning(len(result.people or ())))
     print(f"Macro F1: {percent(result.macro_f1)}")
     if result.back_to_back_accuracy is not None:
         print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")

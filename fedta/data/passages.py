@@ -63,7 +63,7 @@ def of_events(times_ns: Indices, channels: Indices) -> Passages:
 def of_steps(frames: Frames) -> Passages:
     """Return the passages of all samples of these frames. None reaches from one sample into the next."""
     steps, owners = step_hashes(frames), np.repeat(np.arange(len(frames), dtype=np.uint64), frames.lengths)
-    changes = np.diff(frames.counts.indptr) * (np.diff(steps, prepend=0) != 0)
+    changes = 2 * np.diff(frames.counts.indptr) * (np.diff(steps, prepend=0) != 0)  # each has a channel and a count
     # One full step would be a passage by itself, though recordings that are no copies can share a step.
     starts, ends, hashes = _hashed(steps.view(np.uint64), changes.clip(max=CHANGES // 4), keep_one_in=1)
     kept = owners[starts] == owners[ends]

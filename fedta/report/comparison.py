@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import mean
 
 from fedta.report.tables import percent, with_interval
-from fedta.runs.results import Compared, Training
+from fedta.runs.results import Compared, Training, by_person
 
 CLIENT_HEADERS = ("Client", "r", "Samples", "Alone", "Federated", "Pooled", "Gain")
 PERSON_HEADERS = ("Test person", "Alone", "Federated", "Pooled", "Gain")
@@ -31,7 +31,8 @@ def client_rows(models: Sequence[Compared]) -> list[list[str]]:
     rows = []
     for alone, federated, pooled in _by_client(models):
         cells = (
-            with_interval(each.accuracy, each.effective_samples) if each else "-" for each in (alone, federated, pooled)
+            with_interval(each.accuracy, by_person(each.effective_samples, each.people)) if each else "-"
+            for each in (alone, federated, pooled)
         )
         gain = _points(federated.accuracy - alone.accuracy)
         rows.append([str(alone.client), str(alone.resolution), str(alone.samples), *cells, gain])

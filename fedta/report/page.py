@@ -1,6 +1,6 @@
 """Writing report.html, a self-contained page that is made from the run folder alone."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -61,7 +61,6 @@ def _page(folder: RunFolder, results: Results) -> str:
     pages = Environment(loader=PackageLoader("fedta.report", ""), autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"percent": tables.percent, "joules": tables.joules, "lava": tables.lava_verdict}
     pages.filters |= {"step": tables.time_step, "watts": tables.watts, "with_interval": tables.with_interval}
-    pages.filters |= {"person": tables.person_cell}
     priced = [entry for entry in entries if entry.energy.dense_45nm]
     steps = results.scored_steps
     by_step = len(steps) > 1 and figures.against_time_step(steps, config.trained_resolutions, config.graded_input)
@@ -75,6 +74,9 @@ def _page(folder: RunFolder, results: Results) -> str:
         max_rows=MAX_CLIENT_ROWS,
         decay_one=FORMATS.decay_one,
         people=tables.people_rows(entries),
+        clients=tables.people_rows(entries, "clients"),
+        recalls=tables.recall_rows(entries, classes),
+        interval_meaning=tables.interval_meaning(len(tables.people_rows(entries))),
         worst_person=tables.worst_person(entries),
         comparison=comparison.tables(results.comparison or ()),
         compared=results.comparison and comparison.explanation(results.comparison),
@@ -85,7 +87,8 @@ def _page(folder: RunFolder, results: Results) -> str:
         learning=_learning(results),
         confusions=[matrix for entry in entries if (matrix := _confusion(entry, classes))],
         rasters=[_raster_figure(entry, raster, classes) for entry, raster in rasters],
-        timeline=_timeline(rasters, classes),
+        timelines=_timelines(rasters, classes),
+        shows_worst=all(raster.person is not None for _, raster in rasters),
         energy=figures.energy(priced) if priced else None,
         steps=steps,
         by_step=by_step,
@@ -125,7 +128,7 @@ def _learning(results: Results) -> list[_Chart]:
 
 
 def _confusion(entry: ResolutionEntry, classes: Sequence[str]) -> _Confusion | None:
-    precision: Precision = "quantized" if entry.confusion.get("quantized") else "float"
+    precision = entry.precision
     counts = Counter({(true, predicted): count for true, predicted, count in entry.confusion.get(precision, ())})
     if not counts:
         return None
@@ -147,20 +150,22 @@ def _raster_figure(entry: ResolutionEntry, sample: Raster, classes: Sequence[str
     return _RasterFigure(entry, picture, classes[sample.label], classes[sample.predicted])
 
 
-def _timeline(rasters: Sequence[tuple[ResolutionEntry, Raster]], classes: Sequence[str]) -> _Chart | None:
-    """Draw one test recording's labels, and under them the answers of each file that was scored on it."""
-    known = [(entry, raster.timeline) for entry, raster in rasters if raster.timeline is not None]
-    if not known or len(first := known[0][1]) < 2:
-        return None
-    bands = {"Label": first[:, 2]}
-    bands |= {
-        f"r = {entry.resolution}": rows[:, 3] for entry, rows in known if np.array_equal(rows[:, :3], first[:, :3])
-    }
-    shown = np.unique([*bands.values()]).tolist()
-    colours = dict(zip(shown, figures.palette(len(shown)), strict=True))
-    picture = figures.timeline(first[:, :2] / 1e9, {name: [colours[n] for n in band] for name, band in bands.items()})
-    label = "The labels and the answers of one test recording, over time"
-    return _Chart(picture, label, {classes[n]: colour for n, colour in colours.items()})
+def _timelines(rasters: Sequence[tuple[ResolutionEntry, Raster]], classes: Sequence[str]) -> list[_Chart]:
+    """Draw the recording on which each file does worst. Files that share theirs share a picture."""
+    recordings = defaultdict[tuple[str | None, bytes], dict[str, np.ndarray]](dict)
+    for entry, raster in rasters:
+        if (rows := raster.timeline) is not None and len(rows) > 1:
+            recordings[raster.person, rows[:, :3].tobytes()][f"r = {entry.resolution}"] = rows
+    shown = sorted({int(n) for files in recordings.values() for rows in files.values() for n in rows[:, 2:].flat})
+    colours, charts = dict(zip(shown, figures.palette(len(shown)), strict=True)), []
+    for (person, _), files in recordings.items():
+        first = next(iter(files.values()))
+        bands = {"Label": first[:, 2]} | {name: rows[:, 3] for name, rows in files.items()}
+        painted = {name: [colours[n] for n in band] for name, band in bands.items()}
+        legend = {classes[n]: colours[n] for n in np.unique([*bands.values()]).tolist()}
+        label = f"A recording of {person}" if person else "A recording"
+        charts.append(_Chart(figures.timeline(first[:, :2] / 1e9, painted), label, legend))
+    return charts
 
 
 def _config_text(config: Config) -> str:

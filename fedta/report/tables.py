@@ -1,9 +1,10 @@
 """Results as tables for the terminal, and the number formats that the report shares with them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil, floor
 from operator import itemgetter
+from typing import Literal
 
 from rich import box
 from rich.table import Table
@@ -26,7 +27,8 @@ POWER = "Power is modelled with Loihi's costs for each event, and leaves out the
 NOT_INHERITED = "It started from a private run, whose guarantee does not cover the data that this run trained on."
 FRONT_END = "The audio front end runs on the host, and is not in the energy."
 MANY_WINDOWS = "The protected sample is one window, and a person has many, so a whole person is protected far less."
-MAX_PEOPLE, MAX_MATRIX_CLASSES = 30, 20
+MAX_PEOPLE, MAX_MATRIX_CLASSES, MAX_RECALL_ROWS, MAX_RECALLS = 30, 20, 12, 100
+Group = Literal["people", "clients"]
 TABLE_NAMES = {"45nm": "45 nm", "loihi": "Loihi", "custom": "Yours"}
 
 
@@ -50,12 +52,54 @@ def evidence_table(entries: Sequence[ResolutionEntry]) -> Table:
     """Tabulate each accuracy with its confidence interval, and the test samples that it rests on."""
     table = new_table("r", "Test\nsamples", "Indep.\nsamples", "Float\n(95% interval)", "Quantized", "Back to back")
     for entry in entries:
-        accuracy, samples = entry.accuracy, entry.independent_samples
+        accuracy, samples = entry.accuracy, entry.interval_samples
         if entry.test_samples:
             shares = accuracy.float, accuracy.quantized, accuracy.back_to_back
-            counts = entry.resolution, entry.test_samples, int(samples)
+            counts = entry.resolution, entry.test_samples, int(entry.independent_samples)
             table.add_row(*map(str, counts), *(with_interval(share, samples) for share in shares))
     return table
+
+
+def interval_meaning(people: int) -> str:
+    """Say what the interval of an accuracy is for, given the number of test people."""
+    if people > 1:
+        return f"The interval counts by person, and is for the mean over new people like these {people}."
+    return f"The interval is for more recordings of this {'one person' if people else 'kind, from the same sources'}."
+
+
+def recall_rows(entries: Sequence[ResolutionEntry], classes: Sequence[str]) -> list[list[str]]:
+    """Return each class's name, test samples and recall in each entry, with the worst first."""
+    counts = [{label: (samples, hits) for label, samples, hits in entry.by_class} for entry in entries]
+    rows = []
+    for label in _lowest_recalls(entries):
+        samples = max(each[label][0] for each in counts if label in each)
+        cells = (
+            _part_cell(entry, each[label][0], each[label][1] / each[label][0]) if label in each else "-"
+            for entry, each in zip(entries, counts, strict=True)
+        )
+        rows.append([classes[label], str(samples), *cells])
+    return rows
+
+
+def recall_summary(entries: Sequence[ResolutionEntry], classes: Sequence[str]) -> Table | str:
+    """Tabulate each class's recall at each resolution or, of many classes, list each one's lowest."""
+    if len(lowest := _lowest_recalls(entries)) <= MAX_RECALL_ROWS:
+        table = new_table("Class", "Samples", *(f"Recall, r = {entry.resolution}" for entry in entries))
+        for row in recall_rows(entries, classes):
+            table.add_row(*row)
+        return table
+    cells = [f"{classes[label]}: {recall:.0%}" for label, recall in lowest.items()]
+    if len(cells) > MAX_RECALLS:
+        cells[MAX_RECALLS:] = [f"results.json has {len(cells) - MAX_RECALLS} more"]
+    return f"Each class's {'lowest recall' if len(entries) > 1 else 'recall'}: {', '.join(cells)}."
+
+
+def _lowest_recalls(entries: Sequence[ResolutionEntry]) -> dict[int, float]:
+    """Return each class's lowest recall in any entry, with the worst first."""
+    lowest: dict[int, float] = {}
+    for label, samples, hits in (row for entry in entries for row in entry.by_class):
+        lowest[label] = min(lowest.get(label, 1), hits / samples)
+    return dict(sorted(lowest.items(), key=itemgetter(1)))
 
 
 def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
@@ -90,7 +134,7 @@ def continuous_table(entries: Sequence[ContinuousEntry]) -> Table:
         table.add_row(
             str(entry.resolution),
             str(entry.weight_bits),
-            with_interval(entry.accuracy, entry.effective_samples or entry.test_samples or 0),
+            with_interval(entry.accuracy, entry.interval_samples),
             percent(entry.windowed_accuracy),
             "yes" if entry.fit.fits else f"NO: {broken_limits(entry.fit)}",
             lava_verdict(entry.lava),
@@ -102,43 +146,42 @@ def continuous_table(entries: Sequence[ContinuousEntry]) -> Table:
     return table
 
 
-def people_table(entries: Sequence[ResolutionEntry]) -> Table:
-    """Tabulate each test person's accuracy at each resolution. Of many people, only the worst are listed."""
-    entries = [entry for entry in entries if entry.people]
+def people_table(entries: Sequence[ResolutionEntry], group: Group = "people") -> Table:
+    """Tabulate each test person's accuracy at each resolution, or each client's. Of many, only the worst are listed."""
+    entries = [entry for entry in entries if getattr(entry, group)]
     headers = (f"r = {entry.resolution}" if entry.resolution else "Accuracy" for entry in entries)
-    table = new_table("Person", "Samples", *headers)
-    for name, samples, _ in people_rows(entries)[:MAX_PEOPLE]:
-        cells = (person_cell(entry, name) for entry in entries)
-        table.add_row(name, str(samples), *cells)
+    table = new_table(*(("Person", "Samples") if group == "people" else ("Client", "Test samples")), *headers)
+    for row in people_rows(entries, group)[:MAX_PEOPLE]:
+        table.add_row(*row)
     return table
 
 
-def person_cell(entry: ResolutionEntry, name: str) -> str:
-    """Format one person's accuracy with its interval. Their samples count for as much as the whole test set's do."""
-    if not (score := (entry.people or {}).get(name)):
-        return "-"
-    return with_interval(score.accuracy, score.samples * entry.independent_samples / (entry.test_samples or 1))
+def people_rows(entries: Sequence[ResolutionEntry], group: Group = "people") -> list[list[str]]:
+    """Return each test person's name, samples and accuracy in each entry, or each client's, with the worst first."""
+    scores: list[Mapping[str, PersonScore]] = [getattr(entry, group) or {} for entry in entries]
+    names, rows = dict.fromkeys(name for each in scores for name in each), []
+    for name in sorted(names, key=lambda name: min(each[name].accuracy for each in scores if name in each)):
+        samples = max(each[name].samples for each in scores if name in each)
+        cells = (
+            _part_cell(entry, each[name].samples, each[name].accuracy) if name in each else "-"
+            for entry, each in zip(entries, scores, strict=True)
+        )
+        rows.append([name, str(samples), *cells])
+    return rows
 
 
-def people_rows(entries: Sequence[ResolutionEntry]) -> list[tuple[str, int, list[float | None]]]:
-    """Return each test person's name, samples and accuracy in each entry, with the worst first."""
-    scores = [entry.people or {} for entry in entries]
-    rows = [
-        (name, max(one[name].samples for one in scores if name in one), [_accuracy(one.get(name)) for one in scores])
-        for name in dict.fromkeys(name for one in scores for name in one)
-    ]
-    return sorted(rows, key=lambda row: min(accuracy for accuracy in row[2] if accuracy is not None))
+def _part_cell(entry: ResolutionEntry, samples: int, accuracy: float) -> str:
+    """Format the accuracy on a part of the test set. Its samples count for as much as those of the whole do."""
+    return with_interval(accuracy, samples * entry.independent_samples / (entry.test_samples or 1))
 
 
 def worst_person(entries: Sequence[ResolutionEntry]) -> str | None:
     """Name the test person with the lowest accuracy at any resolution, in a sentence."""
-    if not (rows := people_rows(entries)):
+    scores = [(score.accuracy, name, entry) for entry in entries for name, score in (entry.people or {}).items()]
+    if not scores:
         return None
-    name, _, accuracies = rows[0]
-    accuracy, entry = min(
-        ((a, e) for a, e in zip(accuracies, entries, strict=True) if a is not None), key=itemgetter(0)
-    )
-    who = f"The worst of {len(rows)} test people" if len(rows) > 1 else "The only test person"
+    (accuracy, name, entry), people = min(scores, key=itemgetter(0)), len({name for _, name, _ in scores})
+    who = f"The worst of {people} test people" if people > 1 else "The only test person"
     return f"{who} is {name}, with {percent(accuracy)}" + (f" at r = {entry.resolution}." if entry.resolution else ".")
 
 
@@ -155,10 +198,6 @@ def confusion_table(confusion: Confusion, classes: Sequence[str]) -> Table:
     for true, name in enumerate(classes):
         table.add_row(f"{true + 1} {name}", *(str(counts[true, said] or "·") for said in range(len(classes))))
     return table
-
-
-def _accuracy(score: PersonScore | None) -> float | None:
-    return score.accuracy if score else None
 
 
 def privacy_table(clients: Sequence[ClientPrivacy]) -> Table:

@@ -1,4 +1,4 @@
-"""One test sample's spikes in every layer, and one recording's answers, kept so that a report needs no data."""
+"""The worst test recording's answers, and one sample's spikes in every layer, kept so that a report needs no data."""
 
 from dataclasses import dataclass
 from io import BytesIO
@@ -8,6 +8,7 @@ import numpy as np
 
 from fedta.data.files.frames import read_arrays
 from fedta.data.truth import Truth
+from fedta.runs.intervals import wilson_interval
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError, IntegerNetwork
 from fedta_sim import Simulator
@@ -29,17 +30,19 @@ class Raster:
     spikes: list[Indices]  # for each of those, a row of time steps and a row of neurons
     values: np.ndarray | None = None  # [step, channel] of the input, if it is graded
     timeline: Indices | None = None  # [window, 4]: its start and end in nanoseconds, its label, and the answer
+    person: str | None = None  # whose it is, or "" if nobody is named. Earlier releases did not seek the worst
 
 
 def raster_of(network: IntegerNetwork, frames: Binned, truth: Truth, predictions: Indices) -> Raster:
-    """Simulate the first sample that has any events. Of windows, also keep the longest recording's `predictions`."""
-    index = int(np.argmax(filled_bins(frames) > 0))
-    sample, timeline = frames.select([index]), None
+    """Simulate one sample, which is a mistake if there is any. Of windows, also keep the worst recording's answers."""
+    wrong, shown, timeline = truth.labels != predictions, np.arange(len(predictions)), None
+    if (cuts := truth.cuts) is not None and network.encoding.selection.window_ns:
+        shown = _worst_windows(cuts["recording"], wrong)
+        timeline = np.stack([cuts["start"], cuts["end"], truth.labels, predictions], axis=1)[shown]
+    index = shown[np.argmax((filled_bins(frames)[shown] > 0) * (1 + wrong[shown]))]
+    sample = frames.select([index])
     layers = [sample, *Simulator(network).run(sample).spikes[:-1]]
     spikes: list[np.ndarray] = [np.array(layer.counts.nonzero(), np.int32) for layer in layers]
-    if (cuts := truth.cuts) is not None and network.encoding.selection.window_ns:
-        chosen = np.flatnonzero(cuts["recording"] == np.bincount(cuts["recording"]).argmax())[:MAX_WINDOWS]
-        timeline = np.stack([cuts["start"], cuts["end"], truth.labels, predictions], axis=1)[chosen]
     return Raster(
         int(truth.labels[index]),
         int(predictions[index]),
@@ -48,7 +51,20 @@ def raster_of(network: IntegerNetwork, frames: Binned, truth: Truth, predictions
         [rows[:, :: rows.shape[1] // MAX_SPIKES + 1] for rows in spikes],
         sample.sample(0).astype(np.int8) if network.encoding.graded else None,
         timeline,
+        "" if truth.people is None else str(truth.people[index]),
     )
+
+
+def _worst_windows(recordings: Indices, wrong: np.ndarray) -> Indices:
+    """Return the windows of the recording that is most surely bad or, of a long one, the stretch with most mistakes."""
+    sizes, mistakes = np.bincount(recordings), np.bincount(recordings, wrong)
+
+    def badness(number: int) -> tuple[bool, float, int]:
+        return sizes[number] > 1, wilson_interval(mistakes[number] / sizes[number], sizes[number])[0], sizes[number]
+
+    windows = np.flatnonzero(recordings == max(np.flatnonzero(sizes), key=badness))
+    first = np.convolve(wrong[windows], np.ones(min(len(windows), MAX_WINDOWS)), "valid").argmax()
+    return windows[first : first + MAX_WINDOWS]
 
 
 def save_raster(path: Path, raster: Raster) -> None:
@@ -67,7 +83,7 @@ def load_raster(path: Path) -> Raster:
             raise InputError(f"{path} has a newer format than {FORMAT}. Upgrade fedta.")
         spikes = [arrays[f"spikes_{n}"] for n in range(len(arrays["sizes"]))]
         label, predicted, steps = (int(arrays[name]) for name in ("label", "predicted", "steps"))
-        optional = arrays.get("values"), arrays.get("timeline")
+        optional = arrays.get("values"), arrays.get("timeline"), str(arrays["person"]) if "person" in arrays else None
         return Raster(label, predicted, steps, arrays["sizes"].tolist(), spikes, *optional)
     except KeyError as error:
         raise InputError(f"{path} is damaged, and lacks {error}. Export the run again.") from None

@@ -2,16 +2,17 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
 from fedta.data.people import names_of
 from fedta.data.truth import Truth
 from fedta.federation.history import RoundRecord
-from fedta.runs.intervals import Interval, wilson_interval
+from fedta.runs.intervals import Interval, samples_by_person, wilson_interval
 from fedta.support.units import plain
 from fedta_hardware.costs import CMOS_45NM
 from fedta_hardware.errors import RunError
@@ -33,6 +34,7 @@ Training = Literal["alone", "federated", "pooled"]
 CountKind = Literal["estimated", "simulated"]  # from the float model's spike rates, or from the integer network
 COUNT_KINDS: tuple[CountKind, ...] = ("estimated", "simulated")
 Confusion = list[tuple[int, int, int]]  # (true class, predicted class, samples) for each pair that occurs
+ByClass = list[tuple[int, int, int]]  # (class, samples, those classified correctly) for each class that occurs
 
 
 class JsonRecord(BaseModel):
@@ -117,24 +119,54 @@ class Decay(JsonRecord):
 
 
 class PersonScore(JsonRecord):
-    """One test person's samples, and the accuracy on them."""
+    """One test person's samples, or one client's, and the accuracy on them."""
 
     samples: int
     accuracy: Share
+
+    @classmethod
+    def of(cls, by_class: ByClass) -> Self:
+        """Sum up the samples of all classes."""
+        _, samples, hits = map(sum, zip(*by_class, strict=True))
+        return cls(samples=samples, accuracy=hits / samples)
+
+
+def added_up(parts: Iterable[Iterable[tuple[int, int, int]]]) -> ByClass:
+    """Add up several counts by class."""
+    sizes, correct = Counter[int](), Counter[int]()
+    for label, samples, hits in (row for part in parts for row in part):
+        sizes[label] += samples
+        correct[label] += hits
+    return [(label, sizes[label], correct[label]) for label in sorted(sizes)]
+
+
+def by_true_class(confusion: Confusion) -> ByClass:
+    """Count each class's samples, and those that are classified correctly."""
+    return added_up([[(true, count, count if said == true else 0) for true, said, count in confusion]])
+
+
+def by_person(samples: float, people: Mapping[str, PersonScore] | None) -> float:
+    """Lower a number of independent samples to what their people amount to, if there are several."""
+    if not people or len(people) < 2:
+        return samples
+    return min(samples, samples_by_person([(score.samples, score.accuracy) for score in people.values()]))
+
+
+def _by_name(names: np.ndarray | None, labels: Indices, hits: np.ndarray) -> dict[str, ByClass]:
+    """Count the samples of each person or client by class."""
+    counts = {}
+    for name in names_of(names):
+        own = names == name
+        counts[name] = added_up([zip(labels[own].tolist(), [1] * own.sum(), hits[own].tolist(), strict=True)])
+    return counts
 
 
 class ResolutionEntry(JsonRecord):
     """Everything that was measured at one resolution. A figure that could not be measured is None."""
 
-    absent_if_none: ClassVar[tuple[str, ...]] = (
-        "weight_bits",
-        "decays",
-        "calibrated",
-        "conversion_loss",
-        "people",
-        "worst_person",
-    )
-    absent_if_none += ("sha256", "effective_samples", "intervals", "test_in_training")
+    absent_if_none: ClassVar[tuple[str, ...]] = ("weight_bits", "decays", "calibrated", "conversion_loss", "sha256")
+    absent_if_none += ("people", "people_by_class", "worst_person", "clients", "clients_by_class", "recall")
+    absent_if_none += ("effective_samples", "intervals", "test_in_training")
 
     resolution: Resolution | None  # a netx file outside a run has none
     dt_seconds: float | None
@@ -151,11 +183,15 @@ class ResolutionEntry(JsonRecord):
     calibrated: bool | None = None
     conversion_loss: float | None = None
     people: dict[str, PersonScore] | None = None  # of the quantized network or, until that is scored, the float one
+    people_by_class: dict[str, ByClass] | None = None
     worst_person: str | None = None
+    clients: dict[str, PersonScore] | None = None  # each one's own test samples, for the same network as `people`
+    clients_by_class: dict[str, ByClass] | None = None
+    recall: dict[str, Share] | None = None  # of each class that has test samples, likewise
     sha256: str | None = None  # of the netx file that these figures describe
-    effective_samples: float | None = None  # the independent samples that the test samples amount to
+    effective_samples: float | None = None  # the independent samples of these people that the test samples amount to
     intervals: dict[str, Interval] | None = None  # at 95%, for each figure in `accuracy`
-    test_in_training: int | None = None  # the test samples that equal a training sample
+    test_in_training: int | None = None  # the test samples that are copies of training data
 
     @classmethod
     def unmeasured(cls, resolution: float | None, dt_ns: int) -> Self:
@@ -183,9 +219,29 @@ class ResolutionEntry(JsonRecord):
         """The effective number of test samples or, in the results of an earlier release, their plain number."""
         return self.effective_samples or self.test_samples or 0
 
+    @property
+    def interval_samples(self) -> float:
+        """The independent samples behind an accuracy's interval, which counts by person."""
+        return by_person(self.independent_samples, self.people)
+
+    @property
+    def precision(self) -> Precision:
+        """The form of the network that is judged: the quantized one or, until that is scored, the float one."""
+        return "float" if self.accuracy.quantized is None else "quantized"
+
+    @property
+    def judged_accuracy(self) -> Share | None:
+        """The accuracy of the form that is judged."""
+        return self.accuracy.of(self.precision)
+
+    @property
+    def by_class(self) -> ByClass:
+        """Each class's test samples, and those that the judged form classifies correctly."""
+        return by_true_class(self.confusion.get(self.precision, []))
+
     def interval(self, precision: Precision) -> Interval:
         """Return the 95% confidence interval of the float or the quantized accuracy."""
-        return wilson_interval(self.accuracy.of(precision) or 0, self.independent_samples)
+        return wilson_interval(self.accuracy.of(precision) or 0, self.interval_samples)
 
     def without_file(self) -> Self:
         """Return an entry with only those figures that describe the float model, and so outlast a netx file."""
@@ -193,35 +249,39 @@ class ResolutionEntry(JsonRecord):
         kept.accuracy.float, kept.test_samples = self.accuracy.float, self.test_samples
         kept.effective_samples, kept.test_in_training = self.effective_samples, self.test_in_training
         if self.accuracy.quantized is None:
-            kept.record_people(self.people or {})
+            kept.record_people(self.people or {}, self.people_by_class or {})
+            kept.record_clients(self.clients_by_class or {})
         kept.confusion = {precision: pairs for precision, pairs in self.confusion.items() if precision == "float"}
         kept.record_counts("estimated", self.counts.of("estimated"), self.counts.of("estimated", graded=True))
         return kept
 
     def record_predictions(self, precision: Precision, truth: Truth, predictions: Indices) -> None:
-        """Record the accuracy and the confusion of the float or the quantized network, and each person's accuracy."""
-        pairs, hits = (
-            Counter(zip(truth.labels.tolist(), predictions.tolist(), strict=True)),
-            truth.labels == predictions,
-        )
+        """Record the accuracy and the confusion of the float or the quantized network, and whom it serves how well."""
+        pairs = Counter(zip(truth.labels.tolist(), predictions.tolist(), strict=True))
+        hits = truth.labels == predictions
         setattr(self.accuracy, precision, int(hits.sum()) / len(hits))
         self.test_samples, self.effective_samples = len(hits), truth.effective_samples(hits)
         self.confusion[precision] = [(*pair, count) for pair, count in sorted(pairs.items())]
-        parts = {name: hits[truth.people == name] for name in names_of(truth.people)}
-        self.record_people({name: PersonScore(samples=len(part), accuracy=part.mean()) for name, part in parts.items()})
+        people = _by_name(truth.people, truth.labels, hits)
+        self.record_people({name: PersonScore.of(counts) for name, counts in people.items()}, people)
+        self.record_clients(_by_name(truth.clients, truth.labels, hits))
 
-    def record_intervals(self) -> None:
-        """Record the confidence interval of each accuracy, if the effective number of samples is known."""
-        if samples := self.effective_samples:
+    def record_derived(self, classes: Sequence[str]) -> None:
+        """Record what follows from the scores: each class's recall, and each accuracy's confidence interval."""
+        self.recall = {classes[label]: hits / samples for label, samples, hits in self.by_class} or None
+        if self.effective_samples:
             scores = self.accuracy.model_dump(include=set(Accuracy.model_fields), exclude_none=True)
-            self.intervals = {name: wilson_interval(share, samples) for name, share in scores.items()}
+            self.intervals = {name: wilson_interval(share, self.interval_samples) for name, share in scores.items()}
 
-    def record_people(self, scores: dict[str, PersonScore]) -> None:
-        """Record each test person's score, and whose is the worst."""
-        self.people, self.worst_person = (
-            scores or None,
-            min(scores, key=lambda name: scores[name].accuracy, default=None),
-        )
+    def record_people(self, scores: dict[str, PersonScore], by_class: dict[str, ByClass]) -> None:
+        """Record each test person's scores, and whose are the worst."""
+        self.people, self.people_by_class = scores or None, by_class or None
+        self.worst_person = min(scores, key=lambda name: scores[name].accuracy, default=None)
+
+    def record_clients(self, by_class: dict[str, ByClass]) -> None:
+        """Record each client's scores on its own test samples."""
+        self.clients = {name: PersonScore.of(counts) for name, counts in by_class.items()} or None
+        self.clients_by_class = by_class or None
 
     def record_counts(self, kind: CountKind, unary: Sequence[LayerCounts], graded: Sequence[LayerCounts]) -> None:
         """Record the event counts for both forms of input, and price the unary ones."""
@@ -283,7 +343,8 @@ class StreamCheck(JsonRecord):
 class ContinuousEntry(JsonRecord):
     """What was measured of a network that runs without resets, beside the same model with a reset for each window."""
 
-    absent_if_none = ("sha256", "effective_samples", "interval", "quantization_loss", "test_in_training")
+    absent_if_none: ClassVar[tuple[str, ...]] = ("sha256", "effective_samples", "interval", "quantization_loss")
+    absent_if_none += ("test_in_training", "confusion", "people_by_class")
 
     resolution: Resolution
     dt_seconds: float
@@ -303,6 +364,28 @@ class ContinuousEntry(JsonRecord):
     interval: Interval | None = None  # of `accuracy`, at 95%
     quantization_loss: float | None = None  # the float model's accuracy less `windowed_accuracy`
     test_in_training: int | None = None
+    confusion: Confusion | None = None
+    people_by_class: dict[str, ByClass] | None = None
+
+    @property
+    def independent_samples(self) -> float:
+        """As in `ResolutionEntry`."""
+        return self.effective_samples or self.test_samples or 0
+
+    @property
+    def interval_samples(self) -> float:
+        """As in `ResolutionEntry`."""
+        return by_person(self.independent_samples, self.people)
+
+    @property
+    def judged_accuracy(self) -> Share | None:
+        """As in `ResolutionEntry`. A continuous network has only its quantized form."""
+        return self.accuracy
+
+    @property
+    def by_class(self) -> ByClass:
+        """As in `ResolutionEntry`."""
+        return by_true_class(self.confusion or [])
 
 
 class Participant(JsonRecord):
@@ -407,7 +490,8 @@ class Verdict(JsonRecord):
 class Results(JsonRecord):
     """The whole of a run's results.json."""
 
-    absent_if_none = ("other_resolutions", "trial_steps", "continuous", "started_from", "verdict", "comparison")
+    absent_if_none: ClassVar[tuple[str, ...]] = ("other_resolutions", "trial_steps", "continuous", "started_from")
+    absent_if_none += ("verdict", "comparison", "training_people")
 
     format: int = FORMAT
     verdict: Verdict | None = None  # release 1.0.0 stored none
@@ -423,6 +507,7 @@ class Results(JsonRecord):
     continuous: list[ContinuousEntry] | None = None
     started_from: Origin | None = None
     comparison: list[Compared] | None = None
+    training_people: list[str] | None = None  # with those of the runs that this one started from
 
     @property
     def entries(self) -> list[ResolutionEntry]:

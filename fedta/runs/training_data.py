@@ -1,6 +1,7 @@
 """A record of the samples that a run trains on, to notice changed data and test samples that were trained on."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -12,6 +13,8 @@ from fedta.data.dataset import Recordings
 from fedta.data.files.frames import read_arrays
 from fedta.data.fingerprints import are_distinctive
 from fedta.data.joined import Joined
+from fedta.data.marks import are_among, marks_of
+from fedta.data.people import names_of
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 
@@ -22,10 +25,15 @@ SAMPLE = np.dtype([("client", np.int32), ("label", np.int32), ("dt_ns", np.int64
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """Each sample's client, class and fingerprint, with the time step at which that was taken."""
+    """Each sample's client, class and fingerprint, with the time step at which that was taken.
+
+    A fingerprint finds an exact copy, and the training samples' marks find one that was cut elsewhere.
+    """
 
     classes: tuple[str, ...]
     samples: np.ndarray  # of SAMPLE
+    marks: np.ndarray | None = None  # release 1.1.0 recorded neither these nor the people
+    people: Collection[str] = ()
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -36,13 +44,18 @@ class TrainingData:
         try:
             if arrays["format"] > FORMAT:
                 raise InputError(f"{path} has a newer format than {FORMAT}. Upgrade fedta.")
-            return cls(tuple(arrays["classes"].tolist()), rows_of(*(arrays[name] for name in SAMPLE.names or ())))
+            samples = rows_of(*(arrays[name] for name in SAMPLE.names or ()))
+            people = arrays["people"].tolist() if "people" in arrays else ()
+            return cls(tuple(arrays["classes"].tolist()), samples, arrays.get("marks"), people)
         except KeyError as error:
             raise InputError(f"{path} is damaged, and lacks {error}. Restore it, or delete it.") from None
 
     def write(self, path: Path) -> None:
         """Write the file, atomically."""
         columns = {name: self.samples[name] for name in SAMPLE.names or ()}
+        if self.marks is not None:
+            columns["marks"] = self.marks
+        columns["people"] = np.array([*self.people], str)
         np.savez_compressed(content := BytesIO(), format=FORMAT, classes=self.classes, **columns)  # type: ignore[arg-type]
         write_bytes(path, content.getvalue())
 
@@ -52,13 +65,20 @@ class TrainingData:
             return self
         seen = earlier.samples[earlier.samples["client"] != HELD_OUT]
         inherited = rows_of(EARLIER_RUN, 0, seen["dt_ns"], seen["fingerprint"])
-        return TrainingData(self.classes, np.concatenate([self.samples, inherited]))
+        marks = [part for part in (self.marks, earlier.marks) if part is not None]
+        return TrainingData(
+            self.classes,
+            np.concatenate([self.samples, inherited]),
+            np.unique(np.concatenate(marks)) if marks else None,
+            names_of(np.array([*self.people, *earlier.people], str)),
+        )
 
     def count_in(self, test: Recordings, duration_ns: int | None) -> int:
-        """Return how many of these test samples equal a training sample."""
+        """Return how many of these test samples equal a training sample, or are for the most part training data."""
         if isinstance(test, Joined):
             return sum(self.count_in(part, duration_ns) for part in test.parts)
-        trained, found = self.samples[self.samples["client"] != HELD_OUT], np.zeros(len(test), bool)
+        trained = self.samples[self.samples["client"] != HELD_OUT]
+        found = np.zeros(len(test), bool) if self.marks is None else are_among(marks_of(test), self.marks)
         for dt_ns in filter(test.at, np.unique(trained["dt_ns"]).tolist()):
             fingerprints = test.fingerprints(dt_ns, duration_ns)
             found |= np.isin(fingerprints, trained["fingerprint"]) & are_distinctive(fingerprints)

@@ -1,36 +1,24 @@
 """The verdict: whether a run's files are ready for a device, judged by its results and by what is on disk now."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from fedta.data.notes import listed
+from fedta.runs.evidence import MORE_DATA, Evidence, Finding, findings
 from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.intervals import wilson_interval
 from fedta.runs.results import ContinuousEntry, Precision, ResolutionEntry, Results, Verdict
 from fedta_hardware.fit import Fit
 
-MIN_SAMPLES = 30  # independent ones
-MARGIN = 0.1  # of the way from always guessing the commonest class to no mistakes, which the interval must clear
 MAX_LOSS = 0.03  # of accuracy, from one form of the network to the next
 LEADS = {"ready": "Ready.", "unproven": "Not ready: too little evidence.", "failed": "Not ready: a check failed."}
-MORE_DATA = "Test on more recordings: fedta export RUN --data PATH"
-
-
-class Finding(NamedTuple):
-    """A reason against a file, and what to do about it."""
-
-    status: Literal["failed", "unproven"]
-    fault: str
-    advice: str
 
 
 def record_results(folder: RunFolder, results: Results) -> None:
     """Give the results their verdict, and write them."""
     for entry in results.entries:
-        entry.record_intervals()
+        entry.record_derived(results.classes)
     results.verdict = judge(results, folder)
     folder.write_results(results)
 
@@ -43,7 +31,7 @@ def rejudged(folder: RunFolder) -> Results:
     results = folder.read_results()
     stored, results.verdict = results.verdict, judge(results, folder)
     if stored not in (None, results.verdict):
-        folder.write_results(results)
+        record_results(folder, results)
     return results
 
 
@@ -51,22 +39,22 @@ def judge(results: Results, folder: RunFolder) -> Verdict:
     """Judge a run. A finding that holds for several files is listed once, and failed checks come first."""
     places: dict[Finding, list[str]] = {}
     for entry in results.entries:
-        for finding in _of_entry(entry, results.classes, folder):
+        for finding in _of_entry(entry, results, folder):
             places.setdefault(finding, []).append(str(entry.resolution))
     for stream in results.continuous or ():
-        for finding in _of_stream(stream, folder):
+        for finding in _of_stream(stream, results, folder):
             places.setdefault(finding, []).append(f"{stream.resolution} (continuous)")
     places |= {finding: [] for finding in _of_run(results, folder)}
-    findings = sorted(places, key=lambda finding: finding.status != "failed")
+    found = sorted(places, key=lambda finding: finding.status != "failed")
     reasons = [
         (f"At r = {', '.join(places[finding])}: " if places[finding] else "") + f"{finding.fault}. {finding.advice}"
-        for finding in findings
+        for finding in found
     ]
-    summary = f"{LEADS[findings[0].status if findings else 'ready']} {_accuracy(results.entries)}"
-    summary += " Every file fits the chip's limits, and passes the check in Lava." * (not findings)
-    return Verdict(
-        ready=not findings, status=findings[0].status if findings else "ready", summary=summary, reasons=reasons
-    )
+    status = found[0].status if found else "ready"
+    summary = f"{LEADS[status]} {_accuracy(results, ready=not found)}"
+    if not found:
+        summary += " Every file fits the chip's limits, and passes the check in Lava."
+    return Verdict(ready=not found, status=status, summary=summary, reasons=reasons)
 
 
 def broken_limits(fit: Fit) -> str:
@@ -74,15 +62,24 @@ def broken_limits(fit: Fit) -> str:
     return ", ".join(dict.fromkeys(problem.limit for problem in fit.problems))
 
 
-def _accuracy(entries: list[ResolutionEntry]) -> str:
+def _accuracy(results: Results, ready: bool) -> str:
+    """State the test accuracy with its interval, and whom those are for."""
     wordings: dict[Precision, str] = {"quantized": "in fixed point", "float": "in float"}
     for precision, words in wordings.items():
-        if scores := [(score, entry) for entry in entries if (score := entry.accuracy.of(precision)) is not None]:
-            (worst, entry), best = min(scores, key=lambda pair: pair[0]), max(score for score, _ in scores)
-            low, high = entry.interval(precision)
-            span = dict.fromkeys((f"{worst:.1%}", f"{best:.1%}"))
-            whose = " of the lowest" * (len(span) > 1)
-            return f"Test accuracy is {' to '.join(span)} {words} (95% interval{whose}: {low:.1%} to {high:.1%})."
+        entries = [entry for entry in results.entries if entry.precision == precision]
+        if scores := [each for entry in entries if (each := Evidence.of(entry, results.training_people or ()))]:
+            worst, best = min(scores, key=lambda each: each.accuracy), max(each.accuracy for each in scores)
+            span = dict.fromkeys((f"{worst.accuracy:.1%}", f"{best:.1%}"))
+            interval = "95% interval of the lowest" if len(span) > 1 else "95% interval"
+            if len(worst.people) > 1:
+                interval += f", for people like these {len(worst.people)}"
+            low, high = worst.interval
+            text = f"Test accuracy is {' to '.join(span)} {words} ({interval}: {low:.1%} to {high:.1%})."
+            if worst.left_out:
+                text += f" That leaves out the test people who were also trained on: {listed([*worst.left_out])}."
+            if ready and len(worst.people) == 1:
+                text += " It is one person's, and says nothing of how people differ."
+            return text
     return "There are no test scores."
 
 
@@ -101,14 +98,14 @@ def _of_run(results: Results, folder: RunFolder) -> Iterator[Finding]:
                 yield Finding("failed", f"Privacy: {note}", "Train again without privacy.repeatable.")
 
 
-def _of_entry(entry: ResolutionEntry, classes: Sequence[str], folder: RunFolder) -> Iterator[Finding]:
+def _of_entry(entry: ResolutionEntry, results: Results, folder: RunFolder) -> Iterator[Finding]:
     accuracy, path = entry.accuracy, folder.export_file(entry.resolution or 0)
     if entry.fit:
         yield from _of_file(entry, entry.fit, path, accuracy.quantized is not None, "fedta export RUN")
     else:
         fault = f"no check of export/{path.name} is on record" if path.exists() else "there is no netx file"
         yield Finding("unproven", fault, "For a spiking neuron, run: fedta export RUN")
-    yield from _of_test_set(entry, classes)
+    yield from _of_test_set(entry, results)
     advice = "Raise export.weight_bits, or train again with training.quantization_aware and the default neuron."
     yield from _of_loss("quantizing", accuracy.float, accuracy.quantized, entry.independent_samples, advice)
     advice = "Leave a pause between samples, or train again with a shorter model.max_delay."
@@ -116,10 +113,10 @@ def _of_entry(entry: ResolutionEntry, classes: Sequence[str], folder: RunFolder)
     yield from _of_loss("running samples back to back", before, after, entry.independent_samples, advice)
 
 
-def _of_stream(stream: ContinuousEntry, folder: RunFolder) -> Iterator[Finding]:
+def _of_stream(stream: ContinuousEntry, results: Results, folder: RunFolder) -> Iterator[Finding]:
     path, command = folder.continuous_file(stream.resolution), "fedta export RUN --continuous"
     yield from _of_file(stream, stream.fit, path, stream.accuracy is not None, command)
-    yield from _of_copies(stream)
+    yield from _of_test_set(stream, results)
     samples, advice = stream.effective_samples or 0, "Use the file that is reset for each window, or train longer."
     yield from _of_loss("running without resets", stream.windowed_accuracy, stream.accuracy, samples, advice)
     if stream.quantization_loss is not None and stream.windowed_accuracy is not None:
@@ -148,38 +145,16 @@ def _of_file(
         yield Finding("unproven", "the file was not checked in Lava", f"Where Lava can be installed, run: {command}")
 
 
-def _of_test_set(entry: ResolutionEntry, classes: Sequence[str]) -> Iterator[Finding]:
-    precision: Precision = "float" if entry.accuracy.quantized is None else "quantized"
-    sizes = Counter[int]()
-    for true, _, count in entry.confusion.get(precision, ()):
-        sizes[true] += count
-    if (accuracy := entry.accuracy.of(precision)) is None or not sizes:
+def _of_test_set(entry: ResolutionEntry | ContinuousEntry, results: Results) -> Iterator[Finding]:
+    if not (evidence := Evidence.of(entry, results.training_people or ())):
         return
-    yield from _of_copies(entry)
-    if untested := [name for label, name in enumerate(classes) if not sizes[label]]:
-        yield Finding("unproven", f"these classes have no test samples: {listed(untested)}", MORE_DATA)
-    if few := entry.independent_samples < MIN_SAMPLES:
-        fault = f"there are only {sizes.total()} test samples"
-        if entry.independent_samples < sizes.total():
-            fault = f"the {sizes.total()} test samples amount to only {int(entry.independent_samples)} independent ones"
-        yield Finding("unproven", f"{fault}, and at least {MIN_SAMPLES} are needed", MORE_DATA)
-    guess = max(sizes.values()) / sizes.total()
-    if len(sizes) > 1 and entry.interval(precision)[0] <= (needed := guess + MARGIN * (1 - guess)):
-        rival = f"always guessing the commonest class ({guess:.1%})"
-        if accuracy > needed or (few and accuracy > guess):
-            yield Finding("unproven", f"the accuracy is not clearly above that of {rival}", MORE_DATA)
-        else:
-            advice = "Look at the labels and the signals with fedta check, or train for more rounds."
-            yield Finding("failed", f"it does little or no better than {rival}", advice)
-
-
-def _of_copies(entry: ResolutionEntry | ContinuousEntry) -> Iterator[Finding]:
     if entry.test_in_training:
         fault = f"{entry.test_in_training} test samples are also in the training data, so the scores are too high"
         yield Finding("failed", fault, "Remove them from the test set, and run: fedta export RUN")
-    elif entry.test_in_training is None and entry.sha256 and entry.test_samples:
+    elif entry.test_in_training is None and entry.sha256:
         fault = "the test samples could not be compared with the training samples"
         yield Finding("unproven", fault, "Export on a machine that has the training data.")
+    yield from findings(entry, evidence, results.classes)
 
 
 def _of_loss(change: str, before: float | None, after: float | None, samples: float, advice: str) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """The stage behind `fedta check`: it describes each client's data, and forecasts the fit and the training time."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from statistics import median
@@ -20,9 +20,9 @@ from fedta.federation.client import view_factors
 from fedta.federation.local import worker_count
 from fedta.model.statistics import measure_statistics
 from fedta.privacy.trainer import PrivateTrainer
+from fedta.runs.evidence import MIN_SAMPLES, NEW_SHARE, also_in
 from fedta.runs.model import RunModel, to_integer_network
 from fedta.runs.results import JsonRecord
-from fedta.runs.verdict import MIN_SAMPLES
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.prepare import Prepared, choose_device, prepare
 from fedta.stages.training_data import count_test_in_training, training_data
@@ -99,8 +99,10 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
         device = choose_device(device_name)
         prepared = prepare(config, device)
         config, dataset, data = prepared.config, prepared.dataset, prepared.config.data
-        count_test_in_training(training_data(prepared), dataset.split("test"), config)
+        training = training_data(prepared)
+        count_test_in_training(training, dataset.split("test"), config)
         _warn_of_thin_test(dataset)
+        _warn_of_trained_people(dataset.split("test").people, training.people)
         model = RunModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
         with seeded(device, config.seed, "check"), compiling_ahead(device):
             forecast = Forecast(
@@ -128,6 +130,13 @@ def _warn_of_thin_test(dataset: Dataset) -> None:
         log.warning("These classes have no test samples, so the run cannot be called ready: %s", listed(untested))
     if (count := truth.effective_samples(np.ones(len(truth.labels)))) < MIN_SAMPLES:
         log.warning("A run needs %d independent test samples to be called ready, and this has %d.", MIN_SAMPLES, count)
+
+
+def _warn_of_trained_people(people: np.ndarray | None, training_people: Collection[str]) -> None:
+    """Warn of test people who are also trained on, unless the others are enough to judge by."""
+    seen = also_in(names_of(people), training_people)
+    if people is not None and seen and np.mean(~np.isin(people, seen)) <= NEW_SHARE:
+        log.warning("These test people are also trained on, so the run cannot be called ready: %s", listed(seen))
 
 
 def _client(prepared: Prepared, index: int) -> ClientData:

@@ -41,12 +41,14 @@ def continuous_entry(
     else:
         entry.notes.append("there were no test data for this step, so the file is not scored or checked in Lava")
     measurer.warn_of_misfit(folder.continuous_file(resolution))
-    shared = {"resolution", "dt_seconds", "test_samples", "effective_samples", "people", "worst_person", "notes"}
+    shared = {"resolution", "dt_seconds", "test_samples", "effective_samples", "notes"}
+    shared |= {"people", "people_by_class", "worst_person"}
     before, after = windowed.accuracy.float, windowed.accuracy.quantized
     return ContinuousEntry(
         **entry.model_dump(include=shared),
         weight_bits=config.export.weight_bits,
         accuracy=entry.accuracy.quantized,
+        confusion=entry.confusion.get("quantized"),
         interval=entry.interval("quantized") if entry.test_samples else None,
         windowed_accuracy=after,
         quantization_loss=None if before is None or after is None else before - after,

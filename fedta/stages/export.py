@@ -94,6 +94,7 @@ class _Export:
             self.test = matching_test_split(dataset, self.trained.shape, self.trained.classes)
             if training := recorded_or_found(folder, config, None if options.data else dataset):
                 self.test_in_training = count_test_in_training(training, self.test, config)
+                self.results.training_people = self.results.training_people or [*training.people] or None
         changed = options.overrides or options.data or (dataset and not options.resolutions)
         self.renews_trials = bool(changed) and not options.continuous
 

@@ -1,19 +1,22 @@
 """Recording a run's training samples, and comparing the data of a later command with that record."""
 
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 import torch
 
 from fedta.config import Config
+from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.joined import Joined
+from fedta.data.marks import marks_of
 from fedta.data.notes import listed
 from fedta.data.people import names_of
 from fedta.model.global_model import CPU
 from fedta.runs.folder import RunFolder
-from fedta.runs.training_data import HELD_OUT, TrainingData, rows_of
+from fedta.runs.training_data import HELD_OUT, SAMPLE, TrainingData, rows_of
 from fedta.stages.load import missing_data, open_data
 from fedta.stages.prepare import Prepared, prepare
 from fedta_hardware import InputError
@@ -35,26 +38,50 @@ def training_data(prepared: Prepared) -> TrainingData:
     for part in test.parts if isinstance(test, Joined) else [test]:
         if dt_ns := max(filter(part.at, map(config.step_ns, config.resolutions)), default=0):
             rows.append(rows_of(HELD_OUT, part.labels, dt_ns, part.fingerprints(dt_ns, config.data.duration)))
-    return TrainingData(prepared.dataset.classes, np.concatenate(rows))
+    return record_of(prepared.dataset.classes, np.concatenate(rows), prepared.shards.values())
+
+
+def record_of(classes: tuple[str, ...], rows: np.ndarray, shards: Iterable[Samples]) -> TrainingData:
+    """Return the record with these rows, and with the marks and the people of the shards that train."""
+    origins = [shard.origin for shard in shards if shard.origin]
+    every = {recordings: marks_of(recordings) for recordings in {recordings for recordings, _ in origins}}
+    marks = [every[recordings][chosen].ravel() for recordings, chosen in origins]
+    people = [name for part, chosen in origins if part.people is not None for name in names_of(part.people[chosen])]
+    distinct = np.unique(np.concatenate([np.zeros(0, np.uint64), *marks]))
+    return TrainingData(classes, rows, distinct, names_of(np.array(people, str)))
 
 
 def count_test_in_training(data: TrainingData, test: Recordings, config: Config) -> int:
-    """Count the test samples that are also training samples, and warn if there are any."""
+    """Count the test samples that are also training data, and warn if there are any.
+
+    A private run is refused then, since no result may hold a count of its samples, and its test set is public.
+    """
     if count := data.count_in(test, config.data.duration):
-        log.warning(
-            "%d of %d test samples are also in the training data, so the scores will be too high. Remove the copies.",
-            *(count, len(test)),
-        )
+        fault = f"{count} of {len(test)} test samples are also in the training data"
+        if config.privacy:
+            raise InputError(f"{fault}. Those are private, and the test set is public. Remove the copies.")
+        log.warning("%s, so the scores will be too high. Remove the copies.", fault)
     return count
 
 
-def recorded_or_found(folder: RunFolder, config: Config, dataset: Dataset | None) -> TrainingData | None:
-    """Return the run's record of its training samples. If it keeps none, make one from its data, if they are here."""
-    if (data := TrainingData.read(folder.training_data_file)) or missing_data(config):
-        return data
+def recorded_or_found(folder: RunFolder, config: Config, dataset: Dataset | None = None) -> TrainingData | None:
+    """Return the run's record of its training samples. What that lacks is taken from its data, if they are here."""
+    recorded = TrainingData.read(folder.training_data_file)
+    if (recorded and recorded.marks is not None) or missing_data(config):
+        return recorded
     with suppress(InputError):  # only the test split may be left
-        return training_data(prepare(config, CPU, dataset))
-    return None
+        found = training_data(prepare(config, CPU, dataset))
+        if not (recorded and found.changes_since(recorded)):
+            return found.after(recorded)
+    return recorded
+
+
+def earlier_training(folder: RunFolder) -> TrainingData:
+    """Return what a run hands on to one that starts from it. A private run gives only its people's names."""
+    people = folder.read_results().training_people if folder.results_file.is_file() else None
+    named = TrainingData((), np.zeros(0, SAMPLE), people=people or ())
+    config = folder.read_config() if folder.config_file.is_file() else None
+    return named.after(recorded_or_found(folder, config)) if config and not config.privacy else named
 
 
 def prepare_again(

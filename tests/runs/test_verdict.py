@@ -141,16 +141,20 @@ def test_the_verdict_is_about_the_files_on_disk(run, fedta, harm, words):
         (lambda a: (np.r_[a["x_test"], a["x_train"]][:36], np.r_[a["y_test"], a["y_train"]][:36]), "also in the"),
     ],
 )
-@pytest.mark.parametrize("private", [[], ["--set=privacy.epsilon=50"]])
-def test_a_flawed_test_set_is_named_by_check_and_by_the_verdict(
-    small_config, arrays, fedta, tmp_path, test_of, words, private
-):
+def test_a_flawed_test_set_is_named_by_check_and_by_the_verdict(small_config, arrays, fedta, tmp_path, test_of, words):
     np.savez(tmp_path / "data", **arrays | dict(zip(("x_test", "y_test"), test_of(arrays), strict=True)))
-    settings = [f"--set=data.path={tmp_path / 'data.npz'}", "--set=federation.resolutions=[2]", *private]
+    settings = [f"--set=data.path={tmp_path / 'data.npz'}", "--set=federation.resolutions=[2]"]
     assert words in fedta("check", small_config, *settings).stderr
     done = fedta("run", small_config, "--out", tmp_path / "run", "--set=federation.rounds=1", *settings, "--strict")
     assert done.returncode == 1 and words in " ".join(stored_verdict(tmp_path / "run")["reasons"])
-    assert (tmp_path / "run/fingerprints.npz").exists() != bool(private)
+
+
+def test_a_private_run_refuses_copies_and_keeps_no_record(small_config, arrays, fedta, tmp_path):
+    np.savez(tmp_path / "data", **arrays | {"x_test": arrays["x_train"][:30]})
+    command = "train", small_config, "--out", tmp_path / "run", "--set=privacy.epsilon=50", "--set=federation.rounds=1"
+    done = fedta(*command, f"--set=data.path={tmp_path / 'data.npz'}")
+    assert done.returncode == 2 and "30 of 30 test samples" in done.stderr and not (tmp_path / "run").exists()
+    assert fedta(*command).returncode == 0 and not (tmp_path / "run/fingerprints.npz").exists()
 
 
 def test_silent_samples_in_both_splits_are_no_copies(small_config, arrays, tmp_path):

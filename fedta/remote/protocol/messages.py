@@ -79,6 +79,8 @@ class SignalSummary(WireRecord):
     offsets: tuple[Annotated[float, Field(gt=-1e100, lt=1e100)], ...]
     scales: tuple[Annotated[float, Field(gt=1e-100, lt=1e100)], ...]
     dead_columns: tuple[Text, ...]
+    steady: tuple[Text, ...] | None = None
+    gravity: Annotated[float, Field(ge=0, lt=1e100)] | None = None
 
     @model_validator(mode="after")
     def _one_for_each_column(self) -> Self:
@@ -131,6 +133,7 @@ class DeviceScore(WireRecord):
     counts: dict[Literal["estimated", "estimated_graded", "simulated", "simulated_graded"], list[LayerCounts]]
     overflows: list[tuple[Literal["synaptic_input", "current", "voltage"], Text]]
     people: dict[Text, tuple[Size, Probability]] = Field(default_factory=dict)  # each one's samples and accuracy
+    people_by_class: dict[Text, list[tuple[Tally, Size, Tally]]] = Field(default_factory=dict)
     effective_samples: NonNegative | None = None
     test_in_training: Tally | None = None
 
@@ -152,6 +155,7 @@ class Finished(WireRecord):
     score: DeviceScore | None  # None if the device is private, or has no test data
     spending: Spending | None
     temperature: Annotated[float, Field(ge=0.01, le=100)] | None = None  # of the confidence, from its validation data
+    training_people: list[Text] = Field(default_factory=list)  # whom no device may test on. A private one names none
 
 
 class Declined(WireRecord):

@@ -22,6 +22,8 @@ from fedta.runs.results import (
     Privacy,
     ResolutionEntry,
     Results,
+    added_up,
+    by_true_class,
 )
 from fedta.stages.summarize import ENDED_EARLY, History, new_results, privacy_summary
 from fedta_hardware.fit import Problem
@@ -51,7 +53,10 @@ def server_results(
             cause = "private devices keep their scores" if config.privacy else "no device scored it"
             entry.notes.append(f"{cause}, and the server has no test data")
     privacy = _privacy(model, clients, members, reports) if config.privacy else None
-    return new_results(model, history, clients, "the clients' own", entries, privacy)
+    results = new_results(model, history, clients, "the clients' own", entries, privacy)
+    people = {name for report in reports.values() for name in report.training_people}
+    results.training_people = sorted(people, key=natural_order) or None
+    return results
 
 
 def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: int) -> None:
@@ -74,10 +79,9 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
         if len({len(counts) for counts in layers}) == 1 and layers[0]:
             means = np.average(layers, axis=0, weights=weights).tolist()
             setattr(entry.counts, kind, [LayerCounts(*layer) for layer in means])
-    people = defaultdict(list)  # one person may have several devices
-    for name, pair in (item for score in reported for item in score.people.items()):
-        people[name].append(pair)
-    entry.record_people({name: _pooled_score(people[name]) for name in sorted(people, key=natural_order)})
+    _pool_people(entry, reported, classes)
+    confusions = {name: score.confusion.get(entry.precision) for name, score in scores.items()}
+    entry.record_clients({name: by_true_class(pairs) for name, pairs in confusions.items() if pairs})
     entry.energy = Energy(**entry.counts.priced(COST_TABLES))
     if checked := [score.lava for score in reported if score.lava]:
         entry.lava = LavaCheck(
@@ -88,6 +92,18 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
         [Problem(limit, f"on {name}, {text}") for name, score in scores.items() for limit, text in score.overflows]
     )
     entry.notes.append(f"scored on the own test data of {', '.join(scores)}")
+
+
+def _pool_people(entry: ResolutionEntry, reported: Sequence[DeviceScore], classes: int) -> None:
+    """Record each test person's scores. One person may have several devices."""
+    people, counts = defaultdict(list), defaultdict(list)
+    for score in reported:
+        for name, pair in score.people.items():
+            people[name].append(pair)
+        for name, rows in score.people_by_class.items():
+            counts[name].append([row for row in rows if row[0] < classes])
+    scores = {name: _pooled_score(people[name]) for name in sorted(people, key=natural_order)}
+    entry.record_people(scores, {name: added_up(counts[name]) for name in scores if name in counts})
 
 
 def _pooled_score(parts: Sequence[tuple[int, float]]) -> PersonScore:

@@ -1,0 +1,172 @@
+"""What the test scores show: whether the network beats chance on the whole, for each class, person and client."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.special import bdtr
+
+from fedta.data.notes import listed
+from fedta.runs.intervals import Interval, wilson_interval
+from fedta.runs.results import ByClass, ContinuousEntry, PersonScore, ResolutionEntry, added_up, by_person
+
+MIN_SAMPLES = 30  # independent ones
+MARGIN = 0.1  # of the way from chance to no mistakes, which an interval must clear
+NEW_SHARE = 0.8  # of the test samples. If people who were not trained on have more, the others can be left out
+MORE_DATA = "Test on more recordings: fedta export RUN --data PATH"
+CHECK_UNITS = "Check that their files have the same units, columns and labels as the others'."
+
+
+class Finding(NamedTuple):
+    """A reason against a file, and what to do about it."""
+
+    status: Literal["failed", "unproven"]
+    fault: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One network's test scores, as far as they count towards the verdict."""
+
+    accuracy: float
+    samples: int
+    independent_samples: float
+    by_class: ByClass
+    people: Mapping[str, PersonScore]
+    trained_on: Sequence[str] = ()  # the test people who also have training samples
+    left_out: Sequence[str] = ()  # such people, where the others are evidence enough
+
+    @classmethod
+    def of(cls, entry: ResolutionEntry | ContinuousEntry, training_people: Collection[str]) -> Self | None:
+        """Return an entry's evidence, or None if it has no scores.
+
+        Some data sets, such as SHD, add a few recordings of the training people to a test set of new people. Their
+        scores are too high, so the new people are judged alone.
+        """
+        if entry.judged_accuracy is None or not entry.test_samples:
+            return None
+        people = entry.people or {}
+        seen = also_in(people, training_people)
+        whole = cls(entry.judged_accuracy, entry.test_samples, entry.independent_samples, entry.by_class, people, seen)
+        new = {name: score for name, score in people.items() if name not in seen}
+        samples = sum(score.samples for score in new.values())
+        counts = entry.people_by_class or {}
+        if not seen or samples <= NEW_SHARE * whole.samples or not all(map(counts.get, new)):
+            return whole
+        by_class = added_up(counts[name] for name in new)
+        accuracy = sum(score.samples * score.accuracy for score in new.values()) / samples
+        return cls(accuracy, samples, whole.worth(samples), by_class, new, left_out=seen)
+
+    @property
+    def interval(self) -> Interval:
+        """The accuracy's 95% interval. Of several people, it is for others like them."""
+        return wilson_interval(self.accuracy, by_person(self.independent_samples, self.people))
+
+    def worth(self, samples: int) -> float:
+        """Return how many independent samples this many of the test samples amount to."""
+        return samples * self.independent_samples / self.samples
+
+
+def also_in(people: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Return those of the people who are among the others too, in upper or lower case."""
+    known = {name.casefold() for name in others}
+    return [name for name in people if name.casefold() in known]
+
+
+def findings(entry: ResolutionEntry | ContinuousEntry, evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]:
+    """Yield all that the scores hold against a network."""
+    if evidence.trained_on:
+        fault = f"these test people were also trained on, so the scores are too high: {listed([*evidence.trained_on])}"
+        advice = (
+            "Test on other people, as with data.test_people, or rename those who only share a name. "
+            "For a model that is for these people alone, let the data name no people."
+        )
+        yield Finding("failed", fault, advice)
+    if evidence.by_class:
+        yield from _of_whole(evidence, classes)
+        yield from _of_classes(evidence, classes)
+    yield from _of_groups("test people", entry.people or {}, entry.people_by_class or {}, len(classes))
+    if isinstance(entry, ResolutionEntry):
+        yield from _of_groups("clients", entry.clients or {}, entry.clients_by_class or {}, len(classes))
+
+
+def _needed(chance: float) -> float:
+    return chance + MARGIN * (1 - chance)
+
+
+def _of_whole(evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]:
+    sizes = {label: samples for label, samples, _ in evidence.by_class}
+    if untested := [name for label, name in enumerate(classes) if label not in sizes]:
+        yield Finding("unproven", f"these classes have no test samples: {listed(untested)}", MORE_DATA)
+    samples, independent, accuracy = evidence.samples, evidence.independent_samples, evidence.accuracy
+    if few := independent < MIN_SAMPLES:
+        fault = f"there are only {samples} test samples"
+        if independent < samples:
+            fault = f"the {samples} test samples amount to only {int(independent)} independent ones"
+        yield Finding("unproven", f"{fault}, and at least {MIN_SAMPLES} are needed", MORE_DATA)
+    guess = max(sizes.values()) / samples
+    if len(sizes) > 1 and evidence.interval[0] <= _needed(guess):
+        rival = f"always guessing the commonest class ({guess:.1%})"
+        if accuracy > _needed(guess) or (few and accuracy > guess):
+            advice = MORE_DATA.replace("recordings", "people") if len(evidence.people) > 1 else MORE_DATA
+            yield Finding("unproven", f"the accuracy is not clearly above that of {rival}", advice)
+        else:
+            advice = "Look at the labels and the signals with fedta check, or train for more rounds."
+            yield Finding("failed", f"it does little or no better than {rival}", advice)
+
+
+def _of_classes(evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]:
+    """Yield the classes whose recall is not clearly above chance. A rare one hardly shows in the accuracy."""
+    needed, missed, doubtful = _needed(1 / len(classes)), [], []
+    for label, samples, hits in evidence.by_class:
+        low, high = wilson_interval(hits / samples, evidence.worth(samples))
+        if hits / samples <= needed and high < 2 / 3:
+            missed.append(f"{classes[label]} ({hits} of {samples})")
+        elif low <= needed:
+            doubtful.append(f"{classes[label]} ({hits} of {samples})")
+    if missed:
+        advice = "Train on more samples of them, and check their labels."
+        yield Finding("failed", f"these classes are never or hardly found: {listed(missed)}", advice)
+    if doubtful:
+        fault = f"too few samples show that these classes are found more often than by chance: {listed(doubtful)}"
+        yield Finding("unproven", fault, MORE_DATA)
+
+
+def _of_groups(
+    who: str, scores: Mapping[str, PersonScore], by_class: Mapping[str, ByClass], classes: int
+) -> Iterator[Finding]:
+    """Yield the people or clients who are served no better than by chance, though the accuracy may hide it."""
+    at_chance, doubtful = [], []
+    for name in _outliers(scores):
+        recall, chance = _recall_and_chance(scores[name], by_class.get(name, []), classes)
+        if recall <= _needed(chance):
+            at_chance.append(f"{name} ({scores[name].accuracy:.0%})")
+        elif wilson_interval(recall, scores[name].samples)[0] <= _needed(chance):
+            doubtful.append(f"{name} ({scores[name].accuracy:.0%})")
+    if at_chance:
+        yield Finding("failed", f"it is no better than chance for these {who}: {listed(at_chance)}", CHECK_UNITS)
+    if doubtful:
+        yield Finding("unproven", f"it is not clearly above chance for these {who}: {listed(doubtful)}", CHECK_UNITS)
+
+
+def _outliers(scores: Mapping[str, PersonScore]) -> Iterator[str]:
+    """Yield those who score lower than bad luck explains. Among many people with few samples, some get all wrong."""
+    total = sum(score.samples for score in scores.values())
+    hits = {name: round(score.samples * score.accuracy) for name, score in scores.items()}
+    all_hits = sum(hits.values())
+    for name, score in scores.items():
+        others = (all_hits - hits[name]) / (total - score.samples) if len(scores) > 1 else 1
+        if bdtr(hits[name], score.samples, min(others, 0.9)) < 0.05 / len(scores):
+            yield name
+
+
+def _recall_and_chance(score: PersonScore, by_class: ByClass, classes: int) -> tuple[float, float]:
+    """Return the mean recall of a person's common classes, and what always giving one answer would score.
+
+    Earlier releases recorded no classes for a person, so their accuracy stands in.
+    """
+    most = max((samples for _, samples, _ in by_class), default=0)
+    recalls = [hits / samples for _, samples, hits in by_class if samples >= most / 10] or [score.accuracy]
+    return float(np.mean(recalls)), 1 / (len(recalls) if len(recalls) > 1 else classes)
