@@ -34,8 +34,8 @@ class TimelineFiles(NamedTuple):
             PICTURE.check_replaceable(self.picture)
 
 
-def write_timeline(given: Given, result: Simulation, files: TimelineFiles) -> list[Answer]:
-    """Write the answers of a simulation over every window, and return them."""
+def write_timeline(given: Given, result: Simulation, files: TimelineFiles) -> None:
+    """Write the answers of a simulation over every window."""
     assert result.spans_seconds is not None
     confidences: Sequence[float | None] = result.confidences or [None for _ in result.answers]
     answers = [
@@ -46,7 +46,6 @@ def write_timeline(given: Given, result: Simulation, files: TimelineFiles) -> li
     if files.picture:
         labels = [result.classes[label] if label >= 0 else None for label in given.test.labels[: len(answers)]]
         draw(files.picture, _signal(given, len(answers)), answers, labels, result.classes, result.threshold)
-    return answers
 
 
 def _signal(given: Given, windows: int) -> Signal:

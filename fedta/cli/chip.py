@@ -212,11 +212,12 @@ def simulate(
     entry, result = stage.simulate(given, samples, backend.value, target, output is None, threshold)
     if output:
         stderr.print(f"Wrote {output}: {write_output(given, samples, output)}")
-    answers = write_timeline(given, result, outputs) if outputs else None
+    if outputs:
+        write_timeline(given, result, outputs)
     if as_json:
         show_json(result)
-    elif outputs and answers:
-        show_timeline(entry, result, answers, given.test.labels, outputs, threshold)
+    elif outputs:
+        show_timeline(entry, result, outputs)
     elif result.confusion or not output:
         show_simulation(entry, result)
     else:

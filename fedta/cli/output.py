@@ -24,11 +24,9 @@ from fedta.support.units import format_duration
 
 if TYPE_CHECKING:
     from fedta.data.dataset import TableSummary
-    from fedta.stages.answers import Answer
     from fedta.stages.check import ClientData, Forecast, Quantiles
     from fedta.stages.simulate import Simulation
     from fedta.timeline import TimelineFiles
-    from fedta_sim.frames import Indices
 
 MAX_LISTED = 20  # classes or warnings
 
@@ -201,27 +199,18 @@ def _show_profile(result: "Simulation") -> None:
         print("That is the whole board, with its static power and its wait for the host's input at every time step.")
 
 
-def show_timeline(
-    entry: ResolutionEntry,
-    result: "Simulation",
-    answers: list["Answer"],
-    labels: "Indices",
-    files: "TimelineFiles",
-    threshold: float | None,
-) -> None:
+def show_timeline(entry: ResolutionEntry, result: "Simulation", files: "TimelineFiles") -> None:
     """Print a timeline's scores, where the recording has labels, and how many windows got each answer."""
     if result.confusion:
         _show_scores(entry, result, result.confusion)
     else:
         _show_power(result.power_watts)
-    shares = Counter(answer.label for answer in answers).most_common(MAX_LISTED)
-    stdout.print(f"{len(answers)} windows: {', '.join(f'{count} {name}' for name, count in shares)}", soft_wrap=True)
-    kept = [(answer.confidence or 0) >= (threshold or 0) for answer in answers]
-    hits = [
-        said == true for said, true, keep in zip(result.predictions, labels, kept, strict=False) if keep and true >= 0
-    ]
-    if hits and not all(kept):
-        print(f"Over the threshold, the accuracy is {percent(sum(hits) / len(hits))} on {len(hits)} labelled windows.")
+        show_checks(result)
+    shares = Counter(result.answers).most_common(MAX_LISTED)
+    stdout.print(f"{result.samples} windows: {', '.join(f'{count} {name}' for name, count in shares)}", soft_wrap=True)
+    if result.accuracy_over_threshold is not None and None in result.predictions:
+        accuracy, kept = percent(result.accuracy_over_threshold), result.samples_over_threshold
+        print(f"Over the threshold, the accuracy is {accuracy} on {kept} labelled windows.")
     stdout.print("Wrote", " and ".join(str(path) for path in files if path), soft_wrap=True)
 
 
@@ -250,11 +239,11 @@ def _show_comparison(models: list[Compared]) -> None:
 def _answers(result: "Simulation") -> Iterator[str]:
     """Yield a recording's class or, if it is cut into windows, the times of each run of windows with one class."""
     if result.values is not None or result.spans_seconds is None or result.samples == 1:
-        yield from map(str, result.values or (result.classes[number] for number in result.predictions))
+        yield from map(str, result.values or result.answers)
         return
-    for answer, run in groupby(zip(result.predictions, result.spans_seconds, strict=True), itemgetter(0)):
+    for answer, run in groupby(zip(result.answers, result.spans_seconds, strict=True), itemgetter(0)):
         spans = [span for _, span in run]
-        yield f"{spans[0][0]:8.2f} to {spans[-1][1]:8.2f} s  {result.classes[answer]}"
+        yield f"{spans[0][0]:8.2f} to {spans[-1][1]:8.2f} s  {answer}"
 
 
 def _energy_table(entries: list[PricedEntry]) -> Table:

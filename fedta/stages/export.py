@@ -196,7 +196,7 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
     reading = reading.for_scoring(
         options.time_unit, options.rate_hz, options.table, patterns.pop() if len(patterns) == 1 else None
     )
-    return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape)
+    return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape, classes=model.classes)
 
 
 def _test_data(model: RunModel, options: ExportOptions) -> Dataset | None:
@@ -205,7 +205,10 @@ def _test_data(model: RunModel, options: ExportOptions) -> Dataset | None:
     if reason := missing_data(model.config):
         log.warning("The files are not scored or checked, as %s. Give --data PATH.", reason)
         return None
-    return open_data(model.config)
+    config = model.config
+    if config.reading().selection.labels_inside:  # the model knows whether a label such as NULL is a class
+        config = config.model_copy(update={"data": config.data.model_copy(update={"classes": list(model.classes)})})
+    return open_data(config)
 
 
 def _unscored(
