@@ -28,7 +28,7 @@ from fedta.privacy.budget import Budget
 from fedta.privacy.client import PrivateClient
 from fedta.remote.device.finish import finish_on_device, trained_on
 from fedta.remote.device.folder import DeviceFolder, LastRound
-from fedta.remote.device.own_data import open_on_device
+from fedta.remote.device.own_data import open_on_device, refuse_copies
 from fedta.remote.protocol.configs import device_config
 from fedta.remote.protocol.messages import (
     Declined,
@@ -103,6 +103,8 @@ class Device:
         dataset = open_on_device(config)
         if dataset.train:
             shard, _ = own_samples(dataset.train, config, 0, self.hardware)
+            if config.privacy and not self.budget.total:  # with a total, `own_reading` has checked
+                refuse_copies(config, dataset, shard)
         else:
             shard = samples_of(dataset.split("test"), config, config.resolutions[0], self.hardware)
         _, typical_ns, longest_ns = Durations.of(shard, self.client_config.dt)
@@ -248,7 +250,7 @@ class Device:
         if isinstance(client, PrivateClient):
             check_ledger(client, len(self._last.history))
         elif client:
-            _keep_record(trained_on(model, client), self.folder)
+            _keep_record(trained_on(model.classes, client.samples, client.dt_ns), self.folder)
         self._prepared = PreparedRun(context, model, dataset, client, validation)
         return self._prepared
 

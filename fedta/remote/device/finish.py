@@ -4,6 +4,7 @@ import logging
 from dataclasses import asdict
 from typing import get_args
 
+from fedta.data.batches import Samples
 from fedta.data.dataset import Recordings
 from fedta.federation.client import Client
 from fedta.model.global_model import CPU
@@ -18,7 +19,7 @@ from fedta.runs.training_data import TrainingData, rows_of
 from fedta.runs.verdict import record_results
 from fedta.stages.export_file import exported_entry
 from fedta.stages.summarize import History, float_entry, new_results, privacy_summary
-from fedta.stages.training_data import count_test_in_training
+from fedta.stages.training_data import count_test_in_training, record_of
 from fedta_export.atomic import replacing
 
 log = logging.getLogger(__name__)
@@ -37,25 +38,30 @@ def finish_on_device(
     folder.write_config(config)
     save_model(folder.model_file, model)
     entry = final_entry(model, resolution, folder, test)
+    trained = trained_on(model.classes, client.samples, client.dt_ns) if client else None
     if test is None:
         entry.notes.append("this device has no test samples, so its file is not scored or checked in Lava")
-    else:
-        entry.test_in_training = count_test_in_training(trained_on(model, client), test, config) if client else 0
+    else:  # a private device has refused any copies before it trained
+        entry.test_in_training = count_test_in_training(trained, test, config) if trained and not config.privacy else 0
     about = Participant(name=config.clients[0].name, resolution=resolution, samples=client.stated_size if client else 0)
     spending = asdict(client.spent(model.state_at(client.dt_ns))) if isinstance(client, PrivateClient) else None
     privacy = privacy_summary(config, [ClientPrivacy(**about.model_dump(), **spending)]) if spending else None
     hardware = client.samples.device if client else CPU
-    record_results(folder, new_results(model, history, [about], hardware.type, [entry], privacy))
-    if config.privacy or not entry.test_samples:
+    results = new_results(model, history, [about], hardware.type, [entry], privacy)
+    people = [*trained.people] if trained else []
+    results.training_people = people or None
+    record_results(folder, results)
+    if config.privacy:
         return Finished(score=None, spending=Spending(**spending) if spending else None)
+    if not entry.test_samples:
+        return Finished(score=None, spending=None, training_people=people)
     shared = {
         "counts": {kind: layers for kind, layers in entry.counts if layers and kind in SHARED_COUNTS},
         "overflows": [(problem.limit, problem.message) for problem in entry.overflows],
         "people": {name: (score.samples, score.accuracy) for name, score in (entry.people or {}).items()},
     }
-    return Finished(
-        score=DeviceScore.model_validate(entry.model_dump() | shared), spending=None, temperature=model.temperature
-    )
+    score = DeviceScore.model_validate(entry.model_dump() | shared)
+    return Finished(score=score, spending=None, temperature=model.temperature, training_people=people)
 
 
 def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> ResolutionEntry:
@@ -72,6 +78,6 @@ def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Rec
     return entry
 
 
-def trained_on(model: RunModel, client: Client) -> TrainingData:
+def trained_on(classes: tuple[str, ...], shard: Samples, dt_ns: int) -> TrainingData:
     """Return the record of a device's training samples."""
-    return TrainingData(model.classes, rows_of(0, client.samples.labels, client.dt_ns, client.samples.fingerprints))
+    return record_of(classes, rows_of(0, shard.labels, dt_ns, shard.fingerprints), [shard])

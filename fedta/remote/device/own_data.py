@@ -4,14 +4,17 @@ from fedta.config import Config
 from fedta.config.load import read_config_table
 from fedta.config.sections import ClientConfig
 from fedta.data import NEEDS_PATH, RECORDED, Reading
+from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
 from fedta.data.joined import with_classes
 from fedta.data.sources import source_of
 from fedta.model.global_model import CPU
+from fedta.remote.device.finish import trained_on
 from fedta.remote.protocol.configs import own_config
 from fedta.stages.load import open_client
 from fedta.stages.prepare import own_samples
 from fedta.stages.private_data import check_classes_are_public
+from fedta.stages.training_data import count_test_in_training
 from fedta_hardware import InputError
 
 
@@ -39,6 +42,13 @@ def own_reading(name: str | None, client: ClientConfig, budget: tuple[float, flo
     if not isinstance(data, dict):
         raise InputError(f"{name}: data must be a section, [data]")
     own = own_config(data, client, budget, name or "fedta join")
-    if source in NEEDS_PATH and (train := open_on_device(own).train):
-        own_samples(train, own, 0, CPU)
+    dataset = open_on_device(own) if source in NEEDS_PATH else None
+    if dataset and dataset.train:
+        refuse_copies(own, dataset, own_samples(dataset.train, own, 0, CPU)[0])
     return own if name else None
+
+
+def refuse_copies(config: Config, dataset: Dataset, shard: Samples) -> None:
+    """Refuse a private device's test samples if they are also in its training data, before any budget is spent."""
+    if dataset.test:
+        count_test_in_training(trained_on(dataset.classes, shard, config.clients[0].dt), dataset.test, config)
