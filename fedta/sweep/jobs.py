@@ -89,9 +89,17 @@ class ScoringJob:
         A run's name leaves out the defaults, so the name stays the same when one of them changes.
         """
         try:
-            stored = flatten(self.folder(out).read_config().model_dump(exclude=FOUND))
+            return self._other_setting(self.folder(out).read_config())
         except InputError:  # the run has not begun, or training will report the damage
             return None
+
+    def repeats(self, earlier: Config) -> bool:
+        """Tell whether an earlier run had this job's settings, and data of the same names."""
+        ours, theirs = ([Path(path or "").name for path in config.data_paths] for config in (self.training, earlier))
+        return ours == theirs and not self._other_setting(earlier)
+
+    def _other_setting(self, earlier: Config) -> str | None:
+        stored = flatten(earlier.model_dump(exclude=FOUND))
         for key, value in _fixed_settings(self.training).items():
             if stored.get(key) != value:
                 return f"{key} = {stored.get(key)!r}, which is now {value!r}"

@@ -15,10 +15,11 @@ import torch
 from fedta.config import Config
 from fedta.data.dataset import Dataset
 from fedta.model.evaluate import evaluate
+from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.results import Cost
-from fedta.stages.divide import validation_split
+from fedta.stages.divide import validation_set
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, samples_of
 from fedta.stages.train import train
@@ -45,9 +46,9 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
             runs[job.run_name].append((", ".join([*cell.labels.values(), f"seed {cell.config.seed}"]), job))
     part = list(runs.values())[shard[0] - 1 :: shard[1]]
     waiting = [run for run in part if any(job.read_score(out) is None for _, job in run) or run[0][1].is_outdated(out)]
+    _check_budgets([run[0][1] for run in waiting], set(runs), out)
     _make_folder(out)
     log.info("%d cells need %d runs; %d are to do here.", len(sweep.cells), len(runs), len(waiting))
-    _warn_of_new_budgets([run[0][1] for run in waiting], set(runs), out)
 
     failures: list[Exception] = []
     for number, run in enumerate(waiting, start=1):
@@ -67,18 +68,20 @@ def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[i
 
 
 def _data_key(config: Config) -> str:
-    return config.model_dump_json(include={"data", "clients"})
+    return config.model_dump_json(include={"data", "clients"}) + repr(config.reading())
 
 
-def _warn_of_new_budgets(waiting: list[ScoringJob], needed: set[str], out: Path) -> None:
-    """Warn before new private runs begin beside earlier ones, as happens when only the data's date has changed."""
-    earlier = [ledgers for ledgers in out.glob("runs/*/privacy") if ledgers.parent.name not in needed]
-    if earlier and any(job.training.privacy and not job.folder(out).config_file.exists() for job in waiting):
-        log.warning(
-            "%s holds private runs of other settings, or of data with another name or date. "
-            "Each new run spends its privacy budget on top of theirs.",
-            out,
-        )
+def _check_budgets(waiting: list[ScoringJob], needed: set[str], out: Path) -> None:
+    """Refuse to repeat a private run. It has a new name when its data have merely been touched or copied."""
+    new = [job for job in waiting if job.training.privacy and not job.folder(out).config_file.exists()]
+    for folder in (ledgers.parent for ledgers in sorted(out.glob("runs/*/privacy"))):
+        if new and folder.name not in needed:
+            earlier = RunFolder(folder).read_config()
+            if any(job.repeats(earlier) for job in new):
+                raise InputError(
+                    f"the data have another date than when {folder} was trained on them. Training it again would "
+                    "spend its privacy budget again. To do that, choose another --out."
+                )
 
 
 def _set_aside(job: ScoringJob, out: Path) -> None:
@@ -118,8 +121,8 @@ def _accuracy(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device
     config = model.config.model_copy(update={"federation": federation, "export": job.export})
     model, dt_ns = replace(model, config=config), config.step_ns(job.resolution)
     if job.metric == "validation":
-        recordings = dataset.split("train")
-        samples = samples_of(recordings, config, job.resolution, device, validation_split(recordings, config)[1])
+        recordings, held = validation_set(dataset.split("train"), config)
+        samples = samples_of(recordings, config, job.resolution, device, held)
     else:
         test = dataset.split("test").at(dt_ns) or dataset.split("test")
         if job.metric == "quantized":

@@ -185,12 +185,16 @@ def test_a_private_run_is_never_trained_again_silently(fedta, sweep_file, tmp_pa
     assert "0 are to do" in done.stderr and "the model is from fedta" in done.stdout
 
     config = model.with_name("config.toml")  # as if the run had begun under another default
-    config.write_text(config.read_text("utf-8").replace("beta2 = 0.99", "beta2 = 0.5"), "utf-8")
+    stored = config.read_text("utf-8")
+    config.write_text(stored.replace("beta2 = 0.99", "beta2 = 0.5"), "utf-8")
     done = fedta("sweep", path, "--out", tmp_path)
     assert done.returncode == 1 and "failed" in done.stdout and "would spend its privacy budget again" in done.stderr
 
+    config.write_text(stored, "utf-8")
     os.utime(tmp_path / "a.npz", (0, 0))
-    assert "on top of theirs" in fedta("sweep", path, "--out", tmp_path).stderr and model.read_bytes() == before
+    done = fedta("sweep", path, "--out", tmp_path)
+    assert done.returncode == 2 and "the data have another date" in done.stderr
+    assert [path.read_bytes() for path in tmp_path.glob("runs/*/model.safetensors")] == [before]
 
 
 def test_only_narrows_an_axis():
