@@ -18,6 +18,7 @@ from fedta.model.statistics import BATCH_SIZE, BATCHES, measure_statistics, with
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
+from fedta.runs.training_data import TrainingData
 from fedta.stages.prepare import samples_of
 from fedta.support.own_files import MODEL
 from fedta.support.seeds import generator, seeded
@@ -28,7 +29,7 @@ from fedta_sim.frames import Indices
 log = logging.getLogger(__name__)
 
 PEAK_HEADROOM = 1.3  # a few hundred samples seldom include the largest input
-BALANCED_SHARE = 0.75  # of the classes that the samples must be spread over, by their perplexity
+BALANCED_SHARE = 0.75  # of the training data's classes that the samples must be spread over, by their perplexity
 
 
 def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path: str, reading: Reading) -> None:
@@ -53,7 +54,7 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
         with seeded(CPU, model.config.seed, "calibration"):
             found = measure_statistics(model.network_at(dt_ns), samples, model.config.training.batch_size)
         measured[resolution] = {dt_ns: with_peaks(found, found, PEAK_HEADROOM)}
-    _warn_if_one_sided(model, recordings, chosen, path)
+    _check_balance(folder, model, recordings, chosen, path)
     for resolution, statistics in measured.items():
         _keep_earlier(folder.calibrated_file(resolution))
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
@@ -63,8 +64,8 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
         )
 
 
-def _warn_if_one_sided(model: RunModel, recordings: Recordings, chosen: Indices, path: str) -> None:
-    """Warn if the samples lean to a few classes, as the model sees them at a time step that it was trained at.
+def _check_balance(folder: RunFolder, model: RunModel, recordings: Recordings, chosen: Indices, path: str) -> None:
+    """Refuse samples that lean to fewer classes than training did, as the model sees them at a trained time step.
 
     Batch norm would take their bias for the mean, and subtract it from every later sample.
     """
@@ -78,14 +79,20 @@ def _warn_if_one_sided(model: RunModel, recordings: Recordings, chosen: Indices,
         samples_of(recordings, config, usable[0], CPU, chosen),
     )
     sizes = np.bincount(evaluate(network, samples, config.training.batch_size).predictions)
+    training = TrainingData.read(folder.training_data_file)
+    usual = _perplexity(np.unique_counts(training.samples["label"]).counts) if training else len(model.classes)
     # A few samples cannot cover many classes evenly, even if they are drawn fairly.
-    if np.exp(entropy(sizes)) < BALANCED_SHARE * min(len(model.classes), len(chosen) / 2):
-        log.warning(
-            "The samples in %s look one-sided: the model finds %d of its %d classes in them, and %.0f%% are %s. "
-            "Unless the training data were alike, their statistics will cost accuracy. Give samples of all classes.",
-            *(path, np.count_nonzero(sizes), len(model.classes), 100 * sizes.max() / len(chosen)),
-            model.classes[sizes.argmax()],
+    if _perplexity(sizes) < BALANCED_SHARE * min(usual, len(chosen) / 2):
+        raise InputError(
+            f"the samples in {path} are one-sided: the model finds {np.count_nonzero(sizes)} of its "
+            f"{len(model.classes)} classes in them, and {sizes.max() / len(chosen):.0%} are "
+            f"{model.classes[sizes.argmax()]}. Their statistics would cost accuracy. Give samples of all classes."
         )
+
+
+def _perplexity(sizes: np.ndarray) -> float:
+    """Return the number of equal classes that would be as varied as classes of these sizes."""
+    return float(np.exp(entropy(sizes)))
 
 
 def _keep_earlier(file: Path) -> None:

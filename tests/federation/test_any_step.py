@@ -13,6 +13,7 @@ from fedta.config.stored import load_stored_config
 from fedta.nn import ResetFree, adapt
 from fedta.runs.model import RunModel, to_folded_network, to_integer_network
 from fedta.runs.model_file import load_model
+from fedta.runs.training_data import TrainingData
 from fedta.stages.time_steps import step_warnings
 from fedta_sim import Frames
 from fedta_sim.score import score
@@ -93,21 +94,27 @@ def test_trial_steps_are_what_an_export_then_gives(lava, fedta, coarse):
     assert trials[2]["simulated_loihi"] == entry["energy"]["simulated_loihi"] > trials[2]["simulated_loihi_graded"] / 2
 
 
-def test_calibrating_warns_of_poor_samples_and_keeps_what_it_replaces(fedta, small_config, arrays, tmp_path):
+def test_calibrating_refuses_one_sided_samples_and_keeps_what_it_replaces(fedta, small_config, arrays, tmp_path):
     pytest.importorskip("nir")  # whose export does not wait for Lava
 
     def calibrated(samples):
         np.save(tmp_path / "x.npy", samples)
         done = fedta("export", trained.path, "--resolution", 1, "--calibrate", tmp_path / "x.npy", "--format", "nir")
-        assert done.returncode == 0, done.stderr
-        return "one-sided" in done.stderr, "may be far off" in done.stderr, (folder / "r1.safetensors").read_bytes()
+        return done.returncode, done.stderr, (folder / "r1.safetensors").read_bytes()
 
     settings = {"model.neuron": "loihi", "federation.resolutions": [2]}
     trained = run(small_config, tmp_path / "run", settings=settings, export=False)
     folder, frames = trained.path / "calibrated", arrays["x_train"]
-    fair, few, lopsided = map(calibrated, (frames, frames[:12], np.tile(frames[::3], (3, 1, 1))))
-    assert [outcome[:2] for outcome in (fair, few, lopsided)] == [(False, False), (False, True), (True, False)]
-    assert [(folder / f"r1-earlier-{n}.safetensors").read_bytes() for n in (1, 2)] == [fair[2], few[2]]
+    one_class = np.tile(frames[::3], (3, 1, 1))
+    fair, few, lopsided = map(calibrated, (frames, frames[:12], one_class))
+    assert (fair[0], few[0]) == (0, 0) and "may be far off" in few[1] and "may be far off" not in fair[1]
+    assert lopsided[0] == 2 and "one-sided" in lopsided[1] and lopsided[2] == few[2]
+    assert (folder / "r1-earlier-1.safetensors").read_bytes() == fair[2] != few[2]
+
+    record = TrainingData.read(trained.path / "fingerprints.npz")
+    record.samples["label"][2:] = 0  # as if the training data had been as one-sided
+    record.write(trained.path / "fingerprints.npz")
+    assert calibrated(one_class)[0] == 0
 
 
 @pytest.mark.parametrize("settings", [{"model.neuron": "loihi"}, {"federation.adaptation": "none"}, {}])
