@@ -66,8 +66,12 @@ def test_the_network_scores_as_the_run_did(small_config, arrays, tmp_path):
     right = network(counts).argmax(1).numpy() == arrays["y_test"]
     assert right.mean() == run.results["resolutions"][0]["accuracy"]["float"]
     torch.testing.assert_close(network(counts, torch.full((30,), 9)), network(counts[:, :9]))
-    for wrong in (lambda: network(counts[0]), lambda: run.predict("a.csv", 1), lambda: fedta.load(tmp_path.parent)):
-        with pytest.raises(fedta.InputError):
+    for wrong, words in (
+        (lambda: network(counts[0]), r"with 12 channels, and are \[22, 12\]"),
+        (lambda: run.predict("a.csv", 1), r"r1\.net does not exist"),
+        (lambda: fedta.load(tmp_path.parent), "is not a run folder"),
+    ):
+        with pytest.raises(fedta.InputError, match=words):
             wrong()
 
 
@@ -75,20 +79,21 @@ def test_the_network_scores_as_the_run_did(small_config, arrays, tmp_path):
     "neuron", [Loihi(0.01, 0.05, 0.02), DeltaLif(5), StandardLif(5), DeltaSsm(5, 2), StandardSsm(5, 2)]
 )
 def test_a_neuron_adapts_there_and_back_in_any_model(neuron):
+    torch.manual_seed(0)
     model, drive = torch.nn.Sequential(torch.nn.Linear(3, 5), neuron), torch.randn(2, 7, 3)
     model(10 * drive).sum().backward()
     before = {name: value.clone() for name, value in model.state_dict().items()}
-    assert model[0].weight.grad is not None
+    assert model[0].weight.grad.isfinite().all() and model[0].weight.grad.any()
     assert any(not torch.equal(value, before[name]) for name, value in adapt(model, 2).state_dict().items())
     torch.testing.assert_close(dict(adapt(model, 0.5).state_dict()), before)
 
 
 def test_rules_and_names_are_checked():
     assert all(neuron_class(name).rules == entry.rules for name, entry in NEURONS.items())
-    for wrong in (
-        lambda: adapt(DeltaLif(1), 2, "euler"),
-        lambda: register_neuron("lif", Loihi),
-        lambda: register_neuron("new", DeltaSsm),
+    for wrong, words in (
+        (lambda: adapt(DeltaLif(1), 2, "euler"), "and not euler"),
+        (lambda: register_neuron("lif", Loihi), "one of fedta's own neurons"),
+        (lambda: register_neuron("new", DeltaSsm), r"needs a method decay\(\)"),
     ):
-        with pytest.raises(fedta.InputError):
+        with pytest.raises(fedta.InputError, match=words):
             wrong()

@@ -1,4 +1,3 @@
-from contextlib import suppress
 from dataclasses import replace
 
 import h5py
@@ -94,16 +93,30 @@ ODD = st.sampled_from(
 
 @settings(max_examples=300, suppress_health_check=list(HealthCheck))
 @given(st.sampled_from(KINDS), st.data())
-def test_any_changed_entry_is_simulated_or_refused(tmp_path, kind, data):
+def test_a_changed_entry_is_refused_by_the_files_name_or_changes_nothing_else(tmp_path, kind, data):
     network, frames = random_case(0, kind)
-    delta = DeltaEncoder(("a",), (0.5,), 50.0)
-    write_netx(replace(network, encoding=replace(network.encoding, time_unit="ms", delta=delta)), tmp_path / "a.net")
-    with h5py.File(tmp_path / "a.net", "r+") as file:
+    delta, path = DeltaEncoder(("a",), (0.5,), 50.0), tmp_path / "a.net"
+    write_netx(replace(network, encoding=replace(network.encoding, time_unit="ms", delta=delta)), path)
+    with h5py.File(path, "r+") as file:
         names = []
         file.visit(names.append)
         place, name = data.draw(st.sampled_from([*((file, n) for n in names), *((file.attrs, n) for n in file.attrs)]))
         del place[name]
         if (value := data.draw(ODD)) is not None:
             place[name] = value
-    with suppress(InputError):
-        assert len(Simulator(read_netx(tmp_path / "a.net")).run(frames).readout) == len(frames)
+    try:
+        read = read_netx(path)
+    except InputError as error:
+        assert str(error).startswith(str(path))
+        return
+    changed = [ours for ours, theirs in zip(network.layers, read.layers, strict=False) if not same_layer(ours, theirs)]
+    assert len(changed) <= name.startswith("layer/")
+    found = Simulator(read).run(frames).outputs(read)
+    if not changed and len(read.layers) == len(network.layers):
+        np.testing.assert_array_equal(found, Simulator(network).run(frames).outputs(network))
+
+
+def same_layer(ours, theirs):
+    arrays = "weight", "bias", "delay", "recurrent"
+    same_arrays = all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in arrays)
+    return same_arrays and (ours.neuron, ours.geometry) == (theirs.neuron, theirs.geometry)
