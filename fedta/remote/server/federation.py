@@ -181,6 +181,7 @@ class RemoteFederation(Federation[RunModel]):
         peers = self._members(model, self.roster.peers.values())
         ask = self._asker("finish", model, lambda _: tensors, {k: v for k, v in header.items() if k != "config"})
         log.info("The devices now export and score their files.")
+        self.roster.poll_until(lambda: not any(peer.overdue for peer in peers), GRACE_SECONDS)  # the late need it too
         exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Finished, reply))
         exchange.run([peer for peer in peers if not peer.overdue], 0, max(self.rules.deadline_seconds, FINISH_SECONDS))
         for peer in (peer for peer in peers if peer not in exchange.answers):
