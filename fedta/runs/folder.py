@@ -18,6 +18,7 @@ from fedta.config.schema import PATHS
 from fedta.config.stored import changed_keys, load_stored_config, was_written_by_a_run
 from fedta.runs.results import FORMAT, Results
 from fedta.support.locks import locked
+from fedta.support.own_files import FINGERPRINTS, MODEL
 from fedta.support.system import command_line
 from fedta.support.units import plain
 from fedta_export.atomic import remove_unfinished, write_text
@@ -91,7 +92,7 @@ class RunFolder:
 
     def has_begun(self) -> bool:
         """Tell whether a run has begun here. A config.toml alone may also be one that the user keeps here."""
-        return self.config_file.is_file() and (self.model_file.is_file() or was_written_by_a_run(self.config_file))
+        return self.config_file.is_file() and (MODEL.matches(self.model_file) or was_written_by_a_run(self.config_file))
 
     def check_free(self) -> None:
         """Raise `InputError` if a new run here would replace any file."""
@@ -107,11 +108,19 @@ class RunFolder:
             self.report_file,
             self.path / "export",
             self.path / "privacy",
+            self.path / "rasters",
+            self.path / "calibrated",
         ):
-            if path.exists():
+            if not (path.exists() or path.is_symlink()):
+                continue
+            if self.config_file.is_file() or MODEL.matches(self.checkpoint_file):
                 raise InputError(
                     f"{self.path} already holds a run ({path.name}). Choose another --out, or add --resume."
                 )
+            raise InputError(f"a run in {self.path} would replace your {path.name} there. Choose another --out.")
+        # A run that was stopped before it began may have left these two.
+        MODEL.check_replaceable(self.start_file)
+        FINGERPRINTS.check_replaceable(self.training_data_file)
 
     def resumed_config(self, given: Config) -> Config:
         """Return the config that this run goes on with: its own, with the data where `given` says that they are now."""
