@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fedta.config import Config
+    from fedta.config.load import ConfigOrigin
     from fedta.runs.folder import RunFolder
 
 AnyPath = str | PathLike[str]
@@ -63,17 +64,17 @@ class Run:
 
     def predict(self, recording: AnyPath, resolution: float) -> str:
         """Return the class that this resolution's netx file predicts for one recording, or for most of its windows."""
+        from fedta.runs.exports import checked_export
         from fedta.stages.given_data import TestData, open_given
         from fedta.stages.simulate import simulate, warn_if_far_longer
 
-        if not (file := self._folder.export_file(resolution)).is_file():
-            raise InputError(f"{file} does not exist. Make it with export({resolution}).")
+        file = checked_export(self._folder, self._folder.read_results(), resolution)
         _, result = simulate(given := open_given(file, TestData(fspath(recording))))
         if result.accuracy is not None and not (result.spans_seconds and Path(recording).is_file()):
             raise InputError(f"{fspath(recording)} is a data set, and not one recording")
         if spans := result.spans_seconds:
             warn_if_far_longer(given.network.encoding, round(spans[-1][1] * 1e9 / given.network.encoding.dt_ns))
-        return result.classes[mode(result.predictions)]
+        return mode(result.answers)
 
     def report(self) -> Path:
         """Write report.html, and return its path."""
@@ -132,7 +133,7 @@ def run(
     return finished
 
 
-def config_for_run(table: dict[str, Any], origin: str, start: Path | None, compare: bool) -> "Config":
+def config_for_run(table: dict[str, Any], origin: "ConfigOrigin", start: Path | None, compare: bool) -> "Config":
     """Check the config of a new run. Unless it starts from a trained model, that needs no torch, and so is quick."""
     from fedta.config import Config
     from fedta.config.load import validate

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-from fedta.config.load import Table, flatten, validate, with_overrides
+from fedta.config.load import ConfigOrigin, Table, flatten, validate, with_overrides
 from fedta.config.schema import Config
 from fedta.config.sections import TrainingConfig
 from fedta.data.tables.titles import name_key
@@ -22,7 +22,7 @@ INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height
 LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the model has learnt
 
 
-def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
+def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str) -> Config:
     """Check the config `origin`, after giving its unset keys the values of the run `name` that it starts from."""
     given, stored = flatten(table), _settings(earlier)
     if isinstance(columns := given.get("data.columns"), list) and not given.keys() & set(ENCODER[2:]):
@@ -31,7 +31,9 @@ def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
         given = flatten(table := with_overrides(table, {"data.columns": earlier.data.columns} if same else {}))
     source = given.get("data.source", "frames")
     if (kind := _input_kind(str(source).lower())) != (wanted := _input_kind(earlier.data.source)):
-        raise InputError(f"the model of {name} takes {wanted}, and {origin} has {kind} (data.source = {source!r})")
+        raise InputError(
+            f"the model of {name} takes {wanted}, and {origin.of('data.source')} has {kind} (data.source = {source!r})"
+        )
     if "privacy" in table and earlier.batch_norm:
         raise InputError(
             f"the model of {name} has model.batch_norm, which [privacy] rules out. Start from a run without it."
@@ -40,7 +42,9 @@ def inheriting(table: Table, earlier: Config, origin: str, name: str) -> Config:
     def refuse_other(settings: dict[str, Any], keys: Iterable[str]) -> None:
         if key := next((key for key in keys if key in given and settings.get(key) != stored.get(key)), None):
             was = f"{key} = {stored[key]!r}" if key in stored else f"no {key}"
-            raise InputError(f"the model of {name} has {was}, and {origin} has {given[key]!r}. Leave that key unset.")
+            raise InputError(
+                f"the model of {name} has {was}, and {origin.of(key)} has {given[key]!r}. Leave that key unset."
+            )
 
     # Another encoder would not pass the checks beside the inherited scales, so it is compared as it is written.
     refuse_other(given, ["data.encoder", *(key for key in ENCODER if key not in stored)])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedta.config import Config
 from fedta.config.inherit import inheriting
-from fedta.config.load import Table
+from fedta.config.load import ConfigOrigin, Table
 from fedta.data.dataset import Dataset
 from fedta.model.roles import Role, part_of, placed_at
 from fedta.model.statistics import statistics_at
@@ -32,7 +32,7 @@ def earlier_model(path: Path) -> RunModel:
     return load_model(file).model
 
 
-def config_from(path: Path, table: Table, origin: str) -> Config:
+def config_from(path: Path, table: Table, origin: ConfigOrigin) -> Config:
     """Check the config `origin` for a run that starts from the one in this folder."""
     return inheriting(table, earlier_model(path).config, origin, str(path))
 
