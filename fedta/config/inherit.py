@@ -19,6 +19,7 @@ STRUCTURE = ("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout",
 FIXED = (*ENCODER, "data.shape", *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")))
 # Likewise, but these may change.
 INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", "training.sparsity")
+INHERITED += ("data.steady", "data.gravity")
 LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the model has learnt
 
 
