@@ -32,7 +32,7 @@ from fedta.stages.start import (
     with_frozen_statistics,
 )
 from fedta.stages.summarize import float_entry, new_results, privacy_spent, with_temperature
-from fedta.stages.training_data import CHANGED, count_test_in_training, prepare_again, training_data
+from fedta.stages.training_data import CHANGED, count_test_in_training, earlier_training, prepare_again, training_data
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
 
@@ -85,9 +85,11 @@ def train(
         first, _, notes = load_model(folder.start_file)
         model, origin = replace(first, config=config), Origin.model_validate(notes)
     clients = make_clients(model, prepared.shards, folder.ledger_file, device)
-    samples = (resume and TrainingData.read(folder.training_data_file)) or training_data(prepared)
-    if start and earlier:
-        samples = samples.after(TrainingData.read(RunFolder(start).training_data_file))
+    samples = training_data(prepared)
+    if resume:
+        samples = samples.after(TrainingData.read(folder.training_data_file))
+    elif start:
+        samples = samples.after(earlier_training(RunFolder(start)))
     test_in_training = count_test_in_training(samples, test, config)
 
     with folder.held(), compiling_ahead(device):
@@ -120,7 +122,7 @@ def train(
             [float_entry(model, resolution, test, device) for resolution in config.resolutions],
             privacy_spent(model, clients, history),
         )
-        results.started_from = origin
+        results.started_from, results.training_people = origin, [*samples.people] or None
         if origin and results.privacy:
             results.privacy.notes.append(origin.privacy_note())
         for entry in results.entries:
