@@ -74,12 +74,12 @@ def test_counts_mean_the_same_under_another_data_dt(small_config, arrays, tmp_pa
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"model.hidden": [12]}, r"has model.hidden = \[12, 12\], and the config has \[12\]"),
-        ({"model.neuron": "loihi"}, "model.neuron = 'reset-free', and the config has 'loihi'"),
-        ({"data.encoder": "delta"}, "data.encoder = 'value', and the config has 'delta'"),
+        ({"model.hidden": [12]}, r"has model.hidden = \[12, 12\], and --set has \[12\]"),
+        ({"model.neuron": "loihi"}, "model.neuron = 'reset-free', and --set has 'loihi'"),
+        ({"data.encoder": "delta"}, "data.encoder = 'value', and --set has 'delta'"),
         ({"data.threshold": 1}, "has no data.threshold"),
         ({"data.columns": ["ax", "ay"]}, "has data.columns = .*'az'"),
-        ({"data.source": "events"}, "takes sampled signals, and the config has events or frames"),
+        ({"data.source": "events"}, "takes sampled signals, and --set has events or frames"),
         ({"privacy.epsilon": 5}, r"batch_norm, which \[privacy\] rules out"),
     ],
 )
