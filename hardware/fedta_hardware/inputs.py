@@ -38,6 +38,8 @@ class DeltaEncoder:
     columns: tuple[str, ...] = ()  # these and the thresholds are empty until the data have been read
     thresholds: tuple[float, ...] = ()
     rate_hz: float | None = None  # of files without a usable time column
+    steady: tuple[str, ...] | None = None  # the columns that may hold one value without a fault; None if unknown
+    gravity: float | None = None  # in the accelerometer's unit; 0 if no signal holds it, and None if unknown
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class ValueEncoder:
     offsets: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
     rate_hz: float | None = None  # of files without a usable time column
+    steady: tuple[str, ...] | None = None  # the columns that may hold one value without a fault; None if unknown
+    gravity: float | None = None  # in the accelerometer's unit; 0 if no signal holds it, and None if unknown
 
     top_level: ClassVar[int] = TOP_LEVEL
     holds: ClassVar[bool] = False  # whether a value lasts until the next, or changes towards it

@@ -132,12 +132,14 @@ def _signal(attributes: h5py.AttributeManager) -> DeltaEncoder | ValueEncoder:
     sizes, rate = tuple(map(float, attributes[f"signal_{kind}"])), rate and float(rate)
     if len(sizes) != len(columns) or not all(0 < size < inf for size in (*sizes, rate or 1)):
         raise ValueError(f"its signal {kind} do not match its columns")
+    steady, gravity = _texts(attributes.get("signal_steady")), attributes.get("signal_gravity")
+    gravity = None if gravity is None else float(gravity)
     if kind == "thresholds":
-        return DeltaEncoder(columns, sizes, rate)
+        return DeltaEncoder(columns, sizes, rate, steady, gravity)
     offsets = tuple(map(float, attributes["signal_offsets"]))
     if len(offsets) != len(columns) or not all(map(isfinite, offsets)):
         raise ValueError("its signal offsets do not match its columns")
-    return ValueEncoder(columns, offsets, sizes, rate)
+    return ValueEncoder(columns, offsets, sizes, rate, steady, gravity)
 
 
 def _audio(attributes: h5py.AttributeManager) -> AudioEncoder:
