@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.cut_recordings import Binner
+from fedta.data.cut_recordings import Binner, CutRecordings
 from fedta.data.dataset import Dataset
 from fedta.data.encoders.log_mel import LogMel
 from fedta.data.encoders.values import rounded, step_edges, step_means
@@ -21,6 +21,7 @@ from fedta.data.files.graded import GradedFiles, Sampled, Track
 from fedta.data.files.splits import assign_splits
 from fedta.data.limits import check_steps
 from fedta.data.notes import Note
+from fedta.data.passages import Passages, concatenated, of_rows
 from fedta.data.windows import Timeline
 from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
@@ -46,14 +47,16 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     recordings, reading = assign_splits(str(path), find_recordings(path, AUDIO, reading), reading, lambda _: ())
     files = GradedFiles(str(path), recordings, partial(_read, reading=reading), reading)
     dataset = files.dataset(reading, rounded)
-    if not reading.private:
-        return dataset
 
     def binner(index: int) -> Binner:
         return partial(_span_alone, recordings[index].path, encoder)
 
-    train, test = (files.plan.recordings(split, binner, reading) for split in ("train", "test"))
-    return replace(dataset, train=train, test=test)
+    for split in (dataset.train, dataset.test):
+        if isinstance(split, CutRecordings):
+            split.passages = lambda index: _passages(recordings[index].path)
+            if reading.private:
+                split.binner = binner
+    return dataset
 
 
 def _read(recording: Recording, reading: Reading) -> Sampled:
@@ -94,6 +97,17 @@ def _span_alone(path: Path, encoder: AudioEncoder, start_ns: int, end_ns: int, d
         sound, front_end = file.read(end - first, always_2d=True).mean(axis=1), LogMel(encoder, file.samplerate)
     track = _track([front_end.push(sound), front_end.finish()], encoder)
     return rounded(step_means(*track, step_edges(0, end_ns - start_ns, dt_ns), True))
+
+
+def _passages(path: Path) -> Passages:
+    """Return the passages of a file's sound. Its bands would not do, since they depend on where it begins."""
+    parts, count = [], 0
+    with _opened(path) as file:
+        while len(block := file.read(BLOCK_SAMPLES, always_2d=True)):
+            times_ns = (count + np.arange(len(block))) * 10**9 // file.samplerate
+            parts.append(of_rows(times_ns, block.mean(axis=1, keepdims=True), keep_one_in=64))
+            count += len(block)
+    return concatenated(parts)
 
 
 def _track(parts: list[np.ndarray], encoder: AudioEncoder) -> Track:
