@@ -12,7 +12,7 @@ from safetensors.torch import save
 
 from fedta.config import Config
 from fedta.config.specs import network_spec
-from fedta.config.stored import to_stored_table, with_added_keys
+from fedta.config.stored import to_stored_table, with_added_keys, with_twin_classes
 from fedta.federation.history import RoundRecord
 from fedta.federation.rounds import Checkpoint, Federation
 from fedta.model.global_model import StateLayout, initial_network
@@ -79,8 +79,8 @@ def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
 
 def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
     """Rebuild the model that `model_parts` split, and check that its tensors suit its config."""
-    config = Config.model_validate(with_added_keys(header["config"]))
     shape, classes = tuple(header["shape"]), tuple(header["classes"])
+    config = with_twin_classes(Config.model_validate(with_added_keys(header["config"])), classes)
     network = initial_network(network_spec(config, shape, len(classes)))
     model = RunModel(
         layout=StateLayout.of(network),
