@@ -77,8 +77,17 @@ class AudioEncoder:
     bands: int = 40
     low_hz: float = 20.0
     high_hz: float = 7600.0
-    floor_db: float = -80.0  # below a sine at full scale. Silence has the level 0
+    floor_db: float = -80.0  # relative to the reference, which is a sine at full scale. Silence has the level 0
     level_db: float = 2.0
+    # With gain control, the reference is the recent peak of the sound, and at least a margin above its background.
+    gain_control: bool = False
+    peak_fall_db: float = 1.0  # in each hop
+    background_rise_db: float = 0.1  # likewise
+    margin_db: float = 25.0
+    quietest_db: float = -90.0  # a quieter sound is amplified no further
+
+
+GAIN_CONTROLLED = AudioEncoder(floor_db=-60.0, gain_control=True)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from fedta_hardware import Encoding, InputError
 from fedta_hardware.inputs import (
     IMAGE_ENCODERS,
     TIME_UNITS,
-    WHOLE_FILES,
     AudioEncoder,
     DeltaEncoder,
     Selection,
@@ -19,15 +18,14 @@ from fedta_hardware.inputs import (
 )
 from fedta_hardware.network import Output
 
-# Format 2 adds graded input, the selection and continuous networks. Other files keep format 1, for older releases.
-FORMAT = 2
+FORMAT = 3  # 2 added graded input, the selection and continuous networks; 3 added the gain control of audio
 
 
 def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output: Output) -> None:
     """Store an encoding, and how the output is read. A setting that is None has no attribute."""
     signal, selection = encoding.delta or encoding.values, encoding.selection
     stored = {
-        "fedta_format": FORMAT if encoding.graded or selection != WHOLE_FILES or output.continuous else 1,
+        "fedta_format": FORMAT,
         "dt_seconds": encoding.dt_ns / 1e9,
         "source_dt_seconds": encoding.source_dt_ns / 1e9,
         "input_message_bits": encoding.message_bits,
@@ -143,9 +141,11 @@ def _signal(attributes: h5py.AttributeManager) -> DeltaEncoder | ValueEncoder:
 
 
 def _audio(attributes: h5py.AttributeManager) -> AudioEncoder:
-    audio = AudioEncoder(*(type(usual)(attributes[f"audio_{key}"]) for key, usual in vars(AudioEncoder()).items()))
+    defaults = vars(AudioEncoder())  # format 2 lacks the gain control, and means these
+    audio = AudioEncoder(*(type(usual)(attributes.get(f"audio_{key}", usual)) for key, usual in defaults.items()))
     sizes_hold = 0 < audio.hop_samples <= audio.frame_samples <= audio.rate_hz <= 10**6 and 0 < audio.bands <= 1024
-    levels_hold = 0 < audio.level_db < inf and abs(audio.floor_db) < 1000
+    decibels = audio.floor_db, audio.peak_fall_db, audio.background_rise_db, audio.margin_db, audio.quietest_db
+    levels_hold = 0 < audio.level_db < inf and all(abs(value) < 1000 for value in decibels)
     if not (sizes_hold and levels_hold and 0 <= audio.low_hz < audio.high_hz <= audio.rate_hz / 2):
         raise ValueError("its audio front end is impossible")
     return audio

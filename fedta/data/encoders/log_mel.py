@@ -1,7 +1,7 @@
 """The audio front end: the level of each mel band, from past samples alone, so that it can run on a stream."""
 
 from functools import cache
-from math import gcd
+from math import gcd, inf
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -31,6 +31,25 @@ class Resampler:
         return np.asarray(output)
 
 
+class GainControl:
+    """Follows a stream's loudness, so that levels can be measured against it, and not against full scale.
+
+    The peak alone would raise the noise in a pause to the level of speech, so the background is followed too.
+    """
+
+    def __init__(self, encoder: AudioEncoder) -> None:
+        self._encoder, self._peak_db, self._background_db = encoder, -inf, inf
+
+    def push(self, powers: np.ndarray) -> np.ndarray:
+        """Take the total power of each of the next frames, and return each one's reference in decibels."""
+        encoder, references = self._encoder, []
+        for decibels in (10 * np.log10(powers.clip(min=10 ** (encoder.quietest_db / 10)))).tolist():
+            self._peak_db = max(decibels, self._peak_db - encoder.peak_fall_db)
+            self._background_db = min(decibels, self._background_db + encoder.background_rise_db)
+            references.append(max(self._peak_db, self._background_db + encoder.margin_db))
+        return np.array(references)
+
+
 class LogMel:
     """Turns a stream of audio into frames of band levels. The pieces in which it arrives make no difference.
 
@@ -40,6 +59,7 @@ class LogMel:
     def __init__(self, encoder: AudioEncoder, rate_hz: int) -> None:
         self._encoder, self._rate_hz, self._resampler = encoder, rate_hz, Resampler(rate_hz, encoder.rate_hz)
         self._kept = np.zeros(encoder.frame_samples - encoder.hop_samples)
+        self._gain_control = GainControl(encoder)
 
     def push(self, samples: np.ndarray) -> np.ndarray:
         """Take the next mono samples, of full scale ±1, and return the levels [frame, band] that they complete."""
@@ -51,6 +71,8 @@ class LogMel:
         self._kept, (window, filters) = audio[len(frames) * encoder.hop_samples :], _analysis(encoder)
         centred = frames - frames.mean(axis=1, keepdims=True)  # a microphone's offset would leak into the low bands
         power = np.abs(np.fft.rfft(centred * window, 2 * (len(filters) - 1))) ** 2 @ filters
+        if encoder.gain_control:
+            power /= 10 ** (self._gain_control.push(power.sum(axis=1))[:, None] / 10)
         decibels = 10 * np.log10(1 + power / 10 ** (encoder.floor_db / 10))
         return np.asarray(decibels / encoder.level_db, np.float32)
 

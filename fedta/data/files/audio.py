@@ -80,8 +80,11 @@ def _read(recording: Recording, reading: Reading) -> Sampled:
         raise _cut_off(path, count / stated)
     if sum_peak < peak / 20:
         raise InputError(f"{path} has channels that cancel when they are averaged. Save one channel alone.")
-    notes = [SILENT] * (not peak) + [LOUD] * bool(peak > 10)
-    notes += [Note(NARROW, (f"{rate_hz} Hz",))] * (rate_hz < 2 * encoder.high_hz)
+    notes = [] if peak else [SILENT]
+    if peak > 10 and not encoder.gain_control:
+        notes.append(LOUD)
+    if rate_hz < 2 * encoder.high_hz:
+        notes.append(Note(NARROW, (f"{rate_hz} Hz",)))
     track = _track([*parts, front_end.finish()], encoder)
     return Sampled([track], Timeline(count * 10**9 // rate_hz), tuple(notes), hold=True)
 
