@@ -79,16 +79,17 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     data, local, encoder = config.data, client or config.data, config.signal_encoder
     columns, rate_hz = tuple(data.columns or ()), local.rate_hz or data.rate_hz
     thresholds, offsets, scales = (tuple(getattr(data, key) or ()) for key in PER_COLUMN)
+    steady = None if data.steady is None else tuple(data.steady)
     people = tuple(data.test_people) if data.test_people else None
     return Reading(
         dt_ns=(client.data_dt or client.dt) if client else data.dt,
         encoder=None if encoder else data.encoder,
         shape=tuple(data.shape) if data.shape else None,
         time_unit=local.time_unit or data.time_unit,
-        delta=DeltaEncoder(columns, thresholds, rate_hz) if encoder == "delta" else None,
+        delta=DeltaEncoder(columns, thresholds, rate_hz, steady, data.gravity) if encoder == "delta" else None,
         table=_table_settings(local).over(_table_settings(data)),
         private=config.isolates_samples,
-        values=ValueEncoder(columns, offsets, scales, rate_hz) if encoder == "value" else None,
+        values=ValueEncoder(columns, offsets, scales, rate_hz, steady, data.gravity) if encoder == "value" else None,
         audio=AudioEncoder() if data.source == "audio" else None,
         selection=Selection(
             local.files or data.files, data.label_column, data.intervals, data.window, data.hop, people
@@ -100,8 +101,9 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
 
 
 def store_encoder(data: DataConfig, encoder: DeltaEncoder | ValueEncoder) -> None:
-    """Write an encoder's columns, and its thresholds or its offsets and scales, into the section."""
-    data.columns = list(encoder.columns)
+    """Write what is known of an encoder's columns, and its thresholds or its offsets and scales, into the section."""
+    data.columns, data.gravity = list(encoder.columns), encoder.gravity
+    data.steady = None if encoder.steady is None else list(encoder.steady)
     if isinstance(encoder, DeltaEncoder):
         data.threshold = list(encoder.thresholds)
     else:

@@ -103,6 +103,10 @@ class DataConfig(Section):
     """A signal's usual distance from its offset: one number, or one per column. If unset, its deviation."""
     threshold: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] | None = None
     """For delta, which it selects: the change that makes an event, in each column. If unset, 1/4 of the deviation."""
+    steady: list[str] | None = None
+    """The columns that may hold one value, as a switch does, and are then not stuck. If unset, those that do so."""
+    gravity: NonNegative | None = None
+    """Gravity in the accelerometer's unit. Data in another unit are refused, unless it is 0. If unset, it is found."""
     rate_hz: Positive | None = None
     """The sample rate in Hz, for signals that have no usable time column with a known unit."""
     skip_lines: Annotated[int, Field(ge=0)] | None = None
