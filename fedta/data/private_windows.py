@@ -21,7 +21,7 @@ def private_windows(labels: Labels, classes: Indices, timeline: Timeline, window
     kept = have_no_gap(windows, timeline)
     if timeline.labels is not None:  # A row's label lasts into the next window, so count rows and not time.
         assert timeline.rows_ns is not None
-        windows, spans = np.searchsorted(timeline.rows_ns, windows), np.searchsorted(timeline.rows_ns, spans)
+        windows, spans = (np.asarray(timeline.rows_ns.searchsorted(times)) for times in (windows, spans))
         rows = windows[:, 1] - windows[:, 0]
         kept &= (rows > 0) & (time_within(windows, spans) == rows)
     else:  # An interval may end at its last sample, and the next begin a sample later.

@@ -197,8 +197,8 @@ def _cut(
     if private:
         cuts = private_windows(labels, classes, timeline, selection.window_ns, hop_ns)
     else:
-        whole = Labels(np.array([[0, max(timeline.duration_ns, labels.spans.max())]]), np.array([""]))
-        covered = usable_stretches(whole, timeline) if reading.every_window else stretches
+        throughout = Labels(np.array([[0, max(timeline.duration_ns, labels.spans.max())]]), np.array([""]))
+        covered = usable_stretches(throughout, timeline) if reading.every_window else stretches
         cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, hop_ns)
         cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = -1
     return cuts, longest_ns, notes if len(cuts) else (*notes, NO_WINDOW)
