@@ -212,4 +212,7 @@ def test_bad_input_is_named(tmp_path, data, intervals, words):
 def test_a_private_run_refuses_overlapping_windows():
     with pytest.raises(InputError, match=r"a person has many.*data\.hop must be at least"):
         parse_config({"data": RAMP, "privacy": {"epsilon": 3}})
-    assert parse_config({"data": RAMP | {"hop": "400ms"}, "privacy": {"epsilon": 3}}).data.duration is None
+    assert (
+        parse_config({"data": RAMP | {"hop": "400ms", "columns": ["x"]}, "privacy": {"epsilon": 3}}).data.duration
+        is None
+    )
