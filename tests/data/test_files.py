@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from fedta import InputError
 from fedta.data import Reading
 from fedta.data.sources import open_path
-from fedta_hardware.inputs import DeltaEncoder, TableSettings
+from fedta_hardware.inputs import TableSettings
 
 MS = 10**6
 EVENTS = [("0", 0, 1), ("9.999", 2, 0), ("10", 2, 0), ("30", 1, 1), ("1234.5", 0, 0), ("30", 1, 1)]  # ms, x, p

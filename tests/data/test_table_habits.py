@@ -74,6 +74,12 @@ def test_names_tell_a_decimal_comma_from_two_numbers(saved):
     assert read_table(path, TableSettings(column_names=("a",))).values.tolist() == [[1.5, -2.25, 3.75]]
     assert read_table(path, TableSettings(column_names=("a", "b"))).values.tolist() == [[1, -2, 3], [5, 25, 75]]
     assert read_table(saved("a;\n1,5;\n-2,25;\n"), GUESSED).values.tolist() == [[1.5, -2.25]]
+    assert read_table(saved("a;b\n1,5;\n-2,25;\n"), GUESSED).titles == ["a", "b"]
+
+
+def test_dates_and_notes_are_left_out(saved):
+    rows = (f"31.01.2026;09:30:{n / 50:06.3f};{x};v1.2 at 3.3 V;{n}.csv\n" for n, x in enumerate(XYZ[:, 0]))
+    assert opened(saved("Datum;Zeit;x;note;file\n" + "".join(rows))).tables[0].columns == ["x"]
 
 
 @pytest.mark.parametrize(
@@ -83,9 +89,15 @@ def test_names_tell_a_decimal_comma_from_two_numbers(saved):
         (json.dumps(XYZ.tolist(), indent=1), "is JSON"),
         ("\n".join(json.dumps({"x": row}) for row in XYZ.tolist()), "is JSON"),
         (lines(values=[range(30_000)]), "line 1: it has 30,000 cells"),
+        (lines(values=np.tile(XYZ.T, 2)), "400 columns and hardly any rows"),
+        (lines(end="g"), r"line 1: 3 is '2.73g', which is not a number"),
+        (
+            "".join(f"09:30:{n / 50:06.3f} -> {x},{y}\n" for n, (x, y, _) in enumerate(XYZ)),
+            "line 1: .* not a number",
+        ),
         ("".join(f"({x}, {y}, {z})\n" for x, y, z in XYZ), r"line 1: 1 is '\(0.0', which is not a number"),
     ],
-    ids=["object", "array", "lines", "one row", "tuples"],
+    ids=["object", "array", "lines", "one row", "transposed", "units", "serial monitor", "tuples"],
 )
 def test_what_is_no_table_is_refused(saved, contents, message):
     with pytest.raises(InputError, match=message):
@@ -155,3 +167,13 @@ def test_an_untitled_clock_shows_where_rows_are_missing(saved, start, data):
 def test_a_row_number_is_not_taken_for_the_clock(saved):
     with pytest.raises(InputError, match="none of 1, 2, 3, 4 is known to be the time"):
         opened(saved(lines(values=np.c_[N, XYZ])), header=False, time_unit="ms")
+
+
+def test_sensors_that_take_turns_in_one_column_are_refused(saved):
+    def table(header, row):
+        rows = (row(n).format(n / 100, ["acc", "gyro"][n % 2], XYZ[n // 2, 0] + 9 * (n % 2)) + "\n" for n in N)
+        return saved(header + "\n" + "".join(rows))
+
+    with pytest.raises(InputError, match="line 3: kind is 'gyro', so the rows of several sensors take turns"):
+        opened(table("t_s,kind,x", lambda n: "{},{},{}"))
+    assert opened(table("t_s,kind,acc,gyro", lambda n: ["{},{},{},", "{},{},,{}"][n % 2])).shape == (2,)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fedta.data.notes import Note
+from fedta.data.tables.clock_text import DATE
 from fedta.data.tables.counting import steady_rise
 from fedta.data.tables.numbers import BOOLEANS, MISSING
 from fedta.data.tables.signal_times import RowTimes, rate_of
@@ -18,11 +19,12 @@ PERHAPS_LABELS = {"id", "n", "no", "sample", "date", "activity"}
 COUNTER = re.compile(
     r"time|stamp|epoc|elapsed|second|zeit|count|sample|packet|seq|frame|tick|row|index|millis|micros|clock"
 )
-# A number that is badly written, as 1.2.3 or [0.5, and so is refused. Left out as text, a signal would be lost.
-BAD_NUMBER = re.compile(r"[(\[{<$]*[-+−]?[\d.,]+(?:[eE][-+]?\d+)?[)\]}>;\\]*")
+BAD_NUMBER = re.compile(r"[(\[{<$]*[-+−]?[\d.,]+(?:[eE][-+]?\d+)?[)\]}>;]*")  # such as 1.2.3 or [0.5
+DECIMAL = re.compile(r"(?<![\w.,])(?<!\d:)\d+[.,]\d+(?![\d:]|[.,]\d)")  # within a text, and no part of a time or date
 CLOCK, NO_VALUES, CONSTANT, TEXT = "the clock", "empty", "a constant label or count", "text"
 LABEL, LABELS_USED, COUNTS = "a label", "the labels", "a counter or a second clock"
 MIXED = "seem to mix the rows of several sensors, since a column alternates"
+SEPARATE = "Give each sensor its own columns."
 
 
 def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
@@ -30,12 +32,14 @@ def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
     values, name = table.values[column], plain_name(table.titles[column])
     name = "activity" if name not in LABELS and is_label(name) else name
     numbers, texts = np.count_nonzero(np.isfinite(values)), np.count_nonzero(np.isinf(values))
-    if column == times.column:
-        return CLOCK
     if column == table.labels:
         return LABELS_USED
-    if texts > numbers and not BAD_NUMBER.fullmatch(table.cell(int(np.isinf(values).argmax()), column)):
-        return TEXT
+    if column == times.column:
+        return None if texts > numbers and not times.unit_ns and _hides_a_signal(table, column) else CLOCK
+    if texts > numbers:
+        cell = table.cell(int(np.isinf(values).argmax()), column)
+        if DATE.fullmatch(cell) or not (BAD_NUMBER.fullmatch(cell) or _hides_a_signal(table, column)):
+            return TEXT
     if not numbers:
         return None if texts else NO_VALUES
     if (name in INDICES and column == 0) or (not texts and _counts(table, column, times)):
@@ -56,6 +60,12 @@ def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
     return LABEL if whole and len(np.unique(known)) <= (20 if name == "activity" else 5) else None
 
 
+def _hides_a_signal(table: Table, column: int) -> bool:
+    """Tell whether a column of text holds measurements, as in `0.25g`. It is then refused, so that none is lost."""
+    found = [number[0] for number in map(DECIMAL.search, table.sample(column)) if number]
+    return len(set(found)) > max(len(table.sample(column)) / 4, 2)
+
+
 def _counts(table: Table, column: int, times: RowTimes) -> bool:
     """Tell whether a column's values alone show it to be a counter or a clock.
 
@@ -70,7 +80,10 @@ def _counts(table: Table, column: int, times: RowTimes) -> bool:
 
 
 def mixed_sensors(table: Table) -> tuple[Note, ...]:
-    """Return a note if a label keeps changing between a few values, as when sensors take turns by row."""
+    """Return a note if a label keeps changing between a few values, as when sensors take turns by row.
+
+    Refuse the table if a signal's values show that they do, since it would jump from one sensor's to another's.
+    """
     for column, title in enumerate(table.titles):
         if column == table.labels:
             continue
@@ -78,9 +91,23 @@ def mixed_sensors(table: Table) -> tuple[Note, ...]:
             cells = [
                 cell for cell in table.sample(column) if cell.lower() not in (*MISSING, *BOOLEANS) and ":" not in cell
             ]
-            if _alternates(cells):
-                return (Note(MIXED, (title,), cure="Give each sensor its own columns, or its own file."),)
+            if not _alternates(cells):
+                continue
+            kinds = np.array(table.sample(column))
+            if any(_jumps_with(kinds, values[: len(kinds)]) for values in table.values):
+                row = int(np.argmax(kinds != kinds[0]))
+                raise table.refusal(row, column, f"so the rows of several sensors take turns. {SEPARATE}")
+            return (Note(MIXED, (title,), cure=SEPARATE),)
     return ()
+
+
+def _jumps_with(kinds: np.ndarray, values: np.ndarray) -> bool:
+    """Tell whether a signal is far rougher in the order of the rows than within the rows of each kind."""
+    if not np.isfinite(values).all():
+        return False
+    within = np.concatenate([np.diff(values[kinds == kind]) for kind in np.unique(kinds)])
+    falls = np.mean(within < 0) > 0.1  # as a sensor's own clock or counter does not
+    return bool(falls and np.abs(np.diff(values)).mean() > 2 * np.abs(within).mean())
 
 
 def _alternates(values: list[str]) -> bool:

@@ -81,7 +81,7 @@ def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> La
     if settings.column_names and not settings.header:
         rows = [row for row in rows if not row.comment]
     if settings.header is not False:
-        header, units = _header([(data, list(run)) for data, run in groupby(rows, is_data)], width, cells, settings)
+        header, units = _header([(data, list(run)) for data, run in groupby(rows, is_data)], width, settings)
         if settings.header and header != rows[0] and (header is None or settings.skip_lines is not None):
             header, units = rows[0], None
     if header is None:
@@ -142,10 +142,14 @@ def _check_width(path: Path, number: int, line: str) -> None:
 
 
 def _without_key(row: _Row, delimiter: str, cells: int) -> _Row:
-    """Remove the key before a list of titles, as in `# Labels:= x,y,z`. The rows of numbers have this many `cells`."""
+    """Remove the key before a list of titles, as in `# Labels:= x,y,z`, and mark comments that list none.
+
+    The rows of numbers have this many `cells`. Between spaces, a comment with more words is a sentence.
+    """
     line = delimiter.join(row.cells)
-    if not (key := KEY.match(line)) or is_time(key[1]) or not (row.comment or NAMES_KEY.search(key[1])):
-        return row
+    key = KEY.match(line)
+    if not key or is_time(key[1]) or not (row.comment or NAMES_KEY.search(key[1])):
+        return row._replace(aside=row.comment and delimiter == " " and len(row.cells) > cells)
     titles = split_line(line[key.end() :], delimiter)
     if titles[:1] == [""] and len(titles) > cells:  # the key had a cell of its own, above no column
         titles = titles[1:]
@@ -176,7 +180,7 @@ def _delimiter(lines: Sequence[str]) -> str:
         return sum(map(_is_datum, cells)), -sum(map(_is_text, cells))
 
     def has_titles(mark: str) -> bool:
-        width = len(split_line(last[-1], mark))
+        width = 2 if ONE_OR_TWO.fullmatch(last[-1]) else len(split_line(last[-1], mark))
         return any(len(split_line(line, mark)) >= width > 1 for line in lines if not STARTS_WITH_NUMBER.match(line))
 
     best = max((mark for mark in DELIMITERS if any(mark in line for line in last)), key=fit, default=",")
@@ -199,7 +203,7 @@ def _numeric_columns(rows: Sequence[_Row]) -> list[int]:
 
 
 def _header(
-    runs: Sequence[tuple[bool, list[_Row]]], width: int, cells: int, settings: TableSettings
+    runs: Sequence[tuple[bool, list[_Row]]], width: int, settings: TableSettings
 ) -> tuple[_Row | None, _Row | None]:
     """Return the header and its row of units. `runs` are the rows in groups, each marked True if it is of data.
 
@@ -211,7 +215,7 @@ def _header(
         data_rows += len(run) if is_data else 0
         if header and (data_rows > NOTE_ROWS or settings.skip_lines is not None):
             break
-        candidates = [] if is_data else _could_be_headers(run, width, cells, settings, after_data=data_rows > 0)
+        candidates = [] if is_data else _could_be_headers(run, width, settings, after_data=data_rows > 0)
         if not candidates or (header and any(row.cells == header.cells for row in candidates)):
             continue
         above = [row for row in candidates if row != run[-1]]
@@ -221,9 +225,7 @@ def _header(
     return header, units
 
 
-def _could_be_headers(
-    run: Sequence[_Row], width: int, cells: int, settings: TableSettings, after_data: bool
-) -> list[_Row]:
+def _could_be_headers(run: Sequence[_Row], width: int, settings: TableSettings, after_data: bool) -> list[_Row]:
     """Return the rows that have a title for each column of numbers. One that names the time may hold numbers too."""
 
     def has_clock(row: _Row) -> bool:
@@ -236,7 +238,6 @@ def _could_be_headers(
     wide = filter(is_wide, run)
     titled = [row for row in wide if has_clock(row) or not (after_data or any(map(_is_datum, row.cells)))]
     titled = _preferring(titled, lambda row: not row.aside)
-    titled = _preferring(titled, lambda row: not row.comment or len(row.cells) == cells)  # and not a sentence
     return _preferring(titled, lambda row: not row.comment or _names_time(row))
 
 

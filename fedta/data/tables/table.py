@@ -23,6 +23,7 @@ HEAD_LINES, HEAD_CHARACTERS = 400, 1 << 22  # at most, from which the layout is 
 JSON_START = re.compile(r'[\s\[]*(?:\{\s*"|\[\s*(?:"[^"]*"|[-+.\deE]+)\s*[,\]])')
 SAMPLE_ROWS = 100
 SPARE_COLUMNS = (1, 32)  # that show cells without a title. More are tried only if the lines have more
+COLUMNS_PER_ROW = 100  # at most, without titles. With more, time surely runs along the rows
 CELL_LINES = 10  # at most, in one quoted cell. A stray quote must not swallow the rows after it
 OWN_TITLES = "have titles of their own, so data.column_names is not used"
 CUT = "end in a line that is cut short, which is left out"
@@ -164,6 +165,12 @@ def read_table(path: Path, settings: TableSettings) -> Table | None:
     layout = find_layout(path, text[start:end].split("\n"), settings)
     if layout is None and text[:start].strip() and not text[start:].strip():
         raise InputError(f"{path} has no line after the {settings.skip_lines} that data.skip_lines skips. Lower it.")
+    untitled = layout and not layout.header_line and not settings.column_names
+    if layout and untitled and len(layout.titles) > COLUMNS_PER_ROW * (text.count("\n", start, -1) + 1):
+        raise InputError(
+            f"{path} has {len(layout.titles):,} columns and hardly any rows. Save it with a row for each time. If "
+            "each column really is a signal, name them in data.column_names."
+        )
     table = layout and Table(path, text, layout)
     if table and table.layout.header_line and settings.column_names and not settings.header:
         table.notes += (Note(OWN_TITLES, line=table.layout.header_line, cure="data.header = true replaces them."),)
