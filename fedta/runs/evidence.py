@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from fedta.data.notes import listed
+from fedta.data.spelling import caseless
 from fedta.runs.intervals import Interval, wilson_interval
 from fedta.runs.results import ByClass, ContinuousEntry, PersonScore, ResolutionEntry, added_up, by_person
 
@@ -71,8 +72,8 @@ class Evidence:
 
 def also_in(people: Iterable[str], others: Iterable[str]) -> list[str]:
     """Return those of the people who are among the others too, in upper or lower case."""
-    known = {name.casefold() for name in others}
-    return [name for name in people if name.casefold() in known]
+    known = {caseless(name) for name in others}
+    return [name for name in people if caseless(name) in known]
 
 
 def findings(entry: ResolutionEntry | ContinuousEntry, evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from fedta.config import Config
+from fedta.config.stored import with_twin_classes
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.joined import Joined
@@ -88,14 +89,15 @@ def prepare_again(
     folder: RunFolder, began: Config, given: Config, device: torch.device, dataset: Dataset | None
 ) -> Prepared:
     """Open the data of a run that resumes, and refuse training samples other than those with which it began."""
+    record = TrainingData.read(folder.training_data_file)
     try:
-        prepared = prepare(began, device, dataset)
+        prepared = prepare(with_twin_classes(began, record.classes if record else ()), device, dataset)
     except InputError as error:
         if not any(given.data_paths):
             raise
         # The run stored what it found in the data as settings. If only those fail, the user's config is not at fault.
         raise InputError(CHANGED.format(folder.path, _misfit(began, dataset or open_data(given)) or error)) from None
-    if record := TrainingData.read(folder.training_data_file):
+    if record:
         data = training_data(prepared)
         if changes := data.changes_since(record):
             raise InputError(CHANGED.format(folder.path, f"in training, {changes}"))
