@@ -1,5 +1,8 @@
 """The times of a signal table's rows: from its clock if that is usable, and otherwise from the sample rate."""
 
+import re
+from itertools import pairwise
+from logging import INFO
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +10,9 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.limits import check_steps
 from fedta.data.notes import Note
+from fedta.data.packets import Packets
 from fedta.data.tables.clock import (
+    Clock,
     clock_times,
     full_title,
     is_regular,
@@ -26,6 +31,8 @@ from fedta_sim.frames import Indices
 MOST_REPEATS = 0.4  # the share of rows that may repeat a time. Phones give a few samples the same one
 RATE_TOLERANCE = 0.05
 SET_RATE = "set data.rate_hz to take the rows as evenly spaced"
+SOURCE = re.compile(r"id\b|sensor|device|channel|axis|type|node|subject|user|person", re.IGNORECASE)
+PACKETS = "have rows that arrive in packets, which are spread evenly"
 SORTED = "have rows that are out of order, which are sorted by their time"
 OTHER_RATE = "have a clock that differs from data.rate_hz, and the clock wins"
 TRUST_RATE = 'To trust the rate, set data.time_column = "none".'
@@ -72,6 +79,8 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
     keeps_time = not fault and (isinstance(order, slice) or is_regular(clock.ticks))
     if rate_hz and guessed and not np.isinf(table.values[column, 0]) and not keeps_time:
         return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
+    if fault and _shares_packet_times(table, clock, order, reading):
+        fault = None
     if fault and rate_hz:
         note = Note(NO_CLOCK, (table.titles[column],), int(table.lines[fault[0]]))
         return _at_rate(table, np.arange(len(table.lines)), column, (note,), reading)
@@ -87,7 +96,12 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
         notes += (Note("have a time column without a unit, so data.rate_hz gives the times", (title,)),)
         return _at_rate(table, _sample_numbers(clock.ticks[order]), column, notes, reading)._replace(order=order)
     times = clock_times(table, clock, reading, from_first=True)
-    ordered = times.nanoseconds[order]
+    ordered, packets = times.nanoseconds[order], Packets()
+    # A sensor that measures at the stated rate in short bursts looks like packets, but its clock is right.
+    if not (rate_hz and _agrees(np.median(np.diff(ordered[:1000], prepend=0)), rate_hz)):
+        ordered = packets.push(ordered, last=True)
+    if packets.found:
+        notes += (Note(PACKETS, (f"{rate_of(ordered):.4g} Hz",), level=INFO),)
     if (
         rate_hz
         and not reading.input_scale
@@ -126,6 +140,39 @@ def _fault(ticks: np.ndarray, order: Indices | slice) -> tuple[int, str] | None:
         f"and {repeats} rows repeat a time like this. If the clock is too coarse, {SET_RATE}. "
         "If the rows are from several sensors, give each its own columns."
     )
+
+
+def _agrees(period_ns: float, rate_hz: float) -> bool:
+    return bool(abs(period_ns * rate_hz / 1e9 - 1) <= RATE_TOLERANCE)
+
+
+def _shares_packet_times(table: Table, clock: Clock, order: Indices | slice, reading: Reading) -> bool:
+    """Tell whether a clock repeats because each packet has one time. A stated rate that fits it is more exact."""
+    if not clock.unit or (not isinstance(order, slice) and restart(clock.ticks) is not None):
+        return False
+    ticks, packets = clock.ticks[order], Packets()
+    stamps_ns = np.rint(((ticks - ticks[0]) * clock.unit.size_ns).clip(max=2**62)).astype(np.int64)
+    times_ns = packets.push(stamps_ns, last=True)
+    if not packets.found or (reading.rate_hz and _agrees(times_ns[-1] / len(times_ns), reading.rate_hz)):
+        return False
+    return not _sensors_take_turns(table, clock.column, round(len(ticks) / len(np.unique(ticks))), reading)
+
+
+def _sensors_take_turns(table: Table, clock: int, size: int, reading: Reading) -> bool:
+    """Tell whether each `size` rows that share a time are from several sensors, and not one packet of one."""
+    for column, (title, values) in enumerate(zip(table.titles, table.values[:, :1000], strict=True)):
+        if column in (clock, table.labels):
+            continue
+        if np.isinf(values[0]) or SOURCE.search(title):
+            cells = table.sample(column)
+            if len(set(cells)) <= len(cells) / 2 < sum(before != after for before, after in pairwise(cells)):
+                return True
+        elif 2 <= size <= 4 and not reading.private and np.isfinite(values).all():
+            # Without a name for them, a few sensors show in values that resemble those one turn before.
+            from_last_turn = np.abs(values[size:] - values[:-size]).mean()
+            if from_last_turn < np.abs(np.diff(values)).mean() / 4:
+                return True
+    return False
 
 
 def _sample_numbers(ticks: np.ndarray) -> np.ndarray:
