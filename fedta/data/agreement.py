@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedta.data.signal_units import OTHER_UNIT, accelerometer, factor_between, in_unit
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 
 log = logging.getLogger(__name__)
 
-UNLIKE_SIGNALS = 4  # g and m/s² differ by 9.8
+UNLIKE_SIGNALS = 4  # times as large as another client's. That may be a unit, or a client that moves more
 FAINT_SIGNAL = 100  # times less than on another client, at which a sensor gives only noise
 
 
@@ -34,7 +35,8 @@ def agreed_encoder(proposals: Mapping[str, Proposal]) -> DeltaEncoder | ValueEnc
                 f"{first_name} has the columns {', '.join(first.columns)}, but {name} has "
                 f"{', '.join(encoder.columns)}. Name those that all have in data.columns."
             )
-    if all(replace(encoder, rate_hz=first.rate_hz) == first for encoder in encoders):
+    first = replace(first, steady=_steady(proposals, first.columns), gravity=_gravity(proposals))
+    if len({replace(one, rate_hz=None, steady=None, gravity=None) for one in encoders}) == 1:
         return first
     sizes = np.array([one.thresholds if isinstance(one, DeltaEncoder) else one.scales for one in encoders])
     usable = _usable(proposals, sizes, first.columns)
@@ -52,6 +54,33 @@ def with_rounded(encoder: ValueEncoder, offsets: list[float], scales: list[float
     digits = [1 - floor(log10(scale)) for scale in scales]
     rounded = (tuple(round(float(x), n) + 0.0 for x, n in zip(xs, digits, strict=True)) for xs in (offsets, scales))
     return replace(encoder, offsets=next(rounded), scales=next(rounded))
+
+
+def _steady(proposals: Mapping[str, Proposal], columns: tuple[str, ...]) -> tuple[str, ...] | None:
+    """Return the columns that are steady on any client. One that is only dead there is not, unless it is so on all."""
+    if any(encoder.steady is None for encoder, _ in proposals.values()):
+        return None
+    steady = set.intersection(*(set(encoder.steady or ()) for encoder, _ in proposals.values()))
+    for encoder, dead in proposals.values():
+        steady |= set(encoder.steady or ()) - set(dead)
+    return tuple(name for name in columns if name in steady)
+
+
+def _gravity(proposals: Mapping[str, Proposal]) -> float | None:
+    """Return the size of gravity that the clients share. Refuse one whose accelerometer is in another unit."""
+    first, _ = next(iter(proposals.values()))
+    felt = {name: encoder.gravity for name, (encoder, _) in proposals.items() if encoder.gravity}
+    if not felt:
+        return first.gravity
+    usual = sorted(felt, key=felt.__getitem__)[len(felt) // 2]
+    for name, gravity in felt.items():
+        if not 1 / OTHER_UNIT <= gravity / felt[usual] <= OTHER_UNIT:
+            columns = ", ".join(first.columns[axis] for axis in accelerometer(first.columns))
+            raise InputError(
+                f"{columns} are {in_unit(gravity)} on the client {name}, but {in_unit(felt[usual])} on {usual}. "
+                f"Multiply those of {name} by {factor_between(gravity, felt[usual]):.4g}."
+            )
+    return felt[usual]
 
 
 def _median(sizes: np.ndarray, kept: np.ndarray) -> float:

@@ -31,6 +31,7 @@ class CutRecordings(Recordings):
     window_ns: int | None = None  # the length of all samples, if they are windows
     validation: Recordings | None = None
     passages: Callable[[int], Passages] | None = None  # of recording `n`, by which a copy of it is found
+    frozen: np.ndarray | None = None  # marks the test samples in which a sensor had stopped measuring
 
     def is_one_recording(self) -> bool:
         """Tell whether all samples are cut from the same recording."""

@@ -40,8 +40,8 @@ def in_first_file(rows_at, value):
         (np.s_[7, 1:], -9999, "taken as missing and bridged: ax = -9999, az = -9999. The first is {}, line 9"),
         (np.s_[10:30, 2], -999, "taken as missing and bridged: az = -999. The first is {}, line 12"),
         (np.s_[7:9, 1], (9999, -999), "taken as missing and bridged: ax = 9999. The first is {}, line 9"),
-        (np.s_[7, 1], 4321.5, "taken as missing and bridged: ax = 4321.5. The first is {}, line 9"),
-        (np.s_[7, 1], 60, "far from all others, which are kept: ax = 60. The first is {}, line 9"),
+        (np.s_[7, 1], 4321.5, "far from all others: ax = 4321.5. The first is {}, line 9"),
+        (np.s_[7, 1], 60, "far from all others: ax = 60. The first is {}, line 9"),
     ],
 )
 def test_one_files_values_move_no_threshold(tmp_path, caplog, place, value, words):
@@ -70,6 +70,11 @@ def test_one_files_values_move_no_scale(tmp_path, caplog, place, value, words):
     values = opened(write(tmp_path, in_first_file(place, value)), encoder="value").reading.values
     assert values.offsets == (0, 0) and values.scales == pytest.approx((1 / 2**0.5, 0.04 / 2**0.5), rel=0.03)
     assert "1 of 24 recordings" in caplog.text and words.format(tmp_path / "train/a/0.csv") in caplog.text
+
+
+def test_a_glitch_sends_no_events(tmp_path):
+    events = opened(write(tmp_path, in_first_file(np.s_[7, 1], 4321.5))).train.read
+    assert len(events(0).channels) == pytest.approx(len(events(1).channels), abs=2)
 
 
 def test_a_file_in_another_unit_moves_no_threshold(tmp_path, caplog):

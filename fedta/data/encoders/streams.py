@@ -77,7 +77,6 @@ class DeltaSteps(EventSteps):
         times_ns, samples = np.r_[self._last_ns, times_ns], np.concatenate([self._last, samples])
         heights = np.nan_to_num((samples - self._first) / self._thresholds)
         for column, level in enumerate(self._levels):
-            event_times, rises = crossings(times_ns, heights[:, column].copy(), level)
-            self._levels[column] += 2 * int(rises.sum()) - len(rises)
+            event_times, rises, self._levels[column] = crossings(times_ns, heights[:, column].copy(), level)
             super().add(event_times, rises.astype(np.int64) * len(self._levels) + column)
         self._last_ns, self._last = times_ns[-1:], samples[-1:]

@@ -65,11 +65,9 @@ class Entry(NamedTuple):
     passages: Callable[[], Passages] | None = None  # of the signals, where the events are made from some
 
 
-def file_entry(
-    recording: Recording, read: Callable[[Path, Reading], RawEvents], reading: Reading, options: str = ""
-) -> Entry:
-    """Return the entry for a recording that has a file to itself. `options` are what else decides how it is read."""
-    return Entry(recording, partial(read, recording.path, reading), f"{file_stamp(recording.path)}{options}")
+def file_entry(recording: Recording, read: Callable[[Path, Reading], RawEvents], reading: Reading) -> Entry:
+    """Return the entry for a recording that has a file to itself."""
+    return Entry(recording, partial(read, recording.path, reading), file_stamp(recording.path))
 
 
 def collect(

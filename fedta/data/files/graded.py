@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -43,20 +43,24 @@ class Sampled:
     table: TableSummary | None = None
     hold: bool = False  # whether a value lasts until the next, or changes towards it
 
-    def means(self, start_ns: int, end_ns: int, dt_ns: int) -> np.ndarray:
-        """Return each channel's mean over each time step of a span."""
-        edges = step_edges(start_ns, end_ns, dt_ns)
-        return np.hstack([step_means(*track, edges, self.hold) for track in self.tracks])
+
+Kind = TypeVar("Kind", bound=Sampled)
 
 
-class GradedFiles:
+def span_means(tracks: Sequence[Track], start_ns: int, end_ns: int, dt_ns: int, hold: bool) -> np.ndarray:
+    """Return each channel's mean over each time step of a span."""
+    edges = step_edges(start_ns, end_ns, dt_ns)
+    return np.hstack([step_means(*track, edges, hold) for track in tracks])
+
+
+class GradedFiles(Generic[Kind]):
     """Reads every recording once, so that a bad one is found before training, and keeps those that fit in memory."""
 
     def __init__(
-        self, name: str, recordings: Sequence[Recording], read: Callable[[Recording], Sampled], reading: Reading
+        self, name: str, recordings: Sequence[Recording], read: Callable[[Recording], Kind], reading: Reading
     ) -> None:
         self.name, self.recordings, self._read = name, recordings, read
-        self._held, self._table = dict[int, Sampled](), tuple[TableSummary, ...]()
+        self._held, self._table = dict[int, Kind](), tuple[TableSummary, ...]()
         notes, timelines, size, steps = list[tuple[str, Note]](), [], 0, 0
         if len(recordings) >= 1000:
             log.info("Reading %d recordings", len(recordings))
@@ -74,7 +78,7 @@ class GradedFiles:
         self.plan = plan_samples(name, recordings, timelines, reading)
         log_notes(name, summarised(notes, len(recordings)))
 
-    def sampled(self, index: int) -> Sampled:
+    def sampled(self, index: int) -> Kind:
         """Return a recording's values."""
         return self._held.get(index) or self._read(self.recordings[index])
 
@@ -83,8 +87,12 @@ class GradedFiles:
 
         def binner(index: int) -> Binner:
             sampled = self.sampled(index)
-            return lambda start_ns, end_ns, dt_ns: encode(sampled.means(start_ns, end_ns, dt_ns))
+            return lambda *span: encode(span_means(sampled.tracks, *span, sampled.hold))
 
+        return self.binned_by(binner, reading)
+
+    def binned_by(self, binner: Callable[[int], Binner], reading: Reading) -> Dataset:
+        """Return the data set whose recording `n` is encoded by `binner(n)`."""
         assert reading.shape is not None
         train, test = (self.plan.recordings(split, binner, reading) for split in ("train", "test"))
         for part in filter(None, (train, test)):

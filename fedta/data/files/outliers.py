@@ -1,6 +1,5 @@
 """Finding sentinels, outliers and bursts, so that one bad value sets no scale."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
@@ -8,9 +7,8 @@ from itertools import compress
 import numpy as np
 
 from fedta.data.events import Events
+from fedta.data.repair import is_code
 
-# What loggers write for "no value": nines, the ends of an integer's range, or a huge number.
-SENTINEL = re.compile(r"-9{2,}(\.9+)?|9{4,}(\.9+)?|-?(3276[78]|65535|214748364[78]|4294967295)|-?[\d.]+e\+[3-9]\d+")
 ISOLATED = 10  # times the range of the other values, by which an isolated value lies outside that range
 BEYOND_ANY_SENSOR = 2**15  # likewise, for a value beyond the range of a 16-bit converter
 BURST = 30  # times the busiest step of the other recordings
@@ -27,9 +25,12 @@ def isolated(values: np.ndarray, factor: float = ISOLATED) -> np.ndarray:
 
 
 def sentinels(values: np.ndarray) -> np.ndarray:
-    """Mark the values that no sensor gave: those such as −9999 that lie far from the rest, and impossible ones."""
+    """Mark the values that no sensor gave: those such as −9999 that lie far from the rest, and impossible ones.
+
+    It needs no encoder, and so serves to find one. Once there is one, `Repair` judges the values.
+    """
     others, candidates = values[np.isfinite(values)], list[float]()
-    while len(others) and (found := [x for x in (others.min(), others.max()) if SENTINEL.fullmatch(f"{x:.10g}")]):
+    while len(others) and (found := [x for x in (others.min(), others.max()) if is_code(x)]):
         others, candidates = others[~np.isin(others, found)], candidates + found
         if len(candidates) > 4:
             break

@@ -1,35 +1,43 @@
-"""Reading one table of signals: its times, its values without the bad ones, its gaps and its labels."""
+"""Reading one table of signals: its times, its values, its gaps and its labels."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import TableSummary
+from fedta.data.files.folders import Recording
 from fedta.data.files.graded import Sampled, Track
-from fedta.data.files.outliers import isolated, sentinels
-from fedta.data.files.signal_survey import signal_columns
-from fedta.data.notes import Note
+from fedta.data.files.outliers import sentinels
+from fedta.data.notes import Note, listed
+from fedta.data.repair import SENTINEL, Rows, SignalEncoder, repaired
 from fedta.data.tables.columns import CLOCK, LABELS_USED, mixed_sensors, why_no_signal
 from fedta.data.tables.labels import column_classes, label_column, labelled_spans, unused_labels
 from fedta.data.tables.signal_times import RowTimes, is_gap, rate_of, row_times
 from fedta.data.tables.table import Table, read_table
-from fedta.data.tables.titles import distinct_names
+from fedta.data.tables.titles import distinct_names, name_key
 from fedta.data.windows import Timeline, long_gaps
+from fedta_hardware import InputError
+from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 from fedta_sim.frames import Indices
 
 HELD_BYTES = 64 << 20
-SUSPECT, IMPOSSIBLE = 200, 10_000  # thresholds from a recording's median, beyond which an isolated value is so
 NO_ROWS = Note("hold no samples")
-LACKING = "lack some values, which are bridged"
-ABSENT = "have signals without any value, which send nothing"
-BRIDGED = "have sentinels or outliers, which are taken as missing and bridged"
-FAR = "have values far from all others, which are kept"
-FLAT = "have signals that never change"
 LEFT_OUT = "have columns that are left out"
+GIVES_LABEL = "gives the label away"
 Opened = tuple[Table, RowTimes]
+
+
+@dataclass(frozen=True, eq=False)
+class Signals(Sampled):
+    """One table's signals. Its tracks lack the sentinels, and its rows are as the file has them."""
+
+    rows: Rows = field(kw_only=True)
+    lines: np.ndarray = field(kw_only=True)  # of the rows, in the file
 
 
 class SignalFiles:
@@ -37,6 +45,7 @@ class SignalFiles:
 
     def __init__(self, reading: Reading, chosen: bool) -> None:
         self.reading, self.chosen = reading, chosen
+        self.leaks: Sequence[str] = ()  # the columns that are left out because they give the label away
         self._held, self._size = dict[Path, Opened](), 0
 
     def peek(self, path: Path) -> Opened | None:
@@ -54,34 +63,31 @@ class SignalFiles:
         """Free the tables that `peek` kept."""
         self._held.clear()
 
-    def read(self, path: Path, names: Sequence[str], thresholds: Sequence[float] = ()) -> tuple[Sampled, Indices]:
-        """Read these signals. Also return the lines [signal, 2] of their least and largest values.
-
-        With the `thresholds` of delta modulation, outliers that would flood a recording with events are left out.
-        """
-        lines = np.zeros((len(names), 2), np.int64)
-        if (opened := self._held.pop(path, None) or self._open(path)) is None:
-            empty = [Track(np.zeros(0, np.int64), np.zeros((0, 1)))] * len(names)
-            return Sampled(empty, Timeline(0), (NO_ROWS,) * (not thresholds)), lines
+    def read(self, recording: Recording, encoder: SignalEncoder) -> Signals:
+        """Read the encoder's signals."""
+        if (opened := self._held.pop(recording.path, None) or self._open(recording.path)) is None:
+            rows = Rows.none(len(encoder.columns))
+            timeline = Timeline(0, rows_ns=rows.times_ns)
+            return Signals(tracks_of(rows), timeline, (NO_ROWS,), rows=rows, lines=rows.times_ns)
         table, times = opened
-        columns = signal_columns(table, names)
-        summary, notes = _summary(table, times, columns), [*table.notes, *times.notes, *mixed_sensors(table)]
+        columns, private = signal_columns(table, encoder.columns), is_private(recording, self.reading)
+        summary = _summary(table, times, columns, self.leaks)
+        notes = [*table.notes, *times.notes, *mixed_sensors(table)]
         if left_out := tuple(f"{name} ({why})" for name, why in summary.left_out.items()):
             cure = "data.columns chooses the signals."
             notes.append(Note(LEFT_OUT, left_out, cure=cure, level=logging.INFO if self.chosen else logging.WARNING))
         notes += unused_labels([title for n, title in enumerate(table.titles) if n not in columns], self.reading)
-        tracks = []
-        for channel, column in enumerate(columns):
-            values = _cleaned(table, column, thresholds[channel] if thresholds else None, notes)
-            if not np.isnan(values).all():
-                lines[channel] = table.lines[[np.nanargmin(values), np.nanargmax(values)]]
-            values = values[times.order]
-            known = slice(None) if np.isfinite(values).all() else np.isfinite(values)
-            tracks.append(Track(times.nanoseconds[known], values[known, None]))
-        timeline = _timeline(table, times, tracks)
-        if self.reading.private:
-            timeline = timeline._replace(rows_ns=np.unique(np.concatenate([track.times_ns for track in tracks])))
-        return Sampled(tracks, timeline, tuple(notes), summary), lines
+        for column in () if private else columns:  # a private cell must not decide whether the others are read
+            table.numbers(column, may_lack=True, cure=", or leave that column out of data.columns")
+
+        rows = rows_of(table, times, columns)
+        tracks = tracks_of(_without_sentinels(rows, encoder))
+        timeline = timeline_of(table, times, tracks)
+        if private:
+            timeline = timeline._replace(rows_ns=np.unique(rows.times_ns[np.isfinite(rows.values).any(axis=0)]))
+        if isinstance(encoder, DeltaEncoder) and not self.reading.selection.cuts:  # events end with the last sample
+            timeline = timeline._replace(duration_ns=int(rows.times_ns[-1]) + 1)
+        return Signals(tracks, timeline, tuple(notes), summary, rows=rows, lines=table.lines[times.order])
 
     def _open(self, path: Path) -> Opened | None:
         if (table := read_table(path, self.reading.table)) is None:
@@ -90,7 +96,55 @@ class SignalFiles:
         return table, row_times(table, self.reading)
 
 
-def _timeline(table: Table, times: RowTimes, tracks: Sequence[Track]) -> Timeline:
+def is_private(recording: Recording, reading: Reading) -> bool:
+    """Tell whether a recording is private. The test set is public."""
+    return reading.private and recording.split != "test"
+
+
+def signal_columns(table: Table, names: Sequence[str]) -> list[int]:
+    """Return the column of each of these signals, or refuse the table if it lacks one."""
+    own = {name: column for column, name in enumerate(distinct_names(table.titles))}
+    keys = defaultdict(list)
+    for column, title in enumerate(table.titles):
+        keys[name_key(title)].append(column)
+    columns = []
+    for name in names:
+        alike = [own[name]] if name in own else keys[name_key(name)]
+        if len(alike) != 1:
+            raise InputError(
+                f"{table.path}, line {table.layout.header_line or table.lines[0]}: it needs one column called {name}, "
+                f"and has {listed(list(own))}. Name the signals that all files have in data.columns; or name this "
+                "file's columns in data.column_names, with data.header = true if they replace its own."
+            )
+        columns += alike
+    return columns
+
+
+def rows_of(table: Table, times: RowTimes, columns: list[int]) -> Rows:
+    """Return these columns in order of time. A cell that is no number is missing."""
+    values = np.ascontiguousarray(table.values[columns][:, times.order])
+    values[np.isinf(values)] = np.nan
+    return Rows(times.nanoseconds, values)
+
+
+def tracks_of(rows: Rows) -> list[Track]:
+    """Return each column without its missing values."""
+    tracks = []
+    for values in rows.values:
+        known = slice(None) if np.isfinite(values).all() else np.isfinite(values)
+        tracks.append(Track(rows.times_ns[known], values[known, None]))
+    return tracks
+
+
+def _without_sentinels(rows: Rows, encoder: SignalEncoder) -> Rows:
+    if isinstance(encoder, ValueEncoder) and not encoder.scales:
+        wrong = np.array([sentinels(values) for values in rows.values])
+    else:
+        wrong = repaired(rows, encoder).marks & SENTINEL > 0
+    return Rows(rows.times_ns, np.where(wrong, np.nan, rows.values)) if wrong.any() else rows
+
+
+def timeline_of(table: Table, times: RowTimes, tracks: Sequence[Track] = ()) -> Timeline:
     """Return a table's timeline. Its last sample lasts as long as the others."""
     period_ns = _period_ns(times.nanoseconds)
     duration_ns = int(times.nanoseconds[-1]) + period_ns
@@ -110,32 +164,11 @@ def _period_ns(times_ns: Indices) -> int:
     return max(round(1e9 / rate_hz), 1) if (rate_hz := rate_of(times_ns)) else 1
 
 
-def _cleaned(table: Table, column: int, threshold: float | None, notes: list[Note]) -> np.ndarray:
-    """Return a signal with NaN for its sentinels and outliers, and add what the user should know to `notes`."""
-    values = table.numbers(column, may_lack=True, cure=", or leave that column out of data.columns")
-    title, lacking, wrong = table.titles[column], np.isnan(values), sentinels(values)
-    suspect = np.zeros_like(wrong)
-    if threshold and (suspect := isolated(np.where(wrong, np.nan, values) if wrong.any() else values)).any():
-        distance = np.abs(values - np.nanmedian(values[~wrong])) / threshold
-        wrong |= suspect & (distance > IMPOSSIBLE)
-        suspect &= ~wrong & (distance > SUSPECT)
-    for text, marked, cure in (
-        (ABSENT if lacking.all() else LACKING, lacking, ""),
-        (BRIDGED, wrong, ""),
-        (FAR, suspect, "Empty any wrong cell."),
-    ):
-        if marked.any():
-            subject = title if marked is lacking else f"{title} = {values[marked.argmax()]:g}"
-            notes.append(Note(text, (subject,), int(table.lines[marked.argmax()]), cure))
-    if len(values) > 1 and np.fmin.reduce(values) == np.fmax.reduce(values):
-        notes.append(Note(FLAT, (title,), cure="If that is a fault, leave them out of data.columns."))
-    return np.where(wrong, np.nan, values) if wrong.any() else values
-
-
-def _summary(table: Table, times: RowTimes, used: list[int]) -> TableSummary:
+def _summary(table: Table, times: RowTimes, used: list[int], leaks: Sequence[str]) -> TableSummary:
     names, steps = distinct_names(table.titles), np.diff(times.nanoseconds)
     unused = sorted(set(range(len(names))) - set(used))
     reasons = {names[column]: why_no_signal(table, column, times) or "not among the signals" for column in unused}
+    reasons |= {name: GIVES_LABEL for name in reasons if name_key(name) in map(name_key, leaks)}
     gaps = steps[is_gap(steps)]
     return TableSummary(
         file=str(table.path),

@@ -1,31 +1,110 @@
-"""Choosing the signals and their thresholds from the training recordings, so that no single file decides."""
+"""Finding from the training recordings what an encoder of signals leaves unset, so that no single file decides."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from fedta.data.files.folders import Recording
+from fedta.data.files.label_leaks import label_leaks
 from fedta.data.files.outliers import far_larger, isolated, sentinels, unusual_in_class
+from fedta.data.files.signal_files import GIVES_LABEL, SignalFiles, rows_of, signal_columns
 from fedta.data.joined import natural_order
 from fedta.data.notes import listed
+from fedta.data.repair import HELD_NS, HELD_ROWS, THRESHOLD_SHARE, UNLIKELY, Rows, SignalEncoder
+from fedta.data.signal_units import accelerometer, felt_gravity, found_gravity, pieces
 from fedta.data.tables.columns import CONSTANT, NO_VALUES, why_no_signal
 from fedta.data.tables.signal_times import RowTimes
 from fedta.data.tables.table import Table
 from fedta.data.tables.titles import distinct_names, name_key
 from fedta_hardware import InputError
+from fedta_hardware.inputs import DeltaEncoder, ScaledValues, ValueEncoder
 
 log = logging.getLogger(__name__)
 
 Variances = dict[Path, tuple[float, ...]]  # of one signal in each recording: with its isolated values, and without
 SURVEYED = 200  # recordings, at most, from which columns, thresholds and scales are found
-THRESHOLD_SHARE = 0.25  # of a column's deviation within a recording
 UNLIKE_VARIANCE = 100  # times that of the other recordings, at which a recording is taken to have another unit
 
 
-def survey_columns(
-    chosen: tuple[str, ...], recordings: Iterable[tuple[Table, RowTimes]], where: object, by_name: bool = True
+def surveyed(
+    encoder: SignalEncoder, recordings: Sequence[Recording], files: SignalFiles, where: object
+) -> tuple[SignalEncoder, tuple[str, ...]]:
+    """Return the encoder with all filled in but its offsets and scales, and the signals that give no threshold."""
+    chosen = [one for one in recordings if one.trains] or list(recordings)  # test data must choose nothing
+    chosen, reading = chosen[:: -(-len(chosen) // SURVEYED)], files.reading
+    trains = reading.role in ("run", "client") and not reading.private
+    columns, variances, dead = encoder.columns, dict[str, Variances](), tuple[str, ...]()
+    if not columns or (isinstance(encoder, DeltaEncoder) and not encoder.thresholds):
+        by_name = not isinstance(encoder, ScaledValues)  # another tool's network knows its inputs only by their places
+        columns, variances = _survey_columns(columns, files.peek_all(one.path for one in chosen), where, by_name)
+    if trains:
+        files.leaks = label_leaks([name for name in columns if name not in (encoder.steady or ())], chosen, files)
+        if files.leaks and (files.chosen or len(files.leaks) == len(columns)):
+            raise InputError(
+                f"{where}: {listed(files.leaks)} {GIVES_LABEL}, since its value follows from the class. A network "
+                "would learn that, and not the sensors. Name only measured signals in data.columns."
+            )
+        columns = tuple(name for name in columns if name not in files.leaks)
+
+    if isinstance(encoder, ValueEncoder):
+        offsets = encoder.offsets or ((0.0,) if encoder.scales else ())
+        encoder = replace(encoder, offsets=_each(offsets, columns), scales=_each(encoder.scales, columns))
+    elif encoder.thresholds:
+        encoder = replace(encoder, thresholds=_each(encoder.thresholds, columns))
+    else:
+        thresholds, dead = _thresholds(columns, variances, {one.path: one.label for one in recordings})
+        encoder = replace(encoder, thresholds=thresholds)
+    encoder = replace(encoder, columns=columns)
+    if isinstance(encoder, ScaledValues):  # its input goes in as it is
+        return replace(encoder, steady=columns, gravity=0), dead
+    return (_with_habits(encoder, chosen, files) if trains else encoder), dead
+
+
+def _each(values: tuple[float, ...], columns: Sequence[str]) -> tuple[float, ...]:
+    """Repeat a single number for each column."""
+    return values * len(columns) if len(values) == 1 else values
+
+
+def _with_habits(encoder: SignalEncoder, recordings: Sequence[Recording], files: SignalFiles) -> SignalEncoder:
+    """Fill in which columns are steady, and the size of gravity. Later data are judged by both.
+
+    A column is steady if it holds a value in a twentieth of a class's recordings. Among many, one may be faulty.
+    """
+    if encoder.steady is not None and encoder.gravity is not None:
+        return encoder
+    holds, felt, axes = defaultdict(list), [], accelerometer(encoder.columns)
+    for recording in recordings:
+        if opened := files.peek(recording.path):
+            rows = rows_of(*opened, signal_columns(opened[0], encoder.columns))
+            holds[recording.label].append([_holds(rows, column, encoder) for column in range(len(rows.values))])
+            felt.append(np.median([felt_gravity(rows.values[axes, piece]) for piece in pieces(rows.times_ns, 7)]))
+    if encoder.steady is None:
+        usual = np.zeros(len(encoder.columns), bool)
+        for found in holds.values():
+            usual |= np.sum(found, axis=0) >= max(len(found) / 20, min(2, len(found) / 3))
+        encoder = replace(encoder, steady=tuple(compress(encoder.columns, usual)))
+    return replace(encoder, gravity=found_gravity(encoder.columns, felt)) if encoder.gravity is None else encoder
+
+
+def _holds(rows: Rows, column: int, encoder: SignalEncoder) -> bool:
+    """Tell whether a column keeps one value for half as long as would count as stuck, and is not simply dead."""
+    known = np.isfinite(rows.values[column])
+    times_ns, values = rows.times_ns[known], rows.values[column, known]
+    firsts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    if len(firsts) == 1 and isinstance(encoder, ValueEncoder) and encoder.scales:
+        return bool(abs(values[0] - encoder.offsets[column]) <= UNLIKELY * encoder.scales[column])
+    lengths = np.diff(firsts, append=len(values))
+    lasting = (lengths >= HELD_ROWS / 2) & (times_ns[firsts + lengths - 1] - times_ns[firsts] >= HELD_NS / 2)
+    return len(firsts) == 1 or bool(lasting.any())
+
+
+def _survey_columns(
+    chosen: tuple[str, ...], recordings: Iterable[tuple[Table, RowTimes]], where: object, by_name: bool
 ) -> tuple[tuple[str, ...], dict[str, Variances]]:
     """Return the `chosen` columns or, without any, those that most recordings have as signals; and their variances.
 
@@ -53,32 +132,13 @@ def survey_columns(
     return columns, variances
 
 
-def thresholds_of(
+def _thresholds(
     columns: Sequence[str], variances: Mapping[str, Variances], labels: Mapping[Path, str | None]
 ) -> tuple[tuple[float, ...], tuple[str, ...]]:
     """Return each signal's threshold for delta modulation, and the signals that never change."""
     deviations = {name: pooled_deviation(name, variances[name], labels) for name in columns}
     dead = tuple(name for name, size in deviations.items() if not 0 < size < np.inf)
     return tuple(1.0 if name in dead else float(f"{THRESHOLD_SHARE * deviations[name]:.2g}") for name in columns), dead
-
-
-def signal_columns(table: Table, names: Sequence[str]) -> list[int]:
-    """Return the column of each of these signals, or refuse the table if it lacks one."""
-    own = {name: column for column, name in enumerate(distinct_names(table.titles))}
-    keys = defaultdict(list)
-    for column, title in enumerate(table.titles):
-        keys[name_key(title)].append(column)
-    columns = []
-    for name in names:
-        alike = [own[name]] if name in own else keys[name_key(name)]
-        if len(alike) != 1:
-            raise InputError(
-                f"{table.path}, line {table.layout.header_line or table.lines[0]}: it needs one column called {name}, "
-                f"and has {listed(list(own))}. Name the signals that all files have in data.columns; or name this "
-                "file's columns in data.column_names, with data.header = true if they replace its own."
-            )
-        columns += alike
-    return columns
 
 
 def _variances(values: np.ndarray) -> tuple[float, float]:

@@ -1,32 +1,34 @@
 """The `signals` source: sampled sensors, with a table for each recording."""
 
-import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from fedta.data import Reading
+from fedta.data.cache import file_stamp
+from fedta.data.cut_recordings import Binner, CutRecordings
 from fedta.data.dataset import Dataset
-from fedta.data.encoders.delta import delta_modulate
+from fedta.data.encoders.delta import delta_modulate, floods
 from fedta.data.encoders.values import to_levels
-from fedta.data.files.collect import EMPTY, RawEvents, collect, file_entry
+from fedta.data.erased import check_not_erased
+from fedta.data.events import Events, span_binner
+from fedta.data.files.collect import Entry, RawEvents, collect
 from fedta.data.files.folders import TABLES, Recording, find_recordings
-from fedta.data.files.graded import GradedFiles, Sampled
-from fedta.data.files.signal_files import SignalFiles
-from fedta.data.files.signal_scales import clipping_notes, extremes, stuck_signals, with_scales
-from fedta.data.files.signal_survey import SURVEYED, survey_columns, thresholds_of
+from fedta.data.files.graded import GradedFiles, Track, span_means
+from fedta.data.files.signal_faults import examine_all, faults_of
+from fedta.data.files.signal_files import SignalFiles, is_private, tracks_of
+from fedta.data.files.signal_scales import with_scales
+from fedta.data.files.signal_survey import surveyed
 from fedta.data.files.splits import assign_splits
-from fedta.data.limits import MAX_RECORDING_EVENTS
-from fedta.data.notes import listed, log_notes, summarised
 from fedta.data.passages import Passages, of_tracks
+from fedta.data.repair import Rows, SignalEncoder, repaired
 from fedta.data.tables.labels import column_classes
-from fedta_hardware import InputError
-from fedta_hardware.inputs import DeltaEncoder, ScaledValues, ValueEncoder
-
-log = logging.getLogger(__name__)
+from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
+from fedta_sim.frames import Indices
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
@@ -40,92 +42,94 @@ def load(path: Path | None, reading: Reading) -> Dataset:
         return () if table is None or table.labels is None else set(column_classes(table, table.labels)) - {""}
 
     recordings, reading = assign_splits(str(path), found, reading, column_labels)
-    if isinstance(encoder, DeltaEncoder):
-        return _delta_modulated(path, recordings, files, reading, encoder)
-    if not encoder.columns:
-        by_name = not isinstance(encoder, ScaledValues)  # another tool's network knows its inputs only by their places
-        columns, _ = survey_columns((), files.peek_all(_surveyed(recordings)), path, by_name)
-        encoder = replace(encoder, columns=columns)
-    return _graded(path, recordings, files, reading, encoder)
-
-
-def _surveyed(recordings: Sequence[Recording]) -> list[Path]:
-    """Return the files from which columns and thresholds are found. Test data must choose nothing."""
-    paths = [one.path for one in recordings if one.trains] or [one.path for one in recordings]
-    return paths[:: -(-len(paths) // SURVEYED)]
-
-
-def _graded(
-    path: Path, recordings: list[Recording], files: SignalFiles, reading: Reading, encoder: ValueEncoder
-) -> Dataset:
-    size, dead, reaches = len(encoder.columns), tuple[str, ...](), dict[str, tuple[np.ndarray, np.ndarray]]()
-
-    def read(recording: Recording) -> Sampled:
-        sampled, lines = files.read(recording.path, encoder.columns)
-        reaches[recording.name] = np.array([extremes(track.values[:, 0]) for track in sampled.tracks]), lines
-        return replace(sampled, hold=encoder.holds)
-
-    graded = GradedFiles(str(path), recordings, read, reading)
-    encoder = replace(encoder, offsets=_each(encoder.offsets, size), scales=_each(encoder.scales, size))
-    if encoder.scales:
-        encoder = replace(encoder, offsets=encoder.offsets or (0.0,) * size)
+    encoder, dead = surveyed(encoder, recordings, files, path)
+    # Only rows can be encoded sample by sample, as a private run needs, or show that a sensor is frozen.
+    if isinstance(encoder, DeltaEncoder) and not reading.private and reading.role != "scoring":
+        dataset = _from_events(str(path), recordings, files, _with_encoder(reading, encoder))
     else:
-        encoder, dead = with_scales(encoder, graded)
-    if (stuck := stuck_signals(encoder, np.array([reach for reach, _ in reaches.values()]))).any():
-        names = listed([name for name, is_stuck in zip(encoder.columns, stuck, strict=True) if is_stuck])
-        log.warning("%s: these signals are stuck far from their usual values, and send nothing: %s", path, names)
-    for reach, _ in reaches.values():
-        reach[stuck] = np.nan
-    notes = [(name, note) for name, reach in reaches.items() for note in clipping_notes(encoder, *reach)]
-    log_notes(str(path), summarised(notes, len(recordings)))
-    reading = replace(reading, values=encoder, shape=(size,))
-    return replace(graded.dataset(reading, lambda means: to_levels(means, encoder) * ~stuck), dead_columns=dead)
-
-
-def _delta_modulated(
-    path: Path, recordings: list[Recording], files: SignalFiles, reading: Reading, encoder: DeltaEncoder
-) -> Dataset:
-    dead = tuple[str, ...]()
-    if not (encoder.columns and encoder.thresholds):
-        columns, variances = survey_columns(encoder.columns, files.peek_all(_surveyed(recordings)), path)
-        thresholds, dead = thresholds_of(columns, variances, {one.path: one.label for one in recordings})
-        encoder = replace(encoder, columns=columns, thresholds=encoder.thresholds or thresholds)
-    encoder = replace(encoder, thresholds=_each(encoder.thresholds, len(encoder.columns)))
-    reading = replace(reading, delta=encoder, shape=(2, len(encoder.columns)))
-    entries = [file_entry(one, partial(_events, files=files), reading, f"{files.chosen}") for one in recordings]
-    entries = [one._replace(passages=partial(_passages, one.recording.path, files, encoder)) for one in entries]
-    dataset = collect(str(path), entries, reading, divided=True)
+        dataset = _from_rows(str(path), recordings, files, reading, encoder)
     files.forget()
+    check_not_erased(dataset)
+    return replace(dataset, dead_columns=dead or dataset.dead_columns)
+
+
+def _from_rows(
+    name: str, recordings: list[Recording], files: SignalFiles, reading: Reading, encoder: SignalEncoder
+) -> Dataset:
+    """Return a data set that keeps each recording's rows, and encodes them for any time step."""
+    graded, dead = GradedFiles(name, recordings, partial(files.read, encoder=encoder), reading), tuple[str, ...]()
+    if isinstance(encoder, ValueEncoder) and not encoder.scales:
+        encoder, dead = with_scales(encoder, graded)
+    reading = _with_encoder(reading, encoder)
+    frozen = examine_all(graded, reading)
+
+    def binner(index: int) -> Binner:
+        rows = graded.sampled(index).rows
+        if is_private(recordings[index], reading):
+            return partial(_span_alone, rows, encoder)
+        return _binner(rows, encoder)
+
+    dataset = graded.binned_by(binner, reading)
+    if isinstance(dataset.test, CutRecordings):
+        dataset.test.frozen = frozen
     return replace(dataset, dead_columns=dead)
 
 
-def _passages(path: Path, files: SignalFiles, encoder: DeltaEncoder) -> Passages:
-    """Return the passages of a table's signals. Its events would not do, since they depend on where it begins."""
-    return of_tracks(files.read(path, encoder.columns)[0].tracks)
+def _binner(rows: Rows, encoder: SignalEncoder) -> Binner:
+    """Return the function that encodes any span of these rows."""
+    tracks = tracks_of(repaired(rows, encoder).rows)
+    if isinstance(encoder, DeltaEncoder):
+        times_ns, columns, rises = _modulated(tracks, encoder)
+        return span_binner(Events(times_ns, rises.astype(np.int64) * len(tracks) + columns), 2 * len(tracks))
+    return lambda *span: to_levels(span_means(tracks, *span, encoder.holds), encoder)
 
 
-def _events(path: Path, reading: Reading, files: SignalFiles) -> RawEvents:
-    """Read one table, and delta-modulate each of its signals."""
-    assert reading.delta is not None
-    columns, thresholds, parts = reading.delta.columns, reading.delta.thresholds, []
-    sampled, _ = files.read(path, columns, thresholds)
-    for channel, ((times_ns, values), threshold) in enumerate(zip(sampled.tracks, thresholds, strict=True)):
-        if len(values := values[:, 0]):
-            with np.errstate(over="ignore"):
-                if np.abs(np.diff(values)).sum() / threshold > MAX_RECORDING_EVENTS / len(columns):
-                    raise InputError(
-                        f"{path}: {columns[channel]} would give millions of events at a threshold of "
-                        f"{threshold:g}. Raise data.threshold, or check that column's unit."
-                    )
-            event_times, rises = delta_modulate(times_ns, values, threshold)
-            parts.append((event_times, np.full(len(rises), channel, np.int32), rises))
-    timeline, notes, table = sampled.timeline, sampled.notes, sampled.table
-    del sampled  # a day's values are many, and so are its events
-    event_times, channels, rises = map(np.concatenate, zip(*parts, strict=True)) if parts else [EMPTY.x] * 3
-    duration_ns = timeline.duration_ns and timeline.duration_ns - timeline.period_ns + 1  # up to its last sample
-    return RawEvents(event_times, channels, None, rises, duration_ns, notes=notes, table=table, timeline=timeline)
+def _span_alone(
+    rows: Rows, encoder: SignalEncoder, start_ns: int, end_ns: int, dt_ns: int
+) -> np.ndarray | sparse.sparray:
+    """Encode a span as if its rows were the whole recording. One private sample must not change another's input."""
+    own = rows.select(slice(*np.searchsorted(rows.times_ns, [start_ns, end_ns])))
+    return _binner(own, encoder)(start_ns, end_ns, dt_ns)
 
 
-def _each(values: tuple[float, ...], columns: int) -> tuple[float, ...]:
-    """Repeat a single number for each column."""
-    return values * columns if len(values) == 1 else values
+def _from_events(name: str, recordings: list[Recording], files: SignalFiles, reading: Reading) -> Dataset:
+    """Return a data set that keeps each recording's events from delta modulation, and can cache their frames."""
+    encoder = reading.delta
+    assert encoder is not None
+
+    def events(recording: Recording) -> RawEvents:
+        signals = files.read(recording, encoder)
+        notes, timeline = (*signals.notes, *faults_of(recording, signals, reading).notes), signals.timeline
+        times_ns, columns, rises = _modulated(signals.tracks, encoder)
+        return RawEvents(
+            times_ns, columns, None, rises, timeline.duration_ns, notes=notes, table=signals.table, timeline=timeline
+        )
+
+    def passages(recording: Recording) -> Passages:  # of the values, since events depend on where a recording begins
+        return of_tracks(files.read(recording, encoder).tracks)
+
+    entries = [
+        Entry(one, partial(events, one), f"{file_stamp(one.path)}{files.chosen}", partial(passages, one))
+        for one in recordings
+    ]
+    return collect(name, entries, reading, divided=True)
+
+
+def _modulated(tracks: Sequence[Track], encoder: DeltaEncoder) -> tuple[Indices, Indices, Indices]:
+    """Return the time and the column of each event, and whether it is a rise.
+
+    A column that would flood the memory sends nothing. Unless it is private, it has been refused before.
+    """
+    parts = [(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int8))]
+    for column, ((times_ns, values), threshold) in enumerate(zip(tracks, encoder.thresholds, strict=True)):
+        if len(values) and not floods(values[:, 0], threshold, len(tracks)):
+            event_times, rises = delta_modulate(times_ns, values[:, 0], threshold)
+            parts.append((event_times, np.full(len(rises), column, np.int32), rises))
+    times_ns, columns, rises = map(np.concatenate, zip(*parts, strict=True))
+    return times_ns, columns, rises
+
+
+def _with_encoder(reading: Reading, encoder: SignalEncoder) -> Reading:
+    if isinstance(encoder, DeltaEncoder):
+        return replace(reading, delta=encoder, shape=(2, len(encoder.columns)))
+    return replace(reading, values=encoder, shape=(len(encoder.columns),))
