@@ -41,8 +41,8 @@ class Stream:
     ) -> None:
         """Open a netx file. `columns` names those of the arrays that will be pushed, and `rate_hz` is their rate.
 
-        Under the `threshold` of confidence, the label is "unknown". `window` and `hop`, such as "960ms", replace
-        those of training.
+        Under the `threshold` of confidence, or while the sensor is frozen, the label is "unknown". `window` and `hop`,
+        such as "960ms", replace those of training.
         """
         self._network = network = read_netx(file)
         encoding, signal = network.encoding, network.encoding.values or network.encoding.delta
@@ -101,7 +101,7 @@ class Stream:
         return self._answers(self._recording.push(values, times)) if len(values) else []
 
     def finish(self) -> list[Answer]:
-        """Return the answer for a window that ends with the last sample, and so was waiting for one more."""
+        """Return the answers for the last windows, which were waiting for further samples."""
         return self._answers(self._recording.finish())
 
     def _signals(self, samples: Any) -> np.ndarray:
@@ -159,7 +159,9 @@ class Stream:
                 sure = confidences(self._network, outputs, np.full(len(outputs), length))
                 spans = [(start / 1e9, (start + self._window_ns) / 1e9) for start in (anchor_ns + starts_ns).tolist()]
                 predictions, sure = outputs.argmax(axis=1).tolist(), None if sure is None else sure.tolist()
-                answers += to_answers(self.classes, spans, predictions, sure, self._threshold)
+                firsts_ns = anchor_ns + starts_ns // dt_ns * dt_ns
+                frozen = self._recording.frozen(np.c_[firsts_ns, firsts_ns + length * dt_ns])
+                answers += to_answers(self.classes, spans, predictions, sure, self._threshold, frozen)
         return answers
 
     def _outputs(self, rows: np.ndarray, since: np.ndarray, length: int) -> np.ndarray:

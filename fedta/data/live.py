@@ -10,13 +10,15 @@ import numpy as np
 from fedta.data.encoders.log_mel import LogMel
 from fedta.data.encoders.streams import DeltaSteps, EventSteps, MeanSteps, StepEncoder
 from fedta.data.encoders.values import rounded, to_levels
+from fedta.data.live_clock import LiveClock
+from fedta.data.live_signals import LiveSignals
 from fedta.data.windows import GAP_NS, GAP_SAMPLES
-from fedta_hardware import Encoding, InputError
+from fedta_hardware import Encoding
 from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
 
-STALE_NS = 2 * 10**9  # after which a column without new values is named
+SILENCE = -1  # in place of an event's channel, it only says what time it is
 MOST_VALUES = 1 << 20  # steps times channels that are encoded at once
 Steps = Iterator[tuple[int, np.ndarray]]  # where the present stretch began, and its next input [step, channel]
 
@@ -35,12 +37,11 @@ class LiveRecording:
             self._encoder = MeanSteps(self._channels, encode, hold=bool(self._audio))
         elif encoding.delta:
             self._encoder = DeltaSteps(encoding.delta)
-        self._origin: float | None = None  # in the caller's seconds
+        self._clock = LiveClock(of_events=not self._signal)
+        self._rows = LiveSignals(self._signal, window_ns) if self._signal else None
         self._anchor_ns = self._edge_ns = self._last_ns = 0
         self._samples, self._stretch_samples = 0, 0
         self._lone_samples, self._warned = 0, set[str]()
-        self._seen_ns = np.zeros(len(self._signal.columns) if self._signal else 0, np.int64)
-        self._held = np.full((1, len(self._signal.columns) if self._signal else 0), np.nan)
 
     def push(self, samples: np.ndarray, seconds: np.ndarray | None) -> Steps:
         """Take the next samples, and yield the time steps that they complete."""
@@ -51,21 +52,55 @@ class LiveRecording:
             self._encoder.add(ticks[:-1], levels)
             yield from self._until(self._last_ns)
             return
-        times_ns = self._times_ns(len(samples), seconds)
+        if seconds is None:
+            assert self._rate_hz
+            seconds = (self._samples + np.arange(len(samples))) / self._rate_hz
         self._samples += len(samples)
-        if not self._signal:
-            self._encoder.add(times_ns[: len(samples)], samples)
-            self._last_ns = int(times_ns[-1])
+        if len(samples):
+            yield from self._timed(seconds, samples, last=False)
+        else:  # the sensor of events has been silent until then
+            yield from self._timed(seconds, np.array([SILENCE]), last=True)
+
+    def finish(self) -> Steps:
+        """Yield the time steps of the samples that were held back, up to the end of the last sample."""
+        if not self._audio:
+            nothing = np.zeros((0, len(self._signal.columns))) if self._signal else np.zeros(0, np.int64)
+            yield from self._timed(np.zeros(0), nothing, last=True)
+        yield from self._end_stretch()
+
+    def frozen(self, spans_ns: Indices) -> np.ndarray:
+        """Mark those of the windows that have just ended in which a sensor was frozen."""
+        spoilt = self._rows.frozen.spoils(spans_ns) if self._rows else np.zeros(len(spans_ns), bool)
+        if spoilt.any():
+            self._warn_once('The sensor is frozen, so the answer is "unknown" until its values change.')
+        return spoilt
+
+    def _timed(self, seconds: np.ndarray, samples: np.ndarray, last: bool) -> Steps:
+        """Take events or signals. With `last`, none is held back."""
+        times_ns, samples = self._clock.push(seconds, samples, last)
+        if self._clock.strays:
+            self._warn_once("Some samples have a time far from those around them, and are left out.")
+        if not self._rows:
+            self._encoder.add(times_ns[samples != SILENCE], samples[samples != SILENCE])
+            self._last_ns = int(times_ns.max(initial=self._last_ns))
             yield from self._until(self._last_ns)
             return
-        if not (present := np.isfinite(samples).any(axis=1)).any():  # a row without any value is no sample
-            return
-        times_ns, samples = times_ns[present], self._filled(times_ns[present], samples[present])
+        self._rows.forget(self._edge_ns - self._window_ns, self._last_ns)
+        times_ns, values = self._rows.push(times_ns, samples, last)
+        for name in self._rows.stuck:
+            self._warn_once(f"{name} is stuck far from its usual values, and sends nothing until it changes.")
+        for name in self._rows.stopped:
+            self._warn_once(f"{name} has stopped giving values, so there are no answers until it gives some again.")
+        if len(times_ns):
+            yield from self._stretches(times_ns, np.ascontiguousarray(values.T))
+
+    def _stretches(self, times_ns: Indices, samples: np.ndarray) -> Steps:
+        """Encode a signal's samples, and begin the time steps anew after each long gap."""
         leaps = np.flatnonzero(np.diff(times_ns) > GAP_NS) + 1
         for times, part in zip(np.split(times_ns, leaps), np.split(samples, leaps), strict=True):
             longest_ns = max(GAP_NS, GAP_SAMPLES * self._period_ns() or self._window_ns // 2)
             if not self._stretch_samples or times[0] - self._last_ns > longest_ns:
-                yield from self.finish()
+                yield from self._end_stretch()
                 self._lone_samples = self._lone_samples + 1 if self._stretch_samples == 1 else 0
                 self._anchor_ns, self._edge_ns, self._stretch_samples = int(times[0]), int(times[0]), 0
             if self._lone_samples > GAP_SAMPLES:
@@ -76,7 +111,7 @@ class LiveRecording:
             self._last_ns, self._stretch_samples = int(times[-1]), self._stretch_samples + len(times)
             yield from self._until(self._last_ns)
 
-    def finish(self) -> Steps:
+    def _end_stretch(self) -> Steps:
         """Yield the time steps that end with the last sample, which lasts as long as the others."""
         return self._until(self._last_ns + (self._period_ns() if self._signal else 1))
 
@@ -96,33 +131,3 @@ class LiveRecording:
         if self._stretch_samples > 1:
             return round((self._last_ns - self._anchor_ns) / (self._stretch_samples - 1))
         return round(1e9 / self._rate_hz) if self._rate_hz and self._stretch_samples else 0
-
-    def _times_ns(self, count: int, seconds: np.ndarray | None) -> Indices:
-        """Return the samples' times since the first sample's. One that is slightly late takes the time before it."""
-        if seconds is None:
-            assert self._rate_hz
-            return np.rint((self._samples + np.arange(count)) * (1e9 / self._rate_hz)).astype(np.int64)
-        origin = self._origin
-        if origin is None:  # as in files, events count from zero unless their clock ran long before
-            origin = float(seconds[0]) if self._signal or not 0 <= seconds[0] <= 10 else 0.0
-        grain_ns = 1000 if abs(origin) > 1e6 else 1  # a float holds Unix time to a microsecond
-        times_ns = np.rint((seconds - origin) * (1e9 / grain_ns)).astype(np.int64) * grain_ns
-        ordered = np.maximum.accumulate(np.maximum(times_ns, self._last_ns))
-        if (late := ordered - times_ns > GAP_NS).any():
-            raise InputError(
-                f"the time goes back to {seconds[late.argmax()]} s. If its clock restarted, begin a new stream."
-            )
-        self._origin = origin
-        return np.asarray(ordered)
-
-    def _filled(self, times_ns: Indices, samples: np.ndarray) -> np.ndarray:
-        """Replace each missing value by its column's last one. To interpolate would be to wait for the next."""
-        assert self._signal is not None
-        seen_ns = np.maximum.accumulate(np.where(np.isfinite(samples), times_ns[:, None], self._seen_ns))
-        for column in np.flatnonzero((times_ns[:, None] - seen_ns > max(STALE_NS, self._window_ns)).any(axis=0)):
-            self._warn_once(f"{self._signal.columns[column]} has stopped giving values, so answers may be wrong.")
-        rows, self._seen_ns = np.concatenate([self._held, samples]), seen_ns[-1].copy()
-        known = np.where(np.isfinite(rows), np.arange(len(rows))[:, None], 0)
-        rows = np.take_along_axis(rows, np.maximum.accumulate(known), axis=0)
-        self._held = rows[-1:].copy()
-        return rows[1:]

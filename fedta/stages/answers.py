@@ -1,7 +1,7 @@
 """A network's answer for each window of a long recording, for a timeline or a stream. It imports no torch."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fedta.support.units import format_duration
@@ -62,10 +62,12 @@ def to_answers(
     predictions: Sequence[int],
     confidences: Sequence[float] | None,
     threshold: float | None,
+    frozen: Iterable[bool],
 ) -> list[Answer]:
-    """Return each window's answer, whose label is "unknown" where the confidence is under the threshold."""
+    """Return each window's answer. It is "unknown" under the threshold, and where the sensor was `frozen`."""
     sureness: Sequence[float | None] = confidences or [None for _ in predictions]
-    return [
-        Answer(start, end, UNKNOWN if threshold and (sure or 0) < threshold else classes[predicted], sure)
-        for (start, end), predicted, sure in zip(spans_seconds, predictions, sureness, strict=True)
-    ]
+    answers = []
+    for span, predicted, sure, is_frozen in zip(spans_seconds, predictions, sureness, frozen, strict=True):
+        label = UNKNOWN if threshold and (sure or 0) < threshold else classes[predicted]
+        answers.append(Answer(*span, UNKNOWN, 0.0) if is_frozen else Answer(*span, label, sure))
+    return answers

@@ -63,6 +63,11 @@ class Given(NamedTuple):
         encoding, chosen = self.network.encoding, np.arange(len(self.test))[:samples]
         return self.test.frames(encoding.dt_ns or ANY_STEP_NS, chosen, encoding.duration_ns)
 
+    def frozen(self) -> np.ndarray:
+        """Mark the samples in which a sensor had stopped measuring. They get no class, and are not scored."""
+        marked = self.test.frozen if isinstance(self.test, CutRecordings) else None
+        return np.zeros(len(self.test), bool) if marked is None else marked
+
     def spans_seconds(self) -> list[tuple[float, float]] | None:
         """Return each sample's start and end, if they are cut from one recording."""
         test, selection = self.test, self.network.encoding.selection
@@ -105,14 +110,19 @@ def open_given(path: Path, data: TestData) -> Given:
     if len(classes) == 1:  # one output is a value, and no class
         return Given(path, network, dataset.split("test").renumbered(np.full(len(dataset.classes) + 1, NO_LABEL)))
     if dataset.classes and not reading.every_window:
-        return Given(path, network, matching_test_split(dataset, encoding.shape, classes))
-    given = Given(path, network, _partly_labelled(dataset, classes))
+        return _without_frozen_labels(Given(path, network, matching_test_split(dataset, encoding.shape, classes)))
+    given = _without_frozen_labels(Given(path, network, _partly_labelled(dataset, classes)))
     if data.timeline and not given.spans_seconds():
         raise InputError(f"--timeline takes the file of one recording, and {data.path} holds several")
     if len(given.test) > 1 and not given.spans_seconds() and data.needs_labels:
         inside = encoding.selection.labels_inside
         cure = "label them as the training data" if inside else "put them in folders: test/CLASS/FILE"
         raise InputError(f"{data.path} has no classes. Give one recording, {cure}, or save the answers with --output.")
+    return given
+
+
+def _without_frozen_labels(given: Given) -> Given:
+    given.test.labels = np.where(given.frozen(), NO_LABEL, given.test.labels)
     return given
 
 

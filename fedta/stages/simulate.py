@@ -195,6 +195,7 @@ def simulate(
         best,
         None if sure is None else sure.tolist(),
         threshold,
+        given.frozen()[:samples],
     )
     predictions = [n if answer.label == network.classes[n] else None for n, answer in zip(best, answers, strict=True)]
     hits = [

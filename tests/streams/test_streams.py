@@ -209,7 +209,8 @@ def test_every_encoder_keeps_its_state(run, tmp_path, kind):
 @pytest.mark.parametrize("name", ["r1.net", "r1-continuous.net"])
 def test_memory_does_not_grow(run, name):
     stream, sizes = api.Stream(run.path / "export" / name, rate_hz=50), []
-    second = {"ax": np.full(50, 9.8), "ay": np.r_[np.nan, np.zeros(49)], "az": np.zeros(50), "battery": ["low"] * 50}
+    noise = np.resize([0.1, -0.1], 50)
+    second = {"ax": 9.8 + noise, "ay": np.r_[np.nan, noise[1:]], "az": noise, "battery": ["low"] * 50}
     tracemalloc.start()
     for _ in range(3):
         labels = {answer.label for _ in range(40) for answer in stream.push(second)}
@@ -229,7 +230,8 @@ def test_a_stream_invents_no_signal(run, tmp_path, caplog):
     assert answers(np.where(later, np.nan, values), seconds) == whole[:8]
     assert len(answers(values, seconds + 60 * (np.arange(300) > 0))) == len(whole)
     assert not answers(values, seconds * 1000) and "times are in seconds" in caplog.text
-    assert answers(np.where(later & [0, 1, 0], np.nan, values), seconds) and "ay has stopped" in caplog.text
+    assert answers(np.where(later & [0, 1, 0], np.nan, values), seconds) == whole[:8]
+    assert "ay has stopped" in caplog.text
 
 
 def test_frames_and_silent_events_get_answers(run, fedta, tmp_path):
