@@ -9,6 +9,7 @@ from fedta.data import NEEDS_PATH, RECORDED, STILL_IMAGES, Reading
 from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.support.units import format_duration
 from fedta_hardware.inputs import (
+    GAIN_CONTROLLED,
     IMAGE_ENCODERS,
     SIGNAL_ENCODERS,
     AudioEncoder,
@@ -81,6 +82,7 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     thresholds, offsets, scales = (tuple(getattr(data, key) or ()) for key in PER_COLUMN)
     steady = None if data.steady is None else tuple(data.steady)
     people = tuple(data.test_people) if data.test_people else None
+    audio = GAIN_CONTROLLED if data.gain_control else AudioEncoder()
     return Reading(
         dt_ns=(client.data_dt or client.dt) if client else data.dt,
         encoder=None if encoder else data.encoder,
@@ -90,7 +92,7 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         table=_table_settings(local).over(_table_settings(data)),
         private=config.isolates_samples,
         values=ValueEncoder(columns, offsets, scales, rate_hz, steady, data.gravity) if encoder == "value" else None,
-        audio=AudioEncoder() if data.source == "audio" else None,
+        audio=audio if data.source == "audio" else None,
         selection=Selection(
             local.files or data.files, data.label_column, data.intervals, data.window, data.hop, people
         ),

@@ -85,6 +85,8 @@ class DataConfig(Section):
     """Cut or pad every recording to this length. If unset, each keeps its length."""
     encoder: Annotated[str, one_of((*SIGNAL_ENCODERS, *IMAGE_ENCODERS))] | None = None
     """For signals, value (the default) or delta. For still images, direct (the default), rate or latency."""
+    gain_control: bool = False
+    """Make audio's levels independent of its loudness. For audio the default is true; use false if loudness matters."""
     validation: Share | None = None
     """The share of the people or samples that is held out and scored each round. If unset, 0.1 (0 with [privacy])."""
     validation_from: Literal["auto", "share"] = "auto"
@@ -317,7 +319,9 @@ class AugmentConfig(Section):
     gain: Annotated[float, Field(ge=0, le=3)] = 0.2
     """Scale each sample, by up to e to this power. The default is 1 for audio, 0 for signals."""
     channel_gain: Share = 0.3
-    """Like gain, with a factor that changes smoothly along a row of channels. For signals, the default is 0."""
+    """Like gain, with a factor that changes smoothly along a row of channels. Audio's default is 0.9, signals' 0."""
+    upper_bands: Probability = 0.0
+    """The probability of replacing audio's upper bands, which low sample rates lack. For audio, the default is 0.4."""
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     """Turn signals whose names differ only in x, y and z about a random axis, by up to this many degrees."""
     drop_time: Duration = 0

@@ -22,6 +22,8 @@ ADDED_KEYS: dict[str, Any] = {
     "data.validation_from": "share",
     "training.sparsity": 0.0,
     "augment.rotation": 0.0,
+    "data.gain_control": False,
+    "augment.upper_bands": 0.0,
     "training.freeze_statistics": None,
     "privacy.isolate_samples": False,
 }

@@ -213,7 +213,7 @@ def test_from_wav_files_to_one_recordings_word(fedta, tmp_path, monkeypatch):
     run = api.run("keywords", tmp_path / "run", settings=settings)
     assert [entry["accuracy"]["quantized"] for entry in run.results["resolutions"]] == [1, 1, 1]
     file = run.path / "export/r2.net"
-    assert read_netx(file).encoding.audio == AUDIO
+    assert read_netx(file).encoding.audio.gain_control
     soundfile.write(tmp_path / "new.flac", tone(2000, 48_000), 48_000)
     assert fedta("simulate", file, "--data", tmp_path / "new.flac").stdout == "high\n"
     for text in (
