@@ -16,7 +16,12 @@ log = logging.getLogger(__name__)
 # These decide what the model computes. A run inherits them, and may not set them otherwise.
 ENCODER = ("data.encoder", "data.columns", "data.offset", "data.scale", "data.threshold")
 STRUCTURE = ("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout", "decay", "states", "max_delay")
-FIXED = (*ENCODER, "data.shape", *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")))
+FIXED = (
+    *ENCODER,
+    "data.shape",
+    "data.gain_control",
+    *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")),
+)
 # Likewise, but these may change.
 INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", "training.sparsity")
 INHERITED += ("data.steady", "data.gravity")
