@@ -150,7 +150,7 @@ def placed(
         notes += (Note(OWN_CLOCK),)
     order = np.flatnonzero(inside)[spans[inside, 0].argsort(stable=True)]  # times after midnight come last
     if clock.own_origin and timeline.start:
-        _check_days([intervals[row] for row in order], spans[order], duration, recording)
+        _check_days([intervals[row] for row in order.tolist()], spans[order], duration, recording)
     names = np.array([row.label for row in intervals])
     return Labels(np.rint(spans[order].clip(0, duration)).astype(np.int64), names[order]), notes
 
@@ -162,11 +162,12 @@ def _check_days(intervals: Sequence[Interval], spans: np.ndarray, duration_ns: i
     middles = spans.mean(axis=1)
     if (twice := (middles > DAY_NS) | (middles + DAY_NS < duration_ns)).any():
         raise InputError(
-            f"{intervals[twice.argmax()].where}: {recording} passes that time of day more than once. Give the "
+            f"{intervals[int(twice.argmax())].where}: {recording} passes that time of day more than once. Give the "
             "intervals with their dates, or in seconds from its start."
         )
     if (overlaps := spans[1:, 0] < spans[:-1, 1]).any():
-        raise _overlap(intervals[overlaps.argmax() + 1], intervals[overlaps.argmax()])
+        first = int(overlaps.argmax())
+        raise _overlap(intervals[first + 1], intervals[first])
 
 
 def _share_inside(spans: np.ndarray, timeline: Timeline) -> float:

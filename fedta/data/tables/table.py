@@ -12,7 +12,7 @@ import polars as pl
 
 from fedta.data.limits import MAX_TEXT_BYTES
 from fedta.data.notes import Note
-from fedta.data.tables.layout import COMMENT, Layout, find_layout, split_line, without_end
+from fedta.data.tables.layout import COMMENT, DELIMITERS, Layout, find_layout, split_line, without_end
 from fedta.data.tables.numbers import DOUBTFUL, decimal_marks, stacked, to_floats
 from fedta.support.system import read_text
 from fedta_hardware import InputError
@@ -179,7 +179,8 @@ def read_table(path: Path, settings: TableSettings) -> Table | None:
 
 def _read_csv(path: Path, text: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
     """Parse whole lines into more than `width` columns of text, a row for each line. Empty cells are null."""
-    if any(mark in text for mark in ",;|" if mark != delimiter):
+    others = [mark for mark in ",;|" if mark != delimiter and mark in text]
+    if others and pl.Series([text]).str.contains(f"[{''.join(others)}][{DELIMITERS}]*\n").item():
         text = "\n".join(map(without_end, text.split("\n")))
     if delimiter == " ":
         text = re.sub("(?m)^ ", "", re.sub("  +", " ", text))
