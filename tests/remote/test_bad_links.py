@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from concurrent.futures import Future
+from concurrent.futures import Future, as_completed
 from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
@@ -33,7 +33,22 @@ from fedta.stages.train import train
 from tests.support.networks import simulate_jobs
 from tests.support.relay import Relay
 
+PATIENCE_SECONDS = 180
 QUICK = {"federation.rounds": 2, "federation.local_epochs": 1, "data.validation": 0}
+
+
+def in_thread(function, *arguments):
+    """Unlike an executor's, this thread lets pytest end if a lost message leaves it waiting for good."""
+    ended = Future()
+
+    def run():
+        try:
+            ended.set_result(function(*arguments))
+        except Exception as error:
+            ended.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return ended
 
 
 @pytest.fixture
@@ -61,27 +76,23 @@ def federate(site, monkeypatch, tasks_done):
     for name in ("flower_link.fleet_client.SILENCE", "device.reach.SILENCE"):
         monkeypatch.setattr(f"fedta.remote.{name}_SECONDS", 0.1)
 
-    def join(name, address, keys, ended):
+    def join(name, address, keys):
         client = ClientConfig(name=name, path=str(Path(f"{name}.npz").resolve()), dt="10ms")
-        try:
-            with ExitStack() as held:
-                device = Device(client, Budget(Path(f"{name}-budget"), None), Path(name), CPU, held)
-                take_part(device, address, keys and read_invite(Path(f"{name}.invite")), 60)
-            ended.set_result(None)
-        except Exception as error:
-            ended.set_exception(error)
+        with ExitStack() as held:
+            device = Device(client, Budget(Path(f"{name}-budget"), None), Path(name), CPU, held)
+            take_part(device, address, keys and read_invite(Path(f"{name}.invite")), 60)
 
     def run(addresses, settings, keys=None, quorum=None):
-        endings = {name: Future() for name in addresses}
+        hosting = Hosting(Address.parse(site.address), keys, len(addresses), RoundPolicy(quorum, 3600))
+        endings = []
         for name, address in addresses.items():
             if keys:
                 keys.invite(name, Address.parse(address), Path(f"{name}.invite"))
-            Thread(target=join, args=(name, Address.parse(address), keys, endings[name]), daemon=True).start()
-        hosting = Hosting(Address.parse(site.address), keys, len(addresses), RoundPolicy(quorum, 120))
-        results = serve(load_config("3.toml", settings), RunFolder(Path("server")), hosting, False)
-        for ended in endings.values():
-            ended.result(120)
-        return results.model_dump()
+            endings.append(in_thread(join, name, Address.parse(address), keys))
+        server = in_thread(serve, load_config("3.toml", settings), RunFolder(Path("server")), hosting, False)
+        for ended in as_completed([*endings, server], PATIENCE_SECONDS):
+            ended.result()
+        return server.result().model_dump()
 
     return run
 

@@ -17,6 +17,7 @@ from typing_extensions import override
 
 HOLD_SECONDS = 5.0  # how long the server holds a poll for which it has no message
 SILENCE_SECONDS = 3.0  # after which a fast link counts as cut
+HEADER_BYTES = 600  # of a request, roughly
 PROXY_LOST_SERVER = (httpx.codes.BAD_GATEWAY, httpx.codes.SERVICE_UNAVAILABLE, httpx.codes.GATEWAY_TIMEOUT)
 
 
@@ -31,7 +32,7 @@ class FleetClient(FleetHttpClient):
     """A client that repeats each request until the server answers it. A refusal raises a `DisconnectedError`.
 
     A link that was cut silently looks like a slow one, so no fixed timeout suits both. A request gets a few seconds
-    more than its kind has lately needed, and four times as long after each timeout.
+    more than twice what it should need, and four times as long after each timeout.
     """
 
     longest_silence_seconds = 3600.0
@@ -49,12 +50,14 @@ class FleetClient(FleetHttpClient):
         )
         self.public_key, self._wait_for_server = public_key_to_bytes(private_key.public_key()), wait_for_server
         self._recent_seconds: defaultdict[type, deque[float]] = defaultdict(lambda: deque([0.0], maxlen=32))
+        self._seconds_a_byte: deque[float] = deque(maxlen=8)
 
     @override
     def _unary_unary(self, *, request: Any, timeout: float | None = None, **route: Any) -> Any:
         held = HOLD_SECONDS if isinstance(request, PullMessagesRequest) else 0
-        recent = self._recent_seconds[type(request)]
-        silence = SILENCE_SECONDS + 2 * max(recent)
+        recent, size = self._recent_seconds[type(request)], HEADER_BYTES + request.ByteSize()
+        # It should need no longer than its kind lately has, or than its size takes at the best recent speed.
+        silence = SILENCE_SECONDS + 2 * max(*recent, size * min(self._seconds_a_byte, default=0))
         while True:
             started = monotonic()
             try:
@@ -69,5 +72,7 @@ class FleetClient(FleetHttpClient):
                 sleep(0.2)
             else:
                 recent.append(max(0, monotonic() - started - held))
+                if not held:
+                    self._seconds_a_byte.append(recent[-1] / size)
                 return response
             self._wait_for_server()
