@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from time import perf_counter
-from typing import Protocol
+from typing import Protocol, Self
 from zlib import crc32
 
 import torch
 
 from fedta.data.batches import Samples
+from fedta.data.folds import split_fold
 from fedta.federation.readout import Summary, class_shares, rate_moments
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.model.statistics import BATCH_SIZE, align_first_norm, measure_statistics
@@ -87,6 +88,11 @@ class Client(ABC):
     def can_train(self) -> bool:
         """Tell whether it may take part in another round."""
         return True
+
+    def in_fold(self, fold: int) -> tuple[Self, Samples | None]:
+        """Return a client that trains without this fold of the samples, and the samples that it leaves out."""
+        kept, held_out = split_fold(self.samples, fold, self.stream)
+        return replace(self, samples=kept, moments={}), held_out
 
     def view_factor(self, draw: Callable[[], float]) -> int:
         """Draw the time step of the next batch, as a multiple of the client's own."""
