@@ -112,8 +112,6 @@ def read_toml(path: Path) -> Table:
     """Parse a TOML file. If it is invalid, raise an `InputError` with advice for common mistakes."""
     try:
         return tomllib.loads(text := re.sub("\r\n?", "\n", read_text(path)))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. A config is a TOML file; see `fedta init`.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}{_toml_hint(text, str(error))}") from None
     except (RecursionError, ValueError) as error:
