@@ -34,7 +34,7 @@ def test_round_trip(written):
 
 def test_attributes_are_plain(written):
     with h5py.File(written[1]) as file:
-        assert file.attrs["fedta_format"] == 1
+        assert file.attrs["fedta_format"] == 3
         assert (file.attrs["dt_seconds"], file.attrs["source_dt_seconds"]) == (0.025, 0.01)
         assert file.attrs["input_message_bits"] == 16
         assert list(file.attrs["classes"]) == ["fünf", "<b>", "a, b"]
@@ -58,7 +58,7 @@ def test_a_cut_file_is_named(written):
 
 def test_a_newer_format_is_refused(written):
     with h5py.File(written[1], "r+") as file:
-        file.attrs["fedta_format"] = 3
+        file.attrs["fedta_format"] = 4
     with pytest.raises(InputError, match="Upgrade"):
         read_netx(written[1])
 

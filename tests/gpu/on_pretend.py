@@ -82,7 +82,8 @@ def test_every_neuron_has_a_run():
 def test_graphs_and_resuming_change_no_bit(name, tmp_path, gpu):
     graphs_before, launches_before = gpu.graphs, gpu.launches.total()
     with torch.backends.flags(fp32_precision="tf32"):  # as a user's program may allow
-        check_run(name, tmp_path, samples=4, steps=4)
+        # Private samples are dealt to the clients by chance, so it takes more of them to give each two.
+        check_run(name, tmp_path, samples=8 if name.startswith("private") else 4, steps=4)
     assert gpu.launches.total() > launches_before
     assert (gpu.graphs > graphs_before) == (not name.startswith("private"))
 
