@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 
 from fedta.data.batches import Samples
 from fedta.model.counts import estimate_counts
@@ -11,6 +12,7 @@ from fedta.model.network import Network
 from fedta_sim.energy import LayerCounts
 
 MAX_BATCH = 128  # limits memory, since a private run can have a very large batch size
+MAX_LOSS = 1e6  # of a sample whose logits overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,7 @@ class Evaluation:
     """A network's accuracy and predictions on some samples, with the estimated event counts of a mean sample."""
 
     accuracy: float
+    loss: float  # the mean cross-entropy
     predictions: np.ndarray
     counts: list[LayerCounts]
     graded_counts: list[LayerCounts]  # the same for graded input, where a count is one message
@@ -26,11 +29,12 @@ class Evaluation:
 @torch.no_grad()
 def evaluate(network: Network, samples: Samples, batch_size: int) -> Evaluation:
     """Score a network on these samples. The caller puts it in evaluation mode."""
-    predictions, correct, events = [], [], []
+    predictions, correct, losses, events = [], [], [], []
     for batch in samples.in_order(min(batch_size, MAX_BATCH)):
         output = network(batch.counts, batch.lengths)
         predictions.append(output.logits.argmax(1))
         correct.append(predictions[-1] == batch.labels)
+        losses.append(cross_entropy(output.logits, batch.labels, reduction="none"))
         events.append(output.events)
     steps, (received, *spikes) = (
         float(samples.lengths.mean()),
@@ -39,6 +43,8 @@ def evaluate(network: Network, samples: Samples, batch_size: int) -> Evaluation:
     counts = estimate_counts(network, steps, [received, *spikes])
     first, *rest = estimate_counts(network, steps, [samples.filled_bins / len(samples), *spikes])
     graded = [replace(first, multiplications=first.synaptic_operations), *rest]
-    return Evaluation(
-        int(torch.cat(correct).sum()) / len(samples), torch.cat(predictions).cpu().numpy(), counts, graded
+    accuracy, loss = (
+        int(torch.cat(correct).sum()) / len(samples),
+        float(torch.cat(losses).nan_to_num(MAX_LOSS, MAX_LOSS).cpu().numpy().mean()),
     )
+    return Evaluation(accuracy, loss, torch.cat(predictions).cpu().numpy(), counts, graded)
