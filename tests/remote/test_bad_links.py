@@ -82,7 +82,7 @@ def federate(site, monkeypatch, tasks_done):
             device = Device(client, Budget(Path(f"{name}-budget"), None), Path(name), CPU, held)
             take_part(device, address, keys and read_invite(Path(f"{name}.invite")), 60)
 
-    def run(addresses, settings, keys=None, quorum=None):
+    def run(addresses, settings, keys=None, quorum=None, serve=serve):
         hosting = Hosting(Address.parse(site.address), keys, len(addresses), RoundPolicy(quorum, 3600))
         endings = []
         for name, address in addresses.items():
@@ -170,6 +170,24 @@ def test_a_device_that_was_cut_off_past_the_deadline_gets_the_model(site, federa
         results = federate({"a": site.address, "b": relay.address}, QUICK | {"federation.rounds": 1}, quorum=1)
     assert results["rounds"][0]["left_out"] == {"b": "missed the deadline of 0.2 s"}
     assert results["resolutions"][0]["test_samples"] == 20 and set(tasks_done.values()) == {1}
+
+
+def test_a_server_that_stops_at_the_very_end_still_gets_the_scores(site, federate, monkeypatch, caplog):
+    def disk_full(*_):
+        raise OSError
+
+    def stop_and_resume(config, folder, hosting, _):
+        with monkeypatch.context() as patch, pytest.raises(OSError):
+            patch.setattr("fedta.remote.server.serve.record_results", disk_full)
+            serve(config, folder, hosting, False)
+        caplog.clear()
+        while "Waiting for the server" not in caplog.text:
+            sleep(0.05)
+        return serve(config, folder, hosting, True)
+
+    caplog.set_level("INFO", "fedta")
+    results = federate({"a": site.address}, QUICK, serve=stop_and_resume)
+    assert results["resolutions"][0]["test_samples"] == 10
 
 
 def test_an_upload_may_outlast_flowers_time_limits(site, federate, tasks_done, monkeypatch):

@@ -21,7 +21,7 @@ from fedta_hardware.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-PARTING_SECONDS = 10  # how long a device waits for the server once it has no work left to deliver
+PARTING_SECONDS = 10  # how long a device waits for the server only to tell it of a failure
 
 
 def take_part(device: Device, server: Address, invite: Invite | None, patience_seconds: float) -> None:
@@ -42,14 +42,13 @@ class _Participation:
     server: Address
     invite: Invite | None
     patience_seconds: float
-    parting: bool = False  # whether the server has all the work that this device will do
 
     def run(self) -> None:
         try:
             while not self._connect_and_answer():
                 log.info("Lost the server.")
                 sleep(1)
-        except NoServerError:
+        except NoServerError:  # one that has finished waits too, since a server that resumes needs its scores again
             if not self.device.finished:
                 raise
 
@@ -59,9 +58,7 @@ class _Participation:
         with suppress(DisconnectedError), SuperNode.connected(self.server, self.invite, self._wait_for_server) as node:
             log.info("Connected to %s%s.", self.server, "" if self.invite else ", without encryption")
             while (reply := self._reply_to(node)) is not None:
-                self.parting = False
                 node.answer(reply)
-                self.parting = self.device.finished
             return True
         return False
 
@@ -71,14 +68,13 @@ class _Participation:
         try:
             return _reply(self.device, message)
         except Exception as error:
-            self.parting = True
+            self.patience_seconds = min(self.patience_seconds, PARTING_SECONDS)
             with suppress(NoServerError, DisconnectedError):
                 node.answer(Payload(_for_the_server(error), {}))
             raise
 
     def _wait_for_server(self) -> None:
-        seconds = min(PARTING_SECONDS, self.patience_seconds) if self.parting else self.patience_seconds
-        wait_for_server(self.server, self.invite, seconds)
+        wait_for_server(self.server, self.invite, self.patience_seconds)
 
 
 def _reply(device: Device, message: Payload) -> Payload | None:

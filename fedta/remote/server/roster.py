@@ -23,7 +23,7 @@ from fedta_hardware.inputs import ValueEncoder
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
-GOODBYE_SECONDS = 15
+GOODBYE_SECONDS = 30  # long enough to outlast a cut link, since a device that misses `Stop` waits in vain
 
 
 @dataclass(frozen=True)
