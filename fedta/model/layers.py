@@ -18,6 +18,7 @@ from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Pool, Synapses
 from fedta.neurons.base import Membrane, Neuron
 from fedta.neurons.reset_free import ResetFree
+from fedta.support.precision import full_float32
 from fedta_hardware.target import FORMATS
 from fedta_hardware.weights import weight_grid
 
@@ -53,6 +54,7 @@ class Block(nn.Module):
         order = 1 if isinstance(self.synapses, Pool) else 2  # neighbours fire together; other inputs partly cancel
         self.norm.scale.div_(input_rms * self.synapses.weight.flatten(0, -2).norm(order, dim=0))
 
+    @full_float32()
     def receive(self, received: Tensor, lengths: Tensor) -> Drive:
         """Pass input [batch, time, in] through the synapses, and return the drive."""
         drive: Drive = self.synapses(received, self.weight(), lengths, self.measures_drive)
