@@ -64,6 +64,8 @@ class Stream:
         self.overflows = 0  # how often a value has left the chip's range
         self._names, self._rate_hz, self._threshold = list(columns or ()), rate_hz, threshold
         self._recording, self._simulator = LiveRecording(encoding, rate_hz, self._window_ns), Simulator(network)
+        self._titles: list[str] | None = None  # of the last push, and the place of each signal among them
+        self._places: list[int | None] = []
         self._state = self._simulator.start()
         self._begin(0)
 
@@ -111,7 +113,9 @@ class Stream:
         elif not (keys := self._names or list(self.columns[:1] * (len(self.columns) == 1))):
             raise InputError(f"name the array's columns, as in Stream(file, columns={list(self.columns)})")
         titles = list(map(str, keys))
-        places = [column_called(name, titles, by_place=False) for name in self.columns]
+        if titles != self._titles:  # matching names takes longer than the rest of a small push
+            self._titles, self._places = titles, [column_called(name, titles, by_place=False) for name in self.columns]
+        places = self._places
         if lacking := [name for name, place in zip(self.columns, places, strict=True) if place is None]:
             raise InputError(f"the network needs the column {lacking[0]}, and the samples have {', '.join(titles)}")
         if by_name:

@@ -5,38 +5,49 @@ from collections import Counter
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.dataset import Dataset
+from fedta.data.dataset import Dataset, Recordings
+from fedta.data.people import names_of
 from fedta_hardware import InputError
+from fedta_sim.frames import Indices
 
 TRIED = 20  # samples of each class
 NEARLY_ALL = 0.9
 
 
 def check_not_erased(dataset: Dataset) -> None:
-    """Refuse signals or audio of which nearly all samples of every class have become one and the same constant.
+    """Refuse signals of which nearly all samples of every class, or all those of one person, are the same constant.
 
     Private values must decide nothing, so a private run is judged by its test samples, which are public.
     """
     reading = dataset.reading
     assert reading is not None
-    samples = dataset.test if reading.private else dataset.train
-    if not samples or reading.role == "scoring" or not samples.at(reading.dt_ns):
-        return
-    members = [np.flatnonzero(samples.labels == label) for label in np.unique(samples.labels) if label >= 0]
-    if len(members) < 2:
-        return
-    constants, shares = Counter[tuple[int, ...]](), []
-    for indices in members:
-        tried = indices[:: -(-len(indices) // TRIED)]
-        steps = (one.sample(0) for one in samples.frames(reading.dt_ns, tried).chunks(1))
-        found = Counter(tuple(rows[0].tolist()) for rows in steps if (rows == rows[0]).all())
-        if found.total() < NEARLY_ALL * len(tried):
-            return
-        constants += found
-        shares.append({constant: count / len(tried) for constant, count in found.items()})
-    ((levels, _),) = constants.most_common(1)
-    if all(share.get(levels, 0) >= NEARLY_ALL for share in shares):
-        raise InputError(f"{dataset.name}: the encoder erases nearly every sample, {_cause(reading, levels)}")
+    for samples in (dataset.test,) if reading.private else (dataset.train, dataset.test):
+        if not samples or reading.role == "scoring" or not samples.at(reading.dt_ns):
+            continue
+        groups = {"": np.arange(len(samples))}
+        groups |= {f" of {name}": np.flatnonzero(samples.people == name) for name in names_of(samples.people)}
+        for whose, indices in groups.items():
+            if levels := _one_constant(samples, indices, reading.dt_ns):
+                cause = _cause(reading, levels)
+                raise InputError(f"{dataset.name}: the encoder erases nearly every sample{whose}, {cause}")
+
+
+def _one_constant(samples: Recordings, indices: Indices, dt_ns: int) -> tuple[int, ...] | None:
+    """Return the levels that nearly all of these samples hold throughout, in each of several classes, if they do."""
+    members = [indices[samples.labels[indices] == label] for label in np.unique(samples.labels[indices])]
+    if len(members) < 2 or not _constants(samples, indices[:3], dt_ns):
+        return None
+    tried = [own[:: -(-len(own) // TRIED)] for own in members]
+    found = [_constants(samples, own, dt_ns) for own in tried]
+    levels = max(found[0], key=found[0].__getitem__, default=())
+    erased = all(counts[levels] >= NEARLY_ALL * len(own) for counts, own in zip(found, tried, strict=True))
+    return levels if erased else None
+
+
+def _constants(samples: Recordings, indices: Indices, dt_ns: int) -> Counter[tuple[int, ...]]:
+    """Count those of the samples whose input never changes, by that input."""
+    inputs = (one.sample(0) for one in samples.frames(dt_ns, indices).chunks(1))
+    return Counter(tuple(steps[0].tolist()) for steps in inputs if (steps == steps[0]).all())
 
 
 def _cause(reading: Reading, levels: tuple[int, ...]) -> str:
@@ -46,8 +57,7 @@ def _cause(reading: Reading, levels: tuple[int, ...]) -> str:
             f"since no signal changes by its threshold ({_listed(reading.delta.thresholds)}). Lower data.threshold or "
             "leave it unset, and check the signals' unit."
         )
-    if not reading.values:
-        return "since the sound is silent. Check the files."
+    assert reading.values is not None
     if max(map(abs, levels)) == reading.values.top_level:
         return (
             f"since the signals lie far from their offsets ({_listed(reading.values.offsets)}), and are clipped. "

@@ -47,7 +47,7 @@ def test_a_change_in_one_window_leaves_the_others(tmp_path, encoder, place, valu
     before = frames(tmp_path, values, encoder)
     values[place] = value
     after = frames(tmp_path, values, encoder)
-    assert len(before) == 10 and (after[0] != before[0]).any() or value == "oops"
+    assert len(before) == 10 and ((after[0] != before[0]).any() or value == "oops")
     np.testing.assert_array_equal(after[1:], before[1:])
 
 

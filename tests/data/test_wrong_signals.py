@@ -131,6 +131,12 @@ def test_an_encoder_that_erases_the_samples_is_refused(tmp_path, data, private, 
         opened(people(tmp_path), {"privacy": {"epsilon": 3}} if private else {}, **data)
 
 
+def test_a_person_whose_signals_are_far_too_small_is_named(tmp_path):
+    people(people(tmp_path), ["p2"], change=times(1, 1, 1, 0.001))
+    with pytest.raises(InputError, match=r"erases nearly every sample of p2, .* unit"):
+        opened(tmp_path, columns=["gyro_x"])
+
+
 def test_one_silent_class_is_no_fault(tmp_path):
     train = opened(people(tmp_path), threshold=0.5).train
     totals = train.frames(20_000_000).select(np.arange(len(train))).sample_totals().sum(axis=1)
