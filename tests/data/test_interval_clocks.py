@@ -13,6 +13,7 @@ WANTED = [(1, 3, "a"), (3, 6, "b"), (7, 9, "a")]  # the second runs past midnigh
 WRITTEN = {
     "date": lambda time: f"{time:%F %T.%f}",
     "German date": lambda time: f"{time:%d.%m.%Y %T.%f}",
+    "month's name": lambda time: f"{time:%a %d %b %Y %T.%f}",
     "zone": datetime.isoformat,
     "UTC": lambda time: f"{time - timedelta(hours=2):%FT%T.%f}Z",
     "time of day": lambda time: f"{time:%T.%f}",
@@ -44,7 +45,7 @@ def spans(tmp_path):
 @pytest.mark.parametrize(
     ("clock", "edges"),
     [
-        *(("date", edges) for edges in ("date", "German date", "time of day", "PM", "elapsed")),
+        *(("date", edges) for edges in ("date", "German date", "month's name", "time of day", "PM", "elapsed")),
         *(("zone", edges) for edges in ("date", "UTC", "time of day")),
         ("time of day", "time of day"),
         ("time of day", "elapsed"),

@@ -172,6 +172,7 @@ def _is_text(cell: str) -> bool:
 def _delimiter(lines: Sequence[str]) -> str:
     """Return the delimiter that finds the most numbers in the last lines, and leaves the least text."""
     last = [line for line in lines if not COMMENT.match(line)][-BODY_ROWS:]
+    texts = [line for line in lines if not (STARTS_WITH_NUMBER.match(line) or re.search(r"\d:\d\d:\d\d", line))]
 
     def fit(mark: str) -> tuple[int, int]:
         cells = [cell for line in last if any(map(_is_datum, row := split_line(line, mark))) for cell in row]
@@ -181,7 +182,7 @@ def _delimiter(lines: Sequence[str]) -> str:
 
     def has_titles(mark: str) -> bool:
         width = 2 if ONE_OR_TWO.fullmatch(last[-1]) else len(split_line(last[-1], mark))
-        return any(len(split_line(line, mark)) >= width > 1 for line in lines if not STARTS_WITH_NUMBER.match(line))
+        return any(len(split_line(line, mark)) >= width > 1 for line in texts)
 
     best = max((mark for mark in DELIMITERS if any(mark in line for line in last)), key=fit, default=",")
     if best == "," and last and not has_titles(",") and (other := next(filter(has_titles, ";\t|"), None)):

@@ -14,7 +14,7 @@ TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime",
 FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
 LONG_UNITS = {"min": "min", "mins": "min", "minutes": "min", "h": "h", "hr": "h", "hrs": "h", "hours": "h"}
 LABEL = re.compile("(label|class|activity|gesture|annotation|target|gt|groundtruth)(s|id|code|no|name)?")
-UNTITLED = re.compile(r"(?i:(?:col|column|field|var|unnamed|data|value|ch|channel)?\d*|[cfvx]\d+)|[A-H]")
+UNTITLED = re.compile(r"(?:col|column|field|var|unnamed|data|value|ch|channel)?\d*|[cfvx]\d+")
 SIEMENS = re.compile(r"(?<![^\W_])[uµμmn]S(?![^\W_])")
 PREFIXED = re.compile(r"(?:(?i:(milli|micro|nano))[ _-]?|(?<![a-z])([muµμn]))(?i:sec(?:ond)?s?)(?![a-z])")
 # The number before a unit, as in `time (0.1 ms)`, `t [1/256 s]` or `t_10ms`.
@@ -75,7 +75,7 @@ def is_label(title: str) -> bool:
 
 def says_nothing(title: str) -> bool:
     """Tell whether a title is empty, or only tells its column from the others, as `V1` or `Column 2` do."""
-    return bool(UNTITLED.fullmatch(re.sub(r"[\W_]", "", title)))
+    return bool(UNTITLED.fullmatch(name_key(title)))
 
 
 def unit_ns_of(title: str) -> float | None:
