@@ -13,6 +13,7 @@ from fedta.runs.intervals import Interval, wilson_interval
 from fedta.runs.results import ByClass, ContinuousEntry, PersonScore, ResolutionEntry, added_up, by_person
 
 MIN_SAMPLES = 30  # independent ones
+MIN_OF_A_CLASS = 5  # test samples, with fewer of which a poor recall may be bad luck
 MARGIN = 0.1  # of the way from chance to no mistakes, which an interval must clear
 NEW_SHARE = 0.8  # of the test samples. If people who were not trained on have more, the others can be left out
 MORE_DATA = "Test on more recordings: fedta export RUN --data PATH"
@@ -122,10 +123,9 @@ def _of_classes(evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]
     """Yield the classes whose recall is not clearly above chance. A rare one hardly shows in the accuracy."""
     needed, missed, doubtful = _needed(1 / len(classes)), [], []
     for label, samples, hits in evidence.by_class:
-        low, high = wilson_interval(hits / samples, evidence.worth(samples))
-        if hits / samples <= needed and high < 2 / 3:
+        if hits / samples <= needed and samples >= MIN_OF_A_CLASS:
             missed.append(f"{classes[label]} ({hits} of {samples})")
-        elif low <= needed:
+        elif wilson_interval(hits / samples, evidence.worth(samples))[0] <= needed:
             doubtful.append(f"{classes[label]} ({hits} of {samples})")
     if missed:
         advice = "Train on more samples of them, and check their labels."
