@@ -76,6 +76,8 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
             print(tables.MANY_WINDOWS)
     elif results.started_from and results.started_from.private:
         print(tables.NOT_INHERITED)
+    if results.started_from and results.started_from.fitting:
+        print(results.started_from.fitting_note())
     print(f"The run is in {folder.path}" + (f", and its report is {folder.report_file}" if report else ""))
     verdict = judge(results, folder)
     show_verdict(verdict, folder)

@@ -452,12 +452,55 @@ class Environment(JsonRecord):
     numba: str
 
 
+class HeldOut(JsonRecord):
+    """A number of samples that were not trained on, and how many of them each of two models gets right."""
+
+    samples: int = 0
+    earlier: int = 0
+    fitted: int = 0
+    loss_change: float = 0.0  # from the earlier model to the fitted one, summed over the samples
+
+    @property
+    def fitted_is_better(self) -> bool:
+        """Whether the fitted model gets more right. Few samples often tie, and then the lower loss decides."""
+        return self.fitted > self.earlier or (self.earlier == self.fitted < self.samples and self.loss_change < 0)
+
+    def __add__(self, other: "HeldOut") -> "HeldOut":
+        return HeldOut(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Fitting(JsonRecord):
+    """How a run keeps what its earlier model knew."""
+
+    absent_classes: list[str]  # which have no new sample, and are kept
+    share: float  # of the way from the earlier model to the trained one, at which the fitted model lies
+    check: Literal["folds", "validation"] | None  # what the two are compared on. Folds include the validation samples
+    held_out: HeldOut | None = None
+    kept_earlier: bool | None = None  # None if the two were not compared
+
+
 class Origin(JsonRecord):
     """The earlier run whose model a run started from."""
+
+    absent_if_none = ("fitting",)
 
     run: str  # its folder's name
     rounds: int
     private: bool  # in all runs that led to it. That guarantee is for their own training data alone
+    fitting: Fitting | None = None  # release 1.1.0 kept whatever training gave
+
+    def fitting_note(self) -> str:
+        """Say which model the run has kept, and why."""
+        if not (fitting := self.fitting):
+            return ""
+        note = f"The fitted model is kept, without a comparison with that of {self.run}."
+        if (held_out := fitting.held_out) and held_out.samples:
+            kept = f"The model of {self.run} is kept unchanged" if fitting.kept_earlier else "The fitted model is kept"
+            counts = f"{held_out.earlier} were right before fitting, and {held_out.fitted} after"
+            note = f"{kept}. Of {held_out.samples} held-out samples, {counts}."
+        if fitting.absent_classes:
+            note += f" It keeps these classes, which have no new samples: {', '.join(fitting.absent_classes)}."
+        return note
 
     def privacy_note(self) -> str:
         """Say what a private run's guarantee leaves out."""
@@ -519,6 +562,12 @@ class Results(JsonRecord):
         """Return the figures of every time step that was exported or tried, from the finest to the coarsest."""
         steps = [*(self.trial_steps or ()), *filter(None, map(TrialStep.of, self.entries))]
         return sorted({step.resolution: step for step in steps}.values(), key=lambda step: step.resolution)
+
+    def record_origin(self, origin: Origin | None) -> None:
+        """Note the run that this one started from, if any, and that its own privacy guarantee leaves that out."""
+        self.started_from = origin
+        if origin and self.privacy:
+            self.privacy.notes.append(origin.privacy_note())
 
     def entry_at(self, resolution: float) -> ResolutionEntry | None:
         """Return the entry of this resolution, if there is one."""

@@ -50,6 +50,7 @@ class RunContext(WireRecord):
     shape: tuple[Size, ...]
     classes: tuple[str, ...]
     steps_ns: list[Size]  # the time steps of all clients
+    fold: Tally | None = None  # in cross-validation, the part of its training samples that a device validates on
 
 
 class Task(WireRecord):
@@ -121,6 +122,7 @@ class Validated(WireRecord):
     kind: Literal["validated"] = "validated"
     accuracy: Probability
     samples: Tally
+    loss: NonNegative = 0.0  # the mean cross-entropy
 
 
 class DeviceScore(WireRecord):
