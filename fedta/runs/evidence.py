@@ -1,6 +1,6 @@
 """What the test scores show: whether the network beats chance on the whole, for each class, person and client."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
@@ -10,7 +10,7 @@ from scipy.special import bdtr
 from fedta.data.notes import listed
 from fedta.data.spelling import caseless
 from fedta.runs.intervals import Interval, wilson_interval
-from fedta.runs.results import ByClass, ContinuousEntry, PersonScore, ResolutionEntry, added_up, by_person
+from fedta.runs.results import ByClass, ContinuousEntry, PersonScore, ResolutionEntry, Results, added_up, by_person
 
 MIN_SAMPLES = 30  # independent ones
 MIN_OF_A_CLASS = 5  # test samples, with fewer of which a poor recall may be bad luck
@@ -41,16 +41,19 @@ class Evidence:
     left_out: Sequence[str] = ()  # such people, where the others are evidence enough
 
     @classmethod
-    def of(cls, entry: ResolutionEntry | ContinuousEntry, training_people: Collection[str]) -> Self | None:
+    def of(cls, entry: ResolutionEntry | ContinuousEntry, results: Results) -> Self | None:
         """Return an entry's evidence, or None if it has no scores.
 
         Some data sets, such as SHD, add a few recordings of the training people to a test set of new people. Their
-        scores are too high, so the new people are judged alone.
+        scores are too high, so the new people are judged alone. A model that is fitted to one person is for them, and
+        is rightly tested on their other recordings.
         """
         if entry.judged_accuracy is None or not entry.test_samples:
             return None
         people = entry.people or {}
-        seen = also_in(people, training_people)
+        fitted_to = results.started_from.person if results.started_from else None
+        personal = fitted_to and also_in(people, [fitted_to]) == [*people]
+        seen = [] if personal else also_in(people, results.training_people or ())
         whole = cls(entry.judged_accuracy, entry.test_samples, entry.independent_samples, entry.by_class, people, seen)
         new = {name: score for name, score in people.items() if name not in seen}
         samples = sum(score.samples for score in new.values())

@@ -482,12 +482,13 @@ class Fitting(JsonRecord):
 class Origin(JsonRecord):
     """The earlier run whose model a run started from."""
 
-    absent_if_none = ("fitting",)
+    absent_if_none = ("fitting", "person")
 
     run: str  # its folder's name
     rounds: int
     private: bool  # in all runs that led to it. That guarantee is for their own training data alone
     fitting: Fitting | None = None  # release 1.1.0 kept whatever training gave
+    person: str | None = None  # to whom the model is fitted, if all new training samples are one person's
 
     def fitting_note(self) -> str:
         """Say which model the run has kept, and why."""

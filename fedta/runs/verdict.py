@@ -67,7 +67,7 @@ def _accuracy(results: Results, ready: bool) -> str:
     wordings: dict[Precision, str] = {"quantized": "in fixed point", "float": "in float"}
     for precision, words in wordings.items():
         entries = [entry for entry in results.entries if entry.precision == precision]
-        if scores := [each for entry in entries if (each := Evidence.of(entry, results.training_people or ()))]:
+        if scores := [each for entry in entries if (each := Evidence.of(entry, results))]:
             worst, best = min(scores, key=lambda each: each.accuracy), max(each.accuracy for each in scores)
             span = dict.fromkeys((f"{worst.accuracy:.1%}", f"{best:.1%}"))
             interval = "95% interval of the lowest" if len(span) > 1 else "95% interval"
@@ -78,7 +78,7 @@ def _accuracy(results: Results, ready: bool) -> str:
             if worst.left_out:
                 text += f" That leaves out the test people who were also trained on: {listed([*worst.left_out])}."
             if ready and len(worst.people) == 1:
-                text += " It is one person's, and says nothing of how people differ."
+                text += f" It holds for {next(iter(worst.people))} alone, as nobody else was tested."
             return text
     return "There are no test scores."
 
@@ -146,7 +146,7 @@ def _of_file(
 
 
 def _of_test_set(entry: ResolutionEntry | ContinuousEntry, results: Results) -> Iterator[Finding]:
-    if not (evidence := Evidence.of(entry, results.training_people or ())):
+    if not (evidence := Evidence.of(entry, results)):
         return
     if entry.test_in_training:
         fault = f"{entry.test_in_training} test samples are also in the training data, so the scores are too high"

@@ -72,7 +72,7 @@ GOOD, ONE_ANSWER = [(17, 17), (16, 16), (17, 16)], [(17, 17), (16, 0), (17, 0)]
     ("people", "status", "words"),
     [
         ({"cy": GOOD, "di": GOOD}, "ready", "for people like these 2"),
-        ({"cy": GOOD}, "ready", "one person's"),
+        ({"cy": GOOD}, "ready", "for cy alone"),
         ({"cy": GOOD, "Ann": GOOD}, "failed", "also trained on, so the scores are too high: Ann."),
         ({"cy": GOOD, "di": GOOD, "bob": [(3, 3)] * 3}, "ready", "98.0% in fixed point"),
         ({"cy": GOOD, "di": GOOD, "bob": [(3, 3)] * 3}, "ready", "also trained on: bob."),
