@@ -34,7 +34,7 @@ def check_not_erased(dataset: Dataset) -> None:
 
 def _one_constant(samples: Recordings, indices: Indices, dt_ns: int) -> tuple[int, ...] | None:
     """Return the levels that nearly all of these samples hold throughout, in each of several classes, if they do."""
-    members = [indices[samples.labels[indices] == label] for label in np.unique(samples.labels[indices])]
+    members = [indices[samples.labels[indices] == label] for label in set(samples.labels[indices]) - {-1}]
     if len(members) < 2 or not _constants(samples, indices[:3], dt_ns):
         return None
     tried = [own[:: -(-len(own) // TRIED)] for own in members]

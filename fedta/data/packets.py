@@ -154,7 +154,8 @@ def _in_packets(stamps_ns: Indices) -> bool:
     if len(steps) < BLOCK_ROWS / 2 or short.mean() < 0.45 or np.mean(~short & (steps < 1.5 * period_ns)) > 0.15:
         return False
     firsts = _packet_starts(stamps_ns, period_ns)
-    if len(firsts) < BLOCK_PACKETS:
+    is_clip = stamps_ns[-1] - stamps_ns[0] < BLOCK_NS and len(steps) > 8 * len(firsts)  # with a few large packets
+    if len(firsts) < (3 if is_clip else BLOCK_PACKETS):
         return False
     interval_ns = np.median(np.diff(stamps_ns[firsts]))
     burst_ns = np.median(stamps_ns[firsts[1:] - 1] - stamps_ns[firsts[:-1]])

@@ -49,6 +49,10 @@ def test_packets_are_spread_in_any_pieces(sizes, spacing_ms, jitter_ms, error_ms
     np.testing.assert_array_equal(spread(arrivals[kept], np.arange(1, kept.sum(), 7)), found)
 
 
+def test_a_short_recording_needs_only_three_packets():
+    np.testing.assert_array_equal(spread(stamps([30], 0.2)[0][:90]), TRUE[:90])
+
+
 def test_a_logger_may_begin_to_send_packets_later():
     arrivals = np.r_[TRUE[:1000], stamps([10])[0][1000:] + 90 * MS]
     found = spread(arrivals, np.arange(1, ROWS, 13))
