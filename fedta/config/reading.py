@@ -81,6 +81,9 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     columns, rate_hz = tuple(data.columns or ()), local.rate_hz or data.rate_hz
     thresholds, offsets, scales = (tuple(getattr(data, key) or ()) for key in PER_COLUMN)
     steady = None if data.steady is None else tuple(data.steady)
+    gravity = data.gravity
+    if config.privacy and not config.isolates_samples:  # a run from before 1.2 must not find these in private values
+        steady, gravity = columns, 0.0
     people = tuple(data.test_people) if data.test_people else None
     audio = GAIN_CONTROLLED if data.gain_control else AudioEncoder()
     return Reading(
@@ -88,10 +91,10 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         encoder=None if encoder else data.encoder,
         shape=tuple(data.shape) if data.shape else None,
         time_unit=local.time_unit or data.time_unit,
-        delta=DeltaEncoder(columns, thresholds, rate_hz, steady, data.gravity) if encoder == "delta" else None,
+        delta=DeltaEncoder(columns, thresholds, rate_hz, steady, gravity) if encoder == "delta" else None,
         table=_table_settings(local).over(_table_settings(data)),
         private=config.isolates_samples,
-        values=ValueEncoder(columns, offsets, scales, rate_hz, steady, data.gravity) if encoder == "value" else None,
+        values=ValueEncoder(columns, offsets, scales, rate_hz, steady, gravity) if encoder == "value" else None,
         audio=audio if data.source == "audio" else None,
         selection=Selection(
             local.files or data.files, data.label_column, data.intervals, data.window, data.hop, people

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from fedta.config import Config
-from fedta.data.augment.rotation import axis_triples
 from fedta.data.batches import FrameSamples, ImageSamples, Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.durations import Durations, overall, warn_if_unlike
@@ -21,6 +20,7 @@ from fedta.data.limits import MAX_WEIGHTS
 from fedta.data.notes import one_warning_of_a_kind
 from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
+from fedta.data.signal_units import axis_triples
 from fedta.stages.divide import client_shards, validation_set, validation_split, with_found_clients
 from fedta.stages.load import open_data
 from fedta.stages.private_data import private_shards
