@@ -1,6 +1,5 @@
 """Turning three-axis sensors a little, as when a device is worn at another angle."""
 
-from collections.abc import Sequence
 from functools import cache
 from math import radians
 
@@ -8,20 +7,9 @@ import torch
 from torch import Tensor
 
 from fedta.data.batches import Batch
+from fedta.data.signal_units import axis_triples
 from fedta.support.seeds import thread_generator
 from fedta_hardware.inputs import LEVELS, ValueEncoder
-
-
-def axis_triples(columns: Sequence[str]) -> list[tuple[int, ...]]:
-    """Return each three columns whose names differ only in an x, a y and a z, such as ax, ay and az."""
-    places = {name.lower(): place for place, name in enumerate(columns)}
-    renamed = ([name[:n] + axis + name[n + 1 :] for axis in "xyz"] for name in places for n in range(len(name)))
-    triples: list[tuple[int, ...]] = []
-    for names in renamed:
-        triple = tuple(places[name] for name in names if name in places)
-        if len(triple) == 3 and not any(set(triple) & set(other) for other in triples):
-            triples.append(triple)
-    return triples
 
 
 def rotated(batch: Batch, encoder: ValueEncoder, degrees: float) -> Tensor:
