@@ -126,7 +126,7 @@ def draw_bands(panel: Axes, spans_seconds: np.ndarray, bands: Mapping[str, Seque
     between = (middles[1:] + middles[:-1]) / 2
     lefts, rights = np.maximum(starts, np.r_[0, between]), np.minimum(ends, np.r_[between, np.inf])
     for row, colours in enumerate(map(np.array, bands.values())):
-        changes = (lefts[1:] > rights[:-1]) | (colours[1:] != colours[:-1])
+        changes = (lefts[1:] > rights[:-1] + 1e-9) | (colours[1:] != colours[:-1])
         first, last = np.r_[True, changes], np.r_[changes, True]
         bars = list(zip(lefts[first], rights[last] - lefts[first], strict=True))
         panel.broken_barh(bars, (-row - 0.42, 0.84), color=colours[first].tolist(), linewidth=0)

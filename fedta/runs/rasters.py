@@ -30,7 +30,7 @@ class Raster:
     spikes: list[Indices]  # for each of those, a row of time steps and a row of neurons
     values: np.ndarray | None = None  # [step, channel] of the input, if it is graded
     timeline: Indices | None = None  # [window, 4]: its start and end in nanoseconds, its label, and the answer
-    person: str | None = None  # whose it is, or "" if nobody is named. Earlier releases did not seek the worst
+    person: str | None = None  # or else its client, or else "". None where an earlier release chose, and not the worst
 
 
 def raster_of(network: IntegerNetwork, frames: Binned, truth: Truth, predictions: Indices) -> Raster:
@@ -51,7 +51,7 @@ def raster_of(network: IntegerNetwork, frames: Binned, truth: Truth, predictions
         [rows[:, :: rows.shape[1] // MAX_SPIKES + 1] for rows in spikes],
         sample.sample(0).astype(np.int8) if network.encoding.graded else None,
         timeline,
-        "" if truth.people is None else str(truth.people[index]),
+        next((str(names[index]) for names in (truth.people, truth.clients) if names is not None and names[index]), ""),
     )
 
 
