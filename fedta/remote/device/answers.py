@@ -43,6 +43,7 @@ from fedta.remote.protocol.messages import (
 )
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts, prefixed
+from fedta.runs.results import Origin
 from fedta.runs.training_data import TrainingData
 from fedta.stages.clients import check_ledger, make_clients, open_ledger
 from fedta.stages.prepare import own_samples, samples_of
@@ -140,6 +141,11 @@ class Device:
         if not all_finite(tensors):
             return Payload(Declined(reason="was sent a model with NaN"), {})
         prepared = self._prepare(task.setting)
+        if task.kind == "train" and prepared.client and task.setting.fold is not None:
+            if not task.rounds:
+                prepared.client.moments = {}
+            update = prepared.client.train(task.rounds, tensors)  # a trial, which the device's folder does not keep
+            return Payload(Trained.model_validate({"metrics": update.metrics}), update.state)
         if task.kind == "train" and prepared.client:
             return self._train(prepared.client, prepared.model.config, task, tensors)
         if task.kind == "finish":
@@ -148,16 +154,19 @@ class Device:
             model = model_from_parts(task.model | {"config": config_table}, tensors)
             held_out = {model.config.resolutions[0]: [prepared.validation]} if prepared.validation else {}
             model = with_temperature(model, held_out, self.hardware)
-            reply = finish_on_device(model, prepared.client, prepared.dataset.test, self._last.history, self.folder)
+            origin = Origin.model_validate(task.model["started_from"]) if "started_from" in task.model else None
+            reply = finish_on_device(
+                model, prepared.client, prepared.dataset.test, self._last.history, self.folder, origin
+            )
             self.finished = True
             return Payload(reply, {})
         if task.kind == "validate" and prepared.validation:
             network = prepared.model.network_at(self.client_config.dt, self.hardware)
             network.load(tensors, self.client_config.dt)
-            accuracy = evaluate(network, prepared.validation, prepared.model.config.training.batch_size).accuracy
+            scored = evaluate(network, prepared.validation, prepared.model.config.training.batch_size)
             if self._last.index == task.rounds - 1:
-                self._last.history[-1].validation[str(prepared.model.config.resolutions[0])] = accuracy
-            return Payload(Validated(accuracy=accuracy, samples=len(prepared.validation)), {})
+                self._last.history[-1].validation[str(prepared.model.config.resolutions[0])] = scored.accuracy
+            return Payload(Validated(accuracy=scored.accuracy, samples=len(prepared.validation), loss=scored.loss), {})
         if task.kind == "validate":
             return Payload(Validated(accuracy=0, samples=0), {})
         if not isinstance(prepared.client, PlainClient):
@@ -184,7 +193,7 @@ class Device:
         """Train one round, or repeat the stored answer if the server asks for the same round again."""
         assert self.folder is not None
         last, index = self._last, task.rounds
-        digest = sha256(task.model_dump_json(exclude={"setting": {"session", "steps_ns"}}).encode())
+        digest = sha256(task.model_dump_json(exclude={"setting": {"session", "steps_ns", "fold"}}).encode())
         digest.update(repr(client.views if config.coarser_views else ()).encode())
         for name in sorted(state):
             digest.update(state[name].numpy().tobytes())
@@ -233,6 +242,8 @@ class Device:
         if self._prepared and self._prepared.context == context:
             return self._prepared
         config = self._config(context.run, context.config)
+        if config.privacy and context.fold is not None:
+            raise RefusalError("its samples are private, so it does not cross-validate on them")
         if self.folder is None:
             folder = DeviceFolder.of(context.run, self.name, self.out)
             self._held.enter_context(folder.claimed(context.run, self.name))
@@ -251,6 +262,8 @@ class Device:
             check_ledger(client, len(self._last.history))
         elif client:
             _keep_record(trained_on(model.classes, client.samples, client.dt_ns), self.folder)
+        if client and context.fold is not None:
+            client, validation = client.in_fold(context.fold)
         self._prepared = PreparedRun(context, model, dataset, client, validation)
         return self._prepared
 

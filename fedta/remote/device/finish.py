@@ -14,7 +14,7 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
 from fedta.runs.rasters import save_raster
-from fedta.runs.results import ClientPrivacy, Participant, ResolutionEntry
+from fedta.runs.results import ClientPrivacy, Origin, Participant, ResolutionEntry
 from fedta.runs.training_data import TrainingData, rows_of
 from fedta.runs.verdict import record_results
 from fedta.stages.export_file import exported_entry
@@ -28,7 +28,12 @@ SHARED_COUNTS = get_args(get_args(DeviceScore.model_fields["counts"].annotation)
 
 
 def finish_on_device(
-    model: RunModel, client: Client | None, test: Recordings | None, history: History, folder: RunFolder
+    model: RunModel,
+    client: Client | None,
+    test: Recordings | None,
+    history: History,
+    folder: RunFolder,
+    origin: Origin | None = None,
 ) -> Finished:
     """Save, export and score the final model in the device's folder, and return what the server may know of it.
 
@@ -50,6 +55,7 @@ def finish_on_device(
     results = new_results(model, history, [about], hardware.type, [entry], privacy)
     people = [*trained.people] if trained else []
     results.training_people = people or None
+    results.record_origin(origin)
     record_results(folder, results)
     if config.privacy:
         return Finished(score=None, spending=Spending(**spending) if spending else None)
