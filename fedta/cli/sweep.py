@@ -7,11 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedta.cli.options import DeviceChoice, DeviceName, Settings
-from fedta.support.own_files import PICTURE, SWEEP_CSV, SWEEP_MARKDOWN, FileKind
 from fedta_hardware.errors import InputError, RunError
-
-# A stored sweep's plot may have no mark. It is then known as Matplotlib's, at 130 dpi, beside the sweep's table.
-UNMARKED_PLOT = FileKind("plot", rb"(?s)\A\x89PNG.{,60}Matplotlib.{,80}pHYs\0\0\x13\xfe")
 
 
 def sweep(
@@ -62,6 +58,8 @@ def sweep(
 
 
 def _check_files(out: Path, stem: str) -> None:
+    from fedta.support.own_files import PICTURE, SWEEP_CSV, SWEEP_MARKDOWN, UNMARKED_PLOT
+
     table, plot = out / f"{stem}.csv", out / f"{stem}.png"
     SWEEP_CSV.check_replaceable(table)
     SWEEP_MARKDOWN.check_replaceable(out / f"{stem}.md")

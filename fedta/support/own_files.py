@@ -51,6 +51,8 @@ PICTURE = FileKind("picture from fedta", PICTURE_MARK.encode())
 TAF_TABLE = FileKind("table from `fedta taf`", rb"\Asteps,snn_norm,ann_norm,taf,bound,private\r?\n")
 SWEEP_CSV = FileKind("table from a sweep", rb"\A[^\n]*seed,status,accuracy,[^\n]*,runs,error")
 SWEEP_MARKDOWN = FileKind("table from a sweep", rb"\A[\w ]+ accuracy in %, (one seed|mean [^\n]+ seeds)\.\n\n\|")
+# A stored sweep's plot may have no mark. It is then known as Matplotlib's, at 130 dpi, beside the sweep's table.
+UNMARKED_PLOT = FileKind("plot", rb"(?s)\A\x89PNG.{,60}Matplotlib.{,80}pHYs\0\0\x13\xfe")
 REPORT = FileKind("report from fedta", rb"\A\s*<!doctype html>(.*\n){1,20}<title>.*: fedta report</title>")
 EXPORT = FileKind("export from fedta", rb"(?s)\A\x89HDF.*?fedta_format")
 MODEL = FileKind("model from fedta", rb'(?s)\A.{8}\{"__metadata__":\{"fedta":')
