@@ -64,7 +64,8 @@ class LiveSignals:
         self._unbridged = rows.select(np.arange(settled, len(times_ns)))
         filled, lost = filled[:, :settled], lost[:, :settled]
         self.stopped = self._names[(lost & np.isfinite(values[:, :settled]).any(axis=0)).any(axis=1)].tolist()
-        return Rows(times_ns[:settled], filled).select(~lost.any(axis=0) & np.isfinite(filled).any(axis=0))
+        kept = ~lost.any(axis=0) & np.isfinite(filled).any(axis=0)
+        return Rows(times_ns[:settled][kept], filled[:, kept])
 
 
 @njit(cache=True)

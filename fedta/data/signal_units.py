@@ -15,7 +15,7 @@ PIECE_NS = 500_000_000  # of a recording, which is judged at once
 GRAVITY = {"g": 1.0, "m/s²": 9.80665, "ft/s²": 32.174, "mg": 1000.0}
 RAW_GRAVITY = 60  # at least, in a converter's counts
 OTHER_UNIT = 3  # the factor from which gravity is in another unit
-FEWEST_PIECES = 4  # that can show a signal to be too large. One knock must not
+FEWEST_PIECES = 3  # that can show a signal to be too large. One knock must not
 ACCELEROMETER = re.compile(r"acc|^a[ _]?[xyz]\b|^[xyz][ _]?a$", re.IGNORECASE)
 GYROSCOPE = re.compile(r"gyr|rot|ang|^[gw][ _]?[xyz]\b", re.IGNORECASE)
 
@@ -40,7 +40,7 @@ def accelerometer(columns: Sequence[str]) -> list[int]:
     return list(next(iter(named + others), ()))
 
 
-def pieces(times_ns: np.ndarray, most: int = 16) -> list[slice]:
+def pieces(times_ns: np.ndarray, most: int = 64) -> list[slice]:
     """Return the rows of some pieces of a recording, from its start to its end."""
     firsts = np.linspace(0, len(times_ns), min(most, int(np.ptp(times_ns)) // PIECE_NS + 1), endpoint=False).astype(int)
     return list(map(slice, firsts, np.searchsorted(times_ns, times_ns[firsts] + PIECE_NS)))
@@ -79,21 +79,21 @@ def factor_between(found: float, wanted: float) -> float:
 
 
 class UnitCheck:
-    """Takes pieces of one recording, and finds fault with it if most of them so far are in another unit."""
+    """Takes pieces of one recording, and finds fault with it if enough of them so far are in another unit."""
 
     def __init__(self, encoder: DeltaEncoder | ValueEncoder) -> None:
         self._encoder, self._axes, self._gravity = encoder, accelerometer(encoder.columns), encoder.gravity
         if self._gravity is None and isinstance(encoder, ValueEncoder):  # offsets show gravity, if they are its size
             size = float(np.linalg.norm(np.take(encoder.offsets, self._axes)))
             self._gravity = size if unit_of(size) in ("g", "m/s²") else None
-        self._pieces = self._other_gravity = self._too_large = 0
+        self._pieces = self._same_gravity = self._other_gravity = self._too_large = 0
         self._gravity_fault = self._size_fault = ""
 
     def add(self, values: np.ndarray) -> None:
         """Take the next piece [column, row], in which values that are known to be wrong are NaN."""
         self._pieces += 1
-        if fault := self._judge_gravity(values):
-            self._other_gravity, self._gravity_fault = self._other_gravity + 1, fault
+        if self._gravity and (felt := felt_gravity(values[self._axes])):  # brisk movement hides it
+            self._judge_gravity(felt, self._gravity)
         if fault := self._judge_size(values):
             self._too_large, self._size_fault = self._too_large + 1, fault
 
@@ -104,22 +104,21 @@ class UnitCheck:
 
     def fault(self) -> str | None:
         """Return what is wrong and what to do about it, or None."""
-        if self._other_gravity > self._pieces / 2:
+        if self._other_gravity > max(self._same_gravity, self._pieces / 4):
             return self._gravity_fault
-        return self._size_fault if self._too_large > max(self._pieces, FEWEST_PIECES) / 2 else None
+        # At rest a signal is small in any unit, so fewer pieces suffice.
+        return self._size_fault if self._too_large >= max(self._pieces / 3, FEWEST_PIECES) else None
 
-    def _judge_gravity(self, values: np.ndarray) -> str | None:
-        wanted = self._gravity
-        if not (wanted and self._axes and (felt := felt_gravity(values[self._axes]))):
-            return None
-        # In free fall it is small too, so a smaller gravity must be that of some unit.
-        if not (felt > wanted * OTHER_UNIT or (felt < wanted / OTHER_UNIT and (unit_of(felt) or felt >= RAW_GRAVITY))):
-            return None
-        names = ", ".join(self._encoder.columns[axis] for axis in self._axes)
-        return (
-            f"{names} are {in_unit(felt)}, but the training data are {in_unit(wanted)}. "
-            f"Multiply them by {factor_between(felt, wanted):.4g}."
-        )
+    def _judge_gravity(self, felt: float, wanted: float) -> None:
+        if 1 / OTHER_UNIT <= felt / wanted <= OTHER_UNIT:
+            self._same_gravity += 1
+        elif felt > wanted or unit_of(felt) or felt >= RAW_GRAVITY:  # any other small size may be free fall
+            names = ", ".join(self._encoder.columns[axis] for axis in self._axes)
+            self._other_gravity += 1
+            self._gravity_fault = (
+                f"{names} are {in_unit(felt)}, but the training data are {in_unit(wanted)}. "
+                f"Multiply them by {factor_between(felt, wanted):.4g}."
+            )
 
     def _judge_size(self, values: np.ndarray) -> str | None:
         encoder = self._encoder

@@ -122,6 +122,7 @@ def test_a_switch_that_only_hints_at_the_class_is_a_signal(tmp_path):
     [
         ({"scale": 500}, False, r"far less than their scales \(500, "),
         ({"scale": 1, "offset": -1000}, False, "offset of -1000"),
+        ({"scale": 0.01, "offset": [0, 0, 9.8, 0], "columns": COLUMNS, "classes": CLASSES.tolist()}, True, "clipped"),
         ({"threshold": 50}, False, r"no signal changes by its threshold \(50, "),
         ({"scale": 500, "columns": COLUMNS, "classes": CLASSES.tolist()}, True, "far less than their scales"),
     ],

@@ -47,9 +47,9 @@ class Sampled:
 Kind = TypeVar("Kind", bound=Sampled)
 
 
-def span_means(tracks: Sequence[Track], start_ns: int, end_ns: int, dt_ns: int, hold: bool) -> np.ndarray:
-    """Return each channel's mean over each time step of a span."""
-    edges = step_edges(start_ns, end_ns, dt_ns)
+def span_means(tracks: Sequence[Track], span_ns: Sequence[int], hold: bool) -> np.ndarray:
+    """Return each channel's mean over each time step of a span, which is its start, its end and the step."""
+    edges = step_edges(*span_ns)
     return np.hstack([step_means(*track, edges, hold) for track in tracks])
 
 
@@ -87,7 +87,7 @@ class GradedFiles(Generic[Kind]):
 
         def binner(index: int) -> Binner:
             sampled = self.sampled(index)
-            return lambda *span: encode(span_means(sampled.tracks, *span, sampled.hold))
+            return lambda *span: encode(span_means(sampled.tracks, span, sampled.hold))
 
         return self.binned_by(binner, reading)
 

@@ -52,7 +52,7 @@ def examine_all(files: GradedFiles[Signals], reading: Reading) -> np.ndarray:
     for person, units in people.items():
         if fault := units.fault():
             whose = f" of {person}" if person else ""
-            raise InputError(f"{files.name}, in most recordings{whose}: {fault}")
+            raise InputError(f"{files.name}, in many recordings{whose}: {fault}")
     log_notes(files.name, summarised(notes, len(files.recordings)))
     return frozen
 

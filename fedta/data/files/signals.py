@@ -81,7 +81,7 @@ def _binner(rows: Rows, encoder: SignalEncoder) -> Binner:
     if isinstance(encoder, DeltaEncoder):
         times_ns, columns, rises = _modulated(tracks, encoder)
         return span_binner(Events(times_ns, rises.astype(np.int64) * len(tracks) + columns), 2 * len(tracks))
-    return lambda *span: to_levels(span_means(tracks, *span, encoder.holds), encoder)
+    return lambda *span: to_levels(span_means(tracks, span, encoder.holds), encoder)
 
 
 def _span_alone(
