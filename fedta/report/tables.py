@@ -63,7 +63,7 @@ def evidence_table(entries: Sequence[ResolutionEntry]) -> Table:
 def interval_meaning(people: int) -> str:
     """Say what the interval of an accuracy is for, given the number of test people."""
     if people > 1:
-        return f"The interval counts by person, and is for the mean over new people like these {people}."
+        return f"The interval counts by person, and is for the mean over people like these {people}."
     return f"The interval is for more recordings of this {'one person' if people else 'kind, from the same sources'}."
 
 
@@ -88,7 +88,7 @@ def recall_summary(entries: Sequence[ResolutionEntry], classes: Sequence[str]) -
         for row in recall_rows(entries, classes):
             table.add_row(*row)
         return table
-    cells = [f"{classes[label]}: {recall:.0%}" for label, recall in lowest.items()]
+    cells = [f"{classes[label]} ({recall:.0%})" for label, recall in lowest.items()]
     if len(cells) > MAX_RECALLS:
         cells[MAX_RECALLS:] = [f"results.json has {len(cells) - MAX_RECALLS} more"]
     return f"Each class's {'lowest recall' if len(entries) > 1 else 'recall'}: {', '.join(cells)}."

@@ -62,7 +62,7 @@ def _worst_windows(recordings: Indices, wrong: np.ndarray) -> Indices:
     def badness(number: int) -> tuple[bool, float, int]:
         return sizes[number] > 1, wilson_interval(mistakes[number] / sizes[number], sizes[number])[0], sizes[number]
 
-    windows = np.flatnonzero(recordings == max(np.flatnonzero(sizes), key=badness))
+    windows = np.flatnonzero(recordings == max(np.flatnonzero(sizes).tolist(), key=badness))
     first = np.convolve(wrong[windows], np.ones(min(len(windows), MAX_WINDOWS)), "valid").argmax()
     return windows[first : first + MAX_WINDOWS]
 

@@ -156,8 +156,8 @@ def _by_name(names: np.ndarray | None, labels: Indices, hits: np.ndarray) -> dic
     """Count the samples of each person or client by class."""
     counts = {}
     for name in names_of(names):
-        own = names == name
-        counts[name] = added_up([zip(labels[own].tolist(), [1] * own.sum(), hits[own].tolist(), strict=True)])
+        own = np.flatnonzero(names == name)
+        counts[name] = added_up([[(int(labels[index]), 1, int(hits[index])) for index in own]])
     return counts
 
 
