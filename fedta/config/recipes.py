@@ -13,7 +13,10 @@ BY_SOURCE: dict[str, Recipe] = {
     # A sensor's columns have no order to stretch along, and its classes often differ in size or in speed.
     "signals": {"augment": dict.fromkeys(("time_stretch", "channel_stretch", "gain", "channel_gain"), 0.0)},
     # Microphones differ in loudness, colour and sample rate, far more than a cochlea's spike counts do.
-    "audio": {"data": {"gain_control": True}, "augment": {"gain": 1.0, "channel_gain": 0.9, "upper_bands": 0.4}},
+    "audio": {
+        "data": {"gain_control": True},
+        "augment": {"gain": 1.0, "channel_gain": 0.9, "upper_bands": 0.4, "pauses": 0.25},
+    },
 }
 
 # DP-SGD adds noise to every weight at every training step, so a private run has few weights and few steps.

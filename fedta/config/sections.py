@@ -322,6 +322,8 @@ class AugmentConfig(Section):
     """Like gain, with a factor that changes smoothly along a row of channels. Audio's default is 0.9, signals' 0."""
     upper_bands: Probability = 0.0
     """The probability of replacing audio's upper bands, which low sample rates lack. For audio, the default is 0.4."""
+    pauses: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    """In half of the audio samples, make up to this share of each end a pause. For audio, the default is 0.25."""
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     """Turn signals whose names differ only in x, y and z about a random axis, by up to this many degrees."""
     drop_time: Duration = 0

@@ -24,6 +24,7 @@ ADDED_KEYS: dict[str, Any] = {
     "augment.rotation": 0.0,
     "data.gain_control": False,
     "augment.upper_bands": 0.0,
+    "augment.pauses": 0.0,
     "training.freeze_statistics": None,
     "privacy.isolate_samples": False,
 }

@@ -5,8 +5,9 @@ from math import log
 import torch
 
 from fedta.data.augment.apply import Augmented as Augmented, apply_changes
-from fedta.data.augment.draw import AugmentSpec as AugmentSpec, draw_changes, with_other_upper_bands
+from fedta.data.augment.draw import AugmentSpec as AugmentSpec, draw_changes
 from fedta.data.augment.rotation import rotated
+from fedta.data.augment.sound import with_other_upper_bands, with_pauses
 from fedta.data.batches import Batch
 from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 
@@ -22,6 +23,8 @@ def augment(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int)
         per_level, gain = encoder.level_db * log(10) / 10, changes.channel_gain
         levels = apply_changes(counts, changes._replace(channel_gain=torch.ones_like(gain))).counts
         counts = ((levels * per_level).expm1() * gain.square()[:, None]).log1p() / per_level
+        if spec.pauses:
+            counts = with_pauses(counts, batch.lengths, spec.pauses)
         if spec.upper_bands:
             counts = with_other_upper_bands(counts, spec.upper_bands)
     else:

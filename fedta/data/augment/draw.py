@@ -16,7 +16,6 @@ from fedta.support.seeds import thread_generator
 from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
-UPPER_BANDS = 0.7, 0.9  # they begin between these shares of the bands, which lie at about 3.4 and 5.7 kHz
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class AugmentSpec:
     gain: float = 0
     channel_gain: float = 0
     upper_bands: float = 0
+    pauses: float = 0
     drop_time: int = 0
     drop_channels: float = 0
     drop_chance: float = 0
@@ -104,20 +104,6 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
 
         noise = _noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None
     return Changes(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)
-
-
-def with_other_upper_bands(levels: Tensor, probability: float) -> Tensor:
-    """Replace the upper bands of some samples of audio [batch, time, band], by silence or by a flat spectrum.
-
-    A low sample rate leaves these bands silent, so a network must neither need them nor be upset if they appear.
-    """
-    size, _, bands = levels.shape
-    lowest, highest = (round(share * bands) for share in UPPER_BANDS)
-    with levels.device:
-        chance, edge, height = _uniform(3, size, 1, 1)
-        replaced = (chance < probability) & (torch.arange(bands) >= lowest + edge * (highest - lowest))
-    flat = levels[..., :lowest].amax(2, keepdim=True) * (2 * height - 1).clamp(min=0)
-    return torch.where(replaced, flat, levels)
 
 
 def _uniform(*size: int) -> Tensor:
