@@ -14,7 +14,8 @@ def opened(root, layout, sensors, files=None):
             path = root / layout.format(label="ab"[trial % 2], trial=trial, sensor=sensor)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("time_ms,x\n" + "".join(f"{time},{trial}\n" for time in range(0, 50, 10)))
-    return open_data(parse_config({"data": {"source": "signals", "path": root, "files": files, "scale": 4}}))
+    data = {"source": "signals", "path": root, "files": files, "scale": 4, "steady": ["x"]}
+    return open_data(parse_config({"data": data}))
 
 
 LAYOUTS = ["{label}/{trial}_{sensor}.csv", "{label}/{trial}/{sensor}.csv", "{label}/{sensor}/{trial}.csv"]

@@ -111,6 +111,11 @@ def test_the_label_may_come_from_elsewhere(tmp_path, labels):
     )
 
 
+def test_postures_on_a_coarse_sensor_are_signals(tmp_path):
+    people(tmp_path, change=lambda values, classes: np.c_[10 * np.eye(3)[classes], values[:, 3]])
+    assert opened(tmp_path).reading.values.steady == ("ax", "ay", "az")
+
+
 def test_a_switch_that_only_hints_at_the_class_is_a_signal(tmp_path):
     people(tmp_path, change=lambda values, classes: np.c_[values, np.arange(300) // 100 == 1], extra=["door"])
     encoder = opened(tmp_path).reading.values

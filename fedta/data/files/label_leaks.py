@@ -8,6 +8,7 @@ import numpy as np
 from fedta.data.files.folders import Recording
 from fedta.data.files.intervals import interval_clock, placed
 from fedta.data.files.signal_files import SignalFiles, rows_of, signal_columns, timeline_of
+from fedta.data.signal_units import axis_triples
 from fedta.data.windows import Labels, Timeline
 from fedta_hardware import InputError
 
@@ -29,7 +30,10 @@ def label_leaks(columns: Sequence[str], recordings: Sequence[Recording], files: 
         labelled = (spans >= 0) & (rows.times_ns < labels.spans[spans, 1])
         for name, values in zip(suspects, rows.values, strict=True) if labelled.any() else ():
             evidence.add(name, values[labelled], spans[labelled], labels.names)
-    return evidence.leaks()
+    # Three axes that all hold still are a coarse sensor, whose direction tells postures apart.
+    triples = ({columns[axis] for axis in triple} for triple in axis_triples(columns))
+    axes = set().union(*(triple for triple in triples if triple <= set(evidence.suspects)))
+    return [name for name in evidence.leaks() if name not in axes]
 
 
 def _labels(recording: Recording, timeline: Timeline) -> Labels | None:

@@ -47,7 +47,8 @@ def surveyed(
         if files.leaks and (files.chosen or len(files.leaks) == len(columns)):
             raise InputError(
                 f"{where}: {listed(files.leaks)} {GIVES_LABEL}, since its value follows from the class. A network "
-                "would learn that, and not the sensors. Name only measured signals in data.columns."
+                "would learn that, and not the sensors. Name only measured signals in data.columns. If it is a real "
+                "switch, name it in data.steady."
             )
         columns = tuple(name for name in columns if name not in files.leaks)
 
