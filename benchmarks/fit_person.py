@@ -2,7 +2,8 @@
 
 DATA is SP-SW's folder, and each RUN was trained on it with the `activity` preset. For each test person, the model is
 fitted to five windows of each class from that person's first recordings, and scored at 8 bits on all their others.
-At most half of the recordings give windows, so a rare class may have fewer.
+At most half of the recordings give windows, so a rare class may have fewer. A second fit lacks the windows of one
+class, which the people take in turn, and is scored on all classes too.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import numpy as np
 
 import fedta
 from fedta.config.load import parse_overrides
+from fedta.data.joined import with_classes
 from fedta.data.sources import open_path
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
@@ -48,16 +50,28 @@ def write_person(files: list[Path], config, folder: Path) -> None:
             (folder / "train" / f"{label}-{number}.csv").write_text(text, encoding="utf-8")
 
 
-def accuracy(run: Path, folder: Path) -> float:
+def correct(run: Path, folder: Path) -> dict[str, np.ndarray]:
+    """Return which of each class's test windows the run's integer network gets right."""
     model = load_model(run / "model.safetensors").model
     reading = model.config.reading().for_scoring(None, None, model.config.reading().table, "*.csv")
-    test = open_path(folder / "test", reading).split("test")
-    return float(
-        np.mean(
-            score(to_integer_network(model, model.config.data.dt), test.frames(model.config.data.dt)).predictions
-            == test.labels
-        )
-    )
+    dataset = with_classes(open_path(folder / "test", reading), model.classes)
+    test, dt_ns = dataset.split("test"), model.config.data.dt
+    right = score(to_integer_network(model, dt_ns), test.frames(dt_ns)).predictions == test.labels
+    return {name: right[test.labels == label] for label, name in enumerate(model.classes)}
+
+
+def measure(run: Path, folder: Path, absent: str, settings: dict) -> dict[str, float]:
+    """Fit the run to the person in `folder`, with all classes and then without one, and return the scores."""
+    scores, before = {}, correct(run, folder)
+    scores["before"], scores["its recall before"] = np.concatenate([*before.values()]).mean(), before[absent].mean()
+    for case in ("all classes", "one absent"):
+        fitted = fedta.run("activity", folder.parent / case, settings=settings, export=False, start_from=run)
+        after = correct(fitted.path, folder)
+        scores[case] = np.concatenate([*after.values()]).mean()
+        scores[f"{case}, kept earlier"] = fitted.results["started_from"]["fitting"]["kept_earlier"]
+        for file in folder.glob(f"train/{absent}-*.csv"):
+            file.unlink()
+    return scores | {"its recall after": after[absent].mean()}
 
 
 if __name__ == "__main__":
@@ -69,20 +83,16 @@ if __name__ == "__main__":
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     for run in options.runs:
-        config, scores = load_model(run / "model.safetensors").model.config, {}
-        for person in options.people or config.data.test_people:
+        model, scores = load_model(run / "model.safetensors").model, {}
+        config = model.config
+        for turn, person in enumerate(options.people or config.data.test_people, start=config.seed):
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name, person)
                 write_person(sorted(options.data.glob(config.data.files.format(person=person))), config, folder)
-                settings = {
-                    "data.path": folder,
-                    "data.files": "*/*.csv",
-                    "federation.resolutions": [1],
-                    "seed": config.seed,
-                }
-                settings |= parse_overrides(options.set)
-                fitted = fedta.run("activity", Path(name, "run"), settings=settings, export=False, start_from=run)
-                scores[person] = accuracy(run, folder), accuracy(fitted.path, folder)
-        before, after = 100 * np.mean(list(scores.values()), axis=0)
-        each = ", ".join(f"{person} {100 * (new - old):+.0f}" for person, (old, new) in scores.items())
-        print(f"{run}: {before:.1f} -> {after:.1f} ({each})", flush=True)
+                settings = {"data.path": folder, "data.files": "*/*.csv", "federation.resolutions": [1]}
+                settings |= {"seed": config.seed} | parse_overrides(options.set)
+                scores[person] = measure(run, folder, model.classes[turn % CLASSES], settings)
+        print(run)
+        for key in scores[person]:
+            each = ", ".join(f"{person} {100 * own[key]:.1f}" for person, own in scores.items())
+            print(f"  {key}: {100 * np.mean([own[key] for own in scores.values()]):.2f}% ({each})", flush=True)

@@ -1,17 +1,15 @@
 """The config of a run that starts from a trained model, and so takes that model's structure and encoder."""
 
-import logging
 from collections.abc import Iterable
 from typing import Any
 
 from fedta.config.load import ConfigOrigin, Table, flatten, validate, with_overrides
+from fedta.config.recipes import PRIVATE
 from fedta.config.schema import Config
 from fedta.config.sections import TrainingConfig
 from fedta.data.tables.titles import name_key
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
-
-log = logging.getLogger(__name__)
 
 # These decide what the model computes. A run inherits them, and may not set them otherwise.
 ENCODER = ("data.encoder", "data.columns", "data.offset", "data.scale", "data.threshold")
@@ -23,13 +21,15 @@ FIXED = (
     *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")),
 )
 # Likewise, but these may change.
-INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", "training.sparsity")
-INHERITED += ("data.steady", "data.gravity")
+INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", "data.steady", "data.gravity")
 LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the model has learnt
 
 
-def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str) -> Config:
-    """Check the config `origin`, after giving its unset keys the values of the run `name` that it starts from."""
+def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, fitted: bool) -> Config:
+    """Check the config `origin`, after giving its unset keys the values of the run `name` that it starts from.
+
+    `fitted` tells whether that run started from another one in its turn.
+    """
     given, stored = flatten(table), _settings(earlier)
     if isinstance(columns := given.get("data.columns"), list) and not given.keys() & set(ENCODER[2:]):
         # Columns are matched by name, so their spelling and order do not matter.
@@ -62,13 +62,29 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str) -
         stored["model.max_delay"] = format_duration(own.longest_delay_ns)
     refuse_other(_settings(own), FIXED)
     unset = {key: value for key, value in stored.items() if key in FIXED + INHERITED and key not in given}
-    if "training.learning_rate" not in given:
-        unset["training.learning_rate"] = LEARNING_RATE_SHARE * own.training.learning_rate
-    elif own.training.learning_rate >= TrainingConfig().learning_rate:  # as in a config that `fedta init` printed
-        log.warning("training.learning_rate suits a fresh model, and may undo what %s has learnt. Try it unset.", name)
     if own.data_paths == earlier.data_paths and earlier.data.test_people and "data.test_people" not in given:
         unset["data.test_people"] = earlier.data.test_people
-    return validate(Config, with_overrides(table, unset), origin)
+    training = _for_fitting(own, earlier, origin, fitted)
+    unset |= {f"training.{key}": value for key, value in training.items()}
+    config = validate(Config, with_overrides(table, unset), origin)
+    config.training.model_fields_set.difference_update(training)  # a run that resumes keeps its own
+    return config
+
+
+def _for_fitting(own: Config, earlier: Config, origin: ConfigOrigin, fitted: bool) -> dict[str, float]:
+    """Return the keys of [training] whose values differ for a trained model, unless the user has chosen them.
+
+    `fedta init` writes out every default, so a file has chosen only what differs from that.
+    """
+    rate, values = own.training.learning_rate, {}
+    usual = PRIVATE["training"]["learning_rate"] if own.privacy else TrainingConfig().learning_rate
+    if rate == usual or (rate == earlier.training.learning_rate and not fitted):  # it is for a fresh model
+        values["learning_rate"] = LEARNING_RATE_SHARE * rate
+    if not own.training.sparsity and origin.of("training.sparsity") != "--set":
+        values["sparsity"] = earlier.training.sparsity
+        if not own.training.activity_penalty and not own.privacy:
+            values["activity_penalty"] = earlier.training.activity_penalty
+    return {key: value for key, value in values.items() if origin.of(f"training.{key}") != "--set"}
 
 
 def _settings(config: Config) -> dict[str, Any]:

@@ -2,9 +2,10 @@
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor
 from typing_extensions import override
@@ -13,14 +14,14 @@ from fedta.data.batches import Samples
 from fedta.federation.client import Client, Member, PlainClient, Update
 from fedta.federation.history import RoundRecord
 from fedta.federation.readout import Summary
-from fedta.federation.rounds import Checkpoint, Federation, pooled_accuracy, run_rounds
+from fedta.federation.rounds import Checkpoint, Federation, Offsets, Score, pooled_accuracy, run_rounds
 from fedta.federation.server import Model, ServerSpec, draw_size, participants, states_to_measure
 from fedta.federation.workers import Job, Workers
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel, initial_network
 from fedta.neurons.base import State
 from fedta.support.threads import thread_count
-from fedta.support.units import step_ns
+from fedta.support.units import resolution_of, step_ns
 from fedta_hardware.errors import RunError
 
 log = logging.getLogger(__name__)
@@ -72,14 +73,16 @@ class LocalFederation(Federation[Model]):
     _drawn: list[Client] = field(default_factory=list)
     _workers: Workers | None = None
 
-    def run(self, last: Checkpoint[Model], save: Callable[[Checkpoint[Model]], None]) -> Checkpoint[Model]:
+    def run(
+        self, last: Checkpoint[Model], save: Callable[[Checkpoint[Model]], None], offsets: Offsets[Model] | None = None
+    ) -> Checkpoint[Model]:
         """Do as `run_rounds`, with worker processes if they are worth starting."""
         if isinstance(first := self.clients[0], PlainClient):
             shards = [client.samples for client in self.clients]
             count = worker_count(self.spec, last.model, shards, first.spec.local_epochs, self.batch_size)
             self._workers = Workers(count, first.trainers) if count > 1 else None
         try:
-            return run_rounds(self.spec, self, last, save)
+            return run_rounds(self.spec, self, last, save, offsets)
         finally:
             if self._workers:
                 self._workers.close()
@@ -120,12 +123,28 @@ class LocalFederation(Federation[Model]):
         return self._results(jobs) if summary == "rates" else map(Job.run, jobs)
 
     @override
-    def review(self, model: Model, record: RoundRecord) -> RoundRecord:
+    def validate(self, model: Model) -> dict[str, Score]:
         scores = {}
         for resolution, parts in self.validation.items():
             network = model.network_at(step_ns(resolution, model.spec.dt_ns), self.clients[0].samples.device)
-            scores[resolution] = [(evaluate(network, part, self.batch_size).accuracy, len(part)) for part in parts]
-        return replace(record, validation=pooled_accuracy(scores))
+            for number, part in enumerate(parts):
+                scored = evaluate(network, part, self.batch_size)
+                scores[f"{number} at {resolution}"] = Score(resolution, scored.accuracy, scored.loss, len(part))
+        return scores
+
+    @override
+    def in_fold(self, fold: int, model: Model) -> Self:
+        clients, validation = [], defaultdict(list)
+        for client in self.clients:
+            trainer, held_out = client.in_fold(fold)
+            clients.append(trainer)
+            if held_out:
+                validation[resolution_of(client.dt_ns, model.spec.dt_ns)].append(held_out)
+        return type(self)(self.spec, clients, validation, self.batch_size)
+
+    @override
+    def review(self, model: Model, record: RoundRecord) -> RoundRecord:
+        return replace(record, validation=pooled_accuracy(self.validate(model).values()))
 
     @override
     def to_save(self) -> tuple[State, dict[str, Any]]:

@@ -2,10 +2,13 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple, Self
+
+from torch import Tensor
 
 from fedta.federation.aggregators.base import WeightedMean
 from fedta.federation.client import Member, Update
@@ -13,7 +16,8 @@ from fedta.federation.history import RoundRecord
 from fedta.federation.progress import round_progress
 from fedta.federation.pruning import pruned
 from fedta.federation.readout import MAX_WIDTH, Summary, class_skew, readout_shape, with_discriminant
-from fedta.federation.server import Model, ServerSpec, aggregate, settle_statistics
+from fedta.federation.retention import with_offsets, without_offsets
+from fedta.federation.server import Metrics, Model, ServerSpec, aggregate, settle_statistics
 from fedta.neurons.base import State
 from fedta.support.threads import one_torch_thread
 
@@ -29,8 +33,19 @@ class Checkpoint(Generic[Model]):
     aggregator_state: State = field(default_factory=dict)
 
 
+class Score(NamedTuple):
+    """A model's accuracy and mean loss on one set of held-out samples."""
+
+    resolution: float
+    accuracy: float
+    loss: float
+    samples: int
+
+
 class Federation(ABC, Generic[Model]):
     """The interface through which the round loop reaches its clients."""
+
+    spec: ServerSpec
 
     @abstractmethod
     def draw(self, model: Model) -> Model:
@@ -52,6 +67,14 @@ class Federation(ABC, Generic[Model]):
         """Return each client's summary of its samples, from which the readout is fitted."""
 
     @abstractmethod
+    def validate(self, model: Model) -> dict[str, Score]:
+        """Score the model on each set of held-out samples. The keys tell the sets apart."""
+
+    @abstractmethod
+    def in_fold(self, fold: int, model: Model) -> Self:
+        """Return a federation in which each client trains without this fold of its samples, and validates on it."""
+
+    @abstractmethod
     def review(self, model: Model, record: RoundRecord) -> RoundRecord:
         """Validate the new model, and return the round's record with the outcome."""
 
@@ -60,28 +83,64 @@ class Federation(ABC, Generic[Model]):
         """Return the tensors and notes of its own that a checkpoint file must hold."""
 
 
+# What to add to the logits in a round that is about to begin, as `class_offsets` returns it.
+Offsets = Callable[[Federation[Model], Model], Tensor]
+
+
 def run_rounds(
-    spec: ServerSpec, federation: Federation[Model], last: Checkpoint[Model], save: Callable[[Checkpoint[Model]], None]
+    spec: ServerSpec,
+    federation: Federation[Model],
+    last: Checkpoint[Model],
+    save: Callable[[Checkpoint[Model]], None],
+    offsets: Offsets[Model] | None = None,
 ) -> Checkpoint[Model]:
     """Run the rounds that remain after `last`, and call `save` after each."""
     with round_progress(spec.rounds, last.model.rounds) as progress, one_torch_thread():
         while last.model.rounds < spec.rounds:
             last, started = replace(last, model=federation.draw(last.model)), perf_counter()
-            sent = pruned(last.model, spec.sparsity, spec.rounds)
-            if (updates := federation.train(sent, progress.start)) is None:
+            if (trained := _train_round(spec, federation, last, offsets, progress.start)) is None:
                 log.warning("Training ends after round %d.", last.model.rounds)
                 break
-            model, state, metrics = aggregate(spec, sent, updates, last.aggregator_state)
+            model, state, metrics = trained
             if model.rounds == spec.rounds and model.spec.batch_norm:
                 model = settle_statistics(spec, model, federation.measure(model))
             record = federation.review(model, RoundRecord(model.rounds, 0, metrics))
-            trained = {name for each in (*last.history, record) for name in each.clients}
-            if model.rounds == spec.rounds and (refitted := _refitted(spec, federation, model, len(trained))):
+            trainers = {name for each in (*last.history, record) for name in each.clients}
+            if model.rounds == spec.rounds and (refitted := _refitted(spec, federation, model, len(trainers))):
                 model, record = _better(federation, model, record, refitted)
             record = replace(record, seconds=perf_counter() - started)
             save(last := Checkpoint(model, [*last.history, record], state))
             progress.finish(record.clients, record.validation, record.seconds)
     return last
+
+
+@one_torch_thread()
+def trial_rounds(federation: Federation[Model], model: Model, offsets: Offsets[Model]) -> Model:
+    """Return the model after all rounds, without validating, saving or logging any."""
+    state: State = {}
+    while model.rounds < federation.spec.rounds:
+        last = Checkpoint(federation.draw(model), (), state)
+        trained = _train_round(federation.spec, federation, last, offsets, lambda _: lambda: None)
+        assert trained  # only a privacy budget ends training early
+        model, state, _ = trained
+    return model
+
+
+def _train_round(
+    spec: ServerSpec,
+    federation: Federation[Model],
+    last: Checkpoint[Model],
+    offsets: Offsets[Model] | None,
+    start: Callable[[int], Callable[[], None]],
+) -> tuple[Model, State, Metrics] | None:
+    """Have the drawn clients train, and return what `aggregate` does, or None if their budgets allow no more."""
+    before = pruned(last.model, spec.sparsity, spec.rounds)
+    added = offsets(federation, before) if offsets else None
+    sent = before if added is None else with_offsets(before, added)
+    if (updates := federation.train(sent, start)) is None:
+        return None
+    model, state, metrics = aggregate(spec, sent, updates, last.aggregator_state)
+    return model if added is None else without_offsets(model, before, added), state, metrics
 
 
 def _refitted(spec: ServerSpec, federation: Federation[Model], model: Model, clients: int) -> Model | None:
@@ -113,10 +172,10 @@ def _better(
     return refitted, second
 
 
-def pooled_accuracy(scores: Mapping[float, Sequence[tuple[float, int]]]) -> dict[str, float]:
-    """Return the accuracy at each resolution, from each of its clients' accuracy and number of samples."""
-    return {
-        str(resolution): sum(accuracy * samples for accuracy, samples in parts) / sum(samples for _, samples in parts)
-        for resolution, parts in sorted(scores.items())
-        if parts
-    }
+def pooled_accuracy(scores: Iterable[Score]) -> dict[str, float]:
+    """Return the accuracy at each resolution, over all its held-out samples."""
+    right, samples = defaultdict[float, float](float), Counter[float]()
+    for score in scores:
+        right[score.resolution] += score.accuracy * score.samples
+        samples[score.resolution] += score.samples
+    return {str(resolution): right[resolution] / samples[resolution] for resolution in sorted(samples)}

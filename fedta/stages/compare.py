@@ -13,15 +13,18 @@ from fedta.data.batches import Samples
 from fedta.data.dataset import Recordings
 from fedta.data.joined import Joined
 from fedta.federation.local import LocalFederation
+from fedta.federation.retention import blended
 from fedta.federation.rounds import Checkpoint
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel, to_integer_network
 from fedta.runs.model_file import load_model
-from fedta.runs.results import Compared, ResolutionEntry, Results, Training
+from fedta.runs.results import Compared, Origin, ResolutionEntry, Results, Training
 from fedta.runs.verdict import record_results
 from fedta.stages.clients import make_clients
 from fedta.stages.divide import client_shards, validation_split
+from fedta.stages.fit import offsets_for
 from fedta.stages.prepare import Prepared, choose_device, prepare, samples_of
+from fedta.stages.start import stored_start
 from fedta.stages.summarize import float_entry
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -50,8 +53,7 @@ def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: i
     check_comparable(config)  # a resumed run has its own
     trained, prepared = replace(load_model(folder.model_file).model, config=config), prepare(config, device)
     first = RunModel.initial(config, trained.shape, trained.classes, trained.longest_ns, trained.typical_ns)
-    if folder.start_file.is_file():
-        first = replace(load_model(folder.start_file).model, config=config)
+    first, origin = stored_start(folder, config) if folder.start_file.is_file() else (first, None)
     test, total = prepared.dataset.split("test"), sum(map(len, prepared.shards.values()))
     scored = [
         score_for_comparison("federated", None, total, trained, each, test, device) for each in config.resolutions
@@ -61,7 +63,7 @@ def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: i
     for index in sorted({by_size[round(place)] for place in np.linspace(0, len(by_size) - 1, most_alone)}):
         name, shard = config.client_name(index), prepared.shards[index]
         log.info("To compare, training %s alone", name)
-        model = _trained(first, {index: shard}, device)
+        model = _trained(first, origin, {index: shard}, device)
         scored.append(
             score_for_comparison("alone", name, len(shard), model, config.client_resolutions[index], test, device)
         )
@@ -70,7 +72,7 @@ def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: i
     for index, resolutions in _poolings(config, train).items():
         log.info("To compare, training on all data pooled at r = %g", resolutions[0])
         pooled = samples_of(train, config, config.client_resolutions[index], device, kept)
-        model = _trained(first, {index: pooled}, device)
+        model = _trained(first, origin, {index: pooled}, device)
         scored += (
             score_for_comparison("pooled", None, total, model, each, test, device) for each in sorted(resolutions)
         )
@@ -107,14 +109,15 @@ def _poolings(config: Config, train: Recordings) -> dict[int, list[float]]:
     return {at[each]: [each] for each in usable}
 
 
-def _trained(first: RunModel, shards: Mapping[int, Samples], device: torch.device) -> RunModel:
+def _trained(first: RunModel, origin: Origin | None, shards: Mapping[int, Samples], device: torch.device) -> RunModel:
     """Train one client for the federation's rounds. There are no other clients to correct for."""
     plain = {"aggregator": "fedavg", "align_statistics": None, "refit_readout": None}
     federation_config = first.config.federation.model_copy(update=plain)
     first = replace(first, config=first.config.model_copy(update={"federation": federation_config}))
     clients = make_clients(first, shards, None, device)
     federation = LocalFederation[RunModel](server_spec(first.config), clients, {}, first.config.training.batch_size)
-    return federation.run(Checkpoint(first), lambda _: None).model
+    trained = federation.run(Checkpoint(first), lambda _: None, offsets_for(origin)).model
+    return blended(first, trained, origin.fitting.share) if origin and origin.fitting else trained
 
 
 def score_for_comparison(

@@ -1,27 +1,28 @@
 """Starting a run from the model of an earlier one, as `fedta run --from` does."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fedta.config import Config
 from fedta.config.inherit import inheriting
 from fedta.config.load import ConfigOrigin, Table
-from fedta.data.dataset import Dataset
-from fedta.model.roles import Role, part_of, placed_at
+from fedta.data.notes import listed
+from fedta.data.spelling import respelled
+from fedta.model.roles import part_of, placed_at
 from fedta.model.statistics import statistics_at
 from fedta.neurons.base import State
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_model
-from fedta.runs.results import Origin
-from fedta.stages.time_steps import needs_calibration
+from fedta.runs.results import Fitting, Origin
+from fedta.runs.training_data import TrainingData
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
-FEW_SAMPLES = 500
+NEEDS_FROM = "training.freeze_statistics keeps those of a trained model, so it needs --from RUN"
 FIRST_WEIGHTS = "hidden.0.synapses.weight"
 
 
@@ -34,25 +35,47 @@ def earlier_model(path: Path) -> RunModel:
 
 def config_from(path: Path, table: Table, origin: ConfigOrigin) -> Config:
     """Check the config `origin` for a run that starts from the one in this folder."""
-    return inheriting(table, earlier_model(path).config, origin, str(path))
+    return inheriting(table, earlier_model(path).config, origin, str(path), fitted=_own_origin(path) is not None)
 
 
-def origin_of(path: Path, earlier: RunModel) -> Origin:
+def origin_of(path: Path, earlier: RunModel, fitting: Fitting) -> Origin:
     """Describe an earlier run for the results of one that starts from it."""
-    privacy, start_file = earlier.config.privacy, RunFolder(path).start_file
-    private_before = not start_file.is_file() or load_model(start_file).notes["private"]
-    private = bool(privacy and not privacy.repeatable and private_before)
-    return Origin(run=path.resolve().name, rounds=earlier.rounds, private=private)
+    privacy, before = earlier.config.privacy, _own_origin(path)
+    private = bool(privacy and not privacy.repeatable and (before is None or before.private))
+    return Origin(run=path.resolve().name, rounds=earlier.rounds, private=private, fitting=fitting)
 
 
-def with_frozen_statistics(config: Config, earlier: RunModel, samples: int) -> Config:
-    """Keep the earlier statistics if they hold at the new time steps, and the new samples are too few to give any."""
-    steps = map(config.step_ns, config.trained_resolutions)
-    hold = earlier.statistics and not any(needs_calibration(earlier, dt_ns) for dt_ns in steps)
-    prunes = config.training.sparsity > earlier.config.training.sparsity
-    if config.training.freeze_statistics is not None or samples >= FEW_SAMPLES or prunes or not hold:
-        return config
-    return config.model_copy(update={"training": config.training.model_copy(update={"freeze_statistics": True})})
+def _own_origin(path: Path) -> Origin | None:
+    """Return what the run in this folder started from. A device has no start file, and a stopped run no results."""
+    if (folder := RunFolder(path)).start_file.is_file():
+        return Origin.model_validate(load_model(folder.start_file).notes)
+    return folder.read_results().started_from if folder.results_file.is_file() else None
+
+
+def stored_start(folder: RunFolder, config: Config) -> tuple[RunModel, Origin]:
+    """Return the model that the run in this folder started from, with the run's present config, and its origin."""
+    first, _, notes = load_model(folder.start_file)
+    return replace(first, config=config), Origin.model_validate(notes)
+
+
+def with_inherited_classes(config: Config, found: Sequence[str], earlier: RunModel) -> Config:
+    """List the classes that the data have, and all of the earlier model's, unless the config has its own list."""
+    names = respelled(found, earlier.classes)
+    classes = earlier.classes if set(names) <= set(earlier.classes) else dict.fromkeys([*names, *earlier.classes])
+    listing = config.data.model_copy(update={"classes": config.data.classes or list(classes)})
+    return config.model_copy(update={"data": listing})
+
+
+def check_unseen(config: Config, earlier: Config, seen: TrainingData, name: str) -> None:
+    """Refuse the folder of a person whom the earlier run trained on, if it keeps no record by which to tell copies."""
+    roots = [Path(path) for path in earlier.data_paths if path]
+    for path in (Path(path) for path in config.data_paths if path):
+        folders = {part for root in roots if root in path.parents for part in path.relative_to(root).parts}
+        if (trained := folders.intersection(seen.people)) and not len(seen.samples):
+            raise InputError(
+                f"{name} has trained on {listed(sorted(trained))}, so a test on {path} would prove nothing. "
+                "Give a folder elsewhere, with recordings that it has not seen."
+            )
 
 
 def started_from(fresh: RunModel, earlier: RunModel, name: str) -> RunModel:
@@ -62,11 +85,10 @@ def started_from(fresh: RunModel, earlier: RunModel, name: str) -> RunModel:
             f"the model of {name} takes the shape {list(earlier.shape)}, and the data have {list(fresh.shape)}"
         )
     config = fresh.config
-    _warn_of_seen_data(config, earlier.config, name)
     if new := [label for label in fresh.classes if label not in earlier.classes]:
         log.info("These classes are new: %s", ", ".join(new))
     if dropped := [label for label in earlier.classes if label not in fresh.classes]:
-        log.warning("These classes of %s are dropped: %s. To keep them, add samples of them.", name, ", ".join(dropped))
+        log.warning("These classes of %s are dropped, as data.classes lacks them: %s.", name, ", ".join(dropped))
     rows = {n: earlier.classes.index(label) for n, label in enumerate(fresh.classes) if label in earlier.classes}
     blank = fresh.network_at(fresh.dt_ns).snapshot()
     parameters = _for_classes(earlier.adapt(earlier.parameters, earlier.dt_ns, fresh.dt_ns), blank, rows)
@@ -77,41 +99,8 @@ def started_from(fresh: RunModel, earlier: RunModel, name: str) -> RunModel:
         dt_ns: _for_classes(statistics_at(earlier.statistics, dt_ns), blank, rows)
         for dt_ns in (steps if earlier.statistics else ())
     }
-    return replace(fresh, parameters=parameters, statistics=statistics)
-
-
-def with_earlier_peaks(model: RunModel, start: RunModel) -> RunModel:
-    """Keep the headroom that the earlier data needed, since a few new samples seldom include the largest input."""
-    if not start.statistics:
-        return model
-    statistics = {}
-    for dt_ns, state in model.statistics.items():
-        before = statistics_at(start.statistics, dt_ns)
-        statistics[dt_ns] = state | {key: state[key].maximum(before[key]) for key in model.layout.named(Role.PEAK)}
-    return replace(model, statistics=statistics)
-
-
-def _warn_of_seen_data(config: Config, earlier: Config, name: str) -> None:
-    """Warn if the new test set may be a part of the earlier run's training data."""
-    tested, roots = set(earlier.data.test_people or ()), [Path(path) for path in earlier.data_paths if path]
-    if config.data_paths == earlier.data_paths:
-        seen = set(config.data.test_people or ()) - tested
-    else:
-        within = (Path(path) for path in config.data_paths if path and not set(roots).isdisjoint(Path(path).parents))
-        seen = {path.name for path in within if tested.isdisjoint(path.parts)}
-    if seen:
-        log.warning("%s may have trained on %s, so the test scores may be too high.", name, ", ".join(sorted(seen)))
-
-
-def warn_of_absent_classes(earlier: RunModel, dataset: Dataset) -> None:
-    """Warn of the classes that the model keeps and that no new training sample has."""
-    present = {dataset.classes[label] for label in set(dataset.split("train").labels.tolist())}
-    if absent := [label for label in earlier.classes if label in dataset.classes and label not in present]:
-        log.warning(
-            "No training sample is of %s. The model will learn never to give those answers, and its test scores may "
-            "not show that. Add a few samples of each.",
-            ", ".join(absent),
-        )
+    temperature = None if new else earlier.temperature
+    return replace(fresh, parameters=parameters, statistics=statistics, temperature=temperature)
 
 
 def _for_classes(state: State, blank: State, rows: Mapping[int, int]) -> State:

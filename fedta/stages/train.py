@@ -1,16 +1,19 @@
 """The stage behind `fedta train`: it runs all rounds in one process, and scores the float model."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from fedta.config import Config
 from fedta.config.specs import server_spec
 from fedta.data.dataset import Dataset
 from fedta.data.joined import with_classes
+from fedta.data.spelling import respelled
 from fedta.federation.local import LocalFederation
 from fedta.federation.rounds import Checkpoint
 from fedta.runs.folder import RunFolder
@@ -21,15 +24,17 @@ from fedta.runs.training_data import TrainingData
 from fedta.runs.verdict import record_results
 from fedta.stages.clients import check_ledgers, make_clients
 from fedta.stages.compile_ahead import compiling_ahead
+from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
 from fedta.stages.load import open_data
-from fedta.stages.prepare import choose_device, prepare
+from fedta.stages.prepare import Prepared, choose_device, prepare
 from fedta.stages.start import (
+    NEEDS_FROM,
+    check_unseen,
     earlier_model,
     origin_of,
     started_from,
-    warn_of_absent_classes,
-    with_earlier_peaks,
-    with_frozen_statistics,
+    stored_start,
+    with_inherited_classes,
 )
 from fedta.stages.summarize import float_entry, new_results, privacy_spent, with_temperature
 from fedta.stages.training_data import CHANGED, count_test_in_training, earlier_training, prepare_again, training_data
@@ -58,19 +63,13 @@ def train(
         folder.check_free()
     device, earlier = choose_device(device_name), earlier_model(start) if start and not resume else None
     if config.training.freeze_statistics and not (start or resume):
-        raise InputError("training.freeze_statistics keeps those of a trained model, so it needs --from RUN")
-    if earlier and not config.data.classes:
+        raise InputError(NEEDS_FROM)
+    if earlier:
         dataset = dataset or open_data(config)
-        if set(dataset.classes) <= set(earlier.classes):  # the outputs keep their order, even if some have no samples
-            config = config.model_copy(
-                update={"data": config.data.model_copy(update={"classes": list(earlier.classes)})}
-            )
-            dataset = with_classes(dataset, earlier.classes)
+        config, named = with_inherited_classes(config, dataset.classes, earlier), dataset.classes
+        dataset = with_classes(dataset, tuple(config.data.classes or ()))
     prepared = prepare_again(folder, config, given, device, dataset) if resume else prepare(config, device, dataset)
     config, test = prepared.config, prepared.dataset.split("test")
-    if earlier:
-        warn_of_absent_classes(earlier, prepared.dataset)
-        config = with_frozen_statistics(config, earlier, sum(map(len, prepared.shards.values())))
     if resume and folder.results_file.is_file():
         log.info("%s has finished training.", folder.path)
         folder.follow_data(config)
@@ -78,18 +77,26 @@ def train(
     model = RunModel.initial(
         config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns, prepared.typical_ns
     )
-    origin = None
-    if start and earlier:
-        model, origin = started_from(model, earlier, str(start)), origin_of(start, earlier)
-    elif resume and folder.start_file.is_file():
-        first, _, notes = load_model(folder.start_file)
-        model, origin = replace(first, config=config), Origin.model_validate(notes)
-    clients = make_clients(model, prepared.shards, folder.ledger_file, device)
-    samples = training_data(prepared)
-    if resume:
+    origin, samples = None, training_data(prepared)
+    if earlier:
+        present = _present_classes(prepared, named)
+        config = with_frozen_statistics(config, earlier, present, sum(map(len, prepared.shards.values())))
+        model = started_from(replace(model, config=config), earlier, str(start))
+    elif resume:
         samples = samples.after(TrainingData.read(folder.training_data_file))
-    elif start:
-        samples = samples.after(earlier_training(RunFolder(start)))
+        if folder.start_file.is_file():
+            model, origin = stored_start(folder, config)
+    clients = make_clients(model, prepared.shards, folder.ledger_file, device)
+    if start and earlier:
+        fitting = plan_fitting(config, earlier, present, sum(client.stated_size for client in clients))
+        seen = earlier_training(RunFolder(start))
+        check_unseen(config, earlier.config, seen, str(start))
+        if fitting.check == "validation" and _validates_on(prepared, seen):
+            fitting.check = None
+        origin = origin_of(start, earlier, fitting)
+        if len(samples.people) == 1:
+            (origin.person,) = samples.people
+        samples = samples.after(seen)
     test_in_training = count_test_in_training(samples, test, config)
 
     with folder.held(), compiling_ahead(device):
@@ -98,7 +105,7 @@ def train(
         else:
             folder.check_free()  # another run may have begun here while the data were read
             if origin:
-                save_model(folder.start_file, model, **origin.model_dump())
+                save_start(folder, model, origin)
             else:
                 folder.start_file.unlink(missing_ok=True)  # of a run that was stopped before it began
             samples.write(folder.training_data_file)
@@ -106,11 +113,12 @@ def train(
         federation = LocalFederation[RunModel](
             server_spec(config), clients, prepared.validation, config.training.batch_size
         )
-        last = _trained(model, federation, folder, device)
-        model, history = (
-            with_temperature(with_earlier_peaks(last.model, model), prepared.validation, device),
-            last.history,
-        )
+        last = _trained(model, origin, federation, folder, device)
+        final, history = last.model, last.history
+        if origin and history:  # without a history, the model file is from after the choice
+            final = chosen_model(federation, model, final, origin, folder)
+        temperature = with_temperature(final, prepared.validation, device).temperature
+        model = replace(final, temperature=temperature or final.temperature)
         if origin or model.temperature != last.model.temperature:
             save_model(folder.model_file, model)
         resolutions = config.client_resolutions
@@ -122,9 +130,8 @@ def train(
             [float_entry(model, resolution, test, device) for resolution in config.resolutions],
             privacy_spent(model, clients, history),
         )
-        results.started_from, results.training_people = origin, [*samples.people] or None
-        if origin and results.privacy:
-            results.privacy.notes.append(origin.privacy_note())
+        results.training_people = [*samples.people] or None
+        results.record_origin(origin)
         for entry in results.entries:
             entry.test_in_training = test_in_training
         if config.privacy:  # it would tell anyone who has a sample whether that was trained on
@@ -134,8 +141,26 @@ def train(
     return results
 
 
+def _present_classes(prepared: Prepared, named: Sequence[str]) -> list[str]:
+    """Return the classes that have training samples. That is a private run's secret, so it goes by those `named`."""
+    classes = prepared.dataset.classes
+    if prepared.config.privacy:
+        return respelled(named, classes)
+    return [classes[label] for label in np.unique(np.concatenate([s.labels for s in prepared.shards.values()]))]
+
+
+def _validates_on(prepared: Prepared, seen: TrainingData) -> bool:
+    """Tell whether the earlier run trained on most validation samples. Its model would win by that alone."""
+    held_out = [part.fingerprints for parts in prepared.validation.values() for part in parts]
+    return bool(held_out and np.isin(np.concatenate(held_out), seen.samples["fingerprint"]).mean() > 0.5)
+
+
 def _trained(
-    fresh: RunModel, federation: LocalFederation[RunModel], folder: RunFolder, device: torch.device
+    fresh: RunModel,
+    origin: Origin | None,
+    federation: LocalFederation[RunModel],
+    folder: RunFolder,
+    device: torch.device,
 ) -> Checkpoint[RunModel]:
     """Run the rounds, from the folder's checkpoint if it has one."""
     last, config = Checkpoint(fresh), fresh.config
@@ -157,7 +182,9 @@ def _trained(
 
     count = len(federation.clients)
     log.info("Training %d client%s on %s, into %s", count, "s" * (count > 1), device, folder.path)
-    last = federation.run(last, partial(save_checkpoint, folder, federation))
+    if origin:
+        cross_validate(federation, fresh, origin, folder)
+    last = federation.run(last, partial(save_checkpoint, folder, federation), offsets_for(origin))
     if not last.model.rounds:
         raise RunError(
             f"the privacy budget of {folder.path} went into a round that was lost, and there is no model. "

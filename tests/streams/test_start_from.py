@@ -27,13 +27,12 @@ def logits(network, counts):
     return network(counts, torch.full((len(counts),), counts.shape[1])).logits
 
 
-def test_a_new_person_at_another_step_keeps_the_model_its_scale_and_its_classes(run, tmp_path, caplog):
+def test_a_new_person_at_another_step_keeps_the_model_its_scale_and_its_classes(run, tmp_path):
     for n in range(3):
-        log = write_log(tmp_path / f"new/{n}.csv", seed=n)
+        log = write_log(tmp_path / f"data/new/{n}.csv", seed=n)
         log.write_text(log.read_text().replace(",lie", ","))
-    config = table(tmp_path / "new", dt="50ms", columns=["AZ", "ax", "ay"])
+    config = table(tmp_path / "data", dt="50ms", columns=["AZ", "ax", "ay"])
     fitted = api.run(config, tmp_path / "run", settings=STILL, start_from=run.path)
-    assert "No training sample is of lie" in caplog.text
     counts = torch.randn(4, 8, 3) * 8
     torch.testing.assert_close(logits(first_network(fitted, 50 * 10**6), counts), run.network(2.5)(counts))
     before, after = (read_netx(each.path / "export/r1.net") for each in (run, fitted))
@@ -45,13 +44,16 @@ def test_a_new_person_at_another_step_keeps_the_model_its_scale_and_its_classes(
     assert fitted.results["resolutions"][0]["accuracy"]["quantized"] == 1
     means = (load_file(each.path / "model.safetensors") for each in (run, fitted))
     assert len({str(x) for tensors in means for key, x in tensors.items() if key.endswith("0.norm.mean")}) == 1
-    assert fitted.results["started_from"] == {"run": "run", "rounds": 3, "private": False}
+    origin = fitted.results["started_from"]
+    assert origin.pop("fitting")["absent_classes"] == ["lie"]
+    assert origin == {"run": "run", "rounds": 3, "private": False, "person": "new"}
+    assert "also trained on" not in str(fitted.results["verdict"])
 
 
 def test_new_classes_are_learnt_and_known_ones_keep_their_weights(run, tmp_path):
     for log in write_people(tmp_path / "data", 2).glob("*/*.csv"):
         log.write_text(log.read_text().replace(",lie", ",walk"))
-    settings = {"federation.rounds": 4}
+    settings = {"federation.rounds": 4, "data.classes": ["sit", "stand", "walk"]}
     fitted = api.run(table(tmp_path / "data"), tmp_path / "run", settings=settings, start_from=run.path, export=False)
     counts = torch.randn(4, 20, 3) * 8
     torch.testing.assert_close(logits(first_network(fitted, 20 * 10**6), counts)[:, :2], run.network(1)(counts)[:, 1:])
@@ -106,6 +108,15 @@ def test_privacy_is_not_inherited(fedta, small_config, tmp_path):
     assert "this run's training alone, and it started from the model of b, which was not trained" in again.stdout
     assert fedta("train", small_config, "--out", tmp_path / "d", "--from", tmp_path / "c", *private).returncode == 0
     assert not api.load(tmp_path / "d").results["started_from"]["private"]
+
+
+def test_a_person_whom_a_private_run_trained_on_is_no_test(tmp_path):
+    root = write_people(tmp_path / "data", 2)
+    known = {"columns": ["ax", "ay", "az"], "scale": 5, "classes": ["lie", "sit", "stand"], "test_people": ["p1"]}
+    settings = STILL | {"privacy.epsilon": 5, "model.hidden": [8]}
+    private = api.run(table(root, **known), tmp_path / "a", settings=settings, export=False)
+    with pytest.raises(InputError, match="has trained on p2, so a test on"):
+        api.run(table(root / "p2", files="*.csv"), tmp_path / "b", export=False, start_from=private.path)
 
 
 def test_a_run_that_stopped_in_its_first_round_resumes_from_the_same_model(run, tmp_path, monkeypatch):

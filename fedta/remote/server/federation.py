@@ -1,10 +1,10 @@
 """The `Federation` whose clients are devices on other machines. Every reply is checked before it is used."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from typing_extensions import override
 
@@ -12,7 +12,7 @@ from fedta.config.specs import server_spec
 from fedta.federation.client import Member, Update
 from fedta.federation.history import RoundRecord
 from fedta.federation.readout import Summary, blank_summary, readout_shape
-from fedta.federation.rounds import Federation, pooled_accuracy
+from fedta.federation.rounds import Federation, Score, pooled_accuracy
 from fedta.federation.server import draw_size, participants, states_to_measure
 from fedta.model.statistics import are_possible
 from fedta.neurons.base import State
@@ -32,7 +32,7 @@ from fedta.remote.server.exchange import GRACE_SECONDS, Exchange
 from fedta.remote.server.roster import Peer, Roster, client_config
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import model_parts, prefixed, within
-from fedta.runs.results import COSTS
+from fedta.runs.results import COSTS, Origin
 from fedta.support.units import resolution_of
 from fedta_hardware.errors import RunError
 
@@ -61,6 +61,7 @@ class RemoteFederation(Federation[RunModel]):
         self._drawn: list[Peer] = []
         self._left_out: dict[str, str] = {}
         self._traffic = 0, 0
+        self._fold: int | None = None
 
     @override
     def draw(self, model: RunModel) -> RunModel:
@@ -147,25 +148,37 @@ class RemoteFederation(Federation[RunModel]):
         exchange = Exchange(self.roster, ask, accept)
         exchange.run(peers, 0, self.rules.deadline_seconds)
         for name, fault in exchange.faults.items():
-            log.warning("The fit of the readout leaves out %s, which %s.", name, fault)
+            log.warning("The summary for the readout leaves out %s, which %s.", name, fault)
         return [exchange.answers[peer] for peer in peers if peer in exchange.answers]
 
     @override
+    def validate(self, model: RunModel) -> dict[str, Score]:
+        ask = self._asker("validate", model, lambda peer: model.state_at(peer.dt_ns))
+        exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
+        # All devices validate the last model, since that may decide which one the run keeps.
+        asked = self._members(model, self.roster.trainers()) if model.rounds == self.spec.rounds else self._drawn
+        exchange.run(peers := [peer for peer in asked if peer.ready], 0, self.rules.deadline_seconds)
+        return {
+            peer.name: Score(
+                resolution_of(peer.dt_ns, model.config.data.dt), answer.accuracy, answer.loss, answer.samples
+            )
+            for peer in peers
+            if (answer := exchange.answers.get(peer)) and answer.samples
+        }
+
+    @override
+    def in_fold(self, fold: int, model: RunModel) -> Self:
+        federation = copy(self)
+        federation._fold = fold
+        return federation
+
+    @override
     def review(self, model: RunModel, record: RoundRecord) -> RoundRecord:
-        scores, gate = defaultdict(list), self.roster.link.gate
-        if model.config.validation:
-            ask = self._asker("validate", model, lambda peer: model.state_at(peer.dt_ns))
-            exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
-            # All devices validate the last model, since that may decide on its readout.
-            asked = self._members(model, self.roster.trainers()) if model.rounds == self.spec.rounds else self._drawn
-            exchange.run(peers := [peer for peer in asked if peer.ready], 0, self.rules.deadline_seconds)
-            for peer in peers:
-                if (answer := exchange.answers.get(peer)) and answer.samples:
-                    scores[resolution_of(peer.dt_ns, model.config.data.dt)].append((answer.accuracy, answer.samples))
+        scores, gate = self.validate(model) if model.config.validation else {}, self.roster.link.gate
         sent, received = gate.sent_bytes - self._traffic[0], gate.received_bytes - self._traffic[1]
         return replace(
             record,
-            validation=pooled_accuracy(scores),
+            validation=pooled_accuracy(scores.values()),
             left_out=self._left_out,
             sent_bytes=sent,
             received_bytes=received,
@@ -175,9 +188,11 @@ class RemoteFederation(Federation[RunModel]):
     def to_save(self) -> tuple[State, dict[str, Any]]:
         return {}, self.notes | {"members": [peer.about.model_dump() for peer in self.roster.peers.values()]}
 
-    def finish(self, model: RunModel) -> dict[str, Finished]:
-        """Send every device the final model, and return their reports by name."""
+    def finish(self, model: RunModel, origin: Origin | None) -> dict[str, Finished]:
+        """Send every device the final model and what it started from, and return their reports by name."""
         header, tensors = model_parts(model)
+        if origin:
+            header["started_from"] = origin.model_dump()
         peers = self._members(model, self.roster.peers.values())
         ask = self._asker("finish", model, lambda _: tensors, {k: v for k, v in header.items() if k != "config"})
         log.info("The devices now export and score their files.")
@@ -219,6 +234,7 @@ class RemoteFederation(Federation[RunModel]):
                 shape=model.shape,
                 classes=model.classes,
                 steps_ns=steps,
+                fold=self._fold,
             )
             return Payload(Task(kind=kind, setting=context, rounds=model.rounds, model=header or {}), tensors(peer))
 
