@@ -21,7 +21,7 @@ from fedta_hardware import Geometry
 # A gradient is a product of two factors. If one were larger than this, the other's square could underflow, and the
 # gradient would seem shorter than it is.
 LARGEST = 1e10
-Values = TypeVar("Values", bound=Tensor | Rows)
+Values = TypeVar("Values", Tensor, Received)
 
 
 def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[SampleGradients]:
@@ -90,7 +90,7 @@ def _zeroed(values: Values, grad: Tensor, usable: Tensor) -> Values:
     return values._replace(values=np.where(usable.numpy()[_owners(values, grad)], values.values, 0))
 
 
-def _owners(events: "Rows", grad: Tensor) -> np.ndarray:
+def _owners(events: Rows, grad: Tensor) -> np.ndarray:
     """Return the sample that each listed event belongs to."""
     return np.repeat(np.arange(len(grad)), np.diff(events.starts[:: grad.shape[1]]))
 

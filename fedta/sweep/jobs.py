@@ -13,6 +13,7 @@ from fedta.config import Config
 from fedta.config.load import flatten
 from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
+from fedta.config.stored import ADDED_KEYS
 from fedta.data.cache import cached_values, file_stamp
 from fedta.runs.folder import CHANGEABLE, RunFolder
 from fedta.runs.results import Cost
@@ -101,7 +102,8 @@ class ScoringJob:
     def _other_setting(self, earlier: Config) -> str | None:
         stored = flatten(earlier.model_dump(exclude=FOUND))
         for key, value in _fixed_settings(self.training).items():
-            if stored.get(key) != value:
+            is_from_before_the_key = key in ADDED_KEYS and stored.get(key) == ADDED_KEYS[key]
+            if stored.get(key) != value and not is_from_before_the_key:
                 return f"{key} = {stored.get(key)!r}, which is now {value!r}"
         return None
 

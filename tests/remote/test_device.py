@@ -114,7 +114,7 @@ def test_a_damaged_message_is_unreadable_and_nothing_worse(data):
     for damaged in (
         content,
         RecordDict(
-            {"fedta": ConfigRecord({"version": 1, "record": record[: data.draw(st.integers(0, len(record) - 1))]})}
+            {"fedta": ConfigRecord({"version": 2, "record": record[: data.draw(st.integers(0, len(record) - 1))]})}
         ),
     ):
         with pytest.raises(UnreadableError):

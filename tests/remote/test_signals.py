@@ -47,10 +47,10 @@ def test_devices_agree_on_a_scale_and_one_only_tests(tmp_path, monkeypatch):
 
 def test_a_private_device_tells_nothing_of_its_values_or_labels(tmp_path):
     client = ClientConfig(name="p1", path=str(write_people(tmp_path, 1) / "p1"), dt="20ms")
-    private = {"privacy.epsilon": 5, "data.scale": 3}
+    private = {"privacy.epsilon": 5, "data.scale": 3, "data.columns": ["ax", "ay", "az"]}
     with ExitStack() as held:
-        device = Device(client, Budget(tmp_path / "budget", (5, 1e-5)), tmp_path / "run", CPU, held)
-        with pytest.raises(InputError, match=r"must list data\.classes"):
+        device = Device(client, Budget(tmp_path / "budget", None), tmp_path / "run", CPU, held)
+        with pytest.raises(InputError, match=r"needs data\.classes"):
             device.about(Hello(run="a" * 32, config=shared_table(parse_config(TABLE, private))))
         config = parse_config(TABLE, private | {"data.classes": ["run", "sit", "stand", "lie"]})
         about = device.about(Hello(run="a" * 32, config=shared_table(config)))

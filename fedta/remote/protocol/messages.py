@@ -16,7 +16,7 @@ from fedta.neurons.base import State
 from fedta.runs.model_file import on_host
 from fedta_sim.energy import LayerCounts
 
-VERSION = 1
+VERSION = 2
 
 TaskKind = Literal["train", "measure", "classes", "rates", "validate", "finish"]
 Size = Annotated[int, Field(ge=1, lt=2**62)]
