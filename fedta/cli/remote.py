@@ -25,6 +25,7 @@ from fedta.cli.options import (
     duration_ns,
     table_settings,
 )
+from fedta.cli.training import Start
 from fedta.remote import require_flower
 from fedta.remote.protocol.address import PORT, Address
 from fedta.support.system import command_line
@@ -58,12 +59,15 @@ def serve(
     keys: KeyFolder = KEYS,
     insecure: Insecure = False,
     resume: Resume = False,
+    start: Start = None,
     strict: Strict = False,
 ) -> None:
     """Run the server of a federation. The devices keep their data, and the server needs none."""
-    from fedta.config.load import load_config, parse_overrides
+    from fedta.api import config_for_run
+    from fedta.config.load import config_table, parse_overrides
 
-    loaded, seconds = load_config(config, parse_overrides(settings or [])), duration_ns("--deadline", deadline) / 1e9
+    loaded = config_for_run(*config_table(config, parse_overrides(settings or [])), start, compare=False)
+    seconds = duration_ns("--deadline", deadline) / 1e9
     address = Address.parse(listen or ("127.0.0.1" if insecure else "0.0.0.0"))
     clients = clients or len(loaded.client_resolutions)
     if quorum and quorum > clients and not resume:
@@ -85,7 +89,7 @@ def serve(
 
     folder = RunFolder(out or default_folder(config, resume))
     hosting = Hosting(address, None if insecure else Keys(keys), clients, RoundPolicy(quorum, seconds))
-    show_summary(folder, serve(loaded, folder, hosting, resume), strict=strict)
+    show_summary(folder, serve(loaded, folder, hosting, resume, start), strict=strict)
 
 
 def invite(

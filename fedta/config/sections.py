@@ -288,7 +288,7 @@ class TrainingConfig(Section):
     coarser_views: Share | None = None
     """The share of batches that a client bins to a coarser client's time step. If unset, 0.4 (papers' neurons: 0)."""
     freeze_statistics: bool | None = None
-    """With --from: keep that model's batch-norm statistics. If unset, on for fewer than 500 training samples."""
+    """With --from: keep that model's batch-norm statistics. If unset, on for under 500 samples or an absent class."""
     sparsity: Share = 0.0
     """The share of each hidden neuron's weights that is pruned. It trades accuracy for energy; try 0.6."""
     activity_penalty: NonNegative = 0.0
