@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.cut_recordings import Binner, CutRecordings
+from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset
 from fedta.data.encoders.log_mel import LogMel
 from fedta.data.encoders.values import rounded, step_edges, step_means
@@ -47,15 +47,12 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     recordings, reading = assign_splits(str(path), find_recordings(path, AUDIO, reading), reading, lambda _: ())
     files = GradedFiles(str(path), recordings, partial(_read, reading=reading), reading)
     dataset = files.dataset(reading, rounded)
-
-    def binner(index: int) -> Binner:
-        return partial(_span_alone, recordings[index].path, encoder)
-
     for split in (dataset.train, dataset.test):
         if isinstance(split, CutRecordings):
             split.passages = lambda index: _passages(recordings[index].path)
-            if reading.private:
-                split.binner = binner
+    # The test set is public, and is read as `fedta simulate` will read it.
+    if reading.private and isinstance(dataset.train, CutRecordings):
+        dataset.train.binner = lambda index: partial(_span_alone, recordings[index].path, encoder)
     return dataset
 
 
