@@ -10,7 +10,7 @@ from torch import Tensor
 from fedta.config import Config
 from fedta.data.folds import FOLDS
 from fedta.data.notes import listed
-from fedta.federation.retention import ENOUGH, blended, class_counts, class_offsets
+from fedta.federation.retention import MASKED, blended, class_counts, class_offsets
 from fedta.federation.rounds import Federation, Offsets, trial_rounds
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
@@ -91,9 +91,7 @@ def offsets_for(origin: Origin | None) -> Offsets[RunModel] | None:
 def _offsets(fitting: Fitting, federation: Federation[RunModel], model: RunModel) -> Tensor:
     """The clients count in every round, since they may come and go. Private ones only name their classes."""
     if model.config.privacy:
-        return class_offsets(
-            torch.tensor([0.0 if name in fitting.absent_classes else ENOUGH for name in model.classes])
-        )
+        return torch.tensor([MASKED if name in fitting.absent_classes else 0.0 for name in model.classes])
     return class_offsets(class_counts(federation.summarise(model, "classes"), len(model.classes)))
 
 
