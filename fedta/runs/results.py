@@ -2,13 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
+from fedta.data.joined import natural_order
 from fedta.data.people import names_of
 from fedta.data.truth import Truth
 from fedta.federation.history import RoundRecord
@@ -564,9 +565,15 @@ class Results(JsonRecord):
         steps = [*(self.trial_steps or ()), *filter(None, map(TrialStep.of, self.entries))]
         return sorted({step.resolution: step for step in steps}.values(), key=lambda step: step.resolution)
 
-    def record_origin(self, origin: Origin | None) -> None:
-        """Note the run that this one started from, if any, and that its own privacy guarantee leaves that out."""
-        self.started_from = origin
+    def record_origin(self, origin: Origin | None, earlier_people: Collection[str] = ()) -> None:
+        """Note the run that this one started from, if any, and add the people whom that run trained on.
+
+        `training_people` must name this run's own. If that is one person, the model is fitted to that person.
+        """
+        self.started_from, own = origin, self.training_people or []
+        self.training_people = sorted({*own, *earlier_people}, key=natural_order) or None
+        if origin and len(own) == 1:
+            (origin.person,) = own
         if origin and self.privacy:
             self.privacy.notes.append(origin.privacy_note())
 

@@ -78,6 +78,7 @@ def train(
         config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns, prepared.typical_ns
     )
     origin, samples = None, training_data(prepared)
+    own_people = [*samples.people]
     if earlier:
         present = _present_classes(prepared, named)
         config = with_frozen_statistics(config, earlier, present, sum(map(len, prepared.shards.values())))
@@ -93,10 +94,7 @@ def train(
         check_unseen(config, earlier.config, seen, str(start))
         if fitting.check == "validation" and _validates_on(prepared, seen):
             fitting.check = None
-        origin = origin_of(start, earlier, fitting)
-        if len(samples.people) == 1:
-            (origin.person,) = samples.people
-        samples = samples.after(seen)
+        origin, samples = origin_of(start, earlier, fitting), samples.after(seen)
     test_in_training = count_test_in_training(samples, test, config)
 
     with folder.held(), compiling_ahead(device):
@@ -130,8 +128,8 @@ def train(
             [float_entry(model, resolution, test, device) for resolution in config.resolutions],
             privacy_spent(model, clients, history),
         )
-        results.training_people = [*samples.people] or None
-        results.record_origin(origin)
+        results.training_people = own_people
+        results.record_origin(origin, samples.people)
         for entry in results.entries:
             entry.test_in_training = test_in_training
         if config.privacy:  # it would tell anyone who has a sample whether that was trained on

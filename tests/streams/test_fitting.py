@@ -28,12 +28,14 @@ SMALL["augment"] = {"channel_jitter": 0, "channel_stretch": 0, "channel_gain": 0
 BRISK = {"training.learning_rate": 0.03, "federation.local_epochs": 15}
 
 
-def write(path, means, train, each, seed=0):
+def write(path, means, train, each, seed=0, person=None):
     """Write `each` training samples of the classes `train`, and 20 test samples of every class."""
     rng, arrays = np.random.default_rng(seed), {}
     for split, labels in (("train", np.repeat([*train], each)), ("test", np.repeat([*means], 20))):
         arrays[f"x_{split}"] = rng.poisson([[means[label]] * 12 for label in labels]).astype(np.uint8)
         arrays[f"y_{split}"] = labels
+        if person:
+            arrays[f"person_{split}"] = np.full(len(labels), person)
     np.savez(path, **arrays)
     return path
 
@@ -69,7 +71,7 @@ def assert_same_model(first, second):
 @pytest.fixture(scope="module")
 def earlier(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitting")
-    run = trained(write(folder / "data.npz", USUAL, "abc", 60), folder / "earlier")
+    run = trained(write(folder / "data.npz", USUAL, "abc", 60, person="ann"), folder / "earlier")
     assert min(recalls(run, USUAL).values()) > 0.95 and recalls(run, NEWCOMER)["b"] < 0.1
     return run
 
@@ -152,7 +154,7 @@ def serve(tmp_path, monkeypatch):
             devices = []
             for seed, name in enumerate("xy", start=1):
                 own = ClientConfig(
-                    name=name, path=str(write(tmp_path / f"{name}.npz", means, "ab", 5, seed)), dt="10ms"
+                    name=name, path=str(write(tmp_path / f"{name}.npz", means, "ab", 5, seed, "bob")), dt="10ms"
                 )
                 devices.append(Device(own, Budget(out / "budget" / name, None), out / name, CPU, held))
             monkeypatch.setattr(serving, "SuperLink", lambda _: Link(devices, meddle))
@@ -170,6 +172,8 @@ def test_a_server_fits_a_model_and_resumes(earlier, serve, tmp_path):
     assert_fitted(whole)
     origin = whole.results["started_from"]
     assert origin["fitting"]["held_out"]["samples"] == 20 and origin["fitting"]["absent_classes"] == ["c"]
+    assert (whole.results["training_people"], origin["person"]) == (["ann", "bob"], "bob")
+    assert "also trained on" not in str(whole.results["verdict"])
     device = api.load(tmp_path / "whole/x").results
     assert device["started_from"] == origin and len(device["rounds"]) == 2
 

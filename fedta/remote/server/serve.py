@@ -12,7 +12,6 @@ from uuid import uuid4
 from fedta.config import Config
 from fedta.data.agreement import agreed_encoder
 from fedta.data.durations import Durations, overall, warn_if_unlike
-from fedta.data.joined import natural_order
 from fedta.data.spelling import respelled
 from fedta.federation.retention import class_counts
 from fedta.federation.rounds import Checkpoint, run_rounds
@@ -80,9 +79,7 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool, sta
         save_model(folder.model_file, model)
         members = {name: peer.about for name, peer in federation.roster.peers.items()}
         results = server_results(model, last.history, members, reports, folder)
-        results.record_origin(origin)
-        people = {*(results.training_people or ()), *federation.notes.get("earlier_people", ())}
-        results.training_people = sorted(people, key=natural_order) or None
+        results.record_origin(origin, federation.notes.get("earlier_people", ()))
         record_results(folder, results)
         folder.checkpoint_file.unlink()
         federation.roster.dismiss()
