@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedta.data.live import LiveRecording, Steps
-from fedta.data.tables.titles import column_called
+from fedta.readers.tables.headers import column_called
 from fedta.stages.answers import Answer, check_answers, to_answers, window_and_hop
 from fedta.support.units import parse_duration
 from fedta_export import read_netx

@@ -22,7 +22,7 @@ from fedta.cli.options import (
     table_settings,
 )
 from fedta_hardware.errors import InputError, RunError
-from fedta_hardware.inputs import GUESSED, TableSettings
+from fedta_hardware.read_options import GUESSED, ReadOptions
 
 if TYPE_CHECKING:
     from fedta.stages.given_data import TestData
@@ -315,7 +315,7 @@ def _check_apart(outputs: list[Path | None], inputs: list[Path]) -> None:
 
 
 def _test_data(
-    data: str, data_dt: DataStep, dt: FileStep, time_unit: TimeUnit, rate_hz: Rate, table: TableSettings, files: Files
+    data: str, data_dt: DataStep, dt: FileStep, time_unit: TimeUnit, rate_hz: Rate, table: ReadOptions, files: Files
 ) -> "TestData":
     from fedta.stages.given_data import TestData
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from fedta.support.units import parse_duration
 from fedta_hardware.errors import InputError
-from fedta_hardware.inputs import NO_COLUMN, TableSettings
+from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
 
 class DeviceChoice(StrEnum):
@@ -69,9 +69,9 @@ def duration_ns(option: str, text: str) -> int:
     return nanoseconds
 
 
-def table_settings(skip_lines: SkipLines, header: Header, time_column: TimeColumn, names: ColumnNames) -> TableSettings:
+def table_settings(skip_lines: SkipLines, header: Header, time_column: TimeColumn, names: ColumnNames) -> ReadOptions:
     """Gather the options that describe a table."""
     listed = tuple(name.strip() for name in names.split(",")) if names else None
     if listed and len(set(listed)) < len(listed):
         raise InputError(f"--column-names {names}: it must not hold a name twice")
-    return TableSettings(skip_lines, header, NO_COLUMN if time_column == "" else time_column, listed)
+    return ReadOptions(skip_lines, header, NO_COLUMN if time_column == "" else time_column, listed)

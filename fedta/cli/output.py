@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from typer import Exit
 
-from fedta.data.notes import listed
+from fedta.readers.notes import listed
 from fedta.report import comparison, tables
 from fedta.report.tables import MODELLED, joules, percent
 from fedta.runs.folder import RunFolder
@@ -23,7 +23,7 @@ from fedta.support.terminal import stderr, stdout
 from fedta.support.units import format_duration
 
 if TYPE_CHECKING:
-    from fedta.data.dataset import TableSummary
+    from fedta.readers.recording import TableSummary
     from fedta.stages.check import ClientData, Forecast, Quantiles
     from fedta.stages.simulate import Simulation
     from fedta.timeline import TimelineFiles

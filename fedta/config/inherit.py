@@ -7,7 +7,7 @@ from fedta.config.load import ConfigOrigin, Table, flatten, validate, with_overr
 from fedta.config.recipes import PRIVATE
 from fedta.config.schema import Config
 from fedta.config.sections import TrainingConfig
-from fedta.data.tables.titles import name_key
+from fedta.readers.tables.headers import name_key
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 

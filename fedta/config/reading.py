@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from fedta.config.recipes import AnyConfig
 from fedta.config.sections import ClientConfig, DataConfig
 from fedta.data import NEEDS_PATH, RECORDED, STILL_IMAGES, Reading
-from fedta.data.limits import MAX_CHANNELS, MAX_STEPS
+from fedta.readers.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.support.units import format_duration
 from fedta_hardware.inputs import (
     GAIN_CONTROLLED,
@@ -15,9 +15,9 @@ from fedta_hardware.inputs import (
     AudioEncoder,
     DeltaEncoder,
     Selection,
-    TableSettings,
     ValueEncoder,
 )
+from fedta_hardware.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from fedta.config.schema import Config
@@ -115,6 +115,6 @@ def store_encoder(data: DataConfig, encoder: DeltaEncoder | ValueEncoder) -> Non
         data.offset, data.scale = list(encoder.offsets), list(encoder.scales)
 
 
-def _table_settings(section: DataConfig | ClientConfig) -> TableSettings:
+def _table_settings(section: DataConfig | ClientConfig) -> ReadOptions:
     names = tuple(section.column_names) if section.column_names else None
-    return TableSettings(section.skip_lines, section.header, section.time_column, names)
+    return ReadOptions(section.skip_lines, section.header, section.time_column, names)

@@ -25,7 +25,8 @@ from fedta.data.patterns import compile_pattern, inside_the_folder
 from fedta.federation.aggregators import AGGREGATORS
 from fedta.neurons import DEFAULT_NEURON, NEURONS, RULES
 from fedta.privacy import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
-from fedta_hardware.inputs import IMAGE_ENCODERS, NO_COLUMN, SIGNAL_ENCODERS
+from fedta_hardware.inputs import IMAGE_ENCODERS, SIGNAL_ENCODERS
+from fedta_hardware.read_options import NO_COLUMN
 from fedta_hardware.target import LOIHI_2, Target
 
 if TYPE_CHECKING:

@@ -30,16 +30,9 @@ recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fedta.data.limits import MAX_CUT_STEPS, MAX_STEPS
-from fedta_hardware.inputs import (
-    GUESSED,
-    WHOLE_FILES,
-    AudioEncoder,
-    DeltaEncoder,
-    Selection,
-    TableSettings,
-    ValueEncoder,
-)
+from fedta.readers.limits import MAX_CUT_STEPS, MAX_STEPS
+from fedta_hardware.inputs import WHOLE_FILES, AudioEncoder, DeltaEncoder, Selection, ValueEncoder
+from fedta_hardware.read_options import GUESSED, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -85,7 +78,7 @@ class Reading:
     shape: tuple[int, ...] | None = None  # of the sensor
     time_unit: str | None = None  # for files whose header gives none
     delta: DeltaEncoder | None = None  # this or `values` is set where tables hold sampled signals, and not events
-    table: TableSettings = GUESSED
+    table: ReadOptions = GUESSED
     private: bool = False  # then no recording may change how another is read
     values: ValueEncoder | None = None
     audio: AudioEncoder | None = None
@@ -117,7 +110,7 @@ class Reading:
         return replace(self, selection=replace(self.selection, window_ns=window_ns, hop_ns=hop_ns), every_window=True)
 
     def for_scoring(
-        self, time_unit: str | None, rate_hz: float | None, table: TableSettings, files: str | None = None
+        self, time_unit: str | None, rate_hz: float | None, table: ReadOptions, files: str | None = None
     ) -> "Reading":
         """Return how to read data for a trained network: as its training data, but for the settings that are given."""
         rate_hz = rate_hz or self.rate_hz

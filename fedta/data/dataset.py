@@ -11,6 +11,7 @@ from typing_extensions import override
 from fedta.data import Reading
 from fedta.data.fingerprints import of_frames
 from fedta.data.truth import Truth
+from fedta.readers.recording import TableSummary
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Binned, Frames, Indices
@@ -107,21 +108,6 @@ def whole_factor(dt_ns: int, frames_dt_ns: int) -> int:
             f"{format_duration(dt_ns)}. Use events, or frames whose step divides that one."
         )
     return dt_ns // frames_dt_ns
-
-
-@dataclass(frozen=True)
-class TableSummary:
-    """What the reader took from one table, for `fedta check` to show."""
-
-    file: str
-    header_line: int | None
-    clock: str | None  # None where data.rate_hz gives the times
-    unit_seconds: float | None  # of the clock's numbers; None where it is written as text
-    columns: list[str]
-    left_out: dict[str, str]  # each column's reason
-    rate_hz: float | None = None  # this and the gaps are for signals only
-    gaps: int = 0
-    longest_gap_seconds: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

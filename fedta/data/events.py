@@ -11,8 +11,8 @@ from typing_extensions import override
 from fedta.data.cache import cached_frames
 from fedta.data.cut_recordings import Binner
 from fedta.data.dataset import Recordings
-from fedta.data.limits import check_steps
 from fedta.data.passages import Passages
+from fedta.readers.limits import check_steps
 from fedta_sim.frames import Frames, Indices
 
 CACHE_BLOCK = 64  # recordings in one file of the cache

@@ -12,7 +12,7 @@ from fedta.data.encoders.streams import DeltaSteps, EventSteps, MeanSteps, StepE
 from fedta.data.encoders.values import rounded, to_levels
 from fedta.data.live_clock import LiveClock
 from fedta.data.live_signals import LiveSignals
-from fedta.data.windows import GAP_NS, GAP_SAMPLES
+from fedta.readers.recording import GAP_NS, GAP_SAMPLES
 from fedta_hardware import Encoding
 from fedta_sim.frames import Indices
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from fedta.data.windows import GAP_NS
+from fedta.readers.recording import GAP_NS
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 

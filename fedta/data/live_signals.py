@@ -3,10 +3,10 @@
 import numpy as np
 from numba import njit
 
-from fedta.data.packets import Packets
 from fedta.data.repair import STUCK, Frozen, Repair, Rows, SignalEncoder
 from fedta.data.signal_units import PIECE_NS, UnitCheck
-from fedta.data.windows import GAP_NS, GAP_SAMPLES
+from fedta.readers.packets import Packets
+from fedta.readers.recording import GAP_NS, GAP_SAMPLES
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 

@@ -8,8 +8,8 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.holdout import TEST_SHARE, by_hash
 from fedta.data.joined import natural_order
-from fedta.data.notes import listed
 from fedta.data.spelling import caseless
+from fedta.readers.notes import listed
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -66,5 +66,5 @@ def check_known(key: str, stated: Sequence[str], people: Sequence[str], where: s
     """Refuse the setting `key` if it names a person whom the data lack."""
     known = set(map(caseless, people))
     if unknown := [person for person in stated if caseless(person) not in known]:
-        cure = f"Its people are {listed(list(people))}." if people else NO_PEOPLE
-        raise InputError(f"{key} names {listed(unknown)}, and {where} has no such person. {cure}")
+        hint = f"Its people are {listed(list(people))}." if people else NO_PEOPLE
+        raise InputError(f"{key} names {listed(unknown)}, and {where} has no such person. {hint}")

@@ -5,28 +5,29 @@ Differential privacy bounds what one sample changes. So its rows and labels must
 
 import numpy as np
 
-from fedta.data.windows import GAP_NS, GAP_SAMPLES, Cuts, Labels, Timeline, cut_windows, time_within
+from fedta.data.windows import Cuts, cut_windows, time_within
+from fedta.readers.recording import GAP_NS, GAP_SAMPLES, Labels, Timing
 from fedta_sim.frames import Indices
 
 
-def private_windows(labels: Labels, classes: Indices, timeline: Timeline, window_ns: int, hop_ns: int) -> Cuts:
+def private_windows(labels: Labels, classes: Indices, timing: Timing, window_ns: int, hop_ns: int) -> Cuts:
     """Return the windows, on a fixed grid, that are labelled throughout and have no long gap.
 
     Each is a stretch of its own. It gets its commonest class or, in a tie, the first by name.
     """
-    whole = np.array([[0, max(timeline.duration_ns, labels.spans.max())]])
+    whole = np.array([[0, max(timing.duration_ns, labels.spans.max())]])
     cuts = cut_windows(whole, np.array([0]), whole, window_ns, hop_ns)
     cuts["anchor"] = cuts["start"]
     windows, spans = np.c_[cuts["start"], cuts["end"]], labels.spans
-    kept = have_no_gap(windows, timeline)
-    if timeline.labels is not None:  # A row's label lasts into the next window, so count rows and not time.
-        assert timeline.rows_ns is not None
-        windows, spans = (np.asarray(timeline.rows_ns.searchsorted(times)) for times in (windows, spans))
+    kept = have_no_gap(windows, timing)
+    if timing.labels is not None:  # A row's label lasts into the next window, so count rows and not time.
+        assert timing.rows_ns is not None
+        windows, spans = (np.asarray(timing.rows_ns.searchsorted(times)) for times in (windows, spans))
         rows = windows[:, 1] - windows[:, 0]
         kept &= (rows > 0) & (time_within(windows, spans) == rows)
     else:  # An interval may end at its last sample, and the next begin a sample later.
         unlabelled = np.r_[0, spans.ravel(), whole.max()].reshape(-1, 2)
-        kept &= _longest_within(windows, unlabelled) <= 1.5 * timeline.period_ns
+        kept &= _longest_within(windows, unlabelled) <= 1.5 * timing.period_ns
 
     most = np.zeros(len(cuts), np.int64)
     for name in np.unique(labels.names):
@@ -36,15 +37,15 @@ def private_windows(labels: Labels, classes: Indices, timeline: Timeline, window
     return cuts[kept & (most > 0)]
 
 
-def have_no_gap(spans: Indices, timeline: Timeline) -> np.ndarray:
+def have_no_gap(spans: Indices, timing: Timing) -> np.ndarray:
     """Mark the spans of a signal that have rows, and no long gap within themselves. Events and audio have no gaps."""
-    if not timeline.period_ns:
+    if not timing.period_ns:
         return np.ones(len(spans), bool)
-    assert timeline.rows_ns is not None
-    between = np.c_[np.r_[0, timeline.rows_ns], np.r_[timeline.rows_ns, timeline.duration_ns]]
-    limit_ns = max(GAP_NS, GAP_SAMPLES * timeline.period_ns)
+    assert timing.rows_ns is not None
+    between = np.c_[np.r_[0, timing.rows_ns], np.r_[timing.rows_ns, timing.duration_ns]]
+    limit_ns = max(GAP_NS, GAP_SAMPLES * timing.period_ns)
     long = between[between[:, 1] - between[:, 0] > limit_ns]
-    first, after = np.searchsorted(timeline.rows_ns, spans).T
+    first, after = np.searchsorted(timing.rows_ns, spans).T
     return np.asarray((after > first) & (_longest_within(spans, long) <= limit_ns))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from fedta.data.signal_units import axis_triples
-from fedta.data.windows import GAP_NS
+from fedta.readers.recording import GAP_NS
 from fedta_hardware.inputs import LEVELS, TOP_LEVEL, DeltaEncoder, ValueEncoder
 from fedta_sim.frames import Indices
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from fedta.data import NEEDS_PATH, RECORDED, SOURCES, TONIC, Reading, is_source
 from fedta.data.dataset import Dataset, FrameRecordings, Recordings
-from fedta.data.files.frames import continuous_frames, holds_frames, read_arrays, to_frames
+from fedta.data.files.frames import continuous_frames, holds_frames, to_frames
 from fedta.data.spelling import respelled
+from fedta.readers.arrays import read_arrays
 from fedta_hardware import InputError
 
 UNLABELLED_ARRAYS = ("x", "x_train", "arr_0", "x_test")  # the first that a file holds is used

@@ -1,57 +1,25 @@
 """Cutting a continuous recording into samples: windows, or its labelled intervals."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from fedta.data.limits import MAX_WINDOWS
-from fedta.data.tables.wall_clock import WallTime
+from fedta.readers.limits import MAX_WINDOWS
+from fedta.readers.recording import Labels, Timing
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
-
-GAP_NS, GAP_SAMPLES = 250_000_000, 10  # a gap is long if it exceeds both
-NO_SPANS = np.zeros((0, 2), np.int64)
 
 # A sample's recording, label and times. Time steps count from `anchor`, so that overlapping windows share them.
 CUT = np.dtype([(field, np.int64) for field in ("recording", "label", "anchor", "start", "end")])
 Cuts = np.ndarray  # of CUT, in the order of the recordings and of time
 
 
-class Labels(NamedTuple):
-    """A recording's labelled spans, in order and without overlap."""
-
-    spans: Indices  # [span, 2]: its start and end, in nanoseconds
-    names: np.ndarray
-
-
-class Timeline(NamedTuple):
-    """What must be known of a recording in order to cut it."""
-
-    duration_ns: int
-    period_ns: int = 0  # between samples; events have none
-    gaps: Indices = NO_SPANS  # the long ones, which may overlap
-    labels: Labels | None = None  # from a label column
-    origin_ns: float = 0  # what the file's own clock shows at time zero
-    unit_ns: float | None = None  # of that clock
-    rows_ns: Indices | None = None  # the times of a private table's rows, in order, but for those without any value
-    start: WallTime | None = None  # time zero, if the file's clock shows the time of day
-
-
-def long_gaps(times_ns: Indices, period_ns: int, duration_ns: int) -> Indices:
-    """Return the spans in which a signal with these sample times is missing for too long to be interpolated."""
-    ends, starts = np.r_[times_ns, duration_ns], np.r_[0, times_ns]
-    long = np.flatnonzero(ends - starts > max(GAP_NS, GAP_SAMPLES * period_ns))
-    return np.stack([starts[long] + period_ns * (long > 0), ends[long]], axis=1)
-
-
-def usable_stretches(labels: Labels, timeline: Timeline) -> Indices:
+def usable_stretches(labels: Labels, timing: Timing) -> Indices:
     """Return the spans that are labelled throughout and have no long gap."""
     starts, ends = labels.spans.T
     # An interval may end at its last sample, and the next begin a sample later.
-    ends = np.r_[np.where(starts[1:] - ends[:-1] <= 1.5 * timeline.period_ns, starts[1:], ends[:-1]), ends[-1:]]
-    times, place = np.unique(np.r_[starts, ends, timeline.gaps.T.ravel()], return_inverse=True)
-    changes = np.repeat([1, -1, -1, 1], [len(starts)] * 2 + [len(timeline.gaps)] * 2)
+    ends = np.r_[np.where(starts[1:] - ends[:-1] <= 1.5 * timing.period_ns, starts[1:], ends[:-1]), ends[-1:]]
+    times, place = np.unique(np.r_[starts, ends, timing.gaps.T.ravel()], return_inverse=True)
+    changes = np.repeat([1, -1, -1, 1], [len(starts)] * 2 + [len(timing.gaps)] * 2)
     usable = np.bincount(place, changes).cumsum() > 0
     return times[np.diff(usable, prepend=False)].reshape(-1, 2)
 

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.dataset import TableSummary
-from fedta.data.files.camera_files import read_camera_file
 from fedta.data.files.collect import EMPTY, RawEvents
 from fedta.data.files.folders import TABLES
-from fedta.data.files.frames import read_arrays
-from fedta.data.limits import MAX_CHANNELS
-from fedta.data.notes import Note
 from fedta.data.public import nmnist
-from fedta.data.tables.clock import (
+from fedta.readers.arrays import read_arrays
+from fedta.readers.cameras import read_camera_file
+from fedta.readers.limits import MAX_CHANNELS
+from fedta.readers.notes import Note
+from fedta.readers.recording import TableSummary, Timing
+from fedta.readers.tables.clock import (
     TWO_CLOCKS,
     clock_times,
     full_title,
@@ -25,13 +25,12 @@ from fedta.data.tables.clock import (
     time_column,
     unwrapped,
 )
-from fedta.data.tables.labels import column_classes, label_column, labelled_spans, unused_labels
-from fedta.data.tables.table import Table, read_table
-from fedta.data.tables.times import SHIFTED, array_times, private_hop_ns, unit_for, unknown_unit
-from fedta.data.tables.titles import best_column, distinct_names, is_time, plain_name, time_rank
-from fedta.data.windows import Timeline
+from fedta.readers.tables.headers import best_column, distinct_names, is_time, plain_name, time_rank
+from fedta.readers.tables.labels import column_classes, label_column, labelled_spans, unused_labels
+from fedta.readers.tables.table import Table, read_table
+from fedta.readers.tables.times import SHIFTED, array_times, private_hop_ns, unit_for, unknown_unit
 from fedta_hardware import InputError
-from fedta_hardware.inputs import GUESSED
+from fedta_hardware.read_options import GUESSED
 from fedta_sim.frames import Indices
 
 ARRAYS, CAMERAS = (".npy", ".npz"), (".aedat", ".aedat4", ".es", ".raw", ".dat")
@@ -123,8 +122,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], where: object, reading: Readin
             raise InputError(f"{where}, event {wrong.argmax() + 1}: {axis} is {values[wrong.argmax()]}, {_rule(axis)}")
         axes[axis] = (values > 0 if axis == "p" else values).astype(np.int64)
     notes = times.notes + _unused_note(titles, {time, *places.values()})
-    timeline = _timeline(times.nanoseconds, float(arrays[titles[time]].min()), unit.size_ns)
-    return RawEvents(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), notes=notes, timeline=timeline)
+    timing = _timeline(times.nanoseconds, float(arrays[titles[time]].min()), unit.size_ns)
+    return RawEvents(times.nanoseconds, axes["x"], axes.get("y"), axes.get("p"), notes=notes, timing=timing)
 
 
 def fields_of(events: np.ndarray) -> dict[str, np.ndarray]:
@@ -136,10 +135,10 @@ def _from_table(table: Table, reading: Reading) -> RawEvents:
     time, labels = time_column(table, reading), label_column(table, reading)
     places = _axis_columns([title * (n != labels) for n, title in enumerate(table.titles)], time, table.path)
     if time is None or "x" not in places:
-        cure = "Name the time in data.time_column" if "x" in places else f"{OR_SIGNALS} {NAME_THEM}"
+        hint = "Name the time in data.time_column" if "x" in places else f"{OR_SIGNALS} {NAME_THEM}"
         raise InputError(
             f"{table.path}, line {table.layout.header_line or table.lines[0]}: it has the columns "
-            f"{', '.join(table.titles[:10])}, and events need t and x, with y and p if there are any. {cure}."
+            f"{', '.join(table.titles[:10])}, and events need t and x, with y and p if there are any. {hint}."
         )
     axes: dict[str, Indices] = {}
     for axis, column in places.items():
@@ -168,18 +167,18 @@ def _from_table(table: Table, reading: Reading) -> RawEvents:
         table.notes + times.notes + _unused_note(table.titles, used) + unused_labels(list(summary.left_out), reading)
     )
     first = clock.ticks.min() if np.isinf(table.values[time, 0]) else table.values[time].min()
-    timeline = _timeline(times.nanoseconds, float(first), clock.unit.size_ns)._replace(start=times.start)
+    timing = _timeline(times.nanoseconds, float(first), clock.unit.size_ns)._replace(start=times.start)
     if labels is not None:
         order = times.nanoseconds.argsort(stable=True)
-        spans = labelled_spans(column_classes(table, labels), order, times.nanoseconds[order], timeline.duration_ns)
-        timeline = timeline._replace(labels=spans, rows_ns=times.nanoseconds[order] if reading.private else None)
+        spans = labelled_spans(column_classes(table, labels), order, times.nanoseconds[order], timing.duration_ns)
+        timing = timing._replace(labels=spans, rows_ns=times.nanoseconds[order] if reading.private else None)
     x, y, p = axes["x"], axes.get("y"), axes.get("p")
-    return RawEvents(times.nanoseconds, x, y, p, notes=notes, table=summary, lines=table.lines, timeline=timeline)
+    return RawEvents(times.nanoseconds, x, y, p, notes=notes, table=summary, lines=table.lines, timing=timing)
 
 
-def _timeline(times_ns: Indices, first_tick: float, unit_ns: float) -> Timeline:
-    """Return the timeline of events, of which the file's clock puts the first at `first_tick`."""
-    return Timeline(int(times_ns.max()) + 1, origin_ns=first_tick * unit_ns - int(times_ns.min()), unit_ns=unit_ns)
+def _timeline(times_ns: Indices, first_tick: float, unit_ns: float) -> Timing:
+    """Return the timing of events, of which the file's clock puts the first at `first_tick`."""
+    return Timing(int(times_ns.max()) + 1, origin_ns=first_tick * unit_ns - int(times_ns.min()), unit_ns=unit_ns)
 
 
 def _listed_by_channel(ticks: np.ndarray, axes: Mapping[str, Indices]) -> bool:
@@ -240,8 +239,8 @@ def _from_camera(path: Path, reading: Reading) -> RawEvents:
         first -= first % (lcm(hop_ns, 1000) // 1000)
     arrays = {"t_us": events["t"] - first * late, "x": events["x"], "y": events["y"], "p": events["on"]}
     raw = from_arrays(arrays, path, reading, known=True)
-    timeline = raw.timeline and raw.timeline._replace(origin_ns=1e3 * float(first * late))
-    return raw._replace(sensor=sensor, timeline=timeline, notes=raw.notes + (SHIFTED,) * late)
+    timing = raw.timing and raw.timing._replace(origin_ns=1e3 * float(first * late))
+    return raw._replace(sensor=sensor, timing=timing, notes=raw.notes + (SHIFTED,) * late)
 
 
 def _rank(axis: str, title: str) -> int | None:

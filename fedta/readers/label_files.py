@@ -1,6 +1,5 @@
 """Reading labelled intervals: one table for all recordings, or a file beside each, such as Audacity's label track."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -11,19 +10,17 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from fedta.data.notes import Note, listed
-from fedta.data.tables.clock_text import clock_text, is_clock_text
-from fedta.data.tables.labels import IF_A_CLASS, LABEL_TITLES, NO_CLASS, class_name, column_classes, no_classes
-from fedta.data.tables.table import Table, read_table
-from fedta.data.tables.times import UNIX_SECONDS
-from fedta.data.tables.titles import plain_name, unit_ns_of
-from fedta.data.tables.wall_clock import DAY_NS, WallTime, since
-from fedta.data.windows import Labels, Timeline
+from fedta.readers.notes import Note, listed, log
+from fedta.readers.recording import Labels, Timing
+from fedta.readers.tables.clock_text import clock_text, is_clock_text
+from fedta.readers.tables.headers import plain_name, unit_ns_of
+from fedta.readers.tables.labels import IF_A_CLASS, LABEL_TITLES, NO_CLASS, class_name, column_classes, no_classes
+from fedta.readers.tables.table import Table, read_table
+from fedta.readers.tables.times import UNIX_SECONDS
+from fedta.readers.tables.wall_clock import DAY_NS, WallTime, since
 from fedta.support.system import read_text
 from fedta_hardware import InputError
-from fedta_hardware.inputs import GUESSED
-
-log = logging.getLogger(__name__)
+from fedta_hardware.read_options import GUESSED
 
 SECONDS = r"-?\d+(?:[.,]\d+)?"
 AUDACITY = re.compile(rf"({SECONDS})\t({SECONDS})(?:\t(.*))?")
@@ -79,21 +76,21 @@ class IntervalClock(NamedTuple):
     own_unit: bool  # in the unit of each recording's clock, and not in seconds
     own_origin: bool  # on that clock, and not from the recording's start
 
-    def spans(self, intervals: Sequence[Interval], timeline: Timeline) -> np.ndarray:
+    def spans(self, intervals: Sequence[Interval], timing: Timing) -> np.ndarray:
         """Return the intervals in nanoseconds from the recording's start."""
-        unit_ns = intervals[0].unit_ns or (self.own_unit and timeline.unit_ns) or 1e9
+        unit_ns = intervals[0].unit_ns or (self.own_unit and timing.unit_ns) or 1e9
         spans, zero = np.array([(row.start, row.end) for row in intervals]) * unit_ns, intervals[0].zero
-        if zero and (zero.dated or (self.own_origin and timeline.start)):
-            return since(_start(intervals[0], timeline), zero, spans, timeline.duration_ns)
-        return spans - timeline.origin_ns if self.own_origin else spans
+        if zero and (zero.dated or (self.own_origin and timing.start)):
+            return since(_start(intervals[0], timing), zero, spans, timing.duration_ns)
+        return spans - timing.origin_ns if self.own_origin else spans
 
 
-def _start(interval: Interval, timeline: Timeline) -> WallTime:
+def _start(interval: Interval, timing: Timing) -> WallTime:
     """Return when a recording starts, or refuse it if that cannot be compared with this interval's time."""
     assert interval.zero
-    start = timeline.start
-    if start is None and UNIX_SECONDS[0] < timeline.origin_ns / 1e9 < UNIX_SECONDS[1]:
-        start = WallTime(round(timeline.origin_ns / 1000) * 1000, dated=True, zone_ns=0)
+    start = timing.start
+    if start is None and UNIX_SECONDS[0] < timing.origin_ns / 1e9 < UNIX_SECONDS[1]:
+        start = WallTime(round(timing.origin_ns / 1000) * 1000, dated=True, zone_ns=0)
         if interval.zero.zone_ns is None:
             raise InputError(
                 f"{interval.where}: the recording's clock is Unix time, so the intervals' dates need their time zone. "
@@ -112,7 +109,7 @@ def _start(interval: Interval, timeline: Timeline) -> WallTime:
     return start
 
 
-def interval_clock(labelled: Sequence[tuple[Sequence[Interval], Timeline]]) -> IntervalClock:
+def interval_clock(labelled: Sequence[tuple[Sequence[Interval], Timing]]) -> IntervalClock:
     """Choose one reading for all recordings' intervals: that by which most of their time lies within the recordings.
 
     Seconds are preferred, since a smaller unit makes anything fit. The recordings' own clocks win a tie.
@@ -128,12 +125,12 @@ def interval_clock(labelled: Sequence[tuple[Sequence[Interval], Timeline]]) -> I
 
 
 def placed(
-    intervals: Sequence[Interval], timeline: Timeline, clock: IntervalClock, recording: str
+    intervals: Sequence[Interval], timing: Timing, clock: IntervalClock, recording: str
 ) -> tuple[Labels, tuple[Note, ...]]:
     """Return one recording's intervals in its own time, cut to its length."""
-    spans, slack, duration = clock.spans(intervals, timeline), SLACK_NS + timeline.period_ns, timeline.duration_ns
+    spans, slack, duration = clock.spans(intervals, timing), SLACK_NS + timing.period_ns, timing.duration_ns
     inside = (spans[:, 0] < duration) & (spans[:, 1] > 0)
-    if not inside.any() or _share_inside(spans, timeline) < 0.05:
+    if not inside.any() or _share_inside(spans, timing) < 0.05:
         hint = "name the unit in the titles, as in start_ms and end_ms"
         if intervals[0].zero:
             hint = "times on its own clock, with any dates in both files written as 2026-01-31"
@@ -141,15 +138,15 @@ def placed(
             f"{intervals[0].where}: the intervals lie outside {recording}, which lasts {duration / 1e9:.4g} s. Give "
             f"seconds from its start, or {hint}."
         )
-    if not timeline.period_ns and spans.max() < 2 * duration:  # events may be silent before their recording ends
+    if not timing.period_ns and spans.max() < 2 * duration:  # events may be silent before their recording ends
         inside, duration = spans[:, 1] > 0, max(duration, int(spans.max()))
-    notes = (Note(OVERHANG, cure="Check their unit."),) * bool(spans.min() < -slack or spans.max() > duration + slack)
+    notes = (Note(OVERHANG, hint="Check their unit."),) * bool(spans.min() < -slack or spans.max() > duration + slack)
     # Counted from the recording's start, they might fit too.
-    from_start = clock._replace(own_origin=False).spans(intervals, timeline)
+    from_start = clock._replace(own_origin=False).spans(intervals, timing)
     if np.abs(from_start - spans).max() > slack and from_start.min() < duration:
         notes += (Note(OWN_CLOCK),)
     order = np.flatnonzero(inside)[spans[inside, 0].argsort(stable=True)]  # times after midnight come last
-    if clock.own_origin and timeline.start:
+    if clock.own_origin and timing.start:
         _check_days([intervals[row] for row in order.tolist()], spans[order], duration, recording)
     names = np.array([row.label for row in intervals])
     return Labels(np.rint(spans[order].clip(0, duration)).astype(np.int64), names[order]), notes
@@ -170,12 +167,12 @@ def _check_days(intervals: Sequence[Interval], spans: np.ndarray, duration_ns: i
         raise _overlap(intervals[first + 1], intervals[first])
 
 
-def _share_inside(spans: np.ndarray, timeline: Timeline) -> float:
+def _share_inside(spans: np.ndarray, timing: Timing) -> float:
     """Return the share of the spans' time that lies within the recording, or 0 if most are too short for a sample."""
-    if np.median(np.diff(spans)) < timeline.period_ns:
+    if np.median(np.diff(spans)) < timing.period_ns:
         return 0.0
-    slack = SLACK_NS + timeline.period_ns
-    return float(np.diff(spans.clip(-slack, timeline.duration_ns + slack)).sum() / max(np.diff(spans).sum(), 1))
+    slack = SLACK_NS + timing.period_ns
+    return float(np.diff(spans.clip(-slack, timing.duration_ns + slack)).sum() / max(np.diff(spans).sum(), 1))
 
 
 def _by_recording(table: Path, root: Path, recordings: Sequence[Path]) -> dict[Path, list[Interval]]:
@@ -260,7 +257,7 @@ def _times(table: Table, edge: str) -> tuple[np.ndarray, float | None, WallTime 
         return text.nanoseconds.astype(float), 1, zero
     if {"sample", "samples", "index", "row", "frame"}.intersection(plain_name(title := table.titles[column]).split()):
         raise InputError(f"{table.path}: {title} counts samples, and intervals need times. Give them in seconds.")
-    numbers = table.numbers(column, cure=": it needs seconds from the recording's start")
+    numbers = table.numbers(column, hint=": it needs seconds from the recording's start")
     return numbers, unit_ns_of(f"time {title}"), None
 
 

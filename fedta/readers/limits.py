@@ -22,19 +22,19 @@ def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None 
         return
     size = UNITS_NS[unit or "ns"]
     longer = next((step for step in ROUND_STEPS_NS if duration_ns / step <= most), None)
-    cure = "Cut it into shorter recordings" + " with data.window, or with --timeline for a trained network" * (
+    hint = "Cut it into shorter recordings" + " with data.window, or with --timeline for a trained network" * (
         most == MAX_STEPS
     )
-    cure += f', or set data.dt = "{format_duration(longer)}" or longer; with [[clients]], their dt.' if longer else "."
+    hint += f', or set data.dt = "{format_duration(longer)}" or longer; with [[clients]], their dt.' if longer else "."
     if fitting := [
         name for name, unit_ns in UNITS_NS.items() if unit_ns < size and steps * unit_ns / size <= MAX_STEPS / 10
     ]:
-        cure = (
-            f'If its times are in {fitting[0]} and not in {unit}, set data.time_unit = "{fitting[0]}". If not: {cure}'
+        hint = (
+            f'If its times are in {fitting[0]} and not in {unit}, set data.time_unit = "{fitting[0]}". If not: {hint}'
         )
     raise InputError(
         f"{where} lasts {duration_ns / 1e9:.4g} s, which is {steps:,.0f} steps of {format_duration(dt_ns)}, "
-        f"and the limit is {most:,}. {cure}"
+        f"and the limit is {most:,}. {hint}"
     )
 
 

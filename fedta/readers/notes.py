@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from typing import NamedTuple
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("fedta.data.notes")  # shown and held back with all else that is said about the data
 
 MOST_NAMED = 8
 
@@ -19,7 +19,7 @@ class Note(NamedTuple):
     text: str  # completes "These recordings ...", and is the same for all notes of a kind
     subjects: tuple[str, ...] = ()  # such as the columns that it concerns
     line: int | None = None
-    cure: str = ""
+    hint: str = ""
     level: int = logging.WARNING
 
 
@@ -34,7 +34,7 @@ def summarised(notes: Iterable[tuple[str, Note]], total: int) -> list[tuple[int,
         subjects = listed(list(dict.fromkeys(subject for _, note in found for subject in note.subjects)))
         place = name if first.line is None else f"{name}, line {first.line}"
         message = (
-            f"{count} of {total} recordings {text}{subjects and ': '}{subjects}. The first is {place}. {first.cure}"
+            f"{count} of {total} recordings {text}{subjects and ': '}{subjects}. The first is {place}. {first.hint}"
         )
         messages.append((first.level, text, message.strip()))
     return messages

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy.special import bdtr
 
-from fedta.data.notes import listed
 from fedta.data.spelling import caseless
+from fedta.readers.notes import listed
 from fedta.runs.intervals import Interval, wilson_interval
 from fedta.runs.results import ByClass, ContinuousEntry, PersonScore, ResolutionEntry, Results, added_up, by_person
 

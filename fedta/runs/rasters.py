@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data.files.frames import read_arrays
 from fedta.data.truth import Truth
+from fedta.readers.arrays import read_arrays
 from fedta.runs.intervals import wilson_interval
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError, IntegerNetwork

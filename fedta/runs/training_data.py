@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 
 from fedta.data.dataset import Recordings
-from fedta.data.files.frames import read_arrays
 from fedta.data.fingerprints import are_distinctive
 from fedta.data.joined import Joined
 from fedta.data.marks import are_among, marks_of
 from fedta.data.people import names_of
+from fedta.readers.arrays import read_arrays
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedta.data.notes import listed
+from fedta.readers.notes import listed
 from fedta.runs.evidence import MORE_DATA, Evidence, Finding, findings
 from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.intervals import wilson_interval

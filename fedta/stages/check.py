@@ -13,13 +13,14 @@ import torch
 from fedta.config import Config
 from fedta.config.specs import privacy_spec, server_spec, training_spec
 from fedta.data.batches import Batch, Samples
-from fedta.data.dataset import Dataset, TableSummary
-from fedta.data.notes import listed
+from fedta.data.dataset import Dataset
 from fedta.data.people import names_of
 from fedta.federation.client import view_factors
 from fedta.federation.local import worker_count
 from fedta.model.statistics import measure_statistics
 from fedta.privacy.trainer import PrivateTrainer
+from fedta.readers.notes import listed
+from fedta.readers.recording import TableSummary
 from fedta.runs.evidence import MIN_SAMPLES, NEW_SHARE, also_in
 from fedta.runs.model import RunModel, to_integer_network
 from fedta.runs.results import JsonRecord

@@ -8,10 +8,10 @@ from fedta.config import Config
 from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset, FrameRecordings, Recordings
 from fedta.data.holdout import hold_out_windows
-from fedta.data.notes import listed
 from fedta.data.people import NO_PEOPLE, check_known, names_of, people_to_validate
 from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
 from fedta.data.spelling import respelled
+from fedta.readers.notes import listed
 from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices

@@ -25,7 +25,7 @@ from fedta.support.own_files import EXPORT, RASTER, REPORT
 from fedta_export.atomic import replacing
 from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError
-from fedta_hardware.inputs import GUESSED, TableSettings
+from fedta_hardware.read_options import GUESSED, ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class ExportOptions:
     overrides: Mapping[str, Any] = field(default_factory=dict)  # dotted keys of [export] and [chip]
     time_unit: str | None = None  # the unit of times in `data` and `unlabelled`
     rate_hz: float | None = None  # of signals there
-    table: TableSettings = GUESSED  # of tables there
+    table: ReadOptions = GUESSED  # of tables there
     continuous: bool = False  # write the networks that run without resets
 
 

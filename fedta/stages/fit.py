@@ -9,9 +9,9 @@ from torch import Tensor
 
 from fedta.config import Config
 from fedta.data.folds import FOLDS
-from fedta.data.notes import listed
 from fedta.federation.retention import MASKED, blended, class_counts, class_offsets
 from fedta.federation.rounds import Federation, Offsets, trial_rounds
+from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model

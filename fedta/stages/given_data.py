@@ -13,15 +13,16 @@ from fedta.data import RECORDED, Reading
 from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset, Recordings, SteppedRecordings
 from fedta.data.files.arrays import input_array
-from fedta.data.notes import listed
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
 from fedta.data.spelling import respelled
+from fedta.readers.notes import listed
 from fedta.stages.answers import window_and_hop
 from fedta.support.units import format_duration
 from fedta_export.netx import read_encoding, read_ends, read_netx
 from fedta_export.netx.read import Ends
 from fedta_hardware import Encoding, InputError, IntegerNetwork
-from fedta_hardware.inputs import GUESSED, LEVELS, ScaledValues, TableSettings
+from fedta_hardware.inputs import LEVELS, ScaledValues
+from fedta_hardware.read_options import GUESSED, ReadOptions
 from fedta_sim.frames import Binned
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class TestData(NamedTuple):
     dt_ns: int | None = None  # the network's step, for a file that does not record it
     time_unit: str | None = None  # in place of the training data's
     rate_hz: float | None = None  # in place of the training data's
-    table: TableSettings = GUESSED  # each in place of the training data's
+    table: ReadOptions = GUESSED  # each in place of the training data's
     files: str | None = None  # likewise
     label_column: str | None = None  # either of these replaces the training data's way of labelling
     intervals: str | None = None

@@ -16,11 +16,11 @@ from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.encoders.images import ImageRecordings
 from fedta.data.events import EventRecordings
 from fedta.data.joined import Joined
-from fedta.data.limits import MAX_WEIGHTS
-from fedta.data.notes import one_warning_of_a_kind
 from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
 from fedta.data.signal_units import axis_triples
+from fedta.readers.limits import MAX_WEIGHTS
+from fedta.readers.notes import one_warning_of_a_kind
 from fedta.stages.divide import client_shards, validation_set, validation_split, with_found_clients
 from fedta.stages.load import open_data
 from fedta.stages.private_data import private_shards

@@ -4,8 +4,8 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.data.dataset import Dataset, Recordings
-from fedta.data.notes import listed
 from fedta.data.shards import MIN_SHARD
+from fedta.readers.notes import listed
 from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices

@@ -8,11 +8,11 @@ from pathlib import Path
 from fedta.config import Config
 from fedta.config.inherit import inheriting
 from fedta.config.load import ConfigOrigin, Table
-from fedta.data.notes import listed
 from fedta.data.spelling import respelled
 from fedta.model.roles import part_of, placed_at
 from fedta.model.statistics import statistics_at
 from fedta.neurons.base import State
+from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_model

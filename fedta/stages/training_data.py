@@ -13,9 +13,9 @@ from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.joined import Joined
 from fedta.data.marks import marks_of
-from fedta.data.notes import listed
 from fedta.data.people import names_of
 from fedta.model.global_model import CPU
+from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
 from fedta.runs.training_data import HELD_OUT, SAMPLE, TrainingData, rows_of
 from fedta.stages.load import missing_data, open_data

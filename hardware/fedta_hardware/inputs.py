@@ -1,31 +1,15 @@
 """How recordings, images, signals and audio become a network's input. An export stores this with the network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
+
+from fedta_hardware.read_options import GUESSED, ReadOptions
 
 IMAGE_ENCODERS = ("direct", "rate", "latency")  # the first is the default
 SIGNAL_ENCODERS = ("value", "delta")  # likewise
 LEVELS = 8  # of graded input, in one scale of a signal
 TOP_LEVEL = 127  # the largest graded input, of either sign
 TIME_UNITS = ("s", "ms", "us", "ns")
-NO_COLUMN = "none"  # as the time column: the table has none
-
-
-@dataclass(frozen=True)
-class TableSettings:
-    """What the user has said about the form of their tables. The reader guesses whatever is None."""
-
-    skip_lines: int | None = None
-    header: bool | None = None
-    time_column: str | None = None
-    column_names: tuple[str, ...] | None = None
-
-    def over(self, defaults: "TableSettings") -> "TableSettings":
-        """Return these settings, with each that is None taken from `defaults`."""
-        return replace(defaults, **{key: value for key, value in vars(self).items() if value is not None})
-
-
-GUESSED = TableSettings()
 
 
 @dataclass(frozen=True)
@@ -127,7 +111,7 @@ class Encoding:
     encoder: str | None = None  # set where still images are turned into events
     time_unit: str | None = None  # of the training files' times, where their headers had none
     delta: DeltaEncoder | None = None  # set where sampled signals are turned into events
-    table: TableSettings = GUESSED
+    table: ReadOptions = GUESSED
     values: ValueEncoder | None = None  # set where sampled signals go in as graded values
     audio: AudioEncoder | None = None
     selection: Selection = WHOLE_FILES

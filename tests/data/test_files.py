@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from fedta import InputError
 from fedta.data import Reading
 from fedta.data.sources import open_path
-from fedta_hardware.inputs import TableSettings
+from fedta_hardware.read_options import ReadOptions
 
 MS = 10**6
 EVENTS = [("0", 0, 1), ("9.999", 2, 0), ("10", 2, 0), ("30", 1, 1), ("1234.5", 0, 0), ("30", 1, 1)]  # ms, x, p
@@ -180,7 +180,7 @@ def test_events_without_names_are_read_once_named(tmp_path, way):
         np.save(path, rows if way == "rows" else rows.T)
     with pytest.raises(InputError, match=r"data\.column_names"):
         counts(path)
-    assert counts(path, table=TableSettings(column_names=("x", "p", "t_ms"))) == WANTED
+    assert counts(path, table=ReadOptions(column_names=("x", "p", "t_ms"))) == WANTED
 
 
 def test_events_may_be_listed_by_channel_but_their_clock_may_not_restart(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 
 from fedta import InputError
 from fedta.data import Reading
-from fedta.data.packets import Packets
 from fedta.data.sources import open_path
+from fedta.readers.packets import Packets
 from fedta_hardware.inputs import ValueEncoder
 
 MS, ROWS = 10**6, 3000

@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from fedta import InputError
 from fedta.config.load import parse_config
 from fedta.data.sources import open_path
-from fedta.data.tables import table as tables
-from fedta.data.tables.signal_times import row_times
-from fedta_hardware.inputs import GUESSED
+from fedta.readers.tables import table as tables
+from fedta.readers.tables.signal_times import row_times
+from fedta_hardware.read_options import GUESSED
 
 MS = 10**6
 ROWS = range(40)
@@ -196,7 +196,7 @@ def test_chosen_columns_leave_the_others_out_without_a_warning(read, caplog):
     cell=st.sampled_from(["{}", '"{}"', " {}", "{} ", ' "{}"']),
     grouped=st.booleans(),
     end=st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\r\n"]),
-    above=st.sampled_from(["", "Recording 7", "# a, b; c", "Start: 10:00", "sep=;"]),
+    above=st.sampled_from(["", "RecordingFile 7", "# a, b; c", "Start: 10:00", "sep=;"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     order=st.permutations(range(4)),
     block=st.sampled_from([40, 1 << 20]),
@@ -221,7 +221,7 @@ def test_a_random_dialect_is_read_back_exactly(
 
 
 @pytest.mark.parametrize(
-    "contents", ["Recording 7\nt_s ,a ,b \n1.00 ,0.00 ,0.00 \n", "t_s;a;b\n1,750,000,000.00;0.07;1,000,000.00\n"]
+    "contents", ["RecordingFile 7\nt_s ,a ,b \n1.00 ,0.00 ,0.00 \n", "t_s;a;b\n1,750,000,000.00;0.07;1,000,000.00\n"]
 )
 def test_one_row_shows_its_delimiter(read, contents):
     assert read(contents).tables[0].columns == ["a", "b"]

@@ -8,13 +8,13 @@ import pytest
 from fedta import InputError
 from fedta.config.load import parse_config
 from fedta.data.sources import open_path
-from fedta.data.tables.table import read_table
-from fedta_hardware.inputs import GUESSED, TableSettings
+from fedta.readers.tables.table import read_table
+from fedta_hardware.read_options import GUESSED, ReadOptions
 
 N = np.arange(200)
 NOISE = np.random.default_rng(0).normal(size=(len(N), 4))
 XYZ = (np.sin(N[:, None] / 5 + [0, 1, 2]) * 3).round(2)
-NAMED = TableSettings(column_names=("x", "y", "z"))
+NAMED = ReadOptions(column_names=("x", "y", "z"))
 
 
 def lines(delimiter=",", end="", values=XYZ):
@@ -70,9 +70,9 @@ def test_a_colon_in_a_title_is_no_key(saved, titles):
 def test_names_tell_a_decimal_comma_from_two_numbers(saved):
     path = saved("1,5;\n-2,25;\n3,75;\n")
     with pytest.raises(InputError, match=r"line 1: 1,5 may be one number .* data\.column_names"):
-        read_table(path, TableSettings(header=False))
-    assert read_table(path, TableSettings(column_names=("a",))).values.tolist() == [[1.5, -2.25, 3.75]]
-    assert read_table(path, TableSettings(column_names=("a", "b"))).values.tolist() == [[1, -2, 3], [5, 25, 75]]
+        read_table(path, ReadOptions(header=False))
+    assert read_table(path, ReadOptions(column_names=("a",))).values.tolist() == [[1.5, -2.25, 3.75]]
+    assert read_table(path, ReadOptions(column_names=("a", "b"))).values.tolist() == [[1, -2, 3], [5, 25, 75]]
     assert read_table(saved("a;\n1,5;\n-2,25;\n"), GUESSED).values.tolist() == [[1.5, -2.25]]
     assert read_table(saved("a;b\n1,5;\n-2,25;\n"), GUESSED).titles == ["a", "b"]
 

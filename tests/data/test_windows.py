@@ -10,7 +10,8 @@ from hypothesis import given, strategies as st
 from fedta import InputError
 from fedta.config.load import parse_config
 from fedta.data.batches import FrameSamples
-from fedta.data.windows import Labels, Timeline, cut_windows, usable_stretches
+from fedta.data.windows import cut_windows, usable_stretches
+from fedta.readers.recording import Labels, Timing
 from fedta.stages.divide import validation_split
 from fedta.stages.load import open_data
 
@@ -60,7 +61,7 @@ def test_windows_agree_with_counting(ticks, window, hop):
     """Each tick has a class, no label (−1), or lies in a gap (−2)."""
     spans, ticks = np.c_[np.arange(len(ticks)), np.arange(len(ticks)) + 1], np.array(ticks)
     labelled, classes = spans[ticks != -1], ticks[ticks != -1].clip(0)
-    stretches = usable_stretches(Labels(labelled, classes), Timeline(len(ticks), gaps=spans[ticks == -2]))
+    stretches = usable_stretches(Labels(labelled, classes), Timing(len(ticks), gaps=spans[ticks == -2]))
     cuts, starts, at = cut_windows(labelled, classes, stretches, window, hop), [], 0
     for usable, run in groupby(ticks >= 0):
         length = len(list(run))

@@ -7,16 +7,9 @@ import h5py
 import numpy as np
 
 from fedta_hardware import Encoding, InputError
-from fedta_hardware.inputs import (
-    IMAGE_ENCODERS,
-    TIME_UNITS,
-    AudioEncoder,
-    DeltaEncoder,
-    Selection,
-    TableSettings,
-    ValueEncoder,
-)
+from fedta_hardware.inputs import IMAGE_ENCODERS, TIME_UNITS, AudioEncoder, DeltaEncoder, Selection, ValueEncoder
 from fedta_hardware.network import Output
+from fedta_hardware.read_options import ReadOptions
 
 FORMAT = 3  # 2 added graded input, the selection and continuous networks; 3 added the gain control of audio
 
@@ -114,9 +107,9 @@ def _nanoseconds(seconds: Any) -> int | None:
     return None if seconds is None else round(seconds * 1e9)
 
 
-def _table_settings(attributes: h5py.AttributeManager) -> TableSettings:
-    skipped, header, time, names = (attributes.get(f"table_{key}") for key in vars(TableSettings()))
-    return TableSettings(
+def _table_settings(attributes: h5py.AttributeManager) -> ReadOptions:
+    skipped, header, time, names = (attributes.get(f"table_{key}") for key in vars(ReadOptions()))
+    return ReadOptions(
         None if skipped is None else abs(int(skipped)),
         None if header is None else bool(header),
         _text(time),

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from fedta.data.limits import MAX_RECORDING_EVENTS
+from fedta.readers.limits import MAX_RECORDING_EVENTS
 from fedta_sim.frames import Indices
 
 LEAP = 10_000  # thresholds from one sample to the next. That is a glitch, so the level follows without any event

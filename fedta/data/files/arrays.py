@@ -7,7 +7,8 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset, FrameRecordings
-from fedta.data.files.frames import read_arrays, to_frames
+from fedta.data.files.frames import to_frames
+from fedta.readers.arrays import read_arrays
 
 NAMES = ("x_test", "x", "arr_0")  # the first that a file holds is used
 EVENT_COLUMNS = 4  # a table with no more columns than this may be a list of events

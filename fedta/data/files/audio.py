@@ -16,13 +16,13 @@ from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset
 from fedta.data.encoders.log_mel import LogMel
 from fedta.data.encoders.values import rounded, step_edges, step_means
-from fedta.data.files.folders import AUDIO, Recording, find_recordings
+from fedta.data.files.folders import AUDIO, RecordingFile, find_recordings
 from fedta.data.files.graded import GradedFiles, Sampled, Track
 from fedta.data.files.splits import assign_splits
-from fedta.data.limits import check_steps
-from fedta.data.notes import Note
 from fedta.data.passages import Passages, concatenated, of_rows
-from fedta.data.windows import Timeline
+from fedta.readers.limits import check_steps
+from fedta.readers.notes import Note
+from fedta.readers.recording import Timing
 from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
 from fedta_hardware.inputs import AudioEncoder
@@ -35,7 +35,7 @@ RATES_HZ = range(1_000, 768_001)
 UNKNOWN_SIZE = 0x7FFF0000  # a program that writes to a pipe states this size, or a larger one
 SILENT = Note("are silent")
 NARROW = "have a sample rate too low for the highest bands, which stay silent"
-LOUD = Note("exceed full scale by far", cure="Save them as integers, or as floats between -1 and 1.")
+LOUD = Note("exceed full scale by far", hint="Save them as integers, or as floats between -1 and 1.")
 
 
 def load(path: Path | None, reading: Reading) -> Dataset:
@@ -56,7 +56,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     return dataset
 
 
-def _read(recording: Recording, reading: Reading) -> Sampled:
+def _read(recording: RecordingFile, reading: Reading) -> Sampled:
     """Decode one file, average its channels, and pass it through the front end."""
     path, encoder = recording.path, reading.audio
     assert encoder is not None
@@ -83,7 +83,7 @@ def _read(recording: Recording, reading: Reading) -> Sampled:
     if rate_hz < 2 * encoder.high_hz:
         notes.append(Note(NARROW, (f"{rate_hz} Hz",)))
     track = _track([*parts, front_end.finish()], encoder)
-    return Sampled([track], Timeline(count * 10**9 // rate_hz), tuple(notes), hold=True)
+    return Sampled([track], Timing(count * 10**9 // rate_hz), tuple(notes), hold=True)
 
 
 def _span_alone(path: Path, encoder: AudioEncoder, start_ns: int, end_ns: int, dt_ns: int) -> np.ndarray:

@@ -13,17 +13,17 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.cache import cached_values, file_stamp
-from fedta.data.dataset import Dataset, Recordings, TableSummary
+from fedta.data.dataset import Dataset, Recordings
 from fedta.data.events import EventRecordings, Events, span_binner
-from fedta.data.files.folders import Recording
+from fedta.data.files.folders import RecordingFile
 from fedta.data.files.graded import SHORT
 from fedta.data.files.outliers import BURST, far_larger, thinned
 from fedta.data.files.samples import column_labels, plan_samples
 from fedta.data.files.splits import assign_splits
-from fedta.data.limits import check_size
-from fedta.data.notes import Note, log_notes, summarised
 from fedta.data.passages import Passages, of_events
-from fedta.data.windows import Timeline
+from fedta.readers.limits import check_size
+from fedta.readers.notes import Note, log_notes, summarised
+from fedta.readers.recording import TableSummary, Timing
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -46,11 +46,11 @@ class RawEvents(NamedTuple):
     notes: tuple[Note, ...] = ()
     table: TableSummary | None = None
     lines: np.ndarray | None = None  # of each event, in a table of events
-    timeline: Timeline | None = None  # where the file has more to say than when its events are
+    timing: Timing | None = None  # where the file has more to say than when its events are
 
-    def whole_timeline(self) -> Timeline:
-        """Return the recording's timeline. Unless its duration is known, it ends with its last event."""
-        return self.timeline or Timeline(max(int(self.times_ns.max(initial=0)) + 1, self.duration_ns))
+    def whole_timing(self) -> Timing:
+        """Return the recording's timing. Unless its duration is known, it ends with its last event."""
+        return self.timing or Timing(max(int(self.times_ns.max(initial=0)) + 1, self.duration_ns))
 
 
 EMPTY = RawEvents(np.zeros(0, np.int64), np.zeros(0, np.int64))
@@ -59,13 +59,13 @@ EMPTY = RawEvents(np.zeros(0, np.int64), np.zeros(0, np.int64))
 class Entry(NamedTuple):
     """One recording of a data set, with the function that reads it."""
 
-    recording: Recording
+    recording: RecordingFile
     read: Callable[[], RawEvents]
     stamp: str | None  # changes whenever the recording does; None turns the cache off
     passages: Callable[[], Passages] | None = None  # of the signals, where the events are made from some
 
 
-def file_entry(recording: Recording, read: Callable[[Path, Reading], RawEvents], reading: Reading) -> Entry:
+def file_entry(recording: RecordingFile, read: Callable[[Path, Reading], RawEvents], reading: Reading) -> Entry:
     """Return the entry for a recording that has a file to itself."""
     return Entry(recording, partial(read, recording.path, reading), file_stamp(recording.path))
 
@@ -79,18 +79,16 @@ def collect(
     """
     if not divided:
         entries, reading = _divided(name, entries, reading)
-    held, timelines = dict[int, RawEvents](), [Timeline(0)] * len(entries)
+    held, timings = dict[int, RawEvents](), [Timing(0)] * len(entries)
     stamps, settings = [entry.stamp for entry in entries], repr(reading)
-    read_all = partial(_survey, entries, reading, held, timelines)
+    read_all = partial(_survey, entries, reading, held, timings)
     if None in stamps or reading.selection.cuts or reading.selection.labels_inside:
         survey = read_all()
-        plan = plan_samples(name, [entry.recording for entry in entries], timelines, reading, classes)
-    else:  # whole files need no timelines, so that the cache spares reading them
+        plan = plan_samples(name, [entry.recording for entry in entries], timings, reading, classes)
+    else:  # whole files need no timings, so that the cache spares reading them
         splits = [str(entry.recording.split) for entry in entries]
         survey = cached_values("\n".join([settings, *map(str, stamps), *splits]), read_all)
-        plan = plan_samples(
-            name, [entry.recording for entry in entries], [Timeline(0)] * len(entries), reading, classes
-        )
+        plan = plan_samples(name, [entry.recording for entry in entries], [Timing(0)] * len(entries), reading, classes)
     log_notes(name, survey["notes"])
     shape = reading.shape or tuple(survey["shape"])
     check_size(name, prod(shape), survey["events"], survey["steps"])
@@ -127,18 +125,16 @@ def collect(
 
 def _divided(name: str, entries: Sequence[Entry], reading: Reading) -> tuple[list[Entry], Reading]:
     by_name, found = {entry.recording.name: entry for entry in entries}, [entry.recording for entry in entries]
-    recordings, reading = assign_splits(
-        name, found, reading, lambda n: column_labels(entries[n].read().whole_timeline())
-    )
+    recordings, reading = assign_splits(name, found, reading, lambda n: column_labels(entries[n].read().whole_timing()))
     return [by_name[recording.name]._replace(recording=recording) for recording in recordings], reading
 
 
 def _survey(
-    entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvents], timelines: list[Timeline]
+    entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvents], timings: list[Timing]
 ) -> dict[str, Any]:
     """Read every recording, and return the warnings, the shape and the totals.
 
-    Fill in the `timelines`, and fill `held` with the recordings that fit in memory.
+    Fill in the `timings`, and fill `held` with the recordings that fit in memory.
     """
     recordings = [entry.recording for entry in entries]
     notes, peaks, tables = list[tuple[str, Note]](), list[tuple[int, Note]](), list[dict[str, Any]]()
@@ -148,13 +144,13 @@ def _survey(
         log.info("Reading %d recordings", len(entries))
     for index, recording in enumerate(recordings):
         raw = entries[index].read()
-        timelines[index] = raw.whole_timeline()
+        timings[index] = raw.whole_timing()
         events, last_ns = events + len(raw.x), max(int(raw.times_ns.max(initial=0)), raw.duration_ns - 1)
         steps += last_ns // reading.dt_ns + 1
         check_size(recording.name, 0, events, steps)
         if events <= HELD_EVENTS:
             held[index] = raw
-        short = Note(SHORT, (format_duration(reading.dt_ns),), cure="Check their time unit.")
+        short = Note(SHORT, (format_duration(reading.dt_ns),), hint="Check their time unit.")
         for note in (*raw.notes, *([SILENT] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
             notes.append((recording.name, note))
         peaks.append(_busiest_step(raw, reading))
@@ -197,10 +193,10 @@ def _busiest_step(raw: RawEvents, reading: Reading) -> tuple[int, Note]:
     counts = np.bincount(steps, minlength=1)
     line = None if raw.lines is None or not len(steps) else int(raw.lines[np.argmax(steps == counts.argmax())])
     subject = f"{counts.max():,} events at {format_duration(int(counts.argmax()) * reading.dt_ns)}"
-    cure = "Delete those events if they are a fault." + " Training thins them to the usual most." * (
+    hint = "Delete those events if they are a fault." + " Training thins them to the usual most." * (
         not reading.private
     )
-    return int(counts.max()), Note("have a burst in one time step", (subject,), line, cure)
+    return int(counts.max()), Note("have a burst in one time step", (subject,), line, hint)
 
 
 def _least_shape(raw: RawEvents) -> tuple[int, ...]:

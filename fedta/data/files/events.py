@@ -11,11 +11,11 @@ from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
 from fedta.data.files.collect import Entry, RawEvents, collect, file_entry
-from fedta.data.files.event_files import SUFFIXES, from_arrays, read_events
-from fedta.data.files.folders import Recording, find_recordings
+from fedta.data.files.folders import RecordingFile, find_recordings
 from fedta.data.public.shd import read_layout
+from fedta.readers.events import SUFFIXES, from_arrays, read_events
 from fedta_hardware import InputError
-from fedta_hardware.inputs import GUESSED
+from fedta_hardware.read_options import GUESSED
 
 SPLIT = re.compile("(?<![a-z])(train|test)(?![a-z])")
 HDF5 = (".h5", ".hdf5")
@@ -65,7 +65,7 @@ def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> D
         classes += names
         for n, label in enumerate(labels):
             name = f"{file}, recording {n}"
-            recording = Recording(name, str(n), split, names[label])
+            recording = RecordingFile(name, str(n), split, names[label])
             entries.append(Entry(recording, partial(read, times[n], units[n], name), f"{stamp}:{n}"))
     if not entries:
         raise InputError(f"{path} holds no recordings")

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from fedta.data import Reading
-from fedta.data.files.intervals import Interval, intervals_of
 from fedta.data.files.trials import refuse_several_quantities
 from fedta.data.holdout import VALIDATION
 from fedta.data.joined import natural_order
 from fedta.data.patterns import compile_pattern, inside_the_folder
+from fedta.readers.label_files import Interval, intervals_of
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$rec
 TABLES, AUDIO = (".csv", ".tsv"), (".wav", ".flac")
 
 
-class Recording(NamedTuple):
+class RecordingFile(NamedTuple):
     """Where a recording is, and what its place says about it."""
 
     name: str  # its path, or else what messages call it
@@ -43,7 +43,7 @@ class Recording(NamedTuple):
         return self.split not in ("test", "validation")
 
 
-def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> list[Recording]:
+def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> list[RecordingFile]:
     """List the recordings under `root`, in an order that does not depend on the file system.
 
     Files ending in .txt count only if no file has one of the `suffixes`.
@@ -56,7 +56,7 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
         raise InputError(f"the pattern of files, or of their intervals, {error}") from None
     if root.is_file():
         divided = selection.labels_inside and reading.role != "scoring"
-        found, root = [Recording(str(root), root.stem, None if divided else "test", None)], root.parent
+        found, root = [RecordingFile(str(root), root.stem, None if divided else "test", None)], root.parent
     elif not root.is_dir():
         raise InputError(f"{root} does not exist")
     else:
@@ -78,7 +78,7 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
     return [recording._replace(intervals=labelled.get(recording.path, ())) for recording in found]
 
 
-def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[Recording]:
+def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[RecordingFile]:
     """Take the split and the class from the folders: train/CLASS/FILE, or CLASS/FILE."""
     usable, inside = _with_suffix(files, suffixes), reading.selection.labels_inside
     splits = _split_folders(root, files)
@@ -90,7 +90,7 @@ def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading
         found = [_placed(path, root, splits, has_class=not inside) for path in usable]
         if not inside:
             found = [one for one in found if one.label]
-            found = found or [Recording(str(path), path.stem, "test", None) for path in usable]
+            found = found or [RecordingFile(str(path), path.stem, "test", None) for path in usable]
     if not found:
         raise InputError(
             f"{root} holds no recordings. They go in train/CLASS/ and test/CLASS/, as {', '.join(suffixes)}."
@@ -102,7 +102,7 @@ def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading
     return found
 
 
-def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[Recording]:
+def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[RecordingFile]:
     """Take the files that data.files matches. The pattern may begin above `root`, if that is one person's folder."""
     pattern = normalize("NFC", reading.selection.files or "")
     shortest, longest, above = compile_pattern(pattern), compile_pattern(pattern, longest=True), root.absolute().parts
@@ -138,7 +138,7 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
     return found
 
 
-def _refuse_merged_labels(found: list[Recording], doubtful: list[tuple[str, str]]) -> None:
+def _refuse_merged_labels(found: list[RecordingFile], doubtful: list[tuple[str, str]]) -> None:
     """Refuse a pattern that takes turn_left_1 and turn_right_1 for one class, where stop_1 shows what names are like.
 
     `doubtful` has the shortest and the longest label of each name that can be split in several ways.
@@ -190,7 +190,7 @@ def _splits_of(
     return own
 
 
-def _placed(path: Path, root: Path, splits: Mapping[Path, str], has_class: bool) -> Recording:
+def _placed(path: Path, root: Path, splits: Mapping[Path, str], has_class: bool) -> RecordingFile:
     """Return a file's recording, with the split and, if it `has_class`, the class that its folders give it."""
     folders = list(path.relative_to(root).parts[:-1])
     split = next((splits[folder] for folder in reversed(path.parents) if folder in splits), None)
@@ -199,7 +199,7 @@ def _placed(path: Path, root: Path, splits: Mapping[Path, str], has_class: bool)
     label = _text(folders.pop(0)) if has_class and folders else None
     if SPLITS.get(root.resolve().name.lower()) == "test":
         split = split or "test"
-    return Recording(str(path), "/".join([*folders, path.stem]), split, label)
+    return RecordingFile(str(path), "/".join([*folders, path.stem]), split, label)
 
 
 def _top_folder(path: Path, root: Path) -> Path:

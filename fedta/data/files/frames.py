@@ -1,11 +1,9 @@
 """The `frames` source: an .npz file with x_train, y_train, x_test and y_test."""
 
 import logging
-import zlib
 from dataclasses import replace
 from math import prod
 from pathlib import Path
-from tokenize import TokenError
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -16,10 +14,11 @@ from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset, FrameRecordings, Recordings, whole_factor
 from fedta.data.holdout import VALIDATION
 from fedta.data.joined import Joined
-from fedta.data.limits import MAX_STEPS, check_size
 from fedta.data.people import names_of, people_to_test
 from fedta.data.spelling import distinct_classes, person_names, respelled
 from fedta.data.windows import cut_windows
+from fedta.readers.arrays import read_arrays
+from fedta.readers.limits import MAX_STEPS, check_size
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_hardware.target import FORMATS
@@ -156,33 +155,6 @@ def holds_frames(path: Path) -> bool:
         return path.suffix.lower() == ".npz"
 
 
-def read_arrays(path: Path, names: tuple[str, ...] | None = None) -> Arrays:
-    """Return those of the named arrays that a file holds, or all of them. An .npy file's one array is called x."""
-    if path.is_dir() or (path.exists() and path.suffix.lower() in (".csv", ".tsv", ".h5", ".hdf5")):
-        raise InputError(
-            f'{path} is not an .npz file of frames. For recordings, set data.source to "events" or "signals".'
-        )
-    if not path.is_file():
-        raise InputError(f"{path}: no such file. Frames are read from an .npz file.")
-    try:
-        if path.suffix.lower() == ".npy":
-            with path.open("rb") as file:
-                return {"x": np.lib.format.read_array(file)}
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return {name: np.asarray(archive[name]) for name in names or archive.files if name in archive}
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        BadZipFile,
-        zlib.error,
-        TokenError,
-        NotImplementedError,
-        SyntaxError,
-    ) as error:
-        raise InputError(f"{path} is damaged, or is no .npz file of plain arrays ({error})") from None
-
-
 def to_frames(counts: np.ndarray, name: str, reading: Reading | None = None) -> Frames:
     """Convert `counts` [sample, time step, ...] to frames, and refuse values that are not event counts.
 
@@ -210,10 +182,10 @@ def to_frames(counts: np.ndarray, name: str, reading: Reading | None = None) -> 
         for what, wrong in faults.items():
             if wrong.any():
                 sample, step = np.argwhere(wrong)[0][:2]
-                cure = ", or --input-scale for a network from another tool" * bool(
+                hint = ", or --input-scale for a network from another tool" * bool(
                     reading and reading.role == "scoring"
                 )
-                needs = "" if scale else f"; it needs event counts{cure}"
+                needs = "" if scale else f"; it needs event counts{hint}"
                 raise InputError(f"{name} holds {what} in sample {start + sample}, step {step}{needs}")
         parts.append(Frames.from_dense(part.astype(np.int32)))
     return Frames.concatenate(parts)

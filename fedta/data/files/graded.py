@@ -9,14 +9,14 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.cut_recordings import Binner
-from fedta.data.dataset import Dataset, TableSummary
+from fedta.data.dataset import Dataset
 from fedta.data.encoders.values import step_edges, step_means
-from fedta.data.files.folders import Recording
+from fedta.data.files.folders import RecordingFile
 from fedta.data.files.samples import plan_samples
-from fedta.data.limits import check_size
-from fedta.data.notes import Note, log_notes, summarised
 from fedta.data.passages import of_tracks
-from fedta.data.windows import Timeline
+from fedta.readers.limits import check_size
+from fedta.readers.notes import Note, log_notes, summarised
+from fedta.readers.recording import TableSummary, Timing
 from fedta.support.units import format_duration
 from fedta_sim.frames import Indices
 
@@ -38,7 +38,7 @@ class Sampled:
     """One recording's values, before they are encoded. The tracks' columns, side by side, are the channels."""
 
     tracks: Sequence[Track]
-    timeline: Timeline
+    timing: Timing
     notes: tuple[Note, ...] = ()
     table: TableSummary | None = None
     hold: bool = False  # whether a value lasts until the next, or changes towards it
@@ -57,25 +57,25 @@ class GradedFiles(Generic[Kind]):
     """Reads every recording once, so that a bad one is found before training, and keeps those that fit in memory."""
 
     def __init__(
-        self, name: str, recordings: Sequence[Recording], read: Callable[[Recording], Kind], reading: Reading
+        self, name: str, recordings: Sequence[RecordingFile], read: Callable[[RecordingFile], Kind], reading: Reading
     ) -> None:
         self.name, self.recordings, self._read = name, recordings, read
         self._held, self._table = dict[int, Kind](), tuple[TableSummary, ...]()
-        notes, timelines, size, steps = list[tuple[str, Note]](), [], 0, 0
+        notes, timings, size, steps = list[tuple[str, Note]](), [], 0, 0
         if len(recordings) >= 1000:
             log.info("Reading %d recordings", len(recordings))
-        short = Note(SHORT, (format_duration(reading.dt_ns),), cure="Check their time unit.")
+        short = Note(SHORT, (format_duration(reading.dt_ns),), hint="Check their time unit.")
         for index, recording in enumerate(recordings):
-            timelines.append((sampled := read(recording)).timeline)
-            is_short = 0 < sampled.timeline.duration_ns < reading.dt_ns
+            timings.append((sampled := read(recording)).timing)
+            is_short = 0 < sampled.timing.duration_ns < reading.dt_ns
             notes += [(recording.name, note) for note in (*sampled.notes, *[short] * is_short)]
-            steps += sampled.timeline.duration_ns // reading.dt_ns
+            steps += sampled.timing.duration_ns // reading.dt_ns
             check_size(recording.name, 0, 0, steps)
             if (size := size + sum(track.values.nbytes for track in sampled.tracks)) <= HELD_BYTES:
                 self._held[index] = sampled
             if sampled.table and not self._table and (recording.trains or index == len(recordings) - 1):
                 self._table = (sampled.table,)
-        self.plan = plan_samples(name, recordings, timelines, reading)
+        self.plan = plan_samples(name, recordings, timings, reading)
         log_notes(name, summarised(notes, len(recordings)))
 
     def sampled(self, index: int) -> Kind:

@@ -5,25 +5,25 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fedta.data.files.folders import Recording
-from fedta.data.files.intervals import interval_clock, placed
-from fedta.data.files.signal_files import SignalFiles, rows_of, signal_columns, timeline_of
+from fedta.data.files.folders import RecordingFile
+from fedta.data.files.signal_files import SignalFiles, rows_of, signal_columns, timing_of
 from fedta.data.signal_units import axis_triples
-from fedta.data.windows import Labels, Timeline
+from fedta.readers.label_files import interval_clock, placed
+from fedta.readers.recording import Labels, Timing
 from fedta_hardware import InputError
 
 PURE = 0.95  # the share of rows that must agree. An interval's edges may be a few rows off
 ROWS_FOR_A_CHANGE = 50  # at least, in a column that changes more often than the label
 
 
-def label_leaks(columns: Sequence[str], recordings: Sequence[Recording], files: SignalFiles) -> list[str]:
+def label_leaks(columns: Sequence[str], recordings: Sequence[RecordingFile], files: SignalFiles) -> list[str]:
     """Return those of the columns that give the label away in these recordings."""
     evidence = Evidence(columns)
     for recording in recordings:
         if not (suspects := evidence.suspects):
             break
         opened = files.peek(recording.path)
-        if not opened or not (labels := _labels(recording, timeline_of(*opened))):
+        if not opened or not (labels := _labels(recording, timing_of(*opened))):
             continue
         rows = rows_of(*opened, signal_columns(opened[0], suspects))
         spans = np.searchsorted(labels.spans[:, 0], rows.times_ns, side="right") - 1
@@ -36,17 +36,17 @@ def label_leaks(columns: Sequence[str], recordings: Sequence[Recording], files: 
     return [name for name in evidence.leaks() if name not in axes]
 
 
-def _labels(recording: Recording, timeline: Timeline) -> Labels | None:
+def _labels(recording: RecordingFile, timing: Timing) -> Labels | None:
     """Return a recording's labelled spans, wherever they come from."""
     if recording.intervals:
         try:
-            clock = interval_clock([(recording.intervals, timeline)])
-            return placed(recording.intervals, timeline, clock, recording.name)[0]
+            clock = interval_clock([(recording.intervals, timing)])
+            return placed(recording.intervals, timing, clock, recording.name)[0]
         except InputError:  # cutting the samples will say so, if it is true of the clock that suits all recordings
             return None
-    if timeline.labels and len(timeline.labels.names):
-        return timeline.labels
-    return Labels(np.array([[0, timeline.duration_ns]]), np.array([recording.label])) if recording.label else None
+    if timing.labels and len(timing.labels.names):
+        return timing.labels
+    return Labels(np.array([[0, timing.duration_ns]]), np.array([recording.label])) if recording.label else None
 
 
 class Evidence:

@@ -10,26 +10,17 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.cut_recordings import Binner, CutRecordings
-from fedta.data.files.folders import Recording
-from fedta.data.files.intervals import IntervalClock, interval_clock, placed
+from fedta.data.files.folders import RecordingFile
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.joined import natural_order
-from fedta.data.limits import MAX_WINDOWS
-from fedta.data.notes import Note, listed, log_notes, summarised
 from fedta.data.private_windows import have_no_gap, private_windows
 from fedta.data.spelling import caseless, distinct_classes, respelled
-from fedta.data.windows import (
-    CUT,
-    Cuts,
-    Labels,
-    Timeline,
-    apart_from,
-    cut_spans,
-    cut_windows,
-    lie_within,
-    usable_stretches,
-)
+from fedta.data.windows import CUT, Cuts, apart_from, cut_spans, cut_windows, lie_within, usable_stretches
+from fedta.readers.label_files import IntervalClock, interval_clock, placed
+from fedta.readers.limits import MAX_WINDOWS
+from fedta.readers.notes import Note, listed, log_notes, summarised
+from fedta.readers.recording import Labels, Timing
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 
@@ -65,8 +56,8 @@ class SamplePlan:
 
 def plan_samples(
     name: str,
-    recordings: Sequence[Recording],
-    timelines: Sequence[Timeline],
+    recordings: Sequence[RecordingFile],
+    timings: Sequence[Timing],
     reading: Reading,
     classes: Sequence[str] = (),
 ) -> SamplePlan:
@@ -75,21 +66,21 @@ def plan_samples(
     Without `classes`, which gives the order where the files have one, the classes are sorted by name.
     """
     notes, numbers, parts, longest_ns = list[tuple[str, Note]](), defaultdict[str, int](count().__next__), [], 0
-    labelled = any(one.label or one.intervals or column_labels(t) for one, t in zip(recordings, timelines, strict=True))
-    clock = _interval_clock(recordings, timelines, reading)
-    spelled = _class_names(name, recordings, timelines, reading, classes or reading.classes)
-    for index, (recording, timeline) in enumerate(zip(recordings, timelines, strict=True)):
-        labels, found = _labels(recording, timeline, reading, labelled, clock)
+    labelled = any(one.label or one.intervals or column_labels(t) for one, t in zip(recordings, timings, strict=True))
+    clock = _interval_clock(recordings, timings, reading)
+    spelled = _class_names(name, recordings, timings, reading, classes or reading.classes)
+    for index, (recording, timing) in enumerate(zip(recordings, timings, strict=True)):
+        labels, found = _labels(recording, timing, reading, labelled, clock)
         if labels is not None:
             labels = labels._replace(names=np.array([spelled.get(label, "") for label in labels.names.tolist()]))
             own = np.array([numbers[label] for label in labels.names.tolist()], np.int64)
-            cuts, usable_ns, more = _cut(recording, timeline, labels, own, reading)
+            cuts, usable_ns, more = _cut(recording, timing, labels, own, reading)
             cuts["label"][cuts["label"] < 0] = numbers[""]
             cuts["recording"], longest_ns, found = index, max(longest_ns, usable_ns), found + more
             parts.append(cuts)
         notes += [(recording.name, note) for note in found]
     cuts = np.concatenate(parts or [np.zeros(0, CUT)])
-    _check_number(name, len(cuts), longest_ns, max(timeline.duration_ns for timeline in timelines), reading)
+    _check_number(name, len(cuts), longest_ns, max(timing.duration_ns for timing in timings), reading)
     log_notes(name, summarised(notes, len(recordings)))
 
     names = list(numbers)
@@ -108,20 +99,20 @@ def plan_samples(
     return SamplePlan(classes, samples, np.array(people) if all(people) else None)
 
 
-def column_labels(timeline: Timeline) -> Collection[str]:
+def column_labels(timing: Timing) -> Collection[str]:
     """Return the labels in a recording's label column."""
-    return set(timeline.labels.names.tolist()) if timeline.labels else ()
+    return set(timing.labels.names.tolist()) if timing.labels else ()
 
 
 def _class_names(
-    name: str, recordings: Sequence[Recording], timelines: Sequence[Timeline], reading: Reading, known: Sequence[str]
+    name: str, recordings: Sequence[RecordingFile], timings: Sequence[Timing], reading: Reading, known: Sequence[str]
 ) -> dict[str, str]:
     """Return the class of each label: one of the `known` classes, or else a spelling that the labels share."""
     labels, places = set[str](), defaultdict[str, set[str]](set)
     # The last spelling stays, and in this order a train folder comes last.
-    pairs = zip(recordings, timelines, strict=True)
-    for one, timeline in sorted(pairs, key=lambda pair: (pair[0].split != "validation", pair[0].name.casefold())):
-        own = {row.label for row in one.intervals} or set(column_labels(timeline) or filter(None, [one.label]))
+    pairs = zip(recordings, timings, strict=True)
+    for one, timing in sorted(pairs, key=lambda pair: (pair[0].split != "validation", pair[0].name.casefold())):
+        own = {row.label for row in one.intervals} or set(column_labels(timing) or filter(None, [one.label]))
         labels |= own
         if not _is_private(one, reading):
             places[_place(one)] |= own
@@ -130,7 +121,7 @@ def _class_names(
     return dict(zip(labels, respelled(labels, known), strict=True))
 
 
-def _place(recording: Recording) -> str:
+def _place(recording: RecordingFile) -> str:
     """Return where a recording's labels stand: in its file, or in a name that only its case tells from another."""
     if not recording.label:
         return recording.name
@@ -139,41 +130,41 @@ def _place(recording: Recording) -> str:
     return path[:start] + path[start:].partition("/")[0]
 
 
-def _interval_clock(recordings: Sequence[Recording], timelines: Sequence[Timeline], reading: Reading) -> IntervalClock:
+def _interval_clock(recordings: Sequence[RecordingFile], timings: Sequence[Timing], reading: Reading) -> IntervalClock:
     """Choose how the intervals are read. A private interval must not tip that choice for the others."""
-    labelled = [(one, timeline) for one, timeline in zip(recordings, timelines, strict=True) if one.intervals]
-    public = [(one, timeline) for one, timeline in labelled if not _is_private(one, reading)]
-    clock = interval_clock([(one.intervals, timeline) for one, timeline in public or labelled])
-    if not public and all(abs(timeline.origin_ns) < timeline.duration_ns for _, timeline in labelled):
+    labelled = [(one, timing) for one, timing in zip(recordings, timings, strict=True) if one.intervals]
+    public = [(one, timing) for one, timing in labelled if not _is_private(one, reading)]
+    clock = interval_clock([(one.intervals, timing) for one, timing in public or labelled])
+    if not public and all(abs(timing.origin_ns) < timing.duration_ns for _, timing in labelled):
         return clock._replace(own_origin=True)  # either origin may fit
     return clock
 
 
-def _is_private(recording: Recording, reading: Reading) -> bool:
+def _is_private(recording: RecordingFile, reading: Reading) -> bool:
     """Tell whether a recording is private. The test set is public, and is cut as `fedta simulate` will cut it."""
     return reading.private and recording.split != "test" and not reading.every_window
 
 
 def _labels(
-    recording: Recording, timeline: Timeline, reading: Reading, labelled: bool, clock: IntervalClock
+    recording: RecordingFile, timing: Timing, reading: Reading, labelled: bool, clock: IntervalClock
 ) -> tuple[Labels | None, tuple[Note, ...]]:
     """Return a recording's labelled spans, or None if it lacks labels and others have some."""
     if recording.intervals:
-        return placed(recording.intervals, timeline, clock, recording.name)
-    if timeline.labels and len(timeline.labels.names):
-        return timeline.labels, ()
+        return placed(recording.intervals, timing, clock, recording.name)
+    if timing.labels and len(timing.labels.names):
+        return timing.labels, ()
     if labelled and not (recording.label or reading.every_window):
         return None, (UNLABELLED,)
-    return Labels(np.array([[0, max(timeline.duration_ns, 1)]]), np.array([recording.label or ""])), ()
+    return Labels(np.array([[0, max(timing.duration_ns, 1)]]), np.array([recording.label or ""])), ()
 
 
 def _cut(
-    recording: Recording, timeline: Timeline, labels: Labels, classes: np.ndarray, reading: Reading
+    recording: RecordingFile, timing: Timing, labels: Labels, classes: np.ndarray, reading: Reading
 ) -> tuple[Cuts, int, tuple[Note, ...]]:
     """Return one recording's samples, the length of its longest usable stretch, and notes for the user."""
     selection, notes = reading.selection, tuple[Note, ...]()
-    if len(timeline.gaps):
-        start, end = timeline.gaps[np.diff(timeline.gaps).argmax()] / 1e9
+    if len(timing.gaps):
+        start, end = timing.gaps[np.diff(timing.gaps).argmax()] / 1e9
         notes = (Note(GAPS if selection.cuts else GAPS_BRIDGED, (f"{end - start:.3g} s at {start:.4g} s",)),)
     if not selection.cuts:
         if len(names := list(dict.fromkeys(labels.names.tolist()))) > 1:
@@ -181,24 +172,24 @@ def _cut(
                 f"{recording.name} has several labels: {listed(names)}. Cut it into samples with data.window, such as "
                 'window = "1s".'
             )
-        return cut_spans(np.array([[0, max(timeline.duration_ns, 1)]]), classes[:1]), timeline.duration_ns, notes
-    stretches, private = usable_stretches(labels, timeline), _is_private(recording, reading)
+        return cut_spans(np.array([[0, max(timing.duration_ns, 1)]]), classes[:1]), timing.duration_ns, notes
+    stretches, private = usable_stretches(labels, timing), _is_private(recording, reading)
     longest_ns = int(np.diff(stretches).max(initial=0))
     if not selection.window_ns:
-        whole = have_no_gap(labels.spans, timeline) if private else lie_within(labels.spans, stretches)
+        whole = have_no_gap(labels.spans, timing) if private else lie_within(labels.spans, stretches)
         whole &= labels.spans[:, 1] > labels.spans[:, 0]
         return cut_spans(labels.spans[whole], classes[whole]), longest_ns, notes
-    if timeline.period_ns > selection.window_ns / 2:
+    if timing.period_ns > selection.window_ns / 2:
         raise InputError(
-            f"{recording.name} has a sample every {timeline.period_ns / 1e9:.3g} s, which is too few for a window of "
+            f"{recording.name} has a sample every {timing.period_ns / 1e9:.3g} s, which is too few for a window of "
             f"{format_duration(selection.window_ns)}. Check its time unit, or raise data.window."
         )
     hop_ns = selection.hop_ns or selection.window_ns
     if private:
-        cuts = private_windows(labels, classes, timeline, selection.window_ns, hop_ns)
+        cuts = private_windows(labels, classes, timing, selection.window_ns, hop_ns)
     else:
-        throughout = Labels(np.array([[0, max(timeline.duration_ns, labels.spans.max())]]), np.array([""]))
-        covered = usable_stretches(throughout, timeline) if reading.every_window else stretches
+        throughout = Labels(np.array([[0, max(timing.duration_ns, labels.spans.max())]]), np.array([""]))
+        covered = usable_stretches(throughout, timing) if reading.every_window else stretches
         cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, hop_ns)
         cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = -1
     return cuts, longest_ns, notes if len(cuts) else (*notes, NO_WINDOW)
@@ -214,8 +205,8 @@ def _check_number(name: str, samples: int, stretch_ns: int, duration_ns: int, re
         raise InputError(f"{name} has no labelled interval without a long gap")
     what = "recording" if duration_ns < window_ns else "labelled stretch without a long gap"
     longest_ns = duration_ns if duration_ns < window_ns else stretch_ns
-    cure = "Give a longer recording" if reading.role == "scoring" else "Lower data.window"
+    hint = "Give a longer recording" if reading.role == "scoring" else "Lower data.window"
     raise InputError(
         f"a window of {format_duration(window_ns)} is longer than every {what} in {name}, where the longest lasts "
-        f"{longest_ns / 1e9:.4g} s. {cure}, or check the time unit."
+        f"{longest_ns / 1e9:.4g} s. {hint}, or check the time unit."
     )

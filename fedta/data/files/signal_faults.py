@@ -7,13 +7,13 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.encoders.delta import floods
-from fedta.data.files.folders import Recording
+from fedta.data.files.folders import RecordingFile
 from fedta.data.files.graded import GradedFiles
 from fedta.data.files.outliers import isolated
 from fedta.data.files.signal_files import Signals, is_private
-from fedta.data.notes import Note, log_notes, summarised
 from fedta.data.repair import SENTINEL, STUCK, Frozen, SignalEncoder, repaired
 from fedta.data.signal_units import UnitCheck, pieces
+from fedta.readers.notes import Note, log_notes, summarised
 from fedta_hardware import InputError
 from fedta_hardware.inputs import LEVELS, DeltaEncoder, ScaledValues
 
@@ -57,7 +57,7 @@ def examine_all(files: GradedFiles[Signals], reading: Reading) -> np.ndarray:
     return frozen
 
 
-def faults_of(recording: Recording, signals: Signals, reading: Reading) -> Faults:
+def faults_of(recording: RecordingFile, signals: Signals, reading: Reading) -> Faults:
     """Examine a recording, and refuse it if it is in another unit."""
     encoder = reading.signal
     assert encoder is not None
@@ -76,7 +76,7 @@ def faults_of(recording: Recording, signals: Signals, reading: Reading) -> Fault
     notes = []
     for column, (name, raw) in enumerate(zip(encoder.columns, signals.rows.values, strict=True)):
         lacking = np.isnan(raw)
-        for text, marked, cure in (
+        for text, marked, hint in (
             (ABSENT if lacking.all() else LACKING, lacking, ""),
             (BRIDGED, marks[column] & SENTINEL, ""),
             (SILENCED, marks[column] & STUCK, "If that is no fault, name them in data.steady."),
@@ -85,16 +85,16 @@ def faults_of(recording: Recording, signals: Signals, reading: Reading) -> Fault
             if marked.any():
                 row = marked.argmax()
                 subject = name if marked is lacking or text in (CLIPPED, SILENCED) else f"{name} = {raw[row]:g}"
-                notes.append(Note(text, (subject,), int(signals.lines[row]), cure))
+                notes.append(Note(text, (subject,), int(signals.lines[row]), hint))
         if len(raw) > 1 and np.fmin.reduce(raw) == np.fmax.reduce(raw):
-            notes.append(Note(FLAT, (name,), cure="If that is a fault, leave them out of data.columns."))
+            notes.append(Note(FLAT, (name,), hint="If that is a fault, leave them out of data.columns."))
     if frozen.marked.any():
-        cure = "If it only rests, train with its columns in data.steady."
-        notes.append(Note(FROZEN, line=int(signals.lines[frozen.marked.argmax()]), cure=cure))
+        hint = "If it only rests, train with its columns in data.steady."
+        notes.append(Note(FROZEN, line=int(signals.lines[frozen.marked.argmax()]), hint=hint))
     return Faults(notes, frozen, units)
 
 
-def _check_events(recording: Recording, values: np.ndarray, encoder: SignalEncoder) -> None:
+def _check_events(recording: RecordingFile, values: np.ndarray, encoder: SignalEncoder) -> None:
     """Refuse a threshold at which delta modulation would exhaust the memory."""
     if not isinstance(encoder, DeltaEncoder):
         return

@@ -9,18 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.dataset import TableSummary
-from fedta.data.files.folders import Recording
+from fedta.data.files.folders import RecordingFile
 from fedta.data.files.graded import Sampled, Track
 from fedta.data.files.outliers import sentinels
-from fedta.data.notes import Note, listed
 from fedta.data.repair import SENTINEL, Rows, SignalEncoder, repaired
-from fedta.data.tables.columns import CLOCK, LABELS_USED, mixed_sensors, why_no_signal
-from fedta.data.tables.labels import column_classes, label_column, labelled_spans, unused_labels
-from fedta.data.tables.signal_times import RowTimes, is_gap, rate_of, row_times
-from fedta.data.tables.table import Table, read_table
-from fedta.data.tables.titles import distinct_names, name_key
-from fedta.data.windows import Timeline, long_gaps
+from fedta.readers.notes import Note, listed
+from fedta.readers.recording import TableSummary, Timing, long_gaps
+from fedta.readers.tables.columns import CLOCK, LABELS_USED, mixed_sensors, why_no_signal
+from fedta.readers.tables.headers import distinct_names, name_key
+from fedta.readers.tables.labels import column_classes, label_column, labelled_spans, unused_labels
+from fedta.readers.tables.signal_times import RowTimes, is_gap, rate_of, row_times
+from fedta.readers.tables.table import Table, read_table
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 from fedta_sim.frames import Indices
@@ -63,31 +62,31 @@ class SignalFiles:
         """Free the tables that `peek` kept."""
         self._held.clear()
 
-    def read(self, recording: Recording, encoder: SignalEncoder) -> Signals:
+    def read(self, recording: RecordingFile, encoder: SignalEncoder) -> Signals:
         """Read the encoder's signals."""
         if (opened := self._held.pop(recording.path, None) or self._open(recording.path)) is None:
             rows = Rows.none(len(encoder.columns))
-            timeline = Timeline(0, rows_ns=rows.times_ns)
-            return Signals(tracks_of(rows), timeline, (NO_ROWS,), rows=rows, lines=rows.times_ns)
+            timing = Timing(0, rows_ns=rows.times_ns)
+            return Signals(tracks_of(rows), timing, (NO_ROWS,), rows=rows, lines=rows.times_ns)
         table, times = opened
         columns, private = signal_columns(table, encoder.columns), is_private(recording, self.reading)
         summary = _summary(table, times, columns, self.leaks)
         notes = [*table.notes, *times.notes, *mixed_sensors(table)]
         if left_out := tuple(f"{name} ({why})" for name, why in summary.left_out.items()):
-            cure = "data.columns chooses the signals."
-            notes.append(Note(LEFT_OUT, left_out, cure=cure, level=logging.INFO if self.chosen else logging.WARNING))
+            hint = "data.columns chooses the signals."
+            notes.append(Note(LEFT_OUT, left_out, hint=hint, level=logging.INFO if self.chosen else logging.WARNING))
         notes += unused_labels([title for n, title in enumerate(table.titles) if n not in columns], self.reading)
         for column in () if private else columns:  # a private cell must not decide whether the others are read
-            table.numbers(column, may_lack=True, cure=", or leave that column out of data.columns")
+            table.numbers(column, may_lack=True, hint=", or leave that column out of data.columns")
 
         rows = rows_of(table, times, columns)
         tracks = tracks_of(_without_sentinels(rows, encoder))
-        timeline = timeline_of(table, times, tracks)
+        timing = timing_of(table, times, tracks)
         if private:
-            timeline = timeline._replace(rows_ns=np.unique(rows.times_ns[np.isfinite(rows.values).any(axis=0)]))
+            timing = timing._replace(rows_ns=np.unique(rows.times_ns[np.isfinite(rows.values).any(axis=0)]))
         if isinstance(encoder, DeltaEncoder) and not self.reading.selection.cuts:  # events end with the last sample
-            timeline = timeline._replace(duration_ns=int(rows.times_ns[-1]) + 1)
-        return Signals(tracks, timeline, tuple(notes), summary, rows=rows, lines=table.lines[times.order])
+            timing = timing._replace(duration_ns=int(rows.times_ns[-1]) + 1)
+        return Signals(tracks, timing, tuple(notes), summary, rows=rows, lines=table.lines[times.order])
 
     def _open(self, path: Path) -> Opened | None:
         if (table := read_table(path, self.reading.table)) is None:
@@ -96,7 +95,7 @@ class SignalFiles:
         return table, row_times(table, self.reading)
 
 
-def is_private(recording: Recording, reading: Reading) -> bool:
+def is_private(recording: RecordingFile, reading: Reading) -> bool:
     """Tell whether a recording is private. The test set is public."""
     return reading.private and recording.split != "test"
 
@@ -144,8 +143,8 @@ def _without_sentinels(rows: Rows, encoder: SignalEncoder) -> Rows:
     return Rows(rows.times_ns, np.where(wrong, np.nan, rows.values)) if wrong.any() else rows
 
 
-def timeline_of(table: Table, times: RowTimes, tracks: Sequence[Track] = ()) -> Timeline:
-    """Return a table's timeline. Its last sample lasts as long as the others."""
+def timing_of(table: Table, times: RowTimes, tracks: Sequence[Track] = ()) -> Timing:
+    """Return a table's timing. Its last sample lasts as long as the others."""
     period_ns = _period_ns(times.nanoseconds)
     duration_ns = int(times.nanoseconds[-1]) + period_ns
     sparse = [track.times_ns for track in tracks if 0 < len(track.times_ns) < len(times.nanoseconds)]
@@ -157,7 +156,7 @@ def timeline_of(table: Table, times: RowTimes, tracks: Sequence[Track] = ()) -> 
         )
     in_numbers = times.column is not None and np.isfinite(table.values[times.column, 0])
     unit_ns = times.unit_ns if in_numbers else None
-    return Timeline(duration_ns, period_ns, gaps, labels, times.origin_ns, unit_ns, start=times.start)
+    return Timing(duration_ns, period_ns, gaps, labels, times.origin_ns, unit_ns, start=times.start)
 
 
 def _period_ns(times_ns: Indices) -> int:

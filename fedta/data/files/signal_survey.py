@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data.files.folders import Recording
+from fedta.data.files.folders import RecordingFile
 from fedta.data.files.label_leaks import label_leaks
 from fedta.data.files.outliers import far_larger, isolated, sentinels, unusual_in_class
 from fedta.data.files.signal_files import GIVES_LABEL, SignalFiles, rows_of, signal_columns
 from fedta.data.joined import natural_order
-from fedta.data.notes import listed
 from fedta.data.repair import HELD_NS, HELD_ROWS, THRESHOLD_SHARE, UNLIKELY, Rows, SignalEncoder
 from fedta.data.signal_units import accelerometer, felt_gravity, found_gravity, pieces
-from fedta.data.tables.columns import CONSTANT, NO_VALUES, why_no_signal
-from fedta.data.tables.signal_times import RowTimes
-from fedta.data.tables.table import Table
-from fedta.data.tables.titles import distinct_names, name_key
+from fedta.readers.notes import listed
+from fedta.readers.tables.columns import CONSTANT, NO_VALUES, why_no_signal
+from fedta.readers.tables.headers import distinct_names, name_key
+from fedta.readers.tables.signal_times import RowTimes
+from fedta.readers.tables.table import Table
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder, ScaledValues, ValueEncoder
 
@@ -32,7 +32,7 @@ UNLIKE_VARIANCE = 100  # times that of the other recordings, at which a recordin
 
 
 def surveyed(
-    encoder: SignalEncoder, recordings: Sequence[Recording], files: SignalFiles, where: object
+    encoder: SignalEncoder, recordings: Sequence[RecordingFile], files: SignalFiles, where: object
 ) -> tuple[SignalEncoder, tuple[str, ...]]:
     """Return the encoder with all filled in but its offsets and scales, and the signals that give no threshold."""
     chosen = [one for one in recordings if one.trains] or list(recordings)  # test data must choose nothing
@@ -71,7 +71,7 @@ def _each(values: tuple[float, ...], columns: Sequence[str]) -> tuple[float, ...
     return values * len(columns) if len(values) == 1 else values
 
 
-def _with_habits(encoder: SignalEncoder, recordings: Sequence[Recording], files: SignalFiles) -> SignalEncoder:
+def _with_habits(encoder: SignalEncoder, recordings: Sequence[RecordingFile], files: SignalFiles) -> SignalEncoder:
     """Fill in which columns are steady, and the size of gravity. Later data are judged by both.
 
     A column is steady if it holds a value in a twentieth of a class's recordings. Among many, one may be faulty.

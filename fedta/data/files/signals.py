@@ -17,7 +17,7 @@ from fedta.data.encoders.values import to_levels
 from fedta.data.erased import check_not_erased
 from fedta.data.events import Events, span_binner
 from fedta.data.files.collect import Entry, RawEvents, collect
-from fedta.data.files.folders import TABLES, Recording, find_recordings
+from fedta.data.files.folders import TABLES, RecordingFile, find_recordings
 from fedta.data.files.graded import GradedFiles, Track, span_means
 from fedta.data.files.signal_faults import examine_all, faults_of
 from fedta.data.files.signal_files import SignalFiles, is_private, tracks_of
@@ -26,7 +26,7 @@ from fedta.data.files.signal_survey import surveyed
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, of_tracks
 from fedta.data.repair import Rows, SignalEncoder, repaired
-from fedta.data.tables.labels import column_classes
+from fedta.readers.tables.labels import column_classes
 from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 from fedta_sim.frames import Indices
 
@@ -54,7 +54,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
 
 
 def _from_rows(
-    name: str, recordings: list[Recording], files: SignalFiles, reading: Reading, encoder: SignalEncoder
+    name: str, recordings: list[RecordingFile], files: SignalFiles, reading: Reading, encoder: SignalEncoder
 ) -> Dataset:
     """Return a data set that keeps each recording's rows, and encodes them for any time step."""
     graded, dead = GradedFiles(name, recordings, partial(files.read, encoder=encoder), reading), tuple[str, ...]()
@@ -92,20 +92,22 @@ def _span_alone(
     return _binner(own, encoder)(start_ns, end_ns, dt_ns)
 
 
-def _from_events(name: str, recordings: list[Recording], files: SignalFiles, reading: Reading) -> Dataset:
+def _from_events(name: str, recordings: list[RecordingFile], files: SignalFiles, reading: Reading) -> Dataset:
     """Return a data set that keeps each recording's events from delta modulation, and can cache their frames."""
     encoder = reading.delta
     assert encoder is not None
 
-    def events(recording: Recording) -> RawEvents:
+    def events(recording: RecordingFile) -> RawEvents:
         signals = files.read(recording, encoder)
-        notes, timeline = (*signals.notes, *faults_of(recording, signals, reading).notes), signals.timeline
+        notes, timing = (*signals.notes, *faults_of(recording, signals, reading).notes), signals.timing
         times_ns, columns, rises = _modulated(signals.tracks, encoder)
         return RawEvents(
-            times_ns, columns, None, rises, timeline.duration_ns, notes=notes, table=signals.table, timeline=timeline
+            times_ns, columns, None, rises, timing.duration_ns, notes=notes, table=signals.table, timing=timing
         )
 
-    def passages(recording: Recording) -> Passages:  # of the values, since events depend on where a recording begins
+    def passages(
+        recording: RecordingFile,
+    ) -> Passages:  # of the values: events depend on where a recording begins
         return of_tracks(files.read(recording, encoder).tracks)
 
     entries = [

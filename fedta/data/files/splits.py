@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from fedta.data import Reading
-from fedta.data.files.folders import Recording
+from fedta.data.files.folders import RecordingFile
 from fedta.data.files.trials import without_place
 from fedta.data.holdout import TEST_SHARE, by_hash, whole_recordings
 from fedta.data.people import is_all_private, people_to_test
@@ -19,8 +19,8 @@ BOTH = "both"  # as a recording's split: its last samples of each class are test
 
 
 def assign_splits(
-    name: str, recordings: Sequence[Recording], reading: Reading, column_labels: Callable[[int], Collection[str]]
-) -> tuple[list[Recording], Reading]:
+    name: str, recordings: Sequence[RecordingFile], reading: Reading, column_labels: Callable[[int], Collection[str]]
+) -> tuple[list[RecordingFile], Reading]:
     """Return the recordings with their splits, and the reading with the people who are the test set.
 
     The choice follows from names alone, so every command and every seed makes the same one. `column_labels(n)` reads
@@ -51,7 +51,7 @@ def assign_splits(
 
 
 def _cut_off(
-    name: str, recordings: Sequence[Recording], reading: Reading, column_labels: Callable[[int], Collection[str]]
+    name: str, recordings: Sequence[RecordingFile], reading: Reading, column_labels: Callable[[int], Collection[str]]
 ) -> dict[int, str]:
     """Cut a test set from data that have none. Return the splits of the recordings that it takes."""
     by_trial = defaultdict(list)

@@ -6,10 +6,10 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.files.camera_files import aedat_2_records, read_camera_file
 from fedta.data.public.camera import CameraEvents, camera_recordings
 from fedta.data.public.cifar10 import CLASSES
 from fedta.data.public.download import Download, find_or_download
+from fedta.readers.cameras import aedat_2_records, read_camera_file
 
 NAME = "CIFAR10DVS"
 SHAPE = (2, 128, 128)

@@ -14,8 +14,8 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.files.collect import Entry, RawEvents, collect
-from fedta.data.files.event_files import fields_of, from_arrays
-from fedta.data.files.folders import Recording
+from fedta.data.files.folders import RecordingFile
+from fedta.readers.events import fields_of, from_arrays
 from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
 from fedta_sim.system import cache_folder
@@ -47,7 +47,7 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
             key = "/".join(Path(files[index]).parts[-2:]) if by_file else str(index)
             where = f"{title}, {split or 'its'} recording {key}"
             read = partial(_read, recordings, index, where, reading)
-            entries.append(Entry(Recording(where, key, split, _class_name(label, classes, title)), read, None))
+            entries.append(Entry(RecordingFile(where, key, split, _class_name(label, classes, title)), read, None))
     if not entries:
         raise InputError(f"{root / title} holds no recordings. Remove it, to download them again.")
     return collect(title, entries, reading)

@@ -7,13 +7,10 @@ import numpy as np
 import polars as pl
 
 from fedta.data import Reading
-from fedta.data.notes import Note
-from fedta.data.tables.clock_text import clock_text, is_clock_text
-from fedta.data.tables.counting import steady_rise
-from fedta.data.tables.numbers import tidied
-from fedta.data.tables.table import Table
-from fedta.data.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
-from fedta.data.tables.titles import (
+from fedta.readers.notes import Note
+from fedta.readers.tables.clock_text import clock_text, is_clock_text
+from fedta.readers.tables.counting import steady_rise
+from fedta.readers.tables.headers import (
     MENTION,
     TIME,
     UNIT,
@@ -23,9 +20,12 @@ from fedta.data.tables.titles import (
     time_rank,
     unit_ns_of,
 )
-from fedta.data.tables.wall_clock import DAY_NS, WallTime
+from fedta.readers.tables.numbers import tidied
+from fedta.readers.tables.table import Table
+from fedta.readers.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
+from fedta.readers.tables.wall_clock import DAY_NS, WallTime
 from fedta_hardware import InputError
-from fedta_hardware.inputs import NO_COLUMN
+from fedta_hardware.read_options import NO_COLUMN
 
 COUNTER_PERIODS = (2**8, 2**16, 2**24, 2**32)
 NEAR_ROWS = 10  # by which a row may be out of place, and still be only slightly so

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from dateutil import parser
 
-from fedta.data.tables.table import Table
-from fedta.data.tables.wall_clock import DAY_NS, WallTime
+from fedta.readers.tables.table import Table
+from fedta.readers.tables.wall_clock import DAY_NS, WallTime
 from fedta_sim.frames import Indices
 
 MINUTE_NS = 60 * 10**9

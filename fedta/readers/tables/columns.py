@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedta.data.notes import Note
-from fedta.data.tables.clock_text import DATE
-from fedta.data.tables.counting import steady_rise
-from fedta.data.tables.numbers import BOOLEANS, MISSING
-from fedta.data.tables.signal_times import RowTimes, rate_of
-from fedta.data.tables.table import Table
-from fedta.data.tables.titles import is_label, is_time, plain_name, says_nothing
+from fedta.readers.notes import Note
+from fedta.readers.tables.clock_text import DATE
+from fedta.readers.tables.counting import steady_rise
+from fedta.readers.tables.headers import is_label, is_time, plain_name, says_nothing
+from fedta.readers.tables.numbers import BOOLEANS, MISSING
+from fedta.readers.tables.signal_times import RowTimes, rate_of
+from fedta.readers.tables.table import Table
 
 INDICES = {"", "index", "unnamed 0"}
 LABELS = {"label", "class", "subject", "user"}
@@ -97,7 +97,7 @@ def mixed_sensors(table: Table) -> tuple[Note, ...]:
             if any(_jumps_with(kinds, values[: len(kinds)]) for values in table.values):
                 row = int(np.argmax(kinds != kinds[0]))
                 raise table.refusal(row, column, f"so the rows of several sensors take turns. {SEPARATE}")
-            return (Note(MIXED, (title,), cure=SEPARATE),)
+            return (Note(MIXED, (title,), hint=SEPARATE),)
     return ()
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from fedta.data import Reading
-from fedta.data.limits import MAX_LABELS
-from fedta.data.notes import Note, listed
-from fedta.data.tables.table import Table
-from fedta.data.tables.titles import column_called, is_label, plain_name
-from fedta.data.windows import GAP_NS, GAP_SAMPLES, Labels
+from fedta.readers.limits import MAX_LABELS
+from fedta.readers.notes import Note, listed
+from fedta.readers.recording import GAP_NS, GAP_SAMPLES, Labels
+from fedta.readers.tables.headers import column_called, is_label, plain_name
+from fedta.readers.tables.table import Table
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -43,7 +43,7 @@ def label_column(table: Table, reading: Reading) -> int | None:
         labels = set(column_classes(table, column).unique())
         table.no_class = no_classes(labels, reading.classes, table.path)
         if table.no_class and not reading.classes:
-            table.notes += (Note(NO_CLASS, tuple(table.no_class), cure=IF_A_CLASS),)
+            table.notes += (Note(NO_CLASS, tuple(table.no_class), hint=IF_A_CLASS),)
     return column
 
 
@@ -70,7 +70,7 @@ def unused_labels(titles: list[str], reading: Reading) -> tuple[Note, ...]:
     found = tuple(title for title in titles if is_label(title) or LABEL_TITLES & set(plain_name(title).split()))
     if not found or reading.selection.labels_inside or reading.role == "scoring":
         return ()
-    return (Note(UNUSED, found, cure=f'If it holds the classes, set data.label_column = "{found[0]}".'),)
+    return (Note(UNUSED, found, hint=f'If it holds the classes, set data.label_column = "{found[0]}".'),)
 
 
 def class_name(cell: str) -> str:

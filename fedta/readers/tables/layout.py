@@ -8,10 +8,10 @@ from itertools import groupby, takewhile, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from fedta.data.tables.numbers import BOOLEANS, MISSING
-from fedta.data.tables.titles import MENTION, UNIT, is_time, name_key, time_rank
+from fedta.readers.tables.headers import MENTION, UNIT, is_time, name_key, time_rank
+from fedta.readers.tables.numbers import BOOLEANS, MISSING
 from fedta_hardware import InputError
-from fedta_hardware.inputs import TableSettings
+from fedta_hardware.read_options import ReadOptions
 
 NOTE_ROWS = 2  # of numbers, at most, among the notes above a header
 MOST_COLUMNS = 10_000
@@ -52,7 +52,7 @@ class _Row(NamedTuple):
     aside: bool = False  # it is a comment on something other than the columns, such as `# Place: left wrist`
 
 
-def find_layout(path: Path, lines: Sequence[str], settings: TableSettings) -> Layout | None:
+def find_layout(path: Path, lines: Sequence[str], settings: ReadOptions) -> Layout | None:
     """Find the layout from the lines that follow `settings.skip_lines`. Return None if the table has no rows."""
     numbered, streak = [], 0
     for number, line in enumerate(lines, start=1 + (settings.skip_lines or 0)):
@@ -204,7 +204,7 @@ def _numeric_columns(rows: Sequence[_Row]) -> list[int]:
 
 
 def _header(
-    runs: Sequence[tuple[bool, list[_Row]]], width: int, settings: TableSettings
+    runs: Sequence[tuple[bool, list[_Row]]], width: int, settings: ReadOptions
 ) -> tuple[_Row | None, _Row | None]:
     """Return the header and its row of units. `runs` are the rows in groups, each marked True if it is of data.
 
@@ -226,7 +226,7 @@ def _header(
     return header, units
 
 
-def _could_be_headers(run: Sequence[_Row], width: int, settings: TableSettings, after_data: bool) -> list[_Row]:
+def _could_be_headers(run: Sequence[_Row], width: int, settings: ReadOptions, after_data: bool) -> list[_Row]:
     """Return the rows that have a title for each column of numbers. One that names the time may hold numbers too."""
 
     def has_clock(row: _Row) -> bool:
@@ -278,7 +278,7 @@ def _has_decimal_commas_alone(rows: Sequence[_Row], first: _Row) -> bool:
     return rows[1:2] == [first] and len(rows[0].cells) == 1 and all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in below)
 
 
-def _named(path: Path, settings: TableSettings, width: int) -> list[str]:
+def _named(path: Path, settings: ReadOptions, width: int) -> list[str]:
     names = settings.column_names or [str(place + 1) for place in range(width)]
     if len(names) < width:
         raise InputError(f"{path} has {width} columns, and data.column_names names {len(names)}. Name them all.")

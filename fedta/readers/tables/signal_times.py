@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.limits import check_steps
-from fedta.data.notes import Note
-from fedta.data.packets import Packets
-from fedta.data.tables.clock import (
+from fedta.readers.limits import check_steps
+from fedta.readers.notes import Note
+from fedta.readers.packets import Packets
+from fedta.readers.tables.clock import (
     Clock,
     clock_times,
     full_title,
@@ -21,10 +21,10 @@ from fedta.data.tables.clock import (
     time_column,
     unwrapped,
 )
-from fedta.data.tables.table import Table
-from fedta.data.tables.times import unknown_unit
-from fedta.data.tables.titles import is_time, name_key
-from fedta.data.tables.wall_clock import WallTime
+from fedta.readers.tables.headers import is_time, name_key
+from fedta.readers.tables.table import Table
+from fedta.readers.tables.times import unknown_unit
+from fedta.readers.tables.wall_clock import WallTime
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -72,7 +72,7 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
     except InputError as error:
         if not rate_hz:
             raise InputError(f"{error} Or {SET_RATE}.") from None
-        note = Note(NO_CLOCK, (title,), cure="See " + str(error).removeprefix(f"{table.path}, "))
+        note = Note(NO_CLOCK, (title,), hint="See " + str(error).removeprefix(f"{table.path}, "))
         return _at_rate(table, np.arange(len(table.lines)), column, (note,), reading)
     order = slice(None) if (clock.ticks[1:] >= clock.ticks[:-1]).all() else clock.ticks.argsort(stable=True)
     fault = _fault(clock.ticks, order)
@@ -108,7 +108,7 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
         and len(ordered) > 1
         and abs(rate_of(ordered) / rate_hz - 1) > RATE_TOLERANCE
     ):
-        notes += (Note(OTHER_RATE, (f"{rate_of(ordered):.4g} Hz",), cure=TRUST_RATE),)
+        notes += (Note(OTHER_RATE, (f"{rate_of(ordered):.4g} Hz",), hint=TRUST_RATE),)
     first = clock.ticks.min() if np.isinf(table.values[column, 0]) else table.values[column][order][0]
     origin_ns = float(first * clock.unit.size_ns)
     return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes, origin_ns, times.start)
@@ -192,7 +192,7 @@ def _at_rate(
 ) -> RowTimes:
     assert reading.rate_hz
     if len(spacing := np.diff(table.lines)) and (blank := spacing > spacing.min()).any():
-        notes += (Note(BLANK, line=int(table.lines[blank.argmax()]) + 1, cure="Write NaN for a missing sample."),)
+        notes += (Note(BLANK, line=int(table.lines[blank.argmax()]) + 1, hint="Write NaN for a missing sample."),)
     period_ns = 1e9 / reading.rate_hz
     check_steps(samples[-1] * period_ns, reading.dt_ns, table.path, most=reading.most_steps)
     return RowTimes(np.rint(samples * period_ns).astype(np.int64), slice(None), column, None, notes)

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fedta.data.limits import MAX_TEXT_BYTES
-from fedta.data.notes import Note
-from fedta.data.tables.layout import COMMENT, DELIMITERS, Layout, find_layout, split_line, without_end
-from fedta.data.tables.numbers import DOUBTFUL, decimal_marks, stacked, to_floats
+from fedta.readers.limits import MAX_TEXT_BYTES
+from fedta.readers.notes import Note
+from fedta.readers.tables.layout import COMMENT, DELIMITERS, Layout, find_layout, split_line, without_end
+from fedta.readers.tables.numbers import DOUBTFUL, decimal_marks, stacked, to_floats
 from fedta.support.system import read_text
 from fedta_hardware import InputError
-from fedta_hardware.inputs import TableSettings
+from fedta_hardware.read_options import ReadOptions
 
 BLOCK_CHARACTERS = 1 << 22
 HEAD_LINES, HEAD_CHARACTERS = 400, 1 << 22  # at most, from which the layout is found
@@ -52,7 +52,7 @@ class Table:
             lines[part] = numbers
         self.values, self.lines = values[:, :rows], lines[:rows]  # lines are counted from 1
 
-    def numbers(self, column: int, may_lack: bool = False, cure: str = "") -> np.ndarray:
+    def numbers(self, column: int, may_lack: bool = False, hint: str = "") -> np.ndarray:
         """Return a column, or refuse its first cell that is no number. With `may_lack`, missing values are NaN."""
         values = self.values[column]
         if not (wrong := np.isinf(values) if may_lack else ~np.isfinite(values)).any():
@@ -60,7 +60,7 @@ class Table:
         if re.match(DOUBTFUL, self.cell(row := int(wrong.argmax()), column)):
             cause = "which may have decimals or thousands. Save it without thousands marks, or with more decimals."
             raise self.refusal(row, column, cause)
-        raise self.refusal(row, column, f"which is not a number. Mend or delete that line{cure}.")
+        raise self.refusal(row, column, f"which is not a number. Mend or delete that line{hint}.")
 
     def cells(self, column: int) -> Iterator[pl.Series]:
         """Yield a column's text, a block at a time."""
@@ -151,7 +151,7 @@ class Table:
         return first_line + np.flatnonzero(kept), rows, end, first_line + block.height
 
 
-def read_table(path: Path, settings: TableSettings) -> Table | None:
+def read_table(path: Path, settings: ReadOptions) -> Table | None:
     """Read a file's table, or return None if it has no rows."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB for text. Split it.")
@@ -173,7 +173,7 @@ def read_table(path: Path, settings: TableSettings) -> Table | None:
         )
     table = layout and Table(path, text, layout)
     if table and table.layout.header_line and settings.column_names and not settings.header:
-        table.notes += (Note(OWN_TITLES, line=table.layout.header_line, cure="data.header = true replaces them."),)
+        table.notes += (Note(OWN_TITLES, line=table.layout.header_line, hint="data.header = true replaces them."),)
     return table if table and len(table.lines) else None
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.limits import check_steps
-from fedta.data.notes import Note
-from fedta.data.tables.titles import unit_ns_of
-from fedta.data.tables.wall_clock import WallTime
+from fedta.readers.limits import check_steps
+from fedta.readers.notes import Note
+from fedta.readers.tables.headers import unit_ns_of
+from fedta.readers.tables.wall_clock import WallTime
 from fedta.support.units import UNITS_NS
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices

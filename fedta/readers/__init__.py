@@ -1,0 +1,1 @@
+"""Reading one file into a recording."""
