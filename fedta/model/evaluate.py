@@ -20,7 +20,7 @@ class Evaluation:
     """A network's accuracy and predictions on some samples, with the estimated event counts of a mean sample."""
 
     accuracy: float
-    loss: float  # the mean cross-entropy
+    loss: float  # the mean cross-entropy, in which a sample without a label counts as zero
     predictions: np.ndarray
     counts: list[LayerCounts]
     graded_counts: list[LayerCounts]  # the same for graded input, where a count is one message
@@ -34,7 +34,7 @@ def evaluate(network: Network, samples: Samples, batch_size: int) -> Evaluation:
         output = network(batch.counts, batch.lengths)
         predictions.append(output.logits.argmax(1))
         correct.append(predictions[-1] == batch.labels)
-        losses.append(cross_entropy(output.logits, batch.labels, reduction="none"))
+        losses.append(cross_entropy(output.logits, batch.labels, reduction="none", ignore_index=-1))
         events.append(output.events)
     steps, (received, *spikes) = (
         float(samples.lengths.mean()),
