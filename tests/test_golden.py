@@ -1,6 +1,6 @@
 """The frames, labels and splits that each source gives. Stored runs resume only while these stay as they are.
 
-Only the public API is used. A run's fingerprints.npz holds each sample's client, label, time step and a hash of its frames.
+It uses the public API alone. fingerprints.npz holds each sample's client, label, time step and a hash of its frames.
 """
 
 from hashlib import sha256
