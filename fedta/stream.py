@@ -15,7 +15,7 @@ from fedta.support.units import parse_duration
 from fedta_export import read_netx
 from fedta_hardware import InputError
 from fedta_sim import Frames, Simulator
-from fedta_sim.frames import Windows
+from fedta_sim.frames import OverlappingFrames
 from fedta_sim.score import chunk_size, confidences
 
 __all__ = ["Answer", "Stream"]
@@ -180,7 +180,7 @@ class Stream:
             self._recent = rows[-length:].copy()
             if len(since):
                 counts = Frames.from_rows(rows, [len(rows)]).counts
-                windows = Windows(counts, len(rows) - since - length, np.full(len(since), length))
+                windows = OverlappingFrames(counts, len(rows) - since - length, np.full(len(since), length))
                 traces = [self._simulator.run(chunk) for chunk in windows.chunks(chunk_size(network, length))]
             outputs = [np.zeros((0, len(self.classes))), *(trace.outputs(network) for trace in traces)]
         # A readout fires only at the top of its range.

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 from typing_extensions import override
 
+from fedta.data.cutting import Spans
 from fedta.data.dataset import Recordings
 from fedta.data.passages import Passages
 from fedta.data.truth import Truth
-from fedta.data.windows import Cuts
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
-from fedta_sim.frames import Binned, Frames, Indices, Windows
+from fedta_sim.frames import Binned, Frames, Indices, OverlappingFrames
 
 # Given a start, an end and a time step in nanoseconds, it returns that span of one recording as [step, channel].
 Binner = Callable[[int, int, int], np.ndarray | sparse.sparray]
@@ -24,7 +24,7 @@ Binner = Callable[[int, int, int], np.ndarray | sparse.sparray]
 class CutRecordings(Recordings):
     """Samples that are spans of recordings. `binner(n)` opens recording `n`."""
 
-    cuts: Cuts
+    cuts: Spans
     labels: Indices
     binner: Callable[[int], Binner]
     people: np.ndarray | None = None
@@ -63,4 +63,4 @@ class CutRecordings(Recordings):
         if not self.window_ns:
             return stretches.select(stretch)
         starts = stretches.starts[stretch] + (cuts["start"] - cuts["anchor"]) // dt_ns
-        return Windows(stretches.counts, starts, np.full(len(cuts), self.window_ns // dt_ns))
+        return OverlappingFrames(stretches.counts, starts, np.full(len(cuts), self.window_ns // dt_ns))

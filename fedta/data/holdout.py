@@ -7,7 +7,7 @@ from hashlib import sha256
 import numpy as np
 
 from fedta.data.cut_recordings import CutRecordings
-from fedta.data.windows import Cuts, apart_from
+from fedta.data.cutting import Spans, apart_from
 
 TEST_SHARE = 0.2
 VALIDATION = ("val", "valid", "validation", "dev")  # what the folder or the arrays of a validation set are called
@@ -34,7 +34,7 @@ def whole_recordings(
     return chosen, set(sizes) - set(held)
 
 
-def last_of_each_class(cuts: Cuts, among: np.ndarray, share: float, least: int) -> np.ndarray:
+def last_of_each_class(cuts: Spans, among: np.ndarray, share: float, least: int) -> np.ndarray:
     """Mark the last `share` of each class's samples, of those that `among` marks. Each class keeps a sample."""
     held = np.zeros(len(cuts), bool)
     for label in np.unique(cuts["label"][among]):

@@ -11,7 +11,7 @@ from fedta.data.dataset import Dataset, Recordings
 from fedta.data.spelling import distinct_classes, respelled
 from fedta.data.truth import Truth
 from fedta_hardware import InputError
-from fedta_sim.frames import Binned, Frames, Indices, Windows
+from fedta_sim.frames import Binned, Frames, Indices, OverlappingFrames
 
 
 class Joined(Recordings):
@@ -42,7 +42,7 @@ class Joined(Recordings):
         owners = np.searchsorted(starts, indices, side="right") - 1
         parts = [self.parts[n].binned(dt_ns, indices[owners == n] - starts[n], duration_ns) for n in np.unique(owners)]
         whole = [part for part in parts if isinstance(part, Frames)]
-        frames = Frames.concatenate(whole) if len(whole) == len(parts) else Windows.concatenate(parts)
+        frames = Frames.concatenate(whole) if len(whole) == len(parts) else OverlappingFrames.concatenate(parts)
         return frames if (np.diff(owners) >= 0).all() else frames.select(owners.argsort(stable=True).argsort())
 
 

@@ -5,12 +5,12 @@ Differential privacy bounds what one sample changes. So its rows and labels must
 
 import numpy as np
 
-from fedta.data.windows import Cuts, cut_windows, time_within
+from fedta.data.cutting import Spans, cut_windows, time_within
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES, Labels, Timing
 from fedta_sim.frames import Indices
 
 
-def private_windows(labels: Labels, classes: Indices, timing: Timing, window_ns: int, hop_ns: int) -> Cuts:
+def private_windows(labels: Labels, classes: Indices, timing: Timing, window_ns: int, hop_ns: int) -> Spans:
     """Return the windows, on a fixed grid, that are labelled throughout and have no long gap.
 
     Each is a stretch of its own. It gets its commonest class or, in a tie, the first by name.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from fedta.data.cutting import SPAN, Spans
 from fedta.data.fingerprints import are_distinctive
-from fedta.data.windows import CUT, Cuts
 from fedta_sim.frames import Indices
 
 
@@ -16,16 +16,16 @@ class Truth(NamedTuple):
 
     labels: Indices
     people: np.ndarray | None = None
-    cuts: Cuts | None = None
+    cuts: Spans | None = None
     fingerprints: np.ndarray | None = None
     clients: np.ndarray | None = None
 
     @staticmethod
-    def joined_cuts(parts: Sequence["Truth"]) -> Cuts:
+    def joined_cuts(parts: Sequence["Truth"]) -> Spans:
         """Return the cuts of several sets of samples as one, with the recordings numbered throughout."""
         joined, first = [], 0
         for labels, _, known, *_ in parts:
-            cuts = np.zeros(len(labels), CUT) if known is None else known.copy()
+            cuts = np.zeros(len(labels), SPAN) if known is None else known.copy()
             cuts["recording"] += first + (np.arange(len(labels)) if known is None else 0)
             first = cuts["recording"].max(initial=first) + 1
             joined.append(cuts)

@@ -119,7 +119,7 @@ class Frames:
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
+class OverlappingFrames:
     """Samples that may overlap, and so share rows. Sample `i` is `lengths[i]` rows of `counts` from `starts[i]` on."""
 
     counts: sparse.csr_array
@@ -127,7 +127,7 @@ class Windows:
     lengths: Indices
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Frames | Windows"]) -> Self:
+    def concatenate(cls, parts: Sequence["Frames | OverlappingFrames"]) -> Self:
         """Return the samples of all `parts`, in order."""
         firsts = np.cumsum([0, *(part.counts.shape[0] for part in parts[:-1])])
         return cls(
@@ -154,7 +154,7 @@ class Windows:
             yield self.select(np.arange(start, min(start + size, len(self))))
 
 
-Binned = Frames | Windows
+Binned = Frames | OverlappingFrames
 
 
 def filled_bins(samples: Binned) -> Indices:

@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 from fedta import InputError
 from fedta.config.load import parse_config
 from fedta.data.batches import FrameSamples
-from fedta.data.windows import cut_windows, usable_stretches
+from fedta.data.cutting import cut_windows, usable_stretches
 from fedta.readers.recording import Labels, Timing
 from fedta.stages.divide import validation_split
 from fedta.stages.load import open_data

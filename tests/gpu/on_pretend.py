@@ -33,7 +33,7 @@ from fedta.neurons import NEURONS
 from fedta.stages.check import check
 from fedta.training import trainer
 from fedta_sim import Frames
-from fedta_sim.frames import Windows
+from fedta_sim.frames import OverlappingFrames
 from tests.gpu.pretend import DEVICE, pretending
 
 import_module("fedta.stages.train")  # so that it is there to be patched
@@ -122,7 +122,7 @@ def test_the_host_does_not_wait_within_an_epoch(density, gpu):
 @pytest.mark.parametrize("source", ["signals", "audio"])
 def test_windows_of_graded_input_train_without_a_wait(source, gpu):
     rows = np.random.default_rng(0).integers(-9 * (source == "signals"), 9, (12, 3))
-    windows = Windows(Frames.from_dense(rows[None]).counts, np.arange(6), np.full(6, 6))
+    windows = OverlappingFrames(Frames.from_dense(rows[None]).counts, np.arange(6), np.full(6, 6))
     samples = FrameSamples(windows, np.arange(6) % 2, DEVICE, graded=True)
     assert next(samples.in_order(2)).counts.tolist() == [rows[:6].tolist(), rows[1:7].tolist()]
     settings = {"data.source": source, "augment.time_jitter": "10ms", "augment.cutmix": 0.5, "data.window": "60ms"}

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 import fedta as api
+from fedta.data.cutting import SPAN
 from fedta.data.truth import Truth
-from fedta.data.windows import CUT
 from fedta.runs.folder import RunFolder
 from fedta.runs.intervals import wilson_interval
 from fedta.runs.results import Results
@@ -42,7 +42,7 @@ def stored_verdict(path):
 
 
 def windows(count, hop, recordings=1):
-    cuts = np.zeros(count, CUT)
+    cuts = np.zeros(count, SPAN)
     cuts["recording"], cuts["start"] = np.arange(count) * recordings // count, hop * np.arange(count)
     cuts["end"] = cuts["start"] + 100
     return cuts

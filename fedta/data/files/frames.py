@@ -11,12 +11,12 @@ from scipy import sparse
 
 from fedta.data import Reading
 from fedta.data.cut_recordings import CutRecordings
+from fedta.data.cutting import cut_windows
 from fedta.data.dataset import Dataset, FrameRecordings, Recordings, whole_factor
 from fedta.data.holdout import VALIDATION
 from fedta.data.joined import Joined
 from fedta.data.people import names_of, people_to_test
 from fedta.data.spelling import distinct_classes, person_names, respelled
-from fedta.data.windows import cut_windows
 from fedta.readers.arrays import read_arrays
 from fedta.readers.limits import MAX_STEPS, check_size
 from fedta.support.units import format_duration

@@ -10,13 +10,13 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.cut_recordings import Binner, CutRecordings
+from fedta.data.cutting import SPAN, Spans, apart_from, cut_spans, cut_windows, lie_within, usable_stretches
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.joined import natural_order
 from fedta.data.private_windows import have_no_gap, private_windows
 from fedta.data.spelling import caseless, distinct_classes, respelled
-from fedta.data.windows import CUT, Cuts, apart_from, cut_spans, cut_windows, lie_within, usable_stretches
 from fedta.readers.label_files import IntervalClock, interval_clock, placed
 from fedta.readers.limits import MAX_WINDOWS
 from fedta.readers.notes import Note, listed, log_notes, summarised
@@ -37,7 +37,7 @@ class SamplePlan:
     """The classes, and the samples of each split. A sample's label indexes the classes, or is −1 if it has none."""
 
     classes: tuple[str, ...]
-    splits: dict[str, Cuts]
+    splits: dict[str, Spans]
     people: np.ndarray | None  # of each recording
 
     def people_of(self, split: str) -> np.ndarray | None:
@@ -79,7 +79,7 @@ def plan_samples(
             cuts["recording"], longest_ns, found = index, max(longest_ns, usable_ns), found + more
             parts.append(cuts)
         notes += [(recording.name, note) for note in found]
-    cuts = np.concatenate(parts or [np.zeros(0, CUT)])
+    cuts = np.concatenate(parts or [np.zeros(0, SPAN)])
     _check_number(name, len(cuts), longest_ns, max(timing.duration_ns for timing in timings), reading)
     log_notes(name, summarised(notes, len(recordings)))
 
@@ -160,7 +160,7 @@ def _labels(
 
 def _cut(
     recording: RecordingFile, timing: Timing, labels: Labels, classes: np.ndarray, reading: Reading
-) -> tuple[Cuts, int, tuple[Note, ...]]:
+) -> tuple[Spans, int, tuple[Note, ...]]:
     """Return one recording's samples, the length of its longest usable stretch, and notes for the user."""
     selection, notes = reading.selection, tuple[Note, ...]()
     if len(timing.gaps):

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data.agreement import with_rounded
+from fedta.data.cutting import Spans
 from fedta.data.files.graded import GradedFiles, Track
 from fedta.data.files.outliers import isolated
 from fedta.data.files.signal_files import Signals
 from fedta.data.files.signal_survey import SURVEYED, pooled_deviation
-from fedta.data.windows import Cuts
 from fedta_hardware.inputs import ValueEncoder
 
 
@@ -43,7 +43,7 @@ def with_scales(encoder: ValueEncoder, files: GradedFiles[Signals]) -> tuple[Val
     return replace(tidy, offsets=encoder.offsets or tidy.offsets), dead
 
 
-def _within(track: Track, cuts: Cuts) -> np.ndarray:
+def _within(track: Track, cuts: Spans) -> np.ndarray:
     """Return the values that lie in any of these samples."""
     last = np.searchsorted(cuts["start"], track.times_ns, side="right") - 1
     return np.asarray(track.values[(last >= 0) & (track.times_ns < cuts["end"][last]), 0])

@@ -9,8 +9,8 @@ from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
 # A sample's recording, label and times. Time steps count from `anchor`, so that overlapping windows share them.
-CUT = np.dtype([(field, np.int64) for field in ("recording", "label", "anchor", "start", "end")])
-Cuts = np.ndarray  # of CUT, in the order of the recordings and of time
+SPAN = np.dtype([(field, np.int64) for field in ("recording", "label", "anchor", "start", "end")])
+Spans = np.ndarray  # of SPAN, in the order of the recordings and of time
 
 
 def usable_stretches(labels: Labels, timing: Timing) -> Indices:
@@ -24,7 +24,7 @@ def usable_stretches(labels: Labels, timing: Timing) -> Indices:
     return times[np.diff(usable, prepend=False)].reshape(-1, 2)
 
 
-def cut_windows(spans: Indices, classes: Indices, stretches: Indices, window_ns: int, hop_ns: int) -> Cuts:
+def cut_windows(spans: Indices, classes: Indices, stretches: Indices, window_ns: int, hop_ns: int) -> Spans:
     """Return the windows that lie within the stretches. Each gets the class whose `spans` cover most of it."""
     counts = np.maximum((stretches[:, 1] - stretches[:, 0] - window_ns) // hop_ns + 1, 0)
     if counts.sum() > MAX_WINDOWS:
@@ -32,7 +32,7 @@ def cut_windows(spans: Indices, classes: Indices, stretches: Indices, window_ns:
             f"a hop of {format_duration(hop_ns)} cuts {counts.sum():,} windows from one recording, and the limit is "
             f"{MAX_WINDOWS:,}. Raise data.hop, or check the time unit."
         )
-    cuts = np.zeros(counts.sum(), CUT)
+    cuts = np.zeros(counts.sum(), SPAN)
     cuts["anchor"] = np.repeat(stretches[:, 0], counts)
     cuts["start"] = cuts["anchor"] + hop_ns * (np.arange(len(cuts)) - np.repeat(counts.cumsum() - counts, counts))
     cuts["end"], most = cuts["start"] + window_ns, np.zeros(len(cuts), np.int64)
@@ -42,9 +42,9 @@ def cut_windows(spans: Indices, classes: Indices, stretches: Indices, window_ns:
     return cuts
 
 
-def cut_spans(spans: Indices, classes: Indices) -> Cuts:
+def cut_spans(spans: Indices, classes: Indices) -> Spans:
     """Return one sample for each span."""
-    cuts = np.zeros(len(spans), CUT)
+    cuts = np.zeros(len(spans), SPAN)
     cuts["label"], cuts["anchor"], cuts["start"], cuts["end"] = classes, spans[:, 0], spans[:, 0], spans[:, 1]
     return cuts
 
@@ -59,7 +59,7 @@ def time_within(spans: Indices, stretches: Indices) -> Indices:
     return np.diff(_time_before(spans, stretches))[:, 0]
 
 
-def apart_from(cuts: Cuts, held: np.ndarray) -> np.ndarray:
+def apart_from(cuts: Spans, held: np.ndarray) -> np.ndarray:
     """Mark the windows that neither overlap nor touch a `held` one. Windows that touch may share a time step."""
     apart, places = ~held, np.flatnonzero(held)
     for side in (0, 1) if len(places) else ():  # the held window before each window, and the one after it
