@@ -26,7 +26,7 @@ SPARE_COLUMNS = (1, 32)  # that show cells without a title. More are tried only 
 COLUMNS_PER_ROW = 100  # at most, without titles. With more, time surely runs along the rows
 CELL_LINES = 10  # at most, in one quoted cell. A stray quote must not swallow the rows after it
 OWN_TITLES = "have titles of their own, so data.column_names is not used"
-SPAN = "end in a line that is cut short, which is left out"
+CUT = "end in a line that is cut short, which is left out"
 
 
 class Table:
@@ -95,7 +95,7 @@ class Table:
         if start <= self._start or not 0 < cells < min(whole, self.layout.numeric_width) or COMMENT.match(last):
             return ()
         self._end = start
-        return (Note(SPAN, line=self._text.count("\n") + 1),)
+        return (Note(CUT, line=self._text.count("\n") + 1),)
 
     def _marks(self) -> list[str] | None:
         if self.layout.delimiter == "," and self._text.find('"', self._start) < 0:
