@@ -7,11 +7,11 @@ from math import prod
 
 import numpy as np
 
-from fedta.data.encoders.log_mel import LogMel
 from fedta.data.encoders.streams import DeltaSteps, EventSteps, MeanSteps, StepEncoder
-from fedta.data.encoders.values import rounded, to_levels
 from fedta.data.live_clock import LiveClock
 from fedta.data.live_signals import LiveSignals
+from fedta.encoders.log_mel import LogMel
+from fedta.encoders.means import rounded, to_levels
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES
 from fedta_hardware import Encoding
 from fedta_sim.frames import Indices

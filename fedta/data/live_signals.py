@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from fedta.data.repair import STUCK, Frozen, Repair, Rows, SignalEncoder
-from fedta.data.signal_units import PIECE_NS, UnitCheck
+from fedta.encoders.units import PIECE_NS, UnitCheck
 from fedta.readers.packets import Packets
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES
 from fedta_hardware import InputError

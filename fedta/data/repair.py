@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import njit
 
-from fedta.data.signal_units import axis_triples
+from fedta.encoders.units import axis_triples
 from fedta.readers.recording import GAP_NS
 from fedta_hardware.inputs import LEVELS, TOP_LEVEL, DeltaEncoder, ValueEncoder
 from fedta_sim.frames import Indices

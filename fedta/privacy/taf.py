@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedta.data.batches import Batch, FrameSamples, ImageSamples
 from fedta.data.dataset import Dataset, Recordings
-from fedta.data.encoders.images import ImageRecordings
+from fedta.data.images import ImageRecordings
 from fedta.model.global_model import CPU
 from fedta.model.network import Network
 from fedta.neurons.base import Neuron, NeuronConfig, State

@@ -7,12 +7,12 @@ from pathlib import Path
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
 from fedta.data import FIXED_LENGTH, NEEDS_PATH
-from fedta.data.agreement import Proposal, agreed_encoder
 from fedta.data.dataset import Dataset
 from fedta.data.joined import common_classes, common_shape, join, natural_order, with_classes
 from fedta.data.people import check_known, names_of
 from fedta.data.sources import open_source, source_of
 from fedta.data.spelling import respelled
+from fedta.encoders.signals import Proposal, agreed_encoder
 from fedta.readers.notes import one_warning_of_a_kind
 from fedta.stages.private_data import check_classes_are_public
 from fedta_hardware import InputError

@@ -13,12 +13,12 @@ from fedta.config import Config
 from fedta.data.batches import FrameSamples, ImageSamples, Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.durations import Durations, overall, warn_if_unlike
-from fedta.data.encoders.images import ImageRecordings
 from fedta.data.events import EventRecordings
+from fedta.data.images import ImageRecordings
 from fedta.data.joined import Joined
 from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
-from fedta.data.signal_units import axis_triples
+from fedta.encoders.units import axis_triples
 from fedta.readers.limits import MAX_WEIGHTS
 from fedta.readers.notes import one_warning_of_a_kind
 from fedta.stages.divide import client_shards, validation_set, validation_split, with_found_clients

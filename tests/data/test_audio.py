@@ -13,8 +13,8 @@ import fedta
 from fedta.config import Config
 from fedta.data.augment import AugmentSpec, augment
 from fedta.data.batches import Batch
-from fedta.data.encoders.log_mel import LogMel
 from fedta.data.sources import open_path
+from fedta.encoders.log_mel import LogMel
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model

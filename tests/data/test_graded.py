@@ -13,10 +13,10 @@ from fedta.config.load import parse_config
 from fedta.data import Reading
 from fedta.data.augment import AugmentSpec, augment
 from fedta.data.batches import Batch
-from fedta.data.encoders.log_mel import LogMel
-from fedta.data.encoders.values import step_edges, step_means
-from fedta.data.signal_units import axis_triples
 from fedta.data.sources import open_path
+from fedta.encoders.log_mel import LogMel
+from fedta.encoders.means import step_edges, step_means
+from fedta.encoders.units import axis_triples
 from fedta.stages import simulate as simulate_stage
 from fedta_export import read_netx
 from fedta_hardware.inputs import AudioEncoder, ValueEncoder

@@ -13,7 +13,7 @@ import torch
 from fedta import InputError
 from fedta.data import Reading
 from fedta.data.batches import ImageSamples
-from fedta.data.encoders.images import ImageRecordings, encoding_table
+from fedta.data.images import ImageRecordings, encoding_table
 from fedta.data.public.cifar10 import CLASSES
 from fedta.data.sources import open_path, open_source
 from fedta_hardware.inputs import IMAGE_ENCODERS

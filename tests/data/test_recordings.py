@@ -15,8 +15,8 @@ from hypothesis import given, strategies as st
 import fedta as api
 from fedta.config.load import parse_config
 from fedta.data import Reading
-from fedta.data.encoders.delta import delta_modulate
 from fedta.data.sources import matching_test_split, open_path, open_source
+from fedta.encoders.delta import delta_modulate
 from fedta.stages import simulate as simulate_stage
 from fedta.stages.load import open_data
 from fedta.sweep.jobs import ScoringJob

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fedta.data.batches import Batch
-from fedta.data.signal_units import axis_triples
+from fedta.encoders.units import axis_triples
 from fedta.support.seeds import thread_generator
 from fedta_hardware.inputs import LEVELS, ValueEncoder
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedta.data.encoders.delta import crossings
-from fedta.data.encoders.values import step_means
+from fedta.encoders.delta import crossings
+from fedta.encoders.means import step_means
 from fedta_hardware.inputs import DeltaEncoder
 from fedta_sim.frames import Indices
 

@@ -14,12 +14,12 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset
-from fedta.data.encoders.log_mel import LogMel
-from fedta.data.encoders.values import rounded, step_edges, step_means
 from fedta.data.files.folders import AUDIO, RecordingFile, find_recordings
 from fedta.data.files.graded import GradedFiles, Sampled, Track
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, concatenated, of_rows
+from fedta.encoders.log_mel import LogMel
+from fedta.encoders.means import rounded, step_edges, step_means
 from fedta.readers.limits import check_steps
 from fedta.readers.notes import Note
 from fedta.readers.recording import Timing

@@ -17,10 +17,10 @@ from fedta.data.dataset import Dataset, Recordings
 from fedta.data.events import EventRecordings, Events, span_binner
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.graded import SHORT
-from fedta.data.files.outliers import BURST, far_larger, thinned
 from fedta.data.files.samples import column_labels, plan_samples
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, of_events
+from fedta.encoders.outliers import BURST, far_larger, thinned
 from fedta.readers.limits import check_size
 from fedta.readers.notes import Note, log_notes, summarised
 from fedta.readers.recording import TableSummary, Timing

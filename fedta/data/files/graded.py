@@ -10,10 +10,10 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.cut_recordings import Binner
 from fedta.data.dataset import Dataset
-from fedta.data.encoders.values import step_edges, step_means
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.samples import plan_samples
 from fedta.data.passages import of_tracks
+from fedta.encoders.means import step_edges, step_means
 from fedta.readers.limits import check_size
 from fedta.readers.notes import Note, log_notes, summarised
 from fedta.readers.recording import TableSummary, Timing

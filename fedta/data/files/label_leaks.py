@@ -7,7 +7,7 @@ import numpy as np
 
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.signal_files import SignalFiles, rows_of, signal_columns, timing_of
-from fedta.data.signal_units import axis_triples
+from fedta.encoders.units import axis_triples
 from fedta.readers.label_files import interval_clock, placed
 from fedta.readers.recording import Labels, Timing
 from fedta_hardware import InputError

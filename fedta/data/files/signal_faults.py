@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.encoders.delta import floods
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.graded import GradedFiles
-from fedta.data.files.outliers import isolated
 from fedta.data.files.signal_files import Signals, is_private
 from fedta.data.repair import SENTINEL, STUCK, Frozen, SignalEncoder, repaired
-from fedta.data.signal_units import UnitCheck, pieces
+from fedta.encoders.delta import floods
+from fedta.encoders.outliers import isolated
+from fedta.encoders.units import UnitCheck, pieces
 from fedta.readers.notes import Note, log_notes, summarised
 from fedta_hardware import InputError
 from fedta_hardware.inputs import LEVELS, DeltaEncoder, ScaledValues

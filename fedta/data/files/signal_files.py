@@ -11,8 +11,8 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.graded import Sampled, Track
-from fedta.data.files.outliers import sentinels
 from fedta.data.repair import SENTINEL, Rows, SignalEncoder, repaired
+from fedta.encoders.outliers import sentinels
 from fedta.readers.notes import Note, listed
 from fedta.readers.recording import TableSummary, Timing, long_gaps
 from fedta.readers.tables.columns import CLOCK, LABELS_USED, mixed_sensors, why_no_signal

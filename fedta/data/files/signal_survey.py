@@ -11,11 +11,11 @@ import numpy as np
 
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.label_leaks import label_leaks
-from fedta.data.files.outliers import far_larger, isolated, sentinels, unusual_in_class
 from fedta.data.files.signal_files import GIVES_LABEL, SignalFiles, rows_of, signal_columns
 from fedta.data.joined import natural_order
 from fedta.data.repair import HELD_NS, HELD_ROWS, THRESHOLD_SHARE, UNLIKELY, Rows, SignalEncoder
-from fedta.data.signal_units import accelerometer, felt_gravity, found_gravity, pieces
+from fedta.encoders.outliers import far_larger, isolated, sentinels, unusual_in_class
+from fedta.encoders.units import accelerometer, felt_gravity, found_gravity, pieces
 from fedta.readers.notes import listed
 from fedta.readers.tables.columns import CONSTANT, NO_VALUES, why_no_signal
 from fedta.readers.tables.headers import distinct_names, name_key

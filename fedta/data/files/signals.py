@@ -12,8 +12,6 @@ from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.cut_recordings import Binner, CutRecordings
 from fedta.data.dataset import Dataset
-from fedta.data.encoders.delta import delta_modulate, floods
-from fedta.data.encoders.values import to_levels
 from fedta.data.erased import check_not_erased
 from fedta.data.events import Events, span_binner
 from fedta.data.files.collect import Entry, RawEvents, collect
@@ -26,6 +24,8 @@ from fedta.data.files.signal_survey import surveyed
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, of_tracks
 from fedta.data.repair import Rows, SignalEncoder, repaired
+from fedta.encoders.delta import delta_modulate, floods
+from fedta.encoders.means import to_levels
 from fedta.readers.tables.labels import column_classes
 from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 from fedta_sim.frames import Indices

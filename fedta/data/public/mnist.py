@@ -8,7 +8,7 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.encoders.images import ImageRecordings
+from fedta.data.images import ImageRecordings
 from fedta.data.public.download import Download, find_or_download
 from fedta_hardware import InputError
 from fedta_hardware.inputs import IMAGE_ENCODERS

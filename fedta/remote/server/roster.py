@@ -10,9 +10,9 @@ from typing import Self
 
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
-from fedta.data.agreement import Proposal
 from fedta.data.durations import unlike_the_run
 from fedta.data.joined import common_classes, common_shape
+from fedta.encoders.signals import Proposal
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, Stop, UnreadableError

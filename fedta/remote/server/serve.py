@@ -10,9 +10,9 @@ from typing import Any
 from uuid import uuid4
 
 from fedta.config import Config
-from fedta.data.agreement import agreed_encoder
 from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.spelling import respelled
+from fedta.encoders.signals import agreed_encoder
 from fedta.federation.retention import class_counts
 from fedta.federation.rounds import Checkpoint, run_rounds
 from fedta.remote.flower_link.superlink import SuperLink

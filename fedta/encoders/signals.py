@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedta.data.signal_units import OTHER_UNIT, accelerometer, factor_between, in_unit
+from fedta.encoders.units import OTHER_UNIT, accelerometer, factor_between, in_unit
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 
