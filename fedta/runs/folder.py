@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from fedta.config import Config
 from fedta.config.render import render_config
 from fedta.config.schema import PATHS
-from fedta.config.stored import changed_keys, load_stored_config, was_written_by_a_run
+from fedta.runs.migrate import changed_keys, load_stored_config, was_written_by_a_run
 from fedta.runs.results import FORMAT, Results
 from fedta.support.locks import locked
 from fedta.support.own_files import FINGERPRINTS, MODEL

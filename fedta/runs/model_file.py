@@ -12,12 +12,12 @@ from safetensors.torch import save
 
 from fedta.config import Config
 from fedta.config.specs import network_spec
-from fedta.config.stored import to_stored_table, with_added_keys, with_twin_classes
 from fedta.federation.history import RoundRecord
 from fedta.federation.rounds import Checkpoint, Federation
 from fedta.model.global_model import StateLayout, initial_network
 from fedta.neurons.base import State, all_finite
 from fedta.runs.folder import RunFolder
+from fedta.runs.migrate import to_stored_table, with_added_keys, with_twin_classes
 from fedta.runs.model import RunModel
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from fedta.config import Config
-from fedta.config.stored import with_twin_classes
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset, Recordings
 from fedta.data.joined import Joined
@@ -17,6 +16,7 @@ from fedta.data.people import names_of
 from fedta.model.global_model import CPU
 from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
+from fedta.runs.migrate import with_twin_classes
 from fedta.runs.training_data import HELD_OUT, SAMPLE, TrainingData, rows_of
 from fedta.stages.load import missing_data, open_data
 from fedta.stages.prepare import Prepared, prepare

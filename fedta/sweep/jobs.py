@@ -13,9 +13,9 @@ from fedta.config import Config
 from fedta.config.load import flatten
 from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
-from fedta.config.stored import ADDED_KEYS
 from fedta.data.cache import cached_values, file_stamp
 from fedta.runs.folder import CHANGEABLE, RunFolder
+from fedta.runs.migrate import ADDED_KEYS
 from fedta.runs.results import Cost
 from fedta.support.version import VERSION
 from fedta.sweep.spec import Cell

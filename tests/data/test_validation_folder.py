@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from fedta.config.load import parse_config
-from fedta.config.stored import to_stored_table, with_added_keys
 from fedta.data.people import names_of
+from fedta.runs.migrate import to_stored_table, with_added_keys
 from fedta.stages.divide import validation_split
 from fedta.stages.prepare import prepare
 from tests.support.logs import CONTINUOUS, write_log

@@ -9,8 +9,8 @@ from scipy.signal import lfilter
 
 from fedta import InputError, run
 from fedta.config import load_config
-from fedta.config.stored import load_stored_config
 from fedta.nn import ResetFree, adapt
+from fedta.runs.migrate import load_stored_config
 from fedta.runs.model import RunModel, to_folded_network, to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.training_data import TrainingData

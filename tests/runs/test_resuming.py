@@ -10,8 +10,8 @@ import fedta
 from fedta.config import load_config
 from fedta.config.load import flatten
 from fedta.config.render import render_config
-from fedta.config.stored import ADDED_KEYS, load_stored_config
 from fedta.federation.client import PlainClient
+from fedta.runs.migrate import ADDED_KEYS, load_stored_config
 
 RELEASED = Path(__file__).parents[1] / "fixtures/format-1/private/config.toml"
 

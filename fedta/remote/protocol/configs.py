@@ -6,7 +6,7 @@ from typing import Any
 from fedta.config import Config
 from fedta.config.load import Table, validate
 from fedta.config.sections import ClientConfig
-from fedta.config.stored import to_stored_table, with_added_keys
+from fedta.runs.migrate import to_stored_table, with_added_keys
 from fedta_hardware import InputError
 
 # These keys split one data set among simulated clients, and mean nothing to a device.
