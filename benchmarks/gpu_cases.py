@@ -37,7 +37,7 @@ RUNS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
     "ssm": ("paper-shd", ROW, PAPER | {"model.neuron": "ssm"}),
     "delta-ssm": ("paper-shd", ROW, PAPER | {"model.neuron": "delta-ssm", "model.states": 16}),
     "conv": ("demo", IMAGE, CONV),
-    "quantization-aware": ("demo", ROW, CHIP | DELAYS),
+    "quantization-aware": ("demo", ROW, CHIP | DELAYS | {"model.neuron": "loihi"}),
     "sparse": ("demo", WIDE, {}),
     "private": ("demo", ROW, PRIVATE),
     "private, sparse": ("demo", WIDE, PRIVATE | {"augment.time_stretch": 0.2}),

@@ -72,11 +72,13 @@ def check(
 
 
 def init(
-    preset: Annotated[str, Argument(help="A preset's name, such as demo or shd.")], settings: Settings = None
+    preset: Annotated[str, Argument(help="A preset's name, such as demo or shd.")],
+    settings: Settings = None,
+    every_key: Annotated[bool, Option("--all", help="Print every setting, and not only the common ones.")] = False,
 ) -> None:
-    """Print a commented config with every setting, or a sweep preset."""
+    """Print a commented config to edit, or a sweep preset."""
     from fedta.config.load import PRESETS, load_config, parse_overrides
-    from fedta.config.render import render_config
+    from fedta.config.render import render_template
 
     sweeps = {path.stem: path for path in (PRESETS / "sweeps").glob("*.toml")}
     if preset in sweeps:
@@ -84,7 +86,7 @@ def init(
             raise InputError(f"{preset} is a sweep, which is printed as it is. Give --set to `fedta sweep`.")
         print(sweeps[preset].read_text(encoding="utf-8"), end="")
     else:
-        print(render_config(load_config(preset, parse_overrides(settings or []))), end="")
+        print(render_template(load_config(preset, parse_overrides(settings or [])), every_key), end="")
 
 
 def _train(

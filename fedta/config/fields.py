@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo
 from pydantic.fields import FieldInfo
 
 from fedta.support.units import format_duration, parse_duration, plain, unit_named
+
+# The keys that are `stored_only`. Users are not shown them, and a run's config.toml lacks their earlier values.
+STORED_ONLY = ("data.validation_from", "privacy.isolate_samples")
 
 
 class Section(BaseModel):
@@ -28,6 +31,17 @@ def one_of(names: Iterable[str]) -> Any:
     def check(value: str) -> str:
         if (value := value if value in names else value.lower()) not in names:
             raise ValueError(f"must be one of {', '.join(names)}")
+        return value
+
+    return AfterValidator(check)
+
+
+def stored_only(today: object) -> Any:
+    """Return a validator for a key that lets a stored run go on as it began. Any other config must have `today`."""
+
+    def check(value: object, info: ValidationInfo) -> object:
+        if value != today and not (info.context or {}).get("stored"):
+            raise ValueError("is only for runs that began before fedta 1.2, which need not set it. Leave it unset")
         return value
 
     return AfterValidator(check)

@@ -74,7 +74,7 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
 def _for_fitting(own: Config, earlier: Config, origin: ConfigOrigin, fitted: bool) -> dict[str, float]:
     """Return the keys of [training] whose values differ for a trained model, unless the user has chosen them.
 
-    `fedta init` writes out every default, so a file has chosen only what differs from that.
+    A run's config.toml writes out every default, so a file has chosen only what differs from that.
     """
     rate, values = own.training.learning_rate, {}
     usual = PRIVATE["training"]["learning_rate"] if own.privacy else TrainingConfig().learning_rate

@@ -40,6 +40,7 @@ class ConfigOrigin:
     name: str
     own: Table = field(default_factory=dict)  # the table before `overrides`
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    stored: bool = False  # whether a run wrote it, and not a user
 
     def __str__(self) -> str:
         return self.name
@@ -53,7 +54,7 @@ class ConfigOrigin:
         if not self.overrides or self.of(_key(problem)) != self.name:
             return self.of(_key(problem))
         try:
-            schema.model_validate(self.own)
+            schema.model_validate(self.own, context={"stored": self.stored})
         except ValidationError as error:
             if any((own["loc"], own["msg"]) == (problem["loc"], problem["msg"]) for own in error.errors()):
                 return self.name
@@ -100,8 +101,8 @@ def read_config_table(name: str | Path, folder: Path = Path()) -> Table:
 
 def find_toml(name: str | Path, presets: Path, folder: Path = Path()) -> Path:
     """Return the file of this name in `folder` or, if there is none, the preset of this name."""
-    if (path := folder / name).is_file():
-        return path
+    if (folder / name).is_file():
+        return folder / name
     names = sorted(preset.stem for preset in presets.glob("*.toml"))
     if str(name) in names:
         return presets / f"{name}.toml"
@@ -110,12 +111,13 @@ def find_toml(name: str | Path, presets: Path, folder: Path = Path()) -> Path:
 
 def read_toml(path: Path) -> Table:
     """Parse a TOML file. If it is invalid, raise an `InputError` with advice for common mistakes."""
+    text = re.sub("\r\n?", "\n", read_text(path))
     try:
-        return tomllib.loads(text := re.sub("\r\n?", "\n", read_text(path)))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}{_toml_hint(text, str(error))}") from None
-    except (RecursionError, ValueError) as error:
-        raise error if isinstance(error, InputError) else InputError(f"{path} is not valid TOML") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} is not valid TOML") from None
 
 
 def parse_overrides(assignments: Iterable[str]) -> Table:
@@ -156,13 +158,13 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:
 
 def validate(schema: type[Schema], table: Table, origin: str | ConfigOrigin) -> Schema:
     """Check a table against a schema. On failure, raise an `InputError` that names every problem and its origin."""
+    origin = ConfigOrigin(origin) if isinstance(origin, str) else origin
     try:
-        return schema.model_validate(table)
+        return schema.model_validate(table, context={"stored": origin.stored})
     except ValidationError as error:
         found: dict[str, list[str]] = {}
         for problem in error.errors():
-            source = origin if isinstance(origin, str) else origin.blame(problem, schema)
-            found.setdefault(source, []).append(_describe(problem, schema))
+            found.setdefault(origin.blame(problem, schema), []).append(_describe(problem, schema))
         raise InputError("; ".join(f"{source}: {'; '.join(texts)}" for source, texts in found.items())) from None
 
 
@@ -219,7 +221,7 @@ def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
 def _suggestion(key: str, known: Sequence[str]) -> str:
     misplaced = [name for name in known if name.split(".")[-1] == key.split(".")[-1].lower()]
     close = misplaced or get_close_matches(key.lower(), known, n=1, cutoff=0.75)
-    return f" (did you mean {close[0]}?)" if close else " (`fedta init demo` prints every key)"
+    return f" (did you mean {close[0]}?)" if close else " (`fedta init demo --all` prints every key)"
 
 
 def known_keys(schema: type[BaseModel]) -> list[str]:

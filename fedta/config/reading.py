@@ -41,8 +41,6 @@ def check_encoder(config: AnyConfig) -> AnyConfig:
             values *= len(data.columns)
         if values and config.signal_encoder != (needed := "delta" if key == "threshold" else "value"):
             raise ValueError(f'data.{key} is for encoder = "{needed}", and not "{config.signal_encoder}"')
-    if config.graded_input and config.augment.noise_hz:
-        raise ValueError("augment.noise_hz adds events, and this input is graded values")
     if prod(data.shape or ()) > MAX_CHANNELS:
         raise ValueError(f"data.shape is over the limit of {MAX_CHANNELS:,} channels")
     return config

@@ -35,12 +35,22 @@ PLAIN_AVERAGING: Recipe = {"federation": {"aggregator": "fedavg"}}
 # Fewer synapses and fewer spikes both save energy, so one setting controls both.
 PENALTY_PER_SPARSITY = 0.03
 
+# The keys to which `with_recipes` may give another default.
+DEPENDENT_KEYS = {"training.activity_penalty"} | {
+    f"{section}.{key}"
+    for recipe in (*BY_SOURCE.values(), PRIVATE, PLAIN_AVERAGING)
+    for section, defaults in recipe.items()
+    for key in defaults
+}
+
 
 def with_recipes(config: AnyConfig) -> AnyConfig:
     """Give a config the defaults that suit it. Keys that the user set stay as they are, and the others stay unset."""
     _apply(BY_SOURCE.get(config.data.source, {}), config)
-    _apply(PRIVATE if config.privacy else {}, config)
-    _apply({} if config.shares_statistics else PLAIN_AVERAGING, config)
+    if config.privacy:
+        _apply(PRIVATE, config)
+    if not config.shares_statistics:
+        _apply(PLAIN_AVERAGING, config)
     if config.spiking and not config.privacy:
         _apply({"training": {"activity_penalty": round(PENALTY_PER_SPARSITY * config.training.sparsity, 6)}}, config)
     return config

@@ -96,12 +96,31 @@ class Config(Section):
     _check_selection = model_validator(mode="after")(check_selection)
 
     @model_validator(mode="after")
+    def _check_event_settings(self) -> Self:
+        """Refuse the settings that only suit events, where the input is graded values."""
+        if not self.graded_input:
+            return self
+        signals = self.data.source == "signals"
+        hint = '. To turn signals into events, set data.encoder = "delta"' if signals else ""
+        if self.augment.noise_hz:
+            raise ValueError(f"augment.noise_hz adds events, and this input is graded values{hint}")
+        if signals and not (self.data.encoder or self.data.scale):
+            if len(self.data.shape or ()) > 1:
+                raise ValueError(f"data.shape has several axes, and graded values have one{hint}")
+            for client in self.clients:
+                if (client.path or "").lower().endswith(".npz"):
+                    raise ValueError(f"{client.name} has frames of events, and this input is graded values{hint}")
+        return self
+
+    @model_validator(mode="after")
     def _check_model(self) -> Self:
         model, training = self.model, self.training
         if not model.hidden and not model.conv:
             raise ValueError("model.hidden needs at least one layer")
         if model.current_time_constant and model.neuron != "loihi":
-            raise ValueError(f"model.current_time_constant is for the loihi neuron, and {model.neuron} has no current")
+            raise ValueError(
+                f'model.current_time_constant needs model.neuron = "loihi", since {model.neuron} has no current'
+            )
         if model.surrogate_height != 1 and model.neuron != "dp-lif":
             raise ValueError(f"model.surrogate_height is for the dp-lif neuron, and that of {model.neuron} is fixed")
         for key in ("activity_penalty", "quantization_aware"):
@@ -182,13 +201,10 @@ class Config(Section):
 
     @property
     def signal_encoder(self) -> str | None:
-        """The encoder of signals, or None for other sources. A setting that only suits "delta" selects it."""
-        data = self.data
-        beside_frames = any((client.path or "").lower().endswith(".npz") for client in self.clients)
-        for_events = (
-            data.threshold or len(data.shape or ()) > 1 or self.augment.noise_hz or beside_frames
-        ) and not data.scale
-        return data.encoder or ("delta" if for_events else "value") if data.source == "signals" else None
+        """The encoder of signals, or None for other sources. A threshold selects "delta"."""
+        if self.data.source != "signals":
+            return None
+        return self.data.encoder or ("delta" if self.data.threshold else "value")
 
     @property
     def graded_input(self) -> bool:

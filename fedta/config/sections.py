@@ -19,6 +19,7 @@ from fedta.config.fields import (
     Share,
     TimeUnit,
     one_of,
+    stored_only,
 )
 from fedta.data import SOURCES, TONIC, is_source
 from fedta.data.patterns import compile_pattern, inside_the_folder
@@ -90,8 +91,8 @@ class DataConfig(Section):
     """Make audio's levels independent of its loudness. For audio the default is true; use false if loudness matters."""
     validation: Share | None = None
     """The share of the people or samples that is held out and scored each round. If unset, 0.1 (0 with [privacy])."""
-    validation_from: Literal["auto", "share"] = "auto"
-    """With auto, a val folder or x_val is the validation set. With share, it is left out and the share is held out."""
+    validation_from: Annotated[Literal["auto", "share"], stored_only("auto")] = "auto"
+    """Not a choice. It is "share" in runs from before fedta 1.2, which leave out a val folder or x_val."""
     classes: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2)] | None = None
     """All class names, in the readout's order. If unset, the classes that occur in the data."""
     time_unit: TimeUnit | None = None
@@ -207,19 +208,13 @@ class ModelConfig(Section):
     time_constant: PositiveDuration | None = None
     """The initial time constant. If unset, 4% of a typical recording (loihi, dp-lif: 2%), and at least data.dt."""
     current_time_constant: Duration = 0
-    """The initial time constant of loihi's current stage. 0ms leaves it out. Setting it makes loihi the default."""
+    """The initial time constant of the loihi neuron's current stage. 0ms leaves that stage out."""
     surrogate_height: Positive = 1.0
     """The height of dp-lif's surrogate gradient, the privacy paper's C_surr. For the other neurons it is 1."""
     max_delay: Duration | None = None
     """The longest axonal delay between dense layers. If unset, 24% of a typical recording (papers' neurons: 0)."""
     learn_delays: bool = False
     """Train the delays. Otherwise they keep their random initial values."""
-
-    @model_validator(mode="after")
-    def _default_neuron(self) -> Self:
-        if "current_time_constant" in self.model_fields_set and "neuron" not in self.model_fields_set:
-            vars(self)["neuron"] = "loihi"  # the only neuron with a current stage; the key itself stays unset
-        return self
 
 
 class FederationConfig(Section):
@@ -350,8 +345,8 @@ class PrivacyConfig(Section):
     """The largest norm that one sample's gradient may have, which is the privacy paper's C_naive."""
     repeatable: bool = False
     """Take the noise from the seed, and allow data.validation. For experiments: the run is then NOT private."""
-    isolate_samples: bool = True
-    """Read and place each sample apart from the others, as ε requires. It is off in runs from before fedta 1.2."""
+    isolate_samples: Annotated[bool, stored_only(True)] = True
+    """Not a choice. It is false in runs from before fedta 1.2, in which one sample can change how others are read."""
 
 
 class ExportConfig(Section):

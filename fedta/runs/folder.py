@@ -13,9 +13,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from fedta.config import Config
+from fedta.config.load import flatten, read_config_table
+from fedta.config.reading import PER_COLUMN
 from fedta.config.render import render_config
 from fedta.config.schema import PATHS
-from fedta.runs.migrate import changed_keys, load_stored_config, was_written_by_a_run
+from fedta.runs.migrate import stored_config, upgraded
 from fedta.runs.results import FORMAT, Results
 from fedta.support.locks import locked
 from fedta.support.own_files import FINGERPRINTS, MODEL
@@ -92,7 +94,13 @@ class RunFolder:
 
     def has_begun(self) -> bool:
         """Tell whether a run has begun here. A config.toml alone may also be one that the user keeps here."""
-        return self.config_file.is_file() and (MODEL.matches(self.model_file) or was_written_by_a_run(self.config_file))
+        return self.config_file.is_file() and (MODEL.matches(self.model_file) or self._wrote_config())
+
+    def _wrote_config(self) -> bool:
+        """Tell a run's config.toml from a user's own: only a run's leaves no setting to a default."""
+        written, config = flatten(upgraded(read_config_table(self.config_file))), self.read_config()
+        filled = config.for_duration(config.data.dt).model_dump(exclude_none=True, exclude={"clients"})
+        return written.keys() >= flatten(filled).keys()
 
     def check_free(self) -> None:
         """Raise `InputError` if a new run here would replace any file."""
@@ -130,7 +138,7 @@ class RunFolder:
 
     def check_same(self, given: Config, began: Config, exclude: Any = PATHS) -> None:
         """Refuse to resume if the user set a key to another value than the run began with. Unset keys keep theirs."""
-        changed = changed_keys(began, given, exclude)
+        changed = _changed_keys(began, given, exclude)
         for key, (stored, asked) in changed.items():
             if not (self.results_file.is_file() and key.split(".")[0] in CHANGEABLE):
                 raise InputError(
@@ -159,7 +167,7 @@ class RunFolder:
 
     def read_config(self, overrides: Mapping[str, Any] | None = None) -> Config:
         """Read the run's config.toml, with these dotted keys changed."""
-        return load_stored_config(self.config_file, overrides)
+        return stored_config(read_config_table(self.config_file), str(self.config_file), overrides)
 
     def write_config(self, config: Config) -> None:
         """Write the run's config.toml."""
@@ -190,6 +198,21 @@ class RunFolder:
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.results_file} is damaged ({type(error).__name__}: {error})") from None
         raise InputError(f"{self.results_file} has a newer format than {FORMAT}. Upgrade fedta.")
+
+
+def _changed_keys(began: Config, given: Config, exclude: Any) -> dict[str, tuple[Any, Any]]:
+    """Return each key that the user set to another value than the run began with, and both values."""
+    stored = flatten(began.model_dump(exclude_none=True, exclude=exclude))
+    asked = flatten(given.model_dump(exclude_unset=True, exclude_none=True, exclude=exclude))
+    for key in (f"data.{name}" for name in PER_COLUMN):
+        if len(asked.get(key, ())) == 1:  # a run stores one for each column
+            asked[key] *= len(began.data.columns or [None])
+    for client, found in zip(asked.get("clients", ()), stored.get("clients", ()), strict=False):
+        if found.get("test_only"):  # which the run may have found from the data
+            client.setdefault("test_only", True)
+    if given.data.path and "clients" in stored:
+        asked["clients"] = []
+    return {key: (stored.get(key), value) for key, value in asked.items() if value != stored.get(key)}
 
 
 def file_hash(path: Path) -> str:

@@ -1,12 +1,19 @@
-"""Storing and reading a run's config, so that it keeps its meaning when defaults change or keys are added."""
+"""Reading the runs that earlier releases stored, so that they open, resume and give the same networks.
+
+Settings are brought up to date here. A record that an earlier release did not write cannot be made up, and is None:
+
+- 1.0.0: a model file's checksum and temperature; in results.json the verdict, the effective samples and the hashes
+  of the netx files, for want of which the verdict is "unproven"; and fingerprints.npz.
+- 1.1.0: the marks and people in fingerprints.npz. `recorded_or_found` takes what that file lacks from the data.
+"""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
-from fedta.config.load import ConfigOrigin, Table, flatten, read_config_table, validate, with_overrides
-from fedta.config.reading import PER_COLUMN
-from fedta.config.schema import PATHS, Config
+from fedta.config.load import ConfigOrigin, Table, validate, with_overrides
+from fedta.config.schema import Config
 from fedta.data.spelling import caseless
 
 # Each key that release 1.0.0 lacks, with the value that behaves as that release did. A run stores all its other
@@ -28,27 +35,43 @@ ADDED_KEYS: dict[str, Any] = {
     "training.freeze_statistics": None,
     "privacy.isolate_samples": False,
 }
+# The defaults of release 1.0.0 that have changed since. A sweep names its runs by how they differ from these, since a
+# private run under a new name would spend its budget again.
+FIRST_DEFAULTS = {"model.neuron": "loihi", "federation.norm": "per-resolution", "federation.aggregator": "fedavg"}
 
 
-def to_stored_table(config: Config, exclude: Any = None) -> Table:
-    """Return a config as plain values. An added key is left out where its absence means the same."""
-    table = config.model_dump(exclude_none=True, exclude=exclude)
-    for key, original in ADDED_KEYS.items():
-        section, name = key.split(".")
-        if original is not None and table.get(section, {}).get(name) == original:
-            del table[section][name]
-    return table
+def stored_config(table: Table, name: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Check the config that a run of any release stored, with these dotted keys changed. Messages call it `name`."""
+    origin = ConfigOrigin(name, upgraded(table), overrides or {}, stored=True)
+    return validate(Config, with_overrides(origin.own, origin.overrides) if overrides else origin.own, origin)
 
 
-def with_added_keys(table: Table) -> Table:
-    """Return a stored run's table, with each key that it lacks set to behave as in release 1.0.0."""
-    completed = dict(table)
+def upgraded(table: Table) -> Table:
+    """Return a stored run's table, with each key that it lacks set to behave as in the release that wrote it."""
+    table = deepcopy(table)
     for key, original in ADDED_KEYS.items():
         section, name = key.split(".")
         # A section that is absent altogether, as [privacy] may be, stays so.
-        if original is not None and isinstance(completed.get(section), dict):
-            completed[section] = {name: original} | completed[section]
-    return completed
+        if original is not None and isinstance(table.get(section), dict):
+            table[section].setdefault(name, original)
+    with suppress(AttributeError, KeyError, TypeError):  # `validate` names what is wrong with a damaged table
+        if _implied_delta(table):
+            table["data"].setdefault("encoder", "delta")
+    return table
+
+
+def _implied_delta(table: Table) -> bool:
+    """Tell whether a run on signals has a setting for events, which selected the delta encoder until release 1.1.0."""
+    data = table["data"]
+    if data["source"] != "signals" or "scale" in data:
+        return False
+    has_frames = any(client.get("path", "").lower().endswith(".npz") for client in table.get("clients", ()))
+    return bool(has_frames or len(data.get("shape", ())) > 1 or table["augment"]["noise_hz"])
+
+
+def predates(key: str, value: Any) -> bool:
+    """Tell whether a stored run may have this value only because its release lacked the key."""
+    return key in ADDED_KEYS and value == ADDED_KEYS[key]
 
 
 def with_twin_classes(config: Config, classes: Sequence[str]) -> Config:
@@ -56,31 +79,3 @@ def with_twin_classes(config: Config, classes: Sequence[str]) -> Config:
     if config.data.classes or len(set(map(caseless, classes))) == len(classes):
         return config
     return config.model_copy(update={"data": config.data.model_copy(update={"classes": list(classes)})})
-
-
-def load_stored_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Read a run's config.toml, with these dotted keys changed."""
-    origin = ConfigOrigin(str(path), with_added_keys(read_config_table(path)), overrides or {})
-    return validate(Config, with_overrides(origin.own, origin.overrides), origin)
-
-
-def was_written_by_a_run(path: Path) -> bool:
-    """Tell a run's config.toml from a user's own: only a run's leaves no setting to a default."""
-    written, config = flatten(with_added_keys(read_config_table(path))), load_stored_config(path)
-    filled = config.for_duration(config.data.dt).model_dump(exclude_none=True, exclude={"clients"})
-    return written.keys() >= flatten(filled).keys()
-
-
-def changed_keys(began: Config, given: Config, exclude: Any = PATHS) -> dict[str, tuple[Any, Any]]:
-    """Return each key that the user set to another value than the run began with, and both values."""
-    stored = flatten(began.model_dump(exclude_none=True, exclude=exclude))
-    asked = flatten(given.model_dump(exclude_unset=True, exclude_none=True, exclude=exclude))
-    for key in (f"data.{name}" for name in PER_COLUMN):
-        if len(asked.get(key, ())) == 1:  # a run stores one for each column
-            asked[key] *= len(began.data.columns or [None])
-    for client, found in zip(asked.get("clients", ()), stored.get("clients", ()), strict=False):
-        if found.get("test_only"):  # which the run may have found from the data
-            client.setdefault("test_only", True)
-    if given.data.path and "clients" in stored:
-        asked["clients"] = []
-    return {key: (stored.get(key), value) for key, value in asked.items() if value != stored.get(key)}

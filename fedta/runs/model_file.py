@@ -17,7 +17,7 @@ from fedta.federation.rounds import Checkpoint, Federation
 from fedta.model.global_model import StateLayout, initial_network
 from fedta.neurons.base import State, all_finite
 from fedta.runs.folder import RunFolder
-from fedta.runs.migrate import to_stored_table, with_added_keys, with_twin_classes
+from fedta.runs.migrate import upgraded, with_twin_classes
 from fedta.runs.model import RunModel
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
@@ -70,7 +70,7 @@ def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
     for dt_ns, statistics in model.statistics.items():
         stored |= prefixed(f"statistics/{dt_ns}", statistics)
     return {
-        "config": to_stored_table(model.config),
+        "config": model.config.model_dump(exclude_none=True),
         "statistics": sorted(model.statistics),
         **{name: getattr(model, name) for name in ("shape", "classes", "longest_ns", "dt_ns", "rounds")},
         **{name: getattr(model, name) for name in OPTIONAL if getattr(model, name)},
@@ -80,7 +80,7 @@ def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
 def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
     """Rebuild the model that `model_parts` split, and check that its tensors suit its config."""
     shape, classes = tuple(header["shape"]), tuple(header["classes"])
-    config = with_twin_classes(Config.model_validate(with_added_keys(header["config"])), classes)
+    config = with_twin_classes(Config.model_validate(upgraded(header["config"]), context={"stored": True}), classes)
     network = initial_network(network_spec(config, shape, len(classes)))
     model = RunModel(
         layout=StateLayout.of(network),

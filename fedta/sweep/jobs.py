@@ -15,7 +15,7 @@ from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
 from fedta.data.cache import cached_values, file_stamp
 from fedta.runs.folder import CHANGEABLE, RunFolder
-from fedta.runs.migrate import ADDED_KEYS
+from fedta.runs.migrate import FIRST_DEFAULTS, predates
 from fedta.runs.results import Cost
 from fedta.support.version import VERSION
 from fedta.sweep.spec import Cell
@@ -47,17 +47,12 @@ class ScoringJob:
 
     @property
     def run_name(self) -> str:
-        """Return a digest of the run's data, and of its settings that differ from the defaults.
-
-        The neuron, statistics and aggregator count from the defaults of release 1.0.0, so its runs keep their names.
-        """
+        """Return a digest of the run's data, and of its settings that differ from the defaults or `FIRST_DEFAULTS`."""
         config, private = self.training, bool(self.training.privacy)
         settings = config.model_dump(exclude_defaults=True, exclude=PATHS)
-        for section, key, value, original in (
-            ("model", "neuron", config.model.neuron, "loihi"),
-            ("federation", "norm", config.norm, "per-resolution"),
-            ("federation", "aggregator", config.federation.aggregator, "fedavg"),
-        ):
+        filled = flatten(config.for_duration(0).model_dump())
+        for dotted, original in FIRST_DEFAULTS.items():
+            (section, key), value = dotted.split("."), filled[dotted]
             changed = settings.pop(section, {}) | {key: value}
             if value == original:
                 del changed[key]
@@ -102,8 +97,7 @@ class ScoringJob:
     def _other_setting(self, earlier: Config) -> str | None:
         stored = flatten(earlier.model_dump(exclude=FOUND))
         for key, value in _fixed_settings(self.training).items():
-            is_from_before_the_key = key in ADDED_KEYS and stored.get(key) == ADDED_KEYS[key]
-            if stored.get(key) != value and not is_from_before_the_key:
+            if stored.get(key) != value and not predates(key, stored.get(key)):
                 return f"{key} = {stored.get(key)!r}, which is now {value!r}"
         return None
 

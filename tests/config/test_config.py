@@ -1,3 +1,4 @@
+import re
 import runpy
 import tomllib
 from pathlib import Path
@@ -7,8 +8,9 @@ from hypothesis import given, settings, strategies as st
 
 from fedta import InputError
 from fedta.config import Config, load_config
-from fedta.config.load import PRESETS, flatten, known_keys, parse_overrides
-from fedta.config.render import render_config
+from fedta.config.load import PRESETS, flatten, known_keys, parse_config, parse_overrides
+from fedta.config.render import render_config, render_template
+from fedta.runs.migrate import stored_config
 from fedta.support.units import format_duration, parse_duration
 
 
@@ -24,8 +26,42 @@ def test_durations_as_people_write_them(text):
 
 @pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.toml")))
 def test_a_printed_preset_reads_back(tmp_path, preset):
-    (tmp_path / "a.toml").write_text(render_config(load_config(preset)), encoding="utf-8")
-    assert load_config(tmp_path / "a.toml") == load_config(preset)
+    config = load_config(preset)
+    for text in (render_config(config), render_template(config), render_template(config, every_key=True)):
+        (tmp_path / "a.toml").write_text(text, encoding="utf-8")
+        assert load_config(tmp_path / "a.toml") == config
+
+
+@pytest.mark.parametrize("options", [(), ("--all",)])
+@pytest.mark.parametrize(
+    "edit", [{"data.source": "audio"}, {"privacy.epsilon": 3}, {"model.neuron": "lif"}, {"training.sparsity": 0.5}]
+)
+def test_the_defaults_of_a_printed_preset_follow_an_edit(fedta, tmp_path, options, edit):
+    (tmp_path / "a.toml").write_text(fedta("init", "demo", *options).stdout, encoding="utf-8")
+    assert load_config(tmp_path / "a.toml", edit) == load_config("demo", edit)
+
+
+def test_init_prints_the_common_keys_and_those_that_are_set(fedta):
+    def keys(*arguments):
+        return re.findall(r"(?m)^(?:# )?(\w+) =", fedta("init", *arguments).stdout)
+
+    demo, activity, every = keys("demo"), keys("activity"), keys("demo", "--all")
+    assert 20 <= len(demo) < len(activity) <= 28 and "columns" in {*activity} - {*demo}
+    assert {*keys("demo", "--set", "training.beta2=0.9")} - {*demo} == {"beta2"}
+    users = {key.split(".")[1] for key in known_keys(Config) if key.count(".") == 1}
+    assert users - {*every} == {"validation_from", "isolate_samples"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"augment.noise_hz": 1}, {"data.shape": [2, 3]}, {"clients": [{"name": "a", "path": "a.npz", "dt": "10ms"}]}],
+)
+def test_a_setting_for_events_does_not_switch_the_encoder(settings):
+    with pytest.raises(InputError, match=r'set data\.encoder = "delta"'):
+        parse_config({"data": {"source": "signals"}}, settings)
+    config = parse_config({"data": {"source": "signals", "encoder": "delta"}}, settings)
+    stored = config.model_dump(exclude_none=True, exclude={"data": {"encoder"}})  # as release 1.1.0 did
+    assert stored_config(stored, "a run") == config
 
 
 def test_a_runs_config_has_every_default():
@@ -63,6 +99,8 @@ def test_overrides_are_toml_or_bare_words(tmp_path, monkeypatch):
         ("model.max_delay=630ms", "at most 620ms"),
         ("federation.adapt_when=end", "clients of one resolution"),
         ("federation.shard_sizes=[1, 2]", "2 entries for 3 clients"),
+        ("data.validation_from=share", "only for runs that began before"),
+        ("privacy={epsilon = 3, isolate_samples = false}", "only for runs that began before"),
         ("model=3", "must be a section"),
         ("seed", "KEY=VALUE"),
     ],
@@ -85,7 +123,7 @@ def test_a_bad_setting_is_named(setting, message):
         ('[[clients]]\nname = "a"\ndt = "1ms"\npth = "a"', "did you mean clients.path"),
     ],
 )
-def test_a_usual_slip_gets_its_cure(tmp_path, line, message):
+def test_a_usual_slip_gets_its_hint(tmp_path, line, message):
     (tmp_path / "a.toml").write_text(f"[data]\n{line}\n", encoding="utf-8")
     with pytest.raises(InputError, match=message):
         load_config(tmp_path / "a.toml")

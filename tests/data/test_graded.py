@@ -66,11 +66,9 @@ def test_only_a_clear_unix_clock_needs_no_unit(tmp_path, first, step, unit_s):
     [
         ({}, "value"),
         ({"data.threshold": 1}, "delta"),
-        ({"augment.noise_hz": 1}, "delta"),
-        ({"data.shape": [2, 3]}, "delta"),
     ],
 )
-def test_settings_for_events_keep_delta_modulation(table, encoder):
+def test_a_threshold_selects_delta_modulation(table, encoder):
     config = parse_config({"data": {"source": "signals"}}, table)
     assert config.signal_encoder == encoder and (config.augment.channel_stretch, config.augment.channel_gain) == (0, 0)
 

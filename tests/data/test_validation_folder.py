@@ -6,7 +6,7 @@ import torch
 
 from fedta.config.load import parse_config
 from fedta.data.people import names_of
-from fedta.runs.migrate import to_stored_table, with_added_keys
+from fedta.runs.migrate import stored_config
 from fedta.stages.divide import validation_split
 from fedta.stages.prepare import prepare
 from tests.support.logs import CONTINUOUS, write_log
@@ -16,6 +16,11 @@ ONE_CLIENT = {"federation.resolutions": [1]}
 
 def prepared(data, settings=ONE_CLIENT, **table):
     return prepare(parse_config({"data": data, **table}, settings), torch.device("cpu"))
+
+
+def as_an_older_run(run):
+    stored = run.config.model_dump(exclude_none=True, exclude={"data": {"validation_from"}})
+    return prepare(stored_config(stored, "an older run"), torch.device("cpu"))
 
 
 def sizes(run):
@@ -80,9 +85,7 @@ def test_a_private_run_and_an_older_run_leave_the_folder_out(tmp_path):
     data = write_events(tmp_path, "{split}/{label}/{n}.csv", {"train": 10, "val": 3, "test": 2})
     data |= {"files": "**/*.csv", "shape": [10], "duration": "20ms"}
     assert sizes(prepared(data, privacy={"epsilon": 8})) == (20, 0, 4)
-    stored = to_stored_table(prepared(data).config)
-    del stored["data"]["validation_from"]
-    assert sizes(prepared(settings={}, **with_added_keys(stored))) == (18, 2, 4)
+    assert sizes(as_an_older_run(prepared(data))) == (18, 2, 4)
 
 
 def test_frames_bring_their_validation_set(tmp_path, arrays):
@@ -91,9 +94,10 @@ def test_frames_bring_their_validation_set(tmp_path, arrays):
     assert sizes(run) == (90, 7, 30) and run.validation[1][0].labels.tolist() == arrays["y_test"][:7].tolist()
 
 
-@pytest.mark.parametrize(("tested", "setting", "whole"), [(10, "auto", True), (9, "auto", False), (10, "share", False)])
-def test_frames_are_validated_on_new_speakers_if_they_are_tested_on_new_ones(tmp_path, arrays, tested, setting, whole):
+@pytest.mark.parametrize(("tested", "older", "whole"), [(10, False, True), (9, False, False), (10, True, False)])
+def test_frames_are_validated_on_new_speakers_if_they_are_tested_on_new_ones(tmp_path, arrays, tested, older, whole):
     np.savez(tmp_path / "a.npz", **arrays, speaker_train=np.arange(90) // 9, speaker_test=np.full(30, tested))
-    run = prepared({"path": tmp_path / "a.npz", "validation_from": setting})
+    run = prepared({"path": tmp_path / "a.npz"})
+    run = as_an_older_run(run) if older else run
     kept, held = (names_of(run.dataset.train.people[part]) for part in validation_split(run.dataset.train, run.config))
     assert set(kept).isdisjoint(held) == whole

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from fedta import InputError, run
 from fedta.config import load_config
 from fedta.nn import ResetFree, adapt
-from fedta.runs.migrate import load_stored_config
+from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel, to_folded_network, to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.training_data import TrainingData
@@ -41,8 +41,10 @@ def test_the_default_neuron_and_its_statistics():
 
     assert filled() == ("reset-free", "shared", True, 40)
     assert filled(**{"model.scale_input": False}) == ("reset-free", "per-resolution", False, 40)
-    for current in ("0ms", "5ms"):
-        assert filled(**{"model.current_time_constant": current}) == ("loihi", "per-resolution", False, 20)
+    assert filled(**{"model.current_time_constant": "0ms"}) == filled()
+    assert filled(**{"model.neuron": "loihi"}) == ("loihi", "per-resolution", False, 20)
+    with pytest.raises(InputError, match=r'needs model\.neuron = "loihi"'):
+        filled(**{"model.current_time_constant": "5ms"})
     with pytest.raises(InputError, match=r"needs model\.scale_input"):
         filled(**{"model.scale_input": False, "federation.norm": "shared"})
 
@@ -120,7 +122,7 @@ def test_calibrating_refuses_one_sided_samples_and_keeps_what_it_replaces(fedta,
 @pytest.mark.parametrize("settings", [{"model.neuron": "loihi"}, {"federation.adaptation": "none"}, {}])
 def test_a_model_that_does_not_carry_over_says_so(coarse, settings):
     model = load_model(coarse.path / "model.safetensors").model
-    changed = replace(model, config=load_stored_config(coarse.path / "config.toml", settings))
+    changed = replace(model, config=RunFolder(coarse.path).read_config(settings))
     assert any("only reset-free" in text for text in step_warnings(changed, 1)) == bool(settings)
 
 

@@ -25,7 +25,12 @@ MS, SHAPE = 10**6, (2, 9, 14)
 CONV = [{"channels": 3, "kernel": [3, 2], "stride": [1, 2], "padding": [1, 0]}, {"pool": [2, 3]}]
 MODELS = {
     "dense": {},
-    "conv": {"model.conv": CONV, "model.current_time_constant": "15ms", "model.learn_delays": True},
+    "conv": {
+        "model.conv": CONV,
+        "model.neuron": "loihi",
+        "model.current_time_constant": "15ms",
+        "model.learn_delays": True,
+    },
     "conv alone": {"model.conv": [{"channels": 4, "kernel": 3, "stride": 2}], "model.hidden": []},
     "varied": {
         "model.conv": [{"pool": 2}, {"channels": 3, "kernel": 3}],

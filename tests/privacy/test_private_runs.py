@@ -10,7 +10,7 @@ import torch
 
 from fedta import InputError
 from fedta.config import load_config
-from fedta.config.render import render_config
+from fedta.config.render import render_template
 from fedta.privacy.client import PrivateClient
 from fedta.privacy.ledger import Ledger, Plan
 from fedta.runs.folder import RunFolder
@@ -201,10 +201,13 @@ def test_what_would_leak_is_refused(fedta, small_config, tmp_path, setting, mess
 
 
 def test_privacy_can_be_added_to_a_printed_config(tmp_path):
-    text = render_config(load_config("demo")).replace("# [privacy]", "[privacy]").replace("# epsilon =", "epsilon = 3")
+    text = (
+        render_template(load_config("demo")).replace("# [privacy]", "[privacy]").replace("# epsilon =", "epsilon = 3")
+    )
     (tmp_path / "mine.toml").write_text(text, "utf-8")
     config = load_config(tmp_path / "mine.toml")
     assert (config.privacy.epsilon, config.batch_norm, config.scale_input, config.validation) == (3, False, True, 0)
+    assert config == load_config("demo", {"privacy.epsilon": 3})
 
 
 def test_a_private_sweep(fedta, small_config, tmp_path):

@@ -11,7 +11,8 @@ from fedta.config import load_config
 from fedta.config.load import flatten
 from fedta.config.render import render_config
 from fedta.federation.client import PlainClient
-from fedta.runs.migrate import ADDED_KEYS, load_stored_config
+from fedta.runs.folder import RunFolder
+from fedta.runs.migrate import ADDED_KEYS
 
 RELEASED = Path(__file__).parents[1] / "fixtures/format-1/private/config.toml"
 
@@ -45,10 +46,10 @@ def test_unset_keys_take_the_stored_values(small_config, tmp_path, monkeypatch, 
 
 
 def test_reworded_comments_do_not_stop_a_run_before_its_first_round(small_config, tmp_path, monkeypatch):
-    stopped(small_config, tmp_path, {}, monkeypatch, after=0)
-    stored = tmp_path / "config.toml"
+    stopped(small_config, tmp_path / "run", {}, monkeypatch, after=0)
+    stored = tmp_path / "run/config.toml"
     stored.write_text(re.sub("#.*", "# in other words", stored.read_text(encoding="utf-8")), encoding="utf-8")
-    assert len(fedta.run(small_config, tmp_path, resume=True, export=False).results["rounds"]) == 3
+    assert weights(small_config, tmp_path / "run", resume=True) == weights(small_config, tmp_path / "whole")
 
 
 def test_an_aggregators_state_is_resumed(small_config, tmp_path, monkeypatch, momentum):
@@ -59,7 +60,14 @@ def test_an_aggregators_state_is_resumed(small_config, tmp_path, monkeypatch, mo
 
 def test_a_key_that_a_stored_run_lacks_behaves_as_in_the_first_release(monkeypatch, momentum):
     monkeypatch.setitem(ADDED_KEYS, "federation.aggregator", "momentum")  # as if the default had been that one
-    assert load_stored_config(RELEASED).federation.aggregator == "momentum"
+    assert RunFolder(RELEASED.parent).read_config().federation.aggregator == "momentum"
+
+
+def test_an_earlier_runs_config_keeps_its_meaning_when_it_is_written_again(tmp_path):
+    began, folder = RunFolder(RELEASED.parent).read_config(), RunFolder(tmp_path)
+    folder.write_config(began)
+    assert folder.has_begun() and folder.resumed_config(load_config(folder.config_file)) == began
+    assert not began.privacy.isolate_samples and load_config(folder.config_file).privacy.isolate_samples
 
 
 def test_every_new_key_says_how_the_first_release_behaved():

@@ -30,7 +30,9 @@ def trained(small_config, path, **settings):
 
 @pytest.mark.parametrize("bits", [2, 5])
 def test_training_sees_the_weights_that_are_exported(small_config, tmp_path, bits):
-    trained(small_config, tmp_path, export__weight_bits=bits, model__current_time_constant="20ms")
+    trained(
+        small_config, tmp_path, export__weight_bits=bits, model__neuron="loihi", model__current_time_constant="20ms"
+    )
     model = load_model(tmp_path / "model.safetensors").model
     assert model.config.training.quantization_aware
     network = model.network_at(20 * MS)

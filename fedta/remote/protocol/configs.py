@@ -6,7 +6,7 @@ from typing import Any
 from fedta.config import Config
 from fedta.config.load import Table, validate
 from fedta.config.sections import ClientConfig
-from fedta.runs.migrate import to_stored_table, with_added_keys
+from fedta.runs.migrate import stored_config
 from fedta_hardware import InputError
 
 # These keys split one data set among simulated clients, and mean nothing to a device.
@@ -20,13 +20,13 @@ INPUT_KEYS = ("source", "window", "duration", "shape", "columns", "threshold", "
 
 def shared_table(config: Config) -> Table:
     """Return the part of a config that is sent to devices. It has no paths and no clients' names."""
-    return to_stored_table(config, NOT_SHARED)
+    return config.model_dump(exclude_none=True, exclude=NOT_SHARED)
 
 
 def with_clients(table: Table, clients: Sequence[ClientConfig]) -> Config:
     """Build a config from a shared table and these clients."""
     tables = [client.model_dump(exclude_none=True) for client in clients]
-    return validate(Config, with_added_keys(table) | {"clients": tables}, "the server's config")
+    return stored_config(table | {"clients": tables}, "the server's config")
 
 
 def device_config(table: Table, client: ClientConfig, budget: tuple[float, float] | None, own: Config | None) -> Config:
