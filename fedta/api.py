@@ -106,31 +106,46 @@ def run(
     `config` is a TOML file, a preset's name, or the same as a dictionary. `settings` has dotted keys, as `--set` does.
     `start_from` is the folder of a run whose model to start from, as with `--from`. `compare` is `--compare`.
     """
-    from fedta.config.load import config_table
-
-    start = None if start_from is None else Path(start_from)
-    loaded = config_for_run(
-        *config_table(config if isinstance(config, Mapping) else fspath(config), settings), start, compare
-    )
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f'device must be "auto", "cpu" or "cuda", and is {device!r}')
+    start, place = (None if path is None else Path(path) for path in (start_from, out))
+    folder = run_stages(config, place, settings, device, resume, start, export=export, compare=compare)
+    finished = Run(folder.path.absolute())
+    if export:
+        finished.report()
+        folder.read_results().check_agreement()
+    return finished
+
+
+def run_stages(
+    config: AnyPath | Mapping[str, Any],
+    out: Path | None,
+    settings: Mapping[str, Any] | None,
+    device: str,
+    resume: bool,
+    start: Path | None,
+    *,
+    export: bool,
+    compare: bool = False,
+) -> "RunFolder":
+    """Do the work of `run`, and of the commands `run` and `train`, which then present the folder in their own ways."""
+    from fedta.config.load import config_table
+
+    given = config if isinstance(config, Mapping) else fspath(config)
+    loaded = config_for_run(*config_table(given, settings), start, compare)
 
     from fedta.runs.folder import RunFolder, default_folder
     from fedta.stages.compare import compare_training
     from fedta.stages.export import export_if_spiking
     from fedta.stages.train import train
 
-    name = "run" if isinstance(config, Mapping) else fspath(config)
-    folder = RunFolder((default_folder(name, resume) if out is None else Path(out)).absolute())
+    folder = RunFolder(out or default_folder(given if isinstance(given, str) else "run", resume))
     train(loaded, folder, device, resume, start=start)
-    finished = Run(folder.path)
-    results = export_if_spiking(folder) if export else None
+    if export:
+        export_if_spiking(folder)
     if compare:
         compare_training(folder, device)
-    if results:
-        finished.report()
-        results.check_agreement()
-    return finished
+    return folder
 
 
 def config_for_run(table: dict[str, Any], origin: "ConfigOrigin", start: Path | None, compare: bool) -> "Config":

@@ -1,15 +1,13 @@
 """The commands that start from a config."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from fedta.api import run_stages
 from fedta.cli.options import ConfigName, DeviceChoice, DeviceName, Json, Out, Resume, Settings, Strict
 from fedta_hardware.errors import InputError
-
-if TYPE_CHECKING:
-    from fedta.runs.folder import RunFolder
 
 Start = Annotated[
     Path | None, Option("--from", metavar="RUN", help="Start from that run's model: to go on, or to fit new data.")
@@ -29,14 +27,11 @@ def run(
     ] = False,
 ) -> None:
     """Train a model, export it at each resolution, check the files in Lava, and write a report."""
-    folder = _train(config, out, settings, device, resume, start, compare)
+    folder = run_stages(config, out, _ready_to_train(settings), device, resume, start, export=True, compare=compare)
 
     from fedta.cli.output import show_summary
-    from fedta.stages.compare import compare_training
-    from fedta.stages.export import export_if_spiking
 
-    results = export_if_spiking(folder)
-    show_summary(folder, compare_training(folder, device) if compare else results, strict=strict)
+    show_summary(folder, folder.read_results(), strict=strict)
 
 
 def train(
@@ -48,7 +43,7 @@ def train(
     start: Start = None,
 ) -> None:
     """Train and score the float model, without exporting it."""
-    folder = _train(config, out, settings, device, resume, start)
+    folder = run_stages(config, out, _ready_to_train(settings), device, resume, start, export=False)
 
     from fedta.cli.output import show_summary
 
@@ -59,15 +54,13 @@ def check(
     config: ConfigName, settings: Settings = None, device: DeviceName = DeviceChoice.auto, as_json: Json = False
 ) -> None:
     """Check a config and its data, and forecast the fit on the chip and the training time. No run is written."""
-    from fedta.config.load import load_config, parse_overrides
+    from fedta.config.load import load_config
 
-    loaded = load_config(config, parse_overrides(settings or []))
+    loaded = load_config(config, _ready_to_train(settings))
 
     from fedta.cli.output import show_forecast, show_json
     from fedta.stages.check import check
-    from fedta.support.system import keep_freed_memory
 
-    keep_freed_memory()
     (show_json if as_json else show_forecast)(check(loaded, device))
 
 
@@ -89,25 +82,10 @@ def init(
         print(render_template(load_config(preset, parse_overrides(settings or [])), every_key), end="")
 
 
-def _train(
-    name: str,
-    out: Path | None,
-    settings: list[str] | None,
-    device: DeviceChoice,
-    resume: bool,
-    start: Path | None,
-    compare: bool = False,
-) -> "RunFolder":
-    from fedta.api import config_for_run
-    from fedta.config.load import config_table, parse_overrides
-
-    config = config_for_run(*config_table(name, parse_overrides(settings or [])), start, compare)
-
-    from fedta.runs.folder import RunFolder, default_folder
-    from fedta.stages import train
+def _ready_to_train(settings: list[str] | None) -> dict[str, Any]:
+    """Tune this process for training, which a library may not do, and return the keys of `--set`."""
+    from fedta.config.load import parse_overrides
     from fedta.support.system import keep_freed_memory
 
-    folder = RunFolder(out or default_folder(name, resume))
     keep_freed_memory()
-    train.train(config, folder, device, resume, start=start)
-    return folder
+    return parse_overrides(settings or [])

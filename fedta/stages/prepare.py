@@ -72,12 +72,21 @@ def samples_of(
 
 
 @one_warning_of_a_kind()
-def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
-    """Check the config's data and split them among the clients. Give `dataset` if it is open already."""
+def open_tested(config: Config, dataset: Dataset | None = None) -> Dataset:
+    """Open a run's data, unless they are given, and refuse them if they lack the test set that a run reports on."""
     dataset = dataset or open_data(config)
     if config.privacy and not dataset.test:
         raise InputError(f"no client has a test set. {PUBLIC_TEST_SET}")
-    train, test = dataset.split("train"), dataset.split("test")
+    for split in ("train", "test"):
+        dataset.split(split)
+    return dataset
+
+
+@one_warning_of_a_kind()
+def prepare(config: Config, device: torch.device, dataset: Dataset | None = None) -> Prepared:
+    """Check the config's data and split them among the clients. Give `dataset` if it is open already."""
+    dataset = dataset or open_tested(config)
+    train, test = dataset.split("train"), dataset.test
     _check_classes(dataset, train, test)
     check_network(config, dataset.shape)
     config = with_found_clients(config.with_found(dataset.reading), dataset)
@@ -126,10 +135,10 @@ def own_samples(train: Recordings, config: Config, client: int, device: torch.de
     return shard, samples_of(held_from, config, resolution, device, held) if len(held) else None
 
 
-def _check_classes(dataset: Dataset, train: Recordings, test: Recordings) -> None:
+def _check_classes(dataset: Dataset, train: Recordings, test: Recordings | None) -> None:
     if len(np.unique(train.labels)) < 2:
         raise InputError(f"{dataset.name}: all training samples have one label, and at least two are needed")
-    if unseen := [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)]:
+    if test and (unseen := [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)]):
         log.warning("These classes have test samples but no training samples: %s", ", ".join(unseen[:10]))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
-import torch
 
 from fedta.config import Config
 from fedta.data.batches import Samples
@@ -18,8 +17,9 @@ from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
 from fedta.runs.migrate import with_twin_classes
 from fedta.runs.training_data import HELD_OUT, SAMPLE, TrainingData, rows_of
+from fedta.stages.divide import with_found_clients
 from fedta.stages.load import missing_data, open_data
-from fedta.stages.prepare import Prepared, prepare
+from fedta.stages.prepare import Prepared, open_tested, prepare
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -85,25 +85,28 @@ def earlier_training(folder: RunFolder) -> TrainingData:
     return named.after(recorded_or_found(folder, config)) if config and not config.privacy else named
 
 
-def prepare_again(
-    folder: RunFolder, began: Config, given: Config, device: torch.device, dataset: Dataset | None
-) -> Prepared:
-    """Open the data of a run that resumes, and refuse training samples other than those with which it began."""
+def open_again(folder: RunFolder, given: Config, dataset: Dataset | None) -> tuple[Config, Dataset]:
+    """Return the config that a run resumes with, and its data. Give `dataset` if it is open already."""
     record = TrainingData.read(folder.training_data_file)
+    began = with_twin_classes(folder.resumed_config(given), record.classes if record else ())
     try:
-        prepared = prepare(with_twin_classes(began, record.classes if record else ()), device, dataset)
+        dataset = open_tested(began, dataset)
+        with_found_clients(began, dataset)  # which refuses data that lack one of the run's people
     except InputError as error:
         if not any(given.data_paths):
             raise
         # The run stored what it found in the data as settings. If only those fail, the user's config is not at fault.
         raise InputError(CHANGED.format(folder.path, _misfit(began, dataset or open_data(given)) or error)) from None
-    if record:
-        data = training_data(prepared)
+    return began, dataset
+
+
+def check_unchanged(folder: RunFolder, data: TrainingData) -> None:
+    """Refuse training samples other than those with which the run began."""
+    if record := TrainingData.read(folder.training_data_file):
         if changes := data.changes_since(record):
             raise InputError(CHANGED.format(folder.path, f"in training, {changes}"))
         if changes := data.changes_since(record, held_out=True):
             log.warning("The test or validation data have changed since the run began: %s.", changes)
-    return prepared
 
 
 def _misfit(began: Config, dataset: Dataset) -> str | None:

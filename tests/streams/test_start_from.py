@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 
 import fedta as api
 from fedta import InputError
+from fedta.federation.local import LocalFederation
 from fedta.runs.model_file import load_model
-from fedta.stages import train
 from fedta_export import read_netx
 from tests.support.logs import CONTINUOUS, write_log, write_people
 
@@ -126,7 +126,7 @@ def test_a_run_that_stopped_in_its_first_round_resumes_from_the_same_model(run, 
     config, options = table(run.path.parent / "data"), {"settings": {"federation.rounds": 1}, "export": False}
     whole = api.run(config, tmp_path / "whole", start_from=run.path, **options)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(train.LocalFederation, "run", stopped)
+        patch.setattr(LocalFederation, "run", stopped)
         api.run(config, tmp_path / "run", start_from=run.path, **options)
     resumed = api.run(config, tmp_path / "run", resume=True, **options)
     torch.testing.assert_close(

@@ -1,0 +1,60 @@
+"""From a data set to a trained model, with all clients in this process. It needs no folder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from fedta.config import Config
+from fedta.config.specs import server_spec
+from fedta.data.dataset import Dataset
+from fedta.federation.local import LocalFederation
+from fedta.federation.rounds import Checkpoint
+from fedta.model.global_model import CPU
+from fedta.runs.model import RunModel
+from fedta.runs.results import Privacy
+from fedta.stages.clients import make_clients
+from fedta.stages.compile_ahead import compiling_ahead
+from fedta.stages.prepare import Prepared, prepare
+from fedta.stages.summarize import History, privacy_spent, with_temperature
+
+Federation = LocalFederation[RunModel]
+
+
+class Store:
+    """Where training starts from, and what is kept of it. This one is in memory; `RunStore` is a run folder."""
+
+    ledger_file: Callable[[int], Path] | None = None  # of each private client. Without one, its ledger is in memory
+
+    def __init__(self, after_round: Callable[[], object] = lambda: None) -> None:
+        self.after_round = after_round
+        self.history: History = ()
+        self.privacy: Privacy | None = None
+
+    def first_model(self, fresh: RunModel, prepared: Prepared) -> RunModel:
+        """Return the model before the first round, given one with random weights."""
+        return fresh
+
+    def run_rounds(self, first: RunModel, federation: Federation) -> Checkpoint[RunModel]:
+        """Run the rounds that remain, and return the last checkpoint."""
+        return federation.run(Checkpoint(first), lambda _: self.after_round())
+
+    def finish(self, model: RunModel, history: History, federation: Federation) -> None:
+        """Keep the record of the rounds, and of the privacy that they spent."""
+        self.history, self.privacy = history, privacy_spent(model, federation.clients, history)
+
+
+def fit(data: Dataset, settings: Config, store: Store | None = None, device: torch.device = CPU) -> RunModel:
+    """Divide the training samples among the clients, run the rounds, and scale the model's confidence."""
+    store, prepared = store or Store(), prepare(settings, device, data)
+    fresh = RunModel.initial(prepared.config, data.shape, data.classes, prepared.longest_ns, prepared.typical_ns)
+    first = store.first_model(fresh, prepared)
+    clients = make_clients(first, prepared.shards, store.ledger_file, device)
+    federation = Federation(server_spec(first.config), clients, prepared.validation, first.config.training.batch_size)
+    with compiling_ahead(device):
+        last = store.run_rounds(first, federation)
+        temperature = with_temperature(last.model, prepared.validation, device).temperature
+        model = replace(last.model, temperature=temperature or last.model.temperature)
+        store.finish(model, last.history, federation)
+    return model
