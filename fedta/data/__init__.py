@@ -30,7 +30,6 @@ recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fedta.readers.limits import MAX_CUT_STEPS, MAX_STEPS
 from fedta_hardware.inputs import WHOLE_FILES, AudioEncoder, DeltaEncoder, Selection, ValueEncoder
 from fedta_hardware.read_options import GUESSED, ReadOptions
 
@@ -101,9 +100,25 @@ class Reading:
         return self.signal.rate_hz if self.signal else None
 
     @property
-    def most_steps(self) -> int:
-        """The limit on a recording's time steps, which is higher if it is cut into samples."""
-        return MAX_CUT_STEPS if self.selection.cuts else MAX_STEPS
+    def read_options(self) -> ReadOptions:
+        """What a reader needs of these settings."""
+        selection, lays_out_windows = self.selection, self.private and not self.selection.intervals
+        return replace(
+            self.table,
+            time_unit=self.time_unit,
+            rate_hz=self.rate_hz,
+            label_column=selection.label_column,
+            intervals=selection.intervals,
+            kind="audio" if self.audio else "signals" if self.signal else "events",
+            columns=self.signal.columns if self.signal else (),
+            classes=self.classes,
+            dt_ns=self.dt_ns,
+            cuts=selection.cuts,
+            private=self.private,
+            private_hop_ns=selection.hop_ns or selection.window_ns if lays_out_windows else None,
+            scoring=self.role == "scoring",
+            assumed_rate=bool(self.input_scale),
+        )
 
     def for_every_window(self, window_ns: int, hop_ns: int) -> "Reading":
         """Return how to read the same recordings as windows from their start to their end, labelled or not."""

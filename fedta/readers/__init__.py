@@ -1,1 +1,63 @@
-"""Reading one file into a recording."""
+"""Reading one file into a `Recording`. Readers only read: they do not cut, split or encode.
+
+To add a file format, write one module with a function `read(path, options)`:
+
+    # fedta/readers/raw16.py
+    import numpy as np
+
+    from fedta.readers import Recording
+
+
+    def read(path, options):  # three 16-bit signals, at 50 Hz
+        values = np.fromfile(path, "<i2").reshape(-1, 3).T
+        return Recording.sampled(20_000_000 * np.arange(values.shape[1]), values, ["x", "y", "z"])
+
+Then add a line to `FORMATS` below, after which such files are found in folders, trained on and simulated:
+
+    Format("signals", (".raw16",), "fedta.readers.raw16"),
+"""
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from fedta.readers.recording import NO_EVENTS, Recording
+from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
+
+__all__ = ["FORMATS", "Format", "ReadOptions", "Recording", "read", "suffixes"]
+
+
+class Format(NamedTuple):
+    """A file format. One suffix may have a reader for each kind of recording."""
+
+    kind: str  # "events", "signals" or "audio"
+    suffixes: tuple[str, ...]
+    module: str  # which has the function `read`, and is imported when it is needed
+
+
+FORMATS = [  # the first of a kind also reads any file with an unknown suffix
+    Format("events", (".csv", ".tsv"), "fedta.readers.event_tables"),
+    Format("events", (".npy", ".npz"), "fedta.readers.arrays"),
+    Format("events", (".aedat", ".aedat4", ".es", ".raw", ".dat"), "fedta.readers.cameras"),
+    Format("events", (".bin",), "fedta.readers.nmnist"),
+    Format("signals", (".csv", ".tsv"), "fedta.readers.signal_tables"),
+    Format("audio", (".wav", ".flac"), "fedta.readers.audio"),
+]
+
+
+def suffixes(kind: str) -> tuple[str, ...]:
+    """Return the suffixes of the files that can hold this kind of recording."""
+    return tuple(suffix for entry in FORMATS if entry.kind == kind for suffix in entry.suffixes)
+
+
+def read(path: Path, options: ReadOptions) -> Recording:
+    """Read one recording of the kind that the options name, in the format that the file's suffix names."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    if options.kind == "events" and not path.stat().st_size:  # in any format, it is a silent sensor's
+        return NO_EVENTS
+    formats = [entry for entry in FORMATS if entry.kind == options.kind]
+    chosen = next((entry for entry in formats if path.suffix.lower() in entry.suffixes), formats[0])
+    return replace(import_module(chosen.module).read(path, options), source=str(path))

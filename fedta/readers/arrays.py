@@ -1,13 +1,24 @@
-"""Reading NumPy's files."""
+"""Reading NumPy's files, which hold events or frames."""
 
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
 from zipfile import BadZipFile
 
 import numpy as np
 
+from fedta.readers.events import fields_of, from_arrays
+from fedta.readers.recording import Recording
 from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
+
+DAMAGE = (OSError, ValueError, EOFError, BadZipFile, zlib.error, TokenError, NotImplementedError, SyntaxError)
+
+
+def read(path: Path, options: ReadOptions) -> Recording:
+    """Return the events of one structured array, of named arrays, or of one array whose columns the options name."""
+    return from_arrays(_named_arrays(path, options.column_names), path, options)
 
 
 def read_arrays(path: Path, names: tuple[str, ...] | None = None) -> dict[str, np.ndarray]:
@@ -24,14 +35,22 @@ def read_arrays(path: Path, names: tuple[str, ...] | None = None) -> dict[str, n
                 return {"x": np.lib.format.read_array(file)}
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return {name: np.asarray(archive[name]) for name in names or archive.files if name in archive}
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        BadZipFile,
-        zlib.error,
-        TokenError,
-        NotImplementedError,
-        SyntaxError,
-    ) as error:
+    except DAMAGE as error:
         raise InputError(f"{path} is damaged, or is no .npz file of plain arrays ({error})") from None
+
+
+def _named_arrays(path: Path, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+    arrays = read_arrays(path)
+    structured = [array for array in arrays.values() if array.dtype.names]
+    if len(structured) == 1:
+        return fields_of(structured[0])
+    if not structured and len(arrays) != 1:
+        return {name: np.ravel(array) for name, array in arrays.items()}
+    if structured or (rows := next(iter(arrays.values()))).ndim != 2:
+        raise InputError(f"{path} needs one array with the fields t and x, as Tonic's have; or arrays of those names")
+    if not names or len(set(names)) not in rows.shape:
+        raise InputError(
+            f"{path} holds an array of the shape {list(rows.shape)} without names. If each row is an event, name "
+            'each of its columns in data.column_names, such as ["x", "y", "t_us", "p"].'
+        )
+    return dict(zip(names, rows.T if rows.shape[1] == len(names) else rows, strict=True))

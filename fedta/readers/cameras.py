@@ -1,19 +1,39 @@
 """Reading an event camera's own formats: AEDAT 2 here, and the others with Faery."""
 
 import re
+from dataclasses import replace
+from math import lcm
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from fedta.readers.events import from_arrays, with_sensor
+from fedta.readers.recording import Recording
+from fedta.readers.tables.times import SHIFTED
 from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
+from fedta_hardware.read_options import ReadOptions
 
+CAMERA_START_US = 100_000  # a sensor sends noise all the time, so a later first event means that its clock ran before
 UNKNOWN_SIZE = 65535
 AEDAT_2 = np.dtype([("address", ">u4"), ("microseconds", ">u4")])
 EVENTS = np.dtype([("t", "i8"), ("x", "u2"), ("y", "u2"), ("on", "?")])
 TIME_HIGH = 0x8  # the type of EVT 3's word that holds the upper 12 bits of the time
 Sensor = tuple[int, int, int] | None
+
+
+def read(path: Path, options: ReadOptions) -> Recording:
+    """Return a camera's events. If its clock ran before the recording, the first event is time zero."""
+    events, sensor = read_camera_file(path)
+    late = len(events) > 0 and events["t"].min() > CAMERA_START_US
+    origin_us = int(events["t"].min()) if late else 0
+    if options.private_hop_ns:
+        origin_us -= origin_us % (lcm(options.private_hop_ns, 1000) // 1000)
+    arrays = {"t_us": events["t"] - origin_us, "x": events["x"], "y": events["y"], "p": events["on"]}
+    recording = with_sensor(from_arrays(arrays, path, options, known=True), sensor)
+    notes = (*recording.notes, SHIFTED) if late else recording.notes
+    return replace(recording, timing=recording.timing._replace(origin_ns=1e3 * origin_us), notes=notes)
 
 
 def read_camera_file(path: Path) -> tuple[np.ndarray, Sensor]:
@@ -25,8 +45,9 @@ def read_camera_file(path: Path) -> tuple[np.ndarray, Sensor]:
     faery = import_extra("faery", "datasets", f"Reading {path.suffix} files")
     with TemporaryDirectory() as folder:
         readable = path
-        if mended := _mended_for_faery(path, head):
-            (readable := Path(folder) / path.name).write_bytes(mended)
+        if fixed := _fixed_for_faery(path, head):
+            readable = Path(folder) / path.name
+            readable.write_bytes(fixed)
         try:
             stream = faery.events_stream_from_file(readable, dimensions_fallback=(UNKNOWN_SIZE, UNKNOWN_SIZE))
             events, (width, height) = stream.to_array(), stream.dimensions()
@@ -64,22 +85,24 @@ def _read_aedat_2(path: Path) -> tuple[np.ndarray, Sensor]:
     return events, None
 
 
-def _mended_for_faery(path: Path, head: bytes) -> bytearray | None:
+def _fixed_for_faery(path: Path, head: bytes) -> bytearray | None:
     """Return the contents of a Prophesee file in a form that Faery reads rightly, or None if it does so already."""
     header = re.match(rb"(?:% .*\n)*?% end\r?\n|(?:% .*\n)*", head)
     assert header is not None
     start, suffix = header.end(), path.suffix.lower()
     if suffix == ".dat" and head[start : start + 2] == b"\x00\x08":
         # Prophesee's tools write contrast events as type 0, which Faery takes for events without a polarity.
-        (raw := bytearray(path.read_bytes()))[start] = 12
+        raw = bytearray(path.read_bytes())
+        raw[start] = 12
         return raw
     if suffix == ".raw" and re.search(rb"(?i)% (evt 3|format evt3)", header[0]):
         words = np.frombuffer(head, "<u2", (len(head) - start) // 2, start)
         # Faery's clock starts at 0, and takes a first time close to the wrap for a small step back.
-        if len(high := words[words >> 12 == TIME_HIGH]) and (first := high[0] & 0xFFF) >= 0x800:
+        times = words[words >> 12 == TIME_HIGH] & 0xFFF
+        if len(times) and times[0] >= 0x800:
             raw = bytearray(path.read_bytes())
             words = np.frombuffer(raw, "<u2", (len(raw) - start) // 2, start)
             high = words >> 12 == TIME_HIGH
-            words[high] = TIME_HIGH << 12 | (words[high] - first + 0x400) & 0xFFF
+            words[high] = TIME_HIGH << 12 | (words[high] - times[0] + 0x400) & 0xFFF
             return raw
     return None

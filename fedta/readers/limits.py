@@ -2,6 +2,7 @@
 
 from fedta.support.units import UNITS_NS, format_duration
 from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
 
 MAX_STEPS = 50_000  # of one sample
 MAX_CUT_STEPS = 50_000_000  # of a recording that is cut into samples
@@ -36,6 +37,11 @@ def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None 
         f"{where} lasts {duration_ns / 1e9:.4g} s, which is {steps:,.0f} steps of {format_duration(dt_ns)}, "
         f"and the limit is {most:,}. {hint}"
     )
+
+
+def check_length(duration_ns: float, options: ReadOptions, where: object, unit: str | None = None) -> None:
+    """Refuse a file that is too long to be read with these options."""
+    check_steps(duration_ns, options.dt_ns, where, unit, MAX_CUT_STEPS if options.cuts else MAX_STEPS)
 
 
 def check_size(where: object, channels: int, events: int, steps: int) -> None:

@@ -1,22 +1,46 @@
-"""How a file is read. An export stores this with the network."""
+"""How a file is read. An export stores what its user stated, so that later data are read as the training data were."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 NO_COLUMN = "none"  # as the time column: the table has none
+STATED = ("skip_lines", "header", "time_column", "column_names", "time_unit", "rate_hz", "label_column", "intervals")
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user has said about the form of their tables. The reader guesses whatever is None."""
+    """What a reader must know that the file itself does not say."""
 
+    # What the user has stated, under the same names as in a config. The reader guesses whatever is None.
     skip_lines: int | None = None
     header: bool | None = None
     time_column: str | None = None
     column_names: tuple[str, ...] | None = None
+    time_unit: str | None = None  # for times whose header gives none
+    rate_hz: float | None = None  # of signals without a usable clock
+    label_column: str | None = None
+    intervals: str | None = None  # a table of labelled intervals, or a pattern for one beside each recording
+
+    # What the file is read for. The loader fills these in.
+    kind: str = "events"  # or "signals" or "audio"
+    columns: tuple[str, ...] = ()  # the signals that the user or a network names. None of them is a clock
+    classes: tuple[str, ...] = ()  # likewise named. They settle whether a label such as NULL is a class
+    dt_ns: int = 10_000_000  # the time step, in which a recording's length is limited
+    cuts: bool = True  # the recording will be cut into samples, and so may be far longer than one
+    private: bool = False  # then no value may decide how the others are read
+    private_hop_ns: int | None = None  # of private windows. Time zero is a multiple of it, so no event moves them
+    scoring: bool = False  # the file is given to a trained network, and may lack labels
+    assumed_rate: bool = False  # `rate_hz` is only a default, so a clock may differ from it without a warning
+
+    def stated(self) -> dict[str, Any]:
+        """Return the settings that the user has stated."""
+        return {key: getattr(self, key) for key in STATED if getattr(self, key) is not None}
 
     def over(self, defaults: "ReadOptions") -> "ReadOptions":
-        """Return these settings, with each that is None taken from `defaults`."""
-        return replace(defaults, **{key: value for key, value in vars(self).items() if value is not None})
+        """Return `defaults`, with what is stated here in place of their own. One way of labelling replaces another."""
+        if self.label_column or self.intervals:
+            defaults = replace(defaults, label_column=None, intervals=None)
+        return replace(defaults, **self.stated())
 
 
 GUESSED = ReadOptions()

@@ -196,7 +196,7 @@ def test_chosen_columns_leave_the_others_out_without_a_warning(read, caplog):
     cell=st.sampled_from(["{}", '"{}"', " {}", "{} ", ' "{}"']),
     grouped=st.booleans(),
     end=st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\r\r\n"]),
-    above=st.sampled_from(["", "RecordingFile 7", "# a, b; c", "Start: 10:00", "sep=;"]),
+    above=st.sampled_from(["", "Recording 7", "# a, b; c", "Start: 10:00", "sep=;"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     order=st.permutations(range(4)),
     block=st.sampled_from([40, 1 << 20]),
@@ -214,14 +214,14 @@ def test_a_random_dialect_is_read_back_exactly(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tables, "BLOCK_CHARACTERS", block)
         table = tables.read_table(path, GUESSED)
-        times = row_times(table, reading()).nanoseconds
+        times = row_times(table, reading().read_options).nanoseconds
     np.testing.assert_array_equal(table.values.T, np.array(rows)[:, order])
     assert times.tolist() == [10 * MS * n for n in range(len(rows))]
     assert table.lines.tolist() == [1 + (n + 2) * (1 + (end in ("\n\n", "\r\r\n"))) for n in range(len(rows))]
 
 
 @pytest.mark.parametrize(
-    "contents", ["RecordingFile 7\nt_s ,a ,b \n1.00 ,0.00 ,0.00 \n", "t_s;a;b\n1,750,000,000.00;0.07;1,000,000.00\n"]
+    "contents", ["Recording 7\nt_s ,a ,b \n1.00 ,0.00 ,0.00 \n", "t_s;a;b\n1,750,000,000.00;0.07;1,000,000.00\n"]
 )
 def test_one_row_shows_its_delimiter(read, contents):
     assert read(contents).tables[0].columns == ["a", "b"]

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import compress
 from math import prod
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +20,10 @@ from fedta.data.files.samples import column_labels, plan_samples
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, of_events
 from fedta.encoders.outliers import BURST, far_larger, thinned
+from fedta.readers import Recording, read
 from fedta.readers.limits import check_size
 from fedta.readers.notes import Note, log_notes, summarised
-from fedta.readers.recording import TableSummary, Timing
+from fedta.readers.recording import Coordinates, TableSummary, Timing
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
@@ -34,40 +34,18 @@ HELD_EVENTS = 20_000_000  # stay in memory, so that they are not parsed again fo
 SILENT = Note("hold no events")
 
 
-class RawEvents(NamedTuple):
-    """One recording's events as its file gives them, before their coordinates are turned into channels."""
-
-    times_ns: Indices
-    x: Indices
-    y: Indices | None = None
-    p: Indices | None = None
-    duration_ns: int = 0
-    sensor: tuple[int, ...] | None = None  # the shape, where the file gives it
-    notes: tuple[Note, ...] = ()
-    table: TableSummary | None = None
-    lines: np.ndarray | None = None  # of each event, in a table of events
-    timing: Timing | None = None  # where the file has more to say than when its events are
-
-    def whole_timing(self) -> Timing:
-        """Return the recording's timing. Unless its duration is known, it ends with its last event."""
-        return self.timing or Timing(max(int(self.times_ns.max(initial=0)) + 1, self.duration_ns))
-
-
-EMPTY = RawEvents(np.zeros(0, np.int64), np.zeros(0, np.int64))
-
-
 class Entry(NamedTuple):
     """One recording of a data set, with the function that reads it."""
 
     recording: RecordingFile
-    read: Callable[[], RawEvents]
+    read: Callable[[], Recording]
     stamp: str | None  # changes whenever the recording does; None turns the cache off
     passages: Callable[[], Passages] | None = None  # of the signals, where the events are made from some
 
 
-def file_entry(recording: RecordingFile, read: Callable[[Path, Reading], RawEvents], reading: Reading) -> Entry:
+def file_entry(recording: RecordingFile, reading: Reading) -> Entry:
     """Return the entry for a recording that has a file to itself."""
-    return Entry(recording, partial(read, recording.path, reading), file_stamp(recording.path))
+    return Entry(recording, partial(read, recording.path, reading.read_options), file_stamp(recording.path))
 
 
 def collect(
@@ -79,7 +57,7 @@ def collect(
     """
     if not divided:
         entries, reading = _divided(name, entries, reading)
-    held, timings = dict[int, RawEvents](), [Timing(0)] * len(entries)
+    held, timings = dict[int, Recording](), [Timing(0)] * len(entries)
     stamps, settings = [entry.stamp for entry in entries], repr(reading)
     read_all = partial(_survey, entries, reading, held, timings)
     if None in stamps or reading.selection.cuts or reading.selection.labels_inside:
@@ -104,8 +82,8 @@ def collect(
 
         def events(index: int) -> Events:
             raw = held.get(index) or entries[index].read()
-            found = Events(raw.times_ns, _channels(raw, shape, entries[index].recording.name), raw.duration_ns)
-            return thinned(found, reading.dt_ns, most) if most and len(raw.x) > most else found
+            found = Events(raw.times_ns, _channels(raw, shape, entries[index].recording.name), raw.timing.duration_ns)
+            return thinned(found, reading.dt_ns, most) if most and len(raw.times_ns) > most else found
 
         if reading.selection.cuts:
             cut = plan.recordings(split, lambda index: span_binner(events(index), prod(shape)), reading)
@@ -125,12 +103,12 @@ def collect(
 
 def _divided(name: str, entries: Sequence[Entry], reading: Reading) -> tuple[list[Entry], Reading]:
     by_name, found = {entry.recording.name: entry for entry in entries}, [entry.recording for entry in entries]
-    recordings, reading = assign_splits(name, found, reading, lambda n: column_labels(entries[n].read().whole_timing()))
+    recordings, reading = assign_splits(name, found, reading, lambda n: column_labels(entries[n].read().timing))
     return [by_name[recording.name]._replace(recording=recording) for recording in recordings], reading
 
 
 def _survey(
-    entries: Sequence[Entry], reading: Reading, held: dict[int, RawEvents], timings: list[Timing]
+    entries: Sequence[Entry], reading: Reading, held: dict[int, Recording], timings: list[Timing]
 ) -> dict[str, Any]:
     """Read every recording, and return the warnings, the shape and the totals.
 
@@ -144,24 +122,25 @@ def _survey(
         log.info("Reading %d recordings", len(entries))
     for index, recording in enumerate(recordings):
         raw = entries[index].read()
-        timings[index] = raw.whole_timing()
-        events, last_ns = events + len(raw.x), max(int(raw.times_ns.max(initial=0)), raw.duration_ns - 1)
+        assert raw.events is not None
+        timings[index] = raw.timing
+        events, last_ns = events + len(raw.times_ns), max(int(raw.times_ns.max(initial=0)), raw.timing.duration_ns - 1)
         steps += last_ns // reading.dt_ns + 1
         check_size(recording.name, 0, events, steps)
         if events <= HELD_EVENTS:
             held[index] = raw
         short = Note(SHORT, (format_duration(reading.dt_ns),), hint="Check their time unit.")
-        for note in (*raw.notes, *([SILENT] if not len(raw.x) else [short] * (last_ns < reading.dt_ns))):
+        for note in (*raw.notes, *([SILENT] if not len(raw.times_ns) else [short] * (last_ns < reading.dt_ns))):
             notes.append((recording.name, note))
         peaks.append(_busiest_step(raw, reading))
         if raw.table and not tables and (recording.trains or index == len(entries) - 1):
             tables.append(asdict(raw.table))
         if reading.shape:
             _channels(raw, reading.shape, recording.name)
-        elif len(raw.x):
-            shape, stated = raw.sensor or _least_shape(raw), stated and raw.sensor is not None
+        elif len(raw.times_ns):
+            shape, stated = raw.events.sensor or _least_shape(raw.events), stated and raw.events.sensor is not None
             check_size(recording.name, prod(shape), 0, 0)
-            axes = ", ".join(axis for axis in "xyp" if getattr(raw, axis) is not None)
+            axes = ", ".join(axis for axis in "xyp" if getattr(raw.events, axis) is not None)
             first, before = shapes.get(axes, (recording.name, shape))
             shapes[axes] = first, tuple(map(max, before, shape))
     if len(shapes) > 1:
@@ -187,11 +166,11 @@ def _survey(
     }
 
 
-def _busiest_step(raw: RawEvents, reading: Reading) -> tuple[int, Note]:
+def _busiest_step(raw: Recording, reading: Reading) -> tuple[int, Note]:
     """Return the most events that a time step has, with the note to give if they turn out to be a burst."""
     steps = raw.times_ns // reading.dt_ns
     counts = np.bincount(steps, minlength=1)
-    line = None if raw.lines is None or not len(steps) else int(raw.lines[np.argmax(steps == counts.argmax())])
+    line = raw.line(int(np.argmax(steps == counts.argmax()))) if len(steps) else None
     subject = f"{counts.max():,} events at {format_duration(int(counts.argmax()) * reading.dt_ns)}"
     hint = "Delete those events if they are a fault." + " Training thins them to the usual most." * (
         not reading.private
@@ -199,7 +178,7 @@ def _busiest_step(raw: RawEvents, reading: Reading) -> tuple[int, Note]:
     return int(counts.max()), Note("have a burst in one time step", (subject,), line, hint)
 
 
-def _least_shape(raw: RawEvents) -> tuple[int, ...]:
+def _least_shape(raw: Coordinates) -> tuple[int, ...]:
     """Return the smallest shape that holds all of the recording's events."""
     width, polarities = int(raw.x.max()) + 1, 1 if raw.p is None else 2
     if raw.y is not None:
@@ -207,8 +186,10 @@ def _least_shape(raw: RawEvents) -> tuple[int, ...]:
     return (width,) if raw.p is None else (polarities, width)
 
 
-def _channels(raw: RawEvents, shape: tuple[int, ...], name: str) -> Indices:
+def _channels(recording: Recording, shape: tuple[int, ...], name: str) -> Indices:
     """Return each event's index in the flattened shape. A shape without a polarity axis merges both polarities."""
+    raw = recording.events
+    assert raw is not None
     if not len(raw.x):
         return raw.x
     zeros = np.zeros_like(raw.x)

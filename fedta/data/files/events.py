@@ -10,12 +10,12 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
-from fedta.data.files.collect import Entry, RawEvents, collect, file_entry
+from fedta.data.files.collect import Entry, collect, file_entry
 from fedta.data.files.folders import RecordingFile, find_recordings
 from fedta.data.public.shd import read_layout
-from fedta.readers.events import SUFFIXES, from_arrays, read_events
+from fedta.readers import Recording, suffixes
+from fedta.readers.events import from_arrays
 from fedta_hardware import InputError
-from fedta_hardware.read_options import GUESSED
 
 SPLIT = re.compile("(?<![a-z])(train|test)(?![a-z])")
 HDF5 = (".h5", ".hdf5")
@@ -26,7 +26,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     assert path is not None
     if not reading.selection.files and (files := _hdf5_files(path)):
         return _load_hdf5(path, files, reading)
-    entries = [file_entry(found, read_events, reading) for found in find_recordings(path, SUFFIXES, reading)]
+    entries = [file_entry(found, reading) for found in find_recordings(path, suffixes("events"), reading)]
     return collect(str(path), entries, reading)
 
 
@@ -55,9 +55,9 @@ def _without_split(file: Path) -> str:
 
 def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> Dataset:
     entries, classes = [], list[str]()
-    in_seconds = replace(reading, time_unit=reading.time_unit or "s", table=GUESSED)
+    in_seconds = replace(reading.read_options, time_unit=reading.time_unit or "s", time_column=None)
 
-    def read(times: np.ndarray, units: np.ndarray, name: str) -> RawEvents:
+    def read(times: np.ndarray, units: np.ndarray, name: str) -> Recording:
         return from_arrays({"t": times, "x": units}, name, in_seconds)
 
     for split, file in files.items():

@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin", "icon\r"}
-TABLES, AUDIO = (".csv", ".tsv"), (".wav", ".flac")
 
 
 class RecordingFile(NamedTuple):
@@ -68,7 +67,7 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
             if selection.files
             else _by_folder(root, files, suffixes, reading)
         )
-    if suffixes == TABLES:
+    if reading.signal:
         refuse_several_quantities((one.path, one.label, one.person) for one in found)
     if not intervals:
         return found
@@ -208,7 +207,7 @@ def _top_folder(path: Path, root: Path) -> Path:
 
 def _with_suffix(files: list[Path], suffixes: Collection[str]) -> list[Path]:
     known = [path for path in files if path.suffix.lower() in suffixes]
-    return known or [path for path in files if path.suffix.lower() == ".txt" and TABLES[0] in suffixes]
+    return known or [path for path in files if path.suffix.lower() == ".txt" and ".csv" in suffixes]
 
 
 def _holds_intervals(path: Path, root: Path, intervals: str) -> bool:

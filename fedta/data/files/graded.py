@@ -16,7 +16,7 @@ from fedta.data.passages import of_tracks
 from fedta.encoders.means import step_edges, step_means
 from fedta.readers.limits import check_size
 from fedta.readers.notes import Note, log_notes, summarised
-from fedta.readers.recording import TableSummary, Timing
+from fedta.readers.recording import Sound, TableSummary, Timing
 from fedta.support.units import format_duration
 from fedta_sim.frames import Indices
 
@@ -42,6 +42,7 @@ class Sampled:
     notes: tuple[Note, ...] = ()
     table: TableSummary | None = None
     hold: bool = False  # whether a value lasts until the next, or changes towards it
+    sound: Sound | None = None  # from which the values were made
 
 
 Kind = TypeVar("Kind", bound=Sampled)

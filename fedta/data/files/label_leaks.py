@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fedta.data.files.folders import RecordingFile
-from fedta.data.files.signal_files import SignalFiles, rows_of, signal_columns, timing_of
+from fedta.data.files.signal_files import SignalFiles, rows_of
 from fedta.encoders.units import axis_triples
 from fedta.readers.label_files import interval_clock, placed
 from fedta.readers.recording import Labels, Timing
@@ -23,9 +23,9 @@ def label_leaks(columns: Sequence[str], recordings: Sequence[RecordingFile], fil
         if not (suspects := evidence.suspects):
             break
         opened = files.peek(recording.path)
-        if not opened or not (labels := _labels(recording, timing_of(*opened))):
+        if not opened or not (labels := _labels(recording, opened.timing)):
             continue
-        rows = rows_of(*opened, signal_columns(opened[0], suspects))
+        rows = rows_of(opened, suspects)
         spans = np.searchsorted(labels.spans[:, 0], rows.times_ns, side="right") - 1
         labelled = (spans >= 0) & (rows.times_ns < labels.spans[spans, 1])
         for name, values in zip(suspects, rows.values, strict=True) if labelled.any() else ():

@@ -85,12 +85,12 @@ def faults_of(recording: RecordingFile, signals: Signals, reading: Reading) -> F
             if marked.any():
                 row = marked.argmax()
                 subject = name if marked is lacking or text in (CLIPPED, SILENCED) else f"{name} = {raw[row]:g}"
-                notes.append(Note(text, (subject,), int(signals.lines[row]), hint))
+                notes.append(Note(text, (subject,), signals.line(int(row)), hint))
         if len(raw) > 1 and np.fmin.reduce(raw) == np.fmax.reduce(raw):
             notes.append(Note(FLAT, (name,), hint="If that is a fault, leave them out of data.columns."))
     if frozen.marked.any():
         hint = "If it only rests, train with its columns in data.steady."
-        notes.append(Note(FROZEN, line=int(signals.lines[frozen.marked.argmax()]), hint=hint))
+        notes.append(Note(FROZEN, line=signals.line(int(frozen.marked.argmax())), hint=hint))
     return Faults(notes, frozen, units)
 
 

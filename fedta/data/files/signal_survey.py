@@ -11,16 +11,16 @@ import numpy as np
 
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.label_leaks import label_leaks
-from fedta.data.files.signal_files import GIVES_LABEL, SignalFiles, rows_of, signal_columns
+from fedta.data.files.signal_files import SignalFiles, rows_of
 from fedta.data.joined import natural_order
 from fedta.data.repair import HELD_NS, HELD_ROWS, THRESHOLD_SHARE, UNLIKELY, Rows, SignalEncoder
 from fedta.encoders.outliers import far_larger, isolated, sentinels, unusual_in_class
 from fedta.encoders.units import accelerometer, felt_gravity, found_gravity, pieces
+from fedta.readers import Recording
 from fedta.readers.notes import listed
-from fedta.readers.tables.columns import CONSTANT, NO_VALUES, why_no_signal
-from fedta.readers.tables.headers import distinct_names, name_key
-from fedta.readers.tables.signal_times import RowTimes
-from fedta.readers.tables.table import Table
+from fedta.readers.signals import GIVES_LABEL
+from fedta.readers.tables.columns import CONSTANT, NO_VALUES
+from fedta.readers.tables.headers import name_key
 from fedta_hardware import InputError
 from fedta_hardware.inputs import DeltaEncoder, ScaledValues, ValueEncoder
 
@@ -81,7 +81,7 @@ def _with_habits(encoder: SignalEncoder, recordings: Sequence[RecordingFile], fi
     holds, felt, axes = defaultdict(list), [], accelerometer(encoder.columns)
     for recording in recordings:
         if opened := files.peek(recording.path):
-            rows = rows_of(*opened, signal_columns(opened[0], encoder.columns))
+            rows = rows_of(opened, encoder.columns)
             holds[recording.label].append([_holds(rows, column, encoder) for column in range(len(rows.values))])
             felt.append(np.median([felt_gravity(rows.values[axes, piece]) for piece in pieces(rows.times_ns, 7)]))
     if encoder.steady is None:
@@ -105,7 +105,7 @@ def _holds(rows: Rows, column: int, encoder: SignalEncoder) -> bool:
 
 
 def _survey_columns(
-    chosen: tuple[str, ...], recordings: Iterable[tuple[Table, RowTimes]], where: object, by_name: bool
+    chosen: tuple[str, ...], recordings: Iterable[Recording], where: object, by_name: bool
 ) -> tuple[tuple[str, ...], dict[str, Variances]]:
     """Return the `chosen` columns or, without any, those that most recordings have as signals; and their variances.
 
@@ -113,15 +113,16 @@ def _survey_columns(
     """
     votes, spellings = defaultdict[str, list[bool]](list), dict[str, str]()
     variances, tables = defaultdict[str, Variances](dict), 0
-    for table, times in recordings:
-        path, tables = table.path, tables + 1
-        names = chosen or distinct_names(table.titles)
+    for recording in recordings:
+        path, tables = Path(recording.source), tables + 1
+        names = chosen or recording.names
         keys = [name_key(name) if name.islower() or name.isdigit() else name for name in names]
-        for column, name, key in zip(signal_columns(table, names), names, keys, strict=True):
+        for values, name, key in zip(rows_of(recording, names).values, names, keys, strict=True):
+            why = None if chosen else recording.not_signals.get(name)
             name = spellings.setdefault(key if keys.count(key) == 1 else name, name)
-            if (why := None if chosen else why_no_signal(table, column, times)) not in (NO_VALUES, CONSTANT):
+            if why not in (NO_VALUES, CONSTANT):
                 votes[name].append(why is None)
-            variances[name][path] = _variances(table.values[column])
+            variances[name][path] = _variances(values)
     if not tables:
         raise InputError(f"{where}: no training recording holds a sample")
     common = [name for name, found in votes.items() if len(variances[name]) > tables / 2 and np.mean(found) >= 0.5]

@@ -14,8 +14,8 @@ from fedta.data.cut_recordings import Binner, CutRecordings
 from fedta.data.dataset import Dataset
 from fedta.data.erased import check_not_erased
 from fedta.data.events import Events, span_binner
-from fedta.data.files.collect import Entry, RawEvents, collect
-from fedta.data.files.folders import TABLES, RecordingFile, find_recordings
+from fedta.data.files.collect import Entry, collect
+from fedta.data.files.folders import RecordingFile, find_recordings
 from fedta.data.files.graded import GradedFiles, Track, span_means
 from fedta.data.files.signal_faults import examine_all, faults_of
 from fedta.data.files.signal_files import SignalFiles, is_private, tracks_of
@@ -26,7 +26,8 @@ from fedta.data.passages import Passages, of_tracks
 from fedta.data.repair import Rows, SignalEncoder, repaired
 from fedta.encoders.delta import delta_modulate, floods
 from fedta.encoders.means import to_levels
-from fedta.readers.tables.labels import column_classes
+from fedta.readers import Recording, suffixes
+from fedta.readers.recording import Coordinates
 from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 from fedta_sim.frames import Indices
 
@@ -34,12 +35,12 @@ from fedta_sim.frames import Indices
 def load(path: Path | None, reading: Reading) -> Dataset:
     """Open a folder of sampled signals. What the encoder leaves unset is found from the training recordings."""
     assert path is not None
-    encoder, found = reading.signal or ValueEncoder(), find_recordings(path, TABLES, reading)
+    encoder, found = reading.signal or ValueEncoder(), find_recordings(path, suffixes("signals"), reading)
     files = SignalFiles(reading, chosen=bool(encoder.columns))
 
     def column_labels(index: int) -> Collection[str]:
-        table = (files.peek(found[index].path) or [None])[0]
-        return () if table is None or table.labels is None else set(column_classes(table, table.labels)) - {""}
+        opened = files.peek(found[index].path)
+        return set(opened.timing.labels.names.tolist()) if opened and opened.timing.labels else ()
 
     recordings, reading = assign_splits(str(path), found, reading, column_labels)
     encoder, dead = surveyed(encoder, recordings, files, path)
@@ -97,13 +98,11 @@ def _from_events(name: str, recordings: list[RecordingFile], files: SignalFiles,
     encoder = reading.delta
     assert encoder is not None
 
-    def events(recording: RecordingFile) -> RawEvents:
+    def events(recording: RecordingFile) -> Recording:
         signals = files.read(recording, encoder)
         notes, timing = (*signals.notes, *faults_of(recording, signals, reading).notes), signals.timing
         times_ns, columns, rises = _modulated(signals.tracks, encoder)
-        return RawEvents(
-            times_ns, columns, None, rises, timing.duration_ns, notes=notes, table=signals.table, timing=timing
-        )
+        return Recording(timing, times_ns, events=Coordinates(columns, p=rises), notes=notes, table=signals.table)
 
     def passages(
         recording: RecordingFile,

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.public.camera import CameraEvents, camera_recordings
+from fedta.data.public.camera import camera_recordings
 from fedta.data.public.download import Download, find_or_download
+from fedta.readers.nmnist import decode
 
 NAME = "NMNIST"
 SHAPE = (2, 34, 34)
@@ -19,10 +18,6 @@ DOWNLOADS = (  # as in Tonic 1.7
     Download("test.zip", URL.format("05a4d654-7e03-4c15-bdfa-9bb2bcbea494"), "md5:69ca8762b2fe404d9b9bad1103e97832"),
 )
 
-# Read here and not through Tonic, so that the data set needs no extra.
-RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("high", "u1"), ("low", ">u2")])
-OVERFLOW_Y, OVERFLOW_US = 240, 1 << 13  # a record with this y is not an event, and advances the clock
-
 
 def holds_data(folder: Path) -> bool:
     """Tell whether the folder holds recordings under Train/ or Test/."""
@@ -32,19 +27,9 @@ def holds_data(folder: Path) -> bool:
 def load(path: Path | None, reading: Reading) -> Dataset:
     """Open N-MNIST, and download it if it is not there."""
     folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
-    train, test = (camera_recordings(_files(folder / split), read_recording, SHAPE) for split in SPLITS)
+    train, test = (camera_recordings(_files(folder / split), decode, SHAPE) for split in SPLITS)
     return Dataset(str(folder), SHAPE, CLASSES, train, test)
 
 
 def _files(split: Path) -> list[tuple[Path, int]]:
     return [(file, label) for label, name in enumerate(CLASSES) for file in split.glob(f"{name}/[!.]*.bin")]
-
-
-def read_recording(path: Path) -> CameraEvents:
-    """Decode one file in N-MNIST's format, which has five bytes for each event."""
-    records = np.frombuffer(path.read_bytes(), RECORD)
-    polarity, high = np.divmod(records["high"].astype(np.int64), 128)
-    overflow = records["y"] == OVERFLOW_Y
-    microseconds = (high << 16) + records["low"] + OVERFLOW_US * np.cumsum(overflow)
-    real = ~overflow
-    return microseconds[real] * 1000, polarity[real], records["y"][real], records["x"][real]

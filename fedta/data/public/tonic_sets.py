@@ -13,9 +13,10 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.files.collect import Entry, RawEvents, collect
+from fedta.data.files.collect import Entry, collect
 from fedta.data.files.folders import RecordingFile
-from fedta.readers.events import fields_of, from_arrays
+from fedta.readers import Recording
+from fedta.readers.events import fields_of, from_arrays, with_sensor
 from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
 from fedta_sim.system import cache_folder
@@ -92,15 +93,15 @@ def _class_name(label: Any, classes: Any, dataset: str) -> str:
     return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 
 
-def _read(recordings: Any, index: int, where: str, reading: Reading) -> RawEvents:
+def _read(recordings: Any, index: int, where: str, reading: Reading) -> Recording:
     events, size = recordings[index][0], getattr(recordings, "sensor_size", None)
     if not isinstance(events, np.ndarray):
         raise InputError(f"{where} is not a plain array of events")
     arrays = {"t_us" if name == "t" else name: values for name, values in fields_of(events).items()}
-    raw = from_arrays(arrays, where, reading, known=True)
+    raw = from_arrays(arrays, where, reading.read_options, known=True)
     if size is None:
         return raw
     width, height, polarities = map(int, size)
-    if raw.y is None:
-        return raw._replace(sensor=(width,) if polarities == 1 else (polarities, width))
-    return raw._replace(sensor=(polarities, height, width))
+    if raw.events and raw.events.y is None:
+        return with_sensor(raw, (width,) if polarities == 1 else (polarities, width))
+    return with_sensor(raw, (polarities, height, width))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fedta.data import Reading
 from fedta.readers.notes import Note
 from fedta.readers.tables.clock_text import clock_text, is_clock_text
 from fedta.readers.tables.counting import steady_rise
@@ -25,7 +24,7 @@ from fedta.readers.tables.table import Table
 from fedta.readers.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
 from fedta.readers.tables.wall_clock import DAY_NS, WallTime
 from fedta_hardware import InputError
-from fedta_hardware.read_options import NO_COLUMN
+from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
 COUNTER_PERIODS = (2**8, 2**16, 2**24, 2**32)
 NEAR_ROWS = 10  # by which a row may be out of place, and still be only slightly so
@@ -45,22 +44,22 @@ class Clock(NamedTuple):
     start: WallTime | None = None  # the earliest time, on a clock that shows the time of day
 
 
-def stated_column(titles: list[str], where: object, reading: Reading) -> int | None:
+def stated_column(titles: list[str], where: object, options: ReadOptions) -> int | None:
     """Return the column that data.time_column names, or None if it is unset or says that there is none."""
-    if (name := reading.table.time_column) in (None, NO_COLUMN):
+    if (name := options.time_column) in (None, NO_COLUMN):
         return None
     if (column := column_called(str(name), titles)) is None:
         raise InputError(f"{where} has no single column {name}. Set data.time_column to one of {', '.join(titles)}.")
     return column
 
 
-def time_column(table: Table, reading: Reading) -> int | None:
+def time_column(table: Table, options: ReadOptions) -> int | None:
     """Return the column that is set as the time, or else the one that its title or its cells suggest, or None.
 
     A column whose title only mentions time or a unit must also tick like a clock.
     """
-    if reading.table.time_column is not None:
-        return stated_column(table.titles, table.path, reading)
+    if options.time_column is not None:
+        return stated_column(table.titles, table.path, options)
     ranks = {column: time_rank(full_title(table, column)) for column in range(len(table.titles))}
     for column, rank in ranks.items():
         if rank in (None, MENTION):
@@ -70,7 +69,7 @@ def time_column(table: Table, reading: Reading) -> int | None:
         ranks[table.titles.index("T")] = None
     best, chosen = min(((rank, column) for column, rank in ranks.items() if rank is not None), default=(MENTION, None))
     if chosen is None:
-        return _untitled_clock(table, reading)
+        return _untitled_clock(table, options)
     if best >= MENTION:  # each of these ticks, so any will do
         return chosen
     if best == TIME and not any(re.search(r"[.,]\d+$", cell) for cell in table.sample(chosen)):
@@ -80,14 +79,14 @@ def time_column(table: Table, reading: Reading) -> int | None:
     return best_column(ranks, table.titles, table.path, TWO_CLOCKS)
 
 
-def _untitled_clock(table: Table, reading: Reading) -> int | None:
+def _untitled_clock(table: Table, options: ReadOptions) -> int | None:
     """Return the only column of a signal table that has no telling title and rises as a clock does, or None.
 
     A column that numbers the rows says nothing of time, and private values must not choose the clock.
     """
-    if not reading.signal or reading.private:
+    if options.kind != "signals" or options.private:
         return None
-    signals = {column_called(name, table.titles) for name in reading.signal.columns}
+    signals = {column_called(name, table.titles) for name in options.columns}
     found = []
     for column, title in enumerate(table.titles):
         if column in (*signals, table.labels) or not says_nothing(title):
@@ -96,7 +95,7 @@ def _untitled_clock(table: Table, reading: Reading) -> int | None:
         if (
             rise
             and not rise.counts_rows
-            and (not reading.rate_hz or rise.keeps_time(reading.rate_hz, reading.time_unit))
+            and (not options.rate_hz or rise.keeps_time(options.rate_hz, options.time_unit))
         ):
             found.append(column)
     return found[0] if len(found) == 1 else None
@@ -108,17 +107,17 @@ def full_title(table: Table, column: int) -> str:
     return f"{title} ({unit.strip('()[]')})" if unit and unit_ns_of(f"x {unit}") and not unit_ns_of(title) else title
 
 
-def read_clock(table: Table, column: int, reading: Reading) -> Clock:
+def read_clock(table: Table, column: int, options: ReadOptions) -> Clock:
     """Read a column of numbers or clock times."""
     if is_clock_text(table, column):
         text = clock_text(table, column)
         if text.dated:
             return Clock(column, text.nanoseconds - text.nanoseconds.min(), Unit(1), (SHIFTED,), start=text.earliest)
         return Clock(column, text.nanoseconds, Unit(1), period=text.period_ns, start=text.earliest)
-    ticks, unit = table.numbers(column), unit_for(full_title(table, column), reading)
-    if unit is None and reading.signal and not reading.rate_hz:
+    ticks, unit = table.numbers(column), unit_for(full_title(table, column), options)
+    if unit is None and options.kind == "signals" and not options.rate_hz:
         unit = unix_unit(ticks, table.titles[column])
-        unit = unit and (unit._replace(notes=()) if reading.role == "scoring" else unit)
+        unit = unit and (unit._replace(notes=()) if options.scoring else unit)
     # A float has too few digits for a fraction of a second since 1970.
     if unit and max(-ticks.min(), ticks.max()) > 2**50 / unit.size_ns:
         return Clock(column, _from_earliest(table, column), unit, (SHIFTED,))
@@ -147,13 +146,13 @@ def unwrapped(table: Table, clock: Clock) -> Clock:
     return clock
 
 
-def clock_times(table: Table, clock: Clock, reading: Reading, from_first: bool = False) -> Times:
+def clock_times(table: Table, clock: Clock, options: ReadOptions, from_first: bool = False) -> Times:
     """Convert a clock with a known unit to nanoseconds. With `from_first`, the earliest time is time zero."""
     if clock.period and clock.ticks.min() > OWN_CLOCK_NS:  # it is the time of day
         clock = clock._replace(ticks=clock.ticks - clock.ticks.min(), notes=(*clock.notes, SHIFTED))
     assert clock.unit is not None
     try:
-        times = array_times(clock.ticks, clock.unit, table.path, reading, from_first)
+        times = array_times(clock.ticks, clock.unit, table.path, options, from_first)
     except InputError:
         # A recording that is too long because of one leap has a wrong time in it, and no longer step mends that.
         order = clock.ticks.argsort(stable=True)

@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from fedta.readers.notes import Note
+from fedta.readers.recording import rate_of
 from fedta.readers.tables.clock_text import DATE
 from fedta.readers.tables.counting import steady_rise
 from fedta.readers.tables.headers import is_label, is_time, plain_name, says_nothing
 from fedta.readers.tables.numbers import BOOLEANS, MISSING
-from fedta.readers.tables.signal_times import RowTimes, rate_of
+from fedta.readers.tables.signal_times import RowTimes
 from fedta.readers.tables.table import Table
 
 INDICES = {"", "index", "unnamed 0"}

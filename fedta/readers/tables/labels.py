@@ -8,13 +8,13 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from fedta.data import Reading
 from fedta.readers.limits import MAX_LABELS
 from fedta.readers.notes import Note, listed
-from fedta.readers.recording import GAP_NS, GAP_SAMPLES, Labels
+from fedta.readers.recording import GAP_NS, GAP_SAMPLES, Labels, Timing
 from fedta.readers.tables.headers import column_called, is_label, plain_name
 from fedta.readers.tables.table import Table
 from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
 from fedta_sim.frames import Indices
 
 EMPTY = ("", "nan", "#n/a", "<na>", "\\n")  # in lower case: how programs write an empty cell, and nobody a class
@@ -27,22 +27,22 @@ LABEL_TITLES = {"label", "labels", "class", "activity", "gesture", "annotation"}
 UNUSED = "have a label column that is not used"
 
 
-def label_column(table: Table, reading: Reading) -> int | None:
+def label_column(table: Table, options: ReadOptions) -> int | None:
     """Return the column that data.label_column names, and tell the table which of its words name no class.
 
     A recording that is only scored may lack that column.
     """
-    if (name := reading.selection.label_column) is None:
+    if (name := options.label_column) is None:
         return None
-    if (column := column_called(name, table.titles)) is None and reading.role != "scoring":
+    if (column := column_called(name, table.titles)) is None and not options.scoring:
         raise InputError(
             f"{table.path} has no single column {name}, and has {listed(table.titles)}. Set data.label_column to one "
             "of those, or leave the file out with data.files."
         )
     if column is not None and any(map(table.contains, EITHER)):
         labels = set(column_classes(table, column).unique())
-        table.no_class = no_classes(labels, reading.classes, table.path)
-        if table.no_class and not reading.classes:
+        table.no_class = no_classes(labels, options.classes, table.path)
+        if table.no_class and not options.classes:
             table.notes += (Note(NO_CLASS, tuple(table.no_class), hint=IF_A_CLASS),)
     return column
 
@@ -65,10 +65,10 @@ def no_classes(labels: Collection[str], classes: Collection[str], where: object)
     return [word for word in doubtful if word != "Null"]
 
 
-def unused_labels(titles: list[str], reading: Reading) -> tuple[Note, ...]:
+def unused_labels(titles: Collection[str], options: ReadOptions) -> tuple[Note, ...]:
     """Return a note if one of these columns, which are left out, is called a label."""
     found = tuple(title for title in titles if is_label(title) or LABEL_TITLES & set(plain_name(title).split()))
-    if not found or reading.selection.labels_inside or reading.role == "scoring":
+    if not found or options.label_column or options.intervals or options.scoring:
         return ()
     return (Note(UNUSED, found, hint=f'If it holds the classes, set data.label_column = "{found[0]}".'),)
 
@@ -102,9 +102,7 @@ def _is_garbled(cell: str) -> bool:
     return False
 
 
-def labelled_spans(
-    classes: pl.Series, order: Indices | slice, times_ns: Indices, duration_ns: int, period_ns: int = 0
-) -> Labels:
+def labelled_spans(classes: pl.Series, order: Indices | slice, times_ns: Indices, timing: Timing) -> Labels:
     """Return the runs of rows that have one class. `order` sorts the rows, whose times are then `times_ns`.
 
     A run lasts until the next begins, unless a long silence lies between them.
@@ -112,9 +110,10 @@ def labelled_spans(
     runs = (classes if isinstance(order, slice) else classes.gather(order)).rle().struct
     names, lengths = np.array(runs.field("value").to_list()), runs.field("len").to_numpy().astype(np.int64)
     lasts = lengths.cumsum() - 1
-    starts, reach_ns = times_ns[lasts - lengths + 1], max(GAP_NS, GAP_SAMPLES * period_ns)
-    ends = np.r_[starts[1:], duration_ns]
-    ends = np.where(ends - times_ns[lasts] > reach_ns, times_ns[lasts] + max(period_ns, 1), ends)
-    starts[0] *= starts[0] > reach_ns
+    starts, reach_ns = times_ns[lasts - lengths + 1], max(GAP_NS, GAP_SAMPLES * timing.period_ns)
+    ends = np.r_[starts[1:], timing.duration_ns]
+    ends = np.where(ends - times_ns[lasts] > reach_ns, times_ns[lasts] + max(timing.period_ns, 1), ends)
+    if starts[0] <= reach_ns:
+        starts[0] = 0
     kept = (names != "") & (ends > starts)
     return Labels(np.stack([starts, ends], axis=1)[kept], names[kept])

@@ -52,10 +52,10 @@ class _Row(NamedTuple):
     aside: bool = False  # it is a comment on something other than the columns, such as `# Place: left wrist`
 
 
-def find_layout(path: Path, lines: Sequence[str], settings: ReadOptions) -> Layout | None:
-    """Find the layout from the lines that follow `settings.skip_lines`. Return None if the table has no rows."""
+def find_layout(path: Path, lines: Sequence[str], options: ReadOptions) -> Layout | None:
+    """Find the layout from the lines that follow `options.skip_lines`. Return None if the table has no rows."""
     numbered, streak = [], 0
-    for number, line in enumerate(lines, start=1 + (settings.skip_lines or 0)):
+    for number, line in enumerate(lines, start=1 + (options.skip_lines or 0)):
         if line.strip(DELIMITERS + '"\ufeff'):
             _check_width(path, number, line)
             numbered.append((number, line.strip("\ufeff")))
@@ -78,31 +78,31 @@ def find_layout(path: Path, lines: Sequence[str], settings: ReadOptions) -> Layo
     width, header, units = max(numeric) + 1, None, None
     cells = max((len(row.cells) for row in rows[-BODY_ROWS:] if is_data(row)), default=width)
     rows = [row if is_data(row) else _without_key(row, delimiter, cells) for row in rows]
-    if settings.column_names and not settings.header:
+    if options.column_names and not options.header:
         rows = [row for row in rows if not row.comment]
-    if settings.header is not False:
-        header, units = _header([(data, list(run)) for data, run in groupby(rows, is_data)], width, settings)
-        if settings.header and header != rows[0] and (header is None or settings.skip_lines is not None):
+    if options.header is not False:
+        header, units = _header([(data, list(run)) for data, run in groupby(rows, is_data)], width, options)
+        if options.header and header != rows[0] and (header is None or options.skip_lines is not None):
             header, units = rows[0], None
     if header is None:
-        first = rows[0] if settings.skip_lines is not None else next(filter(is_data, rows), rows[0])
+        first = rows[0] if options.skip_lines is not None else next(filter(is_data, rows), rows[0])
         if delimiter == "," and _has_decimal_commas_alone(rows, first):
             return Layout(";", rows[0].cells, [], rows[0].line, first.line, 1)
-        if settings.header is None and not settings.column_names:
+        if options.header is None and not options.column_names:
             raise InputError(_no_header(path, rows, first))
         if delimiter == "," and all(ONE_OR_TWO.fullmatch(line) for number, line in numbered if number >= first.line):
-            if not settings.column_names:
+            if not options.column_names:
                 raise InputError(
                     f"{path}, line {first.line}: {','.join(first.cells)} may be one number with a decimal comma, or "
                     "two numbers. Name the column, or both, in data.column_names."
                 )
-            if len(settings.column_names) == 1:
-                return Layout(";", list(settings.column_names), [], None, first.line, 1)
+            if len(options.column_names) == 1:
+                return Layout(";", list(options.column_names), [], None, first.line, 1)
         widest = max((len(row.cells) for row in rows if row.line >= first.line and not row.comment), default=0)
-        return Layout(delimiter, _named(path, settings, widest), [], None, first.line, width)
+        return Layout(delimiter, _named(path, options, widest), [], None, first.line, width)
     titles, body = header.cells, [row.cells for row in rows if row.line > header.line]
-    if settings.header and settings.column_names:
-        titles = _named(path, settings, width)
+    if options.header and options.column_names:
+        titles = _named(path, options, width)
     elif len(body) > 2 and all(
         cells[:1] == [str(n)] and len(cells) == len(titles) + 1 for n, cells in enumerate(body, 1)
     ):
@@ -204,7 +204,7 @@ def _numeric_columns(rows: Sequence[_Row]) -> list[int]:
 
 
 def _header(
-    runs: Sequence[tuple[bool, list[_Row]]], width: int, settings: ReadOptions
+    runs: Sequence[tuple[bool, list[_Row]]], width: int, options: ReadOptions
 ) -> tuple[_Row | None, _Row | None]:
     """Return the header and its row of units. `runs` are the rows in groups, each marked True if it is of data.
 
@@ -214,23 +214,23 @@ def _header(
     header, units, data_rows = None, None, 0
     for is_data, run in runs:
         data_rows += len(run) if is_data else 0
-        if header and (data_rows > NOTE_ROWS or settings.skip_lines is not None):
+        if header and (data_rows > NOTE_ROWS or options.skip_lines is not None):
             break
-        candidates = [] if is_data else _could_be_headers(run, width, settings, after_data=data_rows > 0)
+        candidates = [] if is_data else _could_be_headers(run, width, options, after_data=data_rows > 0)
         if not candidates or (header and any(row.cells == header.cells for row in candidates)):
             continue
         above = [row for row in candidates if row != run[-1]]
         if units := run[-1] if _holds_units(run[-1], above) else None:
             candidates = _preferring(_preferring(above, _names_time), _has_distinct_cells)
-        header = candidates[-1 if settings.skip_lines is None else 0]
+        header = candidates[-1 if options.skip_lines is None else 0]
     return header, units
 
 
-def _could_be_headers(run: Sequence[_Row], width: int, settings: ReadOptions, after_data: bool) -> list[_Row]:
+def _could_be_headers(run: Sequence[_Row], width: int, options: ReadOptions, after_data: bool) -> list[_Row]:
     """Return the rows that have a title for each column of numbers. One that names the time may hold numbers too."""
 
     def has_clock(row: _Row) -> bool:
-        stated = settings.time_column and name_key(settings.time_column)
+        stated = options.time_column and name_key(options.time_column)
         return any(is_time(cell) or (name_key(cell) == stated and _is_text(cell)) for cell in row.cells)
 
     def is_wide(row: _Row) -> bool:  # or it is a header that lacks titles, and will be refused as such
@@ -278,8 +278,8 @@ def _has_decimal_commas_alone(rows: Sequence[_Row], first: _Row) -> bool:
     return rows[1:2] == [first] and len(rows[0].cells) == 1 and all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in below)
 
 
-def _named(path: Path, settings: ReadOptions, width: int) -> list[str]:
-    names = settings.column_names or [str(place + 1) for place in range(width)]
+def _named(path: Path, options: ReadOptions, width: int) -> list[str]:
+    names = options.column_names or [str(place + 1) for place in range(width)]
     if len(names) < width:
         raise InputError(f"{path} has {width} columns, and data.column_names names {len(names)}. Name them all.")
     return list(names)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedta.data import Reading
-from fedta.readers.limits import check_steps
+from fedta.readers.limits import check_length
 from fedta.readers.notes import Note
 from fedta.readers.packets import Packets
+from fedta.readers.recording import rate_of
 from fedta.readers.tables.clock import (
     Clock,
     clock_times,
@@ -26,6 +26,7 @@ from fedta.readers.tables.table import Table
 from fedta.readers.tables.times import unknown_unit
 from fedta.readers.tables.wall_clock import WallTime
 from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
 from fedta_sim.frames import Indices
 
 MOST_REPEATS = 0.4  # the share of rows that may repeat a time. Phones give a few samples the same one
@@ -52,38 +53,38 @@ class RowTimes(NamedTuple):
     start: WallTime | None = None  # the same, if the clock shows the time of day
 
 
-def row_times(table: Table, reading: Reading) -> RowTimes:
+def row_times(table: Table, options: ReadOptions) -> RowTimes:
     """Find the rows' times, or refuse the table if neither its clock nor a sample rate gives them."""
-    rate_hz, column = reading.rate_hz, time_column(table, reading)
+    rate_hz, column = options.rate_hz, time_column(table, options)
     if column is None:
         if rate_hz:
-            return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
+            return _at_rate(table, np.arange(len(table.lines)), None, (), options)
         raise InputError(
-            f"{table.path}, line {table.layout.header_line or table.lines[0]}: none of {', '.join(table.titles[:10])} "
-            "is known to be the time. Name it in data.time_column or, if there is none, set data.rate_hz."
+            f"{table.where}: none of {', '.join(table.titles[:10])} is known to be the time. Name it in "
+            "data.time_column or, if there is none, set data.rate_hz."
         )
     title = full_title(table, column)
     # T may be a temperature, and NS a direction. Such a column is a signal unless it behaves like a clock.
-    guessed = reading.table.time_column is None and (name_key(title) in ("t", "ts") or not is_time(title))
+    guessed = options.time_column is None and (name_key(title) in ("t", "ts") or not is_time(title))
     if rate_hz and guessed and np.isnan(table.values[column]).any():
-        return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
+        return _at_rate(table, np.arange(len(table.lines)), None, (), options)
     try:
-        clock = unwrapped(table, read_clock(table, column, reading))
+        clock = unwrapped(table, read_clock(table, column, options))
     except InputError as error:
         if not rate_hz:
             raise InputError(f"{error} Or {SET_RATE}.") from None
         note = Note(NO_CLOCK, (title,), hint="See " + str(error).removeprefix(f"{table.path}, "))
-        return _at_rate(table, np.arange(len(table.lines)), column, (note,), reading)
+        return _at_rate(table, np.arange(len(table.lines)), column, (note,), options)
     order = slice(None) if (clock.ticks[1:] >= clock.ticks[:-1]).all() else clock.ticks.argsort(stable=True)
     fault = _fault(clock.ticks, order)
     keeps_time = not fault and (isinstance(order, slice) or is_regular(clock.ticks))
     if rate_hz and guessed and not np.isinf(table.values[column, 0]) and not keeps_time:
-        return _at_rate(table, np.arange(len(table.lines)), None, (), reading)
-    if fault and _shares_packet_times(table, clock, order, reading):
+        return _at_rate(table, np.arange(len(table.lines)), None, (), options)
+    if fault and _shares_packet_times(table, clock, order, options):
         fault = None
     if fault and rate_hz:
         note = Note(NO_CLOCK, (table.titles[column],), int(table.lines[fault[0]]))
-        return _at_rate(table, np.arange(len(table.lines)), column, (note,), reading)
+        return _at_rate(table, np.arange(len(table.lines)), column, (note,), options)
     if fault:
         raise table.refusal(fault[0], column, fault[1])
 
@@ -94,8 +95,8 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
         if not rate_hz:
             raise unknown_unit(table.path, title, " If it counts samples, set data.rate_hz.")
         notes += (Note("have a time column without a unit, so data.rate_hz gives the times", (title,)),)
-        return _at_rate(table, _sample_numbers(clock.ticks[order]), column, notes, reading)._replace(order=order)
-    times = clock_times(table, clock, reading, from_first=True)
+        return _at_rate(table, _sample_numbers(clock.ticks[order]), column, notes, options)._replace(order=order)
+    times = clock_times(table, clock, options, from_first=True)
     ordered, packets = times.nanoseconds[order], Packets()
     # A sensor that measures at the stated rate in short bursts looks like packets, but its clock is right.
     if not (rate_hz and _agrees(np.median(np.diff(ordered[:1000], prepend=0)), rate_hz)):
@@ -104,7 +105,7 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
         notes += (Note(PACKETS, (f"{rate_of(ordered):.4g} Hz",), level=INFO),)
     if (
         rate_hz
-        and not reading.input_scale
+        and not options.assumed_rate
         and len(ordered) > 1
         and abs(rate_of(ordered) / rate_hz - 1) > RATE_TOLERANCE
     ):
@@ -112,21 +113,6 @@ def row_times(table: Table, reading: Reading) -> RowTimes:
     first = clock.ticks.min() if np.isinf(table.values[column, 0]) else table.values[column][order][0]
     origin_ns = float(first * clock.unit.size_ns)
     return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes, origin_ns, times.start)
-
-
-def rate_of(times_ns: Indices) -> float:
-    """Return the sample rate of ascending times in Hz, leaving out their gaps."""
-    steps = np.diff(times_ns[:100_000])
-    steps = steps[~is_gap(steps)]
-    return float(1e9 * len(steps) / max(steps.sum(), 1))
-
-
-def is_gap(steps: np.ndarray) -> np.ndarray:
-    """Mark the steps between times that are so long that samples must be missing."""
-    forward = steps[:100_000][steps[:100_000] > 0]
-    long = forward[forward > 1.9 * np.median(forward)] if len(forward) else forward
-    in_packets = len(long) > max(2, len(forward) / 50) and long.sum() > 0.6 * forward.sum()
-    return steps > 1.9 * np.median(long if in_packets else forward) if len(forward) else steps > 0
 
 
 def _fault(ticks: np.ndarray, order: Indices | slice) -> tuple[int, str] | None:
@@ -146,19 +132,19 @@ def _agrees(period_ns: float, rate_hz: float) -> bool:
     return bool(abs(period_ns * rate_hz / 1e9 - 1) <= RATE_TOLERANCE)
 
 
-def _shares_packet_times(table: Table, clock: Clock, order: Indices | slice, reading: Reading) -> bool:
+def _shares_packet_times(table: Table, clock: Clock, order: Indices | slice, options: ReadOptions) -> bool:
     """Tell whether a clock repeats because each packet has one time. A stated rate that fits it is more exact."""
     if not clock.unit or (not isinstance(order, slice) and restart(clock.ticks) is not None):
         return False
     ticks, packets = clock.ticks[order], Packets()
     stamps_ns = np.rint(((ticks - ticks[0]) * clock.unit.size_ns).clip(max=2**62)).astype(np.int64)
     times_ns = packets.push(stamps_ns, last=True)
-    if not packets.found or (reading.rate_hz and _agrees(times_ns[-1] / len(times_ns), reading.rate_hz)):
+    if not packets.found or (options.rate_hz and _agrees(times_ns[-1] / len(times_ns), options.rate_hz)):
         return False
-    return not _sensors_take_turns(table, clock.column, round(len(ticks) / len(np.unique(ticks))), reading)
+    return not _sensors_take_turns(table, clock.column, round(len(ticks) / len(np.unique(ticks))), options)
 
 
-def _sensors_take_turns(table: Table, clock: int, size: int, reading: Reading) -> bool:
+def _sensors_take_turns(table: Table, clock: int, size: int, options: ReadOptions) -> bool:
     """Tell whether each `size` rows that share a time are from several sensors, and not one packet of one."""
     for column, (title, values) in enumerate(zip(table.titles, table.values[:, :1000], strict=True)):
         if column in (clock, table.labels):
@@ -167,7 +153,7 @@ def _sensors_take_turns(table: Table, clock: int, size: int, reading: Reading) -
             cells = table.sample(column)
             if len(set(cells)) <= len(cells) / 2 < sum(before != after for before, after in pairwise(cells)):
                 return True
-        elif 2 <= size <= 4 and not reading.private and np.isfinite(values).all():
+        elif 2 <= size <= 4 and not options.private and np.isfinite(values).all():
             # Without a name for them, a few sensors show in values that resemble those one turn before.
             from_last_turn = np.abs(values[size:] - values[:-size]).mean()
             if from_last_turn < np.abs(np.diff(values)).mean() / 4:
@@ -188,11 +174,11 @@ def _sample_numbers(ticks: np.ndarray) -> np.ndarray:
 
 
 def _at_rate(
-    table: Table, samples: np.ndarray, column: int | None, notes: tuple[Note, ...], reading: Reading
+    table: Table, samples: np.ndarray, column: int | None, notes: tuple[Note, ...], options: ReadOptions
 ) -> RowTimes:
-    assert reading.rate_hz
+    assert options.rate_hz
     if len(spacing := np.diff(table.lines)) and (blank := spacing > spacing.min()).any():
         notes += (Note(BLANK, line=int(table.lines[blank.argmax()]) + 1, hint="Write NaN for a missing sample."),)
-    period_ns = 1e9 / reading.rate_hz
-    check_steps(samples[-1] * period_ns, reading.dt_ns, table.path, most=reading.most_steps)
+    period_ns = 1e9 / options.rate_hz
+    check_length(samples[-1] * period_ns, options, table.path)
     return RowTimes(np.rint(samples * period_ns).astype(np.int64), slice(None), column, None, notes)

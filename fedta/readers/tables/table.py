@@ -52,15 +52,23 @@ class Table:
             lines[part] = numbers
         self.values, self.lines = values[:, :rows], lines[:rows]  # lines are counted from 1
 
-    def numbers(self, column: int, may_lack: bool = False, hint: str = "") -> np.ndarray:
-        """Return a column, or refuse its first cell that is no number. With `may_lack`, missing values are NaN."""
-        values = self.values[column]
-        if not (wrong := np.isinf(values) if may_lack else ~np.isfinite(values)).any():
-            return values
-        if re.match(DOUBTFUL, self.cell(row := int(wrong.argmax()), column)):
+    @property
+    def where(self) -> str:
+        """The file and the line at which the table begins, for messages."""
+        return f"{self.path}, line {self.layout.header_line or self.lines[0]}"
+
+    def numbers(self, column: int, hint: str = "") -> np.ndarray:
+        """Return a column, or refuse its first cell that is no number."""
+        if (wrong := ~np.isfinite(self.values[column])).any():
+            raise self.no_number(int(wrong.argmax()), column, hint)
+        return self.values[column]
+
+    def no_number(self, row: int, column: int, hint: str = "") -> InputError:
+        """Return the error for a cell that is no number."""
+        if re.match(DOUBTFUL, self.cell(row, column)):
             cause = "which may have decimals or thousands. Save it without thousands marks, or with more decimals."
-            raise self.refusal(row, column, cause)
-        raise self.refusal(row, column, f"which is not a number. Mend or delete that line{hint}.")
+            return self.refusal(row, column, cause)
+        return self.refusal(row, column, f"which is not a number. Mend or delete that line{hint}.")
 
     def cells(self, column: int) -> Iterator[pl.Series]:
         """Yield a column's text, a block at a time."""
@@ -151,7 +159,7 @@ class Table:
         return first_line + np.flatnonzero(kept), rows, end, first_line + block.height
 
 
-def read_table(path: Path, settings: ReadOptions) -> Table | None:
+def read_table(path: Path, options: ReadOptions) -> Table | None:
     """Read a file's table, or return None if it has no rows."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB for text. Split it.")
@@ -160,19 +168,19 @@ def read_table(path: Path, settings: ReadOptions) -> Table | None:
         raise InputError(f"{path} is a binary file, and not a text table. Export it as CSV.")
     if JSON_START.match(head) and without_end(text[-100:].rstrip()).endswith(("]", "}")):
         raise InputError(f"{path} is JSON, and not a text table. Export it as CSV, with a row for each time.")
-    start = _line_start(text, 1 + (settings.skip_lines or 0))
+    start = _line_start(text, 1 + (options.skip_lines or 0))
     end = min(_line_start(text, 1 + HEAD_LINES, start), _line_end(text, start + HEAD_CHARACTERS))
-    layout = find_layout(path, text[start:end].split("\n"), settings)
+    layout = find_layout(path, text[start:end].split("\n"), options)
     if layout is None and text[:start].strip() and not text[start:].strip():
-        raise InputError(f"{path} has no line after the {settings.skip_lines} that data.skip_lines skips. Lower it.")
-    untitled = layout and not layout.header_line and not settings.column_names
+        raise InputError(f"{path} has no line after the {options.skip_lines} that data.skip_lines skips. Lower it.")
+    untitled = layout and not layout.header_line and not options.column_names
     if layout and untitled and len(layout.titles) > COLUMNS_PER_ROW * (text.count("\n", start, -1) + 1):
         raise InputError(
             f"{path} has {len(layout.titles):,} columns and hardly any rows. Save it with a row for each time. If "
             "each column really is a signal, name them in data.column_names."
         )
     table = layout and Table(path, text, layout)
-    if table and table.layout.header_line and settings.column_names and not settings.header:
+    if table and table.layout.header_line and options.column_names and not options.header:
         table.notes += (Note(OWN_TITLES, line=table.layout.header_line, hint="data.header = true replaces them."),)
     return table if table and len(table.lines) else None
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedta.data import Reading
-from fedta.readers.limits import check_steps
+from fedta.readers.limits import check_length
 from fedta.readers.notes import Note
 from fedta.readers.tables.headers import unit_ns_of
 from fedta.readers.tables.wall_clock import WallTime
 from fedta.support.units import UNITS_NS
 from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
 from fedta_sim.frames import Indices
 
 # A first event later than this, and than the recording then lasts, was timed by a clock that ran before it.
@@ -37,11 +37,11 @@ class Times(NamedTuple):
     start: WallTime | None = None  # time zero, on a clock that shows the time of day
 
 
-def unit_for(title: str, reading: Reading) -> Unit | None:
+def unit_for(title: str, options: ReadOptions) -> Unit | None:
     """Return a time column's unit, from its title or else from the settings. Return None if neither gives one."""
-    size_ns, set_ns = unit_ns_of(title), UNITS_NS.get(reading.time_unit or "")
+    size_ns, set_ns = unit_ns_of(title), UNITS_NS.get(options.time_unit or "")
     if size_ns is None:
-        return Unit(set_ns, reading.time_unit) if set_ns else None
+        return Unit(set_ns, options.time_unit) if set_ns else None
     return Unit(size_ns, notes=(OVERRULED,) * (set_ns not in (None, size_ns)))
 
 
@@ -66,13 +66,7 @@ def unknown_unit(where: object, title: str, otherwise: str = "") -> InputError:
     )
 
 
-def private_hop_ns(reading: Reading) -> int | None:
-    """Return the hop of private windows, if their events' clock lays them out. The first event must not move them."""
-    selection = reading.selection
-    return selection.hop_ns or selection.window_ns if reading.private and not selection.intervals else None
-
-
-def array_times(values: np.ndarray, unit: Unit, where: object, reading: Reading, from_first: bool = False) -> Times:
+def array_times(values: np.ndarray, unit: Unit, where: object, options: ReadOptions, from_first: bool = False) -> Times:
     """Convert times in `unit` to nanoseconds. If they come from a clock that ran earlier, start at the earliest.
 
     With `from_first`, the earliest time is always time zero.
@@ -84,9 +78,10 @@ def array_times(values: np.ndarray, unit: Unit, where: object, reading: Reading,
     size, first, last = unit.size_ns, values.min().item(), values.max().item()
     shifted = first < 0 or first > max(OWN_CLOCK_NS / size, last - first)
     origin, notes = first if shifted or from_first else 0, unit.notes + (SHIFTED,) * (shifted and not from_first)
-    if origin and not from_first and (hop_ns := private_hop_ns(reading)):
+    hop_ns = options.private_hop_ns
+    if origin and hop_ns and not from_first:
         origin -= origin % (int(hop_ns / size) if hop_ns % size == 0 else hop_ns / size)
-    check_steps((last - origin) * size, reading.dt_ns, where, unit.setting, reading.most_steps)
+    check_length((last - origin) * size, options, where, unit.setting)
     if values.dtype.kind != "f" and isinstance(origin, int):
         relative = values - values.dtype.type(origin) if origin > 0 else values.astype(np.int64) - origin
         scaled = relative.astype(np.int64) * int(size) if size == int(size) else np.rint(relative * size)
@@ -94,7 +89,7 @@ def array_times(values: np.ndarray, unit: Unit, where: object, reading: Reading,
     # A float stands for the decimal that it is nearest to: 0.03 in 32 bits is a little less, and would change its bin.
     error_ns = float(np.spacing(values.dtype.type(max(-first, last)))) * size if values.dtype.itemsize > 2 else 0
     grain_ns = 10 ** np.ceil(np.log10(max(error_ns, 1)))
-    grain_ns = grain_ns if grain_ns <= reading.dt_ns else 1
+    grain_ns = grain_ns if grain_ns <= options.dt_ns else 1
     grains = np.subtract(values, origin, dtype=np.float64)
     grains *= size / grain_ns
     times = np.rint(grains, out=grains).astype(np.int64)

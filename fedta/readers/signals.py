@@ -1,0 +1,88 @@
+"""Choosing the signals among a recording's columns, whatever the format of its file."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fedta.readers.notes import Note, listed
+from fedta.readers.recording import NO_TIMES, Recording, TableSummary, Timing, is_gap, rate_of
+from fedta.readers.tables.columns import CLOCK, LABELS_USED
+from fedta.readers.tables.headers import name_key
+from fedta.readers.tables.labels import unused_labels
+from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
+
+NO_ROWS = Note("hold no samples")
+LEFT_OUT = "have columns that are left out"
+GIVES_LABEL = "gives the label away"
+
+
+def select(
+    recording: Recording, names: Sequence[str], options: ReadOptions, private: bool = False, leaks: Collection[str] = ()
+) -> Recording:
+    """Return a recording of just these signals, with a summary and notes of what is left out.
+
+    `leaks` are the columns that are left out because they give the label away.
+    """
+    assert recording.values is not None
+    if not len(recording.times_ns):
+        values, timing = np.zeros((len(names), 0)), Timing(0, rows_ns=NO_TIMES)
+        return replace(recording, values=values, names=tuple(names), timing=timing, notes=(NO_ROWS,))
+    columns = columns_of(recording, names)
+    used = [recording.names[column] for column in columns]
+    for name in used:
+        if name in recording.bad_cells and not private:  # a private cell must not decide whether the others are read
+            raise InputError(recording.bad_cells[name])
+
+    summary, notes = _summary(recording, used, leaks), list(recording.notes)
+    if summary.left_out:
+        reasons = tuple(f"{name} ({why})" for name, why in summary.left_out.items())
+        level = logging.INFO if options.columns else logging.WARNING  # who chose the columns expects that
+        notes.append(Note(LEFT_OUT, reasons, hint="data.columns chooses the signals.", level=level))
+    notes += unused_labels([name for name in recording.names if name not in used], options)
+
+    values, timing = np.ascontiguousarray(recording.values[columns]), recording.timing
+    if private:
+        timing = timing._replace(rows_ns=np.unique(recording.times_ns[np.isfinite(values).any(axis=0)]))
+    chosen = replace(recording, names=tuple(names), timing=timing, notes=tuple(notes), table=summary)
+    return replace(chosen, not_signals={}, bad_cells={}).with_values(values)
+
+
+def columns_of(recording: Recording, names: Sequence[str]) -> list[int]:
+    """Return the column of each of these signals, in any spelling. Refuse the recording if it lacks one."""
+    own, columns = recording.names, []
+    for name in names:
+        if name in own:
+            alike = [own.index(name)]
+        else:
+            alike = [column for column, other in enumerate(own) if name_key(other) == name_key(name)]
+        if len(alike) != 1:
+            line = (recording.table and recording.table.header_line) or recording.line(0)
+            where = f"{recording.source}, line {line}" if line else recording.source
+            raise InputError(
+                f"{where}: it needs one column called {name}, and has {listed(list(own))}. Name the signals that all "
+                "files have in data.columns; or name this file's columns in data.column_names, with data.header = "
+                "true if they replace its own."
+            )
+        columns += alike
+    return columns
+
+
+def _summary(recording: Recording, used: list[str], leaks: Collection[str]) -> TableSummary:
+    left_out, leak_keys = {}, set(map(name_key, leaks))
+    for name in recording.names:
+        why = GIVES_LABEL if name_key(name) in leak_keys else recording.not_signals.get(name, "not among the signals")
+        if name not in used and why not in (CLOCK, LABELS_USED):
+            left_out[name] = why
+    steps = np.diff(recording.times_ns)
+    gaps = steps[is_gap(steps)]
+    return replace(
+        recording.table or TableSummary(recording.source),
+        columns=used,
+        left_out=left_out,
+        rate_hz=rate_of(recording.times_ns) or None,
+        gaps=len(gaps),
+        longest_gap_seconds=int(gaps.max(initial=0)) / 1e9,
+    )
