@@ -44,18 +44,18 @@ class StoredLedger(NamedTuple):
 
 
 class Ledger:
-    """A file that counts one client's training steps in one run, so that resuming cannot overspend the budget."""
+    """Counts one client's training steps in one run. In a file, it keeps a resumed run from overspending the budget."""
 
-    def __init__(self, path: Path, plan: Plan) -> None:
+    def __init__(self, path: Path | None, plan: Plan) -> None:
         self.path, self.plan = path, plan
-        if path.is_file():
-            self.noise, self.steps = self._read()
+        if path and path.is_file():
+            self.noise, self.steps = self._read(path)
         else:
             self.noise, self.steps = noise_for(plan.training_epsilon, plan.delta, plan.sample_rate, plan.steps), 0
 
     @classmethod
     def opened(
-        cls, path: Path, budget: tuple[float, float], samples: int, batch_size: int, epochs: int, rng: Generator
+        cls, path: Path | None, budget: tuple[float, float], samples: int, batch_size: int, epochs: int, rng: Generator
     ) -> Self:
         """Return the ledger that spends this ε and δ over these epochs.
 
@@ -63,7 +63,7 @@ class Ledger:
         once for each ledger. The whole plan follows from that noised size.
         """
         epsilon, delta = budget
-        if path.is_file():
+        if path and path.is_file():
             stored = read_ledger(path).plan
             size_epsilon, size = stored.size_epsilon, stored.size
         else:
@@ -79,27 +79,29 @@ class Ledger:
     def check(self, steps: int) -> None:
         """Raise a `RunError` unless the plan has this many training steps left."""
         if not self.allows(steps):
-            raise RunError(f"{self.path}: {steps} more steps would pass the budget of ε = {self.plan.epsilon:g}")
+            name = self.path or "a client's ledger"
+            raise RunError(f"{name}: {steps} more steps would pass the budget of ε = {self.plan.epsilon:g}")
 
     def spend(self, steps: int) -> None:
         """Add these training steps to the count, and write the file. With none, it records the noised size."""
         self.check(steps)
-        if (self._read()[1] if self.path.is_file() else 0) != self.steps:
+        if self.path and (self._read(self.path)[1] if self.path.is_file() else 0) != self.steps:
             raise RunError(f"{self.path} has changed during this round. Is another process training in that folder?")
         self.steps += steps
         stored = {"format": FORMAT, "plan": asdict(self.plan), "noise_multiplier": self.noise, "steps": self.steps}
-        write_text(self.path, json.dumps(stored, indent=1) + "\n")
+        if self.path:
+            write_text(self.path, json.dumps(stored, indent=1) + "\n")
 
     def epsilon(self) -> float:
         """Return the ε that has been spent so far."""
         plan = self.plan
         return plan.size_epsilon + spent(plan.training_epsilon, plan.delta, plan.sample_rate, self.steps, self.noise)
 
-    def _read(self) -> tuple[float, int]:
-        plan, noise, steps = read_ledger(self.path)
+    def _read(self, path: Path) -> tuple[float, int]:
+        plan, noise, steps = read_ledger(path)
         if plan != self.plan:
             raise InputError(
-                f"{self.path} was written for another budget or schedule. Resume with the same, or begin another run."
+                f"{path} was written for another budget or schedule. Resume with the same, or begin another run."
             )
         return noise, steps
 

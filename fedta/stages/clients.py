@@ -51,7 +51,6 @@ def make_clients(
         trainers = TrainerPool(partial(_trainer, model.spec, training, device))
         return [PlainClient(spec, *share, name=names.get(share[0], ""), trainers=trainers) for share in shares]
 
-    assert ledger_file is not None
     if privacy.repeatable:
         log.warning("%s.", NOT_PRIVATE)
     if privacy.delta * (largest := max(map(len, shards.values()))) >= 1:
@@ -60,14 +59,14 @@ def make_clients(
     private, clients = TrainerPool(lambda: PrivateTrainer(network(), training, privacy)), list[Client]()
     for share in shares:
         index, dt_ns, shard, _ = share
-        ledger = open_ledger(config, ledger_file(index), config.client_name(index), len(shard))
+        ledger = open_ledger(config, ledger_file(index) if ledger_file else None, config.client_name(index), len(shard))
         client = PrivateClient(spec, *share, name=names.get(index, ""), trainers=private, ledger=ledger)
         client.clip_norm(model.state_at(dt_ns))  # a bound that does not exist is refused before anything is written
         clients.append(client)
     return clients
 
 
-def open_ledger(config: Config, path: Path, name: str, samples: int) -> Ledger:
+def open_ledger(config: Config, path: Path | None, name: str, samples: int) -> Ledger:
     """Return the ledger of the private client with this name and this many samples."""
     privacy, epochs = config.privacy, config.federation.rounds * config.federation.local_epochs
     assert privacy is not None
