@@ -37,7 +37,7 @@ def write_person(files: list[Path], config, folder: Path) -> None:
             (folder / "test" / file.name).symlink_to(file.resolve())
             continue
         dataset = open_path(file, reading)
-        for cut, label in zip(dataset.test.cuts, dataset.test.labels, strict=True):
+        for cut, label in zip(dataset.test.spans, dataset.test.labels, strict=True):
             found[dataset.classes[label]].append((file, cut["start"] // 10**6, cut["end"] // 10**6))
     for label, windows in found.items():
         for number in np.unique((np.arange(WINDOWS) + 0.5) * len(windows) // WINDOWS).astype(int):

@@ -46,7 +46,7 @@ def main():
 
     network = read_netx(options.file)
     test, placement = open_path(options.data, Reading(network.encoding.source_dt_ns)).split("test"), place(network)
-    frames = test.frames(network.encoding.dt_ns, np.linspace(0, len(test) - 1, options.samples).astype(int))
+    frames = test.select(np.linspace(0, len(test) - 1, options.samples).astype(int)).frames(network.encoding.dt_ns)
     activity = score(network, frames).activity
 
     ours = sum(layer.synaptic_operations for layer in count_events(network, placement, activity, graded=True))

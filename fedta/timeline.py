@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fedta.data.cut_recordings import CutRecordings
 from fedta.report.timeline import Signal, draw, write_csv
 from fedta.stages.answers import Answer
 from fedta.stages.given_data import Given
@@ -51,11 +50,12 @@ def write_timeline(given: Given, result: Simulation, files: TimelineFiles) -> No
 def _signal(given: Given, windows: int) -> Signal:
     """Return the network's input under the first windows, in as many steps and channels as a picture can show."""
     test, encoding = given.test, given.network.encoding
-    assert isinstance(test, CutRecordings)
-    cuts = test.cuts[:windows]
+    cuts = test.spans[:windows]
     end_ns = int(cuts["end"].max())
     dt_ns = encoding.dt_ns * -(-end_ns // (PICTURE_STEPS * encoding.dt_ns))
-    rows = sparse.coo_array(test.binner(0)(0, end_ns, dt_ns))
+    binner = test.sources[0].binner
+    assert binner is not None
+    rows = sparse.coo_array(binner(0)(0, end_ns, dt_ns))
     group = -(-rows.shape[1] // PICTURE_CHANNELS)
     values = np.zeros((rows.shape[0], -(-rows.shape[1] // group)))
     np.add.at(values, (rows.row, rows.col // group), rows.data)

@@ -5,23 +5,23 @@ To add a source, write one module with a function `load(path, reading)` that ret
     # fedta/data/public/knocks.py
     import numpy as np
 
+    from fedta.data.binning import Events, from_events
     from fedta.data.dataset import Dataset
-    from fedta.data.events import EventRecordings, Events
 
 
     def load(path, reading):
         def read(index):  # recording `index`: each event's time in nanoseconds, and its channel
             return Events(np.array([0, 20_000_000]), np.array([0, index % 2]))
 
-        train, test = (EventRecordings(read, labels=np.arange(size) % 2, channels=2) for size in (40, 10))
+        train, test = (from_events(read, labels=np.arange(size) % 2, channels=2) for size in (40, 10))
         return Dataset("knocks", shape=(2,), classes=("same", "other"), train=train, test=test)
 
 Then add a line to `SOURCES` below, after which a config can say `source = "knocks"`:
 
     "knocks": Source("fedta.data.public.knocks"),
 
-`path` is the config's `data.path`, or None. For data that come as frames or images, use `FrameRecordings` or
-`ImageRecordings` in place of `EventRecordings`, and set the fields of `Source` that describe them.
+`path` is the config's `data.path`, or None. For data that come as frames or images, use `from_frames` or
+`from_images` in place of `from_events`, and set the fields of `Source` that describe them.
 
 A public data set also defines `NAME`, which names its folder, and `holds_data(folder)`. With these, `--data FOLDER`
 recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.py` is a short example.

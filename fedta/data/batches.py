@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fedta.data.dataset import Recordings
 from fedta.data.fingerprints import of_frames, of_images
+from fedta.data.windows import Windows
 from fedta.support.seeds import thread_generator
 from fedta_sim.frames import Binned, Frames, Indices, filled_bins
 
@@ -50,8 +50,8 @@ class Batch(NamedTuple):
 class Samples(ABC):
     """Labelled samples at one time step, which are handed out in batches."""
 
-    fingerprints: np.ndarray  # of samples that come from recordings, as `Recordings.fingerprints` gives them
-    origin: tuple[Recordings, Indices] | None = None  # the recordings that these are chosen from, and their indices
+    fingerprints: np.ndarray  # of samples that come from recordings, as `Windows.fingerprints` gives them
+    origin: Windows | None = None  # of which these are the frames
 
     def __init__(self, lengths: Indices, labels: Indices, filled_bins: int, device: torch.device) -> None:
         self.lengths, self.labels, self.filled_bins, self.device = lengths, labels, filled_bins, device

@@ -2,15 +2,12 @@
 
 import numpy as np
 
+from fedta.data.windows import SPAN, Spans
 from fedta.readers.limits import MAX_WINDOWS
 from fedta.readers.recording import Labels, Timing
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
-
-# A sample's recording, label and times. Time steps count from `anchor`, so that overlapping windows share them.
-SPAN = np.dtype([(field, np.int64) for field in ("recording", "label", "anchor", "start", "end")])
-Spans = np.ndarray  # of SPAN, in the order of the recordings and of time
 
 
 def usable_stretches(labels: Labels, timing: Timing) -> Indices:

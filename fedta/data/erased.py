@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.dataset import Dataset, Recordings
+from fedta.data.dataset import Dataset
 from fedta.data.people import names_of
+from fedta.data.windows import Windows
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -32,7 +33,7 @@ def check_not_erased(dataset: Dataset) -> None:
                 raise InputError(f"{dataset.name}: the encoder erases nearly every sample{whose}, {cause}")
 
 
-def _one_constant(samples: Recordings, indices: Indices, dt_ns: int) -> tuple[int, ...] | None:
+def _one_constant(samples: Windows, indices: Indices, dt_ns: int) -> tuple[int, ...] | None:
     """Return the levels that nearly all of these samples hold throughout, in each of several classes, if they do."""
     members = [indices[samples.labels[indices] == label] for label in set(samples.labels[indices]) - {-1}]
     if len(members) < 2 or not _constants(samples, indices[:3], dt_ns):
@@ -44,9 +45,9 @@ def _one_constant(samples: Recordings, indices: Indices, dt_ns: int) -> tuple[in
     return levels if erased else None
 
 
-def _constants(samples: Recordings, indices: Indices, dt_ns: int) -> Counter[tuple[int, ...]]:
+def _constants(samples: Windows, indices: Indices, dt_ns: int) -> Counter[tuple[int, ...]]:
     """Count those of the samples whose input never changes, by that input."""
-    inputs = (one.sample(0) for one in samples.frames(dt_ns, indices).chunks(1))
+    inputs = (one.sample(0) for one in samples.select(indices).frames(dt_ns).chunks(1))
     return Counter(tuple(steps[0].tolist()) for steps in inputs if (steps == steps[0]).all())
 
 

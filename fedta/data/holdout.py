@@ -6,8 +6,9 @@ from hashlib import sha256
 
 import numpy as np
 
-from fedta.data.cut_recordings import CutRecordings
-from fedta.data.cutting import Spans, apart_from
+from fedta.data.cutting import apart_from
+from fedta.data.windows import Windows
+from fedta_sim.frames import Indices
 
 TEST_SHARE = 0.2
 VALIDATION = ("val", "valid", "validation", "dev")  # what the folder or the arrays of a validation set are called
@@ -34,21 +35,39 @@ def whole_recordings(
     return chosen, set(sizes) - set(held)
 
 
-def last_of_each_class(cuts: Spans, among: np.ndarray, share: float, least: int) -> np.ndarray:
+def last_of_each_class(labels: Indices, among: np.ndarray, share: float, least: int) -> np.ndarray:
     """Mark the last `share` of each class's samples, of those that `among` marks. Each class keeps a sample."""
-    held = np.zeros(len(cuts), bool)
-    for label in np.unique(cuts["label"][among]):
-        members = np.flatnonzero(among & (cuts["label"] == label))
+    held = np.zeros(len(labels), bool)
+    for label in np.unique(labels[among]):
+        members = np.flatnonzero(among & (labels == label))
         held[members[max(1, len(members) - max(least, round(share * len(members)))) :]] = True
     return held
 
 
-def hold_out_windows(train: CutRecordings, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the windows that are kept, and those held out: whole recordings where there are enough, or else ends."""
-    cuts = train.cuts
-    recordings, starts = np.unique(cuts["recording"], return_index=True)
-    classes = [set(labels.tolist()) for labels in np.split(cuts["label"], starts[1:])]
+def hold_out_windows(train: Windows, share: float, rng: np.random.Generator) -> tuple[Windows, Windows]:
+    """Return the windows that are kept, and those held out: whole recordings where there are enough, or else ends."""
+    recordings = train.recordings
+    classes = [set(labels.tolist()) for labels in np.split(train.labels, np.flatnonzero(np.diff(recordings)) + 1)]
     chosen, lacking = whole_recordings(classes, rng.permutation(len(classes)).tolist(), share, least=0)
-    held = np.isin(cuts["recording"], recordings[sorted(chosen)])
-    held |= last_of_each_class(cuts, np.isin(cuts["label"], np.array(list(lacking))), share, least=0)
-    return apart_from(cuts, held), held
+    held = np.isin(recordings, list(chosen))
+    held |= last_of_each_class(train.labels, np.isin(train.labels, np.array(list(lacking))), share, least=0)
+    return train.select(apart_from(train.spans, held)), train.select(held)
+
+
+def hold_out_samples(train: Windows, share: float, rng: np.random.Generator) -> tuple[Windows, Windows]:
+    """Return the samples that are kept, and those held out: `share` of each class. Every class keeps a sample."""
+    held = np.zeros(len(train), bool)
+    for members in by_class(train.labels, rng):
+        held[members[: min(round(share * len(members)), len(members) - 1)]] = True
+    return train.select(~held), train.select(held)
+
+
+def hold_out_people(train: Windows, people: Sequence[str]) -> tuple[Windows, Windows]:
+    """Return the samples of everyone else, and those of these people."""
+    held = np.zeros(len(train), bool) if train.people is None else np.isin(train.people, people)
+    return train.select(~held), train.select(held)
+
+
+def by_class(labels: Indices, rng: np.random.Generator) -> list[Indices]:
+    """Return the indices of each class, shuffled."""
+    return [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]

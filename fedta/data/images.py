@@ -1,12 +1,10 @@
 """Still images as recordings. An encoder is a table of the events that each pixel value sends at each step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from typing_extensions import override
 
-from fedta.data.dataset import SteppedRecordings, whole_factor
-from fedta.data.fingerprints import of_images
+from fedta.support.units import whole_factor
 from fedta_hardware.inputs import IMAGE_ENCODERS
 from fedta_sim.frames import Frames, Indices
 
@@ -26,14 +24,17 @@ def encoding_table(encoder: str, steps: int) -> Indices:
     return np.diff(sent_before.astype(int), axis=0).astype(np.int64)
 
 
-@dataclass(eq=False)
-class ImageRecordings(SteppedRecordings):
+@dataclass(frozen=True, eq=False)
+class Images:
     """Still images, which an encoder turns into frames at the time step `dt_ns`."""
 
     pixels: np.ndarray  # uint8 [image, pixel]
-    labels: Indices
     dt_ns: int
     encoder: str = IMAGE_ENCODERS[0]
+
+    def select(self, indices: Indices) -> "Images":
+        """Return the images at these indices."""
+        return replace(self, pixels=self.pixels[indices])
 
     def table(self, dt_ns: int, duration_ns: int | None) -> Indices:
         """Return the encoder's table at this time step. An image is shown for the whole duration, so nothing is cut."""
@@ -41,13 +42,8 @@ class ImageRecordings(SteppedRecordings):
         starts = np.arange(0, steps, whole_factor(dt_ns, self.dt_ns))
         return np.add.reduceat(encoding_table(self.encoder, steps), starts)
 
-    @override
-    def fingerprints(self, dt_ns: int, duration_ns: int | None) -> np.ndarray:
-        return of_images(self.pixels)
-
-    @override
-    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Frames:
-        table = self.table(dt_ns, duration_ns).astype(np.int32)
-        pixels = self.pixels[indices]
+    def frames(self, dt_ns: int, duration_ns: int | None) -> Frames:
+        """Return the events of all images."""
+        table, pixels = self.table(dt_ns, duration_ns).astype(np.int32), self.pixels
         parts = (table[:, pixels[start : start + CHUNK]].swapaxes(0, 1) for start in range(0, len(pixels), CHUNK))
         return Frames.concatenate([Frames.from_dense(part) for part in parts])

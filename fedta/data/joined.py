@@ -5,49 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from typing_extensions import override
 
-from fedta.data.dataset import Dataset, Recordings
+from fedta.data.dataset import Dataset
 from fedta.data.spelling import distinct_classes, respelled
-from fedta.data.truth import Truth
+from fedta.data.windows import Windows
 from fedta_hardware import InputError
-from fedta_sim.frames import Binned, Frames, Indices, OverlappingFrames
-
-
-class Joined(Recordings):
-    """The recordings of several parts, one part after another."""
-
-    def __init__(self, parts: Sequence[Recordings]) -> None:
-        self.parts, self.labels = parts, np.concatenate([part.labels for part in parts])
-        if any(part.people is not None for part in parts):
-            self.people = np.concatenate([np.full(len(p), "") if p.people is None else p.people for p in parts])
-
-    @override
-    def at(self, dt_ns: int) -> Recordings | None:
-        parts = [part for part in self.parts if part.at(dt_ns) is not None]
-        return Joined(parts) if parts else None
-
-    @override
-    def truth(self) -> Truth:
-        clients = np.repeat([part.client for part in self.parts], [len(part) for part in self.parts])
-        return Truth(self.labels, self.people, Truth.joined_cuts([part.truth() for part in self.parts]), None, clients)
-
-    @override
-    def renumbered(self, numbers: Indices) -> Recordings:
-        return Joined([part.renumbered(numbers) for part in self.parts])
-
-    @override
-    def binned(self, dt_ns: int, indices: Indices, duration_ns: int | None) -> Binned:
-        starts = np.cumsum([0, *map(len, self.parts)])
-        owners = np.searchsorted(starts, indices, side="right") - 1
-        parts = [self.parts[n].binned(dt_ns, indices[owners == n] - starts[n], duration_ns) for n in np.unique(owners)]
-        whole = [part for part in parts if isinstance(part, Frames)]
-        frames = Frames.concatenate(whole) if len(whole) == len(parts) else OverlappingFrames.concatenate(parts)
-        return frames if (np.diff(owners) >= 0).all() else frames.select(owners.argsort(stable=True).argsort())
 
 
 def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
-    """Join the data sets, which are keyed by client name. The training split has a part for each that trains."""
+    """Join the data sets, which are keyed by client name."""
     first_name, first = next(iter(datasets.items()))
     for name, dataset in datasets.items():
         if dataset.shape != first.shape:
@@ -55,18 +21,22 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
                 f"a step has the shape {list(dataset.shape)} for {name}, but {list(first.shape)} for {first_name}. "
                 "One network needs the same channels on every client."
             )
-    matched = [with_classes(dataset, classes) for dataset in datasets.values()]
-    for name, dataset in zip(datasets, matched, strict=True):
-        if dataset.test:
-            dataset.test.client = name
-    tests = [dataset.test for dataset in matched if dataset.test]
-    if not (trains := [dataset.train for dataset in matched if dataset.train]):
+    clients = {name: with_classes(dataset, classes) for name, dataset in datasets.items()}
+    train = _of_clients({name: dataset.train for name, dataset in clients.items()})
+    test = _of_clients({name: dataset.test for name, dataset in clients.items()})
+    if not train:
         raise InputError("no client has training samples")
-    reading = next((dataset.reading for dataset in matched if dataset.reading), None)
-    test, tables = Joined(tests) if tests else None, tuple(table for part in matched for table in part.tables)
-    testers = tuple(name for name, dataset in datasets.items() if not dataset.train)
-    found = Dataset("the clients' data", first.shape, classes, Joined(trains), test, reading=reading, tables=tables)
-    return replace(found, testers=testers)
+    reading = next((dataset.reading for dataset in clients.values() if dataset.reading), None)
+    tables = tuple(table for dataset in clients.values() for table in dataset.tables)
+    return Dataset(
+        "the clients' data", first.shape, classes, train, test, reading=reading, tables=tables, clients=clients
+    )
+
+
+def _of_clients(splits: Mapping[str, Windows | None]) -> Windows | None:
+    """Return the clients' samples of one split, one client after another."""
+    parts = [replace(split, clients=np.full(len(split), name)) for name, split in splits.items() if split]
+    return Windows.concat(parts) if parts else None
 
 
 def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
@@ -74,9 +44,9 @@ def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
     names = respelled(dataset.classes, classes)
     if unknown := [name for name in names if name not in classes]:
         raise InputError(f"{dataset.name} has classes that data.classes lacks: {', '.join(unknown[:10])}")
-    numbers = np.array([classes.index(name) for name in names])
-    train, test = (split and split.renumbered(numbers) for split in (dataset.train, dataset.test))
-    return replace(dataset, classes=classes, train=train, test=test)
+    numbers, splits = [classes.index(name) for name in names], (dataset.train, dataset.test, dataset.validation)
+    train, test, validation = (split and split.renumbered(numbers) for split in splits)
+    return replace(dataset, classes=classes, train=train, test=test, validation=validation)
 
 
 def common_classes(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

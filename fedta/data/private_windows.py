@@ -5,7 +5,8 @@ Differential privacy bounds what one sample changes. So its rows and labels must
 
 import numpy as np
 
-from fedta.data.cutting import Spans, cut_windows, time_within
+from fedta.data.cutting import cut_windows, time_within
+from fedta.data.windows import Spans
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES, Labels, Timing
 from fedta_sim.frames import Indices
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import NEEDS_PATH, RECORDED, SOURCES, TONIC, Reading, is_source
-from fedta.data.dataset import Dataset, FrameRecordings, Recordings
+from fedta.data.binning import from_frames
+from fedta.data.dataset import Dataset
 from fedta.data.files.frames import continuous_frames, holds_frames, to_frames
 from fedta.data.spelling import respelled
+from fedta.data.windows import Windows
 from fedta.readers.arrays import read_arrays
 from fedta_hardware import InputError
 
@@ -42,7 +44,7 @@ def open_path(name: str | Path, reading: Reading) -> Dataset:
     return open_source(*source_of(name, reading), reading)
 
 
-def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample_ns: int) -> Recordings:
+def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample_ns: int) -> Windows:
     """Open samples on which to measure batch-norm statistics, which needs no labels.
 
     `name` is an .npy or .npz file of frames, a data set, or continuous recordings. Those are cut into the windows of
@@ -66,12 +68,12 @@ def open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample_
     key, counts = next(iter(arrays.items()))
     frames = to_frames(counts, f"{path}: {key}")
     check_shape(name, counts.shape[2:], shape)
-    return FrameRecordings(frames, np.zeros(len(frames), np.int64), reading.dt_ns)
+    return from_frames(frames, np.zeros(len(frames), np.int64), reading.dt_ns)
 
 
-def _far_longer(recordings: Recordings, dt_ns: int, sample_ns: int) -> bool:
+def _far_longer(recordings: Windows, dt_ns: int, sample_ns: int) -> bool:
     some = np.unique(np.linspace(0, len(recordings) - 1, 5).astype(np.int64))
-    return bool(np.median(recordings.frames(dt_ns, some).lengths) * dt_ns > 3 * sample_ns)
+    return bool(np.median(recordings.select(some).frames(dt_ns).lengths) * dt_ns > 3 * sample_ns)
 
 
 def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
@@ -98,7 +100,7 @@ def check_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> N
         raise InputError(f"a step of {name} has the shape {list(found)}, but the network takes {list(wanted)}")
 
 
-def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple[str, ...]) -> Recordings:
+def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple[str, ...]) -> Windows:
     """Return the test split, labelled as a network with these classes numbers them. It may lack some classes."""
     check_shape(dataset.name, dataset.shape, shape)
     test = dataset.split("test")
@@ -108,4 +110,4 @@ def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple
     numbers = {name if by_name else str(number): number for number, name in enumerate(classes)}
     if unknown := [names[n] for n in np.unique(test.labels) if names[n] not in numbers]:
         raise InputError(f"{dataset.name} has classes that the network lacks: {', '.join(unknown[:10])}")
-    return test.renumbered(np.array([numbers.get(name, -1) for name in names]))
+    return test.renumbered([numbers.get(name, -1) for name in names])

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from fedta.data.events import Events
+from fedta.data.binning import Events
 from fedta.data.repair import is_code
 
 ISOLATED = 10  # times the range of the other values, by which an isolated value lies outside that range

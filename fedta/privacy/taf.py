@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from fedta.data.batches import Batch, FrameSamples, ImageSamples
-from fedta.data.dataset import Dataset, Recordings
-from fedta.data.images import ImageRecordings
+from fedta.data.dataset import Dataset
+from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.model.network import Network
 from fedta.neurons.base import Neuron, NeuronConfig, State
@@ -73,15 +73,14 @@ def _mean(batch: Batch) -> Batch:
     return Batch(batch.counts.mean(1, keepdim=True), torch.ones_like(batch.lengths), batch.labels)
 
 
-def _batches(train: Recordings, chosen: Indices, dt_ns: int, duration_ns: int | None, steps: int) -> Iterator[Batch]:
+def _batches(train: Windows, chosen: Indices, dt_ns: int, duration_ns: int | None, steps: int) -> Iterator[Batch]:
     """Yield batches of `steps` time steps. An image is shown that long; a recording is averaged into as many parts."""
-    labels = train.labels[chosen]
-    if isinstance(train, ImageRecordings):
-        yield from ImageSamples(train.pixels[chosen], train.table(dt_ns, steps * dt_ns), labels, CPU).in_order(
-            BATCH_SIZE
-        )
+    train = train.select(chosen)
+    labels, images = train.labels, train.images
+    if images:
+        yield from ImageSamples(images.pixels, images.table(dt_ns, steps * dt_ns), labels, CPU).in_order(BATCH_SIZE)
         return
-    frames = train.frames(dt_ns, chosen, duration_ns)
+    frames = train.frames(dt_ns, duration_ns)
     samples = FrameSamples(frames, labels, CPU, graded=frames.counts.min() < 0)
     for counts, lengths, batch_labels in samples.in_order(BATCH_SIZE):
         unpadded = (sample[:length].T for sample, length in zip(counts.to_dense(), lengths, strict=True))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data.truth import Truth
+from fedta.data.windows import Windows
 from fedta.readers.arrays import read_arrays
 from fedta.runs.intervals import wilson_interval
 from fedta_export.atomic import write_bytes
@@ -33,25 +33,25 @@ class Raster:
     person: str | None = None  # or else its client, or else "". None where an earlier release chose, and not the worst
 
 
-def raster_of(network: IntegerNetwork, frames: Binned, truth: Truth, predictions: Indices) -> Raster:
+def raster_of(network: IntegerNetwork, frames: Binned, test: Windows, predictions: Indices) -> Raster:
     """Simulate one sample, which is a mistake if there is any. Of windows, also keep the worst recording's answers."""
-    wrong, shown, timeline = truth.labels != predictions, np.arange(len(predictions)), None
-    if (cuts := truth.cuts) is not None and network.encoding.selection.window_ns:
-        shown = _worst_windows(cuts["recording"], wrong)
-        timeline = np.stack([cuts["start"], cuts["end"], truth.labels, predictions], axis=1)[shown]
+    wrong, shown, timeline = test.labels != predictions, np.arange(len(predictions)), None
+    if test.window_ns:
+        shown = _worst_windows(test.recordings, wrong)
+        timeline = np.stack([test.spans["start"], test.spans["end"], test.labels, predictions], axis=1)[shown]
     index = shown[np.argmax((filled_bins(frames)[shown] > 0) * (1 + wrong[shown]))]
     sample = frames.select([index])
     layers = [sample, *Simulator(network).run(sample).spikes[:-1]]
     spikes: list[np.ndarray] = [np.array(layer.counts.nonzero(), np.int32) for layer in layers]
     return Raster(
-        int(truth.labels[index]),
+        int(test.labels[index]),
         int(predictions[index]),
         int(sample.lengths[0]),
         [layer.channels for layer in layers],
         [rows[:, :: rows.shape[1] // MAX_SPIKES + 1] for rows in spikes],
         sample.sample(0).astype(np.int8) if network.encoding.graded else None,
         timeline,
-        next((str(names[index]) for names in (truth.people, truth.clients) if names is not None and names[index]), ""),
+        next((str(names[index]) for names in (test.people, test.clients) if names is not None and names[index]), ""),
     )
 
 

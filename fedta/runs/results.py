@@ -9,9 +9,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
+from fedta.data.evidence import effective_samples
 from fedta.data.joined import natural_order
 from fedta.data.people import names_of
-from fedta.data.truth import Truth
+from fedta.data.windows import Windows
 from fedta.federation.history import RoundRecord
 from fedta.runs.intervals import Interval, samples_by_person, wilson_interval
 from fedta.support.units import plain
@@ -256,16 +257,18 @@ class ResolutionEntry(JsonRecord):
         kept.record_counts("estimated", self.counts.of("estimated"), self.counts.of("estimated", graded=True))
         return kept
 
-    def record_predictions(self, precision: Precision, truth: Truth, predictions: Indices) -> None:
+    def record_predictions(
+        self, precision: Precision, test: Windows, predictions: Indices, fingerprints: np.ndarray | None = None
+    ) -> None:
         """Record the accuracy and the confusion of the float or the quantized network, and whom it serves how well."""
-        pairs = Counter(zip(truth.labels.tolist(), predictions.tolist(), strict=True))
-        hits = truth.labels == predictions
+        pairs = Counter(zip(test.labels.tolist(), predictions.tolist(), strict=True))
+        hits = test.labels == predictions
         setattr(self.accuracy, precision, int(hits.sum()) / len(hits))
-        self.test_samples, self.effective_samples = len(hits), truth.effective_samples(hits)
+        self.test_samples, self.effective_samples = len(hits), effective_samples(test, hits, fingerprints)
         self.confusion[precision] = [(*pair, count) for pair, count in sorted(pairs.items())]
-        people = _by_name(truth.people, truth.labels, hits)
+        people = _by_name(test.people, test.labels, hits)
         self.record_people({name: PersonScore.of(counts) for name, counts in people.items()}, people)
-        self.record_clients(_by_name(truth.clients, truth.labels, hits))
+        self.record_clients(_by_name(test.clients, test.labels, hits))
 
     def record_derived(self, classes: Sequence[str]) -> None:
         """Record what follows from the scores: each class's recall, and each accuracy's confidence interval."""

@@ -9,11 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from fedta.data.dataset import Recordings
 from fedta.data.fingerprints import are_distinctive
-from fedta.data.joined import Joined
-from fedta.data.marks import are_among, marks_of
+from fedta.data.marks import are_among
 from fedta.data.people import names_of
+from fedta.data.windows import Windows
 from fedta.readers.arrays import read_arrays
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
@@ -73,16 +72,16 @@ class TrainingData:
             names_of(np.array([*self.people, *earlier.people], str)),
         )
 
-    def count_in(self, test: Recordings, duration_ns: int | None) -> int:
+    def count_in(self, test: Windows, duration_ns: int | None) -> int:
         """Return how many of these test samples equal a training sample, or are for the most part training data."""
-        if isinstance(test, Joined):
-            return sum(self.count_in(part, duration_ns) for part in test.parts)
-        trained = self.samples[self.samples["client"] != HELD_OUT]
-        found = np.zeros(len(test), bool) if self.marks is None else are_among(marks_of(test), self.marks)
-        for dt_ns in filter(test.at, np.unique(trained["dt_ns"]).tolist()):
-            fingerprints = test.fingerprints(dt_ns, duration_ns)
-            found |= np.isin(fingerprints, trained["fingerprint"]) & are_distinctive(fingerprints)
-        return int(found.sum())
+        trained, count = self.samples[self.samples["client"] != HELD_OUT], 0
+        for part in test.by_source():
+            found = np.zeros(len(part), bool) if self.marks is None else are_among(part.marks(), self.marks)
+            for dt_ns in filter(part.at, np.unique(trained["dt_ns"]).tolist()):
+                fingerprints = part.fingerprints(dt_ns, duration_ns)
+                found |= np.isin(fingerprints, trained["fingerprint"]) & are_distinctive(fingerprints)
+            count += int(found.sum())
+        return count
 
     def changes_since(self, began: "TrainingData", held_out: bool = False) -> str | None:
         """Describe how the training samples, or those `held_out`, differ from earlier ones. None means not at all."""

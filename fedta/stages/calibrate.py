@@ -9,9 +9,9 @@ import numpy as np
 from scipy.stats import entropy
 
 from fedta.data import Reading
-from fedta.data.dataset import Recordings
 from fedta.data.shards import MIN_SHARD
 from fedta.data.sources import open_unlabelled
+from fedta.data.windows import Windows
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import CPU
 from fedta.model.statistics import BATCH_SIZE, BATCHES, measure_statistics, with_peaks
@@ -24,7 +24,6 @@ from fedta.support.own_files import MODEL
 from fedta.support.seeds import generator, seeded
 from fedta_export.atomic import replacing
 from fedta_hardware import InputError
-from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
 
@@ -44,17 +43,18 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
         raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")
     if len(recordings) < BATCH_SIZE:
         log.warning("Statistics from %d samples may be far off. %d are plenty.", len(recordings), 4 * BATCH_SIZE)
-    chosen = generator(model.config.seed, "calibration").permutation(len(recordings))[: BATCHES * BATCH_SIZE]
+    order = generator(model.config.seed, "calibration").permutation(len(recordings))
+    chosen = recordings.select(order[: BATCHES * BATCH_SIZE])
     measured = {}
     for resolution in resolutions:
         dt_ns = model.config.step_ns(resolution)
-        samples = samples_of(recordings, model.config, resolution, CPU, chosen)
+        samples = samples_of(chosen, model.config, resolution, CPU)
         if not samples.filled_bins:
             raise InputError(f"{path} holds no events, so no statistics can be measured on it")
         with seeded(CPU, model.config.seed, "calibration"):
             found = measure_statistics(model.network_at(dt_ns), samples, model.config.training.batch_size)
         measured[resolution] = {dt_ns: with_peaks(found, found, PEAK_HEADROOM)}
-    _check_balance(folder, model, recordings, chosen, path)
+    _check_balance(folder, model, chosen, path)
     for resolution, statistics in measured.items():
         _keep_earlier(folder.calibrated_file(resolution))
         save_model(folder.calibrated_file(resolution), replace(model, statistics=statistics))
@@ -64,19 +64,19 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
         )
 
 
-def _check_balance(folder: RunFolder, model: RunModel, recordings: Recordings, chosen: Indices, path: str) -> None:
+def _check_balance(folder: RunFolder, model: RunModel, chosen: Windows, path: str) -> None:
     """Refuse samples that lean to fewer classes than training did, as the model sees them at a trained time step.
 
     Batch norm would take their bias for the mean, and subtract it from every later sample.
     """
     config = model.config
-    usable = [r for r in config.trained_resolutions if recordings.at(config.step_ns(r)) is recordings]
+    usable = [r for r in config.trained_resolutions if chosen.at(config.step_ns(r))]
     if not usable:
         log.warning("%s cannot be binned at a trained step, so check yourself that it holds all classes alike.", path)
         return
     network, samples = (
         model.network_at(config.step_ns(usable[0])),
-        samples_of(recordings, config, usable[0], CPU, chosen),
+        samples_of(chosen, config, usable[0], CPU),
     )
     sizes = np.bincount(evaluate(network, samples, config.training.batch_size).predictions)
     training = TrainingData.read(folder.training_data_file)

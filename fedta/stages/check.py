@@ -14,6 +14,7 @@ from fedta.config import Config
 from fedta.config.specs import privacy_spec, server_spec, training_spec
 from fedta.data.batches import Batch, Samples
 from fedta.data.dataset import Dataset
+from fedta.data.evidence import effective_samples
 from fedta.data.people import names_of
 from fedta.federation.client import view_factors
 from fedta.federation.local import worker_count
@@ -126,10 +127,11 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
 
 def _warn_of_thin_test(dataset: Dataset) -> None:
     """Warn of what in the test set would keep any result from being ready."""
-    truth = dataset.split("test").truth()
-    if untested := [name for label, name in enumerate(dataset.classes) if label not in truth.labels]:
+    test = dataset.split("test")
+    if untested := [name for label, name in enumerate(dataset.classes) if label not in test.labels]:
         log.warning("These classes have no test samples, so the run cannot be called ready: %s", listed(untested))
-    if (count := truth.effective_samples(np.ones(len(truth.labels)))) < MIN_SAMPLES:
+    count = effective_samples(test, np.ones(len(test)))
+    if count < MIN_SAMPLES:
         log.warning("A run needs %d independent test samples to be called ready, and this has %d.", MIN_SAMPLES, count)
 
 

@@ -10,8 +10,7 @@ import torch
 from fedta.config import Config
 from fedta.config.specs import server_spec
 from fedta.data.batches import Samples
-from fedta.data.dataset import Recordings
-from fedta.data.joined import Joined
+from fedta.data.windows import Windows
 from fedta.federation.local import LocalFederation
 from fedta.federation.retention import blended
 from fedta.federation.rounds import Checkpoint
@@ -21,13 +20,12 @@ from fedta.runs.model_file import load_model
 from fedta.runs.results import Compared, Origin, ResolutionEntry, Results, Training
 from fedta.runs.verdict import record_results
 from fedta.stages.clients import make_clients
-from fedta.stages.divide import client_shards, validation_split
+from fedta.stages.divide import client_numbers, validation_split
 from fedta.stages.fit import offsets_for
 from fedta.stages.prepare import Prepared, choose_device, prepare, samples_of
 from fedta.stages.start import stored_start
 from fedta.stages.summarize import float_entry
 from fedta_hardware import InputError
-from fedta_sim.frames import Indices
 from fedta_sim.score import score
 
 log = logging.getLogger(__name__)
@@ -68,10 +66,10 @@ def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: i
             score_for_comparison("alone", name, len(shard), model, config.client_resolutions[index], test, device)
         )
 
-    train, kept = prepared.dataset.split("train"), _training_indices(prepared)
+    train = _pooled(prepared)
     for index, resolutions in _poolings(config, train).items():
         log.info("To compare, training on all data pooled at r = %g", resolutions[0])
-        pooled = samples_of(train, config, config.client_resolutions[index], device, kept)
+        pooled = samples_of(train, config, config.client_resolutions[index], device)
         model = _trained(first, origin, {index: pooled}, device)
         scored += (
             score_for_comparison("pooled", None, total, model, each, test, device) for each in sorted(resolutions)
@@ -84,24 +82,22 @@ def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: i
     return results
 
 
-def _training_indices(prepared: Prepared) -> Indices:
+def _pooled(prepared: Prepared) -> Windows:
     """Return the training samples that any client has."""
-    config, train = prepared.config, prepared.dataset.split("train")
-    if not isinstance(train, Joined):
-        return np.sort(np.concatenate(client_shards(train, validation_split(train, config)[0], config)))
-    starts = np.cumsum([0, *map(len, train.parts)])
-    return np.concatenate(
-        [start + validation_split(part, config)[0] for start, part in zip(starts, train.parts, strict=False)]
-    )
+    config, dataset = prepared.config, prepared.dataset
+    if dataset.clients:
+        return Windows.concat([validation_split(own, config)[0] for own in dataset.clients.values() if own.train])
+    kept, _ = validation_split(dataset, config)
+    return kept.select(client_numbers(kept, config) >= 0)
 
 
-def _poolings(config: Config, train: Recordings) -> dict[int, list[float]]:
+def _poolings(config: Config, train: Windows) -> dict[int, list[float]]:
     """Return the resolutions that each pooled model serves, by a client at whose resolution it trains, which is first.
 
     With shared statistics one model serves all, and trains at the finest time step that all data can be binned at.
     """
     at = {config.client_resolutions[index]: index for index in config.training_clients}
-    usable = [each for each in sorted(at) if len(train.at(config.step_ns(each)) or ()) == len(train)]
+    usable = [each for each in sorted(at) if len(train.at(config.step_ns(each))) == len(train)]
     if not usable:
         log.warning("The clients' frames cannot all be binned at one client's time step, so they are not pooled.")
     if config.norm == "shared" and usable:
@@ -126,7 +122,7 @@ def score_for_comparison(
     samples: int,
     model: RunModel,
     resolution: float,
-    test: Recordings,
+    test: Windows,
     device: torch.device,
 ) -> Compared | None:
     """Score a model as the chip would run it or, if it has no form there, in float."""
@@ -136,9 +132,7 @@ def score_for_comparison(
     if config.spiking:
         frames = recordings.frames(dt_ns, duration_ns=config.data.duration, secret=True)
         entry = ResolutionEntry.unmeasured(resolution, dt_ns)
-        entry.record_predictions(
-            "quantized", recordings.truth(), score(to_integer_network(model, dt_ns), frames).predictions
-        )
+        entry.record_predictions("quantized", recordings, score(to_integer_network(model, dt_ns), frames).predictions)
     else:
         entry = float_entry(model, resolution, test, device)
     accuracy = entry.accuracy.of("quantized" if config.spiking else "float") or 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data.dataset import Recordings
+from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.model import RunModel, to_integer_network
@@ -23,7 +23,7 @@ LAVA_STEPS = 1000  # at least; a step for each of export.lava_samples' steps, if
 
 
 def continuous_entry(
-    model: RunModel, resolution: float, folder: RunFolder, staged: Path, test: Recordings | None
+    model: RunModel, resolution: float, folder: RunFolder, staged: Path, test: Windows | None
 ) -> ContinuousEntry:
     """Write one resolution's continuous network to `staged`, and compare it with the one that is reset each window."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
@@ -34,7 +34,7 @@ def continuous_entry(
     if recordings := test and test.at(dt_ns):
         frames = recordings.frames(dt_ns, duration_ns=config.data.duration)
         for each in (measurer, baseline):
-            each.simulate(frames, recordings.truth(), back_to_back=False)
+            each.simulate(frames, recordings, back_to_back=False)
         steps = max(LAVA_STEPS, config.export.lava_samples * int(frames.lengths.mean()))
         log.info("Checking a stream of %d steps in Lava", steps)
         measurer.check_in_lava(LavaJob(staged, measurer.network, _repeated(as_stream(frames)[0], steps)))

@@ -1,16 +1,17 @@
 """Dividing the training samples: a validation split, and a shard for each client."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
 from fedta.config import Config
-from fedta.data.cut_recordings import CutRecordings
-from fedta.data.dataset import Dataset, FrameRecordings, Recordings
-from fedta.data.holdout import hold_out_windows
+from fedta.data.dataset import Dataset
+from fedta.data.holdout import hold_out_people, hold_out_samples, hold_out_windows
 from fedta.data.people import NO_PEOPLE, check_known, names_of, people_to_validate
-from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hold_out
+from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hashed_shards
 from fedta.data.spelling import respelled
+from fedta.data.windows import Windows
 from fedta.readers.notes import listed
 from fedta.support.seeds import generator
 from fedta_hardware import InputError
@@ -19,49 +20,43 @@ from fedta_sim.frames import Indices
 log = logging.getLogger(__name__)
 
 
-def validation_split(train: Recordings, config: Config) -> tuple[Indices, Indices]:
-    """Return the indices of the samples to train on, and of those held out for validation.
+def validation_split(dataset: Dataset, config: Config) -> tuple[Windows, Windows]:
+    """Return the samples to train on, and those for validation, which may be none.
 
     Whole people are held out where there are enough, and windows never overlap across the split. Nothing is held out
     of data that have their own validation set.
     """
-    if train.validation:
-        return np.arange(len(train)), np.arange(0)
-    share, rng, names = config.validation, generator(config.seed, "validation people"), names_of(train.people)
+    train, share = dataset.split("train"), config.validation
+    if dataset.validation:
+        return train, dataset.validation
+    names = names_of(train.people)
     clients = respelled(config.federation.people or (), names)
-    if _validates_on_people(train, config) and (people := people_to_validate(names, share, rng, clients)):
-        held = np.isin(np.asarray(train.people), people)
-        return np.flatnonzero(~held), np.flatnonzero(held)
-    if isinstance(train, CutRecordings) and train.window_ns:
-        kept, held = hold_out_windows(train, share, generator(config.seed, "validation"))
-        return np.flatnonzero(kept), np.flatnonzero(held)
-    return hold_out(train.labels, share, generator(config.seed, "validation"))
+    people = people_to_validate(names, share, generator(config.seed, "validation people"), clients)
+    if people and _validates_on_people(dataset, config):
+        return hold_out_people(train, people)
+    hold_out = hold_out_windows if train.window_ns else hold_out_samples
+    return hold_out(train, share, generator(config.seed, "validation"))
 
 
-def validation_set(train: Recordings, config: Config) -> tuple[Recordings, Indices]:
-    """Return the recordings that have the validation samples, and the indices of those."""
-    if train.validation:
-        return train.validation, np.arange(len(train.validation))
-    return train, validation_split(train, config)[1]
-
-
-def _validates_on_people(train: Recordings, config: Config) -> bool:
+def _validates_on_people(dataset: Dataset, config: Config) -> bool:
     """Frames often share their speakers with x_test. Validation on new people would then not foretell the test."""
-    if not isinstance(train, FrameRecordings) or config.federation.split == "person" or config.data.test_people:
+    if not dataset.split("train").step_ns or config.federation.split == "person" or config.data.test_people:
         return True
-    return train.test_people_are_new and config.data.validation_from == "auto"
+    return dataset.test_people_are_new and config.data.validation_from == "auto"
 
 
 def with_found_clients(config: Config, dataset: Dataset) -> Config:
     """Return the config with what the data say of its clients: who they are, and which have only test data."""
     config, train = config.model_copy(deep=True), dataset.split("train")
     for client in config.clients:
-        client.test_only = True if client.name in dataset.testers else client.test_only
-    if (federation := config.federation).split == "person":
+        if client.name in dataset.clients and not dataset.clients[client.name].train:
+            client.test_only = True
+    federation = config.federation
+    if federation.split == "person":
         if train.people is None:
             raise InputError(f'federation.split = "person" needs people, and {dataset.name} names none. {NO_PEOPLE}')
         check_known("federation.people", federation.people or (), names_of(train.people), "the training split")
-        names, sizes = np.unique(train.people[validation_split(train, config)[0]], return_counts=True)
+        names, sizes = np.unique(np.asarray(validation_split(dataset, config)[0].people), return_counts=True)
         if few := names[sizes < MIN_SHARD].tolist():
             log.warning("These people have one training sample, which is too few for a client: %s", listed(few))
         federation.people = federation.people or names_of(names[sizes >= MIN_SHARD])
@@ -72,22 +67,42 @@ def with_found_clients(config: Config, dataset: Dataset) -> Config:
     return config
 
 
-def client_shards(train: Recordings, kept: Indices, config: Config) -> list[Indices]:
-    """Divide the `kept` samples of one data set among the clients, and return each client's indices."""
+def client_numbers(train: Windows, config: Config) -> Indices:
+    """Divide the samples of one data set among the clients, and return each sample's client, or -1 if it has none."""
     federation, clients, rng = config.federation, len(config.client_resolutions), generator(config.seed, "shards")
+    sizes = federation.shard_sizes or [1.0] * clients
     if federation.people and train.people is not None:
-        names = respelled(federation.people, names_of(train.people))
-        if len(set(names)) < len(names):
-            raise InputError("federation.people names a person twice, in upper and in lower case")
-        shards = {name: kept[train.people[kept] == name] for name in names}
-        if few := [name for name, shard in shards.items() if len(shard) < MIN_SHARD]:
-            raise InputError(f"federation.people names {listed(few)}, and a client needs {MIN_SHARD} training samples")
-        return list(shards.values())
-    if len(kept) < MIN_SHARD * clients:
+        return _by_person(train.people, federation.people)
+    if config.isolates_samples:
+        return _private(train, sizes, config)
+    if len(train) < MIN_SHARD * clients:
         raise InputError(
-            f"{len(kept)} training samples are too few for {clients} clients: each needs at least {MIN_SHARD}"
+            f"{len(train)} training samples are too few for {clients} clients: each needs at least {MIN_SHARD}"
         )
-    sizes, labels = federation.shard_sizes or [1.0] * clients, train.labels[kept]
     if federation.dirichlet is None:
-        return [kept[shard] for shard in balanced_shards(labels, sizes, rng)]
-    return [kept[shard] for shard in dirichlet_shards(labels, sizes, federation.dirichlet, rng)]
+        return balanced_shards(train.labels, sizes, rng)
+    return dirichlet_shards(train.labels, sizes, federation.dirichlet, rng)
+
+
+def _by_person(people: np.ndarray, clients: Sequence[str]) -> Indices:
+    names, owners = respelled(clients, names_of(people)), np.full(len(people), -1)
+    if len(set(names)) < len(names):
+        raise InputError("federation.people names a person twice, in upper and in lower case")
+    for number, name in enumerate(names):
+        owners[people == name] = number
+    if few := [name for name in names if np.count_nonzero(people == name) < MIN_SHARD]:
+        raise InputError(f"federation.people names {listed(few)}, and a client needs {MIN_SHARD} training samples")
+    return owners
+
+
+def _private(train: Windows, sizes: Sequence[float], config: Config) -> Indices:
+    if len(sizes) == 1:
+        return np.zeros(len(train), np.int64)
+    fingerprints = train.fingerprints(config.step_ns(min(config.client_resolutions)), config.data.duration)
+    owners = hashed_shards(train.labels, fingerprints, sizes, config.federation.dirichlet, config.seed)
+    if np.bincount(owners, minlength=len(sizes)).min() < MIN_SHARD:
+        raise InputError(
+            f"{len(train)} private training samples leave one of the {len(sizes)} clients with fewer than {MIN_SHARD}. "
+            "Use fewer clients, or more even shards."
+        )
+    return owners

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from fedta.data import Reading
-from fedta.data.dataset import Dataset, Recordings
+from fedta.data.dataset import Dataset
 from fedta.data.sources import matching_test_split, open_path
+from fedta.data.windows import Windows
 from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.model import RunModel, to_folded_network
 from fedta.runs.rasters import save_raster
@@ -88,7 +89,7 @@ class _Export:
         self.folder, self.options, self._keeps_settings = folder, options, bool(options.overrides)
         self.results, self.trained = folder.read_results(), _opened(folder, options)
         config, dataset = self.trained.config, _test_data(self.trained, options)
-        self.test: Recordings | None = None
+        self.test: Windows | None = None
         self.test_in_training: int | None = None
         if dataset:
             self.test = matching_test_split(dataset, self.trained.shape, self.trained.classes)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fedta.config import Config
-from fedta.data.dataset import Recordings
+from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.neurons import NEURONS
 from fedta.runs.folder import RunFolder, file_hash
@@ -29,7 +29,7 @@ def exported_entry(
     resolution: float,
     folder: RunFolder,
     staged: Path,
-    test: Recordings | None,
+    test: Windows | None,
     install_lava: bool = True,
 ) -> tuple[ResolutionEntry, Raster | None]:
     """Write one resolution's netx file to `staged`, and return all that can be measured with the test data."""
@@ -43,9 +43,9 @@ def exported_entry(
     _note_lost_bits(entry, network, config.export.weight_bits, config.training.sparsity)
     measurer = Measurer(entry, network, config.chip.limits())
     if recordings := test and test.at(dt_ns):
-        frames, truth = recordings.frames(dt_ns, duration_ns=config.data.duration), recordings.truth()
-        predictions = measurer.simulate(frames, truth).predictions
-        raster = raster_of(network, frames, truth, predictions)
+        frames = recordings.frames(dt_ns, config.data.duration)
+        predictions = measurer.simulate(frames, recordings).predictions
+        raster = raster_of(network, frames, recordings, predictions)
         _note_conversion(entry, config)
         # The samples for Lava are spread over the set, which may be sorted by class.
         chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())

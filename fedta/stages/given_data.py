@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fedta.data import RECORDED, Reading
-from fedta.data.cut_recordings import CutRecordings
-from fedta.data.dataset import Dataset, Recordings, SteppedRecordings
+from fedta.data.dataset import Dataset
 from fedta.data.files.arrays import input_array
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
 from fedta.data.spelling import respelled
+from fedta.data.windows import NO_LABEL, Windows
 from fedta.readers.notes import listed
 from fedta.stages.answers import window_and_hop
 from fedta.support.units import format_duration
@@ -28,7 +28,6 @@ from fedta_sim.frames import Binned
 log = logging.getLogger(__name__)
 
 ANY_STEP_NS = 10**7  # with no step given at all, frames are fed as they are
-NO_LABEL = -1
 
 
 class TestData(NamedTuple):
@@ -57,24 +56,23 @@ class Given(NamedTuple):
 
     path: Path
     network: IntegerNetwork
-    test: Recordings
+    test: Windows
 
     def frames(self, samples: int | None = None) -> Binned:
         """Return the network's input for the first `samples`, or for all."""
-        encoding, chosen = self.network.encoding, np.arange(len(self.test))[:samples]
-        return self.test.frames(encoding.dt_ns or ANY_STEP_NS, chosen, encoding.duration_ns)
+        encoding = self.network.encoding
+        return self.test.select(slice(samples)).frames(encoding.dt_ns or ANY_STEP_NS, encoding.duration_ns)
 
     def frozen(self) -> np.ndarray:
         """Mark the samples in which a sensor had stopped measuring. They get no class, and are not scored."""
-        marked = self.test.frozen if isinstance(self.test, CutRecordings) else None
-        return np.zeros(len(self.test), bool) if marked is None else marked
+        return np.zeros(len(self.test), bool) if self.test.frozen is None else self.test.frozen
 
     def spans_seconds(self) -> list[tuple[float, float]] | None:
         """Return each sample's start and end, if they are cut from one recording."""
         test, selection = self.test, self.network.encoding.selection
-        if not (isinstance(test, CutRecordings) and test.is_one_recording() and selection.cuts):
+        if not (selection.cuts and test.sources[0].binner) or test.recordings.any():
             return None
-        return [(start / 1e9, end / 1e9) for start, end in test.cuts[["start", "end"]].tolist()]
+        return [(start / 1e9, end / 1e9) for start, end in test.spans[["start", "end"]].tolist()]
 
 
 def open_given(path: Path, data: TestData) -> Given:
@@ -96,7 +94,7 @@ def open_given(path: Path, data: TestData) -> Given:
         lengths_ns = window_and_hop(encoding or Encoding((), dt_ns, 0, 0), data.window_ns, data.hop_ns)
         reading = reading.for_every_window(*lengths_ns)
     dataset = _open_data(data.path, reading, read_ends(path), foreign=encoding is None)
-    if not dt_ns and not isinstance(dataset.split("test"), SteppedRecordings):
+    if not dt_ns and not dataset.split("test").step_ns:
         raise InputError(
             f"{path} does not record its step, which events and tables need. Give it with --dt, such as --dt 1ms."
         )
@@ -109,7 +107,7 @@ def open_given(path: Path, data: TestData) -> Given:
     network = replace(network, encoding=encoding, classes=classes)
     check_shape(dataset.name, dataset.shape, encoding.shape)
     if len(classes) == 1:  # one output is a value, and no class
-        return Given(path, network, dataset.split("test").renumbered(np.full(len(dataset.classes) + 1, NO_LABEL)))
+        return Given(path, network, dataset.split("test").relabelled(NO_LABEL))
     if dataset.classes and not reading.every_window:
         return _without_frozen_labels(Given(path, network, matching_test_split(dataset, encoding.shape, classes)))
     given = _without_frozen_labels(Given(path, network, _partly_labelled(dataset, classes)))
@@ -123,8 +121,7 @@ def open_given(path: Path, data: TestData) -> Given:
 
 
 def _without_frozen_labels(given: Given) -> Given:
-    given.test.labels = np.where(given.frozen(), NO_LABEL, given.test.labels)
-    return given
+    return given._replace(test=given.test.relabelled(np.where(given.frozen(), NO_LABEL, given.test.labels)))
 
 
 def _open_data(name: str, reading: Reading, ends: Ends, foreign: bool) -> Dataset:
@@ -172,13 +169,13 @@ def _warn_of_spike_exp(network: IntegerNetwork, given: int | None) -> None:
         )
 
 
-def _partly_labelled(dataset: Dataset, classes: tuple[str, ...]) -> Recordings:
+def _partly_labelled(dataset: Dataset, classes: tuple[str, ...]) -> Windows:
     """Return the test split, in which a label that the network lacks counts as none."""
     names = respelled(dataset.classes, classes)
     if unknown := [name for name in names if name not in classes]:
         log.warning("%s has labels that the network lacks, which are not scored: %s", dataset.name, listed(unknown))
     numbers = [classes.index(name) if name in classes else NO_LABEL for name in names]
-    return dataset.split("test").renumbered(np.array([*numbers, NO_LABEL]))
+    return dataset.split("test").renumbered(numbers)
 
 
 def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:

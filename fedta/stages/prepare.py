@@ -11,21 +11,17 @@ import torch
 
 from fedta.config import Config
 from fedta.data.batches import FrameSamples, ImageSamples, Samples
-from fedta.data.dataset import Dataset, Recordings
+from fedta.data.dataset import Dataset
 from fedta.data.durations import Durations, overall, warn_if_unlike
-from fedta.data.events import EventRecordings
-from fedta.data.images import ImageRecordings
-from fedta.data.joined import Joined
 from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
+from fedta.data.windows import Windows
 from fedta.encoders.units import axis_triples
 from fedta.readers.limits import MAX_WEIGHTS
 from fedta.readers.notes import one_warning_of_a_kind
-from fedta.stages.divide import client_shards, validation_set, validation_split, with_found_clients
+from fedta.stages.divide import client_numbers, validation_split, with_found_clients
 from fedta.stages.load import open_data
-from fedta.stages.private_data import private_shards
 from fedta_hardware import InputError
-from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
 
@@ -53,21 +49,14 @@ def choose_device(name: str) -> torch.device:
 
 
 def samples_of(
-    recordings: Recordings,
-    config: Config,
-    resolution: float,
-    device: torch.device,
-    indices: Indices | None = None,
-    secret: bool = False,
+    windows: Windows, config: Config, resolution: float, device: torch.device, secret: bool = False
 ) -> Samples:
-    """Bin the recordings at `indices`, or all, for one resolution. `secret` keeps warnings from counting them."""
+    """Bin the windows for one resolution. `secret` keeps warnings from counting them."""
     dt_ns, duration_ns = config.step_ns(resolution), config.data.duration
-    chosen = np.arange(len(recordings)) if indices is None else indices
-    labels = recordings.labels[chosen]
-    if isinstance(recordings, ImageRecordings):
-        return ImageSamples(recordings.pixels[chosen], recordings.table(dt_ns, duration_ns), labels, device)
-    samples = FrameSamples(recordings.frames(dt_ns, chosen, duration_ns, secret), labels, device, config.graded_input)
-    samples.origin = recordings, chosen
+    if images := windows.images:
+        return ImageSamples(images.pixels, images.table(dt_ns, duration_ns), windows.labels, device)
+    samples = FrameSamples(windows.frames(dt_ns, duration_ns, secret), windows.labels, device, config.graded_input)
+    samples.origin = windows
     return samples
 
 
@@ -91,25 +80,24 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     check_network(config, dataset.shape)
     config = with_found_clients(config.with_found(dataset.reading), dataset)
     _check_rotation(config)
-    for part in test.parts if isinstance(test, Joined) else [test]:
-        if isinstance(part, EventRecordings):  # find a damaged recording now, and not after training
+    for part in test.by_source() if test else ():
+        if part.sources[0].read_late:  # find a damaged recording now, and not after training
             part.frames(config.step_ns(max(config.resolutions)))
 
     resolutions = config.client_resolutions
     validation: dict[float, list[Samples]] = defaultdict(list)
     training = config.training_clients
-    if isinstance(train, Joined):
-        owners = [index for index, client in enumerate(config.clients) if not client.test_only]
-        shards, parts = {}, dict(zip(owners, train.parts, strict=True))
+    if dataset.clients:
+        shards = {}
         for client in sorted(training, key=lambda client: config.clients[client].name):
-            shards[client], held_out = own_samples(parts[client], config, client, device)
+            own = dataset.clients[config.clients[client].name]
+            shards[client], held_out = own_samples(own, config, client, device)
             validation[resolutions[client]] += [held_out] if held_out else []
     else:
-        kept, (held_from, held) = validation_split(train, config)[0], validation_set(train, config)
-        divide = private_shards if config.isolates_samples and not config.federation.people else client_shards
-        shares, secret = divide(train, kept, config), bool(config.privacy)
-        shards = {n: samples_of(train, config, resolutions[n], device, shares[n], secret) for n in training}
-        validation |= {r: [samples_of(held_from, config, r, device, held)] for r in config.resolutions if len(held)}
+        kept, held = validation_split(dataset, config)
+        owners, secret = client_numbers(kept, config), bool(config.privacy)
+        shards = {n: samples_of(kept.select(owners == n), config, resolutions[n], device, secret) for n in training}
+        validation |= {r: [samples_of(held, config, r, device)] for r in config.resolutions if held}
 
     durations = [Durations.of(shard, config.step_ns(resolutions[client])) for client, shard in shards.items()]
     if config.clients:
@@ -125,17 +113,17 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     )
 
 
-def own_samples(train: Recordings, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
+def own_samples(dataset: Dataset, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
     """Return the training samples of one of the [[clients]], and those that it holds out for validation."""
     resolution = config.client_resolutions[client]
-    kept, (held_from, held) = validation_split(train, config)[0], validation_set(train, config)
+    kept, held = validation_split(dataset, config)
     if len(kept) < MIN_SHARD:
         raise InputError(f"{config.clients[client].name} has one training sample, and needs at least {MIN_SHARD}")
-    shard = samples_of(train, config, resolution, device, kept, bool(config.privacy))
-    return shard, samples_of(held_from, config, resolution, device, held) if len(held) else None
+    shard = samples_of(kept, config, resolution, device, bool(config.privacy))
+    return shard, samples_of(held, config, resolution, device) if held else None
 
 
-def _check_classes(dataset: Dataset, train: Recordings, test: Recordings | None) -> None:
+def _check_classes(dataset: Dataset, train: Windows, test: Windows | None) -> None:
     if len(np.unique(train.labels)) < 2:
         raise InputError(f"{dataset.name}: all training samples have one label, and at least two are needed")
     if test and (unseen := [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)]):

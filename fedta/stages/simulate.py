@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data.fingerprints import of_frames
-from fedta.data.truth import Truth
+from fedta.data.windows import Windows
 from fedta.runs.intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER, to_answers
@@ -82,10 +82,10 @@ class Measurer:
         self.entry, self.network, self.target, self.placement = entry, network, target, place(network, target)
         entry.fit = self.fit = check_fit(network, self.placement, target)
 
-    def simulate(self, frames: Binned, truth: Truth, back_to_back: bool = True) -> DatasetResult:
+    def simulate(self, frames: Binned, test: Windows, back_to_back: bool = True) -> DatasetResult:
         """Record the accuracy, the event counts and any overflow in our simulator, and return what it found."""
-        scored, labels = score(self.network, frames), truth.labels
-        self.record(truth._replace(fingerprints=of_frames(frames)), scored.predictions)
+        scored, labels = score(self.network, frames), test.labels
+        self.record(test, frames, scored.predictions)
         if self.entry.accuracy.quantized is not None and back_to_back and self.network.resets:
             lingers = any(layer.delay is not None or layer.recurrent is not None for layer in self.network.layers)
             streamed = predict_back_to_back(self.network, frames) if lingers else scored.predictions
@@ -95,10 +95,11 @@ class Measurer:
         self.entry.fit = self.fit = check_fit(self.network, self.placement, self.target, scored.overflows)
         return scored
 
-    def record(self, truth: Truth, predictions: Indices) -> None:
+    def record(self, test: Windows, frames: Binned, predictions: Indices) -> None:
         """Record the scores on those samples that have a label."""
-        if (known := truth.labels != NO_LABEL).any():
-            self.entry.record_predictions("quantized", truth.select(known), predictions[known])
+        known = test.labels != NO_LABEL
+        if known.any():
+            self.entry.record_predictions("quantized", test.select(known), predictions[known], of_frames(frames)[known])
 
     def power(self) -> Power | None:
         """Return the power that the simulated samples take in real time, where windows follow one hop apart."""
@@ -159,11 +160,10 @@ def simulate(
     Our simulator always runs, and any other back end is compared with it. Unless the caller `classifies`, nothing is
     said of what would make a class doubtful. A sample whose confidence is under the `threshold` gets no class.
     """
-    (path, network, test), indices = given, np.arange(len(given.test))[:samples]
+    path, network, test = given.path, given.network, given.test.select(slice(samples))
     encoding, continuous, last = network.encoding, network.output.continuous, network.layers[-1].neuron
     frames = given.frames(samples)
-    truth = test.truth().select(indices)
-    whole = test.frames(encoding.dt_ns, indices) if encoding.duration_ns and len(test) == 1 else frames
+    whole = test.frames(encoding.dt_ns) if encoding.duration_ns and len(given.test) == 1 else frames
     classifies = classifies and len(network.classes) > 1
     if isinstance(whole, Frames) and classifies:
         warn_if_far_longer(encoding, int(whole.lengths.max()))
@@ -171,12 +171,12 @@ def simulate(
         log.info("The last layer leaks and never fires. Its class is taken from its voltage at a sample's end.")
     entry = ResolutionEntry.unmeasured(None, encoding.dt_ns)
     measurer = Measurer(entry, network, target)
-    outputs, profile = measurer.simulate(frames, truth).outputs, None
+    outputs, profile = measurer.simulate(frames, test).outputs, None
     measurer.warn_of_misfit(path)
     if backend != "fast":
         if backend == "loihi" and not measurer.fit.fits:
             raise InputError(f"{path} does not fit the chip. If your chip has more room, give its limits with --chip.")
-        inputs, read_at = as_stream(frames) if continuous else (frames.select(indices), None)
+        inputs, read_at = as_stream(frames) if continuous else (frames.select(np.arange(len(frames))), None)
         job = LavaJob(path, network, inputs)
         if backend == "loihi":
             steps, profile = run_on_chip(job)
@@ -185,7 +185,7 @@ def simulate(
             measurer.compare(job, trace := run_jobs([job])[0])
             steps = trace.output_steps(network)
         outputs = steps.counts[read_at].toarray() if continuous else outputs_of(network, steps)
-        measurer.record(truth._replace(fingerprints=of_frames(frames)), outputs.argmax(axis=1))
+        measurer.record(test, frames, outputs.argmax(axis=1))
     sure, spans = confidences(network, outputs, frames.lengths), given.spans_seconds()
     best = outputs.argmax(axis=1).tolist()
     whole_spans = [(0.0, steps * encoding.dt_ns / 1e9) for steps in frames.lengths]
@@ -199,7 +199,7 @@ def simulate(
     )
     predictions = [n if answer.label == network.classes[n] else None for n, answer in zip(best, answers, strict=True)]
     hits = [
-        n == label for n, label in zip(predictions, truth.labels, strict=True) if n is not None and label != NO_LABEL
+        n == label for n, label in zip(predictions, test.labels, strict=True) if n is not None and label != NO_LABEL
     ]
     confusion = entry.confusion.get("quantized")
     return entry, Simulation(

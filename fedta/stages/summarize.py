@@ -10,7 +10,7 @@ import torch
 
 from fedta.config import Config
 from fedta.data.batches import Samples
-from fedta.data.dataset import Recordings
+from fedta.data.windows import Windows
 from fedta.federation.client import Client
 from fedta.federation.history import RoundRecord
 from fedta.model.confidence import fit_temperature
@@ -68,7 +68,7 @@ def with_temperature(model: RunModel, validation: Mapping[float, Sequence[Sample
     return replace(model, temperature=fit_temperature(pairs))
 
 
-def float_entry(model: RunModel, resolution: float, test: Recordings | None, device: torch.device) -> ResolutionEntry:
+def float_entry(model: RunModel, resolution: float, test: Windows | None, device: torch.device) -> ResolutionEntry:
     """Score the float model at one resolution. If the test data cannot be binned for it, the entry has no scores."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
     entry = ResolutionEntry.unmeasured(resolution, dt_ns)
@@ -77,9 +77,7 @@ def float_entry(model: RunModel, resolution: float, test: Recordings | None, dev
     if recordings := test and test.at(dt_ns):
         samples = samples_of(recordings, config, resolution, device)
         evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
-        entry.record_predictions(
-            "float", recordings.truth()._replace(fingerprints=samples.fingerprints), evaluation.predictions
-        )
+        entry.record_predictions("float", recordings, evaluation.predictions, samples.fingerprints)
         entry.record_counts("estimated", evaluation.counts, evaluation.graded_counts)
     if not config.spiking:
         entry.notes.append(no_chip_form(config))

@@ -21,7 +21,7 @@ def measure_taf(config: Config, step_counts: Sequence[int], samples: int) -> lis
     check_network(config, dataset.shape)
     train, data = dataset.split("train"), config.data
     chosen = generator(config.seed, "taf").permutation(len(train))[:samples]
-    typical_ns = int(np.median(train.frames(data.dt, chosen, data.duration).lengths)) * data.dt
+    typical_ns = int(np.median(train.select(chosen).frames(data.dt, data.duration).lengths)) * data.dt
     config = config.with_found(dataset.reading)
     # Batch norm leaves no sample a gradient of its own, and an ANN has no delays and no leaky readout.
     plain = config.model.model_copy(update={"batch_norm": False, "max_delay": 0, "readout": "rate"})

@@ -5,7 +5,7 @@ from math import floor, log2
 
 import numpy as np
 
-from fedta.data.dataset import Recordings
+from fedta.data.windows import Windows
 from fedta.neurons import NEURONS
 from fedta.runs.model import RunModel, clamped_delays, to_integer_network
 from fedta.runs.results import ResolutionEntry, TrialStep
@@ -48,7 +48,7 @@ def step_warnings(model: RunModel, resolution: float) -> Iterator[str]:
             )
 
 
-def trial_steps(model: RunModel, test: Recordings) -> list[TrialStep]:
+def trial_steps(model: RunModel, test: Windows) -> list[TrialStep]:
     """Score the integer network at further time steps, an octave apart, without writing their files."""
     config, trials = model.config, list[TrialStep]()
     if config.adaptation == "euler":  # its decays would leave their stable range
@@ -64,7 +64,7 @@ def trial_steps(model: RunModel, test: Recordings) -> list[TrialStep]:
             # `secret` only keeps a cut from being reported again for each step.
             frames = recordings.frames(dt_ns, duration_ns=config.data.duration, secret=True)
             Measurer(entry, to_integer_network(model, dt_ns), config.chip.limits()).simulate(
-                frames, recordings.truth(), back_to_back=False
+                frames, recordings, back_to_back=False
             )
             trials += filter(None, [TrialStep.of(entry)])
     return trials

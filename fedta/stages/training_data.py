@@ -8,10 +8,9 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.data.batches import Samples
-from fedta.data.dataset import Dataset, Recordings
-from fedta.data.joined import Joined
-from fedta.data.marks import marks_of
+from fedta.data.dataset import Dataset
 from fedta.data.people import names_of
+from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
@@ -36,7 +35,7 @@ def training_data(prepared: Prepared) -> TrainingData:
     ]
     for resolution, parts in prepared.validation.items():
         rows += (rows_of(HELD_OUT, part.labels, config.step_ns(resolution), part.fingerprints) for part in parts)
-    for part in test.parts if isinstance(test, Joined) else [test]:
+    for part in test.by_source():
         if dt_ns := max(filter(part.at, map(config.step_ns, config.resolutions)), default=0):
             rows.append(rows_of(HELD_OUT, part.labels, dt_ns, part.fingerprints(dt_ns, config.data.duration)))
     return record_of(prepared.dataset.classes, np.concatenate(rows), prepared.shards.values())
@@ -45,14 +44,13 @@ def training_data(prepared: Prepared) -> TrainingData:
 def record_of(classes: tuple[str, ...], rows: np.ndarray, shards: Iterable[Samples]) -> TrainingData:
     """Return the record with these rows, and with the marks and the people of the shards that train."""
     origins = [shard.origin for shard in shards if shard.origin]
-    every = {recordings: marks_of(recordings) for recordings in {recordings for recordings, _ in origins}}
-    marks = [every[recordings][chosen].ravel() for recordings, chosen in origins]
-    people = [name for part, chosen in origins if part.people is not None for name in names_of(part.people[chosen])]
-    distinct = np.unique(np.concatenate([np.zeros(0, np.uint64), *marks]))
-    return TrainingData(classes, rows, distinct, names_of(np.array(people, str)))
+    if not origins:  # still images
+        return TrainingData(classes, rows, np.zeros(0, np.uint64))
+    trained = Windows.concat(origins)
+    return TrainingData(classes, rows, np.unique(trained.marks()), names_of(trained.people))
 
 
-def count_test_in_training(data: TrainingData, test: Recordings, config: Config) -> int:
+def count_test_in_training(data: TrainingData, test: Windows, config: Config) -> int:
     """Count the test samples that are also training data, and warn if there are any.
 
     A private run is refused then, since no result may hold a count of its samples, and its test set is public.

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 
+from fedta_hardware import InputError
 from fedta_hardware.inputs import TIME_UNITS
 
 UNITS_NS = dict(zip(TIME_UNITS, (10**9, 10**6, 10**3, 1), strict=True))
@@ -53,3 +54,13 @@ def resolution_of(dt_ns: int, source_dt_ns: int) -> float:
 def plain(resolution: float) -> float:
     """Return a whole resolution as an integer, 2.0 as 2, so that it has one spelling in file names and results."""
     return int(resolution) if resolution == int(resolution) else resolution
+
+
+def whole_factor(dt_ns: int, frames_dt_ns: int) -> int:
+    """Return how many frames make one time step of `dt_ns`. Raise InputError if that is not a whole number."""
+    if dt_ns % frames_dt_ns:
+        raise InputError(
+            f"frames of {format_duration(frames_dt_ns)} cannot be split into steps of "
+            f"{format_duration(dt_ns)}. Use events, or frames whose step divides that one."
+        )
+    return dt_ns // frames_dt_ns

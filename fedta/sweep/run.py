@@ -19,7 +19,7 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.results import Cost
-from fedta.stages.divide import validation_set
+from fedta.stages.divide import validation_split
 from fedta.stages.load import open_data
 from fedta.stages.prepare import choose_device, samples_of
 from fedta.stages.train import train
@@ -121,12 +121,11 @@ def _accuracy(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device
     config = model.config.model_copy(update={"federation": federation, "export": job.export})
     model, dt_ns = replace(model, config=config), config.step_ns(job.resolution)
     if job.metric == "validation":
-        recordings, held = validation_set(dataset.split("train"), config)
-        samples = samples_of(recordings, config, job.resolution, device, held)
+        samples = samples_of(validation_split(dataset, config)[1], config, job.resolution, device)
     else:
         test = dataset.split("test").at(dt_ns) or dataset.split("test")
         if job.metric == "quantized":
-            scored = score(to_integer_network(model, dt_ns), test.frames(dt_ns, None, config.data.duration))
+            scored = score(to_integer_network(model, dt_ns), test.frames(dt_ns, config.data.duration))
             return float(np.mean(scored.predictions == test.labels))
         samples = samples_of(test, config, job.resolution, device)
     return evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size).accuracy

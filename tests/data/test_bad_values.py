@@ -130,7 +130,7 @@ def test_a_burst_is_named_and_thinned_for_training(tmp_path, caplog):
         (tmp_path / name).write_text(f"t_ms,x\n1,0\n2,0\n3,1\n{burst}45,1\n")
     data = {"source": "events", "path": tmp_path, "shape": [2], "duration": "50ms"}
     for table, kept in (({}, 3), ({"privacy": {"epsilon": 3}}, 5000)):
-        frames = open_data(parse_config({"data": data} | table)).train.frames(10 * MS, np.array([8]))
+        frames = open_data(parse_config({"data": data} | table)).train.select(np.array([8])).frames(10 * MS)
         assert frames.counts.toarray().sum(1).tolist() == [3, 0, kept, 0, 1]
     assert f"5,000 events at 20ms. The first is {tmp_path / 'train/b/2.csv'}, line 5" in caplog.text
 

@@ -28,7 +28,7 @@ def gestures(tmp_path):
 def test_gestures_are_binned_by_polarity_y_and_x(gestures):
     dataset = open_path(gestures.parents[2], Reading(80 * MS))
     assert (dataset.train, dataset.test.labels.tolist(), dataset.shape) == (None, [0, 10, 2], (2, 128, 128))
-    frames = dataset.test.frames(80 * MS, np.array([2, 1, 2]))
+    frames = dataset.test.select(np.array([2, 1, 2])).frames(80 * MS)
     assert frames.lengths.tolist() == [3, 11, 3]
     sample = frames.sample(0).reshape(3, 2, 128, 128)
     assert (sample[0, 1, 5, 3], sample[2, 0, 0, 127], sample.sum()) == (2, 1, 3)

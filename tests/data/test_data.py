@@ -9,10 +9,12 @@ from hypothesis import given, strategies as st
 import fedta.data
 from fedta import InputError
 from fedta.data import Reading, batches
-from fedta.data.events import Events, bin_events
+from fedta.data.binning import Events, bin_events
+from fedta.data.holdout import hold_out_samples
 from fedta.data.public import synthetic
-from fedta.data.shards import balanced_shards, dirichlet_shards, hold_out
+from fedta.data.shards import balanced_shards, dirichlet_shards
 from fedta.data.sources import matching_test_split, open_path
+from fedta.data.windows import Windows
 from fedta_sim import Frames
 
 MS = 10**6
@@ -73,26 +75,27 @@ def test_cutting_announces_what_it_drops(tmp_path, arrays, caplog):
 @given(st.lists(st.integers(0, 4), min_size=10, max_size=80), st.integers(1, 5))
 def test_shards_are_a_balanced_partition(labels, clients):
     labels, rng = np.array(labels), np.random.default_rng(0)
-    kept, held = hold_out(labels, 0.2, rng)
-    shards = [kept[shard] for shard in balanced_shards(labels[kept], [1] * clients, rng)]
-    assert sorted(np.concatenate([held, *shards])) == list(range(len(labels)))
-    assert np.ptp([np.bincount(labels[shard], minlength=5) for shard in shards], axis=0).max() <= 1
-    assert np.abs(np.bincount(labels[held], minlength=5) - 0.2 * np.bincount(labels, minlength=5)).max() <= 0.5
+    kept, held = hold_out_samples(Windows.whole(None, labels), 0.2, rng)
+    owners = balanced_shards(kept.labels, [1] * clients, rng)
+    shards = [kept.select(owners == client) for client in range(clients)]
+    assert sorted(Windows.concat([held, *shards]).spans["recording"]) == list(range(len(labels)))
+    assert np.ptp([np.bincount(shard.labels, minlength=5) for shard in shards], axis=0).max() <= 1
+    assert np.abs(np.bincount(held.labels, minlength=5) - 0.2 * np.bincount(labels, minlength=5)).max() <= 0.5
 
 
 def test_shards_of_unequal_sizes():
     labels = np.arange(600) % 3
-    shards = balanced_shards(labels, [3, 1, 1e-9], np.random.default_rng(0))
-    assert [len(shard) for shard in shards] == [448, 150, 2]
-    assert np.bincount(labels[shards[1]]).tolist() == [50, 50, 50]
+    owners = balanced_shards(labels, [3, 1, 1e-9], np.random.default_rng(0))
+    assert np.bincount(owners).tolist() == [448, 150, 2]
+    assert np.bincount(labels[owners == 1]).tolist() == [50, 50, 50]
 
 
 @pytest.mark.parametrize("concentration", [0.1, 0.5, 20])
 def test_dirichlet_shards_have_a_dirichlets_variance(concentration):
     labels = np.arange(100_000) % 500
-    shards = dirichlet_shards(labels, [1] * 4, concentration, np.random.default_rng(0))
-    np.testing.assert_array_equal(np.sort(np.concatenate(shards)), np.arange(len(labels)))
-    shares = np.array([np.bincount(labels[shard], minlength=500) for shard in shards]) / 200
+    owners = dirichlet_shards(labels, [1] * 4, concentration, np.random.default_rng(0))
+    assert set(owners) == {0, 1, 2, 3}
+    shares = np.array([np.bincount(labels[owners == client], minlength=500) for client in range(4)]) / 200
     assert shares.var() == pytest.approx(0.25 * 0.75 / (4 * concentration + 1), rel=0.1)
 
 

@@ -13,7 +13,7 @@ import torch
 from fedta import InputError
 from fedta.data import Reading
 from fedta.data.batches import ImageSamples
-from fedta.data.images import ImageRecordings, encoding_table
+from fedta.data.images import Images, encoding_table
 from fedta.data.public.cifar10 import CLASSES
 from fedta.data.sources import open_path, open_source
 from fedta_hardware.inputs import IMAGE_ENCODERS
@@ -44,12 +44,12 @@ def test_the_encoders_on_paper():
 @pytest.mark.parametrize("encoder", IMAGE_ENCODERS)
 def test_training_and_the_chip_see_the_same_events(encoder):
     pixels, labels = np.random.default_rng(0).integers(0, 256, (300, 5), np.uint8), np.arange(300)
-    images = ImageRecordings(pixels, labels, MS, encoder)
+    images = Images(pixels, MS, encoder)
     frames, samples = (
-        images.frames(3 * MS, None, 7 * MS),
+        images.frames(3 * MS, 7 * MS),
         ImageSamples(pixels, images.table(3 * MS, 7 * MS), labels, torch.device("cpu")),
     )
-    assert np.array_equal(frames.padded(np.int32), images.frames(MS, None, 7 * MS).coarsen(3).padded(np.int32))
+    assert np.array_equal(frames.padded(np.int32), images.frames(MS, 7 * MS).coarsen(3).padded(np.int32))
     assert torch.equal(next(samples.in_order(300)).counts, torch.from_numpy(frames.padded(np.float32)))
     assert samples.filled_bins == frames.counts.nnz
 
@@ -58,7 +58,7 @@ def test_training_and_the_chip_see_the_same_events(encoder):
 def test_mnist_files(tmp_path, place, pack):
     images, labels = write_mnist(tmp_path / place, pack)
     test = open_path(tmp_path / place if pack else tmp_path, Reading(MS)).test
-    assert np.array_equal(test.pixels, images.reshape(20, -1)) and np.array_equal(test.labels, labels)
+    assert np.array_equal(test.images.pixels, images.reshape(20, -1)) and np.array_equal(test.labels, labels)
     file = next((tmp_path / place).glob("train-images*"))
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"train-images.* is damaged"):
@@ -72,7 +72,7 @@ def test_real_mnist_has_its_known_figures(real_data):
         10_000,
         [7, 2, 1, 0, 4],
     )
-    assert dataset.train.pixels.mean() / 255 == pytest.approx(0.1307, abs=1e-4)
+    assert dataset.train.images.pixels.mean() / 255 == pytest.approx(0.1307, abs=1e-4)
 
 
 def test_the_encoder_travels_with_the_export(lava, fedta, tmp_path):
@@ -102,7 +102,7 @@ def test_cifar10_files(tmp_path, version):
             (folder / name).write_bytes(pickle.dumps({b"data": pixels[labels], b"labels": labels}, protocol=2))
     dataset = open_path(tmp_path, Reading(MS))
     assert (dataset.shape, dataset.train.labels.tolist()) == ((3, 32, 32), [0, 1, 2, 3])
-    assert np.array_equal(dataset.test.pixels, pixels[4:])
+    assert np.array_equal(dataset.test.images.pixels, pixels[4:])
 
 
 def test_a_cifar10_pickle_runs_no_code(tmp_path):

@@ -36,7 +36,7 @@ def spans(tmp_path):
         (tmp_path / "test/a.lab").write_text("start,end,label\n" + rows)
         data = {"source": "signals", "path": tmp_path, "dt": "100ms", "intervals": "*.lab"} | data
         dataset = open_data(parse_config({"data": data}))
-        cuts = dataset.test.cuts[["start", "end", "label"]].tolist()
+        cuts = dataset.test.spans[["start", "end", "label"]].tolist()
         return [(start / 1e9, end / 1e9, dataset.classes[label]) for start, end, label in cuts]
 
     return read

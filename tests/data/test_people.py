@@ -30,8 +30,8 @@ def config_of(root, settings=None):
 def test_whole_people_are_held_out_and_the_rest_are_clients(tmp_path):
     config = config_of(write_people(tmp_path, 15, files=1), {"federation.split": "person"})
     prepared = prepare(config, CPU)
-    train, found = prepared.dataset.train, prepared.config
-    tested, validated = found.data.test_people, names_of(train.people[validation_split(train, found)[1]])
+    found = prepared.config
+    tested, validated = found.data.test_people, names_of(validation_split(prepared.dataset, found)[1].people)
     assert (len(tested), len(validated), names_of(prepared.dataset.test.people)) == (3, 1, tested)
     assert sorted(tested + validated + found.federation.people) == sorted(f"p{n}" for n in range(1, 16))
     assert found.client_resolutions == [1, 2, 4] * 3 + [1, 2]

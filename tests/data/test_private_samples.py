@@ -20,7 +20,7 @@ def opened(path, role="client", **data):
 
 def windows(dataset):
     """Return each training window's class by its start in milliseconds."""
-    cuts = dataset.train.cuts
+    cuts = dataset.train.spans
     assert (cuts["anchor"] == cuts["start"]).all()
     return {start // 10**6: dataset.classes[label] for start, label in cuts[["start", "label"]].tolist()}
 

@@ -169,7 +169,7 @@ def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):
     dataset = open_data(config)
     assert (config.resolutions, dataset.shape, dataset.classes) == ([0.7, 2.5], (5,), ("x", "y", "z"))
     assert dataset.test.labels.tolist() == [1, 2, 0, 2]
-    frames = dataset.test.frames(7 * MS, np.array([3, 0]))
+    frames = dataset.test.select(np.array([3, 0])).frames(7 * MS)
     assert (frames.lengths.tolist(), frames.counts.indices.tolist()) == ([8, 3], [4, 1])
 
 

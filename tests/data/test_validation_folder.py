@@ -99,5 +99,5 @@ def test_frames_are_validated_on_new_speakers_if_they_are_tested_on_new_ones(tmp
     np.savez(tmp_path / "a.npz", **arrays, speaker_train=np.arange(90) // 9, speaker_test=np.full(30, tested))
     run = prepared({"path": tmp_path / "a.npz"})
     run = as_an_older_run(run) if older else run
-    kept, held = (names_of(run.dataset.train.people[part]) for part in validation_split(run.dataset.train, run.config))
+    kept, held = (names_of(part.people) for part in validation_split(run.dataset, run.config))
     assert set(kept).isdisjoint(held) == whole

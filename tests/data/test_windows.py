@@ -36,7 +36,7 @@ def opened(root, files, /, **data):
 
 def samples(dataset, split="test"):
     part = dataset.split(split)
-    spans = part.cuts[["start", "end"]].tolist()
+    spans = part.spans[["start", "end"]].tolist()
     return [(a // MS, b // MS, dataset.classes[label]) for (a, b), label in zip(spans, part.labels, strict=True)]
 
 
@@ -46,7 +46,7 @@ def test_windows_take_the_commonest_label_and_avoid_unlabelled_rows_and_long_gap
     assert samples(dataset) == [(0, 400, "a"), (200, 600, "a"), (400, 800, "b"), (860, 1260, "b"), (1580, 1980, "a")]
     assert "long gaps, which are left out: 0.28 s at 1.3 s" in caplog.text
     # The mean of a ramp is its value in the middle of the step, also within the short gap.
-    assert dataset.test.frames(100 * MS, np.array([1])).select([0]).sample(0).ravel().tolist() == [2, 4, 4, 6]
+    assert dataset.test.select(np.array([1])).frames(100 * MS).select([0]).sample(0).ravel().tolist() == [2, 4, 4, 6]
 
 
 def test_a_slow_sensor_has_no_gap_between_its_samples(tmp_path):
@@ -87,9 +87,9 @@ def test_overlapping_windows_share_their_rows(tmp_path):
 def test_no_moment_lies_on_two_sides_of_a_split(tmp_path, recordings):
     files = {f"{n}.csv": ramp(["a"] * 400 + ["b"] * 400) for n in range(recordings)}
     dataset = opened(tmp_path, files, label_column="label", hop="60ms")
-    kept, held = validation_split(dataset.train, parse_config({}))
-    parts = dataset.train.cuts[kept], dataset.train.cuts[held], dataset.test.cuts
-    moments = [{(r, t) for r, _, _, a, b in part.tolist() for t in range(a, b, 20 * MS)} for part in parts]
+    kept, held = validation_split(dataset, parse_config({}))
+    parts = kept.spans, held.spans, dataset.test.spans
+    moments = [{(r, t) for _, r, _, _, a, b in part.tolist() for t in range(a, b, 20 * MS)} for part in parts]
     assert sum(map(len, moments)) == len(set.union(*moments)) and all(set(part["label"]) == {0, 1} for part in parts)
     whole = [not set(part["recording"]) & set(parts[0]["recording"]) for part in parts[1:]]
     assert whole == [recordings == 12, recordings > 1]

@@ -9,7 +9,7 @@ import pytest
 import fedta as api
 from fedta.config.load import parse_config
 from fedta.config.sections import ClientConfig
-from fedta.data.truth import Truth
+from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
@@ -60,7 +60,7 @@ def verdict_on(run, **people):
     results = RunFolder(run.path).read_results()
     (entry,) = results.entries
     for precision in ("float", "quantized"):
-        entry.record_predictions(precision, Truth(labels, names), answers)
+        entry.record_predictions(precision, Windows.whole(None, labels, names), answers)
     entry.accuracy.back_to_back = entry.accuracy.quantized
     return judge(results, RunFolder(run.path))
 

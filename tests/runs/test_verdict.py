@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 import fedta as api
-from fedta.data.cutting import SPAN
-from fedta.data.truth import Truth
+from fedta.data.evidence import effective_samples
+from fedta.data.windows import SPAN, Windows
 from fedta.runs.folder import RunFolder
 from fedta.runs.intervals import wilson_interval
 from fedta.runs.results import Results
@@ -41,11 +41,12 @@ def stored_verdict(path):
     return json.loads((path / "results.json").read_text())["verdict"]
 
 
-def windows(count, hop, recordings=1):
-    cuts = np.zeros(count, SPAN)
-    cuts["recording"], cuts["start"] = np.arange(count) * recordings // count, hop * np.arange(count)
-    cuts["end"] = cuts["start"] + 100
-    return cuts
+def windows(labels, hop=100, recordings=1):
+    """Windows of 100 ns, whose frames are never asked for."""
+    spans, numbers = np.zeros(len(labels), SPAN), np.arange(len(labels))
+    spans["recording"], spans["start"] = numbers * recordings // len(labels), hop * numbers
+    spans["end"], spans["label"] = spans["start"] + 100, labels
+    return Windows((), spans)
 
 
 @pytest.mark.parametrize(("hits", "samples"), [(0, 9), (9, 9), (17, 30), (2100, 2264)])
@@ -56,28 +57,28 @@ def test_the_interval_is_scipys(hits, samples):
 
 def test_overlapping_windows_count_by_the_time_that_they_cover():
     labels, hits = np.arange(91) % 2, np.ones(91)
-    assert Truth(labels, None, windows(91, 10)).effective_samples(hits) == pytest.approx(10)
-    assert Truth(labels, None, windows(91, 100)).effective_samples(hits) == 91 == Truth(labels).effective_samples(hits)
+    assert effective_samples(windows(labels, 10), hits) == pytest.approx(10)
+    assert effective_samples(windows(labels), hits) == 91 == effective_samples(Windows.whole(None, labels), hits)
 
 
 def test_copies_and_the_windows_of_two_recordings_are_little_evidence():
     labels, hits = np.arange(40) // 20, np.ones(40)
-    assert Truth(labels, None, windows(40, 100, recordings=2)).effective_samples(hits) < 3
-    assert Truth(labels, fingerprints=np.arange(40) // 10 * 2 + 1).effective_samples(hits) == 4
-    assert Truth(labels, fingerprints=np.zeros(40, int)).effective_samples(hits) == 40  # silence equals silence
+    assert effective_samples(windows(labels, recordings=2), hits) < 3
+    assert effective_samples(Windows.whole(None, labels), hits, np.arange(40) // 10 * 2 + 1) == 4
+    assert effective_samples(Windows.whole(None, labels), hits, np.zeros(40, int)) == 40  # silence equals silence
 
 
 def test_separate_recordings_count_in_full_whichever_are_wrong():
-    rng, truth = np.random.default_rng(0), Truth(np.arange(30) % 3, None, windows(30, 100, recordings=30))
-    assert {truth.effective_samples(rng.permutation(30) < 28) for _ in range(50)} == {30}
+    rng, test = np.random.default_rng(0), windows(np.arange(30) % 3, recordings=30)
+    assert {effective_samples(test, rng.permutation(30) < 28) for _ in range(50)} == {30}
 
 
 def test_the_interval_holds_where_whole_recordings_are_right_or_wrong():
-    rng, truth = np.random.default_rng(0), Truth(np.zeros(800, int), None, windows(800, 50, recordings=40))
+    rng, test = np.random.default_rng(0), windows(np.zeros(800, int), 50, recordings=40)
     covered = naive = 0
     for _ in range(300):
         hits = (rng.random(40) < 0.7).repeat(20)
-        low, high = wilson_interval(hits.mean(), truth.effective_samples(hits))
+        low, high = wilson_interval(hits.mean(), effective_samples(test, hits))
         covered += low < 0.7 < high
         low, high = wilson_interval(hits.mean(), 800)
         naive += low < 0.7 < high

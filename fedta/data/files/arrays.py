@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.dataset import Dataset, FrameRecordings
+from fedta.data.binning import from_frames
+from fedta.data.dataset import Dataset
 from fedta.data.files.frames import to_frames
 from fedta.readers.arrays import read_arrays
 
@@ -35,6 +36,4 @@ def input_array(path: Path, reading: Reading, shape: tuple[int, ...] | None, cla
         step, leading = values.shape[2:], values.shape[:2]
     values = values.reshape(*(1, 1, *leading)[-2:], *step or (1,))
     frames = to_frames(values, f"{path}: {name}" if len(arrays) > 1 else str(path), reading)
-    return Dataset(
-        str(path), values.shape[2:], (), None, FrameRecordings(frames, np.full(len(frames), -1), reading.dt_ns)
-    )
+    return Dataset(str(path), values.shape[2:], (), None, from_frames(frames, np.full(len(frames), -1), reading.dt_ns))

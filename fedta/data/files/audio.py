@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.cut_recordings import CutRecordings
 from fedta.data.dataset import Dataset
 from fedta.data.files.folders import RecordingFile, find_recordings
-from fedta.data.files.graded import GradedFiles, Sampled, Track
+from fedta.data.files.graded import GradedFiles, Sampled, Track, span_means
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, concatenated, of_rows
+from fedta.data.windows import Binner
 from fedta.encoders.log_mel import LogMel
 from fedta.encoders.means import rounded, step_edges, step_means
 from fedta.readers import read, suffixes
@@ -41,14 +41,14 @@ def load(path: Path | None, reading: Reading) -> Dataset:
         assert found is not None
         return found
 
-    dataset = files.dataset(reading, rounded)
-    for split in (dataset.train, dataset.test):
-        if isinstance(split, CutRecordings):
-            split.passages = lambda index: _passages(sound(index))
-    # The test set is public, and is read as `fedta simulate` will read it.
-    if reading.private and isinstance(dataset.train, CutRecordings):
-        dataset.train.binner = lambda index: partial(_span_alone, sound(index), encoder)
-    return dataset
+    def binner(index: int) -> Binner:
+        # The test set is public, and is read as `fedta simulate` will read it.
+        if reading.private and recordings[index].split != "test":
+            return partial(_span_alone, sound(index), encoder)
+        sampled = files.sampled(index)
+        return lambda *span: rounded(span_means(sampled.tracks, span, sampled.hold))
+
+    return files.dataset(reading, binner, lambda index: _passages(sound(index)))
 
 
 def _read(recording: RecordingFile, reading: Reading) -> Sampled:

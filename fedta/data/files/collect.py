@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedta.data import Reading
+from fedta.data.binning import Events, from_events, span_binner
 from fedta.data.cache import cached_values, file_stamp
-from fedta.data.dataset import Dataset, Recordings
-from fedta.data.events import EventRecordings, Events, span_binner
+from fedta.data.dataset import Dataset
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.graded import SHORT
 from fedta.data.files.samples import column_labels, plan_samples
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, of_events
+from fedta.data.windows import Windows
 from fedta.encoders.outliers import BURST, far_larger, thinned
 from fedta.readers import Recording, read
 from fedta.readers.limits import check_size
@@ -77,7 +78,7 @@ def collect(
         raw = held.get(index) or entries[index].read()
         return of_events(raw.times_ns, _channels(raw, shape, entries[index].recording.name))
 
-    def recordings(split: str) -> Recordings | None:
+    def recordings(split: str) -> Windows | None:
         most = survey["most_in_a_step"] if split == "train" and not reading.private else None
 
         def events(index: int) -> Events:
@@ -86,19 +87,28 @@ def collect(
             return thinned(found, reading.dt_ns, most) if most and len(raw.times_ns) > most else found
 
         if reading.selection.cuts:
-            cut = plan.recordings(split, lambda index: span_binner(events(index), prod(shape)), reading)
-            return cut and replace(cut, passages=passages)
-        chosen, labels = plan.splits[split]["recording"].tolist(), plan.splits[split]["label"].copy()
+            return plan.windows(split, lambda index: span_binner(events(index), prod(shape)), reading, passages)
+        chosen, labels = plan.splits[split]["recording"].tolist(), plan.splits[split]["label"]
         stamp = None if None in stamps else lambda number: f"{settings}{shape}{most}{stamps[chosen[number]]}"
-        whole = EventRecordings(lambda number: events(chosen[number]), labels, prod(shape), stamp)
-        whole.people, whole.passages = plan.people_of(split), lambda number: passages(chosen[number])
-        whole.validation = recordings("validation") if split == "train" else None
-        return whole if chosen else None
+        return (
+            from_events(
+                lambda n: events(chosen[n]),
+                labels,
+                prod(shape),
+                stamp,
+                lambda n: passages(chosen[n]),
+                plan.people_of(split),
+            )
+            or None
+        )
 
     least = reading.shape is None and not survey["stated"]
     found = replace(reading, shape=shape)
-    train, test, tables = recordings("train"), recordings("test"), tuple(TableSummary(**t) for t in survey["tables"])
-    return Dataset(name, shape, plan.classes, train, test, shape_is_least=least, reading=found, tables=tables)
+    train, test, validation = map(recordings, ("train", "test", "validation"))
+    tables = tuple(TableSummary(**t) for t in survey["tables"])
+    return Dataset(
+        name, shape, plan.classes, train, test, validation, shape_is_least=least, reading=found, tables=tables
+    )
 
 
 def _divided(name: str, entries: Sequence[Entry], reading: Reading) -> tuple[list[Entry], Reading]:

@@ -10,16 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from fedta.data import Reading
-from fedta.data.cut_recordings import CutRecordings
+from fedta.data.binning import from_frames, from_spans
 from fedta.data.cutting import cut_windows
-from fedta.data.dataset import Dataset, FrameRecordings, Recordings, whole_factor
-from fedta.data.holdout import VALIDATION
-from fedta.data.joined import Joined
+from fedta.data.dataset import Dataset
+from fedta.data.holdout import VALIDATION, hold_out_people
 from fedta.data.people import names_of, people_to_test
 from fedta.data.spelling import distinct_classes, person_names, respelled
+from fedta.data.windows import NO_LABEL, Windows
 from fedta.readers.arrays import read_arrays
 from fedta.readers.limits import MAX_STEPS, check_size
-from fedta.support.units import format_duration
+from fedta.support.units import format_duration, whole_factor
 from fedta_hardware import InputError
 from fedta_hardware.target import FORMATS
 from fedta_sim.frames import Frames, Indices
@@ -54,13 +54,12 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     parts = {}
     for split in splits:
         own = np.array([names[name] for name in people[split]]) if people[split] else None
-        parts[split] = FrameRecordings(frames[split], labels[split], reading.dt_ns, own)
+        parts[split] = from_frames(frames[split], labels[split], reading.dt_ns, own)
     train, test = parts.pop("train", None), parts.pop("test", None)
-    if train:
-        train.validation = next(iter(parts.values()), None)
-        tested = names_of(test.people) if test else []
-        train.test_people_are_new = bool(tested) and set(tested).isdisjoint(names_of(train.people))
-    return _with_test_people(Dataset(str(path), shape, classes, train, test), reading)
+    tested = names_of(test.people) if test else []
+    new = bool(train and tested and set(tested).isdisjoint(names_of(train.people)))
+    dataset = Dataset(str(path), shape, classes, train, test, next(iter(parts.values()), None), test_people_are_new=new)
+    return _with_test_people(dataset, reading)
 
 
 def _classes(
@@ -84,26 +83,18 @@ def _classes(
 
 def _with_test_people(dataset: Dataset, reading: Reading) -> Dataset:
     """Make the test people's samples the test split."""
-    every = Joined([split for split in (dataset.train, dataset.test) if split])
+    every = Windows.concat([split for split in (dataset.train, dataset.test) if split])
     tested = people_to_test(dataset.name, names_of(every.people), dataset.test is not None, reading)
     if not tested or every.people is None:
         return replace(dataset, test=dataset.test or dataset.train) if reading.role == "tester" else dataset
 
-    def part(whole: Recordings | None, of_test_people: bool) -> Recordings | None:
-        if whole is None or whole.people is None:
-            return whole
-        if not len(indices := np.flatnonzero(np.isin(whole.people, tested) == of_test_people)):
-            return None
-        frames = whole.frames(reading.dt_ns, indices)
-        assert isinstance(frames, Frames)
-        return FrameRecordings(frames, whole.labels[indices], reading.dt_ns, whole.people[indices])
-
-    train = part(dataset.train, of_test_people=False)
-    if train and dataset.train:
-        train.validation = part(dataset.train.validation, of_test_people=False)
+    splits = dataset.train, dataset.validation
+    train, validation = (split and (hold_out_people(split, tested)[0] or None) for split in splits)
+    _, test = hold_out_people(every, tested)
     found = replace(reading, selection=replace(reading.selection, test_people=tested))
-    test = part(every, of_test_people=True)
-    return replace(dataset, train=train, test=test, reading=found if reading.role == "run" else None)
+    return replace(
+        dataset, train=train, test=test, validation=validation, reading=found if reading.role == "run" else None
+    )
 
 
 def _people(path: Path, split: str, samples: int) -> list[str]:
@@ -142,7 +133,7 @@ def continuous_frames(path: Path, reading: Reading) -> Dataset | None:
         span = rows[start_ns // reading.dt_ns : -(-end_ns // reading.dt_ns)]
         return Frames.from_rows(span, span.shape[:1]).coarsen(whole_factor(dt_ns, reading.dt_ns)).counts
 
-    test = CutRecordings(cuts, np.full(len(cuts), -1), lambda _: binned, window_ns=window_ns)
+    test = from_spans(cuts, lambda _: binned, window_ns).relabelled(NO_LABEL)
     return Dataset(str(path), reading.shape, (), None, test)
 
 

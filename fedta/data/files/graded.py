@@ -8,11 +8,11 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.cut_recordings import Binner
 from fedta.data.dataset import Dataset
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.samples import plan_samples
-from fedta.data.passages import of_tracks
+from fedta.data.passages import Passages, of_tracks
+from fedta.data.windows import Binner
 from fedta.encoders.means import step_edges, step_means
 from fedta.readers.limits import check_size
 from fedta.readers.notes import Note, log_notes, summarised
@@ -83,19 +83,15 @@ class GradedFiles(Generic[Kind]):
         """Return a recording's values."""
         return self._held.get(index) or self._read(self.recordings[index])
 
-    def dataset(self, reading: Reading, encode: Callable[[np.ndarray], np.ndarray]) -> Dataset:
-        """Return the data set. `encode` turns means [step, channel] into graded input, of the reading's shape."""
-
-        def binner(index: int) -> Binner:
-            sampled = self.sampled(index)
-            return lambda *span: encode(span_means(sampled.tracks, span, sampled.hold))
-
-        return self.binned_by(binner, reading)
-
-    def binned_by(self, binner: Callable[[int], Binner], reading: Reading) -> Dataset:
-        """Return the data set whose recording `n` is encoded by `binner(n)`."""
+    def dataset(
+        self, reading: Reading, binner: Callable[[int], Binner], passages: Callable[[int], Passages] | None = None
+    ) -> Dataset:
+        """Return the data set whose recording `n` is encoded by `binner(n)`, and recognised by `passages(n)`."""
         assert reading.shape is not None
-        train, test = (self.plan.recordings(split, binner, reading) for split in ("train", "test"))
-        for part in filter(None, (train, test)):
-            part.passages = lambda index: of_tracks(self.sampled(index).tracks)
-        return Dataset(self.name, reading.shape, self.plan.classes, train, test, reading=reading, tables=self._table)
+        passages = passages or (lambda index: of_tracks(self.sampled(index).tracks))
+        train, test, held = (
+            self.plan.windows(split, binner, reading, passages) for split in ("train", "test", "validation")
+        )
+        return Dataset(
+            self.name, reading.shape, self.plan.classes, train, test, held, reading=reading, tables=self._table
+        )

@@ -9,14 +9,16 @@ from itertools import count
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.cut_recordings import Binner, CutRecordings
-from fedta.data.cutting import SPAN, Spans, apart_from, cut_spans, cut_windows, lie_within, usable_stretches
+from fedta.data.binning import from_spans
+from fedta.data.cutting import apart_from, cut_spans, cut_windows, lie_within, usable_stretches
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.joined import natural_order
+from fedta.data.passages import Passages
 from fedta.data.private_windows import have_no_gap, private_windows
 from fedta.data.spelling import caseless, distinct_classes, respelled
+from fedta.data.windows import SPAN, Binner, Spans, Windows
 from fedta.readers.label_files import IntervalClock, interval_clock, placed
 from fedta.readers.limits import MAX_WINDOWS
 from fedta.readers.notes import Note, listed, log_notes, summarised
@@ -44,14 +46,17 @@ class SamplePlan:
         """Return each sample's person, if the recordings name people."""
         return None if self.people is None else self.people[self.splits[split]["recording"]]
 
-    def recordings(self, split: str, binner: Callable[[int], Binner], reading: Reading) -> CutRecordings | None:
+    def windows(
+        self,
+        split: str,
+        binner: Callable[[int], Binner],
+        reading: Reading,
+        passages: Callable[[int], Passages] | None = None,
+    ) -> Windows | None:
         """Return a split's samples, or None if it has none. `binner(n)` opens recording `n`."""
-        if not len(cuts := self.splits[split]):
-            return None
-        found = CutRecordings(cuts, cuts["label"].copy(), binner, self.people_of(split), reading.selection.window_ns)
-        if split == "train":
-            found.validation = self.recordings("validation", binner, reading)
-        return found
+        return (
+            from_spans(self.splits[split], binner, reading.selection.window_ns, passages, self.people_of(split)) or None
+        )
 
 
 def plan_samples(
@@ -92,7 +97,7 @@ def plan_samples(
     people = [one.person for one in recordings]
 
     splits = np.array([one.split for one in recordings])[cuts["recording"]]
-    test = (splits == "test") | last_of_each_class(cuts, splits == BOTH, TEST_SHARE, least=1)
+    test = (splits == "test") | last_of_each_class(cuts["label"], splits == BOTH, TEST_SHARE, least=1)
     validation = splits == "validation"
     train = (apart_from(cuts, test) if reading.selection.window_ns else ~test) & ~validation
     samples = {"train": cuts[train], "validation": cuts[validation], "test": cuts[test]}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data.cutting import Spans
 from fedta.data.files.graded import GradedFiles, Track
 from fedta.data.files.signal_files import Signals
 from fedta.data.files.signal_survey import SURVEYED, pooled_deviation
+from fedta.data.windows import Spans
 from fedta.encoders.outliers import isolated
 from fedta.encoders.signals import with_rounded
 from fedta_hardware.inputs import ValueEncoder

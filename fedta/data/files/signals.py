@@ -9,11 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from fedta.data import Reading
+from fedta.data.binning import Events, span_binner
 from fedta.data.cache import file_stamp
-from fedta.data.cut_recordings import Binner, CutRecordings
 from fedta.data.dataset import Dataset
 from fedta.data.erased import check_not_erased
-from fedta.data.events import Events, span_binner
 from fedta.data.files.collect import Entry, collect
 from fedta.data.files.folders import RecordingFile, find_recordings
 from fedta.data.files.graded import GradedFiles, Track, span_means
@@ -24,6 +23,7 @@ from fedta.data.files.signal_survey import surveyed
 from fedta.data.files.splits import assign_splits
 from fedta.data.passages import Passages, of_tracks
 from fedta.data.repair import Rows, SignalEncoder, repaired
+from fedta.data.windows import Binner
 from fedta.encoders.delta import delta_modulate, floods
 from fedta.encoders.means import to_levels
 from fedta.readers import Recording, suffixes
@@ -70,10 +70,8 @@ def _from_rows(
             return partial(_span_alone, rows, encoder)
         return _binner(rows, encoder)
 
-    dataset = graded.binned_by(binner, reading)
-    if isinstance(dataset.test, CutRecordings):
-        dataset.test.frozen = frozen
-    return replace(dataset, dead_columns=dead)
+    dataset = graded.dataset(reading, binner)
+    return replace(dataset, test=dataset.test and replace(dataset.test, frozen=frozen), dead_columns=dead)
 
 
 def _binner(rows: Rows, encoder: SignalEncoder) -> Binner:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fedta.data.binning import Events, from_events
 from fedta.data.cache import file_stamp
-from fedta.data.events import EventRecordings, Events
+from fedta.data.windows import Windows
 from fedta_hardware import InputError
 
 CameraEvents = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # time in nanoseconds, polarity, y, x
@@ -15,7 +16,7 @@ CameraEvents = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # time in 
 
 def camera_recordings(
     files: Sequence[tuple[Path, int]], read: Callable[[Path], CameraEvents], shape: tuple[int, int, int]
-) -> EventRecordings | None:
+) -> Windows | None:
     """Return the recordings in `files`, which are paths with their labels, or None if there are no files.
 
     The files are sorted, since a listing's order depends on the file system.
@@ -40,4 +41,4 @@ def camera_recordings(
         return Events(np.rint(times_ns).astype(np.int64), np.asarray(channels))
 
     labels = np.array([label for _, label in ordered], np.int64)
-    return EventRecordings(events, labels, prod(shape), lambda n: file_stamp(ordered[n][0])) if ordered else None
+    return from_events(events, labels, prod(shape), lambda n: file_stamp(ordered[n][0])) if ordered else None

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from fedta.data import Reading
+from fedta.data.binning import from_images
 from fedta.data.dataset import Dataset
-from fedta.data.images import ImageRecordings
+from fedta.data.images import Images
 from fedta.data.public.download import Download, find_or_download
+from fedta.data.windows import Windows
 from fedta_hardware import InputError
 from fedta_hardware.inputs import IMAGE_ENCODERS
 
@@ -50,11 +52,11 @@ def _files(folder: Path, split: str) -> list[Path]:
     return next(filter(None, versions), [])
 
 
-def _split(files: list[Path], reading: Reading) -> ImageRecordings | None:
+def _split(files: list[Path], reading: Reading) -> Windows | None:
     if not files:
         return None
     pixels, labels = map(np.concatenate, zip(*map(_read, files), strict=True))
-    return ImageRecordings(pixels, labels, reading.dt_ns, reading.encoder or IMAGE_ENCODERS[0])
+    return from_images(Images(pixels, reading.dt_ns, reading.encoder or IMAGE_ENCODERS[0]), labels)
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:

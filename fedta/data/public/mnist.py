@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import Reading
+from fedta.data.binning import from_images
 from fedta.data.dataset import Dataset
-from fedta.data.images import ImageRecordings
+from fedta.data.images import Images
 from fedta.data.public.download import Download, find_or_download
+from fedta.data.windows import Windows
 from fedta_hardware import InputError
 from fedta_hardware.inputs import IMAGE_ENCODERS
 
@@ -40,7 +42,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     return Dataset(str(folder), SHAPE, CLASSES, *(_split(folder, split, reading) for split in SPLITS))
 
 
-def _split(folder: Path, split: str, reading: Reading) -> ImageRecordings | None:
+def _split(folder: Path, split: str, reading: Reading) -> Windows | None:
     images_file, labels_file = (_find(folder, f"{split}-{part}") for part in ("images", "labels"))
     if images_file is None:
         return None
@@ -49,12 +51,8 @@ def _split(folder: Path, split: str, reading: Reading) -> ImageRecordings | None
     images, labels = _read(images_file), _read(labels_file)
     if images.shape[1:] != SHAPE[1:] or labels.shape != images.shape[:1] or labels.max(initial=0) >= len(CLASSES):
         raise InputError(f"{images_file} and {labels_file.name} do not hold 28 × 28 images with one digit for each")
-    return ImageRecordings(
-        images.reshape(len(images), np.prod(SHAPE)),
-        labels.astype(np.int64),
-        reading.dt_ns,
-        reading.encoder or IMAGE_ENCODERS[0],
-    )
+    pixels = images.reshape(len(images), np.prod(SHAPE))
+    return from_images(Images(pixels, reading.dt_ns, reading.encoder or IMAGE_ENCODERS[0]), labels.astype(np.int64))
 
 
 def _find(folder: Path, stem: str) -> Path | None:

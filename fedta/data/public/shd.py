@@ -6,10 +6,11 @@ import h5py
 import numpy as np
 
 from fedta.data import Reading
+from fedta.data.binning import Events, from_events
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
-from fedta.data.events import EventRecordings, Events
 from fedta.data.public.download import Download, find_or_download
+from fedta.data.windows import Windows
 from fedta_hardware import InputError
 
 NAME = "SHD"
@@ -59,7 +60,7 @@ def read_layout(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[s
     return times, units, labels, classes
 
 
-def _read(path: Path) -> tuple[EventRecordings, tuple[str, ...]]:
+def _read(path: Path) -> tuple[Windows, tuple[str, ...]]:
     times, units, labels, classes = read_layout(path)
 
     def read(index: int) -> Events:
@@ -72,4 +73,4 @@ def _read(path: Path) -> tuple[EventRecordings, tuple[str, ...]]:
         return Events(np.rint(seconds * 1e9).astype(np.int64), channels // MERGED)
 
     stamp = file_stamp(path)
-    return EventRecordings(read, labels, CHANNELS, lambda index: f"{stamp}:{index}"), classes
+    return from_events(read, labels, CHANNELS, lambda index: f"{stamp}:{index}"), classes

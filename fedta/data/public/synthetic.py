@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data import Reading
+from fedta.data.binning import Events, from_events
 from fedta.data.dataset import Dataset
-from fedta.data.events import EventRecordings, Events
 
 CLASSES, GROUPS, GROUP_CHANNELS = 10, 8, 5
 CHANNELS = GROUPS * GROUP_CHANNELS
@@ -26,7 +26,7 @@ _ORDERS = np.random.default_rng(0).permuted(np.tile(np.arange(GROUPS), (CLASSES,
 def load(path: Path | None, reading: Reading) -> Dataset:
     """Return the synthetic task, whose recordings are generated when they are read. It needs neither argument."""
     train, test = (
-        EventRecordings(partial(_recording, split), np.arange(samples) % CLASSES, CHANNELS)
+        from_events(partial(_recording, split), np.arange(samples) % CLASSES, CHANNELS)
         for split, samples in enumerate(SAMPLES.values())
     )
     classes = tuple(f"order {n}" for n in range(CLASSES))

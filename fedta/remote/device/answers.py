@@ -103,7 +103,7 @@ class Device:
         DeviceFolder.of(hello.run, self.name, self.out)
         dataset = open_on_device(config)
         if dataset.train:
-            shard, _ = own_samples(dataset.train, config, 0, self.hardware)
+            shard, _ = own_samples(dataset, config, 0, self.hardware)
             if config.privacy and not self.budget.total:  # with a total, `own_reading` has checked
                 refuse_copies(config, dataset, shard)
         else:
@@ -255,7 +255,7 @@ class Device:
         config.clients[0].test_only = None if dataset.train else True
         model, client, validation = RunModel.initial(config, context.shape, context.classes, 0), None, None
         if dataset.train:
-            shard, validation = own_samples(dataset.train, config, 0, self.hardware)
+            shard, validation = own_samples(dataset, config, 0, self.hardware)
             ledger = self.budget.ledger_file(self._run)
             (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, context.steps_ns)
         if isinstance(client, PrivateClient):

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import get_args
 
 from fedta.data.batches import Samples
-from fedta.data.dataset import Recordings
+from fedta.data.windows import Windows
 from fedta.federation.client import Client
 from fedta.model.global_model import CPU
 from fedta.privacy.client import PrivateClient
@@ -30,7 +30,7 @@ SHARED_COUNTS = get_args(get_args(DeviceScore.model_fields["counts"].annotation)
 def finish_on_device(
     model: RunModel,
     client: Client | None,
-    test: Recordings | None,
+    test: Windows | None,
     history: History,
     folder: RunFolder,
     origin: Origin | None = None,
@@ -70,7 +70,7 @@ def finish_on_device(
     return Finished(score=score, spending=None, temperature=model.temperature, training_people=people)
 
 
-def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Recordings | None) -> ResolutionEntry:
+def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Windows | None) -> ResolutionEntry:
     """Export the model at one resolution if its neurons spike, and return that resolution's results."""
     if not model.config.spiking:
         return float_entry(model, resolution, test, CPU)

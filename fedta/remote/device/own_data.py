@@ -44,7 +44,7 @@ def own_reading(name: str | None, client: ClientConfig, budget: tuple[float, flo
     own = own_config(data, client, budget, name or "fedta join")
     dataset = open_on_device(own) if source in NEEDS_PATH else None
     if dataset and dataset.train:
-        refuse_copies(own, dataset, own_samples(dataset.train, own, 0, CPU)[0])
+        refuse_copies(own, dataset, own_samples(dataset, own, 0, CPU)[0])
     return own if name else None
 
 
