@@ -55,7 +55,7 @@ def real_data(tmp_path_factory):
         folder = tmp_path_factory.getbasetemp() / name
         if not folder.exists():
             with tarfile.open(path) as archive:
-                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # early Python 3.11 has none
+                archive.extraction_filter = tarfile.data_filter
                 archive.extractall(folder)
         return folder
 

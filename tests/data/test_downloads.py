@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import shutil
 import sys
 import tarfile
 from functools import partial
@@ -45,10 +46,10 @@ def publish(tmp_path_factory, monkeypatch):
         server.shutdown()
 
 
-def tar_of(*names, content=b"data"):
+def tar_of(*names, content=b"data", link_to="part"):
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
         link = tarfile.TarInfo("link")
-        link.type, link.linkname = tarfile.SYMTYPE, ".."
+        link.type, link.linkname = tarfile.SYMTYPE, link_to
         archive.addfile(link)
         for name in names:
             member = tarfile.TarInfo(name)
@@ -68,19 +69,20 @@ def fetch(root, *downloads):
     return find_or_download(root, "Set", lambda _: False, downloads)
 
 
-def test_only_plain_files_are_unpacked(tmp_path, publish):
+def test_an_archive_is_unpacked(tmp_path, publish):
     (tmp_path / "Set").mkdir()
     folder = fetch(tmp_path, publish("a.tar.gz", tar_of("part/one", "link/two")))
     assert (folder / "part/one").read_bytes() == (folder / "link/two").read_bytes() == b"data"
-    assert not (folder / "link").is_symlink()
-    assert (folder / "a.tar.gz").stat().st_mode == (folder / "part/one").stat().st_mode
 
 
 def test_an_archive_stays_in_its_folder(tmp_path, publish):
-    for name in ("../../../outside", str(tmp_path / "outside")):
-        with pytest.raises(InputError, match="outside its folder"):
-            fetch(tmp_path / "root", publish("a.tar.gz", tar_of(name)))
+    for archive in (tar_of("../../../outside"), tar_of("link/outside", link_to="../../..")):
+        with pytest.raises(InputError, match="outside the destination"):
+            fetch(tmp_path / "root", publish("a.tar.gz", archive))
         assert not (tmp_path / "outside").exists() and not list((tmp_path / "root").iterdir())
+    folder = fetch(tmp_path / "root", publish("a.tar.gz", tar_of(str(tmp_path / "absolute"))))
+    assert [folder in path.parents for path in tmp_path.rglob("absolute")] == [True]
+    shutil.rmtree(folder)
     folder = fetch(tmp_path / "root", publish("a.zip", zip_of({"../../../outside": b"data"})))
     assert list(tmp_path.rglob("outside")) == [folder / "outside"]
 

@@ -1,7 +1,6 @@
 """Finding a public data set's folder, and downloading the data set where there is none."""
 
 import logging
-import shutil
 import sys
 import tarfile
 import tempfile
@@ -82,26 +81,10 @@ def _unpack(file: Path) -> None:
     """Unpack an archive into the folder that it is in. Any other file is left alone."""
     try:
         if file.name.endswith(".tar.gz"):
-            _untar(file)
+            with tarfile.open(file) as tar:
+                tar.extractall(file.parent, filter="data")  # it refuses what would lead out of the folder
         elif file.suffix == ".zip":
             with ZipFile(file) as archive:
                 archive.extractall(file.parent)  # it makes no links, and drops `..` and roots from names
     except (tarfile.TarError, BadZipFile, EOFError, zlib.error) as error:
         raise OSError(f"{file.name} is damaged: {str(error).splitlines()[0]}") from None
-
-
-def _untar(file: Path) -> None:
-    """Write only the archive's plain files, and only within its folder.
-
-    Python has a filter for this only from 3.11.4 on, and `pooch.Untar` uses it only from 3.12 on.
-    """
-    folder = file.parent.resolve()
-    with tarfile.open(file) as archive:
-        for member in archive:
-            path = (folder / member.name).resolve()
-            if not path.is_relative_to(folder):
-                raise OSError(f"{file.name} would write outside its folder, to {member.name}")
-            if member.isfile() and (content := archive.extractfile(member)):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with content, path.open("wb") as target:
-                    shutil.copyfileobj(content, target)

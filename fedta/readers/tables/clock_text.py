@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from dateutil import parser
 
 from fedta.readers.tables.table import Table
 from fedta.readers.tables.wall_clock import DAY_NS, WallTime
@@ -16,13 +13,19 @@ from fedta_sim.frames import Indices
 
 MINUTE_NS = 60 * 10**9
 HOUR_NS = 60 * MINUTE_NS
-EPOCH = datetime(1970, 1, 1).toordinal()
 # A time without its seconds. A column has few distinct ones, so they can be parsed one by one.
 MINUTE = re.compile(
     r"(?P<day>.*?)[ T_]?(?P<hour>\d{1,2}):(?P<minute>\d{1,3}) ?(?P<half>[AaPp][Mm])? ?"
     r"(?:(?P<utc>Z|UTC|GMT)|[A-Z]{3,4})?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?(?: \d{4})?"
 )
 DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}")
+# With a space for any separator, and three letters for a month's name. For a lone date, the first that fits is meant.
+DATE_FORMATS = (
+    *("%Y %m %d", "%Y %b %d", "%Y%m%d"),
+    *(f"{order} {year}" for order in ("%m %d", "%d %m", "%b %d", "%d %b") for year in ("%y", "%Y")),
+)
+NO_PART = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(at|of)\b|\B(st|nd|rd|th)\b"  # of a date, such as its weekday
+ELAPSED_DAYS = re.compile(r"(\d{1,5}) days?,?|")  # as Python and pandas write a duration
 NO_TIME = "which is not a time such as 12.5, 09:30:00.125 or 2026-01-31 09:30:00.125. Mend or delete that line."
 
 
@@ -115,10 +118,10 @@ def _days(dates: Collection[str]) -> dict[str, int] | None:
 
     Of day first and month first, the one that leaves out no day between the dates is meant.
     """
-    readings = []
-    for day_first in (False, True):
-        with suppress(ValueError, OverflowError):
-            readings.append(np.array([_day(date, day_first) for date in dates]))
+    if all(elapsed := [ELAPSED_DAYS.fullmatch(date) for date in dates]):
+        readings = [np.array([int(match[1] or 0) for match in elapsed if match])]
+    else:
+        readings = _readings(list(dates))
     if not readings:
         return dict.fromkeys(dates, 0) if len(dates) == 1 else None
     readings = [days for days in readings if np.ptp(days) < len(dates)] or readings
@@ -127,9 +130,14 @@ def _days(dates: Collection[str]) -> dict[str, int] | None:
     return dict(zip(dates, readings[0].tolist(), strict=True))
 
 
-def _day(date: str, day_first: bool) -> int:
-    if elapsed := re.fullmatch(r"(\d{1,5}) days?,?|", date):  # as Python and pandas write a duration
-        return int(elapsed[1] or 0)
-    year_first = bool(re.match(r"\d{4}", date))
-    day_first = not year_first and (day_first or bool(re.match(r"\d\d?\.\d\d?\.", date)))  # as in 31.01.2026
-    return parser.parse(date, default=datetime(2000, 1, 1), dayfirst=day_first).toordinal() - EPOCH
+def _readings(dates: list[str]) -> list[np.ndarray]:
+    """Return the days since 1970 by each of the formats that fits all of the dates."""
+    parts = pl.Series(dates).str.replace_all(NO_PART, " ").str.extract_all(r"\d+|[A-Za-z]+")
+    text = parts.list.eval(pl.element().str.replace(r"^(\D{3}).*", "$1")).list.join(" ")
+    if (parts.list.len() == 2).all():
+        text += " 2000"  # any leap year will do
+    dotted = re.match(r"\d\d?\.\d\d?\.", dates[0])  # as in 31.01.2026, which always has the day first
+    formats = [form for form in DATE_FORMATS if not (dotted and form.startswith("%m"))]
+    readings = text.to_frame().select(pl.first().str.to_date(form, strict=False).alias(form) for form in formats)
+    # %Y also takes one or two digits, which would be a year of antiquity.
+    return [days.to_physical().to_numpy() for days in readings if (days.dt.year() >= 1900).sum() == len(dates)]
