@@ -75,6 +75,7 @@ class Recording:
     events: Coordinates | None = None
     sound: Sound | None = None
     names: tuple[str, ...] = ()  # of the columns of values
+    headers: tuple[str, ...] = ()  # the same as a table writes them, where that differs
     not_signals: Mapping[str, str] = field(default_factory=dict)  # what such a column is instead, such as the clock
     bad_cells: Mapping[str, str] = field(default_factory=dict)  # the error to give if such a column is used
     person: str | None = None

@@ -38,6 +38,7 @@ def read(path: Path, options: ReadOptions) -> Recording:
         times.nanoseconds,
         values,
         names,
+        headers=tuple(table.titles),
         not_signals=not_signals,
         bad_cells=bad_cells,
         notes=notes,

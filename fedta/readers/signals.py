@@ -41,13 +41,14 @@ def select(
         reasons = tuple(f"{name} ({why})" for name, why in summary.left_out.items())
         level = logging.INFO if options.columns else logging.WARNING  # who chose the columns expects that
         notes.append(Note(LEFT_OUT, reasons, hint="data.columns chooses the signals.", level=level))
-    notes += unused_labels([name for name in recording.names if name not in used], options)
+    headers = recording.headers or recording.names
+    notes += unused_labels([header for n, header in enumerate(headers) if n not in columns], options)
 
     values, timing = np.ascontiguousarray(recording.values[columns]), recording.timing
     if private:
         timing = timing._replace(rows_ns=np.unique(recording.times_ns[np.isfinite(values).any(axis=0)]))
     chosen = replace(recording, names=tuple(names), timing=timing, notes=tuple(notes), table=summary)
-    return replace(chosen, not_signals={}, bad_cells={}).with_values(values)
+    return replace(chosen, headers=(), not_signals={}, bad_cells={}).with_values(values)
 
 
 def columns_of(recording: Recording, names: Sequence[str]) -> list[int]:

@@ -173,7 +173,7 @@ def test_an_export_keeps_the_tables_settings_and_simulate_overrules_them(fedta, 
     )
     assert fedta("run", "a.toml", "--out", "run").returncode == 0
     stored = read_netx("run/export/r2.net").encoding.table
-    assert tuple(vars(stored).values()) == (1, False, "at", ("at", "ax", "az"))
+    assert tuple(stored.stated().values()) == (1, False, "at", ("at", "ax", "az"))
     np.savetxt("other.csv", np.loadtxt("data/test/b/0.csv", delimiter=",", skiprows=1)[:, ::-1], header="x\ny\nz")
     simulate = "simulate", "run/export/r2.net", "--json", "--data"
     own = "--skip-lines", 3, "--no-header", "--column-names", "az,ax,when", "--time-column", "when"
