@@ -8,14 +8,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from rich.table import Table
 from typer import Exit
 
 from fedta.readers.notes import listed
 from fedta.report import comparison, tables
-from fedta.report.tables import MODELLED, joules, percent
+from fedta.report.tables import MODELLED, Table, joules, percent
 from fedta.runs.folder import RunFolder
-from fedta.runs.results import Compared, Confusion, JsonRecord, Power, ResolutionEntry, Results, Verdict
+from fedta.runs.results import Confusion, JsonRecord, Power, ResolutionEntry, Results, Verdict
 from fedta.runs.verdict import judge
 from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.system import command_line
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from fedta.timeline import TimelineFiles
 
 MAX_LISTED = 20  # classes or warnings
+MAX_ROWS = 30  # people or clients
 
 
 def show_json(record: JsonRecord) -> None:
@@ -46,22 +46,22 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
 
         results = write_report(folder)
     entries, privacy, data = results.entries, results.privacy, folder.read_config().data
-    if any(entry.fit for entry in entries):
-        stdout.print(tables.decay_table(entries), "", tables.fit_table(entries), "")
+    _show_tables(tables.decay_table(entries), tables.fit_table(entries))
     if privacy:
-        stdout.print(tables.privacy_table(privacy.clients), "")
+        _show_tables(tables.privacy_table(privacy.clients))
     if scored := [entry for entry in entries if entry.by_class]:
         stdout.print(tables.recall_summary(scored, results.classes))
         stdout.print()
     _show_people(entries)
-    if len(tables.people_rows(entries, "clients")) > 1:
-        stdout.print(tables.people_table(entries, "clients"))
-        stdout.print()
+    clients = tables.clients_table(entries)
+    if len(clients.rows) > 1:
+        _show_tables(clients.first(MAX_ROWS))
     if results.comparison:
-        _show_comparison(results.comparison)
+        _show_tables(*(table.first(MAX_ROWS) for table in comparison.tables(results.comparison)))
+        stdout.print(comparison.explanation(results.comparison), end="\n\n")
     if any(entry.test_samples for entry in entries):
         stdout.print(tables.evidence_table(entries))
-        stdout.print(tables.interval_meaning(len(tables.people_rows(entries))), end="\n\n")
+        stdout.print(tables.interval_meaning(len(tables.people_table(entries).rows)), end="\n\n")
     stdout.print(tables.summary_table(entries), MODELLED)
     if results.continuous:
         stdout.print()
@@ -104,8 +104,8 @@ def exit_if_not_ready(verdict: Verdict, strict: bool) -> None:
 def show_forecast(forecast: "Forecast") -> None:
     """Print what `fedta check` found."""
     classes = forecast.classes
-    shown = ", ".join(classes[:MAX_LISTED]) + ", …" * (len(classes) > MAX_LISTED)
-    stdout.print(f"{len(classes)} classes: {shown}", soft_wrap=True)
+    shown = [*classes[:MAX_LISTED], "…"] if len(classes) > MAX_LISTED else classes
+    stdout.print(f"{len(classes)} classes: {', '.join(shown)}", soft_wrap=True)
     print(f"A step has the shape {forecast.shape}. There are {forecast.test_samples} test samples.")
     if forecast.test_people:
         stdout.print(f"The test people are {listed(forecast.test_people)}.", soft_wrap=True)
@@ -119,7 +119,9 @@ def show_forecast(forecast: "Forecast") -> None:
     for client in forecast.clients:
         for text in client.warnings:
             kinds[re.sub(r"[\d,]*\d", "", text)].append(f"{client.name} {text}.")
-    warnings = [first + f" Likewise {len(more)} more of the clients." * bool(more) for first, *more in kinds.values()]
+    warnings = [
+        f"{first} Likewise {len(more)} more of the clients." if more else first for first, *more in kinds.values()
+    ]
     if len(warnings) > MAX_LISTED:
         warnings[MAX_LISTED:] = [f"--json lists {len(warnings) - MAX_LISTED} more."]
     for text in warnings:
@@ -139,9 +141,10 @@ def show_energy(report: EnergyReport) -> None:
     entries = report.resolutions
     kind = "simulated" if any(entry.counts.simulated for entry in entries) else "estimated"
     for name, table in report.tables.items():
-        if any(f"{kind}_{name}" in entry.layers for entry in entries):
+        layers = _layer_table(entries, f"{kind}_{name}")
+        if layers.rows:
             print(f"{kind.capitalize()} counts, priced by {table.source}")
-            stdout.print(_layer_table(entries, f"{kind}_{name}"), "")
+            _show_tables(layers)
     stdout.print(_energy_table(entries), MODELLED)
     _show_power(report.power_watts)
     print("An input count is " + ("one graded message." if report.input == "graded" else "that many spikes."))
@@ -224,18 +227,15 @@ def _show_power(power: Power | None) -> None:
 
 def _show_people(entries: list[ResolutionEntry]) -> None:
     if worst := tables.worst_person(entries):
-        stdout.print(tables.people_table(entries))
+        stdout.print(tables.people_table(entries).first(MAX_ROWS))
         stdout.print(worst, end="\n\n", soft_wrap=True)
 
 
-def _show_comparison(models: list[Compared]) -> None:
-    for headers, rows in comparison.tables(models):
-        table = tables.new_table(*headers)
-        for row in rows[: tables.MAX_PEOPLE]:
-            table.add_row(*row)
-        stdout.print(table)
-        stdout.print()
-    stdout.print(comparison.explanation(models), end="\n\n")
+def _show_tables(*shown: Table) -> None:
+    """Print each table that has rows, and an empty line after it."""
+    for table in shown:
+        if table.rows:
+            stdout.print(table, "")
 
 
 def _answers(result: "Simulation") -> Iterator[str]:
@@ -252,21 +252,21 @@ def _energy_table(entries: list[PricedEntry]) -> Table:
     """Tabulate every energy that is known, and the gap between the estimated and the simulated ones."""
     names = [name for name in entries[0].energy if any(entry.energy[name] is not None for entry in entries)]
     gaps = ("counts", "prices") if any(entry.gap for entry in entries) else ()
-    table = tables.new_table("r", *map(tables.energy_header, names), *(f"Gap:\n{gap}" for gap in gaps))
+    rows = []
     for entry in entries:
-        factors = (f"×{getattr(entry.gap, gap):.3g}" if entry.gap else "-" for gap in gaps)
-        table.add_row(_label(entry), *(joules(entry.energy[name]) for name in names), *factors)
-    return table
+        factors = (f"×{getattr(entry.gap, gap):.3g}" if entry.gap else None for gap in gaps)
+        rows.append([_label(entry), *(joules(entry.energy[name]) for name in names), *factors])
+    return Table(["r", *map(tables.energy_header, names), *(f"Gap:\n{gap}" for gap in gaps)], rows)
 
 
 def _layer_table(entries: list[PricedEntry], name: str) -> Table:
     """Tabulate one energy, such as `simulated_loihi`, by layer and by kind of event."""
-    table = tables.new_table("r", "Layer", "Synapses", "Neurons", "Messages", "All")
+    rows = []
     for entry in entries:
         for index, layer in enumerate(entry.layers.get(name, ())):
             parts = [layer.synapse, layer.neuron, layer.message]
-            table.add_row(_label(entry), str(index), *map(joules, [*parts, sum(parts)]))
-    return table
+            rows.append([_label(entry), index, *map(joules, [*parts, sum(parts)])])
+    return Table(["r", "Layer", "Synapses", "Neurons", "Messages", "All"], rows)
 
 
 def _label(entry: PricedEntry) -> str:
@@ -275,18 +275,13 @@ def _label(entry: PricedEntry) -> str:
 
 
 def _client_table(clients: list["ClientData"]) -> Table:
-    spreads = "Seconds:\nmedian (range)", "Events a second:\nmedian (range)"
-    table = tables.new_table("Client", "Step", "Training\nsamples", "Classes", *spreads)
+    rows = []
     for client in clients:
-        table.add_row(
-            client.name,
-            tables.time_step(client.dt_seconds),
-            str(client.samples),
-            f"{sum(size > 0 for size in client.classes.values())}/{len(client.classes)}",
-            _median_and_range(client.duration_seconds),
-            _median_and_range(client.events_per_second),
-        )
-    return table
+        classes = f"{sum(size > 0 for size in client.classes.values())}/{len(client.classes)}"
+        spreads = map(_median_and_range, (client.duration_seconds, client.events_per_second))
+        rows.append([client.name, tables.time_step(client.dt_seconds), client.samples, classes, *spreads])
+    headers = "Seconds:\nmedian (range)", "Events a second:\nmedian (range)"
+    return Table(["Client", "Step", "Training\nsamples", "Classes", *headers], rows)
 
 
 def _median_and_range(spread: "Quantiles") -> str:

@@ -1,14 +1,10 @@
-"""What federating gave: the rows that the terminal and the report make of `fedta run --compare`."""
+"""What federating gave: the tables that the terminal and the report make of `fedta run --compare`."""
 
 from collections.abc import Sequence
 from statistics import mean
 
-from fedta.report.tables import percent, with_interval
-from fedta.runs.results import Compared, Training, by_person
-
-CLIENT_HEADERS = ("Client", "r", "Samples", "Alone", "Federated", "Pooled", "Gain")
-PERSON_HEADERS = ("Test person", "Alone", "Federated", "Pooled", "Gain")
-KINDS: tuple[Training, ...] = ("alone", "federated", "pooled")
+from fedta.report.tables import Table, percent, with_interval
+from fedta.runs.results import Compared, by_person
 
 
 def explanation(models: Sequence[Compared]) -> str:
@@ -20,13 +16,12 @@ def explanation(models: Sequence[Compared]) -> str:
     )
 
 
-def tables(models: Sequence[Compared]) -> list[tuple[Sequence[str], list[list[str]]]]:
-    """Return the headers and the rows of the clients' table and, if the test data name people, of theirs."""
-    both = (CLIENT_HEADERS, client_rows(models)), (PERSON_HEADERS, person_rows(models))
-    return [(headers, rows) for headers, rows in both if rows]
+def tables(models: Sequence[Compared]) -> list[Table]:
+    """Return the clients' table and, if the test data name people, theirs."""
+    return [table for table in (_clients_table(models), _people_table(models)) if table.rows]
 
 
-def client_rows(models: Sequence[Compared]) -> list[list[str]]:
+def _clients_table(models: Sequence[Compared]) -> Table:
     """Return a row for each client that trained alone, with the three accuracies at that client's resolution."""
     rows = []
     for alone, federated, pooled in _by_client(models):
@@ -35,12 +30,12 @@ def client_rows(models: Sequence[Compared]) -> list[list[str]]:
             for each in (alone, federated, pooled)
         )
         gain = _points(federated.accuracy - alone.accuracy)
-        rows.append([str(alone.client), str(alone.resolution), str(alone.samples), *cells, gain])
-    return rows
+        rows.append([alone.client, alone.resolution, alone.samples, *cells, gain])
+    return Table(["Client", "r", "Samples", "Alone", "Federated", "Pooled", "Gain"], rows)
 
 
-def person_rows(models: Sequence[Compared]) -> list[list[str]]:
-    """Return a row for each test person, with the mean accuracies over the rows of `client_rows`."""
+def _people_table(models: Sequence[Compared]) -> Table:
+    """Return a row for each test person, with the mean accuracies over the rows of the clients' table."""
     triples, rows = _by_client(models), []
     for name in dict.fromkeys(name for alone, _, _ in triples for name in alone.people or ()):
         tested = [triple for triple in triples if name in (triple[0].people or ())]
@@ -49,7 +44,7 @@ def person_rows(models: Sequence[Compared]) -> list[list[str]]:
         ]
         alone, federated, pooled = (mean(each) if len(each) == len(tested) else None for each in scores)
         rows.append([name, *map(percent, (alone, federated, pooled)), _points((federated or 0) - (alone or 0))])
-    return rows
+    return Table(["Test person", "Alone", "Federated", "Pooled", "Gain"], rows)
 
 
 def _by_client(models: Sequence[Compared]) -> list[tuple[Compared, Compared, Compared | None]]:

@@ -115,7 +115,8 @@ def raster(sample: Raster, dt_seconds: float) -> str:
 def timeline(spans_seconds: np.ndarray, bands: Mapping[str, Sequence[str]]) -> str:
     """Plot a band over time for each name, from the colour of each window."""
     figure = Figure((6.4, 0.6 + 0.3 * len(bands)), layout="constrained")
-    draw_bands(panel := _styled(figure.subplots()), spans_seconds, bands)
+    panel = _styled(figure.subplots())
+    draw_bands(panel, spans_seconds, bands)
     panel.set(xlabel="Seconds", xlim=(spans_seconds.min(), spans_seconds.max()))
     return _data_url(figure)
 
@@ -166,6 +167,7 @@ def _styled(panel: Axes) -> Axes:
 
 
 def _data_url(figure: Figure, kind: str = "svg") -> str:
+    picture = BytesIO()
     with rc_context({"svg.hashsalt": "fedta"}):  # so that the same run always gives the same bytes
-        figure.savefig(picture := BytesIO(), format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None)
+        figure.savefig(picture, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None)
     return f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{b64encode(picture.getvalue()).decode()}"

@@ -1,6 +1,6 @@
 """Writing report.html, a self-contained page that is made from the run folder alone."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,12 +14,11 @@ from fedta.report import comparison, figures, tables
 from fedta.report.figures import COLOURS, Curve
 from fedta.runs.folder import RunFolder
 from fedta.runs.rasters import Raster, load_raster
-from fedta.runs.results import Precision, ResolutionEntry, Results
+from fedta.runs.results import ResolutionEntry, Results
 from fedta.runs.verdict import rejudged
 from fedta.support.own_files import REPORT
 from fedta.support.version import VERSION
 from fedta_export.atomic import write_text
-from fedta_hardware.target import FORMATS
 from fedta_sim.lava.install import VERSIONS
 
 MAX_MATRIX_CLASSES = 40  # with more, a list of the commonest mistakes replaces the confusion matrix
@@ -32,26 +31,13 @@ class _Chart(NamedTuple):
     legend: dict[str, str]  # the colour of each name
 
 
-class _Confusion(NamedTuple):
-    entry: ResolutionEntry
-    precision: Precision
-    rows: list[list[int]]  # empty if there are too many classes
-    mistakes: list[tuple[str, str, int]]  # the true class, the predicted one, and the samples
-
-
-class _RasterFigure(NamedTuple):
-    entry: ResolutionEntry
-    picture: str
-    label: str
-    predicted: str
-
-
 def write_report(folder: RunFolder) -> Results:
     """Write the run's report.html, and return the results that it shows, with a verdict on the files as they are."""
     folder.read_results()  # refuse a wrong folder before taking its lock
     REPORT.check_replaceable(folder.report_file)
     with folder.held(wait=True):
-        write_text(folder.report_file, _page(folder, results := rejudged(folder)))
+        results = rejudged(folder)
+        write_text(folder.report_file, _page(folder, results))
     return results
 
 
@@ -72,21 +58,11 @@ def _page(folder: RunFolder, results: Results) -> str:
         entries=entries,
         config=config,
         max_rows=MAX_CLIENT_ROWS,
-        decay_one=FORMATS.decay_one,
-        people=tables.people_rows(entries),
-        clients=tables.people_rows(entries, "clients"),
-        recalls=tables.recall_rows(entries, classes),
-        interval_meaning=tables.interval_meaning(len(tables.people_rows(entries))),
-        worst_person=tables.worst_person(entries),
-        comparison=comparison.tables(results.comparison or ()),
-        compared=results.comparison and comparison.explanation(results.comparison),
-        power=tables.POWER,
-        not_inherited=tables.NOT_INHERITED,
-        front_end=tables.FRONT_END,
-        many_windows=tables.MANY_WINDOWS,
+        max_matrix_classes=MAX_MATRIX_CLASSES,
+        tables=tables,
+        comparison=comparison,
         learning=_learning(results),
-        confusions=[matrix for entry in entries if (matrix := _confusion(entry, classes))],
-        rasters=[_raster_figure(entry, raster, classes) for entry, raster in rasters],
+        rasters=[(entry, raster, figures.raster(raster, entry.dt_seconds or 0)) for entry, raster in rasters],
         timelines=_timelines(rasters, classes),
         shows_worst=all(raster.person is not None for _, raster in rasters),
         energy=figures.energy(priced) if priced else None,
@@ -127,34 +103,19 @@ def _learning(results: Results) -> list[_Chart]:
     ]
 
 
-def _confusion(entry: ResolutionEntry, classes: Sequence[str]) -> _Confusion | None:
-    precision = entry.precision
-    counts = Counter({(true, predicted): count for true, predicted, count in entry.confusion.get(precision, ())})
-    if not counts:
-        return None
-    if len(classes) > MAX_MATRIX_CLASSES:
-        wrong = [(classes[true], classes[said], count) for (true, said), count in counts.most_common() if true != said]
-        return _Confusion(entry, precision, [], wrong[:20])
-    rows = [[counts[true, predicted] for predicted in range(len(classes))] for true in range(len(classes))]
-    return _Confusion(entry, precision, rows, [])
-
-
 def _raster(folder: RunFolder, entry: ResolutionEntry) -> Raster | None:
     if not entry.resolution or entry.accuracy.quantized is None:
         return None  # the file was not simulated, so any raster is left over from an earlier export
-    return load_raster(path) if (path := folder.raster_file(entry.resolution)).is_file() else None
-
-
-def _raster_figure(entry: ResolutionEntry, sample: Raster, classes: Sequence[str]) -> _RasterFigure:
-    picture = figures.raster(sample, entry.dt_seconds or 0)
-    return _RasterFigure(entry, picture, classes[sample.label], classes[sample.predicted])
+    path = folder.raster_file(entry.resolution)
+    return load_raster(path) if path.is_file() else None
 
 
 def _timelines(rasters: Sequence[tuple[ResolutionEntry, Raster]], classes: Sequence[str]) -> list[_Chart]:
     """Draw the recording on which each file does worst. Files that share theirs share a picture."""
     recordings = defaultdict[tuple[str | None, bytes], dict[str, np.ndarray]](dict)
     for entry, raster in rasters:
-        if (rows := raster.timeline) is not None and len(rows) > 1:
+        rows = raster.timeline
+        if rows is not None and len(rows) > 1:
             recordings[raster.person, rows[:, :3].tobytes()][f"r = {entry.resolution}"] = rows
     shown = sorted({int(n) for files in recordings.values() for rows in files.values() for n in rows[:, 2:].flat})
     colours, charts = dict(zip(shown, figures.palette(len(shown)), strict=True)), []

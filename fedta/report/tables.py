@@ -1,13 +1,12 @@
-"""Results as tables for the terminal, and the number formats that the report shares with them."""
+"""Results as tables, and the formats of their numbers, for both the terminal and the report."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import ceil, floor
 from operator import itemgetter
-from typing import Literal
 
-from rich import box
-from rich.table import Table
+import rich.box
+import rich.table
 
 from fedta.runs.intervals import wilson_interval
 from fedta.runs.results import (
@@ -21,43 +20,61 @@ from fedta.runs.results import (
 )
 from fedta.runs.verdict import broken_limits
 from fedta.support.units import format_duration
+from fedta_hardware.fit import Fit
+from fedta_hardware.target import FORMATS
 
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
 POWER = "Power is modelled with Loihi's costs for each event, and leaves out the chip's static power."
 NOT_INHERITED = "It started from a private run, whose guarantee does not cover the data that this run trained on."
 FRONT_END = "The audio front end runs on the host, and is not in the energy."
 MANY_WINDOWS = "The protected sample is one window, and a person has many, so a whole person is protected far less."
-MAX_PEOPLE, MAX_MATRIX_CLASSES, MAX_RECALL_ROWS, MAX_RECALLS = 30, 20, 12, 100
-Group = Literal["people", "clients"]
+MAX_MATRIX_CLASSES, MAX_RECALL_ROWS, MAX_RECALLS = 20, 12, 100
+Scores = Mapping[str, PersonScore]  # of each class, person or client
 TABLE_NAMES = {"45nm": "45 nm", "loihi": "Loihi", "custom": "Yours"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Headers and rows, which the terminal prints and the report shows. A header may have two lines."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    is_matrix: bool = False  # whether the first column names the rows, beside many narrow ones
+
+    def first(self, count: int) -> "Table":
+        """Return the table with at most this many rows."""
+        return replace(self, rows=self.rows[:count])
+
+    def __rich__(self) -> rich.table.Table:
+        is_crowded = len(self.headers) > (11 if self.is_matrix else 9)
+        padding = (0, 0, 0, 0 if is_crowded else 1)
+        table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
+        for index, header in enumerate(self.headers):
+            table.add_column(header, justify="left" if self.is_matrix and not index else "right", overflow="fold")
+        for row in self.rows:
+            table.add_row(*map(cell, row))
+        return table
 
 
 def summary_table(entries: Sequence[ResolutionEntry]) -> Table:
     """Tabulate each resolution's accuracy, its check in Lava and its energy."""
-    energies = ("estimated_45nm", "simulated_45nm", "estimated_loihi", "simulated_loihi")
-    table = new_table("r", "Step", "Float", "Quant.", "Lava", *map(energy_header, energies))
+    energies, rows = ("estimated_45nm", "simulated_45nm", "estimated_loihi", "simulated_loihi"), []
     for entry in entries:
-        table.add_row(
-            str(entry.resolution),
-            time_step(entry.dt_seconds),
-            percent(entry.accuracy.float),
-            percent(entry.accuracy.quantized),
-            lava_verdict(entry.lava),
-            *(joules(getattr(entry.energy, name)) for name in energies),
-        )
-    return table
+        checks = percent(entry.accuracy.float), percent(entry.accuracy.quantized), lava_verdict(entry.lava)
+        prices = (joules(getattr(entry.energy, name)) for name in energies)
+        rows.append([entry.resolution, time_step(entry.dt_seconds), *checks, *prices])
+    return Table(["r", "Step", "Float", "Quant.", "Lava", *map(energy_header, energies)], rows)
 
 
 def evidence_table(entries: Sequence[ResolutionEntry]) -> Table:
     """Tabulate each accuracy with its confidence interval, and the test samples that it rests on."""
-    table = new_table("r", "Test\nsamples", "Indep.\nsamples", "Float\n(95% interval)", "Quantized", "Back to back")
+    rows = []
     for entry in entries:
-        accuracy, samples = entry.accuracy, entry.interval_samples
         if entry.test_samples:
-            shares = accuracy.float, accuracy.quantized, accuracy.back_to_back
-            counts = entry.resolution, entry.test_samples, int(entry.independent_samples)
-            table.add_row(*map(str, counts), *(with_interval(share, samples) for share in shares))
-    return table
+            shares = entry.accuracy.float, entry.accuracy.quantized, entry.accuracy.back_to_back
+            scores = (with_interval(share, entry.interval_samples) for share in shares)
+            rows.append([entry.resolution, entry.test_samples, int(entry.independent_samples), *scores])
+    return Table(["r", "Test\nsamples", "Indep.\nsamples", "Float\n(95% interval)", "Quantized", "Back to back"], rows)
 
 
 def interval_meaning(people: int) -> str:
@@ -67,112 +84,86 @@ def interval_meaning(people: int) -> str:
     return f"The interval is for more recordings of this {'one person' if people else 'kind, from the same sources'}."
 
 
-def recall_rows(entries: Sequence[ResolutionEntry], classes: Sequence[str]) -> list[list[str]]:
-    """Return each class's name, test samples and recall in each entry, with the worst first."""
-    counts = [{label: (samples, hits) for label, samples, hits in entry.by_class} for entry in entries]
-    rows = []
-    for label in _lowest_recalls(entries):
-        samples = max(each[label][0] for each in counts if label in each)
-        cells = (
-            _part_cell(entry, each[label][0], each[label][1] / each[label][0]) if label in each else "-"
-            for entry, each in zip(entries, counts, strict=True)
-        )
-        rows.append([classes[label], str(samples), *cells])
-    return rows
+def recall_table(entries: Sequence[ResolutionEntry], classes: Sequence[str]) -> Table:
+    """Tabulate each class's recall at each resolution, with the worst first."""
+    return _parts_table(["Class", "Samples"], [(entry, _recalls(entry, classes)) for entry in entries], "Recall, ")
 
 
 def recall_summary(entries: Sequence[ResolutionEntry], classes: Sequence[str]) -> Table | str:
-    """Tabulate each class's recall at each resolution or, of many classes, list each one's lowest."""
-    if len(lowest := _lowest_recalls(entries)) <= MAX_RECALL_ROWS:
-        table = new_table("Class", "Samples", *(f"Recall, r = {entry.resolution}" for entry in entries))
-        for row in recall_rows(entries, classes):
-            table.add_row(*row)
-        return table
-    cells = [f"{classes[label]} ({recall:.0%})" for label, recall in lowest.items()]
+    """Return the table of recalls or, of many classes, a list of each one's lowest."""
+    lowest = _lowest([_recalls(entry, classes) for entry in entries])
+    if len(lowest) <= MAX_RECALL_ROWS:
+        return recall_table(entries, classes)
+    cells = [f"{name} ({recall:.0%})" for name, recall in lowest.items()]
     if len(cells) > MAX_RECALLS:
         cells[MAX_RECALLS:] = [f"results.json has {len(cells) - MAX_RECALLS} more"]
     return f"Each class's {'lowest recall' if len(entries) > 1 else 'recall'}: {', '.join(cells)}."
 
 
-def _lowest_recalls(entries: Sequence[ResolutionEntry]) -> dict[int, float]:
-    """Return each class's lowest recall in any entry, with the worst first."""
-    lowest: dict[int, float] = {}
-    for label, samples, hits in (row for entry in entries for row in entry.by_class):
-        lowest[label] = min(lowest.get(label, 1), hits / samples)
+def people_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate each test person's accuracy at each resolution, with the worst first."""
+    return _parts_table(["Person", "Samples"], [(entry, entry.people or {}) for entry in entries])
+
+
+def clients_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate each client's accuracy on its own test samples at each resolution, with the worst first."""
+    return _parts_table(["Client", "Test samples"], [(entry, entry.clients or {}) for entry in entries])
+
+
+def _recalls(entry: ResolutionEntry, classes: Sequence[str]) -> Scores:
+    return {classes[row[0]]: PersonScore.of([row]) for row in entry.by_class}
+
+
+def _lowest(columns: Sequence[Scores]) -> dict[str, float]:
+    """Return the lowest accuracy that each part of the test set has in any column, with the worst first."""
+    lowest: dict[str, float] = {}
+    for scores in columns:
+        for name, score in scores.items():
+            lowest[name] = min(lowest.get(name, 1), score.accuracy)
     return dict(sorted(lowest.items(), key=itemgetter(1)))
+
+
+def _parts_table(headers: list[str], columns: Sequence[tuple[ResolutionEntry, Scores]], prefix: str = "") -> Table:
+    """Tabulate the accuracy on each part of the test set, whose samples count for as much as those of the whole."""
+
+    def score_cell(entry: ResolutionEntry, score: PersonScore) -> str:
+        return with_interval(score.accuracy, score.samples * entry.independent_samples / (entry.test_samples or 1))
+
+    columns, rows = [(entry, scores) for entry, scores in columns if scores], []
+    for name in _lowest([scores for _, scores in columns]):
+        samples = max(scores[name].samples for _, scores in columns if name in scores)
+        cells = (score_cell(entry, scores[name]) if name in scores else None for entry, scores in columns)
+        rows.append([name, samples, *cells])
+    steps = [f"{prefix}r = {entry.resolution}" if entry.resolution else "Accuracy" for entry, _ in columns]
+    return Table(headers + steps, rows)
 
 
 def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
     """Tabulate whether each exported file fits the chip, and how much of the chip it takes."""
-    table = new_table("r", "Bits", "Fits", "Cores", "Chips", "Synapse\nmemory")
+    rows = []
     for entry in entries:
         if fit := entry.fit:
-            yes = "yes" if fit.simulated else "yes; overflow not checked"
-            table.add_row(
-                str(entry.resolution),
-                str(entry.weight_bits),
-                yes if fit.fits else f"NO: {broken_limits(fit)}",
-                str(fit.cores),
-                str(fit.chips),
-                f"{fit.synapse_bytes / 1000:,.1f} kB",
-            )
-    return table
+            fits = "yes; overflow not checked" if fit.fits and not fit.simulated else _fits(fit)
+            sizes = fit.cores, fit.chips, fit.neurons, f"{fit.synapse_bytes / 1000:,.1f} kB"
+            rows.append([entry.resolution, entry.weight_bits, fits, *sizes])
+    return Table(["r", "Bits", "Fits", "Cores", "Chips", "Neurons", "Synapse\nmemory"], rows)
 
 
 def continuous_table(entries: Sequence[ContinuousEntry]) -> Table:
     """Tabulate each continuous network's accuracy, check and power, beside those of the windowed one."""
-    headers = (
-        "Continuous\naccuracy",
-        "Windowed\naccuracy",
-        "Fits",
-        "Steps in\nLava",
-        "Continuous\npower",
-        "Windowed\npower",
-    )
-    table = new_table("r", "Bits", *headers)
+    rows = []
     for entry in entries:
-        table.add_row(
-            str(entry.resolution),
-            str(entry.weight_bits),
-            with_interval(entry.accuracy, entry.interval_samples),
-            percent(entry.windowed_accuracy),
-            "yes" if entry.fit.fits else f"NO: {broken_limits(entry.fit)}",
-            lava_verdict(entry.lava),
-            *(
-                watts(power.simulated_loihi if power else None)
-                for power in (entry.power_watts, entry.windowed_power_watts)
-            ),
+        scores = with_interval(entry.accuracy, entry.interval_samples), percent(entry.windowed_accuracy)
+        powers = (
+            watts(each.simulated_loihi) if each else None for each in (entry.power_watts, entry.windowed_power_watts)
         )
-    return table
+        rows.append([entry.resolution, entry.weight_bits, *scores, _fits(entry.fit), lava_verdict(entry.lava), *powers])
+    accuracy, power = ([f"Continuous\n{what}", f"Windowed\n{what}"] for what in ("accuracy", "power"))
+    return Table(["r", "Bits", *accuracy, "Fits", "Steps in\nLava", *power], rows)
 
 
-def people_table(entries: Sequence[ResolutionEntry], group: Group = "people") -> Table:
-    """Tabulate each test person's accuracy at each resolution, or each client's. Of many, only the worst are listed."""
-    entries = [entry for entry in entries if getattr(entry, group)]
-    headers = (f"r = {entry.resolution}" if entry.resolution else "Accuracy" for entry in entries)
-    table = new_table(*(("Person", "Samples") if group == "people" else ("Client", "Test samples")), *headers)
-    for row in people_rows(entries, group)[:MAX_PEOPLE]:
-        table.add_row(*row)
-    return table
-
-
-def people_rows(entries: Sequence[ResolutionEntry], group: Group = "people") -> list[list[str]]:
-    """Return each test person's name, samples and accuracy in each entry, or each client's, with the worst first."""
-    scores: list[Mapping[str, PersonScore]] = [getattr(entry, group) or {} for entry in entries]
-    names, rows = dict.fromkeys(name for each in scores for name in each), []
-    for name in sorted(names, key=lambda name: min(each[name].accuracy for each in scores if name in each)):
-        samples = max(each[name].samples for each in scores if name in each)
-        cells = (
-            _part_cell(entry, each[name].samples, each[name].accuracy) if name in each else "-"
-            for entry, each in zip(entries, scores, strict=True)
-        )
-        rows.append([name, str(samples), *cells])
-    return rows
-
-
-def _part_cell(entry: ResolutionEntry, samples: int, accuracy: float) -> str:
-    """Format the accuracy on a part of the test set. Its samples count for as much as those of the whole do."""
-    return with_interval(accuracy, samples * entry.independent_samples / (entry.test_samples or 1))
+def _fits(fit: Fit) -> str:
+    return "yes" if fit.fits else f"NO: {broken_limits(fit)}"
 
 
 def worst_person(entries: Sequence[ResolutionEntry]) -> str | None:
@@ -185,40 +176,59 @@ def worst_person(entries: Sequence[ResolutionEntry]) -> str | None:
     return f"{who} is {name}, with {percent(accuracy)}" + (f" at r = {entry.resolution}." if entry.resolution else ".")
 
 
+def confusion_matrix(confusion: Confusion, classes: int) -> list[list[int]]:
+    """Return the number of samples of each true class that got each answer."""
+    matrix = [[0] * classes for _ in range(classes)]
+    for true, answer, count in confusion:
+        matrix[true][answer] = count
+    return matrix
+
+
+def mistakes_table(confusion: Confusion, classes: Sequence[str]) -> Table:
+    """Tabulate the mistakes, with the commonest first."""
+    rows = [(classes[true], classes[answer], count) for true, answer, count in confusion if true != answer]
+    return Table(["True class", "Taken for", "Samples"], sorted(rows, key=itemgetter(2), reverse=True))
+
+
 def confusion_table(confusion: Confusion, classes: Sequence[str]) -> Table:
     """Tabulate the samples of each true class by their answer or, of many classes, the commonest mistakes."""
-    counts = Counter({(true, predicted): count for true, predicted, count in confusion})
     if len(classes) > MAX_MATRIX_CLASSES:
-        table = new_table("True class", "Taken for", "Samples")
-        for (true, said), count in [item for item in counts.most_common() if item[0][0] != item[0][1]][:10]:
-            table.add_row(classes[true], classes[said], str(count))
-        return table
-    table = new_table("True class, and answer:", *(str(number + 1) for number in range(len(classes))))
-    table.padding, table.columns[0].justify = 0 if len(classes) > 10 else (0, 0, 0, 1), "left"
-    for true, name in enumerate(classes):
-        table.add_row(f"{true + 1} {name}", *(str(counts[true, said] or "·") for said in range(len(classes))))
-    return table
+        return mistakes_table(confusion, classes).first(10)
+    numbers, matrix = [str(n + 1) for n in range(len(classes))], confusion_matrix(confusion, len(classes))
+    rows = [
+        [f"{n} {name}", *(count or "·" for count in row)] for n, name, row in zip(numbers, classes, matrix, strict=True)
+    ]
+    return Table(["True class, and answer:", *numbers], rows, is_matrix=True)
 
 
 def privacy_table(clients: Sequence[ClientPrivacy]) -> Table:
     """Tabulate what each client has spent of its privacy budget."""
-    table = new_table("Client", "r", "Samples", "Steps", "Clipping norm", "Noise multiplier", "ε")
+    rows = []
     for client in clients:
-        counts = ("-" if count is None else str(count) for count in (client.resolution, client.samples, client.steps))
-        sizes = client.clip_norm, client.noise_multiplier, client.epsilon
-        table.add_row(client.name, *counts, *("-" if size is None else f"{size:.3g}" for size in sizes))
-    return table
+        sizes = map(three_digits, (client.clip_norm, client.noise_multiplier, client.epsilon))
+        rows.append([client.name, client.resolution, client.samples, client.steps, *sizes])
+    return Table(["Client", "r", "Samples", "Steps", "Clipping norm", "Noise multiplier", "ε"], rows)
 
 
 def decay_table(entries: Sequence[ResolutionEntry]) -> Table:
     """Tabulate each layer's decays before and after they are rounded for the chip."""
-    table = new_table("r", "Layer", "Wanted decay", "On the chip", "Time constant's error")
+    rows = []
     for entry in entries:
         for decay in entry.decays or ():
+            shares = f"{decay.wanted:.5f}", f"{decay.value / FORMATS.decay_one:.5f}"
             error = "infinite" if decay.error is None else f"{decay.error:+.2%}"
-            stored = f"{decay.field} {decay.value:>4}"
-            table.add_row(str(entry.resolution), str(decay.layer), f"{decay.wanted:.5f}", stored, error)
-    return table
+            rows.append([entry.resolution, decay.layer, *shares, f"{decay.field} {decay.value:>4}", error])
+    return Table(["r", "Layer", "Wanted decay", "Rounded", "On the chip", "Time constant's error"], rows)
+
+
+def cell(value: object) -> str:
+    """Format a table's cell, or None as a dash."""
+    return "-" if value is None else str(value)
+
+
+def three_digits(size: float | None) -> str:
+    """Format a number to three digits, or None as a dash."""
+    return "-" if size is None else f"{size:.3g}"
 
 
 def percent(share: float | None) -> str:
@@ -259,15 +269,6 @@ def lava_verdict(lava: LavaCheck | StreamCheck | None) -> str:
         return "not run"
     count = lava.samples if isinstance(lava, LavaCheck) else lava.steps
     return f"{lava.mismatches}/{count} DIFFER" if lava.mismatches else f"{count}/{count} exact"
-
-
-def new_table(*headers: str) -> Table:
-    """Return an empty table in the compact style that all commands use."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0, pad_edge=False)
-    for header in headers:
-        table.add_column(header, justify="right", overflow="fold")
-    table.padding = (0, 0, 0, 1) if len(headers) < 10 else 0
-    return table
 
 
 def energy_header(name: str) -> str:

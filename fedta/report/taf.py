@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from rich.table import Table
 
 from fedta.privacy.taf import Point
-from fedta.report.tables import new_table
+from fedta.report.tables import Table
 from fedta.support.own_files import save_picture
 from fedta_export.atomic import replacing
 
@@ -18,10 +17,10 @@ NOT_PRIVATE = "These figures come from raw gradients, so they are not private."
 
 def taf_table(points: Sequence[Point]) -> Table:
     """Tabulate the gradient norms, their ratio and its bound for each number of time steps."""
-    table = new_table("Steps", "SNN's norm", "ANN's norm", "TAF", "Bound, C*/C")
-    for steps, *values in points:
-        table.add_row(str(steps), *("none: β ≥ 1" if value is None else f"{value:.3g}" for value in values))
-    return table
+    rows = [
+        [steps, *("none: β ≥ 1" if value is None else f"{value:.3g}" for value in values)] for steps, *values in points
+    ]
+    return Table(["Steps", "SNN's norm", "ANN's norm", "TAF", "Bound, C*/C"], rows)
 
 
 def save_csv(points: Sequence[Point], path: Path) -> None:

@@ -28,7 +28,8 @@ class Signal(NamedTuple):
 
 def write_csv(path: Path, windows: Sequence[Window]) -> None:
     """Write a row for each window."""
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["start_seconds", "end_seconds", "label", "confidence"])
     writer.writerows(
         [start, end, _label_cell(label), "" if sure is None else f"{np.floor(sure * 1e4) / 1e4:.4f}"]
