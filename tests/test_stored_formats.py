@@ -80,6 +80,7 @@ def test_a_stopped_run(fedta, name):
     results = api.load(name).results
     assert "Resuming after round 1" in done.stderr and len(results["rounds"]) == 2
     assert name == "stopped" or 14.9 < results["privacy"]["epsilon"] <= 15
+    assert ("ε is not proven" in str(results["verdict"])) == (name == "private")
 
 
 def test_a_stopped_federation(monkeypatch):

@@ -90,6 +90,9 @@ def _of_run(results: Results, folder: RunFolder) -> Iterator[Finding]:
         if re.fullmatch(r"r[\d.]+(-continuous)?", path.stem):
             yield Finding("unproven", f"No check of export/{path.name} is on record", "Export it again, or delete it.")
     if privacy := results.privacy:
+        if folder.config_file.is_file() and not folder.read_config().isolates_samples:
+            fault = "Privacy: ε is not proven, since a run from before fedta 1.2 publishes its exact sizes"
+            yield Finding("unproven", f"{fault}, and lets one sample change others", "Train again.")
         for note in privacy.notes:
             advice = "Check that this guarantee is enough for you, or train again."
             if privacy.private:

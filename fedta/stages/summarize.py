@@ -36,7 +36,6 @@ from fedta.stages.time_steps import step_warnings
 from fedta.support.version import VERSION
 
 ENDED_EARLY = "lost rounds used up the budget, so training ended after round {}"
-NOT_ISOLATED = "without privacy.isolate_samples, one sample can change how others are read, so ε is not proven"
 History = Sequence[RoundRecord]
 
 
@@ -111,8 +110,6 @@ def privacy_summary(config: Config, spending: list[ClientPrivacy], notes: Sequen
     """Return the weakest guarantee that any client has, or None if the run is not private."""
     if (privacy := config.privacy) is None:
         return None
-    if not privacy.isolate_samples:
-        notes = [*notes, NOT_ISOLATED]
     return Privacy(
         epsilon=max(client.epsilon for client in spending),
         delta=max(privacy.delta if client.delta is None else client.delta for client in spending),
