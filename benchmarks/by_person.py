@@ -5,7 +5,7 @@ The people are synthetic. Each one's accuracy is drawn from a beta distribution,
 
 import numpy as np
 
-from fedta.runs.intervals import samples_by_person, wilson_interval
+from fedta.runs.confidence_intervals import samples_by_person, wilson_interval
 
 ACCURACY, TRIALS = 0.85, 2000
 

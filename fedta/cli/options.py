@@ -44,10 +44,10 @@ Rate = Annotated[
 ]
 SkipLines = Annotated[int | None, Option(min=0, metavar="N", help="As data.skip_lines: the lines above a table.")]
 Header = Annotated[
-    bool | None, Option("--header/--no-header", help="As data.header: whether a table has a line of titles.")
+    bool | None, Option("--header/--no-header", help="As data.header: whether a table has a header line.")
 ]
 TimeColumn = Annotated[
-    str | None, Option(metavar="NAME", help="As data.time_column: the time column's title, or none.")
+    str | None, Option(metavar="NAME", help="As data.time_column: the time column's header, or none.")
 ]
 ColumnNames = Annotated[
     str | None, Option(metavar="A,B,...", help="As data.column_names: names for columns that have none.")
@@ -62,7 +62,8 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 def duration_ns(option: str, text: str) -> int:
     """Parse an option's duration, such as `20ms`, into nanoseconds. `option` names it in the error."""
     try:
-        if not (nanoseconds := parse_duration(text)):
+        nanoseconds = parse_duration(text)
+        if not nanoseconds:
             raise ValueError("must be longer than zero")
     except ValueError as error:
         raise InputError(f"{option} {text}: it {error}") from None

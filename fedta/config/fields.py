@@ -29,7 +29,8 @@ def one_of(names: Iterable[str]) -> Any:
     """Return a validator that accepts only these names. It reads `names` each time, so later additions count."""
 
     def check(value: str) -> str:
-        if (value := value if value in names else value.lower()) not in names:
+        value = value if value in names else value.lower()
+        if value not in names:
             raise ValueError(f"must be one of {', '.join(names)}")
         return value
 

@@ -57,7 +57,8 @@ def _fastest(operation: Operation, device: torch.device) -> Function:
 
 @cache
 def _has_triton() -> bool:
-    if not (found := find_spec("triton") is not None):
+    found = find_spec("triton") is not None
+    if not found:
         log.warning("Triton is not installed, so the GPU runs fedta's slower reference kernels.")
     return found
 

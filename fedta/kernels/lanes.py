@@ -38,7 +38,8 @@ _LANES = _LanesType()
 
 def padded(values: Tensor) -> Tensor:
     """Pad the last axis with zeros, up to a multiple of `WIDTH`."""
-    return pad(values, (0, missing)) if (missing := -values.shape[-1] % WIDTH) else values
+    missing = -values.shape[-1] % WIDTH
+    return pad(values, (0, missing)) if missing else values
 
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:

@@ -23,7 +23,8 @@ def fit_temperature(validation: Iterable[tuple[Network, Samples]]) -> float | No
         for batch in samples.in_order(MAX_BATCH) if network.spec.readout == "rate" else ():
             logits.append(network(batch.counts, batch.lengths).logits.cpu())
             labels.append(batch.labels.cpu())
-    if (count := sum(map(len, labels))) < LEAST_SAMPLES:
+    count = sum(map(len, labels))
+    if count < LEAST_SAMPLES:
         return None
     found, wanted = torch.cat(logits).double(), torch.cat(labels)
 

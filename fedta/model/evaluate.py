@@ -36,15 +36,11 @@ def evaluate(network: Network, samples: Samples, batch_size: int) -> Evaluation:
         correct.append(predictions[-1] == batch.labels)
         losses.append(cross_entropy(output.logits, batch.labels, reduction="none", ignore_index=-1))
         events.append(output.events)
-    steps, (received, *spikes) = (
-        float(samples.lengths.mean()),
-        (torch.stack(events).double().sum(0) / len(samples)).tolist(),
-    )
+    steps = float(samples.lengths.mean())
+    received, *spikes = (torch.stack(events).double().sum(0) / len(samples)).tolist()
     counts = estimate_counts(network, steps, [received, *spikes])
     first, *rest = estimate_counts(network, steps, [samples.filled_bins / len(samples), *spikes])
     graded = [replace(first, multiplications=first.synaptic_operations), *rest]
-    accuracy, loss = (
-        int(torch.cat(correct).sum()) / len(samples),
-        float(torch.cat(losses).nan_to_num(MAX_LOSS, MAX_LOSS).cpu().numpy().mean()),
-    )
+    accuracy = int(torch.cat(correct).sum()) / len(samples)
+    loss = float(torch.cat(losses).nan_to_num(MAX_LOSS, MAX_LOSS).cpu().numpy().mean())
     return Evaluation(accuracy, loss, torch.cat(predictions).cpu().numpy(), counts, graded)

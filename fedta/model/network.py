@@ -119,7 +119,8 @@ class Network(nn.Module):
             events.append(total if self.spec.spiking else torch.zeros_like(total))
         if by_rates and isinstance(readout, RateReadout):
             rates, total = last.rates(drive, readout.shares(lengths, drive.values), lengths)
-            flows.append((rates, mean_drive := rates @ readout.weight()))
+            mean_drive = rates @ readout.weight()
+            flows.append((rates, mean_drive))
             return Output(readout.logits(mean_drive), torch.stack([*events, total]), flows)
         return Output(readout(drive, lengths), torch.stack(events), flows)
 
@@ -190,7 +191,8 @@ class Network(nn.Module):
         """Load a state that is for this time step. Statistics that it lacks are reset to their initial values."""
         self.load_state_dict(self._fresh_statistics | state)
         self.dt_ns = dt_ns
-        if isinstance(norm := self.layers[0].norm, BatchNorm) and norm.alignment is not None:
+        norm = self.layers[0].norm
+        if isinstance(norm, BatchNorm) and norm.alignment is not None:
             norm.align_to(norm.mean, norm.variance)
 
     def snapshot(self) -> State:

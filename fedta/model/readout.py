@@ -47,7 +47,8 @@ class RateReadout(Readout):
 
         In training, some windows are weighted as by a continuous network's leaks, so that one model serves both.
         """
-        share = step_mask(lengths, steps := like.shape[1]) / lengths[:, None]
+        steps = like.shape[1]
+        share = step_mask(lengths, steps) / lengths[:, None]
         if self.training and self.stream_share:
             lag = (lengths[:, None] - 1) / 4
             age = (lengths[:, None] - 1 - torch.arange(steps, device=share.device)).clamp(min=0)

@@ -32,7 +32,8 @@ def declared_roles(network: nn.Module) -> dict[str, Role]:
     }
     roles = {}
     for name in network.state_dict():
-        if not (owners := [prefix for prefix in declared if f"{name}.".startswith(prefix)]):
+        owners = [prefix for prefix in declared if f"{name}.".startswith(prefix)]
+        if not owners:
             raise TypeError(f"{name} has no role. Add it to the `roles` of the module that owns it.")
         roles[name] = declared[owners[0]]
     return roles

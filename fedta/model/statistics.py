@@ -32,7 +32,8 @@ def align_first_norm(network: Network, batches: Iterable[Batch]) -> None:
     norm.batches.zero_()
     for counts, lengths, _ in batches:
         norm(layer.neuron.before_norm(layer.receive(counts, lengths), lengths))
-        if (seen := seen + len(lengths)) >= ALIGN_SAMPLES:
+        seen += len(lengths)
+        if seen >= ALIGN_SAMPLES:
             break
     norm.align_to(mean, variance)
 

@@ -8,7 +8,7 @@ from operator import itemgetter
 import rich.box
 import rich.table
 
-from fedta.runs.intervals import wilson_interval
+from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.results import (
     ClientPrivacy,
     Confusion,

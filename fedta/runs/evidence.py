@@ -9,7 +9,7 @@ from scipy.special import bdtr
 
 from fedta.data.spelling import caseless
 from fedta.readers.notes import listed
-from fedta.runs.intervals import Interval, wilson_interval
+from fedta.runs.confidence_intervals import Interval, wilson_interval
 from fedta.runs.results import ByClass, ContinuousEntry, PersonScore, ResolutionEntry, Results, added_up, by_person
 
 MIN_SAMPLES = 30  # independent ones
@@ -106,7 +106,8 @@ def _of_whole(evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]:
     if untested := [name for label, name in enumerate(classes) if label not in sizes]:
         yield Finding("unproven", f"these classes have no test samples: {listed(untested)}", MORE_DATA)
     samples, independent, accuracy = evidence.samples, evidence.independent_samples, evidence.accuracy
-    if few := independent < MIN_SAMPLES:
+    few = independent < MIN_SAMPLES
+    if few:
         fault = f"there are only {samples} test samples"
         if independent < samples:
             fault = f"the {samples} test samples amount to only {int(independent)} independent ones"

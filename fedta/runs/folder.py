@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from hashlib import file_digest
 from itertools import count
 from pathlib import Path
@@ -29,48 +28,21 @@ from fedta_hardware import InputError
 log = logging.getLogger(__name__)
 
 CHANGEABLE = ("export", "chip")  # the sections of the config that can change after training
+SUBFOLDERS = ("export", "privacy", "rasters", "calibrated")
 
 
-@dataclass(frozen=True)
 class RunFolder:
     """The folder that holds all of one run's files. docs/formats.md describes them."""
 
-    path: Path
-
-    @property
-    def config_file(self) -> Path:
-        """The path of the config, in which every default is filled in."""
-        return self.path / "config.toml"
-
-    @property
-    def model_file(self) -> Path:
-        """The path of the float model after the last finished round."""
-        return self.path / "model.safetensors"
-
-    @property
-    def start_file(self) -> Path:
-        """The path of the model before the first round, in a run that starts from an earlier one."""
-        return self.path / "start.safetensors"
-
-    @property
-    def checkpoint_file(self) -> Path:
-        """The path of the checkpoint, which exists only until training finishes."""
-        return self.path / "checkpoint.safetensors"
-
-    @property
-    def training_data_file(self) -> Path:
-        """The path of the record of the training samples. A private run keeps it only while it trains."""
-        return self.path / "fingerprints.npz"
-
-    @property
-    def results_file(self) -> Path:
-        """The path of the results, which exist once training has finished."""
-        return self.path / "results.json"
-
-    @property
-    def report_file(self) -> Path:
-        """The path of the HTML report."""
-        return self.path / "report.html"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.toml"  # with every default filled in
+        self.model_file = path / "model.safetensors"  # the float model after the last finished round
+        self.start_file = path / "start.safetensors"  # the first model of a run that starts from an earlier one
+        self.checkpoint_file = path / "checkpoint.safetensors"  # only until training finishes
+        self.training_data_file = path / "fingerprints.npz"  # a private run keeps it only while it trains
+        self.results_file = path / "results.json"  # once training has finished
+        self.report_file = path / "report.html"
 
     def export_file(self, resolution: float, suffix: str = "net") -> Path:
         """Return the path of the netx file, or of another export, for this resolution."""
@@ -108,17 +80,8 @@ class RunFolder:
             raise InputError(f"{self.path} is a file, and a run needs a folder. Choose another --out.")
         if self.config_file.is_file() and not self.has_begun():
             raise InputError(f"a run in {self.path} would replace your config.toml there. Choose another --out.")
-        for path in (
-            self.model_file,
-            self.results_file,
-            self.config_file,
-            self.checkpoint_file,
-            self.report_file,
-            self.path / "export",
-            self.path / "privacy",
-            self.path / "rasters",
-            self.path / "calibrated",
-        ):
+        files = self.model_file, self.results_file, self.config_file, self.checkpoint_file, self.report_file
+        for path in (*files, *(self.path / name for name in SUBFOLDERS)):
             if not (path.exists() or path.is_symlink()):
                 continue
             if self.config_file.is_file() or MODEL.matches(self.checkpoint_file):
@@ -150,7 +113,8 @@ class RunFolder:
 
     def follow_data(self, config: Config) -> None:
         """Note in the run's config.toml where the data are now, if they have moved."""
-        if (stored := self.read_config()).data_paths != config.data_paths:
+        stored = self.read_config()
+        if stored.data_paths != config.data_paths:
             self.write_config(stored.with_paths_of(config))
 
     @contextmanager
@@ -161,7 +125,7 @@ class RunFolder:
         """
         refusal = f"another process is at work in {self.path}. Stop it, or choose another --out."
         with locked(self.path, None if wait else refusal):
-            for folder in (".", "export", "rasters", "calibrated", "privacy"):
+            for folder in (".", *SUBFOLDERS):
                 remove_unfinished(self.path / folder)
             yield
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedta.data.windows import Windows
 from fedta.readers.arrays import read_arrays
-from fedta.runs.intervals import wilson_interval
+from fedta.runs.confidence_intervals import wilson_interval
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError, IntegerNetwork
 from fedta_sim import Simulator
@@ -71,7 +71,8 @@ def save_raster(path: Path, raster: Raster) -> None:
     """Write a raster, atomically."""
     arrays = {name: value for name, value in vars(raster).items() if value is not None}
     arrays |= {f"spikes_{n}": rows for n, rows in enumerate(arrays.pop("spikes"))}
-    np.savez_compressed(content := BytesIO(), format=FORMAT, **arrays)
+    content = BytesIO()
+    np.savez_compressed(content, format=FORMAT, **arrays)
     write_bytes(path, content.getvalue())
 
 

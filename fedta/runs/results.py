@@ -14,7 +14,7 @@ from fedta.data.joined import natural_order
 from fedta.data.people import names_of
 from fedta.data.windows import Windows
 from fedta.federation.history import RoundRecord
-from fedta.runs.intervals import Interval, samples_by_person, wilson_interval
+from fedta.runs.confidence_intervals import Interval, samples_by_person, wilson_interval
 from fedta.support.units import plain
 from fedta_hardware.costs import CMOS_45NM
 from fedta_hardware.errors import RunError
@@ -496,10 +496,12 @@ class Origin(JsonRecord):
 
     def fitting_note(self) -> str:
         """Say which model the run has kept, and why."""
-        if not (fitting := self.fitting):
+        fitting = self.fitting
+        if not fitting:
             return ""
         note = f"The fitted model is kept, without a comparison with that of {self.run}."
-        if (held_out := fitting.held_out) and held_out.samples:
+        held_out = fitting.held_out
+        if held_out and held_out.samples:
             kept = f"The model of {self.run} is kept unchanged" if fitting.kept_earlier else "The fitted model is kept"
             counts = f"{held_out.earlier} were right before fitting, and {held_out.fitted} after"
             note = f"{kept}. Of {held_out.samples} held-out samples, {counts}."

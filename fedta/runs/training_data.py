@@ -55,7 +55,8 @@ class TrainingData:
         if self.marks is not None:
             columns["marks"] = self.marks
         columns["people"] = np.array([*self.people], str)
-        np.savez_compressed(content := BytesIO(), format=FORMAT, classes=self.classes, **columns)  # type: ignore[arg-type]
+        content = BytesIO()
+        np.savez_compressed(content, format=FORMAT, classes=self.classes, **columns)  # type: ignore[arg-type]
         write_bytes(path, content.getvalue())
 
     def after(self, earlier: "TrainingData | None") -> "TrainingData":

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedta.readers.notes import listed
+from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.evidence import MORE_DATA, Evidence, Finding, findings
 from fedta.runs.folder import RunFolder, file_hash
-from fedta.runs.intervals import wilson_interval
 from fedta.runs.results import ContinuousEntry, Precision, ResolutionEntry, Results, Verdict
 from fedta_hardware.fit import Fit
 
@@ -67,7 +67,7 @@ def _accuracy(results: Results, ready: bool) -> str:
     wordings: dict[Precision, str] = {"quantized": "in fixed point", "float": "in float"}
     for precision, words in wordings.items():
         entries = [entry for entry in results.entries if entry.precision == precision]
-        if scores := [each for entry in entries if (each := Evidence.of(entry, results))]:
+        if scores := list(filter(None, (Evidence.of(entry, results) for entry in entries))):
             worst, best = min(scores, key=lambda each: each.accuracy), max(each.accuracy for each in scores)
             span = dict.fromkeys((f"{worst.accuracy:.1%}", f"{best:.1%}"))
             interval = "95% interval of the lowest" if len(span) > 1 else "95% interval"
@@ -149,7 +149,8 @@ def _of_file(
 
 
 def _of_test_set(entry: ResolutionEntry | ContinuousEntry, results: Results) -> Iterator[Finding]:
-    if not (evidence := Evidence.of(entry, results)):
+    evidence = Evidence.of(entry, results)
+    if not evidence:
         return
     if entry.test_in_training:
         fault = f"{entry.test_in_training} test samples are also in the training data, so the scores are too high"
@@ -162,10 +163,10 @@ def _of_test_set(entry: ResolutionEntry | ContinuousEntry, results: Results) -> 
 
 def _of_loss(change: str, before: float | None, after: float | None, samples: float, advice: str) -> Iterator[Finding]:
     """Yield a finding if a change costs too much accuracy. A few samples that flip in a small test prove nothing."""
-    if before is None or after is None or (loss := before - after) <= MAX_LOSS + 1e-9:
+    if before is None or after is None or before - after <= MAX_LOSS + 1e-9:
         return
     fault = f"{change} takes the accuracy from {before:.1%} to {after:.1%}, and may lose only {100 * MAX_LOSS:g} points"
-    if wilson_interval(loss, samples)[0] > MAX_LOSS:
+    if wilson_interval(before - after, samples)[0] > MAX_LOSS:
         yield Finding("failed", fault, advice)
     else:
         yield Finding("unproven", f"{fault}, though the test set is too small to be sure of that loss", MORE_DATA)

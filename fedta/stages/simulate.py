@@ -8,7 +8,7 @@ import numpy as np
 
 from fedta.data.fingerprints import of_frames
 from fedta.data.windows import Windows
-from fedta.runs.intervals import Interval
+from fedta.runs.confidence_intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER, to_answers
 from fedta.stages.given_data import NO_LABEL, Given

@@ -27,8 +27,10 @@ class _Handler(logging.Handler):
             stderr.print(message)
         elif message not in self.warned:
             self.warned.add(message)
-            warning = record.levelno >= logging.WARNING
-            stderr.print("Warning: " * warning + message, style="yellow" if warning else None)
+            if record.levelno >= logging.WARNING:
+                stderr.print(f"Warning: {message}", style="yellow")
+            else:
+                stderr.print(message)
 
 
 def show_messages() -> None:

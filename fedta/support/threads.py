@@ -46,7 +46,8 @@ def all_torch_threads() -> Iterator[None]:
 
 @contextmanager
 def _torch_threads(count: int) -> Iterator[None]:
-    if (before := torch.get_num_threads()) != count:
+    before = torch.get_num_threads()
+    if before != count:
         torch.set_num_threads(count)
     try:
         yield

@@ -25,7 +25,8 @@ def unit_named(word: str) -> str | None:
 def parse_duration(text: object) -> int:
     """Return a duration such as `"2.5ms"` in nanoseconds. Raise ValueError if it is not one."""
     match = re.fullmatch(r"\s*([0-9]+(?:\.[0-9]*|,(?![0-9]{3}\D)[0-9]+)?|\.[0-9]+)\s*(\D+?)\s*", str(text).lower())
-    if not (match and (size := LONG_UNITS_NS.get(match[2]) or UNITS_NS.get(unit_named(match[2]) or ""))):
+    size = match and (LONG_UNITS_NS | UNITS_NS).get(unit_named(match[2]) or match[2])
+    if not (match and size):
         *units, last = *LONG_UNITS_NS, *UNITS_NS
         raise ValueError(f'must be a duration with a unit ({", ".join(units)} or {last}), such as "10ms"')
     nanoseconds = round(Decimal(match[1].replace(",", ".")) * size)

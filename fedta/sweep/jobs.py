@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cache
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from fedta.config.load import flatten
 from fedta.config.schema import PATHS
 from fedta.config.sections import ExportConfig
 from fedta.data.cache import cached_values, file_stamp
-from fedta.runs.folder import CHANGEABLE, RunFolder
+from fedta.runs.folder import CHANGEABLE, RunFolder, file_hash
 from fedta.runs.migrate import FIRST_DEFAULTS, predates
 from fedta.runs.results import Cost
 from fedta.support.version import VERSION
@@ -176,23 +176,19 @@ def data_fingerprint(name: str | None, private: bool) -> object:
 
     It is computed once for each sweep, which clears this cache when it starts.
     """
-    if name is None or not (path := Path(name)).exists():
+    if name is None or not Path(name).exists():
         return None
+    path = Path(name)
     if private:  # a hash of the contents would let someone confirm a guess at one sample
         return path.name, max(part.stat().st_mtime_ns for part in (path, *path.rglob("[!.]*")))
     if not path.is_dir():
-        return _file_hash(path)
+        return file_hash(path)
     files = sorted(file for file in path.rglob("[!.]*") if file.suffix not in NOT_DATA and file.is_file())
     hashes = cached_values(  # a public data set takes long to read
         "\n".join(["hashes", str(path), *map(file_stamp, files)]),
-        lambda: {"all": _digest({file.relative_to(path).as_posix(): _file_hash(file) for file in files})},
+        lambda: {"all": _digest({file.relative_to(path).as_posix(): file_hash(file) for file in files})},
     )
     return hashes["all"]
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
 
 
 def _digest(value: object) -> str:

@@ -50,13 +50,14 @@ def collect(sweep: Sweep, out: Path) -> list[Outcome]:
     usable = {name: _version_notes(job, out) for name, job in by_run.items() if not job.is_outdated(out)}
     outcomes = []
     for cell, jobs in cells:
-        runs, scores = [job.run_name for job in jobs], [score for job in jobs if (score := job.read_score(out))]
+        runs, scores = [job.run_name for job in jobs], list(filter(None, (job.read_score(out) for job in jobs)))
+        failed = [job.failure_file(out) for job in jobs if job.failure_file(out).is_file()]
         if len(scores) == len(jobs) and usable.keys() >= set(runs):
             measured = {name: [getattr(score, name) for score in scores] for name in MEASURES}
             values = {name: mean(each) for name, each in measured.items() if None not in each}
             notes = [note for run, score in zip(runs, scores, strict=True) for note in (*score.notes, *usable[run])]
             outcomes.append(Outcome(cell, "done", values, runs, notes=tuple(dict.fromkeys(notes))))
-        elif failed := [path for job in jobs if (path := job.failure_file(out)).is_file()]:
+        elif failed:
             outcomes.append(Outcome(cell, "failed", {}, runs, failed[0].read_text(encoding="utf-8").strip()))
         else:
             outcomes.append(Outcome(cell, "waiting", {}, runs))
@@ -69,11 +70,10 @@ def summarise(sweep: Sweep, outcomes: list[Outcome]) -> Summary:
     for outcome in outcomes:
         row, column = (tuple(outcome.cell.labels[axis] for axis in axes) for axes in (sweep.rows, sweep.columns))
         groups[row, column].append(outcome)
-    measures = {
-        key: {name: _spread([each.values[name] for each in done if name in each.values]) for name in done[0].values}
-        for key, group in groups.items()
-        if (done := [outcome for outcome in group if outcome.values])
-    }
+    measures = {}
+    for key, group in groups.items():
+        if done := [outcome.values for outcome in group if outcome.values]:
+            measures[key] = {name: _spread([each[name] for each in done if name in each]) for name in done[0]}
     rows, columns = (list(dict.fromkeys(labels)) for labels in zip(*groups, strict=True))
     return Summary(rows, columns, measures, dict(groups))
 

@@ -93,7 +93,8 @@ def _set_aside(job: ScoringJob, out: Path) -> None:
             f"{folder} was trained {cause}. Training it again would spend its privacy budget again. "
             "To do that, move the folder away."
         )
-    aside = next(path for n in count(1) if not (path := out / "outdated" / f"{folder.name}-{n}").exists())
+    places = (out / "outdated" / f"{folder.name}-{number}" for number in count(1))
+    aside = next(path for path in places if not path.exists())
     aside.parent.mkdir(exist_ok=True)
     folder.rename(aside)
     log.warning("Runs that were trained %s are moved to %s and trained again.", cause, aside.parent)

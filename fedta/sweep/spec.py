@@ -93,9 +93,10 @@ def load_sweep(
         labels = dict(zip(axes, choice, strict=True))
         settings = {key: value for axis, label in labels.items() for key, value in axes[axis][label].items()}
         origin = f"{name} ({', '.join(choice)})" if choice else name
-        if (baseline := settings.pop("baseline", None)) not in (None, *BASELINES):
+        baseline, metric = settings.pop("baseline", None), settings.pop("metric", file.metric)
+        if baseline not in (None, *BASELINES):
             raise InputError(f"{origin}: baseline must be one of {', '.join(BASELINES)}")
-        if (metric := settings.pop("metric", file.metric)) not in get_args(Metric):
+        if metric not in get_args(Metric):
             raise InputError(f"{origin}: metric must be one of {', '.join(get_args(Metric))}")
         if (metric == "validation") != (file.metric == "validation"):
             raise InputError(f"{origin}: one table cannot mix validation and test scores")

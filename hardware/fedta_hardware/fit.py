@@ -83,7 +83,8 @@ def _field_problems(layer: Layer, formats: Formats) -> Iterator[tuple[str, str]]
 
 def _core_problems(usage: np.ndarray, target: Target) -> Iterator[tuple[str, str]]:
     for name, used in zip(RESOURCES, usage.max(0), strict=True):
-        if used > (limit := getattr(target, name)):
+        limit = getattr(target, name)
+        if used > limit:
             words = name.replace("_", " ")
             yield name, f"needs {used:,.0f} {words} on one core, and a core has {limit:,}. {FEWER_INPUTS}"
 

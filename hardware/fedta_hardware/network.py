@@ -93,7 +93,8 @@ class Layer:
     @property
     def weight_bits(self) -> int:
         """The bits that one weight takes, leaving out an exponent or a sign that all weights share."""
-        used = int(np.bitwise_or.reduce(weight := self.stored_weights, axis=None)) or 1
+        weight = self.stored_weights
+        used = int(np.bitwise_or.reduce(weight, axis=None)) or 1
         low, high = (int(extreme) // (used & -used) for extreme in (weight.min(), weight.max()))
         return max(max(high, -low - 1).bit_length() + (low < 0 < high), 1)
 

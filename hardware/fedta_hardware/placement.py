@@ -48,8 +48,10 @@ def place(network: IntegerNetwork, target: Target = LOIHI_2) -> Placement:
         order = np.arange(layer.outputs).reshape(layer.shape[0], -1).T.ravel()
         demand, layer_cores, start = _demand(layer, order, target), np.empty(layer.outputs, np.int64), 0
         while start < layer.outputs:
-            if not (count := _most_that_fit(demand, start, layer.outputs, capacity - usage[-1])):
-                usage += [np.zeros(len(RESOURCES))] * bool(usage[-1].any())
+            count = _most_that_fit(demand, start, layer.outputs, capacity - usage[-1])
+            if not count:
+                if usage[-1].any():
+                    usage.append(np.zeros(len(RESOURCES)))
                 room = np.where(demand(start, start + 1) > capacity, np.inf, capacity)
                 count = _most_that_fit(demand, start, layer.outputs, room)
             layer_cores[order[start : start + count]] = len(usage) - 1

@@ -57,13 +57,20 @@ def test_a_worker_that_dies_changes_nothing_and_none_is_left(small_config, tmp_p
     assert len(started) == 2 and not any(map(psutil.pid_exists, started))
 
 
-def test_the_forecast_allows_for_the_workers(small_config, monkeypatch):
+def test_the_forecast_waits_for_the_largest_shard(small_config, monkeypatch):
+    """With a second for each sample, 81 samples take 81 s an epoch. No round is faster than its largest shard."""
     monkeypatch.setattr(check, "_sample_seconds", lambda *_: 1.0)
-    config, seconds = load_config(small_config, {"federation.resolutions": [1, 1, 1]}), []
-    for workers in "1238":
+    settings = {"resolutions": [1, 1, 1], "shard_sizes": [5, 2, 2], "rounds": 3, "local_epochs": 2}
+    settings = {f"federation.{key}": value for key, value in settings.items()} | {"training.coarser_views": 0}
+
+    def forecast(workers, **more):
         monkeypatch.setenv("FEDTA_WORKERS", workers)
-        seconds.append(check.check(config, "cpu").estimated_seconds)
-    assert seconds == pytest.approx([seconds[0] / share for share in (1, 2, 3, 3)], rel=0.05)
+        return check.check(load_config(small_config, settings | more), "cpu")
+
+    assert [client.samples for client in forecast("1").clients] == [45, 18, 18]
+    assert [forecast(workers).estimated_seconds for workers in "128"] == [6 * 81, 6 * 45, 6 * 45]
+    private = forecast("8", **{"privacy.epsilon": 8})  # private clients train one after another, on all 90 samples
+    assert private.estimated_seconds == 6 * 90
 
 
 @pytest.mark.parametrize("rows_learn", [False, True])

@@ -15,8 +15,8 @@ from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.server import serve
 from fedta.remote.server.federation import RoundPolicy
+from fedta.runs.confidence_intervals import samples_by_person, wilson_interval
 from fedta.runs.folder import RunFolder
-from fedta.runs.intervals import samples_by_person, wilson_interval
 from fedta.runs.rasters import load_raster
 from fedta.runs.verdict import judge
 from fedta.stages import simulate as simulate_stage

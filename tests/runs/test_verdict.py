@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 import fedta as api
 from fedta.data.evidence import effective_samples
 from fedta.data.windows import SPAN, Windows
+from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.folder import RunFolder
-from fedta.runs.intervals import wilson_interval
 from fedta.runs.results import Results
 from fedta.runs.verdict import judge
 from fedta.stages import simulate as simulate_stage

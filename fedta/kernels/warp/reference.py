@@ -35,7 +35,6 @@ def warp(draws: Tensor, lengths: Tensor, steps: int, channels: int, strengths: S
     channel = ((moved + (1 - channels) / 2) * stretch + channels / 2).floor().long()
     inside = (torch.minimum(moved, channel) >= 0) & (torch.maximum(moved, channel) < channels)
     knots = (strengths.channel_gain * signed[:, None, 4:]).exp()
-    gain = (strengths.gain * signed[:, 3:4]).exp() * interpolate(knots, channels, mode="linear", align_corners=True)[
-        :, 0
-    ]
+    along_channels = interpolate(knots, channels, mode="linear", align_corners=True)[:, 0]
+    gain = (strengths.gain * signed[:, 3:4]).exp() * along_channels
     return step.clamp(max=steps - 1), kept, channel.clamp(0, channels - 1), gain * inside
