@@ -69,7 +69,8 @@ class Run:
         from fedta.stages.simulate import simulate, warn_if_far_longer
 
         file = checked_export(self._folder, self._folder.read_results(), resolution)
-        _, result = simulate(given := open_given(file, TestData(fspath(recording))))
+        given = open_given(file, TestData(fspath(recording)))
+        _, result = simulate(given)
         if result.accuracy is not None and not (result.spans_seconds and Path(recording).is_file()):
             raise InputError(f"{fspath(recording)} is a data set, and not one recording")
         if spans := result.spans_seconds:

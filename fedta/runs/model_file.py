@@ -122,7 +122,8 @@ def opened_tensors(path: Path) -> Iterator[tuple[dict[str, Any], State]]:
             stored = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
         if header["format"] > FORMAT:
             raise InputError(f"{path} has format {header['format']}, newer than {FORMAT}. Upgrade fedta.")
-        if (recorded := header.pop("sha256", None)) and recorded != _checksum(header, stored):  # 1.0.0 wrote none
+        recorded = header.pop("sha256", None)  # 1.0.0 wrote none
+        if recorded and recorded != _checksum(header, stored):
             raise ValueError("its contents do not match their checksum")
         if not all_finite(stored):
             raise ValueError("it holds NaN or infinity")

@@ -127,7 +127,8 @@ def score_for_comparison(
 ) -> Compared | None:
     """Score a model as the chip would run it or, if it has no form there, in float."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
-    if not (recordings := test.at(dt_ns)):
+    recordings = test.at(dt_ns)
+    if not recordings:
         return None
     if config.spiking:
         frames = recordings.frames(dt_ns, duration_ns=config.data.duration, secret=True)

@@ -28,7 +28,8 @@ FIRST_WEIGHTS = "hidden.0.synapses.weight"
 
 def earlier_model(path: Path) -> RunModel:
     """Return the model of the run in this folder, which may be a device's."""
-    if not (file := RunFolder(path).model_file).is_file():
+    file = RunFolder(path).model_file
+    if not file.is_file():
         raise InputError(f"--from {path}: it is no run folder with a trained model, as it has no {file.name}")
     return load_model(file).model
 
@@ -47,7 +48,8 @@ def origin_of(path: Path, earlier: RunModel, fitting: Fitting) -> Origin:
 
 def _own_origin(path: Path) -> Origin | None:
     """Return what the run in this folder started from. A device has no start file, and a stopped run no results."""
-    if (folder := RunFolder(path)).start_file.is_file():
+    folder = RunFolder(path)
+    if folder.start_file.is_file():
         return Origin.model_validate(load_model(folder.start_file).notes)
     return folder.read_results().started_from if folder.results_file.is_file() else None
 
@@ -71,7 +73,8 @@ def check_unseen(config: Config, earlier: Config, seen: TrainingData, name: str)
     roots = [Path(path) for path in earlier.data_paths if path]
     for path in (Path(path) for path in config.data_paths if path):
         folders = {part for root in roots if root in path.parents for part in path.relative_to(root).parts}
-        if (trained := folders.intersection(seen.people)) and not len(seen.samples):
+        trained = folders.intersection(seen.people)
+        if trained and not len(seen.samples):
             raise InputError(
                 f"{name} has trained on {listed(sorted(trained))}, so a test on {path} would prove nothing. "
                 "Give a folder elsewhere, with recordings that it has not seen."
