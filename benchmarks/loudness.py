@@ -15,6 +15,7 @@ from scipy import signal
 import fedta
 from fedta.data import Reading
 from fedta.data.sources import open_path
+from fedta.encoders import restored
 from fedta_export import read_netx
 from fedta_hardware.inputs import Selection
 from fedta_sim import Simulator
@@ -77,7 +78,9 @@ def accuracy(file: Path, folder: Path) -> float:
     """Return a netx file's accuracy on the labelled recordings in a folder, in percent."""
     network = read_netx(file)
     encoding, selection = network.encoding, Selection(intervals="*.txt")
-    dataset = open_path(folder, Reading(encoding.dt_ns, audio=encoding.audio, selection=selection, role="scoring"))
+    dataset = open_path(
+        folder, Reading(encoding.dt_ns, restored(encoding.encoder, folder), selection=selection, role="scoring")
+    )
     answers = Simulator(network).run(dataset.test.frames(encoding.dt_ns)).outputs(network).argmax(axis=1)
     return 100 * np.mean(np.array(network.classes)[answers] == np.array(dataset.classes)[dataset.test.labels])
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedta.data.live import LiveRecording, Steps
+from fedta.encoders import restored
 from fedta.readers.tables.headers import column_called
 from fedta.stages.answers import Answer, check_answers, to_answers, window_and_hop
 from fedta.support.units import parse_duration
@@ -45,10 +46,10 @@ class Stream:
         such as "960ms", replace those of training.
         """
         self._network = network = read_netx(file)
-        encoding, signal = network.encoding, network.encoding.values or network.encoding.delta
-        if not encoding.dt_ns or encoding.encoder:
+        encoding, encoder = network.encoding, restored(network.encoding.encoder, file)
+        if not encoding.dt_ns or encoder.takes == "images":
             raise InputError(f"{file} does not record how a sensor's samples become its input")
-        if encoding.audio and not (rate_hz and 1000 <= rate_hz <= 768_000):
+        if encoder.takes == "audio" and not (rate_hz and 1000 <= rate_hz <= 768_000):
             raise InputError("audio needs its sample rate, as in rate_hz=16000")
         if rate_hz is not None and not 0 < rate_hz < 1e9:
             raise InputError(f"rate_hz must be a positive number, and is {rate_hz}")
@@ -60,11 +61,15 @@ class Stream:
         self._window_ns, self._hop_ns = window_and_hop(encoding, *lengths_ns)
         check_answers(network, self._window_ns, threshold)
         self.classes: tuple[str, ...] = network.classes
-        self.columns: tuple[str, ...] = signal.columns if signal else ()  # the signals that the network takes
+        self.columns: tuple[str, ...] = encoder.columns  # the signals that the network takes
         self.overflows = 0  # how often a value has left the chip's range
         self._names, self._rate_hz, self._threshold = list(columns or ()), rate_hz, threshold
-        self._recording, self._simulator = LiveRecording(encoding, rate_hz, self._window_ns), Simulator(network)
-        self._titles: list[str] | None = None  # of the last push, and the place of each signal among them
+        self._recording, self._simulator = (
+            LiveRecording(encoder, encoding, rate_hz, self._window_ns),
+            Simulator(network),
+        )
+        self._takes = encoder.takes
+        self._headers: list[str] | None = None  # of the last push, and the place of each signal among them
         self._places: list[int | None] = []
         self._state = self._simulator.start()
         self._begin(0)
@@ -76,30 +81,24 @@ class Stream:
         [sample, channel], and events are channel numbers. `seconds` holds each sample's time, unless they are evenly
         spaced at `rate_hz`. No events and one time say that the sensor has been silent until then.
         """
-        encoding = self._network.encoding
+        converted = {"signals": self._signals, "audio": self._sound, "events": self._events}[self._takes]
         try:
-            times = None if seconds is None else _as_seconds(seconds)
-            values = (
-                self._signals(samples)
-                if self.columns
-                else self._sound(samples)
-                if encoding.audio
-                else self._events(samples)
-            )
+            times, values = None if seconds is None else _as_seconds(seconds), converted(samples)
+        except InputError:
+            raise
         except (TypeError, ValueError) as error:
-            raise (
-                error if isinstance(error, InputError) else InputError(f"samples and seconds must be numbers: {error}")
-            ) from None
-        if times is None and not (self._rate_hz and (self.columns or encoding.audio)):
-            raise InputError(
-                "give each sample's time as seconds" + ", or make the stream with rate_hz" * bool(self.columns)
-            )
-        if times is not None and not (len(values) or self.columns or encoding.audio) and np.isfinite(times[-1:]).any():
+            raise InputError(f"samples and seconds must be numbers: {error}") from None
+        if times is None:
+            if self._takes == "events":
+                raise InputError("give each sample's time as seconds")
+            if not self._rate_hz:
+                raise InputError("give each sample's time as seconds, or make the stream with rate_hz")
+        elif self._takes == "audio":
+            raise InputError("audio takes no seconds")
+        elif self._takes == "events" and not len(values) and np.isfinite(times[-1:]).any():
             return self._answers(self._recording.push(values, times[-1:]))
-        if times is not None and (encoding.audio or times.shape != values.shape[:1] or not np.isfinite(times).all()):
-            raise InputError(
-                "audio takes no seconds" if encoding.audio else "seconds must hold one time for each sample"
-            )
+        elif times.shape != values.shape[:1] or not np.isfinite(times).all():
+            raise InputError("seconds must hold one time for each sample")
         return self._answers(self._recording.push(values, times)) if len(values) else []
 
     def finish(self) -> list[Answer]:
@@ -108,16 +107,22 @@ class Stream:
 
     def _signals(self, samples: Any) -> np.ndarray:
         """Return the network's signals [sample, column], which are matched by name as in files."""
-        if by_name := hasattr(samples, "keys") or hasattr(samples, "columns"):
+        by_name = hasattr(samples, "keys") or hasattr(samples, "columns")
+        if by_name:
             keys = list(samples.columns if hasattr(samples, "columns") else samples.keys())
-        elif not (keys := self._names or list(self.columns[:1] * (len(self.columns) == 1))):
+        elif self._names or len(self.columns) == 1:
+            keys = self._names or list(self.columns)
+        else:
             raise InputError(f"name the array's columns, as in Stream(file, columns={list(self.columns)})")
-        titles = list(map(str, keys))
-        if titles != self._titles:  # matching names takes longer than the rest of a small push
-            self._titles, self._places = titles, [column_called(name, titles, by_place=False) for name in self.columns]
+        headers = list(map(str, keys))
+        if headers != self._headers:  # matching names takes longer than the rest of a small push
+            self._headers, self._places = (
+                headers,
+                [column_called(name, headers, by_place=False) for name in self.columns],
+            )
         places = self._places
         if lacking := [name for name, place in zip(self.columns, places, strict=True) if place is None]:
-            raise InputError(f"the network needs the column {lacking[0]}, and the samples have {', '.join(titles)}")
+            raise InputError(f"the network needs the column {lacking[0]}, and the samples have {', '.join(headers)}")
         if by_name:
             return np.stack([np.atleast_1d(np.asarray(samples[keys[n or 0]], np.float64)) for n in places], axis=1)
         rows = np.asarray(samples)

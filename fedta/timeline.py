@@ -62,4 +62,5 @@ def _signal(given: Given, windows: int) -> Signal:
     times_ns = (np.arange(len(values)) + 0.5) * dt_ns
     stretch_ends = np.maximum.accumulate(cuts["end"] + (encoding.selection.hop_ns or 0))
     values[times_ns > stretch_ends[(np.searchsorted(cuts["start"], times_ns) - 1).clip(0)]] = np.nan
-    return Signal(values, end_ns / 1e9, encoding.values.columns if encoding.values else ())
+    columns = encoding.encoder.settings.get("columns", ())
+    return Signal(values, end_ns / 1e9, tuple(columns) if len(columns) == rows.shape[1] else ())

@@ -281,7 +281,7 @@ def energy(
         entries, power, graded = (
             results.entries,
             None,
-            folder.config_file.is_file() and folder.read_config().graded_input,
+            folder.config_file.is_file() and folder.read_config().encoder.graded,
         )
         for entry in entries:
             if entry.fit and entry.resolution:

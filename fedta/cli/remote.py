@@ -74,11 +74,6 @@ def serve(
         raise InputError(
             f"--quorum {quorum} is more than the {clients} clients that the run begins with. Raise --clients."
         )
-    if loaded.signal_encoder == "delta" and not (loaded.data.columns and loaded.data.threshold):
-        raise InputError(
-            "all devices must turn signals into events alike, so set data.columns and data.threshold. "
-            "`fedta check` suggests them from one device's data."
-        )
     require_flower("fedta serve")
 
     from fedta.cli.output import show_summary

@@ -31,6 +31,7 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
     `fitted` tells whether that run started from another one in its turn.
     """
     given, stored = flatten(table), _settings(earlier)
+    fixed = (*FIXED, *(key for key in given | stored if key.startswith("data.encoder_settings.")))
     if isinstance(columns := given.get("data.columns"), list) and not given.keys() & set(ENCODER[2:]):
         # Columns are matched by name, so their spelling and order do not matter.
         same = sorted(name_key(str(column)) for column in columns) == sorted(map(name_key, earlier.data.columns or ()))
@@ -56,12 +57,12 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
     refuse_other(given, ["data.encoder", *(key for key in ENCODER if key not in stored)])
     if isinstance(columns, list) and len(columns) != len(earlier.data.columns or ()):
         refuse_other(given, ["data.columns"])
-    needed = {key: stored[key] for key in FIXED if key in stored and key not in (*given, "model.max_delay")}
+    needed = {key: stored[key] for key in fixed if key in stored and key not in (*given, "model.max_delay")}
     own = validate(Config, with_overrides(table, needed), origin)
     if (earlier.model.max_delay or 0) > own.longest_delay_ns:  # the chip cannot hold it at the new, finer step
         stored["model.max_delay"] = format_duration(own.longest_delay_ns)
-    refuse_other(_settings(own), FIXED)
-    unset = {key: value for key, value in stored.items() if key in FIXED + INHERITED and key not in given}
+    refuse_other(_settings(own), fixed)
+    unset = {key: value for key, value in stored.items() if key in fixed + INHERITED and key not in given}
     if own.data_paths == earlier.data_paths and earlier.data.test_people and "data.test_people" not in given:
         unset["data.test_people"] = earlier.data.test_people
     training = _for_fitting(own, earlier, origin, fitted)
@@ -89,7 +90,7 @@ def _for_fitting(own: Config, earlier: Config, origin: ConfigOrigin, fitted: boo
 
 def _settings(config: Config) -> dict[str, Any]:
     settings = flatten(config.model_dump(exclude_none=True))
-    return settings | ({"data.encoder": config.signal_encoder} if config.signal_encoder else {})
+    return settings | ({"data.encoder": config.encoder.kind} if config.encoder.columns else {})
 
 
 def _input_kind(source: str) -> str:

@@ -26,10 +26,9 @@ def check_private(config: AnyConfig) -> AnyConfig:
             "[privacy] protects one window, of which a person has many. Overlapping windows would put each moment "
             "into several, so data.hop must be at least data.window"
         )
-    if config.signal_encoder and not (data.threshold or data.scale):
-        key = "data.threshold" if config.signal_encoder == "delta" else "data.scale (or, for events, data.threshold)"
-        raise ValueError(f"[privacy] needs {key}: one estimated from the signals would leak private data")
-    if config.signal_encoder and not data.columns:
+    if missing := config.encoder.missing:
+        raise ValueError(f"[privacy] needs {missing}: one estimated from the signals would leak private data")
+    if data.source == "signals" and not data.columns:
         raise ValueError("[privacy] needs data.columns: choosing the signals by their values would leak private data")
     if not (data.duration or data.window) and data.source not in FIXED_LENGTH:
         raise ValueError(

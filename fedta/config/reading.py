@@ -1,46 +1,68 @@
 """The settings that say how data are read: checking them, and converting them to and from a `Reading`."""
 
+from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING
 
 from fedta.config.recipes import AnyConfig
 from fedta.config.sections import ClientConfig, DataConfig
 from fedta.data import NEEDS_PATH, RECORDED, STILL_IMAGES, Reading
+from fedta.encoders import DEFAULT_ENCODERS, ENCODERS, encoder_class
+from fedta.encoders.base import Encoder
+from fedta.encoders.signals import SignalEncoder
 from fedta.readers.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.support.units import format_duration
-from fedta_hardware.inputs import (
-    GAIN_CONTROLLED,
-    IMAGE_ENCODERS,
-    SIGNAL_ENCODERS,
-    AudioEncoder,
-    DeltaEncoder,
-    Selection,
-    ValueEncoder,
-)
+from fedta_hardware.inputs import Selection
 from fedta_hardware.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from fedta.config.schema import Config
 
 PER_COLUMN = ("threshold", "offset", "scale")  # each is one number, or one for each column
+TAKES = {"images": f"still images ({', '.join(STILL_IMAGES)})", "events": "events or frames"}
+
+
+def class_of_encoder(data: DataConfig) -> type[Encoder]:
+    """Return the kind of encoder that the section names or, without one, that suits its source."""
+    if data.source == "signals" and data.threshold:
+        return encoder_class(data.encoder or "delta")
+    return encoder_class(data.encoder or DEFAULT_ENCODERS[_takes(data)])
+
+
+def encoder_of(data: DataConfig) -> Encoder:
+    """Return the encoder with the settings that the section has."""
+    kind = class_of_encoder(data)
+    settings = {field: getattr(data, key) for key, field in kind.keys.items() if getattr(data, key) is not None}
+    return kind.from_settings(settings | (data.encoder_settings or {}))
+
+
+def store_encoder(data: DataConfig, encoder: Encoder) -> None:
+    """Write a fitted encoder into the section, so that `encoder_of` returns it."""
+    settings = encoder.stored().settings
+    for key, field in encoder.keys.items():
+        setattr(data, key, settings[field])
+    stated = encoder_of(data).stored().settings
+    found = {field: value for field, value in settings.items() if value != stated[field]}
+    data.encoder_settings = (data.encoder_settings or {}) | found or None
 
 
 def check_encoder(config: AnyConfig) -> AnyConfig:
     """Refuse settings that do not suit the source's encoder, and give each column its own threshold or scale."""
-    data = config.data
-    suited = SIGNAL_ENCODERS if data.source == "signals" else IMAGE_ENCODERS if data.source in STILL_IMAGES else ()
-    if data.encoder and data.encoder not in suited:
-        kind = "signals" if data.encoder in SIGNAL_ENCODERS else f"still images ({', '.join(STILL_IMAGES)})"
-        raise ValueError(f'data.encoder = "{data.encoder}" is for {kind}, not {data.source}')
+    data, kind = config.data, config.encoder_class
+    if kind.takes != _takes(data):
+        raise ValueError(f'data.encoder = "{kind.kind}" is for {TAKES.get(kind.takes, kind.takes)}, not {data.source}')
     if data.source != "signals" and (data.columns or data.rate_hz or any(getattr(data, key) for key in PER_COLUMN)):
         raise ValueError('data.columns, threshold, offset, scale and rate_hz are for source = "signals"')
     for key in PER_COLUMN:
-        if (values := getattr(data, key)) and len(values) not in (1, len(data.columns or ())):
+        values = getattr(data, key)
+        if values and len(values) not in (1, len(data.columns or ())):
             raise ValueError(f"data.{key} must be one number, or one for each of data.columns")
         if values and data.columns and len(values) == 1:
             values *= len(data.columns)
-        if values and config.signal_encoder != (needed := "delta" if key == "threshold" else "value"):
-            raise ValueError(f'data.{key} is for encoder = "{needed}", and not "{config.signal_encoder}"')
+        if values and key not in kind.keys:
+            needed = next(name for name in ENCODERS if key in encoder_class(name).keys)
+            raise ValueError(f'data.{key} is for encoder = "{needed}", and not "{kind.kind}"')
+    encoder_of(data)  # which refuses impossible settings
     if prod(data.shape or ()) > MAX_CHANNELS:
         raise ValueError(f"data.shape is over the limit of {MAX_CHANNELS:,} channels")
     return config
@@ -75,25 +97,18 @@ def check_selection(config: AnyConfig) -> AnyConfig:
 
 def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     """Return how to read the run's data or, with `client`, that client's data."""
-    data, local, encoder = config.data, client or config.data, config.signal_encoder
-    columns, rate_hz = tuple(data.columns or ()), local.rate_hz or data.rate_hz
-    thresholds, offsets, scales = (tuple(getattr(data, key) or ()) for key in PER_COLUMN)
-    steady = None if data.steady is None else tuple(data.steady)
-    gravity = data.gravity
-    if config.privacy and not config.isolates_samples:  # a run from before 1.2 must not find these in private values
-        steady, gravity = columns, 0.0
+    data, local, encoder = config.data, client or config.data, config.encoder
+    if config.privacy and not config.isolates_samples and isinstance(encoder, SignalEncoder):
+        encoder = replace(encoder, steady=encoder.columns, gravity=0.0)  # a run from before 1.2 must not find these
     people = tuple(data.test_people) if data.test_people else None
-    audio = GAIN_CONTROLLED if data.gain_control else AudioEncoder()
     return Reading(
         dt_ns=(client.data_dt or client.dt) if client else data.dt,
-        encoder=None if encoder else data.encoder,
+        encoder=encoder,
         shape=tuple(data.shape) if data.shape else None,
         time_unit=local.time_unit or data.time_unit,
-        delta=DeltaEncoder(columns, thresholds, rate_hz, steady, gravity) if encoder == "delta" else None,
+        rate_hz=local.rate_hz or data.rate_hz,
         table=_table_settings(local).over(_table_settings(data)),
         private=config.isolates_samples,
-        values=ValueEncoder(columns, offsets, scales, rate_hz, steady, gravity) if encoder == "value" else None,
-        audio=audio if data.source == "audio" else None,
         selection=Selection(
             local.files or data.files, data.label_column, data.intervals, data.window, data.hop, people
         ),
@@ -103,14 +118,11 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     )
 
 
-def store_encoder(data: DataConfig, encoder: DeltaEncoder | ValueEncoder) -> None:
-    """Write what is known of an encoder's columns, and its thresholds or its offsets and scales, into the section."""
-    data.columns, data.gravity = list(encoder.columns), encoder.gravity
-    data.steady = None if encoder.steady is None else list(encoder.steady)
-    if isinstance(encoder, DeltaEncoder):
-        data.threshold = list(encoder.thresholds)
-    else:
-        data.offset, data.scale = list(encoder.offsets), list(encoder.scales)
+def _takes(data: DataConfig) -> str:
+    """Return what the source gives to an encoder."""
+    if data.source in STILL_IMAGES:
+        return "images"
+    return data.source if data.source in RECORDED else "events"
 
 
 def _table_settings(section: DataConfig | ClientConfig) -> ReadOptions:

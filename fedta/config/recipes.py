@@ -1,23 +1,15 @@
-"""Defaults that depend on other settings, such as the data's source or a [privacy] section."""
+"""Defaults that depend on other settings, such as the encoder or a [privacy] section."""
 
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from fedta.encoders import ENCODERS, encoder_class
 
 if TYPE_CHECKING:
     from fedta.config.schema import Config
 
 AnyConfig = TypeVar("AnyConfig", bound="Config")
 Recipe = dict[str, dict[str, Any]]
-
-BY_SOURCE: dict[str, Recipe] = {
-    # A sensor's columns have no order to stretch along, and its classes often differ in size or in speed.
-    "signals": {"augment": dict.fromkeys(("time_stretch", "channel_stretch", "gain", "channel_gain"), 0.0)},
-    # Microphones differ in loudness, colour and sample rate, far more than a cochlea's spike counts do.
-    "audio": {
-        "data": {"gain_control": True},
-        "augment": {"gain": 1.0, "channel_gain": 0.9, "upper_bands": 0.4, "pauses": 0.25},
-    },
-}
 
 # DP-SGD adds noise to every weight at every training step, so a private run has few weights and few steps.
 # The noise also regularises, which makes dropout, weight decay and augmentation needless. Without batch norm,
@@ -35,18 +27,17 @@ PLAIN_AVERAGING: Recipe = {"federation": {"aggregator": "fedavg"}}
 # Fewer synapses and fewer spikes both save energy, so one setting controls both.
 PENALTY_PER_SPARSITY = 0.03
 
-# The keys to which `with_recipes` may give another default.
-DEPENDENT_KEYS = {"training.activity_penalty"} | {
-    f"{section}.{key}"
-    for recipe in (*BY_SOURCE.values(), PRIVATE, PLAIN_AVERAGING)
-    for section, defaults in recipe.items()
-    for key in defaults
-}
+
+def dependent_keys() -> set[str]:
+    """Return the keys to which `with_recipes` may give another default."""
+    recipes = [PRIVATE, PLAIN_AVERAGING, *(encoder_class(kind).defaults for kind in ENCODERS)]
+    keys = {f"{section}.{key}" for recipe in recipes for section, defaults in recipe.items() for key in defaults}
+    return keys | {"training.activity_penalty"}
 
 
 def with_recipes(config: AnyConfig) -> AnyConfig:
     """Give a config the defaults that suit it. Keys that the user set stay as they are, and the others stay unset."""
-    _apply(BY_SOURCE.get(config.data.source, {}), config)
+    _apply(config.encoder_class.defaults, config)
     if config.privacy:
         _apply(PRIVATE, config)
     if not config.shares_statistics:

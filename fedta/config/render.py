@@ -6,7 +6,7 @@ from typing import Any, Literal
 import tomlkit
 
 from fedta.config.fields import STORED_ONLY, Section, section_of
-from fedta.config.recipes import DEPENDENT_KEYS
+from fedta.config.recipes import dependent_keys
 from fedta.config.schema import Config
 
 # The keys that most users choose, for any source and then for particular ones.
@@ -50,7 +50,7 @@ def render_template(config: Config, every_key: bool = False) -> str:
         is_chosen = name in section.model_fields_set
         if key in STORED_ONLY or not (is_chosen or every_key or key in common):
             return "omitted"
-        return "comment" if key in DEPENDENT_KEYS and not is_chosen else "set"
+        return "comment" if key in dependent_keys() and not is_chosen else "set"
 
     title = "# A key that is commented out has its default, which may depend on other keys.\n"
     if not every_key:
@@ -65,6 +65,10 @@ def section_header(name: str) -> str:
 
 def toml_value(value: Any) -> str:
     """Return a value as inline TOML. By default, tomlkit would give each table in a list a header."""
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table.as_string()
     if not isinstance(value, list):
         return str(tomlkit.item(value).as_string())
     array = tomlkit.array()

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from fedta.config.fields import Section
 from fedta.config.private import check_private
-from fedta.config.reading import check_encoder, check_selection, reading_of, store_encoder
+from fedta.config.reading import check_encoder, check_selection, class_of_encoder, encoder_of, reading_of, store_encoder
 from fedta.config.recipes import with_recipes
 from fedta.config.sections import (
     AugmentConfig,
@@ -23,9 +23,9 @@ from fedta.config.sections import (
     TrainingConfig,
 )
 from fedta.data import STEPPED, STILL_IMAGES, Reading
+from fedta.encoders.base import Encoder
 from fedta.neurons import DELTA, NEURONS
 from fedta.support.units import format_duration, resolution_of, step_ns
-from fedta_hardware.inputs import IMAGE_ENCODERS, DeltaEncoder, ValueEncoder
 from fedta_hardware.target import FORMATS
 
 CHANNEL_JITTER = 0.06  # the default of augment.channel_jitter, except for signals
@@ -98,7 +98,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_event_settings(self) -> Self:
         """Refuse the settings that only suit events, where the input is graded values."""
-        if not self.graded_input:
+        if not self.encoder_class.graded:
             return self
         signals = self.data.source == "signals"
         hint = '. To turn signals into events, set data.encoder = "delta"' if signals else ""
@@ -200,16 +200,14 @@ class Config(Section):
         return self.spiking and self.export.weight_bits < 6 if chosen is None else chosen
 
     @property
-    def signal_encoder(self) -> str | None:
-        """The encoder of signals, or None for other sources. A threshold selects "delta"."""
-        if self.data.source != "signals":
-            return None
-        return self.data.encoder or ("delta" if self.data.threshold else "value")
+    def encoder_class(self) -> type[Encoder]:
+        """The kind of encoder. The default depends on the source."""
+        return class_of_encoder(self.data)
 
     @property
-    def graded_input(self) -> bool:
-        """Whether the input is measured values, and not counts of events."""
-        return self.signal_encoder == "value" or self.data.source == "audio"
+    def encoder(self) -> Encoder:
+        """The encoder, as far as the settings state it. In a run's stored config, it is fitted."""
+        return encoder_of(self.data)
 
     @property
     def validation(self) -> float:
@@ -330,9 +328,9 @@ class Config(Section):
     def with_found(self, reading: Reading | None) -> Self:
         """Return a copy with the encoder, shape and test people found in the data, so later data are read alike."""
         filled = self.model_copy(deep=True)
-        if reading and reading.signal:
-            store_encoder(filled.data, reading.signal)
-        elif reading and reading.shape and not reading.audio:
+        if reading and reading.encoder.shape:
+            store_encoder(filled.data, reading.encoder)
+        elif reading and reading.shape:
             filled.data.shape = list(reading.shape)
         if reading and (
             not reading.selection.test_people or not self.data.test_people
@@ -340,7 +338,7 @@ class Config(Section):
             filled.data.test_people = list(reading.selection.test_people or ()) or None
         return filled
 
-    def with_encoder(self, encoder: DeltaEncoder | ValueEncoder) -> Self:
+    def with_encoder(self, encoder: Encoder) -> Self:
         """Return a copy with the encoder of signals on which the clients have agreed."""
         filled = self.model_copy(deep=True)
         store_encoder(filled.data, encoder)
@@ -359,12 +357,13 @@ class Config(Section):
         filled.training.quantization_aware = self.quantization_aware
         filled.training.coarser_views = self.coarser_views
         filled.data.validation, model.batch_norm, model.scale_input = self.validation, self.batch_norm, self.scale_input
-        if federation.align_statistics is None and self.corrects_for_clients and self.signal_encoder == "value":
+        measured = self.data.source == "signals" and self.encoder.graded
+        if federation.align_statistics is None and self.corrects_for_clients and measured:
             federation.align_statistics = True  # stored, since a device cannot count the clients
         if filled.privacy:
             filled.privacy.clipping = self.clipping
         if self.data.source in STILL_IMAGES:
-            filled.data.encoder = self.data.encoder or IMAGE_ENCODERS[0]
+            filled.data.encoder = self.encoder.kind
         if augment.channel_jitter is None:
             augment.channel_jitter = 0.0 if self.data.source == "signals" else CHANNEL_JITTER
         if model.time_constant is None:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from fedta.config.fields import (
     Count,
@@ -23,10 +23,10 @@ from fedta.config.fields import (
 )
 from fedta.data import SOURCES, TONIC, is_source
 from fedta.data.patterns import compile_pattern, inside_the_folder
+from fedta.encoders import ENCODERS
 from fedta.federation.aggregators import AGGREGATORS
 from fedta.neurons import DEFAULT_NEURON, NEURONS, RULES
 from fedta.privacy import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON
-from fedta_hardware.inputs import IMAGE_ENCODERS, SIGNAL_ENCODERS
 from fedta_hardware.read_options import NO_COLUMN
 from fedta_hardware.target import LOIHI_2, Target
 
@@ -85,8 +85,10 @@ class DataConfig(Section):
     """The time step of resolution 1. Data that are already frames are assumed to have this time step."""
     duration: PositiveDuration | None = None
     """Cut or pad every recording to this length. If unset, each keeps its length."""
-    encoder: Annotated[str, one_of((*SIGNAL_ENCODERS, *IMAGE_ENCODERS))] | None = None
+    encoder: Annotated[str, one_of(ENCODERS)] | None = None
     """For signals, value (the default) or delta. For still images, direct (the default), rate or latency."""
+    encoder_settings: dict[str, JsonValue] | None = None
+    """The encoder's settings that have no key of their own, such as { bands = 64 } for audio."""
     gain_control: bool = False
     """Make audio's levels independent of its loudness. For audio the default is true; use false if loudness matters."""
     validation: Share | None = None

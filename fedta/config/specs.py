@@ -41,7 +41,7 @@ def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> Networ
         spiking=config.spiking,
         adaptation=config.adaptation,
         max_delay_ns=config.model.max_delay,
-        graded=config.graded_input,
+        graded=config.encoder.graded,
         for_streams=bool(config.data.window) and not config.privacy,
         ordered=config.data.source != "signals",
     )
@@ -49,12 +49,11 @@ def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> Networ
 
 def training_spec(config: Config) -> TrainingSpec:
     """Return the spec of a training step."""
-    reading = config.reading()
     return _spec(
         TrainingSpec,
         config.training,
         optimizer=_spec(OptimizerSpec, config.training),
-        augment=_spec(AugmentSpec, config.augment, encoder=reading.values or reading.audio),
+        augment=_spec(AugmentSpec, config.augment, encoder=config.encoder),
         freeze_statistics=bool(config.training.freeze_statistics),
         quantization=_spec(QuantizationSpec, config.export) if config.quantization_aware else None,
     )

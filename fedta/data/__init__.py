@@ -27,10 +27,13 @@ A public data set also defines `NAME`, which names its folder, and `holds_data(f
 recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.py` is a short example.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from fedta_hardware.inputs import WHOLE_FILES, AudioEncoder, DeltaEncoder, Selection, ValueEncoder
+from fedta.encoders.base import Encoder
+from fedta.encoders.events import EventEncoder
+from fedta.encoders.images import DirectEncoder, ImageEncoder
+from fedta_hardware.inputs import WHOLE_FILES, Selection
 from fedta_hardware.read_options import GUESSED, ReadOptions
 
 
@@ -48,8 +51,8 @@ class Source:
 SOURCES = {
     "frames": Source("fedta.data.files.frames", needs_path=True, stepped=True, fixed_length=True),
     "events": Source("fedta.data.files.events", needs_path=True),
-    "signals": Source("fedta.data.files.signals", needs_path=True),
-    "audio": Source("fedta.data.files.audio", needs_path=True),
+    "signals": Source("fedta.data.loader", needs_path=True),
+    "audio": Source("fedta.data.loader", needs_path=True),
     "synthetic": Source("fedta.data.public.synthetic", fixed_length=True),
     "shd": Source("fedta.data.public.shd"),
     "dvs-gesture": Source("fedta.data.public.dvs_gesture"),
@@ -73,31 +76,28 @@ class Reading:
     """The settings with which a source reads its files: what the files themselves do not say."""
 
     dt_ns: int  # the time step of frames that come already binned, and of the encoder of still images
-    encoder: str | None = None  # of still images
+    encoder: Encoder = field(default_factory=EventEncoder)
     shape: tuple[int, ...] | None = None  # of the sensor
     time_unit: str | None = None  # for files whose header gives none
-    delta: DeltaEncoder | None = None  # this or `values` is set where tables hold sampled signals, and not events
+    rate_hz: float | None = None  # of signals that have no usable clock
     table: ReadOptions = GUESSED
     private: bool = False  # then no recording may change how another is read
-    values: ValueEncoder | None = None
-    audio: AudioEncoder | None = None
     selection: Selection = WHOLE_FILES
     # Whose the data are: a whole run's, one client's, a client's that only tests, or given to a trained network.
     role: Literal["run", "client", "tester", "scoring"] = "run"
     every_window: bool = False  # also cut windows where there is no label. Those get the label −1
-    input_scale: float | None = None  # for a network from another tool: real values go in, times this
     classes: tuple[str, ...] = ()  # where the user or a network names them. They settle doubts about labels
     validation_folder: bool = False  # whether a val folder, or x_val, is read. It is never trained on
 
     @property
-    def signal(self) -> DeltaEncoder | ValueEncoder | None:
-        """The encoder of sampled signals, of either kind."""
-        return self.delta or self.values
+    def image_encoder(self) -> ImageEncoder:
+        """The encoder for still images, which a network that was trained on other data does not name."""
+        return self.encoder if isinstance(self.encoder, ImageEncoder) else DirectEncoder()
 
     @property
-    def rate_hz(self) -> float | None:
-        """The sample rate of signals that have no usable clock."""
-        return self.signal.rate_hz if self.signal else None
+    def kind(self) -> str:
+        """What the user's recordings are read as: events, signals or audio."""
+        return self.encoder.takes if self.encoder.takes in RECORDED else "events"
 
     @property
     def read_options(self) -> ReadOptions:
@@ -109,15 +109,15 @@ class Reading:
             rate_hz=self.rate_hz,
             label_column=selection.label_column,
             intervals=selection.intervals,
-            kind="audio" if self.audio else "signals" if self.signal else "events",
-            columns=self.signal.columns if self.signal else (),
+            kind=self.kind,
+            columns=self.encoder.columns,
             classes=self.classes,
             dt_ns=self.dt_ns,
             cuts=selection.cuts,
             private=self.private,
             private_hop_ns=selection.hop_ns or selection.window_ns if lays_out_windows else None,
             scoring=self.role == "scoring",
-            assumed_rate=bool(self.input_scale),
+            assumed_rate=bool(self.encoder.factor),
         )
 
     def for_every_window(self, window_ns: int, hop_ns: int) -> "Reading":
@@ -128,12 +128,10 @@ class Reading:
         self, time_unit: str | None, rate_hz: float | None, table: ReadOptions, files: str | None = None
     ) -> "Reading":
         """Return how to read data for a trained network: as its training data, but for the settings that are given."""
-        rate_hz = rate_hz or self.rate_hz
         return replace(
             self,
             time_unit=time_unit or self.time_unit,
-            delta=self.delta and replace(self.delta, rate_hz=rate_hz),
-            values=self.values and replace(self.values, rate_hz=rate_hz),
+            rate_hz=rate_hz or self.rate_hz,
             table=table.over(self.table),
             selection=replace(self.selection, files=files or self.selection.files),
             role="scoring",

@@ -114,19 +114,6 @@ def bin_events(events: Events, channels: int, dt_ns: int) -> Frames:
     return Frames.from_rows(counts, [length])
 
 
-def span_binner(events: Events, channels: int) -> Binner:
-    """Return a function that counts the events of any span of this recording."""
-    order = events.times_ns.argsort(stable=True)
-    times_ns, places = events.times_ns[order], events.channels[order]
-
-    def binned(start_ns: int, end_ns: int, dt_ns: int) -> sparse.sparray:
-        within = slice(*np.searchsorted(times_ns, [start_ns, end_ns]))
-        steps, shape = (times_ns[within] - start_ns) // dt_ns, (-(-(end_ns - start_ns) // dt_ns), channels)
-        return sparse.coo_array((np.ones(len(steps), np.int32), (steps, places[within])), shape)
-
-    return binned
-
-
 def _binned_spans(
     open_recording: Callable[[int], Binner], window_ns: int | None, spans: Spans, dt_ns: int, duration_ns: int | None
 ) -> Binned:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from fedta.data import Reading
 from fedta.data.windows import Windows
+from fedta.encoders.signals import Summary
 from fedta.readers.recording import TableSummary
 from fedta_hardware import InputError
 
@@ -23,7 +24,7 @@ class Dataset:
     shape_is_least: bool = False  # found from the events: the sensor may be larger
     reading: Reading | None = None  # completed with what was found in the data
     tables: tuple[TableSummary, ...] = ()  # each client's first
-    dead_columns: tuple[str, ...] = ()  # signals that no training recording gave a scale
+    summary: Summary | None = None  # of its signals, by which clients agree on an encoder
     test_people_are_new: bool = False  # of frames: their own test split names its people, and they are others
     clients: Mapping[str, "Dataset"] = field(default_factory=dict)  # if it joins the data of [[clients]], by name
 

@@ -2,17 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from functools import partial
 from math import prod
 
 import numpy as np
 
-from fedta.data.encoders.streams import DeltaSteps, EventSteps, MeanSteps, StepEncoder
 from fedta.data.live_clock import LiveClock
 from fedta.data.live_signals import LiveSignals
-from fedta.encoders.log_mel import LogMel
-from fedta.encoders.means import rounded, to_levels
-from fedta.readers.recording import GAP_NS, GAP_SAMPLES
+from fedta.encoders.base import Chunk, Encoder, joined
+from fedta.encoders.signals import SignalEncoder
+from fedta.readers.recording import GAP_NS, GAP_SAMPLES, NO_TIMES
 from fedta_hardware import Encoding
 from fedta_sim.frames import Indices
 
@@ -26,31 +24,21 @@ Steps = Iterator[tuple[int, np.ndarray]]  # where the present stretch began, and
 class LiveRecording:
     """Encodes a recording as it arrives. After a long gap in a signal, the time steps begin anew."""
 
-    def __init__(self, encoding: Encoding, rate_hz: float | None, window_ns: int) -> None:
+    def __init__(self, encoder: Encoder, encoding: Encoding, rate_hz: float | None, window_ns: int) -> None:
+        self._encoder, self._state = encoder, encoder.start(rate_hz)
+        self._output: Chunk | None = None  # as much of the encoder's as the open time steps need
         self._window_ns = window_ns
         self._dt_ns, self._channels, self._rate_hz = encoding.dt_ns, prod(encoding.shape), rate_hz
-        self._audio, self._signal = encoding.audio, encoding.values or encoding.delta
-        self._front_end = LogMel(self._audio, round(rate_hz or 0)) if self._audio else None
-        self._encoder: StepEncoder = EventSteps(self._channels)
-        if encoding.graded:
-            encode = partial(to_levels, encoder=encoding.values) if encoding.values else rounded
-            self._encoder = MeanSteps(self._channels, encode, hold=bool(self._audio))
-        elif encoding.delta:
-            self._encoder = DeltaSteps(encoding.delta)
-        self._clock = LiveClock(of_events=not self._signal)
-        self._rows = LiveSignals(self._signal, window_ns) if self._signal else None
+        self._rows = LiveSignals(encoder, window_ns) if isinstance(encoder, SignalEncoder) else None
+        self._clock = LiveClock(of_events=not self._rows)
         self._anchor_ns = self._edge_ns = self._last_ns = 0
         self._samples, self._stretch_samples = 0, 0
         self._lone_samples, self._warned = 0, set[str]()
 
     def push(self, samples: np.ndarray, seconds: np.ndarray | None) -> Steps:
         """Take the next samples, and yield the time steps that they complete."""
-        if self._front_end and self._audio:
-            levels, hop_ns = self._front_end.push(samples), self._audio.hop_samples * 1e9 / self._audio.rate_hz
-            ticks = np.rint((self._samples + np.arange(len(levels) + 1)) * hop_ns).astype(np.int64)
-            self._samples, self._last_ns = self._samples + len(levels), int(ticks[-1])
-            self._encoder.add(ticks[:-1], levels)
-            yield from self._until(self._last_ns)
+        if self._encoder.takes == "audio":
+            yield from self._encoded(Chunk(NO_TIMES, samples))
             return
         if seconds is None:
             assert self._rate_hz
@@ -63,10 +51,10 @@ class LiveRecording:
 
     def finish(self) -> Steps:
         """Yield the time steps of the samples that were held back, up to the end of the last sample."""
-        if not self._audio:
-            nothing = np.zeros((0, len(self._signal.columns))) if self._signal else np.zeros(0, np.int64)
+        if self._encoder.takes != "audio":
+            nothing = np.zeros((0, len(self._encoder.columns))) if self._rows else np.zeros(0, np.int64)
             yield from self._timed(np.zeros(0), nothing, last=True)
-        yield from self._end_stretch()
+            yield from self._end_stretch()
 
     def frozen(self, spans_ns: Indices) -> np.ndarray:
         """Mark those of the windows that have just ended in which a sensor was frozen."""
@@ -81,9 +69,8 @@ class LiveRecording:
         if self._clock.strays:
             self._warn_once("Some samples have a time far from those around them, and are left out.")
         if not self._rows:
-            self._encoder.add(times_ns[samples != SILENCE], samples[samples != SILENCE])
             self._last_ns = int(times_ns.max(initial=self._last_ns))
-            yield from self._until(self._last_ns)
+            yield from self._encoded(Chunk(times_ns[samples != SILENCE], samples[samples != SILENCE], self._last_ns))
             return
         self._rows.forget(self._edge_ns - self._window_ns, self._last_ns)
         times_ns, values = self._rows.push(times_ns, samples, last)
@@ -107,24 +94,33 @@ class LiveRecording:
                 self._warn_once(
                     "The samples are too far apart to fill a window. Check that their times are in seconds."
                 )
-            self._encoder.add(times, part)
             self._last_ns, self._stretch_samples = int(times[-1]), self._stretch_samples + len(times)
-            yield from self._until(self._last_ns)
+            yield from self._encoded(Chunk(times, part, self._last_ns))
 
     def _end_stretch(self) -> Steps:
         """Yield the time steps that end with the last sample, which lasts as long as the others."""
-        return self._until(self._last_ns + (self._period_ns() if self._signal else 1))
+        return self._until(self._last_ns + (self._period_ns() if self._rows else 1))
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             log.warning("%s", message)
 
+    def _encoded(self, chunk: Chunk) -> Steps:
+        self._state, output = self._encoder.push(self._state, chunk)
+        self._output = self._encoder.in_order(joined([self._output, output]) if self._output else output)
+        return self._until(output.end_ns)
+
     def _until(self, end_ns: int) -> Steps:
-        while count := min(max(end_ns - self._edge_ns, 0) // self._dt_ns, max(1, MOST_VALUES // self._channels)):
+        most = max(1, MOST_VALUES // self._channels)
+        while self._output and end_ns - self._edge_ns >= self._dt_ns:
+            count = min((end_ns - self._edge_ns) // self._dt_ns, most)
             edges = self._edge_ns + self._dt_ns * np.arange(count + 1)
-            self._edge_ns = int(edges[-1])
-            yield self._anchor_ns, self._encoder.steps(edges)
+            steps, self._edge_ns = self._encoder.steps(self._output, edges, self._channels), int(edges[-1])
+            # The last sample before the next step is kept, to interpolate from.
+            kept = max(int(np.searchsorted(self._output.times_ns, self._edge_ns)) - 1, 0)
+            self._output = Chunk(self._output.times_ns[kept:], self._output.values[kept:])
+            yield self._anchor_ns, steps if isinstance(steps, np.ndarray) else steps.toarray()
 
     def _period_ns(self) -> int:
         """Return the mean time between samples since the last long gap, or 0 if that is not yet known."""

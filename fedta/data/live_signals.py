@@ -3,7 +3,8 @@
 import numpy as np
 from numba import njit
 
-from fedta.data.repair import STUCK, Frozen, Repair, Rows, SignalEncoder
+from fedta.data.repair import STUCK, Frozen, Repair, Rows
+from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.units import PIECE_NS, UnitCheck
 from fedta.readers.packets import Packets
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES
@@ -22,6 +23,7 @@ class LiveSignals:
         self.stuck: list[str] = []  # the columns that the last push found so, and those that have stopped
         self.stopped: list[str] = []
         self._names, self._window_ns = np.array(encoder.columns), window_ns
+        self._offsets = encoder.usual()[0][:, None]
         self._packets, self._untimed = Packets(), np.zeros((len(encoder.columns), 0))
         self._repair, self._units = Repair(encoder), UnitCheck(encoder)
         self._unchecked = self._unbridged = Rows.none(len(encoder.columns))
@@ -65,7 +67,8 @@ class LiveSignals:
         filled, lost = filled[:, :settled], lost[:, :settled]
         self.stopped = self._names[(lost & np.isfinite(values[:, :settled]).any(axis=0)).any(axis=1)].tolist()
         kept = ~lost.any(axis=0) & np.isfinite(filled).any(axis=0)
-        return Rows(times_ns[:settled][kept], filled[:, kept])
+        # A column that has had no value yet sends nothing, whatever the rows that follow in this push.
+        return Rows(times_ns[:settled][kept], np.where(np.isnan(filled), self._offsets, filled)[:, kept])
 
 
 @njit(cache=True)

@@ -42,15 +42,18 @@ def of_rows(times_ns: Indices, rows: np.ndarray, keep_one_in: int = KEEP_ONE_IN)
     return concatenated(parts)
 
 
-def of_tracks(tracks: Sequence[tuple[Indices, np.ndarray]]) -> Passages:
-    """Return the passages of signals, each given as times and values. One that lacks a row takes its next value."""
-    times_ns, columns = max((times for times, _ in tracks), key=len), []
-    for times, values in tracks:
-        if len(times) == len(times_ns):
-            columns.append(values)
-        elif len(times):
-            columns.append(values[np.searchsorted(times, times_ns).clip(max=len(times) - 1)])
-    return of_rows(times_ns, np.hstack(columns))
+def of_signals(times_ns: Indices, values: np.ndarray) -> Passages:
+    """Return the passages of signals [column, row], in the rows of the fullest. One that lacks a row takes its next."""
+    known = np.isfinite(values)
+    if not known.any():
+        return NO_PASSAGES
+    rows_ns, columns = times_ns[known[known.sum(axis=1).argmax()]], []
+    for signal, own in zip(values, known, strict=True):
+        if own.sum() == len(rows_ns):
+            columns.append(signal[own])
+        elif own.any():
+            columns.append(signal[own][np.searchsorted(times_ns[own], rows_ns).clip(max=own.sum() - 1)])
+    return of_rows(rows_ns, np.stack(columns, axis=1))
 
 
 def of_events(times_ns: Indices, channels: Indices) -> Passages:

@@ -3,29 +3,26 @@
 It looks no further ahead than a quarter of a second, and the pieces in which the rows come make no difference.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
 
+from fedta.encoders.outliers import CODES, HUGE
+from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.units import axis_triples
+from fedta.readers import Recording
 from fedta.readers.recording import GAP_NS
-from fedta_hardware.inputs import LEVELS, TOP_LEVEL, DeltaEncoder, ValueEncoder
+from fedta.readers.signals import columns_of
+from fedta_hardware.inputs import LEVELS, TOP_LEVEL
 from fedta_sim.frames import Indices
 
-SignalEncoder = DeltaEncoder | ValueEncoder
-
-THRESHOLD_SHARE = 0.25  # of a column's deviation, which is its default threshold for delta modulation
 HELD_NS, HELD_ROWS = GAP_NS, 20  # a column holds its value once that has lasted for both
 FROZEN_SHARE = 0.1  # of a sample's rows, from which it gets no class
 UNLIKELY = 3  # scales from the offset, from which a stuck value would drown the other signals
 FINE = 50  # steps in a scale, from which a sensor shows its noise even at rest
 IMPOSSIBLE = 200_000  # scales from all earlier values, which is beyond any 16-bit converter
-
-# What loggers write for "no value": nines, the ends of an integer's range, or a huge number.
-NINES = np.array([float("9" * whole + "." + "9" * part) for whole in range(2, 11) for part in range(11 - whole)])
-CODES = np.r_[-NINES, NINES[NINES >= 9999], np.outer([-1, 1], [32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1]).flat]
-HUGE = 1e30
 
 SENTINEL, HELD, STUCK = 1, 2, 4  # the marks of a value. A stuck one is held, and so unlikely that it sends nothing
 COLUMN = np.dtype(
@@ -48,6 +45,13 @@ class Rows(NamedTuple):
     def none(cls, columns: int) -> Self:
         """Return no rows of so many columns."""
         return cls(np.zeros(0, np.int64), np.zeros((columns, 0)))
+
+    @classmethod
+    def of(cls, recording: Recording, names: Sequence[str] | None = None) -> Self:
+        """Return these signals of a recording, or all."""
+        assert recording.values is not None
+        values = recording.values if names is None else recording.values[columns_of(recording, names)]
+        return cls(recording.times_ns, values)
 
     def select(self, rows: slice | np.ndarray) -> "Rows":
         """Return some of the rows."""
@@ -86,11 +90,7 @@ class Repair:
 
     def __init__(self, encoder: SignalEncoder) -> None:
         self._columns = columns = np.zeros(len(encoder.columns), COLUMN)
-        if isinstance(encoder, ValueEncoder):
-            columns["offset"] = encoder.offsets
-            columns["scale"] = np.multiply(encoder.scales, encoder.top_level / TOP_LEVEL)
-        else:
-            columns["offset"], columns["scale"] = np.nan, np.divide(encoder.thresholds, THRESHOLD_SHARE)
+        columns["offset"], columns["scale"] = encoder.usual()
         columns["least"] = columns["most"] = columns["offset"]
         columns["value"], columns["finest_step"] = np.nan, np.inf
         columns["steady"] = [name in (encoder.steady or ()) for name in encoder.columns]
@@ -132,11 +132,6 @@ class Repair:
 def repaired(rows: Rows, encoder: SignalEncoder) -> Repaired:
     """Repair a whole recording."""
     return Repair(encoder).push(rows, last=True)
-
-
-def is_code(value: float) -> bool:
-    """Tell whether loggers write this number where they have no value."""
-    return bool(value in CODES or abs(value) >= HUGE)
 
 
 @njit(cache=True)

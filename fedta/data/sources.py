@@ -78,7 +78,7 @@ def _far_longer(recordings: Windows, dt_ns: int, sample_ns: int) -> bool:
 
 def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
     """Return the source that reads `name`, and its path. `name` is a file, a folder, or a source that needs no path."""
-    path, fallback = Path(name), "audio" if reading.audio else "signals" if reading.signal else "events"
+    path, fallback = Path(name), reading.kind
     if path.is_file():
         return "frames" if holds_frames(path) else fallback, path
     if path.is_dir():

@@ -1,36 +1,137 @@
-"""Delta modulation: an event whenever a signal has moved by a threshold since the last one."""
+"""The encoder "delta": an event whenever a signal has moved by a threshold since the last one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numba import njit
+from pydantic import PositiveFloat
+from typing_extensions import override
 
+from fedta.encoders.base import Chunk, Steps
+from fedta.encoders.events import step_counts
+from fedta.encoders.outliers import isolated, pooled_deviation
+from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
 from fedta.readers.limits import MAX_RECORDING_EVENTS
-from fedta_sim.frames import Indices
 
+THRESHOLD_SHARE = 0.25  # of a column's deviation, which is its default threshold
 LEAP = 10_000  # thresholds from one sample to the next. That is a glitch, so the level follows without any event
 
 
-def delta_modulate(times_ns: Indices, values: np.ndarray, threshold: float) -> tuple[Indices, np.ndarray]:
-    """Return the times of a signal's events, and for each 1 if it is a rise or 0 if it is a fall.
+class Level(NamedTuple):
+    """What is remembered of one column."""
 
-    The level starts at the first sample. The signal is taken to be a straight line between samples, so devices with
-    different sample rates give nearly the same events.
+    first: float  # its first value, from which thresholds are counted
+    time_ns: int  # of its latest value
+    value: float
+    level: int  # in thresholds, after its latest event
+
+
+@dataclass(frozen=True)
+class DeltaEncoder(SignalEncoder):
+    """Column `n` sends to channel `n` when it falls by its threshold, and to `len(columns) + n` when it rises.
+
+    A signal is a straight line between its samples, so devices with different sample rates give nearly the same events.
     """
-    with np.errstate(over="ignore"):
-        heights = values - values[0]
-        heights /= threshold
-    return crossings(times_ns, heights, 0)[:2]
+
+    kind = "delta"
+    keys: ClassVar = SignalEncoder.keys | {"threshold": "thresholds"}
+    per_column = ("thresholds",)
+
+    thresholds: tuple[PositiveFloat, ...] = ()
+
+    @property
+    @override
+    def shape(self) -> tuple[int, ...]:
+        return 2, len(self.columns)
+
+    @property
+    @override
+    def missing(self) -> str | None:
+        return None if self.thresholds else "data.threshold"
+
+    @override
+    def start(self, rate_hz: float | None) -> dict[int, Level]:
+        return {}  # a column is added with its first value
+
+    @override
+    def push(self, state: dict[int, Level], chunk: Chunk) -> tuple[dict[int, Level], Chunk]:
+        parts, state = [(np.zeros(0, np.int64), np.zeros(0, np.int32))], dict(state)
+        for column, (signal, threshold) in enumerate(zip(chunk.values.T, self.thresholds, strict=True)):
+            known = np.isfinite(signal)
+            times_ns, values = chunk.times_ns[known], signal[known]
+            # A column that would flood the memory sends nothing. Unless it is private, it has been refused before.
+            if not len(values) or self._floods(values, threshold):
+                continue
+            before = state.get(column) or Level(values[0], times_ns[0], values[0], 0)
+            with np.errstate(over="ignore"):
+                heights = (np.concatenate([[before.value], values]) - before.first) / threshold
+            event_times, rises, level = _crossings(np.concatenate([[before.time_ns], times_ns]), heights, before.level)
+            state[column] = Level(before.first, times_ns[-1], values[-1], level)
+            parts.append((event_times, rises.astype(np.int32) * len(self.columns) + column))
+        times_ns, channels = map(np.concatenate, zip(*parts, strict=True))
+        return state, chunk._replace(times_ns=times_ns, values=channels)
+
+    @override
+    def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
+        return step_counts(output, edges_ns, channels)
+
+    @override
+    def usual(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(len(self.columns), np.nan), np.divide(self.thresholds, THRESHOLD_SHARE)
+
+    @override
+    def summarise(self, excerpts: Sequence[Excerpt]) -> Summary:
+        """Set each signal's threshold to a share of its deviation within a recording."""
+        thresholds, dead = [], []
+        for column, name in enumerate(self.columns):
+            variances = np.array([_variances(one.values[column]) for one in excerpts]).reshape(-1, 2)
+            deviation = pooled_deviation(name, variances, excerpts)
+            if 0 < deviation < np.inf:
+                thresholds.append(float(f"{THRESHOLD_SHARE * deviation:.2g}"))
+            else:
+                thresholds.append(1.0)
+                dead.append(name)
+        return Summary(replace(self, thresholds=tuple(thresholds)), tuple(dead))
+
+    @override
+    def objection(self, values: np.ndarray) -> str | None:
+        for name, threshold, signal in zip(self.columns, self.thresholds, values, strict=True):
+            if self._floods(signal[np.isfinite(signal)], threshold):
+                return (
+                    f"{name} would give millions of events at a threshold of {threshold:g}. Raise data.threshold, or "
+                    "check that column's unit."
+                )
+        return None
+
+    @override
+    def why_constant(self, levels: Sequence[int]) -> str:
+        return (
+            f"since no signal changes by its threshold ({listed_sizes(self.thresholds)}). Lower data.threshold or "
+            "leave it unset, and check the signals' unit."
+        )
+
+    def _floods(self, values: np.ndarray, threshold: float) -> bool:
+        """Tell whether a column would give more than its share of the events that fit in memory."""
+        with np.errstate(over="ignore"):
+            events = np.minimum(np.abs(np.diff(values)) / threshold, LEAP).sum()
+        return bool(events > MAX_RECORDING_EVENTS / len(self.columns))
 
 
-def floods(values: np.ndarray, threshold: float, columns: int) -> bool:
-    """Tell whether one of so many columns would give more than its share of the events that fit in memory."""
-    with np.errstate(over="ignore"):
-        return bool(np.minimum(np.abs(np.diff(values)) / threshold, LEAP).sum() > MAX_RECORDING_EVENTS / columns)
+def _variances(values: np.ndarray) -> list[float]:
+    """Return a signal's variance with its isolated values and without them. It is NaN if there are no values."""
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return [np.nan, np.nan]
+    with np.errstate(all="ignore"):
+        return [np.var(part - part[0]) for part in (known, known[~isolated(known)])]  # exactly 0 for a constant
 
 
-def crossings(times_ns: Indices, heights: np.ndarray, level: int) -> tuple[Indices, np.ndarray, int]:
+def _crossings(times_ns: np.ndarray, heights: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray, int]:
     """Return the events of a signal that is given in thresholds, from this level on, and the level after them.
 
-    It rounds `heights` in place.
+    An event is a time, and 1 for a rise or 0 for a fall. It rounds `heights` in place.
     """
     heights.clip(-(2**50), 2**50, out=heights)
     heights.round(9, out=heights)  # so that 0.3 reaches three thresholds of 0.1

@@ -1,15 +1,104 @@
-"""The audio front end: the level of each mel band, from past samples alone, so that it can run on a stream."""
+"""The encoder of audio: the level of each mel band, from past samples alone, so that it can run on a stream."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from math import gcd, inf
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy import signal
+from typing_extensions import override
 
-from fedta_hardware.inputs import AudioEncoder
+from fedta.encoders.base import Chunk, Encoder, Steps
+from fedta.encoders.means import rounded, step_means
+from fedta.readers.notes import Note
 
 ZERO_CROSSINGS = 10  # of the resampling filter, on either side. It delays the audio by as many of the slower samples
+GAIN_CONTROLLED_FLOOR_DB = -60.0
+
+Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
+
+
+@dataclass(frozen=True)
+class LogMelEncoder(Encoder):
+    """In each time step, a band sends its mean level as graded input."""
+
+    kind, takes, graded = "log-mel", "audio", True
+    keys: ClassVar = {"gain_control": "gain_control"}
+    # Microphones differ in loudness, colour and sample rate, far more than a cochlea's spike counts do.
+    defaults: ClassVar = {
+        "data": {"gain_control": True},
+        "augment": {"gain": 1.0, "channel_gain": 0.9, "upper_bands": 0.4, "pauses": 0.25},
+    }
+
+    rate_hz: Annotated[int, Field(le=10**6)] = 16_000  # to which the audio is resampled
+    frame_samples: int = 400
+    hop_samples: PositiveInt = 160
+    bands: Annotated[int, Field(ge=1, le=1024)] = 40
+    low_hz: NonNegativeFloat = 20.0
+    high_hz: float = 7600.0
+    floor_db: Decibels = -80.0  # relative to the reference, which is a sine at full scale. Silence has the level 0
+    level_db: PositiveFloat = 2.0
+    # With gain control, the reference is the recent peak of the sound, and at least a margin above its background.
+    gain_control: bool = False
+    peak_fall_db: Decibels = 1.0  # in each hop
+    background_rise_db: Decibels = 0.1  # likewise
+    margin_db: Decibels = 25.0
+    quietest_db: Decibels = -90.0  # a quieter sound is amplified no further
+
+    def __post_init__(self) -> None:
+        if not self.hop_samples <= self.frame_samples <= self.rate_hz:
+            raise ValueError("a frame must be at least a hop, and at most a second")
+        if not self.low_hz < self.high_hz <= self.rate_hz / 2:
+            raise ValueError("high_hz must lie between low_hz and half the rate")
+
+    @classmethod
+    @override
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        floor = {"floor_db": GAIN_CONTROLLED_FLOOR_DB} if settings.get("gain_control") else {}
+        return super().from_settings(floor | dict(settings))
+
+    @property
+    @override
+    def shape(self) -> tuple[int, ...]:
+        return (self.bands,)
+
+    @property
+    @override
+    def decibels(self) -> float:
+        return self.level_db
+
+    @override
+    def start(self, rate_hz: float | None) -> "LogMel":
+        assert rate_hz is not None
+        return LogMel(self, round(rate_hz))
+
+    @override
+    def push(self, state: "LogMel", chunk: Chunk) -> tuple["LogMel", Chunk]:
+        first, levels = state.frames, state.push(chunk.values)
+        if chunk.last:
+            levels = np.concatenate([levels, state.finish()])
+        hop_ns = self.hop_samples * 10**9 / self.rate_hz
+        edges_ns = np.rint(np.arange(first, state.frames + 1) * hop_ns).astype(np.int64)
+        return state, Chunk(edges_ns[:-1], levels, int(edges_ns[-1]), chunk.last)  # a frame's time is its hop's start
+
+    @override
+    def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
+        return rounded(step_means(output.times_ns, output.values, edges_ns, True))
+
+    @override
+    def remarks(self, rate_hz: float, peak: float) -> list[Note]:
+        notes = []
+        if peak > 10 and not self.gain_control:
+            notes.append(Note("exceed full scale by far", hint="Save them as integers, or as floats between -1 and 1."))
+        if rate_hz < 2 * self.high_hz:
+            notes.append(
+                Note("have a sample rate too low for the highest bands, which stay silent", (f"{rate_hz} Hz",))
+            )
+        return notes
 
 
 class Resampler:
@@ -37,7 +126,7 @@ class GainControl:
     The peak alone would raise the noise in a pause to the level of speech, so the background is followed too.
     """
 
-    def __init__(self, encoder: AudioEncoder) -> None:
+    def __init__(self, encoder: LogMelEncoder) -> None:
         self._encoder, self._peak_db, self._background_db = encoder, -inf, inf
 
     def push(self, powers: np.ndarray) -> np.ndarray:
@@ -56,10 +145,11 @@ class LogMel:
     Frame `n` is the spectrum of the audio that ends with hop `n`. The stream is taken to begin after silence.
     """
 
-    def __init__(self, encoder: AudioEncoder, rate_hz: int) -> None:
+    def __init__(self, encoder: LogMelEncoder, rate_hz: int) -> None:
         self._encoder, self._rate_hz, self._resampler = encoder, rate_hz, Resampler(rate_hz, encoder.rate_hz)
         self._kept = np.zeros(encoder.frame_samples - encoder.hop_samples)
         self._gain_control = GainControl(encoder)
+        self.frames = 0  # that it has returned
 
     def push(self, samples: np.ndarray) -> np.ndarray:
         """Take the next mono samples, of full scale ±1, and return the levels [frame, band] that they complete."""
@@ -69,6 +159,7 @@ class LogMel:
             return np.zeros((0, encoder.bands), np.float32)
         frames = sliding_window_view(audio, encoder.frame_samples)[:: encoder.hop_samples]
         self._kept, (window, filters) = audio[len(frames) * encoder.hop_samples :], _analysis(encoder)
+        self.frames += len(frames)
         centred = frames - frames.mean(axis=1, keepdims=True)  # a microphone's offset would leak into the low bands
         power = np.abs(np.fft.rfft(centred * window, 2 * (len(filters) - 1))) ** 2 @ filters
         if encoder.gain_control:
@@ -88,7 +179,7 @@ def _low_pass(up: int, down: int) -> np.ndarray:
 
 
 @cache
-def _analysis(encoder: AudioEncoder) -> tuple[np.ndarray, np.ndarray]:
+def _analysis(encoder: LogMelEncoder) -> tuple[np.ndarray, np.ndarray]:
     """Return a Hann window, and triangular filters [frequency, band] that are evenly spaced on HTK's mel scale.
 
     They are scaled so that the bands of a sine at full scale add up to a power of 1.

@@ -1,17 +1,24 @@
-"""Finding sentinels, outliers and bursts, so that one bad value sets no scale."""
+"""Finding sentinels and outliers, so that one bad value sets no scale."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 
-from fedta.data.binning import Events
-from fedta.data.repair import is_code
+from fedta.encoders.signals import Excerpt
+
+log = logging.getLogger("fedta.data.outliers")  # held back with all else that is said about the data
 
 ISOLATED = 10  # times the range of the other values, by which an isolated value lies outside that range
 BEYOND_ANY_SENSOR = 2**15  # likewise, for a value beyond the range of a 16-bit converter
-BURST = 30  # times the busiest step of the other recordings
+UNLIKE_VARIANCE = 100  # times that of the other recordings, at which a recording is taken to have another unit
+
+# What loggers write for "no value": nines, the ends of an integer's range, or a huge number.
+NINES = np.array([float("9" * whole + "." + "9" * part) for whole in range(2, 11) for part in range(11 - whole)])
+CODES = np.r_[-NINES, NINES[NINES >= 9999], np.outer([-1, 1], [32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1]).flat]
+HUGE = 1e30
 
 
 def isolated(values: np.ndarray, factor: float = ISOLATED) -> np.ndarray:
@@ -30,7 +37,7 @@ def sentinels(values: np.ndarray) -> np.ndarray:
     It needs no encoder, and so serves to find one. Once there is one, `Repair` judges the values.
     """
     others, candidates = values[np.isfinite(values)], list[float]()
-    while len(others) and (found := [x for x in (others.min(), others.max()) if is_code(x)]):
+    while len(others) and (found := [x for x in (others.min(), others.max()) if x in CODES or abs(x) >= HUGE]):
         others, candidates = others[~np.isin(others, found)], candidates + found
         if len(candidates) > 4:
             break
@@ -58,12 +65,21 @@ def unusual_in_class(marked: np.ndarray, labels: Sequence[str | None]) -> np.nda
     return marked & np.array([counts[label] < max(2, sizes[label] / 4) for label in labels], bool)
 
 
-def thinned(events: Events, dt_ns: int, most: float) -> Events:
-    """Return the recording with at most `most` events in each time step, chosen evenly from those that it has."""
-    steps = events.times_ns // dt_ns
-    kept = np.ones(len(steps), bool)
-    for step in np.flatnonzero(np.bincount(steps) > most):
-        members = np.flatnonzero(steps == step)
-        kept[members] = False
-        kept[members[np.linspace(0, len(members) - 1, int(most)).astype(int)]] = True
-    return Events(events.times_ns[kept], events.channels[kept], events.duration_ns)
+def pooled_deviation(name: str, variances: np.ndarray, excerpts: Sequence[Excerpt]) -> float:
+    """Return the root of a signal's mean variance, leaving out what only a few recordings have.
+
+    `variances` [recording, 2] are with its isolated values and without them, and NaN where it has no values.
+    """
+    known = ~np.isnan(variances[:, 0])
+    if not known.any():
+        return 0.0
+    (whole, usual), excerpts = variances[known].T, list(compress(excerpts, known))
+    classes = [one.label for one in excerpts]
+    spoilt = unusual_in_class(whole > 2 * usual, classes) & (whole > 4 * np.median(whole))
+    sizes = np.asarray(np.where(spoilt, usual, whole))
+    if (unlike := far_larger(sizes, classes, UNLIKE_VARIANCE)).any():
+        log.warning(
+            "%s varies far more in %s than in the other recordings, so that file sets no scale. Check its unit.",
+            *(name, excerpts[unlike.argmax()].name),
+        )
+    return float(np.sqrt(sizes[~unlike].mean()))

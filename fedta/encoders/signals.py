@@ -1,16 +1,17 @@
-"""Agreeing on one encoder of signals, from the one that each client found in its own training data."""
+"""What the encoders of sampled signals share: their columns, and agreeing on one fit among clients."""
 
 import logging
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-from math import floor, log10
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import NonNegativeFloat
+from typing_extensions import override
 
+from fedta.encoders.base import Encoder
 from fedta.encoders.units import OTHER_UNIT, accelerometer, factor_between, in_unit
 from fedta_hardware import InputError
-from fedta_hardware.inputs import DeltaEncoder, ValueEncoder
 
 log = logging.getLogger(__name__)
 
@@ -18,58 +19,108 @@ UNLIKE_SIGNALS = 4  # times as large as another client's. That may be a unit, or
 FAINT_SIGNAL = 100  # times less than on another client, at which a sensor gives only noise
 
 
-class Proposal(NamedTuple):
-    """The encoder that suits one client, and the signals that never change there."""
+class Excerpt(NamedTuple):
+    """One training recording, from which an encoder is fitted."""
 
-    encoder: DeltaEncoder | ValueEncoder
-    dead_columns: Collection[str]
-
-
-def agreed_encoder(proposals: Mapping[str, Proposal]) -> DeltaEncoder | ValueEncoder:
-    """Return the encoder for all these clients. It takes medians, so that one client's fault changes little."""
-    first_name, (first, _) = next(iter(proposals.items()))
-    encoders = [encoder for encoder, _ in proposals.values()]
-    for name, encoder in zip(proposals, encoders, strict=True):
-        if encoder.columns != first.columns:
-            raise InputError(
-                f"{first_name} has the columns {', '.join(first.columns)}, but {name} has "
-                f"{', '.join(encoder.columns)}. Name those that all have in data.columns."
-            )
-    first = replace(first, steady=_steady(proposals, first.columns), gravity=_gravity(proposals))
-    if len({replace(one, rate_hz=None, steady=None, gravity=None) for one in encoders}) == 1:
-        return first
-    sizes = np.array([one.thresholds if isinstance(one, DeltaEncoder) else one.scales for one in encoders])
-    usable = _usable(proposals, sizes, first.columns)
-    if isinstance(first, DeltaEncoder):
-        return replace(first, thresholds=tuple(_median(*pair) or 1.0 for pair in zip(sizes.T, usable.T, strict=True)))
-    means = np.array([one.offsets for one in encoders if isinstance(one, ValueEncoder)])
-    counted = usable | ~usable.any(axis=0)
-    offsets = [float(np.median(own[kept])) for own, kept in zip(means.T, counted.T, strict=True)]
-    deviations = np.hypot(sizes * usable, means - offsets)
-    return with_rounded(first, offsets, [_median(*pair) or 1.0 for pair in zip(deviations.T, counted.T, strict=True)])
+    name: str
+    label: str | None  # None if it holds several classes
+    times_ns: np.ndarray
+    values: np.ndarray  # [column, row], with NaN where one is missing or is a sentinel
+    in_samples: np.ndarray  # marks the rows that lie in a training sample
 
 
-def with_rounded(encoder: ValueEncoder, offsets: list[float], scales: list[float]) -> ValueEncoder:
-    """Return the encoder with these offsets and scales, rounded to the two digits of each scale that matter."""
-    digits = [1 - floor(log10(scale)) for scale in scales]
-    rounded = (tuple(round(float(x), n) + 0.0 for x, n in zip(xs, digits, strict=True)) for xs in (offsets, scales))
-    return replace(encoder, offsets=next(rounded), scales=next(rounded))
+class Summary(NamedTuple):
+    """All that one client tells of its signals: the encoder that suits it, and the columns that never change there."""
+
+    encoder: "SignalEncoder"
+    dead_columns: tuple[str, ...] = ()
 
 
-def _steady(proposals: Mapping[str, Proposal], columns: tuple[str, ...]) -> tuple[str, ...] | None:
-    """Return the columns that are steady on any client. One that is only dead there is not, unless it is so on all."""
-    if any(encoder.steady is None for encoder, _ in proposals.values()):
+@dataclass(frozen=True)
+class SignalEncoder(Encoder):
+    """An encoder of sampled signals. A subclass defines `shape`, `missing`, `summarise`, `usual` and `steps`."""
+
+    takes = "signals"
+    keys: ClassVar = {"columns": "columns", "steady": "steady", "gravity": "gravity"}
+    # A sensor's columns have no order to stretch along, and its classes often differ in size or in speed.
+    defaults: ClassVar = {"augment": dict.fromkeys(("time_stretch", "channel_stretch", "gain", "channel_gain"), 0.0)}
+    per_column: ClassVar[tuple[str, ...]] = ()  # the fields that hold a number for each column
+    clips: ClassVar[bool] = False  # whether a value is cut off at `TOP_LEVEL / LEVELS` usual scales from its offset
+
+    _: KW_ONLY
+    steady: tuple[str, ...] | None = None  # the columns that may hold one value without a fault; None if unknown
+    gravity: NonNegativeFloat | None = None  # in the accelerometer's unit; 0 if no signal holds it, and None if unknown
+
+    def summarise(self, excerpts: Sequence[Excerpt]) -> Summary:
+        """Find what is `missing` from one client's training recordings. The columns are known by then."""
+        raise NotImplementedError
+
+    def usual(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each signal's usual value, or NaN, and its usual distance from that. Faults are judged by them."""
+        raise NotImplementedError
+
+    def objection(self, values: np.ndarray) -> str | None:
+        """Return why a recording's values [column, row] cannot be encoded, or None."""
         return None
-    steady = set.intersection(*(set(encoder.steady or ()) for encoder, _ in proposals.values()))
-    for encoder, dead in proposals.values():
+
+    def why_constant(self, levels: Sequence[int]) -> str:
+        """Say why nearly all samples have these levels throughout, and what to do."""
+        return "so check its settings and the signals' unit."
+
+    def with_columns(self, columns: tuple[str, ...]) -> Self:
+        """Return the encoder for these columns. A setting that is a single number is repeated for each."""
+        single = [name for name in self.per_column if len(getattr(self, name)) == 1]
+        return replace(self, columns=columns, **{name: getattr(self, name) * len(columns) for name in single})
+
+    def fit(self, summaries: Mapping[str, Summary]) -> Self:
+        """Return the encoder for all these clients, which are given by name."""
+        first_name, (first, _) = next(iter(summaries.items()))
+        for name, (encoder, _) in summaries.items():
+            if encoder.columns != first.columns:
+                raise InputError(
+                    f"{first_name} has the columns {', '.join(first.columns)}, but {name} has "
+                    f"{', '.join(encoder.columns)}. Name those that all have in data.columns."
+                )
+        agreed = replace(self, columns=first.columns, steady=_steady(summaries), gravity=_gravity(summaries))
+        found = {name: np.array([getattr(one, name) for one, _ in summaries.values()]) for name in self.per_column}
+        if all((values == values[0]).all() for values in found.values()):
+            return replace(agreed, **{name: getattr(first, name) for name in found})
+        return agreed.pooled(found, _usable(summaries))
+
+    def pooled(self, found: Mapping[str, np.ndarray], usable: np.ndarray) -> Self:
+        """Fill in each field from its numbers [client, column]. Medians let one client's fault change little."""
+        return replace(self, **{name: medians(values, usable) for name, values in found.items()})
+
+    @override
+    def check_fitted(self) -> None:
+        super().check_fitted()
+        if not 0 < len(self.columns) == len(set(self.columns)):
+            raise ValueError("it needs columns with different names")
+        for name in self.per_column:
+            if len(getattr(self, name)) != len(self.columns):
+                raise ValueError(f"its {name} do not match its columns")
+
+
+def medians(values: np.ndarray, kept: np.ndarray) -> tuple[float, ...]:
+    """Return each column's lower median over the clients that are kept, or 1 if there is none or it is 0."""
+    columns = (own[marked] for own, marked in zip(values.T, kept.T, strict=True))
+    return tuple((float(np.quantile(own, 0.5, method="lower")) if len(own) else 0.0) or 1.0 for own in columns)
+
+
+def _steady(summaries: Mapping[str, Summary]) -> tuple[str, ...] | None:
+    """Return the columns that are steady on any client. One that is only dead there is not, unless it is so on all."""
+    if any(encoder.steady is None for encoder, _ in summaries.values()):
+        return None
+    steady = set.intersection(*(set(encoder.steady or ()) for encoder, _ in summaries.values()))
+    for encoder, dead in summaries.values():
         steady |= set(encoder.steady or ()) - set(dead)
-    return tuple(name for name in columns if name in steady)
+    return tuple(name for name in encoder.columns if name in steady)
 
 
-def _gravity(proposals: Mapping[str, Proposal]) -> float | None:
+def _gravity(summaries: Mapping[str, Summary]) -> float | None:
     """Return the size of gravity that the clients share. Refuse one whose accelerometer is in another unit."""
-    first, _ = next(iter(proposals.values()))
-    felt = {name: encoder.gravity for name, (encoder, _) in proposals.items() if encoder.gravity}
+    first, _ = next(iter(summaries.values()))
+    felt = {name: encoder.gravity for name, (encoder, _) in summaries.items() if encoder.gravity}
     if not felt:
         return first.gravity
     usual = sorted(felt, key=felt.__getitem__)[len(felt) // 2]
@@ -83,17 +134,15 @@ def _gravity(proposals: Mapping[str, Proposal]) -> float | None:
     return felt[usual]
 
 
-def _median(sizes: np.ndarray, kept: np.ndarray) -> float:
-    return float(np.quantile(sizes[kept], 0.5, method="lower")) if kept.any() else 0.0
-
-
-def _usable(proposals: Mapping[str, Proposal], sizes: np.ndarray, columns: tuple[str, ...]) -> np.ndarray:
+def _usable(summaries: Mapping[str, Summary]) -> np.ndarray:
     """Mark [client, column] the sensors that are alive, and warn of any that is faint or in another unit."""
-    names = list(proposals)
-    dead = np.array([[name in proposal.dead_columns for name in columns] for proposal in proposals.values()])
+    names, columns = list(summaries), next(iter(summaries.values())).encoder.columns
+    sizes = np.array([encoder.usual()[1] for encoder, _ in summaries.values()])
+    dead = np.array([[name in summary.dead_columns for name in columns] for summary in summaries.values()])
     # A client in other units has all its signals small, and one with a broken sensor only that one.
     shares = np.where(dead, 0, sizes) / np.where(dead, 1e-300, sizes).max(axis=0)
-    if (faint := ~dead & (shares < shares.max(axis=1, keepdims=True) / FAINT_SIGNAL)).any():
+    faint = ~dead & (shares < shares.max(axis=1, keepdims=True) / FAINT_SIGNAL)
+    if faint.any():
         client, column = np.argwhere(faint)[0]
         log.warning(
             "%s hardly changes on %s, which therefore sets no scale for it. Check that sensor.",
@@ -105,3 +154,8 @@ def _usable(proposals: Mapping[str, Proposal], sizes: np.ndarray, columns: tuple
         large, small = names[overall.argmax()], names[overall.argmin()]
         log.warning("The signals of %s are %.0f times those of %s. Check their units.", large, ratio, small)
     return np.asarray(usable)
+
+
+def listed_sizes(sizes: Sequence[float]) -> str:
+    """Return the first few of these numbers, for a message."""
+    return ", ".join(f"{size:g}" for size in sizes[:6])

@@ -6,10 +6,14 @@ feels, and signals that swing far beyond the encoder's range.
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedta_hardware.inputs import LEVELS, DeltaEncoder, ValueEncoder
+from fedta_hardware.inputs import LEVELS, TOP_LEVEL
+
+if TYPE_CHECKING:
+    from fedta.encoders.signals import SignalEncoder
 
 PIECE_NS = 500_000_000  # of a recording, which is judged at once
 GRAVITY = {"g": 1.0, "m/s²": 9.80665, "ft/s²": 32.174, "mg": 1000.0}
@@ -81,10 +85,11 @@ def factor_between(found: float, wanted: float) -> float:
 class UnitCheck:
     """Takes pieces of one recording, and finds fault with it if enough of them so far are in another unit."""
 
-    def __init__(self, encoder: DeltaEncoder | ValueEncoder) -> None:
+    def __init__(self, encoder: "SignalEncoder") -> None:
         self._encoder, self._axes, self._gravity = encoder, accelerometer(encoder.columns), encoder.gravity
-        if self._gravity is None and isinstance(encoder, ValueEncoder):  # offsets show gravity, if they are its size
-            size = float(np.linalg.norm(np.take(encoder.offsets, self._axes)))
+        self._offsets, self._scales = encoder.usual()
+        if self._gravity is None:  # offsets show gravity, if they are its size
+            size = float(np.linalg.norm(self._offsets[self._axes]))
             self._gravity = size if unit_of(size) in ("g", "m/s²") else None
         self._pieces = self._same_gravity = self._other_gravity = self._too_large = 0
         self._gravity_fault = self._size_fault = ""
@@ -122,11 +127,11 @@ class UnitCheck:
 
     def _judge_size(self, values: np.ndarray) -> str | None:
         encoder = self._encoder
-        if not isinstance(encoder, ValueEncoder):
+        if not encoder.clips:
             return None
         with np.errstate(over="ignore"):
-            scales = (values - np.array(encoder.offsets)[:, None]) / np.array(encoder.scales)[:, None]
-        clipped = np.mean(np.abs(scales) > encoder.top_level / LEVELS, axis=1) > 0.5
+            scales = (values - self._offsets[:, None]) / self._scales[:, None]
+        clipped = np.mean(np.abs(scales) > TOP_LEVEL / LEVELS, axis=1) > 0.5
         for column in np.flatnonzero(clipped):
             known = scales[column, np.isfinite(scales[column])]
             changing = known[1:][np.diff(known) != 0]
@@ -138,7 +143,7 @@ class UnitCheck:
                 example = ", as with deg/s for rad/s" if GYROSCOPE.search(name) else ""
                 return (
                     f"{name} lies about {float(f'{factor:.2g}'):g} times as far from its offset of "
-                    f"{encoder.offsets[column]:g} as its scale of {encoder.scales[column]:g}, and so is clipped. It "
+                    f"{self._offsets[column]:g} as its scale of {self._scales[column]:g}, and so is clipped. It "
                     f"seems to be in another unit{example}. Convert it, or train with a data.offset and a data.scale "
                     "that suit it."
                 )

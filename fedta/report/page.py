@@ -49,7 +49,7 @@ def _page(folder: RunFolder, results: Results) -> str:
     pages.filters |= {"step": tables.time_step, "watts": tables.watts, "with_interval": tables.with_interval}
     priced = [entry for entry in entries if entry.energy.dense_45nm]
     steps = results.scored_steps
-    by_step = len(steps) > 1 and figures.against_time_step(steps, config.trained_resolutions, config.graded_input)
+    by_step = len(steps) > 1 and figures.against_time_step(steps, config.trained_resolutions, config.encoder.graded)
     lava = {"Lava": VERSIONS} if any(entry.lava for entry in entries) else {}
     return pages.get_template("page.html").render(
         name=folder.path.resolve().name,

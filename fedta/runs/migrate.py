@@ -24,7 +24,7 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("data.files", "data.label_column", "data.intervals", "data.window", "data.hop")),
     **dict.fromkeys(("data.test_people", "data.offset", "data.scale", "federation.people")),
     **dict.fromkeys(("federation.align_statistics", "federation.refit_readout")),
-    **dict.fromkeys(("data.steady", "data.gravity")),
+    **dict.fromkeys(("data.steady", "data.gravity", "data.encoder_settings")),
     "federation.split": "even",
     "data.validation_from": "share",
     "training.sparsity": 0.0,

@@ -145,7 +145,7 @@ def _warn_of_trained_people(people: np.ndarray | None, training_people: Collecti
 def _client(prepared: Prepared, index: int) -> ClientData:
     config, shard, classes = prepared.config, prepared.shards[index], prepared.dataset.classes
     dt_seconds = config.step_ns(config.client_resolutions[index]) / 1e9
-    parts = [(_events(batch, config.graded_input), batch.labels.cpu().numpy()) for batch in shard.in_order(32)]
+    parts = [(_events(batch, config.encoder.graded), batch.labels.cpu().numpy()) for batch in shard.in_order(32)]
     events, labels = map(np.concatenate, zip(*parts, strict=True))
     sizes = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
     seconds = shard.lengths * dt_seconds

@@ -15,13 +15,15 @@ from fedta.data.files.arrays import input_array
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
 from fedta.data.spelling import respelled
 from fedta.data.windows import NO_LABEL, Windows
+from fedta.encoders import restored
+from fedta.encoders.value import ScaledValues
 from fedta.readers.notes import listed
 from fedta.stages.answers import window_and_hop
 from fedta.support.units import format_duration
 from fedta_export.netx import read_encoding, read_ends, read_netx
 from fedta_export.netx.read import Ends
 from fedta_hardware import Encoding, InputError, IntegerNetwork
-from fedta_hardware.inputs import LEVELS, ScaledValues
+from fedta_hardware.inputs import StoredEncoder
 from fedta_hardware.read_options import GUESSED, ReadOptions
 from fedta_sim.frames import Binned
 
@@ -83,7 +85,7 @@ def open_given(path: Path, data: TestData) -> Given:
     if encoding and (data.input_scale or data.shape):
         raise InputError(f"--input-scale and --shape are for files from other tools, and {path} records its input")
     dt_ns = (encoding and encoding.dt_ns) or data.dt_ns or data.frames_dt_ns or 0
-    reading = _reading(encoding, data, dt_ns)
+    reading = _reading(path, encoding, data, dt_ns)
     if encoding and reading.selection.labels_inside:
         reading = replace(reading, classes=read_netx(path).classes)
     alone = Path(data.path).is_file() and source_of(data.path, reading)[0] in RECORDED
@@ -103,7 +105,8 @@ def open_given(path: Path, data: TestData) -> Given:
     classes = dataset.classes if encoding is None and len(dataset.classes) == len(network.classes) else network.classes
     duration_ns = None if data.timeline else network.encoding.duration_ns
     encoding = replace(network.encoding, dt_ns=dt_ns, duration_ns=duration_ns, selection=reading.selection)
-    encoding = replace(encoding, input_scale=data.input_scale)
+    if data.input_scale:
+        encoding = replace(encoding, encoder=StoredEncoder(ScaledValues.kind, graded=True))
     network = replace(network, encoding=encoding, classes=classes)
     check_shape(dataset.name, dataset.shape, encoding.shape)
     if len(classes) == 1:  # one output is a value, and no class
@@ -126,7 +129,7 @@ def _without_frozen_labels(given: Given) -> Given:
 
 def _open_data(name: str, reading: Reading, ends: Ends, foreign: bool) -> Dataset:
     """Open the data. Events do not say how large their sensor is, so a file from another tool must."""
-    if not (reading.selection.cuts or reading.audio or (reading.signal and not foreign)):
+    if not (reading.selection.cuts or (reading.encoder.shape and not foreign)):
         shape = None if ends.is_least else ends.input_shape
         if dataset := input_array(Path(name), reading, shape, classifies=ends.outputs > 1):
             return dataset
@@ -178,15 +181,17 @@ def _partly_labelled(dataset: Dataset, classes: tuple[str, ...]) -> Windows:
     return dataset.split("test").renumbered(numbers)
 
 
-def _reading(encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
+def _reading(path: Path, encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:
     """Return how to read the data: as the training data were read, unless the user says otherwise."""
-    stored = Reading(dt_ns or ANY_STEP_NS, shape=data.shape, input_scale=data.input_scale)
+    stored = Reading(dt_ns or ANY_STEP_NS, shape=data.shape)
     if data.input_scale:
-        stored = replace(stored, values=ScaledValues(scales=(LEVELS / data.input_scale,), rate_hz=1e9 / stored.dt_ns))
+        stored = replace(stored, encoder=ScaledValues.of(data.input_scale), rate_hz=1e9 / stored.dt_ns)
     if encoding:
         alike = (field.name for field in fields(Reading) if hasattr(encoding, field.name))
         stored = Reading(**{name: getattr(encoding, name) for name in alike})
-        stored = replace(stored, dt_ns=encoding.source_dt_ns or dt_ns or ANY_STEP_NS)
+        stored = replace(
+            stored, dt_ns=encoding.source_dt_ns or dt_ns or ANY_STEP_NS, encoder=restored(encoding.encoder, path)
+        )
     reading = stored.for_scoring(data.time_unit, data.rate_hz, data.table, data.files)
     if data.label_column or data.intervals:
         selection = replace(reading.selection, label_column=data.label_column, intervals=data.intervals)

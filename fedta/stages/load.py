@@ -12,7 +12,7 @@ from fedta.data.joined import common_classes, common_shape, join, natural_order,
 from fedta.data.people import check_known, names_of
 from fedta.data.sources import open_source, source_of
 from fedta.data.spelling import respelled
-from fedta.encoders.signals import Proposal, agreed_encoder
+from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.readers.notes import one_warning_of_a_kind
 from fedta.stages.private_data import check_classes_are_public
 from fedta_hardware import InputError
@@ -73,6 +73,12 @@ def missing_data(config: Config) -> str | None:
     return f"{absent[0]} is not here" if absent else None
 
 
+def with_agreed_encoder(config: Config, summaries: Mapping[str, Summary | None]) -> Config:
+    """Return the config with the encoder that suits these clients or devices. One without signals has no summary."""
+    encoder, given = config.encoder, {name: summary for name, summary in summaries.items() if summary}
+    return config.with_encoder(encoder.fit(given)) if given and isinstance(encoder, SignalEncoder) else config
+
+
 def _open_alike(config: Config) -> dict[str, Dataset]:
     """Open each client's data with the shape and the encoder that suit all clients."""
     datasets = {client.name: open_client(config, client) for client in config.clients}
@@ -84,17 +90,12 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
             train = datasets[client.name].train
             if train and set(everyone) & set(respelled(names_of(train.people), everyone)):
                 datasets[client.name] = open_client(config, client)
-    if proposals := {
-        name: Proposal(dataset.reading.signal, dataset.dead_columns)
-        for name, dataset in datasets.items()
-        if dataset.train and dataset.reading and dataset.reading.signal
-    }:
-        config = config.with_encoder(agreed_encoder(proposals))
+    config = with_agreed_encoder(config, {name: one.summary for name, one in datasets.items() if one.train})
     shape = common_shape([(dataset.shape, dataset.shape_is_least) for dataset in datasets.values()])
     for client in config.clients:
-        dataset, wanted = datasets[client.name], config.reading(client).signal
+        dataset, wanted = datasets[client.name], config.reading(client).encoder
         grows = dataset.shape_is_least and dataset.shape != shape and len(dataset.shape) == len(shape)
-        if grows or (dataset.reading and dataset.reading.signal != wanted):
+        if grows or (dataset.summary and dataset.summary.encoder != wanted):
             datasets[client.name] = open_client(config, client, shape)
     return datasets
 

@@ -16,7 +16,6 @@ from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
 from fedta.data.windows import Windows
-from fedta.encoders.units import axis_triples
 from fedta.readers.limits import MAX_WEIGHTS
 from fedta.readers.notes import one_warning_of_a_kind
 from fedta.stages.divide import client_numbers, validation_split, with_found_clients
@@ -55,7 +54,7 @@ def samples_of(
     dt_ns, duration_ns = config.step_ns(resolution), config.data.duration
     if images := windows.images:
         return ImageSamples(images.pixels, images.table(dt_ns, duration_ns), windows.labels, device)
-    samples = FrameSamples(windows.frames(dt_ns, duration_ns, secret), windows.labels, device, config.graded_input)
+    samples = FrameSamples(windows.frames(dt_ns, duration_ns, secret), windows.labels, device, config.encoder.graded)
     samples.origin = windows
     return samples
 
@@ -131,7 +130,7 @@ def _check_classes(dataset: Dataset, train: Windows, test: Windows | None) -> No
 
 
 def _check_rotation(config: Config) -> None:
-    if config.augment.rotation and not (config.signal_encoder == "value" and axis_triples(config.data.columns or ())):
+    if config.augment.rotation and not config.encoder.axes:
         log.warning("augment.rotation does nothing: it needs the value encoder, and columns such as ax, ay and az.")
 
 

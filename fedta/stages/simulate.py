@@ -8,6 +8,7 @@ import numpy as np
 
 from fedta.data.fingerprints import of_frames
 from fedta.data.windows import Windows
+from fedta.encoders import encoder_class
 from fedta.runs.confidence_intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER, to_answers
@@ -228,7 +229,7 @@ def simulate(
         counts=entry.counts,
         fit=measurer.fit,
         profile=ChipProfile(**profile) if profile else None,
-        audio=network.encoding.audio is not None,
+        audio=encoder_class(network.encoding.encoder.kind).takes == "audio",
     )
 
 

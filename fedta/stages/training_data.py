@@ -109,7 +109,7 @@ def check_unchanged(folder: RunFolder, data: TrainingData) -> None:
 
 def _misfit(began: Config, dataset: Dataset) -> str | None:
     """Describe how the data differ from what a run found in them, without naming the settings that hold it."""
-    data, signal = began.data, dataset.reading.signal if dataset.reading else None
+    data, signal = began.data, dataset.summary.encoder if dataset.summary else None
     if signal and data.columns and list(signal.columns) != data.columns:
         return f"their columns are {', '.join(signal.columns)}, and were {', '.join(data.columns)}"
     if data.shape and tuple(data.shape) != dataset.shape:

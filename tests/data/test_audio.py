@@ -14,13 +14,14 @@ from fedta.config import Config
 from fedta.data.augment import AugmentSpec, augment
 from fedta.data.batches import Batch
 from fedta.data.sources import open_path
-from fedta.encoders.log_mel import LogMel
+from fedta.encoders import restored
+from fedta.encoders.log_mel import LogMel, LogMelEncoder
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta_export import read_netx
 from fedta_hardware import InputError
-from fedta_hardware.inputs import AudioEncoder, Selection
+from fedta_hardware.inputs import Selection
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -39,7 +40,7 @@ def word(size=0.1):
 
 
 def levels_of(sound):
-    return LogMel(READING.audio, 16_000).push(sound)
+    return LogMel(READING.encoder, 16_000).push(sound)
 
 
 def samples_of(path, reading=READING, split="test"):
@@ -114,7 +115,7 @@ def test_a_bang_does_not_deafen_the_front_end():
 
 
 def test_the_gain_control_takes_pieces_of_any_size():
-    sound, front_end = np.r_[word(), noise(8000, 0.003), word(0.01)], LogMel(READING.audio, 16_000)
+    sound, front_end = np.r_[word(), noise(8000, 0.003), word(0.01)], LogMel(READING.encoder, 16_000)
     edges = np.sort(np.random.default_rng(0).integers(0, len(sound), 200))
     pieces = [front_end.push(piece) for piece in np.split(sound, edges)]
     np.testing.assert_allclose(np.concatenate(pieces), levels_of(sound), atol=1e-5)
@@ -132,20 +133,20 @@ def train_on_tones(folder, settings=None, **options):
 
 
 def test_a_run_from_before_the_gain_control_keeps_its_front_end(tmp_path):
-    stored = read_netx(Path(__file__).parents[1] / "fixtures/format-2/audio/r2.net").encoding.audio
-    assert stored == AudioEncoder(floor_db=-80, gain_control=False)
+    stored = read_netx(Path(__file__).parents[1] / "fixtures/format-2/audio/r2.net").encoding.encoder
+    assert restored(stored, "") == LogMelEncoder(floor_db=-80, gain_control=False)
     old = train_on_tones(tmp_path / "old", {"data.gain_control": False, "augment.upper_bands": 0, "augment.pauses": 0})
     config = old.path / "config.toml"
     config.write_text(re.sub("(gain_control|upper_bands|pauses) = .*", "", config.read_text("utf-8")), "utf-8")
     resumed = train_on_tones(tmp_path / "old", resume=True)
     for run in (resumed, train_on_tones(tmp_path / "new", start_from=old.path)):
         model = load_model(RunFolder(run.path).model_file).model
-        assert to_integer_network(model, 20 * MS).encoding.audio == stored
+        assert restored(to_integer_network(model, 20 * MS).encoding.encoder, "") == restored(stored, "")
 
 
 def test_training_sees_the_upper_bands_kept_silent_and_changed():
     torch.manual_seed(0)
-    spec = AugmentSpec(upper_bands=DEFAULTS.augment.upper_bands, encoder=READING.audio)
+    spec = AugmentSpec(upper_bands=DEFAULTS.augment.upper_bands, encoder=READING.encoder)
     batch = Batch(torch.full((500, 2, 40), 20.0), torch.full((500,), 2), torch.zeros(500, dtype=torch.long))
     levels = augment(batch, spec, (40,), 10 * MS).counts.round()
     top = levels[:, 0, -1]
@@ -157,7 +158,7 @@ def test_training_sees_pauses_at_the_ends_and_never_in_the_padding():
     torch.manual_seed(0)
     counts = torch.full((500, 50, 40), 30.0) * (torch.arange(50) < 40)[:, None]
     batch = Batch(counts, torch.full((500,), 40), torch.zeros(500, dtype=torch.long))
-    spec = AugmentSpec(pauses=DEFAULTS.augment.pauses, encoder=READING.audio)
+    spec = AugmentSpec(pauses=DEFAULTS.augment.pauses, encoder=READING.encoder)
     loudest = augment(batch, spec, (40,), 10 * MS).counts.round().amax(2)
     assert (loudest[:, 10:30] == 30).all() and not loudest[:, 40:].any()
     for end in (loudest[:, 0], loudest[:, 39]):

@@ -45,7 +45,7 @@ def in_first_file(rows_at, value):
     ],
 )
 def test_one_files_values_move_no_threshold(tmp_path, caplog, place, value, words):
-    delta = opened(write(tmp_path, in_first_file(place, value))).reading.delta
+    delta = opened(write(tmp_path, in_first_file(place, value))).reading.encoder
     assert delta.columns == ("ax", "az")
     assert delta.thresholds == pytest.approx(
         (0.25 / 2**0.5, 0.01 / 2**0.5), rel=0.03
@@ -67,7 +67,7 @@ def test_one_files_values_move_no_threshold(tmp_path, caplog, place, value, word
     ],
 )
 def test_one_files_values_move_no_scale(tmp_path, caplog, place, value, words):
-    values = opened(write(tmp_path, in_first_file(place, value)), encoder="value").reading.values
+    values = opened(write(tmp_path, in_first_file(place, value)), encoder="value").reading.encoder
     assert values.offsets == (0, 0) and values.scales == pytest.approx((1 / 2**0.5, 0.04 / 2**0.5), rel=0.03)
     assert "1 of 24 recordings" in caplog.text and words.format(tmp_path / "train/a/0.csv") in caplog.text
 
@@ -81,7 +81,7 @@ def test_a_file_in_another_unit_moves_no_threshold(tmp_path, caplog):
     def scale(name, rows):
         rows[:, 1] *= 1000 if name == "train/a/3.csv" else 1
 
-    assert opened(write(tmp_path, scale)).reading.delta.thresholds[0] == 0.18
+    assert opened(write(tmp_path, scale)).reading.encoder.thresholds[0] == 0.18
     assert f"ax varies far more in {tmp_path / 'train/a/3.csv'}" in caplog.text
 
 
@@ -90,7 +90,7 @@ def test_knocks_that_a_class_has_are_signal(tmp_path, caplog):
         rows[20, 2] += 9 * ("/b/" in name)
 
     dataset = opened(write(tmp_path, knock))
-    assert dataset.reading.delta.thresholds[1] == pytest.approx(0.25 * np.sqrt(81 * 0.02 * 0.98 / 2), rel=0.03)
+    assert dataset.reading.encoder.thresholds[1] == pytest.approx(0.25 * np.sqrt(81 * 0.02 * 0.98 / 2), rel=0.03)
     assert np.count_nonzero(dataset.train.read(6).channels == 3) >= 39 and not caplog.text
 
 
@@ -99,7 +99,7 @@ def test_a_rare_class_is_no_fault(tmp_path, caplog):
     for n in range(3):
         (tmp_path / "train/fall").mkdir(exist_ok=True)
         (tmp_path / f"train/fall/{n}.csv").write_text("t_s,ax,az\n0,0,0\n0.02,1,8\n0.04,0,-8\n0.06,1,0\n")
-    assert opened(tmp_path).reading.delta.thresholds[1] == pytest.approx(0.25 * np.sqrt(3 * 32 / 63), rel=0.03)
+    assert opened(tmp_path).reading.encoder.thresholds[1] == pytest.approx(0.25 * np.sqrt(3 * 32 / 63), rel=0.03)
     assert not caplog.text
 
 
@@ -118,8 +118,8 @@ def test_a_dead_sensor_takes_the_other_clients_threshold(tmp_path, caplog, share
     folders = {"good": write(tmp_path / "good", scale(100)), "dead": write(tmp_path / "dead", scale(100 * share))}
     clients = [{"name": name, "path": path, "dt": "20ms"} for name, path in folders.items()]
     dataset = open_data(parse_config({"data": {"source": "signals", "encoder": "delta"}, "clients": clients}))
-    assert dataset.reading.delta.thresholds == (0.18, 18) and words in caplog.text
-    values = open_data(parse_config({"data": {"source": "signals"}, "clients": clients})).reading.values
+    assert dataset.reading.encoder.thresholds == (0.18, 18) and words in caplog.text
+    values = open_data(parse_config({"data": {"source": "signals"}, "clients": clients})).reading.encoder
     assert (values.offsets, values.scales) == ((0, 10), (0.71, 71))
 
 

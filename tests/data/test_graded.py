@@ -14,25 +14,29 @@ from fedta.data import Reading
 from fedta.data.augment import AugmentSpec, augment
 from fedta.data.batches import Batch
 from fedta.data.sources import open_path
-from fedta.encoders.log_mel import LogMel
-from fedta.encoders.means import step_edges, step_means
+from fedta.encoders.log_mel import LogMel, LogMelEncoder
+from fedta.encoders.means import step_means
 from fedta.encoders.units import axis_triples
+from fedta.encoders.value import ValueEncoder
 from fedta.stages import simulate as simulate_stage
 from fedta_export import read_netx
-from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 from tests.support.networks import simulate_jobs
 
-MS, AUDIO = 10**6, AudioEncoder()
+MS, AUDIO = 10**6, LogMelEncoder()
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=20), st.integers(1, 40), st.booleans())
 def test_a_step_holds_the_signals_mean(steps, dt, hold):
     times = np.cumsum(steps)
-    values, edges = np.cos(times)[:, None], step_edges(0, times[-1] + 9, dt)
+    values, edges = np.cos(times)[:, None], np.r_[0 : times[-1] + 9 : dt, times[-1] + 9]
     ticks = np.arange(edges[-1]) + 0.5
     fine = values[(np.searchsorted(times, ticks) - 1).clip(0), 0] if hold else np.interp(ticks, times, values[:, 0])
     wanted = np.add.reduceat(fine, edges[:-1]) / np.diff(edges)
     np.testing.assert_allclose(step_means(times, values, edges, hold)[:, 0], wanted, atol=1e-12)
+    # A missing value before each sample, and one at the end, change nothing.
+    places = np.arange(len(times) + 1)
+    holed = np.insert(2 * times, places, np.r_[2 * times - 1, 2 * times[-1] + 1]), np.insert(values, places, np.nan, 0)
+    np.testing.assert_allclose(step_means(*holed, 2 * edges, hold)[:, 0], wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("rate_hz", [50, 104, 1000])
@@ -41,7 +45,7 @@ def test_any_sample_rate_gives_the_closed_form(tmp_path, rate_hz):
     np.savetxt(
         tmp_path / "a.csv", np.c_[t, 9.8 + np.sin(2 * np.pi * t), -t * 1e3], "%.6f", ",", header="t_s,a,b", comments=""
     )
-    reading = Reading(40 * MS, values=ValueEncoder(("a", "b"), (9.8, 0), (0.1, 1)))
+    reading = Reading(40 * MS, encoder=ValueEncoder(("a", "b"), (9.8, 0), (0.1, 1)))
     levels = open_path(tmp_path / "a.csv", reading).test.frames(40 * MS).sample(0)[:24]
     wanted = -80 * np.diff(np.cos(2 * np.pi * np.arange(25) * 0.04)) / (2 * np.pi * 0.04)
     assert np.abs(levels[:, 0] - wanted).max() < 0.7 and set(levels[:, 1]) == {-127}
@@ -55,9 +59,9 @@ def test_only_a_clear_unix_clock_needs_no_unit(tmp_path, first, step, unit_s):
     (tmp_path / "a.csv").write_text("timestamp,a\n" + "".join(f"{first + n * step:.2f},{n % 3}\n" for n in range(20)))
     if unit_s is None:
         with pytest.raises(InputError, match="what is the unit of timestamp"):
-            open_path(tmp_path / "a.csv", Reading(MS, values=ValueEncoder()))
+            open_path(tmp_path / "a.csv", Reading(MS, encoder=ValueEncoder()))
     else:
-        (table,) = open_path(tmp_path / "a.csv", Reading(MS, values=ValueEncoder())).tables
+        (table,) = open_path(tmp_path / "a.csv", Reading(MS, encoder=ValueEncoder())).tables
         assert (table.unit_seconds, table.rate_hz) == pytest.approx((unit_s, 50))
 
 
@@ -70,7 +74,7 @@ def test_only_a_clear_unix_clock_needs_no_unit(tmp_path, first, step, unit_s):
 )
 def test_a_threshold_selects_delta_modulation(table, encoder):
     config = parse_config({"data": {"source": "signals"}}, table)
-    assert config.signal_encoder == encoder and (config.augment.channel_stretch, config.augment.channel_gain) == (0, 0)
+    assert config.encoder.kind == encoder and (config.augment.channel_stretch, config.augment.channel_gain) == (0, 0)
 
 
 def batch_of(rows, lengths):
@@ -149,7 +153,7 @@ def test_the_front_end_is_causal_and_takes_pieces_of_any_size(rate_hz):
 
 
 def levels_of(path):
-    return open_path(path, Reading(10 * MS, audio=AUDIO)).test.frames(10 * MS).sample(0)
+    return open_path(path, Reading(10 * MS, encoder=AUDIO)).test.frames(10 * MS).sample(0)
 
 
 @pytest.mark.parametrize(
@@ -211,7 +215,7 @@ def test_from_wav_files_to_one_recordings_word(fedta, tmp_path, monkeypatch):
     run = api.run("keywords", tmp_path / "run", settings=settings)
     assert [entry["accuracy"]["quantized"] for entry in run.results["resolutions"]] == [1, 1, 1]
     file = run.path / "export/r2.net"
-    assert read_netx(file).encoding.audio.gain_control
+    assert read_netx(file).encoding.encoder.settings["gain_control"]
     soundfile.write(tmp_path / "new.flac", tone(2000, 48_000), 48_000)
     assert fedta("simulate", file, "--data", tmp_path / "new.flac").stdout == "high\n"
     for text in (

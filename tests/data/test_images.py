@@ -13,10 +13,10 @@ import torch
 from fedta import InputError
 from fedta.data import Reading
 from fedta.data.batches import ImageSamples
-from fedta.data.images import Images, encoding_table
+from fedta.data.images import Images
 from fedta.data.public.cifar10 import CLASSES
 from fedta.data.sources import open_path, open_source
-from fedta_hardware.inputs import IMAGE_ENCODERS
+from fedta.encoders import encoder_class
 
 MS = 10**6
 
@@ -36,15 +36,15 @@ def write_mnist(folder, pack=False):
 
 def test_the_encoders_on_paper():
     pixels = [0, 64, 255]
-    assert encoding_table("direct", 2)[:, pixels].T.tolist() == [[0, 0], [4, 4], [15, 15]]
-    assert encoding_table("rate", 4)[:, pixels].T.tolist() == [[0, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1]]
-    assert encoding_table("latency", 4)[:, pixels].T.tolist() == [[0, 0, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0]]
+    assert encoder_class("direct")().table(2)[:, pixels].T.tolist() == [[0, 0], [4, 4], [15, 15]]
+    assert encoder_class("rate")().table(4)[:, pixels].T.tolist() == [[0, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1]]
+    assert encoder_class("latency")().table(4)[:, pixels].T.tolist() == [[0, 0, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0]]
 
 
-@pytest.mark.parametrize("encoder", IMAGE_ENCODERS)
+@pytest.mark.parametrize("encoder", ["direct", "rate", "latency"])
 def test_training_and_the_chip_see_the_same_events(encoder):
     pixels, labels = np.random.default_rng(0).integers(0, 256, (300, 5), np.uint8), np.arange(300)
-    images = Images(pixels, MS, encoder)
+    images = Images(pixels, MS, encoder_class(encoder)())
     frames, samples = (
         images.frames(3 * MS, 7 * MS),
         ImageSamples(pixels, images.table(3 * MS, 7 * MS), labels, torch.device("cpu")),

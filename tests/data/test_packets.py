@@ -6,8 +6,8 @@ import pytest
 from fedta import InputError
 from fedta.data import Reading
 from fedta.data.sources import open_path
+from fedta.encoders.value import ValueEncoder
 from fedta.readers.packets import Packets
-from fedta_hardware.inputs import ValueEncoder
 
 MS, ROWS = 10**6, 3000
 TRUE = np.arange(ROWS) * 10 * MS
@@ -78,7 +78,7 @@ def frames(path, times_ns, values, more=""):
     path.write_text(
         "t_ms,a,name\n" + "".join(f"{t / MS},{x:.3f},{n}\n" for t, x, n in zip(times_ns, values, names, strict=True))
     )
-    return open_path(path, Reading(20 * MS, values=ValueEncoder(("a",), (0,), (0.5,)))).test.frames(20 * MS).sample(0)
+    return open_path(path, Reading(20 * MS, encoder=ValueEncoder(("a",), (0,), (0.5,)))).test.frames(20 * MS).sample(0)
 
 
 @pytest.mark.parametrize("spacing_ms", [0, 0.2])

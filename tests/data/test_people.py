@@ -41,11 +41,11 @@ def test_whole_people_are_held_out_and_the_rest_are_clients(tmp_path):
 
 def test_test_people_do_not_choose_the_scale(tmp_path):
     config = config_of(write_people(tmp_path, 3), {"data.test_people": ["p2"]})
-    before = open_data(config).reading.values
+    before = open_data(config).reading.encoder
     (path := tmp_path / "p2/0.csv").write_text(
         re.sub(r"-?\d+\.\d{3}", lambda x: f"{2 * float(x[0])}", path.read_text())
     )
-    assert open_data(config).reading.values == before
+    assert open_data(config).reading.encoder == before
     assert before.offsets == pytest.approx((3.3, 3.3, -3.3), abs=0.11) and before.scales == pytest.approx(
         [4.65] * 3, abs=0.11
     )

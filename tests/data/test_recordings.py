@@ -16,7 +16,8 @@ import fedta as api
 from fedta.config.load import parse_config
 from fedta.data import Reading
 from fedta.data.sources import matching_test_split, open_path, open_source
-from fedta.encoders.delta import delta_modulate
+from fedta.encoders.base import Chunk
+from fedta.encoders.delta import DeltaEncoder
 from fedta.stages import simulate as simulate_stage
 from fedta.stages.load import open_data
 from fedta.sweep.jobs import ScoringJob
@@ -113,6 +114,10 @@ def test_one_hdf5_file_without_class_names(tmp_path):
     assert set(dataset.train.frames(10 * MS).lengths) == {4}
 
 
+def delta_modulate(times_ns, values, threshold):
+    return DeltaEncoder(("x",), (threshold,)).encoded([Chunk(times_ns, values[:, None])], None)[:2]
+
+
 def test_delta_modulation_by_hand():
     times, rises = delta_modulate(np.array([0, 100, 200, 300]), np.array([5.0, 5.25, 5.15, 5.0]), 0.1)
     assert (times.tolist(), rises.tolist()) == ([40, 80, 233, 300], [1, 1, 0, 0])
@@ -183,8 +188,10 @@ def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, 
         (0.025, True),
     ]
     encoding = read_netx(file := tmp_path / "export/r2.5.net").encoding
-    columns, *_, sizes, _ = vars(encoding.values if encoder == "value" else encoding.delta).values()
-    assert columns == ("ax", "ay", "az") and str(list(sizes)) in (tmp_path / "config.toml").read_text()
+    columns, sizes = (
+        encoding.encoder.settings[key] for key in ("columns", "scales" if encoding.graded else "thresholds")
+    )
+    assert columns == ["ax", "ay", "az"] and str(sizes) in (tmp_path / "config.toml").read_text()
     script = "import sys, atexit, fedta.cli; atexit.register(lambda: print('torch' in sys.modules)); fedta.cli.main()"
     command = [sys.executable, "-c", script, "simulate", file, "--data", recordings / "band/test/stir/0.csv"]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "stir\nFalse\n"

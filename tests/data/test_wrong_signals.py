@@ -65,7 +65,7 @@ def test_a_gyroscope_in_degrees_is_refused(tmp_path):
 def test_a_person_at_rest_and_a_drifting_signal_are_no_other_unit(tmp_path):
     write(people(tmp_path) / "p4/log.csv", np.zeros(300, int), lambda values, _: values + np.array([0, 0, 0, 50]))
     dataset = opened(tmp_path)
-    assert len(dataset.test) == 12 and dataset.reading.values.gravity == pytest.approx(9.8, abs=0.1)
+    assert len(dataset.test) == 12 and dataset.reading.encoder.gravity == pytest.approx(9.8, abs=0.1)
 
 
 def test_a_client_in_another_unit_is_refused(tmp_path):
@@ -102,7 +102,7 @@ def test_the_label_may_come_from_elsewhere(tmp_path, labels):
         write(path, np.full(50, label), lambda v, c, p=person: np.c_[v, c + 0.5, 0 * c + p], ["q", "weight"], person)
         if "intervals" in labels:
             path.with_suffix(".txt").write_text(f"0\t1\t{CLASSES[label]}\n")
-    assert opened(tmp_path, label_column=None, **labels).reading.values.columns == (
+    assert opened(tmp_path, label_column=None, **labels).reading.encoder.columns == (
         "ax",
         "ay",
         "az",
@@ -113,12 +113,12 @@ def test_the_label_may_come_from_elsewhere(tmp_path, labels):
 
 def test_postures_on_a_coarse_sensor_are_signals(tmp_path):
     people(tmp_path, change=lambda values, classes: np.c_[10 * np.eye(3)[classes], values[:, 3]])
-    assert opened(tmp_path).reading.values.steady == ("ax", "ay", "az")
+    assert opened(tmp_path).reading.encoder.steady == ("ax", "ay", "az")
 
 
 def test_a_switch_that_only_hints_at_the_class_is_a_signal(tmp_path):
     people(tmp_path, change=lambda values, classes: np.c_[values, np.arange(300) // 100 == 1], extra=["door"])
-    encoder = opened(tmp_path).reading.values
+    encoder = opened(tmp_path).reading.encoder
     assert "door" in encoder.columns and encoder.steady == ("door",)
 
 

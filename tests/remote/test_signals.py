@@ -10,6 +10,7 @@ import fedta
 from fedta import InputError
 from fedta.config.load import parse_config
 from fedta.config.sections import ClientConfig
+from fedta.encoders import restored
 from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
@@ -39,7 +40,7 @@ def test_devices_agree_on_a_scale_and_one_only_tests(tmp_path, monkeypatch):
     assert [list(record.clients) for record in results.rounds] == [["p1", "p2"]] * 2
     sizes = [{name: score.samples for name, score in entry.people.items()} for entry in results.entries]
     assert sizes == [{"p1": 15, "p2": 15}, {"p3": 45}] and results.entries[1].accuracy.quantized > 0.9
-    (values,) = {read_netx(path).encoding.values for path in tmp_path.glob("**/*.net")}
+    (values,) = {restored(read_netx(path).encoding.encoder, path) for path in tmp_path.glob("**/*.net")}
     assert values.scales == pytest.approx([4.65] * 3, abs=0.11)
     fedta.run(TABLE | {"clients": clients}, "local", export=False)
     torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("local", "server")), rtol=0, atol=0)
@@ -54,4 +55,5 @@ def test_a_private_device_tells_nothing_of_its_values_or_labels(tmp_path):
             device.about(Hello(run="a" * 32, config=shared_table(parse_config(TABLE, private))))
         config = parse_config(TABLE, private | {"data.classes": ["run", "sit", "stand", "lie"]})
         about = device.about(Hello(run="a" * 32, config=shared_table(config)))
-    assert (about.signals.offsets, about.signals.scales, about.classes[0]) == ((0, 0, 0), (3, 3, 3), "run")
+    encoder = about.signals.summary().encoder
+    assert (encoder.offsets, encoder.scales, about.classes[0]) == ((0, 0, 0), (3, 3, 3), "run")

@@ -9,6 +9,7 @@ import pytest
 import fedta as api
 from fedta import InputError
 from fedta.config.load import parse_config
+from fedta.encoders import restored
 from fedta.stages.given_data import TestData as Data, open_given
 from fedta.stages.load import open_data
 from fedta.stages.simulate import simulate
@@ -52,7 +53,7 @@ def answers(file, tmp_path, seconds=SECONDS, values=VALUES):
 
 def with_encoder(run, tmp_path, **changes):
     network = read_netx(run.path / "export/r1.net")
-    encoding = replace(network.encoding, values=replace(network.encoding.values, **changes))
+    encoding = replace(network.encoding, encoder=replace(restored(network.encoding.encoder, ""), **changes).stored())
     write_netx(replace(network, encoding=encoding), file := tmp_path / "changed.net")
     return file
 
@@ -86,7 +87,7 @@ def test_a_fault_changes_no_answer(file, tmp_path, seconds, values):
 @pytest.mark.parametrize("steady", [(), None], ids=["recorded", "not recorded"])
 def test_a_stuck_signal_sends_nothing(run, tmp_path, start, steady):
     file = with_encoder(run, tmp_path, steady=steady)
-    offset = read_netx(file).encoding.values.offsets[0]
+    offset = read_netx(file).encoding.encoder.settings["offsets"][0]
     silent = changed(np.s_[start:, 0], offset + 1e-6 * (ROW[start:] % 2))
     assert answers(file, tmp_path, values=changed(np.s_[start:, 0], 156.9)) == answers(file, tmp_path, values=silent)
 
@@ -117,8 +118,8 @@ def test_a_sensor_that_rested_in_training_may_rest(run, file, tmp_path):
     coarse = (VALUES / 5).round() * 5
     for person in ("p1", "p2"):
         write(tmp_path / person / "a.csv", SECONDS, coarse + 5 * (ROW[:, None] % 100 > 80))
-    found = open_data(parse_config({"data": CONTINUOUS | {"path": tmp_path, "test_people": ["p2"]}})).reading.values
-    assert found.steady == tuple(COLUMNS) and read_netx(file).encoding.values.steady == ()
+    found = open_data(parse_config({"data": CONTINUOUS | {"path": tmp_path, "test_people": ["p2"]}})).reading.encoder
+    assert found.steady == tuple(COLUMNS) and read_netx(file).encoding.encoder.settings["steady"] == []
     assert "unknown" in answers(file, tmp_path, values=coarse)
     for steady in (found.steady, None):
         labels = answers(with_encoder(run, tmp_path, steady=steady), tmp_path, values=coarse)

@@ -36,9 +36,9 @@ def test_a_new_person_at_another_step_keeps_the_model_its_scale_and_its_classes(
     counts = torch.randn(4, 8, 3) * 8
     torch.testing.assert_close(logits(first_network(fitted, 50 * 10**6), counts), run.network(2.5)(counts))
     before, after = (read_netx(each.path / "export/r1.net") for each in (run, fitted))
-    assert (after.classes, after.encoding.values, after.encoding.dt_ns) == (
+    assert (after.classes, after.encoding.encoder, after.encoding.dt_ns) == (
         before.classes,
-        before.encoding.values,
+        before.encoding.encoder,
         50e6,
     )
     assert fitted.results["resolutions"][0]["accuracy"]["quantized"] == 1

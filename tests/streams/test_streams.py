@@ -18,13 +18,15 @@ import torch
 import fedta as api
 from fedta import InputError
 from fedta.data.batches import FrameSamples
+from fedta.encoders.delta import DeltaEncoder
+from fedta.encoders.log_mel import LogMelEncoder
 from fedta.model.confidence import fit_temperature
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.stages.given_data import TestData as Data, open_given
 from fedta.stages.simulate import simulate
 from fedta_export import read_netx, write_netx
-from fedta_hardware.inputs import AudioEncoder, DeltaEncoder, Selection
+from fedta_hardware.inputs import Selection, StoredEncoder
 from fedta_hardware.network import Output
 from fedta_sim import Frames, Simulator
 from fedta_sim.score import confidences, score
@@ -178,11 +180,11 @@ def test_pieces_of_any_size_give_the_files_timeline(run, tmp_path, name):
 @pytest.mark.parametrize("kind", ["audio", "delta", "events"])
 def test_every_encoder_keeps_its_state(run, tmp_path, kind):
     network, rng = read_netx(run.path / "export/r1-continuous.net"), np.random.default_rng(0)
-    encoding = replace(network.encoding, values=None, selection=Selection(window_ns=100 * MS))
+    encoding = replace(network.encoding, encoder=StoredEncoder(), selection=Selection(window_ns=100 * MS))
     options, data, seconds = {}, tmp_path / "a.csv", np.arange(200) / 100
     if kind == "audio":
         encoding, options, data = (
-            replace(encoding, audio=AudioEncoder(bands=3)),
+            replace(encoding, encoder=LogMelEncoder(bands=3).stored()),
             {"rate_hz": 44_100},
             tmp_path / "a.wav",
         )
@@ -190,7 +192,7 @@ def test_every_encoder_keeps_its_state(run, tmp_path, kind):
         soundfile.write(data, samples, 44_100)
     elif kind == "delta":
         first = replace(network.layers[0], weight=network.layers[0].weight[:, :2].copy())
-        encoding = replace(encoding, shape=(2, 1), delta=DeltaEncoder(("x",), (0.01,)))
+        encoding = replace(encoding, shape=(2, 1), encoder=DeltaEncoder(("x",), (0.01,)).stored())
         network, samples = (
             replace(network, layers=(first, *network.layers[1:]), encoding=encoding),
             np.sin(9 * seconds).round(3),
@@ -236,7 +238,7 @@ def test_a_stream_invents_no_signal(run, tmp_path, caplog):
 
 def test_frames_and_silent_events_get_answers(run, fedta, tmp_path):
     network = read_netx(run.path / "export/r1.net")
-    encoding = replace(network.encoding, values=None, selection=Selection())
+    encoding = replace(network.encoding, encoder=StoredEncoder(), selection=Selection())
     write_netx(replace(network, encoding=encoding), file := tmp_path / "counts.net")
     stream = api.Stream(file)
     assert not stream.push([0] * 9, [0.01] * 9)

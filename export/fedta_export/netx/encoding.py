@@ -1,22 +1,25 @@
 """The attributes that fedta adds to a netx file, which say how recordings become its input and how it is read."""
 
-from math import inf, isfinite
+from math import inf
 from typing import Any
 
 import h5py
 import numpy as np
+from pydantic import TypeAdapter
 
 from fedta_hardware import Encoding, InputError
-from fedta_hardware.inputs import IMAGE_ENCODERS, TIME_UNITS, AudioEncoder, DeltaEncoder, Selection, ValueEncoder
+from fedta_hardware.inputs import TIME_UNITS, Selection, StoredEncoder
 from fedta_hardware.network import Output
 from fedta_hardware.read_options import ReadOptions
 
-FORMAT = 3  # 2 added graded input, the selection and continuous networks; 3 added the gain control of audio
+FORMAT = 3  # 2 added graded input, the selection and continuous networks; 3 made the encoder one JSON record
+TABLE_KEYS = "skip_lines", "header", "time_column", "column_names"
+ENCODER = TypeAdapter(StoredEncoder)
 
 
 def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output: Output) -> None:
     """Store an encoding, and how the output is read. A setting that is None has no attribute."""
-    signal, selection = encoding.delta or encoding.values, encoding.selection
+    selection = encoding.selection
     stored = {
         "fedta_format": FORMAT,
         "dt_seconds": encoding.dt_ns / 1e9,
@@ -24,8 +27,9 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output
         "input_message_bits": encoding.message_bits,
         "input_shape": encoding.shape,
         "duration_seconds": encoding.duration_ns and encoding.duration_ns / 1e9,
-        "encoder": encoding.encoder,
+        "encoder": ENCODER.dump_json(encoding.encoder).decode(),
         "time_unit": encoding.time_unit,
+        "signal_rate_hz": encoding.rate_hz,
         "files": selection.files,
         "label_column": selection.label_column,
         "intervals": selection.intervals,
@@ -38,8 +42,7 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output
         "logit_scale": output.logit_scale,
         "logit_scale_calibrated": output.calibrated or None,
     }
-    for prefix, settings in (("table", encoding.table), ("signal", signal), ("audio", encoding.audio)):
-        stored |= {f"{prefix}_{key}": value for key, value in vars(settings).items()} if settings else {}
+    stored |= {f"table_{key}": getattr(encoding.table, key) for key in TABLE_KEYS}
     for key, value in stored.items():
         if isinstance(value, tuple) and value and isinstance(value[0], str):
             attributes[key] = np.array(value, h5py.string_dtype())
@@ -53,21 +56,21 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
         return None
     if attributes["fedta_format"] > FORMAT:
         raise InputError(f"its format is {attributes['fedta_format']}, newer than {FORMAT}. Upgrade fedta.")
-    signal = _signal(attributes) if "signal_columns" in attributes else None
+    rate_hz = attributes.get("signal_rate_hz")
     encoding = Encoding(
         shape=tuple(int(size) for size in attributes["input_shape"]),
         dt_ns=round(attributes["dt_seconds"] * 1e9),
         source_dt_ns=round(attributes["source_dt_seconds"] * 1e9),
         message_bits=int(attributes["input_message_bits"]),
         duration_ns=_nanoseconds(attributes.get("duration_seconds")),
-        encoder=_text(attributes.get("encoder")),
+        encoder=_old_encoder(attributes)
+        if attributes["fedta_format"] < 3
+        else ENCODER.validate_json(attributes["encoder"]),
         time_unit=_text(attributes.get("time_unit")),
-        delta=signal if isinstance(signal, DeltaEncoder) else None,
+        rate_hz=None if rate_hz is None else float(rate_hz),
         table=_table_settings(attributes),
-        values=signal if isinstance(signal, ValueEncoder) else None,
         typical_ns=_nanoseconds(attributes.get("typical_seconds")),
         longest_ns=_nanoseconds(attributes.get("longest_seconds")),
-        audio=_audio(attributes) if "audio_bands" in attributes else None,
         selection=Selection(
             files=_text(attributes.get("files")),
             label_column=_text(attributes.get("label_column")),
@@ -80,8 +83,8 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
     sizes = *encoding.shape, encoding.dt_ns + 1, encoding.source_dt_ns + 1
     if not (encoding.shape and all(0 < size < 2**62 for size in sizes)):
         raise ValueError("its shape or steps are impossible")
-    if encoding.time_unit not in (None, *TIME_UNITS) or encoding.encoder not in (None, *IMAGE_ENCODERS):
-        raise ValueError("its time unit or its encoder is unknown")
+    if encoding.time_unit not in (None, *TIME_UNITS) or not 0 < (encoding.rate_hz or 1) < inf:
+        raise ValueError("its time unit or its sample rate is impossible")
     return encoding
 
 
@@ -108,7 +111,7 @@ def _nanoseconds(seconds: Any) -> int | None:
 
 
 def _table_settings(attributes: h5py.AttributeManager) -> ReadOptions:
-    skipped, header, time, names = (attributes.get(f"table_{key}") for key in vars(ReadOptions()))
+    skipped, header, time, names = (attributes.get(f"table_{key}") for key in TABLE_KEYS)
     return ReadOptions(
         None if skipped is None else abs(int(skipped)),
         None if header is None else bool(header),
@@ -117,28 +120,15 @@ def _table_settings(attributes: h5py.AttributeManager) -> ReadOptions:
     )
 
 
-def _signal(attributes: h5py.AttributeManager) -> DeltaEncoder | ValueEncoder:
-    columns, rate = tuple(map(str, attributes["signal_columns"])), attributes.get("signal_rate_hz")
-    kind = "thresholds" if "signal_thresholds" in attributes else "scales"
-    sizes, rate = tuple(map(float, attributes[f"signal_{kind}"])), rate and float(rate)
-    if len(sizes) != len(columns) or not all(0 < size < inf for size in (*sizes, rate or 1)):
-        raise ValueError(f"its signal {kind} do not match its columns")
-    steady, gravity = _texts(attributes.get("signal_steady")), attributes.get("signal_gravity")
-    gravity = None if gravity is None else float(gravity)
-    if kind == "thresholds":
-        return DeltaEncoder(columns, sizes, rate, steady, gravity)
-    offsets = tuple(map(float, attributes["signal_offsets"]))
-    if len(offsets) != len(columns) or not all(map(isfinite, offsets)):
-        raise ValueError("its signal offsets do not match its columns")
-    return ValueEncoder(columns, offsets, sizes, rate, steady, gravity)
-
-
-def _audio(attributes: h5py.AttributeManager) -> AudioEncoder:
-    defaults = vars(AudioEncoder())  # format 2 lacks the gain control, and means these
-    audio = AudioEncoder(*(type(usual)(attributes.get(f"audio_{key}", usual)) for key, usual in defaults.items()))
-    sizes_hold = 0 < audio.hop_samples <= audio.frame_samples <= audio.rate_hz <= 10**6 and 0 < audio.bands <= 1024
-    decibels = audio.floor_db, audio.peak_fall_db, audio.background_rise_db, audio.margin_db, audio.quietest_db
-    levels_hold = 0 < audio.level_db < inf and all(abs(value) < 1000 for value in decibels)
-    if not (sizes_hold and levels_hold and 0 <= audio.low_hz < audio.high_hz <= audio.rate_hz / 2):
-        raise ValueError("its audio front end is impossible")
-    return audio
+def _old_encoder(attributes: h5py.AttributeManager) -> StoredEncoder:
+    """Return the encoder of a file of format 1 or 2, which has an attribute for each setting."""
+    settings = {
+        key.partition("_")[2]: np.asarray(value).tolist()
+        for key, value in attributes.items()
+        if key.startswith(("signal_", "audio_")) and key != "signal_rate_hz"
+    }
+    if "thresholds" in settings:
+        return StoredEncoder("delta", False, settings)
+    if settings:
+        return StoredEncoder("log-mel" if "bands" in settings else "value", True, settings)
+    return StoredEncoder(str(attributes.get("encoder", "events")))

@@ -9,18 +9,17 @@ from fedta.data.augment.draw import AugmentSpec as AugmentSpec, draw_changes
 from fedta.data.augment.rotation import rotated
 from fedta.data.augment.sound import with_other_upper_bands, with_pauses
 from fedta.data.batches import Batch
-from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 
 
 def augment(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int) -> Augmented:
     """Return the batch's input with freshly drawn changes. `shape` is a frame's, and `dt_ns` its time step."""
     counts, changes, encoder = batch.counts, draw_changes(batch, spec, shape, dt_ns), spec.encoder
-    if encoder is None:
+    if not encoder.graded:
         return apply_changes(counts, changes)
-    if isinstance(encoder, ValueEncoder) and spec.rotation:
+    if spec.rotation:
         counts = rotated(batch, encoder, spec.rotation)
-    if isinstance(encoder, AudioEncoder):  # a level is a logarithm, and a gain changes the sound before it
-        per_level, gain = encoder.level_db * log(10) / 10, changes.channel_gain
+    if encoder.decibels:  # a level is a logarithm, and a gain changes the sound before it
+        per_level, gain = encoder.decibels * log(10) / 10, changes.channel_gain
         levels = apply_changes(counts, changes._replace(channel_gain=torch.ones_like(gain))).counts
         counts = ((levels * per_level).expm1() * gain.square()[:, None]).log1p() / per_level
         if spec.pauses:

@@ -3,7 +3,7 @@
 Lengths of time are rounded to steps at random, up or down, so that their mean is the same at every resolution.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from fedta.data.batches import Batch
+from fedta.encoders.base import Encoder
+from fedta.encoders.events import EventEncoder
 from fedta.kernels.warp import DRAWS, Strengths, warp
 from fedta.support.seeds import thread_generator
-from fedta_hardware.inputs import AudioEncoder, ValueEncoder
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
 
@@ -39,7 +40,7 @@ class AugmentSpec:
     drop_chance: float = 0
     noise_hz: float = 0
     rotation: float = 0
-    encoder: ValueEncoder | AudioEncoder | None = None  # set where the input is graded values, and not counts
+    encoder: Encoder = field(default_factory=EventEncoder)
 
     def changes_anything(self) -> bool:
         """Tell whether any augmentation is on."""
@@ -99,7 +100,7 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
             jitter = torch.randn(size, steps, generator=thread_generator())
             moved = torch.arange(steps) + _rounded(jitter * spec.time_jitter / dt_ns)
             new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
-            if spec.encoder:  # values that met in one step would add up, so each step takes a neighbour's
+            if spec.encoder.graded:  # values that met in one step would add up, so each step takes a neighbour's
                 source_step, new_step = new_step if source_step is None else source_step.gather(1, new_step), None
 
         noise = _noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from fedta.data.batches import Batch
-from fedta.encoders.units import axis_triples
+from fedta.encoders.base import Encoder
 from fedta.support.seeds import thread_generator
-from fedta_hardware.inputs import LEVELS, ValueEncoder
 
 
-def rotated(batch: Batch, encoder: ValueEncoder, degrees: float) -> Tensor:
+def rotated(batch: Batch, encoder: Encoder, degrees: float) -> Tensor:
     """Return the input with each sample turned about a random axis, by up to this angle. All its sensors turn alike."""
     counts, lengths, _ = batch
     columns, offsets, units = _constants(encoder, counts.device)
@@ -31,8 +30,7 @@ def rotated(batch: Batch, encoder: ValueEncoder, degrees: float) -> Tensor:
 
 
 @cache
-def _constants(encoder: ValueEncoder, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+def _constants(encoder: Encoder, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """Return the columns that turn, their offsets and the size of their levels. A CUDA graph could not copy them."""
-    columns = [column for triple in axis_triples(encoder.columns) for column in triple]
-    offsets, scales = (torch.tensor([x[n] for n in columns], device=device) for x in (encoder.offsets, encoder.scales))
-    return torch.tensor(columns, dtype=torch.int64, device=device), offsets, scales / LEVELS
+    columns, offsets, units = (torch.tensor([axis[n] for axis in encoder.axes], device=device) for n in range(3))
+    return columns, offsets, units

@@ -27,7 +27,7 @@ def input_array(path: Path, reading: Reading, shape: tuple[int, ...] | None, cla
     if name is None or "t" in arrays or (classifies and "y_test" in arrays):
         return None
     values = arrays[name]
-    if values.dtype.names or (values.ndim < 3 and values.shape[-1:] <= (EVENT_COLUMNS,) and not reading.input_scale):
+    if values.dtype.names or (values.ndim < 3 and values.shape[-1:] <= (EVENT_COLUMNS,) and not reading.encoder.factor):
         return None
     ends = [values.shape[-3:]] if shape is None else [shape, (prod(shape),), *[()] * (prod(shape) == 1)]
     step = next((end for end in ends if values.shape[values.ndim - len(end) :] == end), values.shape[1:])

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data import Reading
+from fedta.data import Reading, loader
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
-from fedta.data.files.collect import Entry, collect, file_entry
-from fedta.data.files.folders import RecordingFile, find_recordings
+from fedta.data.files.folders import RecordingFile
 from fedta.data.public.shd import read_layout
-from fedta.readers import Recording, suffixes
+from fedta.readers import Recording
 from fedta.readers.events import from_arrays
 from fedta_hardware import InputError
 
@@ -26,8 +25,7 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     assert path is not None
     if not reading.selection.files and (files := _hdf5_files(path)):
         return _load_hdf5(path, files, reading)
-    entries = [file_entry(found, reading) for found in find_recordings(path, suffixes("events"), reading)]
-    return collect(str(path), entries, reading)
+    return loader.load(path, reading)
 
 
 def _hdf5_files(path: Path) -> dict[str | None, Path]:
@@ -66,7 +64,7 @@ def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> D
         for n, label in enumerate(labels):
             name = f"{file}, recording {n}"
             recording = RecordingFile(name, str(n), split, names[label])
-            entries.append(Entry(recording, partial(read, times[n], units[n], name), f"{stamp}:{n}"))
+            entries.append(loader.Entry(recording, partial(read, times[n], units[n], name), f"{stamp}:{n}"))
     if not entries:
         raise InputError(f"{path} holds no recordings")
-    return collect(str(path), entries, reading, list(dict.fromkeys(classes)))
+    return loader.load_recordings(str(path), entries, reading, list(dict.fromkeys(classes)))

@@ -67,7 +67,7 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
             if selection.files
             else _by_folder(root, files, suffixes, reading)
         )
-    if reading.signal:
+    if reading.kind == "signals":
         refuse_several_quantities((one.path, one.label, one.person) for one in found)
     if not intervals:
         return found

@@ -162,7 +162,7 @@ def to_frames(counts: np.ndarray, name: str, reading: Reading | None = None) -> 
     for start in range(0, len(counts), 256):  # in pieces, to bound the temporaries
         part = counts[start : start + 256]
         faults = {"NaN or infinity": ~np.isfinite(part)} if part.dtype.kind == "f" else {}
-        if scale := reading and reading.input_scale:
+        if scale := reading and reading.encoder.factor:
             with np.errstate(over="ignore"):
                 part = np.rint(part.astype(np.float64) * scale)
             faults["a value that is beyond 16 bits after --input-scale"] = np.abs(part) > MAX_COUNT // 2

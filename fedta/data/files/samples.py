@@ -2,23 +2,21 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
 from fedta.data import Reading
-from fedta.data.binning import from_spans
 from fedta.data.cutting import apart_from, cut_spans, cut_windows, lie_within, usable_stretches
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.joined import natural_order
-from fedta.data.passages import Passages
 from fedta.data.private_windows import have_no_gap, private_windows
 from fedta.data.spelling import caseless, distinct_classes, respelled
-from fedta.data.windows import SPAN, Binner, Spans, Windows
+from fedta.data.windows import SPAN, Spans
 from fedta.readers.label_files import IntervalClock, interval_clock, placed
 from fedta.readers.limits import MAX_WINDOWS
 from fedta.readers.notes import Note, listed, log_notes, summarised
@@ -45,18 +43,6 @@ class SamplePlan:
     def people_of(self, split: str) -> np.ndarray | None:
         """Return each sample's person, if the recordings name people."""
         return None if self.people is None else self.people[self.splits[split]["recording"]]
-
-    def windows(
-        self,
-        split: str,
-        binner: Callable[[int], Binner],
-        reading: Reading,
-        passages: Callable[[int], Passages] | None = None,
-    ) -> Windows | None:
-        """Return a split's samples, or None if it has none. `binner(n)` opens recording `n`."""
-        return (
-            from_spans(self.splits[split], binner, reading.selection.window_ns, passages, self.people_of(split)) or None
-        )
 
 
 def plan_samples(

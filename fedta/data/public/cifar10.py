@@ -14,7 +14,6 @@ from fedta.data.images import Images
 from fedta.data.public.download import Download, find_or_download
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
-from fedta_hardware.inputs import IMAGE_ENCODERS
 
 NAME = "CIFAR10"
 SHAPE = (3, 32, 32)
@@ -56,7 +55,7 @@ def _split(files: list[Path], reading: Reading) -> Windows | None:
     if not files:
         return None
     pixels, labels = map(np.concatenate, zip(*map(_read, files), strict=True))
-    return from_images(Images(pixels, reading.dt_ns, reading.encoder or IMAGE_ENCODERS[0]), labels)
+    return from_images(Images(pixels, reading.dt_ns, reading.image_encoder), labels)
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,6 @@ from fedta.data.images import Images
 from fedta.data.public.download import Download, find_or_download
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
-from fedta_hardware.inputs import IMAGE_ENCODERS
 
 NAME = "MNIST"
 SHAPE = (1, 28, 28)
@@ -52,7 +51,7 @@ def _split(folder: Path, split: str, reading: Reading) -> Windows | None:
     if images.shape[1:] != SHAPE[1:] or labels.shape != images.shape[:1] or labels.max(initial=0) >= len(CLASSES):
         raise InputError(f"{images_file} and {labels_file.name} do not hold 28 × 28 images with one digit for each")
     pixels = images.reshape(len(images), np.prod(SHAPE))
-    return from_images(Images(pixels, reading.dt_ns, reading.encoder or IMAGE_ENCODERS[0]), labels.astype(np.int64))
+    return from_images(Images(pixels, reading.dt_ns, reading.image_encoder), labels.astype(np.int64))
 
 
 def _find(folder: Path, stem: str) -> Path | None:

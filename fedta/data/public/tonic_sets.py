@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
 from http.client import HTTPException
 from importlib.util import find_spec
@@ -13,8 +14,9 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
-from fedta.data.files.collect import Entry, collect
 from fedta.data.files.folders import RecordingFile
+from fedta.data.loader import Entry, load_recordings
+from fedta.encoders.events import EventEncoder
 from fedta.readers import Recording
 from fedta.readers.events import fields_of, from_arrays, with_sensor
 from fedta_hardware import InputError
@@ -51,7 +53,7 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
             entries.append(Entry(RecordingFile(where, key, split, _class_name(label, classes, title)), read, None))
     if not entries:
         raise InputError(f"{root / title} holds no recordings. Remove it, to download them again.")
-    return collect(title, entries, reading)
+    return load_recordings(title, entries, replace(reading, encoder=EventEncoder()))
 
 
 def _splits(kind: Any, root: Path) -> dict[str | None, Any]:

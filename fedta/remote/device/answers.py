@@ -114,7 +114,6 @@ class Device:
         log.info("%s offers %d %s of about %s, in steps of %s.", self.name, len(shard), kind, typical, step)
         if hello.typical_ns and (unlike := unlike_the_run(typical_ns, self.client_config.dt, hello.typical_ns)):
             log.warning("This device %s", unlike)
-        values = dataset.reading.values if dataset.reading else None
         if config.privacy and not self.budget.total:
             log.warning(
                 "Without --epsilon, the server's ε = %g is spent, on top of any earlier run.", config.privacy.epsilon
@@ -131,7 +130,7 @@ class Device:
             typical_ns=typical_ns,
             longest_ns=longest_ns,
             budget=(config.privacy.epsilon, config.privacy.delta) if config.privacy else None,
-            signals=SignalSummary(**vars(values), dead_columns=dataset.dead_columns) if values else None,
+            signals=SignalSummary.of(dataset.summary) if dataset.summary else None,
         )
 
     def work(self, task: Task, tensors: State) -> Payload:

@@ -66,8 +66,7 @@ def _check_same_input(own: Config, asked: Config) -> None:
 
 
 def _input_settings(config: Config) -> dict[str, Any]:
-    data = config.data.model_dump()
-    if config.signal_encoder == "value":
-        data["offset"] = data["offset"] or [0.0] * len(data["columns"])
-    data["encoder"] = config.signal_encoder
-    return {key: data[key] or "unset" for key in (*INPUT_KEYS, "encoder")}
+    data, encoder = config.data.model_dump(), config.encoder
+    settings = encoder.stored().settings  # in which a default is filled in
+    data |= {key: settings[field] for key, field in encoder.keys.items()} | {"encoder": encoder.kind}
+    return {key: data[key] or "unset" for key in (*INPUT_KEYS, "encoder", "encoder_settings")}

@@ -12,8 +12,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from fedta.config.fields import Name, NonNegative, Probability
+from fedta.encoders import restored
+from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.neurons.base import State
 from fedta.runs.model_file import on_host
+from fedta_hardware.inputs import StoredEncoder
 from fedta_sim.energy import LayerCounts
 
 VERSION = 2
@@ -74,19 +77,30 @@ class Stop(WireRecord):
 
 
 class SignalSummary(WireRecord):
-    """The mean and the deviation of each of a device's signals, from which the server sets one scale for all."""
+    """The encoder that suits a device's signals, from which the server fits one for all."""
 
-    columns: Annotated[tuple[Text, ...], Field(min_length=1)]
-    offsets: tuple[Annotated[float, Field(gt=-1e100, lt=1e100)], ...]
-    scales: tuple[Annotated[float, Field(gt=1e-100, lt=1e100)], ...]
+    encoder: StoredEncoder
     dead_columns: tuple[Text, ...]
-    steady: tuple[Text, ...] | None = None
-    gravity: Annotated[float, Field(ge=0, lt=1e100)] | None = None
+
+    @classmethod
+    def of(cls, summary: Summary) -> Self:
+        """Return the record that carries this summary."""
+        return cls(encoder=summary.encoder.stored(), dead_columns=summary.dead_columns)
+
+    def summary(self) -> Summary:
+        """Return what the record says. Raise ValueError if that is impossible, or too extreme to compute with."""
+        encoder = restored(self.encoder, "the summary")
+        if not isinstance(encoder, SignalEncoder):
+            raise ValueError("needs an encoder of signals")
+        TypeAdapter(list[Text]).validate_python([*encoder.columns, *(encoder.steady or ())])
+        offsets, scales = encoder.usual()
+        if (abs(offsets) > 1e100).any() or not ((scales > 1e-100) & (scales < 1e100)).all():
+            raise ValueError("needs offsets and scales of a usual size")
+        return Summary(encoder, self.dead_columns)
 
     @model_validator(mode="after")
-    def _one_for_each_column(self) -> Self:
-        if not len(self.columns) == len(set(self.columns)) == len(self.offsets) == len(self.scales):
-            raise ValueError("needs an offset and a scale for each column")
+    def _is_possible(self) -> Self:
+        self.summary()
         return self
 
 

@@ -12,13 +12,11 @@ from fedta.config import Config
 from fedta.config.sections import ClientConfig
 from fedta.data.durations import unlike_the_run
 from fedta.data.joined import common_classes, common_shape
-from fedta.encoders.signals import Proposal
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, Stop, UnreadableError
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
-from fedta_hardware.inputs import ValueEncoder
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +61,21 @@ def client_config(about: DeviceInfo) -> ClientConfig:
     return ClientConfig.model_validate({"name": about.name, "test_only": None if about.samples else True, **table})
 
 
-def proposals_of(members: Iterable[DeviceInfo]) -> dict[str, Proposal]:
-    """Return the encoder of signals that would suit each of these devices, where they have signals."""
-    return {
-        about.name: Proposal(ValueEncoder(**found.model_dump(exclude={"dead_columns"})), found.dead_columns)
-        for about in members
-        if (found := about.signals)
-    }
+def _objection_to_signals(config: Config, about: DeviceInfo, others: Iterable[DeviceInfo]) -> str | None:
+    """Return why a device's signals do not suit the run's encoder, or those of the other devices."""
+    encoder = config.encoder
+    if about.signals is None and not (encoder.graded and encoder.takes == "signals"):
+        return None  # it has events or frames
+    if about.signals is None or about.signals.encoder.kind != encoder.kind:
+        return "it sent no summary of its signals. Check its --data, and that it has the server's release"
+    own, *known = (one.signals.summary().encoder.columns for one in (about, *others) if one.signals)
+    columns = encoder.columns or next(iter(known), own)
+    if own == columns:
+        return None
+    return (
+        f"its signals are {', '.join(own)}, and the federation's {', '.join(columns)}. "
+        "Name those that all have in data.columns"
+    )
 
 
 @dataclass(eq=False)
@@ -201,16 +207,8 @@ class Roster:
         may_grow = not (self.layout or self.config.data.shape) and all(other.shape_is_least for other in others)
         if objection := layout.objection(about, may_grow):
             return objection
-        if self.config.signal_encoder == "value":
-            if about.signals is None:
-                return "it sent no summary of its signals. Check its --data, and that it has the server's release"
-            known_columns = (other.signals.columns for other in others if other.signals)
-            columns = tuple(self.config.data.columns or next(known_columns, about.signals.columns))
-            if about.signals.columns != columns:
-                return (
-                    f"its signals are {', '.join(about.signals.columns)}, and the federation's {', '.join(columns)}. "
-                    "Name those that all have in data.columns"
-                )
+        if objection := _objection_to_signals(self.config, about, others):
+            return objection
         try:
             with_clients(shared_table(self.config), [client_config(member) for member in (*others, about)])
         except InputError as error:

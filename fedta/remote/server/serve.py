@@ -12,7 +12,6 @@ from uuid import uuid4
 from fedta.config import Config
 from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.spelling import respelled
-from fedta.encoders.signals import agreed_encoder
 from fedta.federation.retention import class_counts
 from fedta.federation.rounds import Checkpoint, run_rounds
 from fedta.remote.flower_link.superlink import SuperLink
@@ -23,13 +22,14 @@ from fedta.remote.protocol.messages import DeviceInfo
 from fedta.remote.server.exchange import GRACE_SECONDS
 from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.remote.server.pooling import server_results
-from fedta.remote.server.roster import DataLayout, Peer, Roster, client_config, proposals_of
+from fedta.remote.server.roster import DataLayout, Peer, Roster, client_config
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
 from fedta.runs.results import Origin, Results
 from fedta.runs.verdict import record_results
 from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
+from fedta.stages.load import with_agreed_encoder
 from fedta.stages.prepare import check_network
 from fedta.stages.start import NEEDS_FROM, earlier_model, origin_of, started_from, stored_start, with_inherited_classes
 from fedta.stages.training_data import earlier_training
@@ -118,8 +118,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting, 
     warn_if_unlike(durations := [Durations(about.dt_ns, about.typical_ns, about.longest_ns) for about in trainers])
     typical_ns, longest_ns = overall(durations)
     roster.typical_ns = typical_ns
-    if proposals := proposals_of(trainers):
-        given = given.with_encoder(agreed_encoder(proposals))
+    given = with_agreed_encoder(given, {one.name: one.signals.summary() for one in trainers if one.signals})
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
     check_network(roster.config, layout.shape)
     model = RunModel.initial(roster.config, layout.shape, layout.classes, longest_ns, typical_ns)

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.people import names_of
 from fedta.data.windows import Windows
+from fedta.encoders.signals import SignalEncoder
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -15,7 +15,7 @@ TRIED = 20  # samples of each class
 NEARLY_ALL = 0.9
 
 
-def check_not_erased(dataset: Dataset) -> None:
+def check_not_erased(dataset: Dataset, encoder: SignalEncoder) -> None:
     """Refuse signals of which nearly all samples of every class, or all those of one person, are the same constant.
 
     Private values must decide nothing, so a private run is judged by its test samples, which are public.
@@ -29,7 +29,7 @@ def check_not_erased(dataset: Dataset) -> None:
         groups |= {f" of {name}": np.flatnonzero(samples.people == name) for name in names_of(samples.people)}
         for whose, indices in groups.items():
             if levels := _one_constant(samples, indices, reading.dt_ns):
-                cause = _cause(reading, levels)
+                cause = encoder.why_constant(levels)
                 raise InputError(f"{dataset.name}: the encoder erases nearly every sample{whose}, {cause}")
 
 
@@ -49,26 +49,3 @@ def _constants(samples: Windows, indices: Indices, dt_ns: int) -> Counter[tuple[
     """Count those of the samples whose input never changes, by that input."""
     inputs = (one.sample(0) for one in samples.select(indices).frames(dt_ns).chunks(1))
     return Counter(tuple(steps[0].tolist()) for steps in inputs if (steps == steps[0]).all())
-
-
-def _cause(reading: Reading, levels: tuple[int, ...]) -> str:
-    """Say why all samples have these levels, and what to do."""
-    if reading.delta:
-        return (
-            f"since no signal changes by its threshold ({_listed(reading.delta.thresholds)}). Lower data.threshold or "
-            "leave it unset, and check the signals' unit."
-        )
-    assert reading.values is not None
-    if max(map(abs, levels)) == reading.values.top_level:
-        return (
-            f"since the signals lie far from their offsets ({_listed(reading.values.offsets)}), and are clipped. "
-            "Correct data.offset and data.scale or leave them unset, and check the signals' unit."
-        )
-    return (
-        f"since the signals change far less than their scales ({_listed(reading.values.scales)}). Lower data.scale or "
-        "leave it unset, and check the signals' unit."
-    )
-
-
-def _listed(sizes: tuple[float, ...]) -> str:
-    return ", ".join(f"{size:g}" for size in sizes[:6])

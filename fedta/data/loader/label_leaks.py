@@ -1,4 +1,4 @@
-"""Finding columns that give the label away, such as the class's number or a one-hot column, whatever their titles."""
+"""Finding columns that give the label away, such as the class's number or a one-hot column, whatever their headers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fedta.data.files.folders import RecordingFile
-from fedta.data.files.signal_files import SignalFiles, rows_of
+from fedta.data.repair import Rows
 from fedta.encoders.units import axis_triples
+from fedta.readers import Recording
 from fedta.readers.label_files import interval_clock, placed
 from fedta.readers.recording import Labels, Timing
 from fedta_hardware import InputError
@@ -16,16 +17,16 @@ PURE = 0.95  # the share of rows that must agree. An interval's edges may be a f
 ROWS_FOR_A_CHANGE = 50  # at least, in a column that changes more often than the label
 
 
-def label_leaks(columns: Sequence[str], recordings: Sequence[RecordingFile], files: SignalFiles) -> list[str]:
+def label_leaks(columns: Sequence[str], tables: Iterable[tuple[RecordingFile, Recording]]) -> list[str]:
     """Return those of the columns that give the label away in these recordings."""
     evidence = Evidence(columns)
-    for recording in recordings:
-        if not (suspects := evidence.suspects):
+    for file, recording in tables:
+        suspects = evidence.suspects
+        if not suspects:
             break
-        opened = files.peek(recording.path)
-        if not opened or not (labels := _labels(recording, opened.timing)):
+        if not (labels := _labels(file, recording.timing)):
             continue
-        rows = rows_of(opened, suspects)
+        rows = Rows.of(recording, suspects)
         spans = np.searchsorted(labels.spans[:, 0], rows.times_ns, side="right") - 1
         labelled = (spans >= 0) & (rows.times_ns < labels.spans[spans, 1])
         for name, values in zip(suspects, rows.values, strict=True) if labelled.any() else ():

@@ -1,0 +1,98 @@
+"""Choosing the signals among the training recordings' columns, and finding how they behave without a fault."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from fedta.data import Reading
+from fedta.data.files.folders import RecordingFile
+from fedta.data.joined import natural_order
+from fedta.data.loader.label_leaks import label_leaks
+from fedta.data.repair import HELD_NS, HELD_ROWS, UNLIKELY, Rows
+from fedta.encoders.signals import SignalEncoder
+from fedta.encoders.units import accelerometer, felt_gravity, found_gravity, pieces
+from fedta.readers import Recording
+from fedta.readers.notes import listed
+from fedta.readers.signals import GIVES_LABEL
+from fedta.readers.tables.columns import CONSTANT, NO_VALUES
+from fedta.readers.tables.headers import name_key
+from fedta_hardware import InputError
+
+Tables = Iterable[tuple[RecordingFile, Recording]]
+
+
+def with_columns(
+    encoder: SignalEncoder, tables: Callable[[], Tables], reading: Reading, where: str
+) -> tuple[SignalEncoder, list[str]]:
+    """Return the encoder with its columns and their habits, and the columns that are left out for giving the label."""
+    columns = encoder.columns or _common_columns(tables(), where)
+    if not (encoder.columns or encoder.factor):  # another tool's network knows its inputs only by their places
+        columns = tuple(sorted(columns, key=natural_order))  # so that devices agree
+    if reading.private or reading.role not in ("run", "client"):
+        return encoder.with_columns(columns), []
+    leaks = label_leaks([name for name in columns if name not in (encoder.steady or ())], tables())
+    if leaks and (encoder.columns or len(leaks) == len(columns)):
+        raise InputError(
+            f"{where}: {listed(leaks)} {GIVES_LABEL}, since its value follows from the class. A network would learn "
+            "that, and not the sensors. Name only measured signals in data.columns. If it is a real switch, name it in "
+            "data.steady."
+        )
+    return _with_habits(encoder.with_columns(tuple(name for name in columns if name not in leaks)), tables()), leaks
+
+
+def _common_columns(tables: Tables, where: str) -> tuple[str, ...]:
+    """Return the columns that most recordings have as signals, in the first recording's order and spelling."""
+    votes, spellings, seen, count = defaultdict[str, list[bool]](list), dict[str, str](), Counter[str](), 0
+    for _, recording in tables:
+        count += 1
+        keys = [name_key(name) if name.islower() or name.isdigit() else name for name in recording.names]
+        for own, key in zip(recording.names, keys, strict=True):
+            name, why = spellings.setdefault(key if keys.count(key) == 1 else own, own), recording.not_signals.get(own)
+            seen[name] += 1
+            if why not in (NO_VALUES, CONSTANT):
+                votes[name].append(why is None)
+    if not count:
+        raise InputError(f"{where}: no training recording holds a sample")
+    common = tuple(name for name, found in votes.items() if seen[name] > count / 2 and np.mean(found) >= 0.5)
+    if not common:
+        raise InputError(
+            f"{where} has no column of numbers, besides times, labels and counters, that most recordings share. "
+            "Name the signals in data.columns."
+        )
+    return common
+
+
+def _with_habits(encoder: SignalEncoder, tables: Tables) -> SignalEncoder:
+    """Fill in which columns are steady, and the size of gravity. Later data are judged by both.
+
+    A column is steady if it holds a value in a twentieth of a class's recordings. Among many, one may be faulty.
+    """
+    if encoder.steady is not None and encoder.gravity is not None:
+        return encoder
+    holds, felt, axes = defaultdict(list), [], accelerometer(encoder.columns)
+    for file, recording in tables:
+        rows = Rows.of(recording, encoder.columns)
+        holds[file.label].append([_holds(rows, column, encoder) for column in range(len(rows.values))])
+        felt.append(np.median([felt_gravity(rows.values[axes, piece]) for piece in pieces(rows.times_ns, 7)]))
+    if encoder.steady is None:
+        usual = np.zeros(len(encoder.columns), bool)
+        for found in holds.values():
+            usual |= np.sum(found, axis=0) >= max(len(found) / 20, min(2, len(found) / 3))
+        encoder = replace(encoder, steady=tuple(compress(encoder.columns, usual)))
+    return replace(encoder, gravity=found_gravity(encoder.columns, felt)) if encoder.gravity is None else encoder
+
+
+def _holds(rows: Rows, column: int, encoder: SignalEncoder) -> bool:
+    """Tell whether a column keeps one value for half as long as would count as stuck, and is not simply dead."""
+    known = np.isfinite(rows.values[column])
+    times_ns, values = rows.times_ns[known], rows.values[column, known]
+    firsts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    if len(firsts) == 1 and not encoder.missing:
+        offsets, scales = encoder.usual()
+        return not abs(values[0] - offsets[column]) > UNLIKELY * scales[column]  # an offset may be NaN
+    lengths = np.diff(firsts, append=len(values))
+    lasting = (lengths >= HELD_ROWS / 2) & (times_ns[firsts + lengths - 1] - times_ns[firsts] >= HELD_NS / 2)
+    return len(firsts) == 1 or bool(lasting.any())

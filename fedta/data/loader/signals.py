@@ -1,0 +1,141 @@
+"""Loading sampled signals: choosing their columns, fitting the encoder, and finding and repairing their faults."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from typing_extensions import override
+
+from fedta.data import Reading
+from fedta.data.dataset import Dataset
+from fedta.data.files.folders import RecordingFile
+from fedta.data.files.samples import SamplePlan
+from fedta.data.loader.base import Entry, Loader
+from fedta.data.loader.bursts import Bursts
+from fedta.data.loader.columns import with_columns
+from fedta.data.loader.erased import check_not_erased
+from fedta.data.loader.faults import faults_of
+from fedta.data.passages import Passages, of_signals
+from fedta.data.repair import SENTINEL, Rows, repaired
+from fedta.data.windows import Spans
+from fedta.encoders.base import Chunk
+from fedta.encoders.outliers import sentinels
+from fedta.encoders.signals import Excerpt, SignalEncoder, Summary
+from fedta.encoders.units import UnitCheck
+from fedta.readers import Recording
+from fedta.readers.signals import select
+from fedta_hardware import InputError
+
+SURVEYED = 200  # recordings, at most, from which columns are chosen and an encoder is fitted
+PEEKED_BYTES = 64 << 20  # of those stay in memory with all their columns, until the signals are chosen
+
+
+class SignalLoader(Loader):
+    """What the encoder leaves unset is found from many training recordings, so that no single file decides."""
+
+    def __init__(self, name: str, entries: Sequence[Entry], reading: Reading) -> None:
+        super().__init__(name, entries, reading)
+        self._options, self._peeked = reading.read_options, dict[int, Recording]()
+        encoder, self._leaks = with_columns(self.encoder, self._training_tables, reading, name)
+        self.reading = replace(reading, encoder=encoder)
+
+    @property
+    def encoder(self) -> SignalEncoder:
+        """The encoder, as far as it is fitted."""
+        assert isinstance(self.reading.encoder, SignalEncoder)
+        return self.reading.encoder
+
+    @override
+    def read(self, index: int) -> Recording:
+        whole = self._peeked.pop(index, None) or super().read(index)
+        recording = select(whole, self.encoder.columns, self._options, self.is_private(index), self._leaks)
+        if not len(recording.times_ns):
+            return recording
+        timing, usual = recording.timing, self._without_sentinels(recording)
+        if usual is not recording.values:
+            timing = recording.with_values(usual).timing
+        if not (self.encoder.graded or self.reading.selection.cuts):  # events end with the last sample
+            timing = timing._replace(duration_ns=int(recording.times_ns[-1]) + 1)
+        return replace(recording, timing=timing)
+
+    @override
+    def encoded(self, recording: Recording, span_ns: tuple[int, int] | None = None) -> Chunk:
+        rows = Rows.of(recording)
+        if span_ns:
+            own = rows.select(slice(*np.searchsorted(rows.times_ns, span_ns)))
+            rows = Rows(own.times_ns - span_ns[0], own.values)
+        times_ns, values = repaired(rows, self.encoder).rows
+        return self.encoder.encoded([Chunk(times_ns, np.ascontiguousarray(values.T), last=True)], self.reading.rate_hz)
+
+    @override
+    def passages(self, index: int) -> Passages:
+        recording = self.recording(index)
+        return of_signals(recording.times_ns, self._without_sentinels(recording))
+
+    @override
+    def dataset(self, plan: SamplePlan) -> Dataset:
+        summary = Summary(self.encoder)
+        if self.encoder.missing:
+            spans = plan.splits["train"] if len(plan.splits["train"]) else plan.splits["test"]
+            summary = self.encoder.summarise(list(self._excerpts(spans)))
+            self.reading = replace(self.reading, encoder=summary.encoder)
+        frozen = self._examine(plan.splits["test"])
+        if not (self.encoder.graded or self.reading.private or self.reading.role == "scoring"):
+            self._find_bursts()
+        self.log_notes()
+        dataset = super().dataset(plan)
+        check_not_erased(dataset, self.encoder)
+        return replace(dataset, test=dataset.test and replace(dataset.test, frozen=frozen), summary=summary)
+
+    def _training_tables(self) -> Iterator[tuple[RecordingFile, Recording]]:
+        """Yield some of the training recordings that have rows, with all their columns. Test data choose nothing."""
+        chosen, size = [n for n, file in enumerate(self.files) if file.trains] or range(len(self.files)), 0
+        for index in chosen[:: -(-len(chosen) // SURVEYED)]:
+            recording = self._peeked.get(index) or self.entries[index].read()
+            if size < PEEKED_BYTES:
+                self._peeked[index], size = recording, size + Rows.of(recording).values.nbytes
+            if len(recording.times_ns):
+                yield self.files[index], recording
+
+    def _excerpts(self, spans: Spans) -> Iterator[Excerpt]:
+        """Yield some of the recordings that these samples are cut from."""
+        parts = np.split(spans, np.unique(spans["recording"], return_index=True)[1][1:])
+        for own in parts[:: -(-len(parts) // SURVEYED)]:
+            index = int(own["recording"][0])
+            file, recording = self.files[index], self.recording(index)
+            last = np.searchsorted(own["start"], recording.times_ns, side="right") - 1
+            in_samples = (last >= 0) & (recording.times_ns < own["end"][last])
+            yield Excerpt(file.name, file.label, recording.times_ns, self._without_sentinels(recording), in_samples)
+
+    def _without_sentinels(self, recording: Recording) -> np.ndarray:
+        """Return the values with NaN for each sentinel. Until the encoder is fitted, it cannot judge them."""
+        rows = Rows.of(recording)
+        if self.encoder.missing:
+            wrong = np.array([sentinels(values) for values in rows.values])
+        else:
+            wrong = repaired(rows, self.encoder).marks & SENTINEL > 0
+        return np.where(wrong, np.nan, rows.values) if wrong.any() else rows.values
+
+    def _examine(self, tested: Spans) -> np.ndarray:
+        """Note the recordings' faults, refuse a person in another unit, and mark the test samples that are frozen."""
+        frozen, people = np.zeros(len(tested), bool), dict[str | None, UnitCheck]()
+        for index, file in enumerate(self.files):
+            faults = faults_of(file, self.recording(index), self.encoder, self.is_private(index))
+            self.notes += [(file.name, note) for note in faults.notes]
+            if people.setdefault(file.person, faults.units) is not faults.units:
+                people[file.person].include(faults.units)
+            if faults.frozen.marked.any():
+                own = tested["recording"] == index
+                frozen[own] = faults.frozen.spoils(np.c_[tested["start"], tested["end"]][own])
+        for person, units in people.items():
+            if fault := units.fault():
+                whose = f" of {person}" if person else ""
+                raise InputError(f"{self.name}, in many recordings{whose}: {fault}")
+        return frozen
+
+    def _find_bursts(self) -> None:
+        bursts = Bursts(self.reading)
+        for index, file in enumerate(self.files):
+            bursts.add(file, self.encoded(self.recording(index)).times_ns)
+        self.most_events, notes = bursts.found()
+        self.notes += notes

@@ -1,0 +1,134 @@
+"""The encoder "value": each signal's mean over a time step goes in as a graded value."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import floor, log10
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import PositiveFloat
+from typing_extensions import override
+
+from fedta.encoders.base import Chunk, Steps
+from fedta.encoders.means import rounded, step_means
+from fedta.encoders.outliers import isolated, pooled_deviation
+from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes, medians
+from fedta.encoders.units import axis_triples
+from fedta_hardware.inputs import LEVELS, TOP_LEVEL
+
+
+@dataclass(frozen=True)
+class ValueEncoder(SignalEncoder):
+    """In each time step, a column sends the mean of `LEVELS * (x - offset) / scale`, rounded, up to ±`TOP_LEVEL`."""
+
+    kind, graded, clips = "value", True, True
+    keys: ClassVar = SignalEncoder.keys | {"offset": "offsets", "scale": "scales"}
+    per_column = "offsets", "scales"
+    top_level: ClassVar[int] = TOP_LEVEL
+    holds: ClassVar[bool] = False  # whether a value lasts until the next, or changes towards it
+
+    offsets: tuple[float, ...] = ()
+    scales: tuple[PositiveFloat, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.scales and not self.offsets:  # whoever states the scales has the data decide nothing
+            object.__setattr__(self, "offsets", (0.0,) * len(self.scales))
+
+    @property
+    @override
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.columns),)
+
+    @property
+    @override
+    def missing(self) -> str | None:
+        return None if self.scales else "data.scale (or, for events, data.threshold)"
+
+    @property
+    @override
+    def axes(self) -> list[tuple[int, float, float]]:
+        return [(n, self.offsets[n], self.scales[n] / LEVELS) for triple in axis_triples(self.columns) for n in triple]
+
+    @override
+    def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
+        means = step_means(output.times_ns, output.values, edges_ns, self.holds)
+        with np.errstate(over="ignore"):
+            return rounded(LEVELS * (means - self.offsets) / self.scales, self.top_level)
+
+    @override
+    def usual(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.offsets), np.multiply(self.scales, self.top_level / TOP_LEVEL)
+
+    @override
+    def summarise(self, excerpts: Sequence[Excerpt]) -> Summary:
+        """Set each signal's offset to its typical mean, unless it is set, and its scale to its deviation from that."""
+        offsets, scales = [], []
+        for column, name in enumerate(self.columns):
+            moments = np.array([_moments(one.values[column, one.in_samples]) for one in excerpts]).reshape(-1, 2, 2)
+            means, variances = moments[..., 0], moments[..., 1]
+            typical = means[~np.isnan(means[:, 1]), 1]
+            offset = self.offsets[column] if self.offsets else float(np.median(typical)) if len(typical) else 0.0
+            scale = pooled_deviation(name, (means - offset) ** 2 + variances, excerpts)
+            offsets.append(offset)
+            scales.append(scale if 1e-12 * abs(offset) < scale < np.inf else 0)
+        dead = tuple(name for name, scale in zip(self.columns, scales, strict=True) if not scale)
+        tidy = self._with_rounded(offsets, [scale or 1.0 for scale in scales])
+        return Summary(replace(tidy, offsets=self.offsets or tidy.offsets), dead)
+
+    @override
+    def pooled(self, found: Mapping[str, np.ndarray], usable: np.ndarray) -> Self:
+        means, counted = found["offsets"], usable | ~usable.any(axis=0)
+        offsets = [float(np.median(own[kept])) for own, kept in zip(means.T, counted.T, strict=True)]
+        return self._with_rounded(offsets, medians(np.hypot(found["scales"] * usable, means - offsets), counted))
+
+    @override
+    def why_constant(self, levels: Sequence[int]) -> str:
+        if max(map(abs, levels)) == self.top_level:
+            return (
+                f"since the signals lie far from their offsets ({listed_sizes(self.offsets)}), and are clipped. "
+                "Correct data.offset and data.scale or leave them unset, and check the signals' unit."
+            )
+        return (
+            f"since the signals change far less than their scales ({listed_sizes(self.scales)}). Lower data.scale or "
+            "leave it unset, and check the signals' unit."
+        )
+
+    def _with_rounded(self, offsets: Sequence[float], scales: Sequence[float]) -> Self:
+        """Return the encoder with these offsets and scales, rounded to the two digits of each scale that matter."""
+        digits = [1 - floor(log10(scale)) for scale in scales]
+
+        def tidy(numbers: Sequence[float]) -> tuple[float, ...]:
+            return tuple(round(float(number), n) + 0.0 for number, n in zip(numbers, digits, strict=True))
+
+        return replace(self, offsets=tidy(offsets), scales=tidy(scales))
+
+
+@dataclass(frozen=True)
+class ScaledValues(ValueEncoder):
+    """The encoder for a network from another tool. Its input goes in row by row, times a factor, and is not judged."""
+
+    top_level, holds = (1 << 15) - 1, True
+
+    times: float = 1.0
+
+    @classmethod
+    def of(cls, factor: float) -> Self:
+        """Return the encoder that multiplies by this factor."""
+        return cls(scales=(LEVELS / factor,), times=factor, gravity=0)
+
+    @property
+    @override
+    def factor(self) -> float:
+        return self.times
+
+    @override
+    def with_columns(self, columns: tuple[str, ...]) -> Self:
+        return replace(super().with_columns(columns), steady=columns)
+
+
+def _moments(values: np.ndarray) -> list[tuple[float, float]]:
+    """Return a signal's mean and variance, with its isolated values and without. They are NaN if it has no values."""
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return [(np.nan, np.nan)] * 2
+    return [(part.mean(), np.var(part - part[0])) for part in (known, known[~isolated(known)])]
