@@ -73,8 +73,8 @@ def test_one_files_values_move_no_scale(tmp_path, caplog, place, value, words):
 
 
 def test_a_glitch_sends_no_events(tmp_path):
-    events = opened(write(tmp_path, in_first_file(np.s_[7, 1], 4321.5))).train.read
-    assert len(events(0).channels) == pytest.approx(len(events(1).channels), abs=2)
+    events = opened(write(tmp_path, in_first_file(np.s_[7, 1], 4321.5))).train.frames(10**7)
+    assert events.sample(0).sum() == pytest.approx(events.sample(1).sum(), abs=2)
 
 
 def test_a_file_in_another_unit_moves_no_threshold(tmp_path, caplog):
@@ -91,7 +91,7 @@ def test_knocks_that_a_class_has_are_signal(tmp_path, caplog):
 
     dataset = opened(write(tmp_path, knock))
     assert dataset.reading.encoder.thresholds[1] == pytest.approx(0.25 * np.sqrt(81 * 0.02 * 0.98 / 2), rel=0.03)
-    assert np.count_nonzero(dataset.train.read(6).channels == 3) >= 39 and not caplog.text
+    assert dataset.train.frames(10**7).sample(6)[:, 3].sum() >= 39 and not caplog.text
 
 
 def test_a_rare_class_is_no_fault(tmp_path, caplog):

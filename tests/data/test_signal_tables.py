@@ -40,8 +40,8 @@ def read(tmp_path_factory):
 
 
 def events(dataset):
-    found = dataset.test.read(0)
-    return found.times_ns.tolist(), found.channels.tolist(), found.duration_ns
+    (found,) = dataset.test.sources[0].binner(0).args  # the events before they are binned
+    return found.times_ns.tolist(), found.values.tolist(), dataset.test.spans["end"][0]
 
 
 def at(start):

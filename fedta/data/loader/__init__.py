@@ -7,19 +7,17 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
-from fedta.data.files.folders import RecordingFile, find_recordings
+from fedta.data.files.folders import find_recordings
 from fedta.data.files.samples import column_labels, plan_samples
 from fedta.data.files.splits import assign_splits
 from fedta.data.loader.audio import AudioLoader
 from fedta.data.loader.base import Entry, Loader
 from fedta.data.loader.events import EventLoader
 from fedta.data.loader.signals import SignalLoader
-from fedta.readers import Recording, read, suffixes
+from fedta.readers import read, suffixes
 
 __all__ = ["Entry", "load", "load_recordings"]
 
