@@ -46,7 +46,8 @@ def _named_arrays(path: Path, names: Sequence[str] | None) -> dict[str, np.ndarr
         return fields_of(structured[0])
     if not structured and len(arrays) != 1:
         return {name: np.ravel(array) for name, array in arrays.items()}
-    if structured or (rows := next(iter(arrays.values()))).ndim != 2:
+    rows = next(iter(arrays.values()))
+    if structured or rows.ndim != 2:
         raise InputError(f"{path} needs one array with the fields t and x, as Tonic's have; or arrays of those names")
     if not names or len(set(names)) not in rows.shape:
         raise InputError(

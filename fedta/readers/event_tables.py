@@ -8,7 +8,7 @@ import numpy as np
 from fedta.readers.events import OR_SIGNALS, axis_columns, event_timing, invalid, rule, unused_note
 from fedta.readers.limits import MAX_CHANNELS
 from fedta.readers.recording import NO_EVENTS, Coordinates, Recording, TableSummary
-from fedta.readers.tables.clock import clock_times, full_title, read_clock, time_column, unwrapped
+from fedta.readers.tables.clock import clock_times, full_header, read_clock, time_column, unwrapped
 from fedta.readers.tables.headers import distinct_names
 from fedta.readers.tables.labels import column_classes, label_column, labelled_spans, unused_labels
 from fedta.readers.tables.table import Table, read_table
@@ -18,7 +18,7 @@ from fedta_hardware.read_options import ReadOptions
 from fedta_sim.frames import Indices
 
 POLARITIES = {"+": 1, "t": 1, "-": 0, "−": 0, "f": 0}  # besides numbers, and words such as true and off
-NAME_THEM = 'Or name all columns in data.column_names, such as ["t_ms", "x"]; data.header = true replaces its titles'
+NAME_THEM = 'Or name all columns in data.column_names, such as ["t_ms", "x"]; data.header = true replaces its own'
 
 
 def read(path: Path, options: ReadOptions) -> Recording:
@@ -27,11 +27,11 @@ def read(path: Path, options: ReadOptions) -> Recording:
     if table is None:
         return NO_EVENTS
     time, labels = time_column(table, options), label_column(table, options)
-    places = axis_columns(["" if n == labels else title for n, title in enumerate(table.titles)], time, path)
+    places = axis_columns(["" if n == labels else header for n, header in enumerate(table.headers)], time, path)
     if time is None or "x" not in places:
         hint = "Name the time in data.time_column" if "x" in places else f"{OR_SIGNALS} {NAME_THEM}"
         raise InputError(
-            f"{table.where}: it has the columns {', '.join(table.titles[:10])}, and events need t and x, with y and p "
+            f"{table.where}: it has the columns {', '.join(table.headers[:10])}, and events need t and x, with y and p "
             f"if there are any. {hint}."
         )
     axes = {axis: _axis(table, axis, column) for axis, column in places.items()}
@@ -42,8 +42,8 @@ def read(path: Path, options: ReadOptions) -> Recording:
             cause = "so the clock starts again here. Split the file at that line, or sort it if it is one recording."
             raise table.refusal(row, time, cause)
     if clock.unit is None:
-        raise unknown_unit(path, full_title(table, time))
-    times, in_text = clock_times(table, clock, options), np.isinf(table.values[time, 0])
+        raise unknown_unit(path, full_header(table, time))
+    times, in_text = clock_times(table, clock, options), table.is_text(time)
     first = clock.ticks.min() if in_text else table.values[time].min()
     timing = event_timing(times.nanoseconds, float(first), clock.unit.size_ns)._replace(start=times.start)
     if labels is not None:
@@ -51,16 +51,16 @@ def read(path: Path, options: ReadOptions) -> Recording:
         spans = labelled_spans(column_classes(table, labels), order, times.nanoseconds[order], timing)
         timing = timing._replace(labels=spans, rows_ns=times.nanoseconds[order] if options.private else None)
 
-    names, used = distinct_names(table.titles), {time, labels, *places.values()}
+    names, used = distinct_names(table.headers), {time, labels, *places.values()}
     summary = TableSummary(
         file=str(path),
         header_line=table.layout.header_line,
-        clock=table.titles[time],
+        clock=table.headers[time],
         unit_seconds=None if in_text else clock.unit.size_ns / 1e9,
         columns=[f"{names[column]} as {axis}" for axis, column in places.items()],
         left_out={name: "no time, coordinate or polarity" for n, name in enumerate(names) if n not in used},
     )
-    notes = table.notes + times.notes + unused_note(table.titles, used) + unused_labels(summary.left_out, options)
+    notes = table.notes + times.notes + unused_note(table.headers, used) + unused_labels(summary.left_out, options)
     events = Coordinates(axes["x"], axes.get("y"), axes.get("p"))
     return Recording(timing, times.nanoseconds, events=events, notes=notes, lines=table.lines, table=summary)
 
@@ -100,7 +100,8 @@ def _restart(ticks: np.ndarray) -> int | None:
 
 def _polarities(table: Table, column: int) -> np.ndarray:
     """Return a column of polarities as numbers, with 2 for a cell that is no polarity."""
-    if np.isfinite(values := table.values[column]).all():
+    values = table.values[column]
+    if np.isfinite(values).all():
         return values
     signs = [cells.str.to_lowercase().replace_strict(POLARITIES, default=2).to_numpy() for cells in table.cells(column)]
     return np.where(np.isfinite(values), values, np.concatenate(signs))

@@ -14,7 +14,7 @@ from fedta.readers.notes import Note, listed, log
 from fedta.readers.recording import Labels, Timing
 from fedta.readers.tables.clock_text import clock_text, is_clock_text
 from fedta.readers.tables.headers import plain_name, unit_ns_of
-from fedta.readers.tables.labels import IF_A_CLASS, LABEL_TITLES, NO_CLASS, class_name, column_classes, no_classes
+from fedta.readers.tables.labels import IF_A_CLASS, LABEL_HEADERS, NO_CLASS, class_name, column_classes, no_classes
 from fedta.readers.tables.table import Table, read_table
 from fedta.readers.tables.times import UNIX_SECONDS
 from fedta.readers.tables.wall_clock import DAY_NS, WallTime, since
@@ -24,13 +24,13 @@ from fedta_hardware.read_options import GUESSED
 
 SECONDS = r"-?\d+(?:[.,]\d+)?"
 AUDACITY = re.compile(rf"({SECONDS})\t({SECONDS})(?:\t(.*))?")
-TITLES = {
+HEADERS = {
     "file": {"file", "filename", "recording", "path"},
     "start": {"start", "begin", "onset", "from"},
     "end": {"end", "stop", "offset", "to"},
-    "label": LABEL_TITLES,
+    "label": LABEL_HEADERS,
 }
-AS_AUDACITY = " Or it may have no titles, and tabs between those three, as Audacity writes them."
+AS_AUDACITY = " Or it may have no header, and tabs between those three, as Audacity writes them."
 SLACK_NS = 250_000_000  # by which an interval may overhang its recording unremarked
 OVERHANG = "have labelled intervals that reach beyond them, which are cut off"
 OWN_CLOCK = "have a clock that does not start at zero, and their intervals are read on that clock"
@@ -41,7 +41,7 @@ class Interval(NamedTuple):
 
     start: float
     end: float
-    unit_ns: float | None  # None where the title names no unit
+    unit_ns: float | None  # None where the header names no unit
     label: str
     where: str  # its file and line
     zero: WallTime | None = None  # the midnight from which its times count, if they are dates or times of day
@@ -60,7 +60,8 @@ def intervals_of(
     else:
         found = _by_recording(root / name, root, recordings) if (root / name).is_file() else {}
     labels = {row.label for rows in found.values() for row in rows}
-    if (empty := no_classes(labels, classes, root / name)) and not classes:
+    empty = no_classes(labels, classes, root / name)
+    if empty and not classes:
         log.warning("The intervals in %s %s: %s. %s", root / name, NO_CLASS, listed(empty), IF_A_CLASS)
     found = {path: [row for row in rows if row.label not in empty] for path, rows in found.items()}
     if points := [row for rows in found.values() for row in rows if row.label and row.start == row.end]:
@@ -71,7 +72,7 @@ def intervals_of(
 
 
 class IntervalClock(NamedTuple):
-    """How a data set's intervals are read, where their titles do not say."""
+    """How a data set's intervals are read, where their headers do not say."""
 
     own_unit: bool  # in the unit of each recording's clock, and not in seconds
     own_origin: bool  # on that clock, and not from the recording's start
@@ -131,7 +132,7 @@ def placed(
     spans, slack, duration = clock.spans(intervals, timing), SLACK_NS + timing.period_ns, timing.duration_ns
     inside = (spans[:, 0] < duration) & (spans[:, 1] > 0)
     if not inside.any() or _share_inside(spans, timing) < 0.05:
-        hint = "name the unit in the titles, as in start_ms and end_ms"
+        hint = "name the unit in the header, as in start_ms and end_ms"
         if intervals[0].zero:
             hint = "times on its own clock, with any dates in both files written as 2026-01-31"
         raise InputError(
@@ -140,7 +141,9 @@ def placed(
         )
     if not timing.period_ns and spans.max() < 2 * duration:  # events may be silent before their recording ends
         inside, duration = spans[:, 1] > 0, max(duration, int(spans.max()))
-    notes = (Note(OVERHANG, hint="Check their unit."),) * bool(spans.min() < -slack or spans.max() > duration + slack)
+    notes: tuple[Note, ...] = ()
+    if spans.min() < -slack or spans.max() > duration + slack:
+        notes += (Note(OVERHANG, hint="Check their unit."),)
     # Counted from the recording's start, they might fit too.
     from_start = clock._replace(own_origin=False).spans(intervals, timing)
     if np.abs(from_start - spans).max() > slack and from_start.min() < duration:
@@ -187,7 +190,8 @@ def _by_recording(table: Path, root: Path, recordings: Sequence[Path]) -> dict[P
     for name, row in _read(table, by_file=True):
         names = _key(name).split("/")  # an absolute path may be from another machine
         endings = ("/".join(names[first:]) for first in range(len(names) if PureWindowsPath(name).anchor else 1))
-        if len(paths := next(filter(None, map(known.get, endings)), set())) > 1:
+        paths = next(filter(None, map(known.get, endings)), set())
+        if len(paths) > 1:
             raise InputError(f"{row.where}: {len(paths)} recordings are called {name}. Give its path from data.path.")
         if paths:
             found[next(iter(paths))].append(row)
@@ -215,9 +219,9 @@ def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
     except InputError as error:
         if "data." not in str(error):
             raise
-        # The settings that mend a recording's table do not apply to this one.
-        titles, otherwise = ("file, start", "") if by_file else ("start", AS_AUDACITY)
-        raise InputError(f"{path} needs the titles {titles}, end and label above its rows.{otherwise}") from None
+        # The settings that fix a recording's table do not apply to this one.
+        headers, otherwise = ("file, start", "") if by_file else ("start", AS_AUDACITY)
+        raise InputError(f"{path} needs the header {headers}, end and label above its rows.{otherwise}") from None
     if table is None:
         return []
     (starts, unit_ns, zero), (ends, end_unit_ns, end_zero) = (_times(table, edge) for edge in ("start", "end"))
@@ -225,7 +229,7 @@ def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
         ends = ends * (end_unit_ns / unit_ns)
     if zero and end_zero:
         ends = ends + (end_zero.nanoseconds - zero.nanoseconds)
-        ends += DAY_NS * (starts - ends > DAY_NS / 2)  # as from 23:59 to 00:01
+        ends[starts - ends > DAY_NS / 2] += DAY_NS  # as from 23:59 to 00:01
     names = pl.concat(table.cells(_column(table, "file"))) if by_file else [""] * len(starts)
     rows = zip(names, starts, ends, column_classes(table, _column(table, "label")), table.lines, strict=True)
     return [
@@ -242,23 +246,26 @@ def _audacity_label(line: str, where: str) -> Interval:
 
 
 def _column(table: Table, meaning: str) -> int:
-    words = [set(plain_name(title).split()) for title in table.titles]
-    found = [column for column, own in enumerate(words) if own & TITLES[meaning]]
-    if len(found := [column for column in found if words[column] == {meaning}] or found) != 1:
-        raise InputError(f"{table.path} needs one column called {meaning}, and has {listed(table.titles)}.")
+    words = [set(plain_name(header).split()) for header in table.headers]
+    found = [column for column, own in enumerate(words) if own & HEADERS[meaning]]
+    found = [column for column in found if words[column] == {meaning}] or found
+    if len(found) != 1:
+        raise InputError(f"{table.path} needs one column called {meaning}, and has {listed(table.headers)}.")
     return found[0]
 
 
 def _times(table: Table, edge: str) -> tuple[np.ndarray, float | None, WallTime | None]:
     """Return the intervals' starts or ends, their unit, and the midnight from which any times of day count."""
-    if is_clock_text(table, column := _column(table, edge)):
+    column = _column(table, edge)
+    if is_clock_text(table, column):
         text = clock_text(table, column)
         zero = text.earliest and text.earliest.moved(-int(text.nanoseconds.min()))
         return text.nanoseconds.astype(float), 1, zero
-    if {"sample", "samples", "index", "row", "frame"}.intersection(plain_name(title := table.titles[column]).split()):
-        raise InputError(f"{table.path}: {title} counts samples, and intervals need times. Give them in seconds.")
+    header = table.headers[column]
+    if {"sample", "samples", "index", "row", "frame"}.intersection(plain_name(header).split()):
+        raise InputError(f"{table.path}: {header} counts samples, and intervals need times. Give them in seconds.")
     numbers = table.numbers(column, hint=": it needs seconds from the recording's start")
-    return numbers, unit_ns_of(f"time {title}"), None
+    return numbers, unit_ns_of(f"time {header}"), None
 
 
 def _in_order(intervals: list[Interval]) -> list[Interval]:
@@ -266,7 +273,7 @@ def _in_order(intervals: list[Interval]) -> list[Interval]:
     ordered: list[Interval] = []
     for row in sorted(row for row in intervals if row.label and row.start != row.end):
         if row.end < row.start:
-            raise InputError(f"{row.where}: the interval must end after it starts. Mend or delete that line.")
+            raise InputError(f"{row.where}: the interval must end after it starts. Fix or delete that line.")
         if ordered and row.start < ordered[-1].end - 1e-6 * (row.end - row.start):  # beyond a float's rounding
             raise _overlap(row, ordered[-1])
         ordered.append(row._replace(start=max(row.start, ordered[-1].end)) if ordered else row)
@@ -275,6 +282,6 @@ def _in_order(intervals: list[Interval]) -> list[Interval]:
 
 def _overlap(one: Interval, other: Interval) -> InputError:
     return InputError(
-        f"{one.where}: the interval overlaps that of {other.where}, and a moment can have only one label. Mend one of "
+        f"{one.where}: the interval overlaps that of {other.where}, and a moment can have only one label. Fix one of "
         "them."
     )

@@ -19,20 +19,17 @@ ROUND_STEPS_NS = [digit * 10**power for power in range(13) for digit in (1, 2, 5
 
 def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None = None, most: int = MAX_STEPS) -> None:
     """Refuse a recording with too many time steps. If its time `unit` is in doubt, suggest one that would fit."""
-    if (steps := duration_ns / dt_ns) <= most and duration_ns < 2**62:
+    steps, size = duration_ns / dt_ns, UNITS_NS[unit or "ns"]
+    if steps <= most and duration_ns < 2**62:
         return
-    size = UNITS_NS[unit or "ns"]
+    hint = "Cut it into shorter recordings"
+    if most == MAX_STEPS:
+        hint += " with data.window, or with --timeline for a trained network"
     longer = next((step for step in ROUND_STEPS_NS if duration_ns / step <= most), None)
-    hint = "Cut it into shorter recordings" + " with data.window, or with --timeline for a trained network" * (
-        most == MAX_STEPS
-    )
     hint += f', or set data.dt = "{format_duration(longer)}" or longer; with [[clients]], their dt.' if longer else "."
-    if fitting := [
-        name for name, unit_ns in UNITS_NS.items() if unit_ns < size and steps * unit_ns / size <= MAX_STEPS / 10
-    ]:
-        hint = (
-            f'If its times are in {fitting[0]} and not in {unit}, set data.time_unit = "{fitting[0]}". If not: {hint}'
-        )
+    fitting = (name for name, own in UNITS_NS.items() if own < size and steps * own / size <= MAX_STEPS / 10)
+    if smaller := next(fitting, None):
+        hint = f'If its times are in {smaller} and not in {unit}, set data.time_unit = "{smaller}". If not: {hint}'
     raise InputError(
         f"{where} lasts {duration_ns / 1e9:.4g} s, which is {steps:,.0f} steps of {format_duration(dt_ns)}, "
         f"and the limit is {most:,}. {hint}"

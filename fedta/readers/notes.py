@@ -33,9 +33,8 @@ def summarised(notes: Iterable[tuple[str, Note]], total: int) -> list[tuple[int,
         (name, first), count = found[0], len({name for name, _ in found})
         subjects = listed(list(dict.fromkeys(subject for _, note in found for subject in note.subjects)))
         place = name if first.line is None else f"{name}, line {first.line}"
-        message = (
-            f"{count} of {total} recordings {text}{subjects and ': '}{subjects}. The first is {place}. {first.hint}"
-        )
+        what = f"{text}: {subjects}" if subjects else text
+        message = f"{count} of {total} recordings {what}. The first is {place}. {first.hint}"
         messages.append((first.level, text, message.strip()))
     return messages
 
@@ -48,7 +47,8 @@ def log_notes(name: str, summary: Iterable[tuple[int, str, str]]) -> None:
 
 def listed(names: list[str]) -> str:
     """Join the first few names, and count the rest."""
-    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+    first = ", ".join(names[:MOST_NAMED])
+    return f"{first} and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else first
 
 
 @contextmanager
@@ -69,5 +69,5 @@ def one_warning_of_a_kind() -> Iterator[None]:
             kinds[getattr(record, "kind", record.msg)][record.getMessage()] = record.levelno
         for messages in kinds.values():
             (first, level), *others = messages.items()
-            more = f" The same holds for {len(others)} more of the clients' data sets." * bool(others)
+            more = f" The same holds for {len(others)} more of the clients' data sets." if others else ""
             log.log(level, "%s%s", first, more, extra={"kind": first})

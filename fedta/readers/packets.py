@@ -47,7 +47,8 @@ class Packets:
         while len(stamps):
             end = _block_end(stamps[first:])
             if not self._begun and (end or last):  # a first block is held back, so that it can be spread too
-                if _in_packets(block := stamps[: end + 1 if end else None]) and _may_be_packets(stamps, last):
+                block = stamps[: end + 1] if end else stamps
+                if _in_packets(block) and _may_be_packets(stamps, last):
                     self._begin(block, int(stamps[0]), is_first=True)
                     return stamps[:0]
                 self._begun = True

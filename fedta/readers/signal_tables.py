@@ -20,7 +20,7 @@ def read(path: Path, options: ReadOptions) -> Recording:
     if table is None:
         return Recording.sampled(NO_TIMES, np.zeros((0, 0)), [])
     table.labels = label_column(table, options)
-    times, names = row_times(table, options), distinct_names(table.titles)
+    times, names = row_times(table, options), distinct_names(table.headers)
     not_signals, bad_cells = {}, {}
     for column, name in enumerate(names):
         if why := why_no_signal(table, column, times):
@@ -30,15 +30,15 @@ def read(path: Path, options: ReadOptions) -> Recording:
             bad_cells[name] = str(error)
 
     # A clock that is written as text has no unit.
-    unit_ns = times.unit_ns if times.column is not None and np.isfinite(table.values[times.column, 0]) else None
-    clock = table.titles[times.column] if times.column is not None and times.unit_ns else None
+    unit_ns = times.unit_ns if times.column is not None and not table.is_text(times.column) else None
+    clock = table.headers[times.column] if times.column is not None and times.unit_ns else None
     notes, values = (*table.notes, *times.notes, *mixed_sensors(table)), table.values[:, times.order]
     values[np.isinf(values)] = np.nan
     recording = Recording.sampled(
         times.nanoseconds,
         values,
         names,
-        headers=tuple(table.titles),
+        headers=tuple(table.headers),
         not_signals=not_signals,
         bad_cells=bad_cells,
         notes=notes,

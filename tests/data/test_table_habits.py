@@ -58,13 +58,13 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_table_keeps_all_its_columns(saved, form):
     table = read_table(saved(FORMS[form][0]), FORMS[form][1])
-    assert table.titles == ["x", "y", "z"]
+    assert table.headers == ["x", "y", "z"]
     np.testing.assert_array_equal(table.values.T, XYZ)
 
 
 @pytest.mark.parametrize("titles", [["acc:x", "acc:y", "acc:z"], ["time (hh:mm:ss)", "y", "z"], ["Time: s", "y", "z"]])
 def test_a_colon_in_a_title_is_no_key(saved, titles):
-    assert read_table(saved(f"# {','.join(titles)}\n{lines()}"), GUESSED).titles == titles
+    assert read_table(saved(f"# {','.join(titles)}\n{lines()}"), GUESSED).headers == titles
 
 
 def test_names_tell_a_decimal_comma_from_two_numbers(saved):
@@ -74,7 +74,7 @@ def test_names_tell_a_decimal_comma_from_two_numbers(saved):
     assert read_table(path, ReadOptions(column_names=("a",))).values.tolist() == [[1.5, -2.25, 3.75]]
     assert read_table(path, ReadOptions(column_names=("a", "b"))).values.tolist() == [[1, -2, 3], [5, 25, 75]]
     assert read_table(saved("a;\n1,5;\n-2,25;\n"), GUESSED).values.tolist() == [[1.5, -2.25]]
-    assert read_table(saved("a;b\n1,5;\n-2,25;\n"), GUESSED).titles == ["a", "b"]
+    assert read_table(saved("a;b\n1,5;\n-2,25;\n"), GUESSED).headers == ["a", "b"]
 
 
 def test_dates_and_notes_are_left_out(saved):
@@ -108,7 +108,7 @@ def test_what_is_no_table_is_refused(saved, contents, message):
     ("title", "encoding"), [("Δt", "utf-8"), ("ω", "utf-8-sig"), ("½ µV €", "cp1252"), ("走", "utf-16")]
 )
 def test_a_title_keeps_its_letters(saved, title, encoding):
-    assert read_table(saved(f"{title},y,z\n{lines()}".encode(encoding)), GUESSED).titles[0] == title
+    assert read_table(saved(f"{title},y,z\n{lines()}".encode(encoding)), GUESSED).headers[0] == title
 
 
 def test_a_comment_may_be_in_any_encoding(saved):

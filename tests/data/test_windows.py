@@ -185,7 +185,7 @@ TABLE, HEAD = {"intervals": "l.csv"}, "file,start,end,label\n"
     [
         ({"files": "{person}/*.csv"}, "", r'"\{person\}/\*.csv" matches no recording .* first file is a/b/x.csv'),
         ({"files": "{person}/{label}/*/*.csv"}, "", "matches no recording"),
-        (TABLE, "x,0,1,a\nx,1,2,b\n", "needs the titles file, start, end and label"),
+        (TABLE, "x,0,1,a\nx,1,2,b\n", "needs the header file, start, end and label"),
         ({"files": "../*.csv"}, "", "stay within that folder"),
         ({"files": "{who}/*"}, "", "only .person. and .label."),
         ({"label_column": "class"}, "", "x.csv has no single column class, and has time"),

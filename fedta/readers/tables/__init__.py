@@ -1,6 +1,6 @@
 """Reading text tables. Polars parses them; these modules decide what the lines and the columns mean.
 
-`layout` finds the header, `table` and `numbers` turn the cells into numbers, `titles` and `clock` choose the time
+`layout` finds the header, `table` and `numbers` turn the cells into numbers, `headers` and `clock` choose the time
 column, `times` and `clock_text` convert it, `columns` tells signals from labels and counters, and `labels`
 reads a label column.
 """

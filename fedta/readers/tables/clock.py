@@ -44,67 +44,64 @@ class Clock(NamedTuple):
     start: WallTime | None = None  # the earliest time, on a clock that shows the time of day
 
 
-def stated_column(titles: list[str], where: object, options: ReadOptions) -> int | None:
+def stated_column(headers: list[str], where: object, options: ReadOptions) -> int | None:
     """Return the column that data.time_column names, or None if it is unset or says that there is none."""
     if (name := options.time_column) in (None, NO_COLUMN):
         return None
-    if (column := column_called(str(name), titles)) is None:
-        raise InputError(f"{where} has no single column {name}. Set data.time_column to one of {', '.join(titles)}.")
+    if (column := column_called(str(name), headers)) is None:
+        raise InputError(f"{where} has no single column {name}. Set data.time_column to one of {', '.join(headers)}.")
     return column
 
 
 def time_column(table: Table, options: ReadOptions) -> int | None:
-    """Return the column that is set as the time, or else the one that its title or its cells suggest, or None.
+    """Return the column that is set as the time, or else the one that its header or its cells suggest, or None.
 
-    A column whose title only mentions time or a unit must also tick like a clock.
+    A column whose header only mentions time or a unit must also tick like a clock.
     """
     if options.time_column is not None:
-        return stated_column(table.titles, table.path, options)
-    ranks = {column: time_rank(full_title(table, column)) for column in range(len(table.titles))}
+        return stated_column(table.headers, table.path, options)
+    ranks = {column: time_rank(full_header(table, column)) for column in range(len(table.headers))}
     for column, rank in ranks.items():
-        if rank in (None, MENTION):
-            ticks = np.isinf(table.values[column, 0]) and is_clock_text(table, column)
-            ranks[column] = MENTION if ticks else MENTION + 1 if rank and _ticks(table.values[column]) else None
-    if list(ranks.values()).count(TIME) > 1 and "T" in table.titles:  # beside a time, it is a temperature
-        ranks[table.titles.index("T")] = None
+        if rank in (None, MENTION) and table.is_text(column) and is_clock_text(table, column):
+            ranks[column] = MENTION
+        elif rank == MENTION:  # it ranks below a column of clock times
+            ranks[column] = MENTION + 1 if _ticks(table.values[column]) else None
+    if list(ranks.values()).count(TIME) > 1 and "T" in table.headers:  # beside a time, it is a temperature
+        ranks[table.headers.index("T")] = None
     best, chosen = min(((rank, column) for column, rank in ranks.items() if rank is not None), default=(MENTION, None))
     if chosen is None:
-        return _untitled_clock(table, options)
+        return _unnamed_clock(table, options)
     if best >= MENTION:  # each of these ticks, so any will do
         return chosen
     if best == TIME and not any(re.search(r"[.,]\d+$", cell) for cell in table.sample(chosen)):
-        for column, title in enumerate(table.titles):  # in `time,ms`, each may hold a part of the time
-            if ranks[column] == UNIT and not title.isupper() and all(map(str.isdigit, table.sample(column))):
+        for column, header in enumerate(table.headers):  # in `time,ms`, each may hold a part of the time
+            if ranks[column] == UNIT and not header.isupper() and all(map(str.isdigit, table.sample(column))):
                 ranks[column] = TIME
-    return best_column(ranks, table.titles, table.path, TWO_CLOCKS)
+    return best_column(ranks, table.headers, table.path, TWO_CLOCKS)
 
 
-def _untitled_clock(table: Table, options: ReadOptions) -> int | None:
-    """Return the only column of a signal table that has no telling title and rises as a clock does, or None.
+def _unnamed_clock(table: Table, options: ReadOptions) -> int | None:
+    """Return the only column of a signal table that has no telling header and rises as a clock does, or None.
 
     A column that numbers the rows says nothing of time, and private values must not choose the clock.
     """
     if options.kind != "signals" or options.private:
         return None
-    signals = {column_called(name, table.titles) for name in options.columns}
+    signals = {column_called(name, table.headers) for name in options.columns}
     found = []
-    for column, title in enumerate(table.titles):
-        if column in (*signals, table.labels) or not says_nothing(title):
+    for column, header in enumerate(table.headers):
+        if column in (*signals, table.labels) or not says_nothing(header):
             continue
-        rise = steady_rise(table.values[column])
-        if (
-            rise
-            and not rise.counts_rows
-            and (not options.rate_hz or rise.keeps_time(options.rate_hz, options.time_unit))
-        ):
+        rise, rate_hz = steady_rise(table.values[column]), options.rate_hz
+        if rise and not rise.counts_rows and (not rate_hz or rise.keeps_time(rate_hz, options.time_unit)):
             found.append(column)
     return found[0] if len(found) == 1 else None
 
 
-def full_title(table: Table, column: int) -> str:
-    """Return a column's title, with its time unit if the row of units gives one."""
-    title, unit = table.titles[column], "".join(table.layout.units[column : column + 1])
-    return f"{title} ({unit.strip('()[]')})" if unit and unit_ns_of(f"x {unit}") and not unit_ns_of(title) else title
+def full_header(table: Table, column: int) -> str:
+    """Return a column's header, with its time unit if the row of units gives one."""
+    header, unit = table.headers[column], "".join(table.layout.units[column : column + 1])
+    return f"{header} ({unit.strip('()[]')})" if unit and unit_ns_of(f"x {unit}") and not unit_ns_of(header) else header
 
 
 def read_clock(table: Table, column: int, options: ReadOptions) -> Clock:
@@ -114,10 +111,11 @@ def read_clock(table: Table, column: int, options: ReadOptions) -> Clock:
         if text.dated:
             return Clock(column, text.nanoseconds - text.nanoseconds.min(), Unit(1), (SHIFTED,), start=text.earliest)
         return Clock(column, text.nanoseconds, Unit(1), period=text.period_ns, start=text.earliest)
-    ticks, unit = table.numbers(column), unit_for(full_title(table, column), options)
+    ticks, unit = table.numbers(column), unit_for(full_header(table, column), options)
     if unit is None and options.kind == "signals" and not options.rate_hz:
-        unit = unix_unit(ticks, table.titles[column])
-        unit = unit and (unit._replace(notes=()) if options.scoring else unit)
+        unit = unix_unit(ticks, table.headers[column])
+        if unit and options.scoring:
+            unit = unit._replace(notes=())
     # A float has too few digits for a fraction of a second since 1970.
     if unit and max(-ticks.min(), ticks.max()) > 2**50 / unit.size_ns:
         return Clock(column, _from_earliest(table, column), unit, (SHIFTED,))
@@ -137,7 +135,8 @@ def unwrapped(table: Table, clock: Clock) -> Clock:
         periods += COUNTER_PERIODS if (ticks % 1 == 0).all() else ()
         longest = 3 * np.quantile(steps[steps > 0], 0.9, method="lower")
     for period in periods:
-        if np.ptp(ticks) < period and (wraps := steps < -period / 2).any() and steps[wraps].max() + period <= longest:
+        wraps = steps < -period / 2
+        if np.ptp(ticks) < period and wraps.any() and steps[wraps].max() + period <= longest:
             turns = np.r_[0, -np.rint(np.diff(ticks) / period).astype(np.int64)].cumsum()
             note = Note(WRAPPED, line=int(table.lines[wraps.argmax() + 1]))
             straight = ticks + (turns - turns.min()) * period
@@ -154,14 +153,15 @@ def clock_times(table: Table, clock: Clock, options: ReadOptions, from_first: bo
     try:
         times = array_times(clock.ticks, clock.unit, table.path, options, from_first)
     except InputError:
-        # A recording that is too long because of one leap has a wrong time in it, and no longer step mends that.
+        # A recording that is too long because of one leap has a wrong time in it, and no longer step fixes that.
         order = clock.ticks.argsort(stable=True)
         gaps = np.diff(clock.ticks[order])
         if len(gaps) < 10 or gaps.max() < 0.99 * gaps.sum():
             raise
-        row = order[(place := gaps.argmax()) + (place > len(gaps) / 2)]
+        place = gaps.argmax()
+        row = order[place + 1 if place > len(gaps) / 2 else place]  # on the side with fewer rows
         leap = f"{gaps.max() * clock.unit.size_ns / 1e9:.4g} s"
-        cause = f"which is {leap} away from most other times. Mend that line, or split the file there."
+        cause = f"which is {leap} away from most other times. Fix that line, or split the file there."
         raise table.refusal(int(row), clock.column, cause) from None
     notes = times.notes + tuple(note for note in clock.notes if note != SHIFTED or not from_first)
     start = clock.start and clock.start.moved(-int(times.nanoseconds.min()))
@@ -192,7 +192,8 @@ def restart(ticks: np.ndarray) -> int | None:
 def is_regular(ticks: np.ndarray) -> bool:
     """Tell whether most of these times, once sorted, are about equally far apart."""
     steps = np.diff(np.sort(ticks[:10_000]))
-    return bool(len(steps) and (typical := np.median(steps)) > 0 and np.mean(abs(steps - typical) < typical / 2) >= 0.6)
+    typical = np.median(steps) if len(steps) else 0
+    return bool(typical > 0 and np.mean(abs(steps - typical) < typical / 2) >= 0.6)
 
 
 def _ticks(values: np.ndarray) -> bool:
@@ -208,5 +209,5 @@ def _from_earliest(table: Table, column: int) -> np.ndarray:
         parts.append((tidied(cells, table.marks[column]) if whole.has_nulls() else whole).cast(EXACT, strict=False))
     exact = pl.concat(parts)
     if exact.has_nulls():
-        raise table.refusal(exact.is_null().arg_true()[0], column, "which is too large for a time. Mend that line.")
+        raise table.refusal(exact.is_null().arg_true()[0], column, "which is too large for a time. Fix that line.")
     return (exact - exact.min()).cast(pl.Float64).to_numpy()

@@ -26,7 +26,7 @@ DATE_FORMATS = (
 )
 NO_PART = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(at|of)\b|\B(st|nd|rd|th)\b"  # of a date, such as its weekday
 ELAPSED_DAYS = re.compile(r"(\d{1,5}) days?,?|")  # as Python and pandas write a duration
-NO_TIME = "which is not a time such as 12.5, 09:30:00.125 or 2026-01-31 09:30:00.125. Mend or delete that line."
+NO_TIME = "which is not a time such as 12.5, 09:30:00.125 or 2026-01-31 09:30:00.125. Fix or delete that line."
 
 
 class ClockText(NamedTuple):
@@ -45,12 +45,12 @@ def is_clock_text(table: Table, column: int) -> bool:
 
 def clock_text(table: Table, column: int) -> ClockText:
     """Parse a column of times. A date that never changes may be one that cannot be read."""
-    sample, title = table.sample(column), table.titles[column].lower()
+    sample, header = table.sample(column), table.headers[column].lower()
     colons = 2 if re.search(r"\d:\d\d:\d\d", sample[0]) else 1
-    # 09:30 may be hours and minutes, or minutes and seconds. A date, a fraction or the title tells which.
-    has_seconds = colons == 2 or "mm:ss" in title or any(re.fullmatch(r"\d+:\d\d[.,]\d+", cell) for cell in sample)
-    if not has_seconds and re.fullmatch(r"\d+:\d\d", sample[0]) and "hh:mm" not in title:
-        raise table.refusal(0, column, "which may be hours or minutes. Add (hh:mm) or (mm:ss) to its title.")
+    # 09:30 may be hours and minutes, or minutes and seconds. A date, a fraction or the header tells which.
+    has_seconds = colons == 2 or "mm:ss" in header or any(re.fullmatch(r"\d+:\d\d[.,]\d+", cell) for cell in sample)
+    if not has_seconds and re.fullmatch(r"\d+:\d\d", sample[0]) and "hh:mm" not in header:
+        raise table.refusal(0, column, "which may be hours or minutes. Add (hh:mm) or (mm:ss) to its header.")
     numbers, minutes, seconds = dict[str, int](), [], []
     for cells in _with_dates(table, column) if colons == 2 or not has_seconds else table.cells(column):
         if re.search(r"\d:\d\d:\d\d:\d{3}$", sample[0]):  # a colon before the milliseconds
@@ -62,13 +62,13 @@ def clock_text(table: Table, column: int) -> ClockText:
         seconds.append(within)
     places, within_ns = np.concatenate(minutes), np.concatenate(seconds) * 1e9
     matches = [MINUTE.fullmatch(key) if len(key) < 64 else None for key in numbers]
-    if (
-        wrong := np.array([match is None or match["day"] == "-" for match in matches])[places]
-        | ~(within_ns < MINUTE_NS + 1e9)
-    ).any():
+    unreadable = np.array([match is None or match["day"] == "-" for match in matches])
+    wrong = unreadable[places] | ~(within_ns < MINUTE_NS + 1e9)  # a leap second is allowed, and NaN is not
+    if wrong.any():
         raise table.refusal(int(wrong.argmax()), column, NO_TIME)
     found = [match for match in matches if match]
-    if (days := _days(dates := {match["day"] for match in found})) is None:
+    dates = {match["day"] for match in found}
+    if (days := _days(dates)) is None:
         cause = "and the dates in that column are unknown or could be read in two ways. Write them as 2026-01-31."
         raise table.refusal(0, column, cause)
     first_day = min(days.values())
@@ -83,12 +83,10 @@ def clock_text(table: Table, column: int) -> ClockText:
 
 def _with_dates(table: Table, column: int) -> Iterator[pl.Series]:
     """Yield a column's times of day, each after its date if another column holds that."""
-    others = (
-        n for n in range(len(table.titles)) if np.isinf(table.values[n, 0]) and DATE.fullmatch(table.sample(n)[0])
-    )
-    if not re.match(r"\d\d?:", table.sample(column)[0]) or (dates := next(others, None)) is None:
+    dates = [n for n in range(len(table.headers)) if table.is_text(n) and DATE.fullmatch(table.sample(n)[0])]
+    if not dates or not re.match(r"\d\d?:", table.sample(column)[0]):
         return table.cells(column)
-    return (date + " " + time for date, time in zip(table.cells(dates), table.cells(column), strict=True))
+    return (date + " " + time for date, time in zip(table.cells(dates[0]), table.cells(column), strict=True))
 
 
 def _split(cells: pl.Series, colons: int) -> tuple[pl.Series, np.ndarray]:
@@ -118,10 +116,8 @@ def _days(dates: Collection[str]) -> dict[str, int] | None:
 
     Of day first and month first, the one that leaves out no day between the dates is meant.
     """
-    if all(elapsed := [ELAPSED_DAYS.fullmatch(date) for date in dates]):
-        readings = [np.array([int(match[1] or 0) for match in elapsed if match])]
-    else:
-        readings = _readings(list(dates))
+    elapsed = [int(match[1] or 0) for match in map(ELAPSED_DAYS.fullmatch, dates) if match]
+    readings = [np.array(elapsed)] if len(elapsed) == len(dates) else _readings(list(dates))
     if not readings:
         return dict.fromkeys(dates, 0) if len(dates) == 1 else None
     readings = [days for days in readings if np.ptp(days) < len(dates)] or readings

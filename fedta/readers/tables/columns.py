@@ -1,4 +1,4 @@
-"""Telling a table's signals from its labels, counters and notes. The less a title says, the more the values must."""
+"""Telling a table's signals from its labels, counters and notes. The less a header says, the more the values must."""
 
 import re
 from itertools import pairwise
@@ -30,7 +30,7 @@ SEPARATE = "Give each sensor its own columns."
 
 def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
     """Return what a column is if it is not a signal, and otherwise None."""
-    values, name = table.values[column], plain_name(table.titles[column])
+    values, name = table.values[column], plain_name(table.headers[column])
     name = "activity" if name not in LABELS and is_label(name) else name
     numbers, texts = np.count_nonzero(np.isfinite(values)), np.count_nonzero(np.isinf(values))
     if column == table.labels:
@@ -45,7 +45,7 @@ def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
         return None if texts else NO_VALUES
     if (name in INDICES and column == 0) or (not texts and _counts(table, column, times)):
         return COUNTS
-    if name not in LABELS | PERHAPS_LABELS and not COUNTER.search(name) and not is_time(table.titles[column]):
+    if name not in LABELS | PERHAPS_LABELS and not COUNTER.search(name) and not is_time(table.headers[column]):
         return None
     known = values[times.order][np.isfinite(values[times.order])]
     steps, whole = np.diff(known), bool((known % 1 == 0).all())
@@ -74,8 +74,8 @@ def _counts(table: Table, column: int, times: RowTimes) -> bool:
     """
     if (rise := steady_rise(table.values[column][times.order])) is None:
         return False
-    title, keeps_time = table.titles[column], rise.keeps_time(rate_of(times.nanoseconds))
-    if says_nothing(title) or COUNTER.search(plain_name(title)):
+    header, keeps_time = table.headers[column], rise.keeps_time(rate_of(times.nanoseconds))
+    if says_nothing(header) or COUNTER.search(plain_name(header)):
         return keeps_time or (rise.even and (rise.whole or column == 0))
     return rise.counts_rows or (keeps_time and column == 0 and times.column is None)
 
@@ -85,10 +85,10 @@ def mixed_sensors(table: Table) -> tuple[Note, ...]:
 
     Refuse the table if a signal's values show that they do, since it would jump from one sensor's to another's.
     """
-    for column, title in enumerate(table.titles):
+    for column, header in enumerate(table.headers):
         if column == table.labels:
             continue
-        if np.isinf(table.values[column, 0]) or {"id", "sensor", "device"} & set(plain_name(title).split()):
+        if table.is_text(column) or {"id", "sensor", "device"} & set(plain_name(header).split()):
             cells = [
                 cell for cell in table.sample(column) if cell.lower() not in (*MISSING, *BOOLEANS) and ":" not in cell
             ]
@@ -98,7 +98,7 @@ def mixed_sensors(table: Table) -> tuple[Note, ...]:
             if any(_jumps_with(kinds, values[: len(kinds)]) for values in table.values):
                 row = int(np.argmax(kinds != kinds[0]))
                 raise table.refusal(row, column, f"so the rows of several sensors take turns. {SEPARATE}")
-            return (Note(MIXED, (title,), hint=SEPARATE),)
+            return (Note(MIXED, (header,), hint=SEPARATE),)
     return ()
 
 

@@ -1,4 +1,4 @@
-"""Telling a clock or a counter from a signal by its values, for columns whose titles do not say."""
+"""Telling a clock or a counter from a signal by its values, for columns whose headers do not say."""
 
 from typing import NamedTuple
 

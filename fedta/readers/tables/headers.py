@@ -1,4 +1,4 @@
-"""Telling from a column's title what the column holds."""
+"""Telling from a column's header what the column holds."""
 
 import re
 from collections import Counter
@@ -14,79 +14,81 @@ TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime",
 FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
 LONG_UNITS = {"min": "min", "mins": "min", "minutes": "min", "h": "h", "hr": "h", "hrs": "h", "hours": "h"}
 LABEL = re.compile("(label|class|activity|gesture|annotation|target|gt|groundtruth)(s|id|code|no|name)?")
-UNTITLED = re.compile(r"(?:col|column|field|var|unnamed|data|value|ch|channel)?\d*|[cfvx]\d+")
+PLACEHOLDER = re.compile(r"(?:col|column|field|var|unnamed|data|value|ch|channel)?\d*|[cfvx]\d+")
 SIEMENS = re.compile(r"(?<![^\W_])[uµμmn]S(?![^\W_])")
 PREFIXED = re.compile(r"(?:(?i:(milli|micro|nano))[ _-]?|(?<![a-z])([muµμn]))(?i:sec(?:ond)?s?)(?![a-z])")
 # The number before a unit, as in `time (0.1 ms)`, `t [1/256 s]` or `t_10ms`.
 FACTOR = re.compile(r"[(\[/] *[x×*]? *(\d[-\d.,/e^]*) *[^\W\d]+ *(?:[)\]]|$)|[_ ](\d{1,3})[a-zµμ]+$", re.IGNORECASE)
 
-# How well a title names a time column, from the best to the worst.
+# How well a header names a time column, from the best to the worst.
 ELAPSED, TIME_AND_UNIT, TIME, WORDY, UNIT, MENTION = range(6)
 
 
-def plain_name(title: str) -> str:
-    """Return a column's title as lower-case words: `Time (µs)` becomes `time us`."""
-    text = re.sub("[µμ]s", "us", normalize("NFKC", re.sub("([a-z])([A-Z][a-z])", r"\1 \2", title)).lower())
+def plain_name(header: str) -> str:
+    """Return a column's header as lower-case words: `Time (µs)` becomes `time us`."""
+    text = re.sub("[µμ]s", "us", normalize("NFKC", re.sub("([a-z])([A-Z][a-z])", r"\1 \2", header)).lower())
     return " ".join(re.findall(r"[^\W_]+", text))
 
 
-def name_key(title: str) -> str:
-    """Return what must agree for two titles to name the same column: `Acc X` and `acc_x` do."""
-    return plain_name(title).replace(" ", "")
+def name_key(header: str) -> str:
+    """Return what must agree for two headers to name the same column: `Acc X` and `acc_x` do."""
+    return plain_name(header).replace(" ", "")
 
 
-def distinct_names(titles: Sequence[str]) -> list[str]:
-    """Return a name for each column: its plain name where that tells it from the others, and else its title.
+def distinct_names(headers: Sequence[str]) -> list[str]:
+    """Return a name for each column: its plain name where that tells it from the others, and else its header.
 
-    A column without a title is named by its place, and equal titles are numbered.
+    A column without a header is named by its place, and equal headers are numbered.
     """
-    keys, alike, seen, names = Counter(map(name_key, titles)), Counter(titles), Counter[str](), []
-    for place, title in enumerate(titles, start=1):
-        seen[title] += 1
-        if not title:
+    keys, alike, seen, names = Counter(map(name_key, headers)), Counter(headers), Counter[str](), []
+    for place, header in enumerate(headers, start=1):
+        seen[header] += 1
+        if not header:
             names.append(f"column {place}")
-        elif keys[name_key(title)] == 1:
-            names.append(plain_name(title) or title)
+        elif keys[name_key(header)] == 1:
+            names.append(plain_name(header) or header)
         else:
-            names.append(title if alike[title] == 1 else f"{title} {seen[title]}")
+            names.append(header if alike[header] == 1 else f"{header} {seen[header]}")
     return names
 
 
-def time_rank(title: str) -> int | None:
-    """Rank a title as the name of a time column: lower is better, and None means that it is not one."""
-    words = set(_words(title)) - FILLERS
-    plain, has_unit = all(unit_named(w) or w in LONG_UNITS for w in words - TIME_WORDS), unit_ns_of(title) is not None
+def time_rank(header: str) -> int | None:
+    """Rank a header as the name of a time column: lower is better, and None means that it is not one."""
+    words = set(_words(header)) - FILLERS
+    plain, has_unit = all(unit_named(w) or w in LONG_UNITS for w in words - TIME_WORDS), unit_ns_of(header) is not None
     if words & TIME_WORDS and has_unit:
         return (ELAPSED if words & {"elapsed", "relative"} else TIME_AND_UNIT) if plain else WORDY
+    if words & TIME_WORDS and plain:
+        return TIME
     if words & TIME_WORDS:
-        return TIME if plain else MENTION if words & TIME_WORDS - {"t", "relative"} else None
+        return MENTION if words & TIME_WORDS - {"t", "relative"} else None
     return (UNIT if plain else MENTION) if has_unit and words != {"s"} else None
 
 
-def is_time(title: str) -> bool:
-    """Tell whether a title says that its column holds times, and does not just mention time or a unit."""
-    return time_rank(title) not in (None, UNIT, MENTION)
+def is_time(header: str) -> bool:
+    """Tell whether a header says that its column holds times, and does not just mention time or a unit."""
+    return time_rank(header) not in (None, UNIT, MENTION)
 
 
-def is_label(title: str) -> bool:
-    """Tell whether a title is one that people give to a column of classes, such as `activity_id` or `target`."""
-    return bool(LABEL.fullmatch(name_key(title)))
+def is_label(header: str) -> bool:
+    """Tell whether a header is one that people give to a column of classes, such as `activity_id` or `target`."""
+    return bool(LABEL.fullmatch(name_key(header)))
 
 
-def says_nothing(title: str) -> bool:
-    """Tell whether a title is empty, or only tells its column from the others, as `V1` or `Column 2` do."""
-    return bool(UNTITLED.fullmatch(name_key(title)))
+def says_nothing(header: str) -> bool:
+    """Tell whether a header is empty, or only tells its column from the others, as `V1` or `Column 2` do."""
+    return bool(PLACEHOLDER.fullmatch(name_key(header)))
 
 
-def unit_ns_of(title: str) -> float | None:
-    """Return the time unit that a title gives, in nanoseconds, or None if it gives none."""
-    words = _words(title)
+def unit_ns_of(header: str) -> float | None:
+    """Return the time unit that a header gives, in nanoseconds, or None if it gives none."""
+    words = _words(header)
     named = bool(TIME_WORDS.intersection(words))
     sizes = [UNITS_NS[unit] for unit in map(unit_named, words) if unit]
     sizes += [LONG_UNITS_NS[LONG_UNITS[word]] for word in words[-1:] if word in LONG_UNITS and named]
-    if not sizes or (SIEMENS.search(title) and not named):
+    if not sizes or (SIEMENS.search(header) and not named):
         return None
-    if not (factor := FACTOR.search(title)):
+    if not (factor := FACTOR.search(header)):
         return sizes[0]
     with suppress(ValueError, ZeroDivisionError, OverflowError):
         number = re.sub(r"^10\^", "1e", (factor[1] or factor[2]).replace(",", "."))
@@ -95,23 +97,25 @@ def unit_ns_of(title: str) -> float | None:
     return None
 
 
-def best_column(ranks: Mapping[int, int | None], titles: Sequence[str], where: object, meaning: str) -> int | None:
+def best_column(ranks: Mapping[int, int | None], headers: Sequence[str], where: object, meaning: str) -> int | None:
     """Return the column with the lowest rank, or None if none has a rank. Refuse a tie, naming the `meaning`."""
     best = min((rank for rank in ranks.values() if rank is not None), default=-1)
-    if len(found := [column for column, rank in ranks.items() if rank == best]) > 1:
-        raise InputError(f"{where}: both {titles[found[0]]} and {titles[found[1]]} could be {meaning}")
+    found = [column for column, rank in ranks.items() if rank == best]
+    if len(found) > 1:
+        raise InputError(f"{where}: both {headers[found[0]]} and {headers[found[1]]} could be {meaning}")
     return found[0] if found else None
 
 
-def column_called(name: str, titles: Sequence[str], by_place: bool = True) -> int | None:
-    """Return the column that a user means by a title in any spelling, or by a place counted from 1."""
-    for names, wanted in ((distinct_names(titles), name), (titles, name), (map(name_key, titles), name_key(name))):
-        if len(found := [column for column, other in enumerate(names) if other == wanted]) == 1:
+def column_called(name: str, headers: Sequence[str], by_place: bool = True) -> int | None:
+    """Return the column that a user means by a header in any spelling, or by a place counted from 1."""
+    for names, wanted in ((distinct_names(headers), name), (headers, name), (map(name_key, headers), name_key(name))):
+        found = [column for column, other in enumerate(names) if other == wanted]
+        if len(found) == 1:
             return found[0]
-    return int(name) - 1 if by_place and re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= len(titles) else None
+    return int(name) - 1 if by_place and re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= len(headers) else None
 
 
-def _words(title: str) -> list[str]:
-    """Return a title's words without their leading digits, and with `mSec` or `milli seconds` as one word."""
-    joined = PREFIXED.sub(lambda unit: f" {(unit[1] or unit[2]).lower().replace('micro', 'u')[0]}s ", title)
+def _words(header: str) -> list[str]:
+    """Return a header's words without their leading digits, and with `mSec` or `milli seconds` as one word."""
+    joined = PREFIXED.sub(lambda unit: f" {(unit[1] or unit[2]).lower().replace('micro', 'u')[0]}s ", header)
     return re.findall(r"[^\s\d]\S*", plain_name(joined))

@@ -23,7 +23,7 @@ NULLS = ("NULL", "null")  # as databases write an empty cell, and as studies cal
 EITHER = (*NOT_AVAILABLE, *NULLS, "Null")  # no program writes the last, but data.classes may leave it out
 NO_CLASS = "have labels that are taken for empty cells"
 IF_A_CLASS = "If that is a class, name it in data.classes, with all the others."
-LABEL_TITLES = {"label", "labels", "class", "activity", "gesture", "annotation"}
+LABEL_HEADERS = {"label", "labels", "class", "activity", "gesture", "annotation"}
 UNUSED = "have a label column that is not used"
 
 
@@ -34,9 +34,10 @@ def label_column(table: Table, options: ReadOptions) -> int | None:
     """
     if (name := options.label_column) is None:
         return None
-    if (column := column_called(name, table.titles)) is None and not options.scoring:
+    column = column_called(name, table.headers)
+    if column is None and not options.scoring:
         raise InputError(
-            f"{table.path} has no single column {name}, and has {listed(table.titles)}. Set data.label_column to one "
+            f"{table.path} has no single column {name}, and has {listed(table.headers)}. Set data.label_column to one "
             "of those, or leave the file out with data.files."
         )
     if column is not None and any(map(table.contains, EITHER)):
@@ -65,9 +66,9 @@ def no_classes(labels: Collection[str], classes: Collection[str], where: object)
     return [word for word in doubtful if word != "Null"]
 
 
-def unused_labels(titles: Collection[str], options: ReadOptions) -> tuple[Note, ...]:
+def unused_labels(headers: Collection[str], options: ReadOptions) -> tuple[Note, ...]:
     """Return a note if one of these columns, which are left out, is called a label."""
-    found = tuple(title for title in titles if is_label(title) or LABEL_TITLES & set(plain_name(title).split()))
+    found = tuple(header for header in headers if is_label(header) or LABEL_HEADERS & set(plain_name(header).split()))
     if not found or options.label_column or options.intervals or options.scoring:
         return ()
     return (Note(UNUSED, found, hint=f'If it holds the classes, set data.label_column = "{found[0]}".'),)
@@ -82,10 +83,11 @@ def class_name(cell: str) -> str:
 def column_classes(table: Table, column: int) -> pl.Series:
     """Return the class of each row."""
     cells = pl.concat(table.cells(column))
-    if len(distinct := cells.unique()) > MAX_LABELS:
+    distinct = cells.unique()
+    if len(distinct) > MAX_LABELS:
         raise InputError(
-            f"{table.path}: {table.titles[column]} has {len(distinct):,} different values, and a label column may have "
-            f"{MAX_LABELS:,}. Check data.label_column."
+            f"{table.path}: {table.headers[column]} has {len(distinct):,} different values, and a label column may "
+            f"have {MAX_LABELS:,}. Check data.label_column."
         )
     if garbled := next(filter(_is_garbled, distinct), None):  # it would be another class than in the other files
         cause = "which is garbled, since the file is only partly UTF-8. Save it as UTF-8."

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, takewhile, zip_longest
 from pathlib import Path
@@ -38,7 +38,7 @@ class Layout:
     """Where a table is in its file, and what its columns are called."""
 
     delimiter: str
-    titles: list[str]
+    headers: list[str]  # of the columns
     units: list[str]  # from a row of units under the header; empty where there is none
     header_line: int | None  # counted from 1
     first_line: int  # of the rows
@@ -54,15 +54,9 @@ class _Row(NamedTuple):
 
 def find_layout(path: Path, lines: Sequence[str], options: ReadOptions) -> Layout | None:
     """Find the layout from the lines that follow `options.skip_lines`. Return None if the table has no rows."""
-    numbered, streak = [], 0
-    for number, line in enumerate(lines, start=1 + (options.skip_lines or 0)):
-        if line.strip(DELIMITERS + '"\ufeff'):
-            _check_width(path, number, line)
-            numbered.append((number, line.strip("\ufeff")))
-            if (streak := streak + 1 if STARTS_WITH_NUMBER.match(line) else 0) > BODY_ROWS:
-                break
-    delimiter = _delimiter([line for _, line in numbered])
-    rows = [_row(number, line, delimiter) for number, line in numbered]
+    numbered = _first_lines(path, lines, 1 + (options.skip_lines or 0))
+    delimiter = _delimiter(list(numbered.values()))
+    rows = [_row(number, line, delimiter) for number, line in numbered.items()]
     if not (numeric := _numeric_columns(rows)):
         if len(rows) > 1 and not _names_time(rows[-1]):
             raise InputError(
@@ -74,6 +68,10 @@ def find_layout(path: Path, lines: Sequence[str], options: ReadOptions) -> Layou
     def is_data(row: _Row) -> bool:
         cells = [row.cells[column] for column in numeric if column < len(row.cells)]
         return not row.comment and any(cells) and not any(map(_is_text, cells))
+
+    def is_note(row: _Row) -> bool:  # such as @DATA, or a rule under the header
+        holds_text = any(_is_text(row.cells[column]) for column in numeric if column < len(row.cells))
+        return row.comment or (holds_text and not any(map(_is_datum, row.cells)))
 
     width, header, units = max(numeric) + 1, None, None
     cells = max((len(row.cells) for row in rows[-BODY_ROWS:] if is_data(row)), default=width)
@@ -90,30 +88,48 @@ def find_layout(path: Path, lines: Sequence[str], options: ReadOptions) -> Layou
             return Layout(";", rows[0].cells, [], rows[0].line, first.line, 1)
         if options.header is None and not options.column_names:
             raise InputError(_no_header(path, rows, first))
-        if delimiter == "," and all(ONE_OR_TWO.fullmatch(line) for number, line in numbered if number >= first.line):
-            if not options.column_names:
-                raise InputError(
-                    f"{path}, line {first.line}: {','.join(first.cells)} may be one number with a decimal comma, or "
-                    "two numbers. Name the column, or both, in data.column_names."
-                )
-            if len(options.column_names) == 1:
-                return Layout(";", list(options.column_names), [], None, first.line, 1)
+        if delimiter == "," and _is_one_column(path, numbered, first, options):
+            return Layout(";", _named(path, options, 1), [], None, first.line, 1)
         widest = max((len(row.cells) for row in rows if row.line >= first.line and not row.comment), default=0)
         return Layout(delimiter, _named(path, options, widest), [], None, first.line, width)
-    titles, body = header.cells, [row.cells for row in rows if row.line > header.line]
-    if options.header and options.column_names:
-        titles = _named(path, options, width)
-    elif len(body) > 2 and all(
-        cells[:1] == [str(n)] and len(cells) == len(titles) + 1 for n, cells in enumerate(body, 1)
-    ):
-        titles = ["", *titles]  # R numbers the rows, and gives that column no title
 
-    def is_note(row: _Row) -> bool:  # such as @DATA, or a rule under the header
-        holds_text = any(_is_text(row.cells[column]) for column in numeric if column < len(row.cells))
-        return row.comment or (holds_text and not any(map(_is_datum, row.cells)))
+    names = _named(path, options, width) if options.header and options.column_names else _names(header, rows)
+    top = units or header
+    last = [top, *takewhile(is_note, (row for row in rows if row.line > top.line))][-1]
+    return Layout(delimiter, names, units.cells if units else [], header.line, last.line + 1, width)
 
-    last = [units or header, *takewhile(is_note, (row for row in rows if row.line > (units or header).line))][-1]
-    return Layout(delimiter, titles, units.cells if units else [], header.line, last.line + 1, width)
+
+def _first_lines(path: Path, lines: Sequence[str], first: int) -> dict[int, str]:
+    """Return the lines that hold anything by their numbers, until enough of them in a row begin with a number."""
+    numbered, streak = {}, 0
+    for number, line in enumerate(lines, start=first):
+        if not line.strip(DELIMITERS + '"\ufeff'):
+            continue
+        _check_width(path, number, line)
+        numbered[number] = line.strip("\ufeff")
+        streak = streak + 1 if STARTS_WITH_NUMBER.match(line) else 0
+        if streak > BODY_ROWS:
+            break
+    return numbered
+
+
+def _is_one_column(path: Path, lines: Mapping[int, str], first: _Row, options: ReadOptions) -> bool:
+    """Tell whether rows such as `1,5;` hold one number with a decimal comma. Only the columns' names can tell."""
+    if not all(ONE_OR_TWO.fullmatch(line) for number, line in lines.items() if number >= first.line):
+        return False
+    if not options.column_names:
+        raise InputError(
+            f"{path}, line {first.line}: {','.join(first.cells)} may be one number with a decimal comma, or two "
+            "numbers. Name the column, or both, in data.column_names."
+        )
+    return len(options.column_names) == 1
+
+
+def _names(header: _Row, rows: Sequence[_Row]) -> list[str]:
+    """Return a header's cells. R numbers the rows, and leaves that column out of the header."""
+    body = [row.cells for row in rows if row.line > header.line]
+    numbered = all(cells[:1] == [str(n)] and len(cells) == len(header.cells) + 1 for n, cells in enumerate(body, 1))
+    return ["", *header.cells] if numbered and len(body) > 2 else header.cells
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -134,7 +150,8 @@ def without_end(line: str) -> str:
 def _check_width(path: Path, number: int, line: str) -> None:
     if len(line) < MOST_COLUMNS or COMMENT.match(line):
         return
-    if (cells := max(sum(map(bool, line.split(mark))) for mark in DELIMITERS)) > MOST_COLUMNS:
+    cells = max(sum(map(bool, line.split(mark))) for mark in DELIMITERS)
+    if cells > MOST_COLUMNS:
         raise InputError(
             f"{path}, line {number}: it has {cells:,} cells, and the limit is {MOST_COLUMNS:,}. Save the table with a "
             "row for each time, and a column for each signal."
@@ -142,7 +159,7 @@ def _check_width(path: Path, number: int, line: str) -> None:
 
 
 def _without_key(row: _Row, delimiter: str, cells: int) -> _Row:
-    """Remove the key before a list of titles, as in `# Labels:= x,y,z`, and mark comments that list none.
+    """Remove the key before a list of names, as in `# Labels:= x,y,z`, and mark comments that list none.
 
     The rows of numbers have this many `cells`. Between spaces, a comment with more words is a sentence.
     """
@@ -150,10 +167,10 @@ def _without_key(row: _Row, delimiter: str, cells: int) -> _Row:
     key = KEY.match(line)
     if not key or is_time(key[1]) or not (row.comment or NAMES_KEY.search(key[1])):
         return row._replace(aside=row.comment and delimiter == " " and len(row.cells) > cells)
-    titles = split_line(line[key.end() :], delimiter)
-    if titles[:1] == [""] and len(titles) > cells:  # the key had a cell of its own, above no column
-        titles = titles[1:]
-    return row._replace(cells=titles, aside=not NAMES_KEY.search(key[1]))
+    names = split_line(line[key.end() :], delimiter)
+    if names[:1] == [""] and len(names) > cells:  # the key had a cell of its own, above no column
+        names = names[1:]
+    return row._replace(cells=names, aside=not NAMES_KEY.search(key[1]))
 
 
 def _row(number: int, line: str, delimiter: str) -> _Row:
@@ -175,23 +192,24 @@ def _delimiter(lines: Sequence[str]) -> str:
     texts = [line for line in lines if not (STARTS_WITH_NUMBER.match(line) or re.search(r"\d:\d\d:\d\d", line))]
 
     def fit(mark: str) -> tuple[int, int]:
-        cells = [cell for line in last if any(map(_is_datum, row := split_line(line, mark))) for cell in row]
+        rows = [split_line(line, mark) for line in last]
+        cells = [cell for row in rows if any(map(_is_datum, row)) for cell in row]
         if mark == " " and any(OTHER_DELIMITER.search(cell) for cell in cells):
             return 0, 0
         return sum(map(_is_datum, cells)), -sum(map(_is_text, cells))
 
-    def has_titles(mark: str) -> bool:
+    def has_header(mark: str) -> bool:
         width = 2 if ONE_OR_TWO.fullmatch(last[-1]) else len(split_line(last[-1], mark))
         return any(len(split_line(line, mark)) >= width > 1 for line in texts)
 
     best = max((mark for mark in DELIMITERS if any(mark in line for line in last)), key=fit, default=",")
-    if best == "," and last and not has_titles(",") and (other := next(filter(has_titles, ";\t|"), None)):
-        return other  # the commas mark decimals or thousands
-    if best == " " and has_titles(",") and not has_titles(" "):  # as with the date 1 Jun 2025
+    if best == "," and last and not has_header(",") and any(map(has_header, ";\t|")):
+        return next(filter(has_header, ";\t|"))  # the commas mark decimals or thousands
+    if best == " " and has_header(",") and not has_header(" "):  # as with the date 1 Jun 2025
         return ","
     # 1,5 2,5 has numbers between its commas and between its spaces. Only the header tells which is meant.
     spaced = best == "," and last and ", " not in last[-1] and all(map(NUMBER.fullmatch, split_line(last[-1], " ")))
-    return " " if spaced and has_titles(" ") and not has_titles(",") else best
+    return " " if spaced and has_header(" ") and not has_header(",") else best
 
 
 def _numeric_columns(rows: Sequence[_Row]) -> list[int]:
@@ -220,26 +238,27 @@ def _header(
         if not candidates or (header and any(row.cells == header.cells for row in candidates)):
             continue
         above = [row for row in candidates if row != run[-1]]
-        if units := run[-1] if _holds_units(run[-1], above) else None:
+        units = run[-1] if _holds_units(run[-1], above) else None
+        if units:
             candidates = _preferring(_preferring(above, _names_time), _has_distinct_cells)
         header = candidates[-1 if options.skip_lines is None else 0]
     return header, units
 
 
 def _could_be_headers(run: Sequence[_Row], width: int, options: ReadOptions, after_data: bool) -> list[_Row]:
-    """Return the rows that have a title for each column of numbers. One that names the time may hold numbers too."""
+    """Return the rows that have a name for each column of numbers. One that names the time may hold numbers too."""
 
     def has_clock(row: _Row) -> bool:
         stated = options.time_column and name_key(options.time_column)
         return any(is_time(cell) or (name_key(cell) == stated and _is_text(cell)) for cell in row.cells)
 
-    def is_wide(row: _Row) -> bool:  # or it is a header that lacks titles, and will be refused as such
+    def is_wide(row: _Row) -> bool:  # or it is a header that lacks names, and will be refused as such
         return len(row.cells) >= width or (len(row.cells) > 1 and _names_time(row) and all(map(_is_text, row.cells)))
 
     wide = filter(is_wide, run)
-    titled = [row for row in wide if has_clock(row) or not (after_data or any(map(_is_datum, row.cells)))]
-    titled = _preferring(titled, lambda row: not row.aside)
-    return _preferring(titled, lambda row: not row.comment or _names_time(row))
+    found = [row for row in wide if has_clock(row) or not (after_data or any(map(_is_datum, row.cells)))]
+    found = _preferring(found, lambda row: not row.aside)
+    return _preferring(found, lambda row: not row.comment or _names_time(row))
 
 
 def _preferring(rows: list[_Row], test: Callable[[_Row], bool]) -> list[_Row]:
@@ -259,13 +278,13 @@ def _holds_units(row: _Row, above: Sequence[_Row]) -> bool:
     if not above or row.comment or any(is_time(cell) or _is_datum(cell) or cell.startswith("#") for cell in row.cells):
         return False
     as_wide = [header for header in above if len(header.cells) == len(row.cells) and _has_distinct_cells(header)]
-    if not _has_distinct_cells(row) and any(is_time(title) for header in as_wide for title in header.cells):
+    if not _has_distinct_cells(row) and any(is_time(name) for header in as_wide for name in header.cells):
         return True
     under_time = [
         cell
         for header in above
-        for title, cell in zip(header.cells, row.cells, strict=False)
-        if time_rank(title) is not None and (time_rank(title) != MENTION or len(header.cells) == len(row.cells))
+        for name, cell in zip(header.cells, row.cells, strict=False)
+        if time_rank(name) is not None and (time_rank(name) != MENTION or len(header.cells) == len(row.cells))
     ]
     if any(time_rank(cell) == UNIT or UNIT_CELL.fullmatch(cell) or "mm:ss" in cell for cell in under_time):
         return True
@@ -273,7 +292,7 @@ def _holds_units(row: _Row, above: Sequence[_Row]) -> bool:
 
 
 def _has_decimal_commas_alone(rows: Sequence[_Row], first: _Row) -> bool:
-    """Tell whether the table is one column under one title, with decimal commas that look like delimiters."""
+    """Tell whether the table is one column under one name, with decimal commas that look like delimiters."""
     below = (",".join(row.cells) for row in rows[1:])
     return rows[1:2] == [first] and len(rows[0].cells) == 1 and all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in below)
 
@@ -288,7 +307,7 @@ def _named(path: Path, options: ReadOptions, width: int) -> list[str]:
 def _no_header(path: Path, rows: Sequence[_Row], first: _Row) -> str:
     above = [row for row in rows if row.line < first.line]
     if above and 1 < len(above[-1].cells) < len(first.cells):
-        cause = f"line {above[-1].line} has {len(above[-1].cells)} titles, and this line has {len(first.cells)} cells"
+        cause = f"line {above[-1].line} has {len(above[-1].cells)} names, and this line has {len(first.cells)} cells"
         cause += ". Decimal commas need semicolons or quotes. If that line is no header"
     else:
         cause = "the numbers begin here, and the table needs a header such as t,x. If it has none"

@@ -45,7 +45,9 @@ def to_floats(cells: pl.Series, mark: str) -> np.ndarray:
     odd = (values.is_null() & cells.is_not_null()).arg_true()
     floats = values.to_numpy(writable=True)
     floats[odd.to_numpy()] = np.inf
-    if len(odd) and len(odd := odd.filter(~cells[odd].str.contains(":", literal=True))):  # clock times are no numbers
+    if len(odd):
+        odd = odd.filter(~cells[odd].str.contains(":", literal=True))  # clock times are no numbers
+    if len(odd):
         floats[odd.to_numpy()] = tidied(cells[odd], mark).cast(pl.Float64, strict=False).fill_null(np.inf).to_numpy()
     return floats
 

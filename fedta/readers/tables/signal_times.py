@@ -14,7 +14,7 @@ from fedta.readers.recording import rate_of
 from fedta.readers.tables.clock import (
     Clock,
     clock_times,
-    full_title,
+    full_header,
     is_regular,
     read_clock,
     restart,
@@ -38,6 +38,7 @@ SORTED = "have rows that are out of order, which are sorted by their time"
 OTHER_RATE = "have a clock that differs from data.rate_hz, and the clock wins"
 TRUST_RATE = 'To trust the rate, set data.time_column = "none".'
 BLANK = "have blank rows, which are not counted as samples"
+NO_UNIT = "have a time column without a unit, so data.rate_hz gives the times"
 NO_CLOCK = "have a time column that is not usable, so data.rate_hz gives the times"
 
 
@@ -56,63 +57,64 @@ class RowTimes(NamedTuple):
 def row_times(table: Table, options: ReadOptions) -> RowTimes:
     """Find the rows' times, or refuse the table if neither its clock nor a sample rate gives them."""
     rate_hz, column = options.rate_hz, time_column(table, options)
-    if column is None:
-        if rate_hz:
-            return _at_rate(table, np.arange(len(table.lines)), None, (), options)
+    if column is None and not rate_hz:
         raise InputError(
-            f"{table.where}: none of {', '.join(table.titles[:10])} is known to be the time. Name it in "
+            f"{table.where}: none of {', '.join(table.headers[:10])} is known to be the time. Name it in "
             "data.time_column or, if there is none, set data.rate_hz."
         )
-    title = full_title(table, column)
-    # T may be a temperature, and NS a direction. Such a column is a signal unless it behaves like a clock.
-    guessed = options.time_column is None and (name_key(title) in ("t", "ts") or not is_time(title))
-    if rate_hz and guessed and np.isnan(table.values[column]).any():
-        return _at_rate(table, np.arange(len(table.lines)), None, (), options)
+    if column is None:
+        return _at_rate(table, options)
+    header = full_header(table, column)
+    # T may be a temperature, and NS a direction. Given a rate, such a column is a signal unless it acts like a clock.
+    doubtful = rate_hz and options.time_column is None and (name_key(header) in ("t", "ts") or not is_time(header))
+    if doubtful and np.isnan(table.values[column]).any():
+        return _at_rate(table, options)
     try:
         clock = unwrapped(table, read_clock(table, column, options))
     except InputError as error:
         if not rate_hz:
             raise InputError(f"{error} Or {SET_RATE}.") from None
-        note = Note(NO_CLOCK, (title,), hint="See " + str(error).removeprefix(f"{table.path}, "))
-        return _at_rate(table, np.arange(len(table.lines)), column, (note,), options)
-    order = slice(None) if (clock.ticks[1:] >= clock.ticks[:-1]).all() else clock.ticks.argsort(stable=True)
-    fault = _fault(clock.ticks, order)
-    keeps_time = not fault and (isinstance(order, slice) or is_regular(clock.ticks))
-    if rate_hz and guessed and not np.isinf(table.values[column, 0]) and not keeps_time:
-        return _at_rate(table, np.arange(len(table.lines)), None, (), options)
-    if fault and _shares_packet_times(table, clock, order, options):
-        fault = None
-    if fault and rate_hz:
-        note = Note(NO_CLOCK, (table.titles[column],), int(table.lines[fault[0]]))
-        return _at_rate(table, np.arange(len(table.lines)), column, (note,), options)
-    if fault:
-        raise table.refusal(fault[0], column, fault[1])
+        hint = "See " + str(error).removeprefix(f"{table.path}, ")
+        return _at_rate(table, options, column, (Note(NO_CLOCK, (header,), hint=hint),))
 
-    notes: tuple[Note, ...] = ()
-    if not isinstance(order, slice):
-        notes = (Note(SORTED, line=int(table.lines[np.argmax(clock.ticks[1:] < clock.ticks[:-1]) + 1])),)
-    if clock.unit is None:
+    back = clock.ticks[1:] < clock.ticks[:-1]
+    order = clock.ticks.argsort(stable=True) if back.any() else slice(None)
+    fault = _fault(clock.ticks, order)
+    if doubtful and not table.is_text(column) and (fault or (back.any() and not is_regular(clock.ticks))):
+        return _at_rate(table, options)
+    if fault and not _shares_packet_times(table, clock, order, options):
+        row, cause = fault
         if not rate_hz:
-            raise unknown_unit(table.path, title, " If it counts samples, set data.rate_hz.")
-        notes += (Note("have a time column without a unit, so data.rate_hz gives the times", (title,)),)
-        return _at_rate(table, _sample_numbers(clock.ticks[order]), column, notes, options)._replace(order=order)
-    times = clock_times(table, clock, options, from_first=True)
-    ordered, packets = times.nanoseconds[order], Packets()
+            raise table.refusal(row, column, cause)
+        return _at_rate(table, options, column, (Note(NO_CLOCK, (table.headers[column],), int(table.lines[row])),))
+
+    notes = (Note(SORTED, line=int(table.lines[back.argmax() + 1])),) if back.any() else ()
+    if clock.unit:
+        return _by_clock(table, clock, order, notes, options)
+    if not rate_hz:
+        raise unknown_unit(table.path, header, " If it counts samples, set data.rate_hz.")
+    samples = _sample_numbers(clock.ticks[order])
+    return _at_rate(table, options, column, (*notes, Note(NO_UNIT, (header,))), samples)._replace(order=order)
+
+
+def _by_clock(
+    table: Table, clock: Clock, order: Indices | slice, notes: tuple[Note, ...], options: ReadOptions
+) -> RowTimes:
+    """Return the times that a usable clock gives, with the rows of any packets spread evenly."""
+    assert clock.unit is not None
+    times, packets, rate_hz = clock_times(table, clock, options, from_first=True), Packets(), options.rate_hz
+    ordered = times.nanoseconds[order]
     # A sensor that measures at the stated rate in short bursts looks like packets, but its clock is right.
     if not (rate_hz and _agrees(np.median(np.diff(ordered[:1000], prepend=0)), rate_hz)):
         ordered = packets.push(ordered, last=True)
+    found_hz = rate_of(ordered)
     if packets.found:
-        notes += (Note(PACKETS, (f"{rate_of(ordered):.4g} Hz",), level=INFO),)
-    if (
-        rate_hz
-        and not options.assumed_rate
-        and len(ordered) > 1
-        and abs(rate_of(ordered) / rate_hz - 1) > RATE_TOLERANCE
-    ):
-        notes += (Note(OTHER_RATE, (f"{rate_of(ordered):.4g} Hz",), hint=TRUST_RATE),)
-    first = clock.ticks.min() if np.isinf(table.values[column, 0]) else table.values[column][order][0]
-    origin_ns = float(first * clock.unit.size_ns)
-    return RowTimes(ordered, order, column, clock.unit.size_ns, times.notes + notes, origin_ns, times.start)
+        notes += (Note(PACKETS, (f"{found_hz:.4g} Hz",), level=INFO),)
+    if rate_hz and not options.assumed_rate and len(ordered) > 1 and abs(found_hz / rate_hz - 1) > RATE_TOLERANCE:
+        notes += (Note(OTHER_RATE, (f"{found_hz:.4g} Hz",), hint=TRUST_RATE),)
+    first = clock.ticks.min() if table.is_text(clock.column) else table.values[clock.column][order][0]
+    unit_ns = clock.unit.size_ns
+    return RowTimes(ordered, order, clock.column, unit_ns, times.notes + notes, float(first * unit_ns), times.start)
 
 
 def _fault(ticks: np.ndarray, order: Indices | slice) -> tuple[int, str] | None:
@@ -120,10 +122,11 @@ def _fault(ticks: np.ndarray, order: Indices | slice) -> tuple[int, str] | None:
     if not isinstance(order, slice) and (row := restart(ticks)) is not None:
         return row, f"so the clock goes back here. Split the file at that line, or {SET_RATE}."
     ordered = ticks[order]
-    if (repeats := np.count_nonzero(same := ordered[1:] == ordered[:-1])) <= max(2, MOST_REPEATS * len(ticks)):
+    repeats = np.arange(len(ticks))[order][1:][ordered[1:] == ordered[:-1]]
+    if len(repeats) <= max(2, MOST_REPEATS * len(ticks)):
         return None
-    return int(np.arange(len(ticks))[order][1:][same].min()), (
-        f"and {repeats} rows repeat a time like this. If the clock is too coarse, {SET_RATE}. "
+    return int(repeats.min()), (
+        f"and {len(repeats)} rows repeat a time like this. If the clock is too coarse, {SET_RATE}. "
         "If the rows are from several sensors, give each its own columns."
     )
 
@@ -146,10 +149,10 @@ def _shares_packet_times(table: Table, clock: Clock, order: Indices | slice, opt
 
 def _sensors_take_turns(table: Table, clock: int, size: int, options: ReadOptions) -> bool:
     """Tell whether each `size` rows that share a time are from several sensors, and not one packet of one."""
-    for column, (title, values) in enumerate(zip(table.titles, table.values[:, :1000], strict=True)):
+    for column, (header, values) in enumerate(zip(table.headers, table.values[:, :1000], strict=True)):
         if column in (clock, table.labels):
             continue
-        if np.isinf(values[0]) or SOURCE.search(title):
+        if table.is_text(column) or SOURCE.search(header):
             cells = table.sample(column)
             if len(set(cells)) <= len(cells) / 2 < sum(before != after for before, after in pairwise(cells)):
                 return True
@@ -164,7 +167,8 @@ def _sensors_take_turns(table: Table, clock: int, size: int, options: ReadOption
 def _sample_numbers(ticks: np.ndarray) -> np.ndarray:
     """Number the samples. A clock that counts in even steps shows where samples are missing, unless it is coarse."""
     steps = np.diff(ticks)
-    if len(steps) and (typical := np.median(steps)) > 0:
+    typical = np.median(steps) if len(steps) else 0
+    if typical > 0:
         whole = np.rint(steps / typical)
         even = whole.min() >= 1 and np.abs(steps / typical - whole).max() < 0.1
         # Many gaps may also be a clock's rounding, or samples that arrive in packets.
@@ -174,11 +178,18 @@ def _sample_numbers(ticks: np.ndarray) -> np.ndarray:
 
 
 def _at_rate(
-    table: Table, samples: np.ndarray, column: int | None, notes: tuple[Note, ...], options: ReadOptions
+    table: Table,
+    options: ReadOptions,
+    column: int | None = None,
+    notes: tuple[Note, ...] = (),
+    samples: np.ndarray | None = None,
 ) -> RowTimes:
+    """Return the times that the stated rate gives. Unless `samples` numbers the rows, none is missing."""
     assert options.rate_hz
-    if len(spacing := np.diff(table.lines)) and (blank := spacing > spacing.min()).any():
-        notes += (Note(BLANK, line=int(table.lines[blank.argmax()]) + 1, hint="Write NaN for a missing sample."),)
+    samples, spacing = np.arange(len(table.lines)) if samples is None else samples, np.diff(table.lines)
+    if len(spacing) and np.ptp(spacing):
+        line = int(table.lines[np.argmax(spacing > spacing.min())]) + 1
+        notes += (Note(BLANK, line=line, hint="Write NaN for a missing sample."),)
     period_ns = 1e9 / options.rate_hz
     check_length(samples[-1] * period_ns, options, table.path)
     return RowTimes(np.rint(samples * period_ns).astype(np.int64), slice(None), column, None, notes)

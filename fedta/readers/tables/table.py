@@ -22,10 +22,10 @@ BLOCK_CHARACTERS = 1 << 22
 HEAD_LINES, HEAD_CHARACTERS = 400, 1 << 22  # at most, from which the layout is found
 JSON_START = re.compile(r'[\s\[]*(?:\{\s*"|\[\s*(?:"[^"]*"|[-+.\deE]+)\s*[,\]])')
 SAMPLE_ROWS = 100
-SPARE_COLUMNS = (1, 32)  # that show cells without a title. More are tried only if the lines have more
-COLUMNS_PER_ROW = 100  # at most, without titles. With more, time surely runs along the rows
+SPARE_COLUMNS = (1, 32)  # that show cells without a header. More are tried only if the lines have more
+COLUMNS_PER_ROW = 100  # at most, without a header. With more, time surely runs along the rows
 CELL_LINES = 10  # at most, in one quoted cell. A stray quote must not swallow the rows after it
-OWN_TITLES = "have titles of their own, so data.column_names is not used"
+OWN_HEADER = "have a header of their own, so data.column_names is not used"
 CUT = "end in a line that is cut short, which is left out"
 
 
@@ -33,23 +33,23 @@ class Table:
     """A table's columns as floats, in which NaN is a missing value and infinity is a cell that is no number."""
 
     def __init__(self, path: Path, text: str, layout: Layout) -> None:
-        self.path, self.layout, self.titles, self._text = path, layout, layout.titles, text
+        self.path, self.layout, self.headers, self._text = path, layout, layout.headers, text
         self._start, self._end = _line_start(text, layout.first_line), len(text)
         self.labels: int | None = None  # the label column, once it is known
         self.no_class: Collection[str] = ()  # the words that stand for an empty cell in that column, such as NULL
         self.notes = self._leave_out_cut_line()
         marks = self._marks()
-        self.marks = marks or [",."[layout.delimiter != ";"]] * len(self.titles)  # semicolons make room for commas
+        self.marks = marks or ["," if layout.delimiter == ";" else "."] * len(self.headers)  # ; makes room for commas
         most_rows = text.count("\n") + 1
-        values, lines, rows = np.empty((len(self.titles), most_rows)), np.empty(most_rows, np.int32), 0
+        values, lines, rows = np.empty((len(self.headers), most_rows)), np.empty(most_rows, np.int32), 0
         for numbers, block in self._blocks():
-            part = slice(rows, rows := rows + block.height)
+            part = slice(rows, rows + block.height)
             for mark in set(self.marks):
                 columns = [column for column, own in enumerate(self.marks) if own == mark]
                 values[columns, part] = to_floats(stacked(block[:, columns]), mark).reshape(len(columns), -1)
             if marks is None:
                 values[:, part][self._doubtful(block, values[:, part])] = np.inf
-            lines[part] = numbers
+            lines[part], rows = numbers, part.stop
         self.values, self.lines = values[:, :rows], lines[:rows]  # lines are counted from 1
 
     @property
@@ -68,7 +68,7 @@ class Table:
         if re.match(DOUBTFUL, self.cell(row, column)):
             cause = "which may have decimals or thousands. Save it without thousands marks, or with more decimals."
             return self.refusal(row, column, cause)
-        return self.refusal(row, column, f"which is not a number. Mend or delete that line{hint}.")
+        return self.refusal(row, column, f"which is not a number. Fix or delete that line{hint}.")
 
     def cells(self, column: int) -> Iterator[pl.Series]:
         """Yield a column's text, a block at a time."""
@@ -77,6 +77,10 @@ class Table:
     def contains(self, word: str) -> bool:
         """Tell whether the file has this word anywhere, which is far quicker than looking at its cells."""
         return word in self._text
+
+    def is_text(self, column: int) -> bool:
+        """Tell whether a column begins with a cell that is neither a number nor missing."""
+        return bool(np.isinf(self.values[column, 0]))
 
     def sample(self, column: int) -> list[str]:
         """Return the text of a column's first rows."""
@@ -90,9 +94,9 @@ class Table:
 
     def refusal(self, row: int, column: int, cause: str) -> InputError:
         """Return an error that names a cell's file, line, column and content, followed by `cause`."""
-        found = repr(cell[:40]) if (cell := self.cell(row, column)) else "empty"
-        title = self.titles[column] or f"column {column + 1}"
-        return InputError(f"{self.path}, line {self.lines[row]}: {title} is {found}, {cause}")
+        cell, name = self.cell(row, column), self.headers[column] or f"column {column + 1}"
+        found = repr(cell[:40]) if cell else "empty"
+        return InputError(f"{self.path}, line {self.lines[row]}: {name} is {found}, {cause}")
 
     def _leave_out_cut_line(self) -> tuple[Note, ...]:
         """Leave out a last line that lacks cells and its line end, as when a logger lost power while writing it."""
@@ -107,7 +111,7 @@ class Table:
 
     def _marks(self) -> list[str] | None:
         if self.layout.delimiter == "," and self._text.find('"', self._start) < 0:
-            return ["."] * len(self.titles)
+            return ["."] * len(self.headers)
         return decimal_marks(chain([self._first[1].head(SAMPLE_ROWS)], (block for _, block in self._blocks())))
 
     def _doubtful(self, block: pl.DataFrame, values: np.ndarray) -> np.ndarray:
@@ -136,27 +140,31 @@ class Table:
     def _parse(self, start: int, first_line: int) -> tuple[np.ndarray, pl.DataFrame, int, int]:
         """Parse one block. Return its rows' lines, the rows, and the place and the line at which the next begins."""
         end = min(_line_end(self._text, start + BLOCK_CHARACTERS) + 1, self._end)
-        text, width = self._text[start:end].removesuffix("\n").replace("\ufeff", "") + "\n", len(self.titles)
+        text, width = self._text[start:end].removesuffix("\n").replace("\ufeff", "") + "\n", len(self.headers)
         block = _read_csv(self.path, text, self.layout.delimiter, width, first_line)
         filled = stacked(block).is_not_null().to_numpy().reshape(block.width, -1)
-        kept = np.asarray(filled.any(0))
+        kept = self._without_remarks(block, text, np.asarray(filled.any(0)))
+        if (longer := kept & filled[width:].any(0)).any():
+            hint = "Decimal commas need semicolons or quotes. " if self.layout.delimiter == "," else ""
+            raise InputError(
+                f"{self.path}, line {first_line + longer.argmax()}: it has more cells than the header's {width}. "
+                f"{hint}Fix that line, or name each column in the header."
+            )
+        rows = block[:, :width] if kept.all() else block[:, :width].filter(pl.Series(kept))
+        return first_line + np.flatnonzero(kept), rows, end, first_line + block.height
+
+    def _without_remarks(self, block: pl.DataFrame, text: str, kept: np.ndarray) -> np.ndarray:
+        """Unmark the `kept` rows of a block that are comments, or that repeat the header."""
         if any(mark in text for mark in "#%`"):
             for row in block.to_series().str.contains("^[#%`]").arg_true():
                 first, *others = block.row(row)
                 beside_others = any(others) and self.layout.delimiter != " "
                 kept[row] &= not COMMENT.match(f"{first},0" if beside_others else first)
-        for repeated in (self.titles[:3], self.layout.units[:3]):  # where files were joined
-            if any(repeated) and all(title in text for title in repeated):
-                same = [(block.to_series(n).fill_null("") == title).to_numpy() for n, title in enumerate(repeated)]
+        for repeated in (self.headers[:3], self.layout.units[:3]):  # where files were joined
+            if any(repeated) and all(header in text for header in repeated):
+                same = [(block.to_series(n).fill_null("") == header).to_numpy() for n, header in enumerate(repeated)]
                 kept &= ~np.all(same, axis=0)
-        if (longer := kept & filled[width:].any(0)).any():
-            hint = "Decimal commas need semicolons or quotes. " * (self.layout.delimiter == ",")
-            raise InputError(
-                f"{self.path}, line {first_line + longer.argmax()}: it has more cells than the {width} that have "
-                f"titles. {hint}Mend that line, or give each column a title."
-            )
-        rows = block[:, :width] if kept.all() else block[:, :width].filter(pl.Series(kept))
-        return first_line + np.flatnonzero(kept), rows, end, first_line + block.height
+        return kept
 
 
 def read_table(path: Path, options: ReadOptions) -> Table | None:
@@ -164,25 +172,28 @@ def read_table(path: Path, options: ReadOptions) -> Table | None:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB for text. Split it.")
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
-    if len(re.findall("[\0-\x08\x0e-\x19]", head := text[:4096])) > len(head) // 100:
+    head = text[:4096]
+    if len(re.findall("[\0-\x08\x0e-\x19]", head)) > len(head) // 100:
         raise InputError(f"{path} is a binary file, and not a text table. Export it as CSV.")
     if JSON_START.match(head) and without_end(text[-100:].rstrip()).endswith(("]", "}")):
         raise InputError(f"{path} is JSON, and not a text table. Export it as CSV, with a row for each time.")
     start = _line_start(text, 1 + (options.skip_lines or 0))
     end = min(_line_start(text, 1 + HEAD_LINES, start), _line_end(text, start + HEAD_CHARACTERS))
     layout = find_layout(path, text[start:end].split("\n"), options)
-    if layout is None and text[:start].strip() and not text[start:].strip():
-        raise InputError(f"{path} has no line after the {options.skip_lines} that data.skip_lines skips. Lower it.")
-    untitled = layout and not layout.header_line and not options.column_names
-    if layout and untitled and len(layout.titles) > COLUMNS_PER_ROW * (text.count("\n", start, -1) + 1):
+    if layout is None:
+        if text[:start].strip() and not text[start:].strip():
+            raise InputError(f"{path} has no line after the {options.skip_lines} that data.skip_lines skips. Lower it.")
+        return None
+    named = layout.header_line or options.column_names
+    if not named and len(layout.headers) > COLUMNS_PER_ROW * (text.count("\n", start, -1) + 1):
         raise InputError(
-            f"{path} has {len(layout.titles):,} columns and hardly any rows. Save it with a row for each time. If "
+            f"{path} has {len(layout.headers):,} columns and hardly any rows. Save it with a row for each time. If "
             "each column really is a signal, name them in data.column_names."
         )
-    table = layout and Table(path, text, layout)
-    if table and table.layout.header_line and options.column_names and not options.header:
-        table.notes += (Note(OWN_TITLES, line=table.layout.header_line, hint="data.header = true replaces them."),)
-    return table if table and len(table.lines) else None
+    table = Table(path, text, layout)
+    if layout.header_line and options.column_names and not options.header:
+        table.notes += (Note(OWN_HEADER, line=layout.header_line, hint="data.header = true replaces it."),)
+    return table if len(table.lines) else None
 
 
 def _read_csv(path: Path, text: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
@@ -218,12 +229,14 @@ def _with_regular_quotes(path: Path, text: str, delimiter: str, first_line: int)
     cell = f'(?:"(?:[^"]|"")*"|[^"{delimiter}]*)'
     regular = f"^{cell}(?:{mark}{cell})*$"
     for row in (~pl.Series(lines).str.contains(regular)).arg_true():
-        if COMMENT.match(line := lines[row]):
+        line = lines[row]
+        if COMMENT.match(line):
             lines[row] = ""
         elif line.count('"') % 2 and re.search(f'(?:^|{mark}) *"(?:[^"]|"")*$', line):
             last = next((n for n in range(row + 1, min(row + CELL_LINES, len(lines))) if lines[n].count('"') % 2), row)
-            if not re.match(regular, joined := " ".join(lines[row : last + 1])):
-                raise InputError(f"{path}, line {first_line + row}: a quote is not closed on that line. Mend it.")
+            joined = " ".join(lines[row : last + 1])
+            if not re.match(regular, joined):
+                raise InputError(f"{path}, line {first_line + row}: a quote is not closed on that line. Fix it.")
             lines[row : last + 1] = [joined, *[""] * (last - row)]
         else:
             lines[row] = delimiter.join('"' + own.replace('"', '""') + '"' for own in split_line(line, delimiter))
@@ -238,4 +251,5 @@ def _line_start(text: str, line: int, start: int = 0) -> int:
 
 
 def _line_end(text: str, start: int) -> int:
-    return end if (end := text.find("\n", start)) >= 0 else len(text)
+    end = text.find("\n", start)
+    return end if end >= 0 else len(text)

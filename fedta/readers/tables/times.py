@@ -37,31 +37,33 @@ class Times(NamedTuple):
     start: WallTime | None = None  # time zero, on a clock that shows the time of day
 
 
-def unit_for(title: str, options: ReadOptions) -> Unit | None:
-    """Return a time column's unit, from its title or else from the settings. Return None if neither gives one."""
-    size_ns, set_ns = unit_ns_of(title), UNITS_NS.get(options.time_unit or "")
+def unit_for(header: str, options: ReadOptions) -> Unit | None:
+    """Return a time column's unit, from its header or else from the settings. Return None if neither gives one."""
+    size_ns, set_ns = unit_ns_of(header), UNITS_NS.get(options.time_unit or "")
     if size_ns is None:
         return Unit(set_ns, options.time_unit) if set_ns else None
-    return Unit(size_ns, notes=(OVERRULED,) * (set_ns not in (None, size_ns)))
+    return Unit(size_ns, notes=() if set_ns in (None, size_ns) else (OVERRULED,))
 
 
-def unix_unit(ticks: np.ndarray, title: str) -> Unit | None:
+def unix_unit(ticks: np.ndarray, header: str) -> Unit | None:
     """Return the unit of a signal's clock if it is Unix time: in one unit alone it is a date and has usual steps.
 
     A clock that counts from a device's start can reach such numbers too, but its steps would then last many seconds.
     """
     steps = np.abs(np.diff(ticks[:1000]))
-    for name, size_ns in UNITS_NS.items() if steps.any() else ():
+    if not steps.any():
+        return None
+    for name, size_ns in UNITS_NS.items():
         is_date = UNIX_SECONDS[0] < ticks.min() * size_ns / 1e9 and ticks.max() * size_ns / 1e9 < UNIX_SECONDS[1]
         if is_date and np.quantile(steps, 0.75) * size_ns <= LONGEST_UNIX_STEP_NS:
-            return Unit(size_ns, notes=(Note("have a clock in Unix time", (f"{title} in {name}",), level=INFO),))
+            return Unit(size_ns, notes=(Note("have a clock in Unix time", (f"{header} in {name}",), level=INFO),))
     return None
 
 
-def unknown_unit(where: object, title: str, otherwise: str = "") -> InputError:
+def unknown_unit(where: object, header: str, otherwise: str = "") -> InputError:
     """Return the error for a time column that has no unit."""
     return InputError(
-        f'{where}: what is the unit of {title}? Set data.time_unit, or --time-unit, to "s", "ms", "us" or "ns"; '
+        f'{where}: what is the unit of {header}? Set data.time_unit, or --time-unit, to "s", "ms", "us" or "ns"; '
         f"or name the column like t_ms.{otherwise}"
     )
 
@@ -77,7 +79,8 @@ def array_times(values: np.ndarray, unit: Unit, where: object, options: ReadOpti
         return Times(np.zeros(0, np.int64))
     size, first, last = unit.size_ns, values.min().item(), values.max().item()
     shifted = first < 0 or first > max(OWN_CLOCK_NS / size, last - first)
-    origin, notes = first if shifted or from_first else 0, unit.notes + (SHIFTED,) * (shifted and not from_first)
+    origin = first if shifted or from_first else 0
+    notes = (*unit.notes, SHIFTED) if shifted and not from_first else unit.notes
     hop_ns = options.private_hop_ns
     if origin and hop_ns and not from_first:
         origin -= origin % (int(hop_ns / size) if hop_ns % size == 0 else hop_ns / size)
