@@ -64,7 +64,7 @@ def hold_out_samples(train: Windows, share: float, rng: np.random.Generator) -> 
 
 def hold_out_people(train: Windows, people: Sequence[str]) -> tuple[Windows, Windows]:
     """Return the samples of everyone else, and those of these people."""
-    held = np.zeros(len(train), bool) if train.people is None else np.isin(train.people, people)
+    held = np.isin(np.asarray(train.people), people)
     return train.select(~held), train.select(held)
 
 

@@ -26,21 +26,40 @@ def names_of(people: np.ndarray | None) -> list[str]:
     return [] if people is None else sorted(filter(None, np.unique(people).tolist()), key=natural_order)
 
 
-def people_to_test(name: str, people: Collection[str], has_test: bool, reading: Reading) -> tuple[str, ...]:
-    """Return those of the data's `people` who are the test set: the stated ones, or a fifth if it has no other."""
-    stated, known = reading.selection.test_people or (), sorted(people, key=natural_order)
+def split_by_people(
+    name: str, people: Sequence[str], given: Sequence[str], reading: Reading
+) -> tuple[list[str], tuple[str, ...]]:
+    """Return the split of each recording or sample, and the people who are the test set.
+
+    `people` has each one's person, or "", and `given` the split in which it came. The split "" is not used at all.
+    """
+    stated, rows, has_test = reading.selection.test_people or (), list(zip(people, given, strict=True)), "test" in given
+    eligible = {person for person, split in rows if person and (split != "validation" or person in stated)}
+    tested = _people_to_test(name, sorted(eligible, key=natural_order), has_test, reading)
+    if tested:  # Another person's data in the given test split must be neither trained on nor scored.
+        return ["test" if person in tested else "" if split == "test" else split for person, split in rows], tested
+    if reading.role == "tester":
+        return ["test" if split == "test" or not has_test else "" for split in given], ()
+    return list(given), ()
+
+
+def _people_to_test(name: str, known: list[str], has_test: bool, reading: Reading) -> tuple[str, ...]:
+    """Return those of the data's people who are the test set: the stated ones, or a fifth if it has no other."""
+    stated = reading.selection.test_people or ()
+    found = tuple(person for person in stated if person in known)
     if reading.role == "run":
         check_known("data.test_people", stated, known, name)
-    found = tuple(person for person in stated if person in people)
-    if found and reading.role == "scoring" and (others := [person for person in known if person not in found]):
+        if reading.private and not (found or has_test):
+            raise InputError(f"{name} has no test set. {PUBLIC_TEST_SET}")
+    others = [person for person in known if person not in found]
+    if found and others and reading.role == "scoring":
         log.info("%s: only the run's test people are used. For one of %s, give their folder.", name, listed(others))
-    if is_all_private(reading) and reading.role == "run" and not (found or has_test):
-        raise InputError(f"{name} has no test set. {PUBLIC_TEST_SET}")
     if found or has_test or not known or is_all_private(reading):
         return found
+    if reading.role == "tester":
+        return tuple(known)
     if stated and reading.role == "scoring":
         log.warning("%s holds none of the test people, so all of it is used, even what was trained on.", name)
-    if reading.role == "tester" or (stated and reading.role == "scoring"):
         return tuple(known)
     count = min(max(1, round(TEST_SHARE * len(known))), len(known) - 1)
     if fifth := sorted(sorted(known, key=by_hash)[:count], key=natural_order):

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.stats import entropy
 
 from fedta.data import Reading
+from fedta.data.files.arrays import open_array
 from fedta.data.shards import MIN_SHARD
-from fedta.data.sources import open_unlabelled
+from fedta.data.sources import check_shape, open_path
 from fedta.data.windows import Windows
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import CPU
@@ -27,6 +28,7 @@ from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
+ARRAYS = ("x", "x_train", "arr_0", "x_test")  # the first that a file holds is used
 PEAK_HEADROOM = 1.3  # a few hundred samples seldom include the largest input
 BALANCED_SHARE = 0.75  # of the training data's classes that the samples must be spread over, by their perplexity
 
@@ -38,7 +40,7 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
         raise InputError(f"--calibrate: {folder.path} {cause}. It exports at any resolution without them.")
     for resolution in resolutions:
         MODEL.check_replaceable(folder.calibrated_file(resolution))
-    recordings = open_unlabelled(path, reading, model.shape, model.sample_ns)
+    recordings = _open_unlabelled(path, reading, model.shape, model.sample_ns)
     if len(recordings) < MIN_SHARD:
         raise InputError(f"{path} holds one sample, and statistics need more. {4 * BATCH_SIZE} are plenty.")
     if len(recordings) < BATCH_SIZE:
@@ -62,6 +64,24 @@ def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path
             "Measured the statistics of resolution %g on %d samples. Later exports use them, until you delete %s",
             *(resolution, len(chosen), folder.calibrated_file(resolution)),
         )
+
+
+def _open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample_ns: int) -> Windows:
+    """Open an array of frames, a data set, or continuous recordings. Training samples are preferred to test samples.
+
+    Continuous recordings are cut into the windows of training or, if it had none, into samples of `sample_ns`.
+    """
+    window_ns = reading.selection.window_ns or sample_ns
+    cut = reading.for_every_window(window_ns, reading.selection.hop_ns or window_ns)
+    continuous = reading.selection.window_ns or Path(name).is_file()
+    dataset = open_array(Path(name), cut, shape, ARRAYS) or open_path(name, cut if continuous else reading)
+    check_shape(dataset.name, dataset.shape, shape)
+    if not continuous:
+        samples = dataset.train or dataset.split("test")
+        some = samples.select(np.unique(np.linspace(0, len(samples) - 1, 5).astype(np.int64)))
+        if np.median(some.frames(reading.dt_ns).lengths) * reading.dt_ns > 3 * sample_ns:
+            dataset = open_path(name, cut)
+    return dataset.train or dataset.split("test")
 
 
 def _check_balance(folder: RunFolder, model: RunModel, chosen: Windows, path: str) -> None:

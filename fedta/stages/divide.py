@@ -53,7 +53,7 @@ def with_found_clients(config: Config, dataset: Dataset) -> Config:
             client.test_only = True
     federation = config.federation
     if federation.split == "person":
-        if train.people is None:
+        if not names_of(train.people):
             raise InputError(f'federation.split = "person" needs people, and {dataset.name} names none. {NO_PEOPLE}')
         check_known("federation.people", federation.people or (), names_of(train.people), "the training split")
         names, sizes = np.unique(np.asarray(validation_split(dataset, config)[0].people), return_counts=True)

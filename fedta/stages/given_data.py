@@ -11,7 +11,7 @@ import numpy as np
 
 from fedta.data import RECORDED, Reading
 from fedta.data.dataset import Dataset
-from fedta.data.files.arrays import input_array
+from fedta.data.files.arrays import open_array
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
 from fedta.data.spelling import respelled
 from fedta.data.windows import NO_LABEL, Windows
@@ -29,6 +29,7 @@ from fedta_sim.frames import Binned
 
 log = logging.getLogger(__name__)
 
+ARRAYS = ("x_test", "x", "arr_0")  # the first that a file holds is used
 ANY_STEP_NS = 10**7  # with no step given at all, frames are fed as they are
 
 
@@ -129,9 +130,13 @@ def _without_frozen_labels(given: Given) -> Given:
 
 def _open_data(name: str, reading: Reading, ends: Ends, foreign: bool) -> Dataset:
     """Open the data. Events do not say how large their sensor is, so a file from another tool must."""
-    if not (reading.selection.cuts or (reading.encoder.shape and not foreign)):
-        shape = None if ends.is_least else ends.input_shape
-        if dataset := input_array(Path(name), reading, shape, classifies=ends.outputs > 1):
+    encodes = reading.selection.cuts or (reading.encoder.shape and not foreign)
+    if reading.every_window or not encodes:
+        shape, labels = (
+            reading.shape or (None if ends.is_least else ends.input_shape),
+            ["y_test"] if ends.outputs > 1 else [],
+        )
+        if dataset := open_array(Path(name), reading, shape, ARRAYS, unless=labels):
             return dataset
     dataset = open_path(name, reading)
     if foreign and dataset.shape_is_least and (shape := _sensor(dataset, ends)) != dataset.shape:

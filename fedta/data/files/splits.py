@@ -9,7 +9,7 @@ from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.trials import without_place
 from fedta.data.holdout import TEST_SHARE, by_hash, whole_recordings
-from fedta.data.people import is_all_private, people_to_test
+from fedta.data.people import is_all_private, split_by_people
 from fedta.data.spelling import caseless_words, person_names
 from fedta_hardware import InputError
 
@@ -26,28 +26,19 @@ def assign_splits(
     The choice follows from names alone, so every command and every seed makes the same one. `column_labels(n)` reads
     the labels in recording `n`'s label column.
     """
-    stated = reading.selection.test_people or ()
-    names = person_names([one.person for one in recordings if one.person], stated)
+    names = person_names([one.person for one in recordings if one.person], reading.selection.test_people or ())
     recordings = [one._replace(person=names[one.person]) if one.person else one for one in recordings]
     if all(one.split == "validation" for one in recordings):  # a pattern has chosen that folder alone
         recordings = [one._replace(split=None) for one in recordings]
-    has_test = any(one.split == "test" for one in recordings)
-    eligible = {one.person for one in recordings if one.person and (one.split != "validation" or one.person in stated)}
-    people = people_to_test(name, eligible, has_test, reading)
-    reading = replace(reading, selection=replace(reading.selection, test_people=people or None))
-
-    splits = {n: one.split or "train" for n, one in enumerate(recordings)}
-    if people:
-        # Another person's file in a test folder must be neither trained on nor scored.
-        splits = {n: split for n, split in splits.items() if split != "test"}
-        splits |= {n: "test" for n, one in enumerate(recordings) if one.person in people}
-    elif reading.role == "tester":
-        splits = {n: "test" for n, split in splits.items() if split == "test" or not has_test}
-    elif not (has_test or is_all_private(reading)):
-        splits |= _cut_off(name, recordings, reading, column_labels)
-    if not reading.validation_folder:
-        splits = {n: split for n, split in splits.items() if split != "validation"}
-    return [recordings[n]._replace(split=splits[n]) for n in sorted(splits)], reading
+    people, given = [one.person or "" for one in recordings], [one.split or "train" for one in recordings]
+    splits, tested = split_by_people(name, people, given, reading)
+    reading = replace(reading, selection=replace(reading.selection, test_people=tested or None))
+    if "test" not in splits and not is_all_private(reading):
+        for number, split in _cut_off(name, recordings, reading, column_labels).items():
+            splits[number] = split
+    unused = ("",) if reading.validation_folder else ("", "validation")
+    pairs = zip(recordings, splits, strict=True)
+    return [one._replace(split=split) for one, split in pairs if split not in unused], reading
 
 
 def _cut_off(
