@@ -121,7 +121,7 @@ def _opened(path: Path) -> Iterator["SoundFile"]:
     """Open a file, and name it in any error of the decoder."""
     import soundfile
 
-    class InOrder(soundfile.SoundFile):  # type: ignore[misc]
+    class InOrder(soundfile.SoundFile):
         """soundfile seeks after each read, which fails at the end of a FLAC file that does not state its length."""
 
         def seekable(self) -> bool:
