@@ -158,10 +158,10 @@ def test_a_device_that_was_cut_off_past_the_deadline_gets_the_model(site, federa
         if record.kind == "train":
             relay.cut("black hole", 3600)
 
-    def finish_with_the_link_back(self, model):
+    def finish_with_the_link_back(*arguments):
         monkeypatch.setattr(Exchange, "run", run)
         relay.cut("reset", 0)
-        return finish(self, model)
+        return finish(*arguments)
 
     monkeypatch.setattr(Exchange, "run", until_a_has_answered)
     monkeypatch.setattr(RemoteFederation, "finish", finish_with_the_link_back)
