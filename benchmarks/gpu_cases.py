@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import fedta
-from fedta.kernels import leak, lif, moments, normalise, relay, ssm, tally, warp
+from fedta.kernels import fused_layer, leak, lif, moments, normalise, spike_rates, ssm, warp
 from fedta.kernels.dispatch import Arguments, Operation, assert_agree
 from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
@@ -49,9 +49,9 @@ RUNS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
 def kernel_cases(device: torch.device, shape: tuple[int, int, int]) -> Iterator[tuple[Operation, Arguments]]:
     """Yield each operation that has a GPU kernel, with arguments of this shape [batch, time, neuron]."""
     yield from ((lif.lif_scan, arguments) for arguments in lif.examples(device, shape))
-    yield from ((relay.relay, arguments) for arguments in relay.examples(device, shape))
+    yield from ((fused_layer.fused_layer, arguments) for arguments in fused_layer.examples(device, shape))
     yield from ((leak.leak, arguments) for arguments in leak.examples(device, shape))
-    yield from ((tally.tally, arguments) for arguments in tally.examples(device, shape))
+    yield from ((spike_rates.spike_rates, arguments) for arguments in spike_rates.examples(device, shape))
     yield from ((warp.warp, arguments) for arguments in warp.examples(device, shape))
     yield from ((moments.moments, arguments) for arguments in moments.examples(device, shape))
     yield from ((normalise.normalise, arguments) for arguments in normalise.examples(device, shape[2]))

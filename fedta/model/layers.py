@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from fedta.kernels.axon import axon
+from fedta.kernels.fused_layer import fused_layer
 from fedta.kernels.linear import Received
 from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import total_before_padding
-from fedta.kernels.relay import relay
-from fedta.kernels.tally import tally
+from fedta.kernels.spike_rates import spike_rates
 from fedta.model.norm import BatchNorm, Norm
 from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
@@ -104,8 +104,8 @@ class HiddenLayer(Block):
         path = self.delay_steps(dt_ns), self.dropout * self.training
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
             current, alpha = self.neuron.scan_arguments(values)
-            neurons = alpha, *affine, self.neuron.mode
-            *sent, total, received = relay(current, *neurons, *path, target.weight(), lengths, target.measures_drive)
+            neurons = current, alpha, *affine, self.neuron.mode
+            *sent, total, received = fused_layer(*neurons, *path, target.weight(), lengths, target.measures_drive)
             return Drive(*sent), total, received
         output = self.neuron.after_norm(values, *affine)
         received = axon(output, *path)
@@ -114,7 +114,7 @@ class HiddenLayer(Block):
     def rates(self, drive: Drive, shares: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Run reset-free neurons. Return their spikes, summed with these `shares` [batch, time], and their count."""
         normalised = self.norm(self.neuron.before_norm(drive, lengths))
-        found: tuple[Tensor, Tensor] = tally(*normalised, self.dropout * self.training, shares, lengths)
+        found: tuple[Tensor, Tensor] = spike_rates(*normalised, self.dropout * self.training, shares, lengths)
         return found
 
     def output(self, drive: Drive, lengths: Tensor) -> Tensor:

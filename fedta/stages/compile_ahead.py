@@ -13,9 +13,9 @@ from subprocess import DEVNULL, PIPE, Popen
 
 import torch
 
+from fedta.kernels.fused_layer import examples, fused_layer, scans
 from fedta.kernels.linear import linear
 from fedta.kernels.rearrange import rearrange
-from fedta.kernels.relay import examples, relay, scans
 from fedta.support.threads import thread_count
 from fedta_hardware.neurons.cuba import Cuba
 from fedta_sim.kernels import compile_neurons
@@ -44,7 +44,7 @@ def compile_late_kernels() -> None:
     compile_neurons(Cuba)
     silence, first = torch.zeros(2, 2, 2), torch.zeros(2, 2, dtype=torch.int64)
     linear(rearrange(silence, first, first == 0, first, silence[0]), silence[0], first[0] + 2)
-    relay(*examples(torch.device("cpu"))[0])[0].sum().backward()
+    fused_layer(*examples(torch.device("cpu"))[0])[0].sum().backward()
 
 
 if __name__ == "__main__":

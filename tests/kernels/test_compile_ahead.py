@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import fedta
+from fedta.kernels.fused_layer import scans
 from fedta.kernels.linear import products, rows
 from fedta.kernels.rearrange import cpu as rearrange
-from fedta.kernels.relay import scans
 from fedta.stages import compile_ahead
 
 

@@ -12,22 +12,22 @@ from numba import get_num_threads, set_num_threads
 
 from fedta.kernels import (
     dispatch,
+    fused_layer as fused_layer_package,
     leak,
     lif,
     moments as moments_package,
     normalise,
-    relay as relay_package,
+    spike_rates,
     ssm,
-    tally,
     warp,
 )
 from fedta.kernels.axon import axon
 from fedta.kernels.conv import conv
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
+from fedta.kernels.fused_layer import fused_layer
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
 from fedta.kernels.rearrange import rearrange
-from fedta.kernels.relay import relay
 from fedta.support.seeds import seeded
 from fedta_hardware import Geometry
 
@@ -76,12 +76,12 @@ def test_warp(form, shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_tally(form, shape, monkeypatch):
+def test_spike_rates(form, shape, monkeypatch):
     name, device = form
     if name == "gpu":  # which draws its dropout mask as the reference does
         monkeypatch.setattr(dispatch, "_fastest", lambda operation, device: operation.form("reference"))
-    for arguments in tally.examples(device, shape):
-        assert_agree(tally.tally.form(name), tally.tally.form("reference"), arguments)
+    for arguments in spike_rates.examples(device, shape):
+        assert_agree(spike_rates.spike_rates.form(name), spike_rates.spike_rates.form("reference"), arguments)
 
 
 @pytest.mark.parametrize(("shape", "states"), list(zip(SHAPES, (1, 64, 3), strict=True)))
@@ -92,12 +92,14 @@ def test_ssm(form, shape, states):
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (35, 3, 2), (1, 70, 3)])
-def test_triton_norm_and_relay(shape, monkeypatch):
+def test_triton_norm_and_fused_layer(shape, monkeypatch):
     pytest.importorskip("triton")
     monkeypatch.setattr(dispatch, "_fastest", lambda operation, device: operation.form("reference"))
     cases = [(moments, arguments) for arguments in moments_package.examples(TRITON, shape)]
     cases += [(normalise.normalise, arguments) for arguments in normalise.examples(TRITON, shape[2])]
-    cases += [(relay, arguments) for arguments in relay_package.examples(TRITON, (min(shape[0], 2), *shape[1:]))]
+    cases += [
+        (fused_layer, arguments) for arguments in fused_layer_package.examples(TRITON, (min(shape[0], 2), *shape[1:]))
+    ]
     for operation, arguments in cases:
         assert_agree(operation.form("gpu"), operation.form("reference"), arguments)
 
@@ -152,7 +154,7 @@ def test_rearrange(shape):
     torch.testing.assert_close(rearrange.form("cpu")(*arguments), rearrange.form("reference")(*arguments))
 
 
-def relay_arguments(shape, outputs, mode, dropout, delayed):
+def fused_layer_arguments(shape, outputs, mode, dropout, delayed):
     """Short binary fractions, so that there are ties at the threshold and at both ends of the surrogate."""
     torch.manual_seed(0)
     *neurons, _ = lif.examples(CPU, shape)[0]
@@ -172,18 +174,19 @@ def with_one_mask(function):
 @pytest.mark.parametrize(("shape", "outputs"), [*zip(SHAPES, (1, 20, 259), strict=True), ((4, 70, 128), 64)])
 @pytest.mark.parametrize("mode", [lif.HARD_RESET, lif.SOFT_RESET])
 @pytest.mark.parametrize(("dropout", "delayed"), [(0, False), (0.3, True)])
-def test_relay(shape, outputs, mode, dropout, delayed):
-    arguments = relay_arguments(shape, outputs, mode, dropout, delayed)
-    assert_agree(with_one_mask(relay.form("cpu")), with_one_mask(relay.form("reference")), arguments)
+def test_fused_layer(shape, outputs, mode, dropout, delayed):
+    arguments = fused_layer_arguments(shape, outputs, mode, dropout, delayed)
+    assert_agree(with_one_mask(fused_layer.form("cpu")), with_one_mask(fused_layer.form("reference")), arguments)
 
 
 def assert_one_thread_agrees_with_all():
-    arguments, before, results = relay_arguments((5, 30, 70), 200, lif.HARD_RESET, 0.2, True), get_num_threads(), {}
+    arguments = fused_layer_arguments((5, 30, 70), 200, lif.HARD_RESET, 0.2, True)
+    before, results = get_num_threads(), {}
     leaves = [value for value in arguments if getattr(value, "requires_grad", False)]
     try:
         for count in (1, numba.config.NUMBA_NUM_THREADS):
             set_num_threads(count)
-            outputs = with_one_mask(relay)(*arguments)
+            outputs = with_one_mask(fused_layer)(*arguments)
             results[get_num_threads()] = [*outputs, *torch.autograd.grad(outputs, leaves, outputs)]
     finally:
         set_num_threads(before)

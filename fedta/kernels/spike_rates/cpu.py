@@ -1,4 +1,4 @@
-"""`tally` in numba: one pass over the values in each direction, in which no spike is stored."""
+"""`spike_rates` in numba: one pass over the values in each direction, in which no spike is stored."""
 
 from typing import Any
 
@@ -91,7 +91,7 @@ def _backward(
             _add_sums(values[b, t], grad, sums[b, 0], sums[b, 1])
 
 
-class _Tally(torch.autograd.Function):
+class _SpikeRates(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *given: Any) -> tuple[Tensor, Tensor]:
         values, scale, shift, dropout, shares, lengths = given
@@ -108,4 +108,4 @@ class _Tally(torch.autograd.Function):
         return grad_values, *map(torch.from_numpy, sums.sum(0)), None, None, None
 
 
-tally = _Tally.apply
+spike_rates = _SpikeRates.apply

@@ -17,4 +17,4 @@ def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37), out
     return [(*neurons, *path, weight, lengths) for path in paths]
 
 
-relay = Operation(__name__, "relay", examples)
+fused_layer = Operation(__name__, "fused_layer", examples)

@@ -1,4 +1,4 @@
-"""The forward and backward pass of `relay` over time. A drive is [sample·step, neuron], and samples run in parallel."""
+"""The two passes of `fused_layer` over time. A drive is [sample·step, neuron], and samples run in parallel."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from fedta.kernels.linear.products import Gradient, aligned, gradient_at
 ALPHA, GAIN, BIAS, DELAY = range(4)
 
 
-class RelayLayer(NamedTuple):
+class Layer(NamedTuple):
     """The parameters and settings of one layer, in a form that numba can take."""
 
     neurons: Array  # [3, neuron]: α, gain and bias
@@ -52,7 +52,7 @@ def _advance(before: Lanes, drive: Lanes, neurons: Array, n: int, hard: bool) ->
 
 
 @exact
-def _fire_sample(drive: Array, first: int, steps: int, length: int, layer: RelayLayer, arrived: Array) -> int:
+def _fire_sample(drive: Array, first: int, steps: int, length: int, layer: Layer, arrived: Array) -> int:
     neurons, delay, hard, size, key, dropout, _, _ = layer
     voltages, fired = aligned(1, drive.shape[1]), 0
     for t in range(steps):
@@ -71,7 +71,7 @@ def _fire_sample(drive: Array, first: int, steps: int, length: int, layer: Relay
 
 
 @exact_parallel
-def fire(drive: Array, lengths: Array, layer: RelayLayer, arrived: Array) -> Array:
+def fire(drive: Array, lengths: Array, layer: Layer, arrived: Array) -> Array:
     """Set a bit of `arrived` [sample·step, word] for each spike that arrives. Return each sample's spike count."""
     steps, fired = len(drive) // len(lengths), np.empty(len(lengths), np.int64)
     for b in prange(len(lengths)):
@@ -105,7 +105,7 @@ def _fire_sample_backward(
     first: int,
     steps: int,
     length: int,
-    layer: RelayLayer,
+    layer: Layer,
     gradient: Gradient,
     spike_gradient: float,
     grad_drive: Array,
@@ -162,7 +162,7 @@ def _fire_sample_backward(
 def fire_backward(
     drive: Array,
     lengths: Array,
-    layer: RelayLayer,
+    layer: Layer,
     gradient: Gradient,
     spike_gradient: float,
     grad_drive: Array,

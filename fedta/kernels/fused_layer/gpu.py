@@ -1,4 +1,4 @@
-"""`relay` in Triton. One kernel applies the norm, the leak, the threshold, dropout and the delays."""
+"""`fused_layer` in Triton. One kernel applies the norm, the leak, the threshold, dropout and the delays."""
 
 from typing import Any
 
@@ -148,7 +148,7 @@ class _Fire(torch.autograd.Function):
 fire = _Fire.apply
 
 
-def relay(
+def fused_layer(
     drive: Tensor,
     alpha: Tensor,
     scale: Tensor,
@@ -160,6 +160,6 @@ def relay(
     lengths: Tensor,
     measured: bool = True,
 ) -> tuple[Tensor, ...]:
-    """Compute what `reference.relay` does. The synapses are left to a dense product."""
+    """Compute what `reference.fused_layer` does. The synapses are left to a dense product."""
     received, fired = fire(drive, alpha, scale, shift, delay, lengths, mode, dropout)
     return *linear(received, weight, lengths, measured), fired, received

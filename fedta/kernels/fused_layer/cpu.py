@@ -1,4 +1,4 @@
-"""`relay` in numba. Spikes exist only as bits and lists, and their gradient only where the surrogate is not zero."""
+"""`fused_layer` in numba. Spikes are only bits and lists, and have a gradient only where the surrogate is not zero."""
 
 from typing import Any
 
@@ -8,16 +8,16 @@ from torch import Tensor
 
 from fedta.kernels.arrays import arrays
 from fedta.kernels.axon.cpu import draw_key
+from fedta.kernels.fused_layer import scans
 from fedta.kernels.lanes import WIDTH, padded
 from fedta.kernels.lif import HARD_RESET
 from fedta.kernels.lif.reference import leaky_input
 from fedta.kernels.linear.cpu import deliver, joined_gradient, trimmed
 from fedta.kernels.linear.products import scatter
 from fedta.kernels.linear.rows import from_bits
-from fedta.kernels.relay import scans
 
 
-class _Relay(torch.autograd.Function):
+class _FusedLayer(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, drive: Tensor, neurons: Tensor, delay: Tensor, weight: Tensor, lengths: Tensor, settings: tuple
@@ -25,7 +25,7 @@ class _Relay(torch.autograd.Function):
         (hard, dropout, measured), rows = settings, drive.flatten(0, 1)
         whole = delay.nan_to_num(0).round().clamp(0, drive.shape[1]).long()  # the kernels check no index
         (values, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
-        ctx.layer = scans.RelayLayer(values, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
+        ctx.layer = scans.Layer(values, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
         arrived = np.zeros((len(rows), rows.shape[1] // WIDTH), np.int64)
         fired = scans.fire(*arrays(rows, lengths), ctx.layer, arrived)
         ctx.events = from_bits(arrived, 1 / (1 - dropout))
@@ -49,7 +49,7 @@ class _Relay(torch.autograd.Function):
         return grad_drive, totals[:3], totals[3], grad_weight, None, None
 
 
-def relay(
+def fused_layer(
     drive: Tensor,
     alpha: Tensor,
     scale: Tensor,
@@ -61,9 +61,9 @@ def relay(
     lengths: Tensor,
     measured: bool = True,
 ) -> tuple[Any, ...]:
-    """Compute what `reference.relay` does. The spikes that arrived are returned as `Rows`, and not as a tensor."""
+    """Compute what `reference.fused_layer` does. The spikes that arrived are `Rows`, and not a tensor."""
     delay = torch.zeros_like(alpha) if delay is None else delay
     # An added neuron has no gain and no bias, so it never nears the threshold.
     tensors = map(padded, (drive, torch.stack([alpha, *leaky_input(alpha, scale, shift)]), delay, weight))
-    *sent, fired, events = _Relay.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout), measured))
+    *sent, fired, events = _FusedLayer.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout), measured))
     return *trimmed(tuple(sent), weight.shape[1]), fired, events

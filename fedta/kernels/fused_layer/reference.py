@@ -1,4 +1,4 @@
-"""`relay` in plain PyTorch: the definition that its faster forms are tested against."""
+"""`fused_layer` in plain PyTorch: the definition that its faster forms are tested against."""
 
 from torch import Tensor
 
@@ -9,7 +9,7 @@ from fedta.kernels.linear import linear
 from fedta.kernels.moments.reference import total_before_padding
 
 
-def relay(
+def fused_layer(
     drive: Tensor,
     alpha: Tensor,
     scale: Tensor,

@@ -14,4 +14,4 @@ def examples(device: torch.device, shape: tuple[int, int, int] = (3, 7, 37)) -> 
     return [(values, scale, shift, dropout, shares, lengths) for dropout in (0.25, 0.0)]
 
 
-tally = Operation(__name__, "tally", examples)
+spike_rates = Operation(__name__, "spike_rates", examples)

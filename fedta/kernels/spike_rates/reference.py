@@ -1,4 +1,4 @@
-"""`tally` in plain PyTorch: the definition that its faster forms are tested against."""
+"""`spike_rates` in plain PyTorch: the definition that its faster forms are tested against."""
 
 from torch import Tensor
 
@@ -7,7 +7,7 @@ from fedta.kernels.lif.reference import spike
 from fedta.kernels.moments.reference import total_before_padding
 
 
-def tally(
+def spike_rates(
     values: Tensor, scale: Tensor, shift: Tensor, dropout: float, shares: Tensor, lengths: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Fire where `scale·values + shift > 1`, and return the rates [batch, 1, neuron] and the spikes before padding.
