@@ -1,4 +1,4 @@
-"""The README and the pages under docs/: their links, and the generated command reference."""
+"""The README, the changelog and the manual under docs/: their links, and the generated command reference."""
 
 import re
 import runpy
@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
 
 
 def prose(page):
@@ -30,7 +30,7 @@ def relative_links(page):
             yield (page.parent / path).resolve() if path else page, anchor
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [README, ROOT / "CHANGELOG.md", *MANUAL], ids=lambda page: page.name)
 def test_links_and_anchors_resolve(page):
     links = relative_links(page)
     assert not [
@@ -39,7 +39,11 @@ def test_links_and_anchors_resolve(page):
 
 
 def test_the_readme_links_to_every_page():
-    assert {page.resolve() for page in PAGES[1:]} <= {file for file, _ in relative_links(README)}
+    assert {page.resolve() for page in MANUAL} <= {file for file, _ in relative_links(README)}
+
+
+def test_the_manual_has_at_most_15_pages():
+    assert len(MANUAL) <= 15
 
 
 def test_the_command_reference_is_current():

@@ -1,4 +1,4 @@
-"""The folded float network as a NIR graph. docs/interchange.md says what it cannot carry.
+"""The folded float network as a NIR graph. docs/formats.md says what it cannot carry.
 
 NIR is in continuous time. One Euler step of `dt` with `τ = dt/(1 − α)` is our neuron's step. The graph keeps to the
 nodes and parameters that the importers of Norse and snnTorch run as NIR defines them.

@@ -1,4 +1,4 @@
-"""Converting a trained run to another library's model. docs/interchange.md says what each can carry."""
+"""Converting a trained run to another library's model. docs/formats.md says what each can carry."""
 
 from os import PathLike
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Reading a sweep file, and expanding its grid into cells. docs/sweeps.md describes the file."""
+"""Reading a sweep file, and expanding its grid into cells. docs/runs.md describes the file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

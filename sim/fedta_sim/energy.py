@@ -1,4 +1,4 @@
-"""Counting the events that cost energy, and pricing them in joules per sample. docs/energy.md gives the rules."""
+"""Counting the events that cost energy, and pricing them in joules a sample. docs/deployment.md has the rules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
