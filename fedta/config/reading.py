@@ -1,6 +1,5 @@
 """The settings that say how data are read: checking them, and converting them to and from a `Reading`."""
 
-from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,6 @@ from fedta.config.sections import ClientConfig, DataConfig
 from fedta.data import NEEDS_PATH, RECORDED, STILL_IMAGES, Reading
 from fedta.encoders import DEFAULT_ENCODERS, ENCODERS, encoder_class
 from fedta.encoders.base import Encoder
-from fedta.encoders.signals import SignalEncoder
 from fedta.readers.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.support.units import format_duration
 from fedta_hardware.inputs import Selection
@@ -97,13 +95,11 @@ def check_selection(config: AnyConfig) -> AnyConfig:
 
 def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     """Return how to read the run's data or, with `client`, that client's data."""
-    data, local, encoder = config.data, client or config.data, config.encoder
-    if config.privacy and not config.isolates_samples and isinstance(encoder, SignalEncoder):
-        encoder = replace(encoder, steady=encoder.columns, gravity=0.0)  # a run from before 1.2 must not find these
+    data, local = config.data, client or config.data
     people = tuple(data.test_people) if data.test_people else None
     return Reading(
         dt_ns=(client.data_dt or client.dt) if client else data.dt,
-        encoder=encoder,
+        encoder=config.encoder,
         shape=tuple(data.shape) if data.shape else None,
         time_unit=local.time_unit or data.time_unit,
         rate_hz=local.rate_hz or data.rate_hz,
@@ -114,6 +110,7 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         ),
         role="run" if client is None else "tester" if client.test_only else "client",
         classes=tuple(data.classes or ()),
+        check_signals=data.check_signals,
         validation_folder=data.validation_from == "auto" and config.validation > 0 and not config.privacy,
     )
 

@@ -113,6 +113,8 @@ class DataConfig(Section):
     """The columns that may hold one value, as a switch does, and are then not stuck. If unset, those that do so."""
     gravity: NonNegative | None = None
     """Gravity in the accelerometer's unit. Data in another unit are refused, unless it is 0. If unset, it is found."""
+    check_signals: bool = True
+    """Whether the run's own signals are checked for another unit, a stuck sensor and a column that holds the label."""
     rate_hz: Positive | None = None
     """The sample rate in Hz, for signals that have no usable time column with a known unit."""
     skip_lines: Annotated[int, Field(ge=0)] | None = None

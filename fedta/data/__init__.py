@@ -87,6 +87,7 @@ class Reading:
     role: Literal["run", "client", "tester", "scoring"] = "run"
     every_window: bool = False  # also cut windows where there is no label. Those get the label −1
     classes: tuple[str, ...] = ()  # where the user or a network names them. They settle doubts about labels
+    check_signals: bool = True  # for another unit, a stuck sensor, and a column that gives the label away
     validation_folder: bool = False  # whether a val folder, or x_val, is read. It is never trained on
 
     @property

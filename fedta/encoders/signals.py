@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Encoder
-from fedta.encoders.units import OTHER_UNIT, accelerometer, factor_between, in_unit
+from fedta.encoders.units import NO_GRAVITY, OTHER_UNIT, accelerometer, factor_between, in_unit
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -129,7 +129,7 @@ def _gravity(summaries: Mapping[str, Summary]) -> float | None:
             columns = ", ".join(first.columns[axis] for axis in accelerometer(first.columns))
             raise InputError(
                 f"{columns} are {in_unit(gravity)} on the client {name}, but {in_unit(felt[usual])} on {usual}. "
-                f"Multiply those of {name} by {factor_between(gravity, felt[usual]):.4g}."
+                f"Multiply those of {name} by {factor_between(gravity, felt[usual]):.4g}. {NO_GRAVITY}"
             )
     return felt[usual]
 

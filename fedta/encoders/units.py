@@ -5,7 +5,7 @@ feels, and signals that swing far beyond the encoder's range.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 
 PIECE_NS = 500_000_000  # of a recording, which is judged at once
 GRAVITY = {"g": 1.0, "m/s²": 9.80665, "ft/s²": 32.174, "mg": 1000.0}
+NO_GRAVITY = "If they are no accelerometer, train with data.gravity = 0."
 RAW_GRAVITY = 60  # at least, in a converter's counts
 OTHER_UNIT = 3  # the factor from which gravity is in another unit
+SAME_GRAVITY = 1.25  # the factor within which all classes feel it alike, and within which it names a unit
 FEWEST_PIECES = 3  # that can show a signal to be too large. One knock must not
 ACCELEROMETER = re.compile(r"acc|^a[ _]?[xyz]\b|^[xyz][ _]?a$", re.IGNORECASE)
+UNNAMED = re.compile(r"[xyz]|((column|channel)[ _]?)?\d+", re.IGNORECASE)  # which may be an accelerometer's axis
 GYROSCOPE = re.compile(r"gyr|rot|ang|^[gw][ _]?[xyz]\b", re.IGNORECASE)
 
 
@@ -37,11 +40,16 @@ def axis_triples(columns: Sequence[str]) -> list[tuple[int, ...]]:
 
 
 def accelerometer(columns: Sequence[str]) -> list[int]:
-    """Return the three columns that are likeliest to feel gravity, or none."""
+    """Return three columns that are named as an accelerometer's or, failing that, are not named as anything else."""
     triples = axis_triples(columns) or ([(0, 1, 2)] if len(columns) % 3 == 0 else [])
-    named = [triple for triple in triples if ACCELEROMETER.search(columns[triple[0]])]
-    others = [triple for triple in triples if not GYROSCOPE.search(columns[triple[0]])]
-    return list(next(iter(named + others), ()))
+    named = [triple for triple in triples if is_named(columns, triple)]
+    unnamed = [triple for triple in triples if all(UNNAMED.fullmatch(columns[axis]) for axis in triple)]
+    return list(next(iter(named + unnamed), ()))
+
+
+def is_named(columns: Sequence[str], axes: Sequence[int]) -> bool:
+    """Tell whether the names of these columns say that they are an accelerometer's."""
+    return bool(axes) and all(ACCELEROMETER.search(columns[axis]) for axis in axes)
 
 
 def pieces(times_ns: np.ndarray, most: int = 64) -> list[slice]:
@@ -60,16 +68,27 @@ def felt_gravity(axes: np.ndarray) -> float:
         return constant if 0.7 * np.linalg.norm(known) / np.sqrt(known.shape[1]) < constant else 0.0
 
 
-def found_gravity(columns: Sequence[str], felt: Sequence[float]) -> float:
-    """Return gravity in the training data's unit, given what each recording felt, or 0 if they hold none."""
-    gravity = float(np.quantile(felt, 0.5, method="lower")) if felt else 0.0
-    is_raw = gravity >= RAW_GRAVITY and ACCELEROMETER.search(columns[accelerometer(columns)[0]])
-    return float(f"{gravity:.2g}") if is_raw or unit_of(gravity) else 0.0
+def found_gravity(columns: Sequence[str], felt: Mapping[str, Sequence[float]]) -> float:
+    """Return gravity in the training data's unit, given what the pieces of each class felt, or 0 if they hold none.
+
+    Where the columns' names say nothing, a level that follows the class is a signal, and no gravity.
+    """
+    gravity = _median([size for sizes in felt.values() for size in sizes])
+    if is_named(columns, accelerometer(columns)):
+        is_gravity = gravity >= RAW_GRAVITY or unit_of(gravity)
+    else:
+        by_class = [_median([size for size in sizes if size]) for sizes in felt.values()]
+        is_gravity = unit_of(gravity) and max(by_class) < SAME_GRAVITY * min(by_class)
+    return float(f"{gravity:.2g}") if is_gravity else 0.0
+
+
+def _median(sizes: Sequence[float]) -> float:
+    return float(np.quantile(sizes, 0.5, method="lower")) if sizes else 0.0
 
 
 def unit_of(gravity: float) -> str | None:
     """Return the name of the unit in which gravity has about this size."""
-    return next((name for name, size in GRAVITY.items() if 0.8 < gravity / size < 1.25), None)
+    return next((name for name, size in GRAVITY.items() if 1 / SAME_GRAVITY < gravity / size < SAME_GRAVITY), None)
 
 
 def in_unit(gravity: float) -> str:
@@ -88,7 +107,8 @@ class UnitCheck:
     def __init__(self, encoder: "SignalEncoder") -> None:
         self._encoder, self._axes, self._gravity = encoder, accelerometer(encoder.columns), encoder.gravity
         self._offsets, self._scales = encoder.usual()
-        if self._gravity is None:  # offsets show gravity, if they are its size
+        self._named = is_named(encoder.columns, self._axes)
+        if self._gravity is None and self._named:  # offsets show gravity, if they are its size
             size = float(np.linalg.norm(self._offsets[self._axes]))
             self._gravity = size if unit_of(size) in ("g", "m/s²") else None
         self._pieces = self._same_gravity = self._other_gravity = self._too_large = 0
@@ -117,12 +137,12 @@ class UnitCheck:
     def _judge_gravity(self, felt: float, wanted: float) -> None:
         if 1 / OTHER_UNIT <= felt / wanted <= OTHER_UNIT:
             self._same_gravity += 1
-        elif felt > wanted or unit_of(felt) or felt >= RAW_GRAVITY:  # any other small size may be free fall
+        elif unit_of(felt) or (self._named and felt > min(wanted, RAW_GRAVITY)):  # a small size may be free fall
             names = ", ".join(self._encoder.columns[axis] for axis in self._axes)
             self._other_gravity += 1
             self._gravity_fault = (
                 f"{names} are {in_unit(felt)}, but the training data are {in_unit(wanted)}. "
-                f"Multiply them by {factor_between(felt, wanted):.4g}."
+                f"Multiply them by {factor_between(felt, wanted):.4g}. {NO_GRAVITY}"
             )
 
     def _judge_size(self, values: np.ndarray) -> str | None:
@@ -137,8 +157,8 @@ class UnitCheck:
             changing = known[1:][np.diff(known) != 0]
             if len(changing) < max(len(known) / 2, 2):
                 continue
-            # One signal may drift out of range, as a barometer does. In another unit, it also swings widely.
-            if clipped.all() or np.ptp(np.quantile(changing, [0.25, 0.75])) > 4:
+            # A signal may have another baseline, as a barometer does. In another unit, it also swings widely.
+            if np.ptp(np.quantile(changing, [0.25, 0.75])) > 4:
                 name, factor = encoder.columns[column], np.median(np.abs(changing))
                 example = ", as with deg/s for rad/s" if GYROSCOPE.search(name) else ""
                 return (

@@ -105,7 +105,7 @@ class ValueEncoder(SignalEncoder):
 
 @dataclass(frozen=True)
 class ScaledValues(ValueEncoder):
-    """The encoder for a network from another tool. Its input goes in row by row, times a factor, and is not judged."""
+    """The encoder for a network from another tool. Its input goes in row by row, times a factor."""
 
     top_level, holds = (1 << 15) - 1, True
 
@@ -114,16 +114,12 @@ class ScaledValues(ValueEncoder):
     @classmethod
     def of(cls, factor: float) -> Self:
         """Return the encoder that multiplies by this factor."""
-        return cls(scales=(LEVELS / factor,), times=factor, gravity=0)
+        return cls(scales=(LEVELS / factor,), times=factor)
 
     @property
     @override
     def factor(self) -> float:
         return self.times
-
-    @override
-    def with_columns(self, columns: tuple[str, ...]) -> Self:
-        return replace(super().with_columns(columns), steady=columns)
 
 
 def _moments(values: np.ndarray) -> list[tuple[float, float]]:

@@ -29,6 +29,7 @@ ADDED_KEYS: dict[str, Any] = {
     "data.validation_from": "share",
     "training.sparsity": 0.0,
     "augment.rotation": 0.0,
+    "data.check_signals": False,
     "data.gain_control": False,
     "augment.upper_bands": 0.0,
     "augment.pauses": 0.0,

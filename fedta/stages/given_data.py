@@ -190,7 +190,9 @@ def _reading(path: Path, encoding: Encoding | None, data: TestData, dt_ns: int) 
     """Return how to read the data: as the training data were read, unless the user says otherwise."""
     stored = Reading(dt_ns or ANY_STEP_NS, shape=data.shape)
     if data.input_scale:
-        stored = replace(stored, encoder=ScaledValues.of(data.input_scale), rate_hz=1e9 / stored.dt_ns)
+        stored = replace(
+            stored, encoder=ScaledValues.of(data.input_scale), check_signals=False, rate_hz=1e9 / stored.dt_ns
+        )
     if encoding:
         alike = (field.name for field in fields(Reading) if hasattr(encoding, field.name))
         stored = Reading(**{name: getattr(encoding, name) for name in alike})

@@ -5,6 +5,7 @@ import pytest
 
 from fedta import InputError
 from fedta.config.load import parse_config
+from fedta.runs.migrate import stored_config
 from fedta.stages.load import open_data
 
 CLASSES = np.array(["still", "walk", "run"])
@@ -68,6 +69,46 @@ def test_a_person_at_rest_and_a_drifting_signal_are_no_other_unit(tmp_path):
     assert len(dataset.test) == 12 and dataset.reading.encoder.gravity == pytest.approx(9.8, abs=0.1)
 
 
+def levels(root, header, level):
+    """Write four people's logs of steady signals. `level(person, class)` is where they lie."""
+    for person, label in np.ndindex(4, 3):
+        values = level(person, label) + np.random.default_rng([person, label]).normal(
+            0, 0.02, (100, header.count(",") + 1)
+        )
+        (root / f"p{person + 1}").mkdir(exist_ok=True)
+        rows = np.c_[np.arange(100) / 50, values]
+        np.savetxt(root / f"p{person + 1}/{CLASSES[label]}.csv", rows, "%.4f", ",", header=f"t_s,{header}", comments="")
+    return opened(root, label_column=None, files="{person}/{label}.csv")
+
+
+@pytest.mark.parametrize("header", ["i1,i2,i3", "mx,my,mz", "x,y,z"])
+def test_a_level_that_follows_the_class_is_no_gravity(tmp_path, header):
+    assert levels(tmp_path, header, lambda _, label: (0.57, 5.7, 0.6)[label]).reading.encoder.gravity == 0
+
+
+def test_unnamed_axes_are_refused_only_in_a_known_unit(tmp_path):
+    assert levels(tmp_path, "x,y,z", lambda person, _: (0.57, 2.3, 0.57, 0.57)[person]).reading.encoder.gravity == 0.99
+    with pytest.raises(InputError, match=r"x, y, z are in m/s², .* data\.gravity = 0"):
+        levels(tmp_path, "x,y,z", lambda person, _: (0.57, 0.57, 0.57, 5.7)[person])
+
+
+def test_a_test_person_with_another_baseline_is_only_noted(tmp_path, caplog):
+    assert len(levels(tmp_path, "pressure", lambda person, label: (1010, 1011, 1012, 860)[person] + label).test) == 12
+    assert "are clipped: pressure" in caplog.text
+
+
+def test_a_run_from_before_the_checks_reopens_its_data_as_it_read_them(tmp_path):
+    people(tmp_path, change=lambda values, classes: np.c_[values, classes], extra=["rpm"])
+    people(tmp_path, ["p4"], change=lambda values, classes: np.c_[values * 57.3, classes], extra=["rpm"])
+    keys = {"source": "signals", "path": str(tmp_path), "files": "{person}/*.csv", "label_column": "label"}
+    keys |= {"window": "500ms", "test_people": ["p4"], "columns": ["ax", "ay", "az", "rpm"], "scale": 0.1}
+    with pytest.raises(InputError, match="rpm gives the label away"):
+        open_data(parse_config({"data": keys}))
+    train = open_data(stored_config({"data": keys}, "config.toml")).train
+    (window,) = train.select([7]).frames(10**7).chunks(1)
+    assert (window.sample(0)[:, 3] == 127).all()  # it holds a value far from its offset, and is not taken as stuck
+
+
 def test_a_client_in_another_unit_is_refused(tmp_path):
     for name, factor in {"a": 1, "b": 1 / 9.81, "c": 1}.items():
         people(tmp_path / name, change=times(factor, factor, factor, 1))
@@ -126,7 +167,7 @@ def test_a_switch_that_only_hints_at_the_class_is_a_signal(tmp_path):
     ("data", "private", "cause"),
     [
         ({"scale": 500}, False, r"far less than their scales \(500, "),
-        ({"scale": 1, "offset": -1000}, False, "offset of -1000"),
+        ({"scale": 1, "offset": -1000}, False, r"far from their offsets \(-1000"),
         ({"scale": 0.01, "offset": [0, 0, 9.8, 0], "columns": COLUMNS, "classes": CLASSES.tolist()}, True, "clipped"),
         ({"threshold": 50}, False, r"no signal changes by its threshold \(50, "),
         ({"scale": 500, "columns": COLUMNS, "classes": CLASSES.tolist()}, True, "far less than their scales"),

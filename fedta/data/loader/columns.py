@@ -1,7 +1,7 @@
 """Choosing the signals among the training recordings' columns, and finding how they behave without a fault."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -10,12 +10,13 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
 from fedta.data.joined import natural_order
-from fedta.data.loader.label_leaks import label_leaks
+from fedta.data.loader.label_leaks import label_leaks, labels_of
 from fedta.data.repair import HELD_NS, HELD_ROWS, UNLIKELY, Rows
 from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.units import accelerometer, felt_gravity, found_gravity, pieces
 from fedta.readers import Recording
 from fedta.readers.notes import listed
+from fedta.readers.recording import Labels
 from fedta.readers.signals import GIVES_LABEL
 from fedta.readers.tables.columns import CONSTANT, NO_VALUES
 from fedta.readers.tables.headers import name_key
@@ -31,6 +32,8 @@ def with_columns(
     columns = encoder.columns or _common_columns(tables(), where)
     if not (encoder.columns or encoder.factor):  # another tool's network knows its inputs only by their places
         columns = tuple(sorted(columns, key=natural_order))  # so that devices agree
+    if not reading.check_signals:
+        return replace(encoder.with_columns(columns), steady=columns, gravity=0.0), []
     if reading.private or reading.role not in ("run", "client"):
         return encoder.with_columns(columns), []
     leaks = label_leaks([name for name in columns if name not in (encoder.steady or ())], tables())
@@ -72,17 +75,26 @@ def _with_habits(encoder: SignalEncoder, tables: Tables) -> SignalEncoder:
     """
     if encoder.steady is not None and encoder.gravity is not None:
         return encoder
-    holds, felt, axes = defaultdict(list), [], accelerometer(encoder.columns)
+    holds, felt, axes = defaultdict(list), defaultdict(list), accelerometer(encoder.columns)
     for file, recording in tables:
         rows = Rows.of(recording, encoder.columns)
         holds[file.label].append([_holds(rows, column, encoder) for column in range(len(rows.values))])
-        felt.append(np.median([felt_gravity(rows.values[axes, piece]) for piece in pieces(rows.times_ns, 7)]))
+        for label, piece in _labelled_pieces(file, recording) if axes else ():
+            felt[label].append(felt_gravity(rows.values[axes, piece]))
     if encoder.steady is None:
         usual = np.zeros(len(encoder.columns), bool)
         for found in holds.values():
             usual |= np.sum(found, axis=0) >= max(len(found) / 20, min(2, len(found) / 3))
         encoder = replace(encoder, steady=tuple(compress(encoder.columns, usual)))
     return replace(encoder, gravity=found_gravity(encoder.columns, felt)) if encoder.gravity is None else encoder
+
+
+def _labelled_pieces(file: RecordingFile, recording: Recording) -> Iterator[tuple[str, slice]]:
+    """Yield a few pieces of each labelled span, or of a recording without labels, with the label."""
+    labels = labels_of(file, recording.timing) or Labels(np.array([[0, recording.timing.duration_ns]]), np.array([""]))
+    for label, (first, after) in zip(labels.names, np.searchsorted(recording.times_ns, labels.spans), strict=True):
+        for piece in pieces(recording.times_ns[first:after], 7) if after > first else ():
+            yield str(label), slice(first + piece.start, first + piece.stop)
 
 
 def _holds(rows: Rows, column: int, encoder: SignalEncoder) -> bool:

@@ -35,13 +35,13 @@ class Faults(NamedTuple):
     units: UnitCheck
 
 
-def faults_of(file: RecordingFile, recording: Recording, encoder: SignalEncoder, private: bool) -> Faults:
-    """Examine a recording, and refuse it if it is in another unit. Private values must not decide whether to go on."""
+def faults_of(file: RecordingFile, recording: Recording, encoder: SignalEncoder, may_refuse: bool) -> Faults:
+    """Examine a recording, and if it `may_refuse`, do so with one in another unit."""
     rows, units = Rows.of(recording), UnitCheck(encoder)
     (times_ns, values), marks, frozen = repaired(rows, encoder)
     if not len(times_ns):
         return Faults([], frozen, units)
-    if not private and not encoder.factor:
+    if may_refuse:
         if objection := encoder.objection(values):
             raise InputError(f"{file.name}: {objection}")
         for piece in pieces(times_ns):

@@ -24,7 +24,7 @@ def label_leaks(columns: Sequence[str], tables: Iterable[tuple[RecordingFile, Re
         suspects = evidence.suspects
         if not suspects:
             break
-        if not (labels := _labels(file, recording.timing)):
+        if not (labels := labels_of(file, recording.timing)):
             continue
         rows = Rows.of(recording, suspects)
         spans = np.searchsorted(labels.spans[:, 0], rows.times_ns, side="right") - 1
@@ -37,7 +37,7 @@ def label_leaks(columns: Sequence[str], tables: Iterable[tuple[RecordingFile, Re
     return [name for name in evidence.leaks() if name not in axes]
 
 
-def _labels(recording: RecordingFile, timing: Timing) -> Labels | None:
+def labels_of(recording: RecordingFile, timing: Timing) -> Labels | None:
     """Return a recording's labelled spans, wherever they come from."""
     if recording.intervals:
         try:

@@ -84,7 +84,8 @@ class SignalLoader(Loader):
             self._find_bursts()
         self.log_notes()
         dataset = super().dataset(plan)
-        check_not_erased(dataset, self.encoder)
+        if self.reading.check_signals:
+            check_not_erased(dataset, self.encoder)
         return replace(dataset, test=dataset.test and replace(dataset.test, frozen=frozen), summary=summary)
 
     def _training_tables(self) -> Iterator[tuple[RecordingFile, Recording]]:
@@ -120,7 +121,9 @@ class SignalLoader(Loader):
         """Note the recordings' faults, refuse a person in another unit, and mark the test samples that are frozen."""
         frozen, people = np.zeros(len(tested), bool), dict[str | None, UnitCheck]()
         for index, file in enumerate(self.files):
-            faults = faults_of(file, self.recording(index), self.encoder, self.is_private(index))
+            # Private values must not decide whether a run goes on.
+            may_refuse = self.reading.check_signals and not self.is_private(index)
+            faults = faults_of(file, self.recording(index), self.encoder, may_refuse)
             self.notes += [(file.name, note) for note in faults.notes]
             if people.setdefault(file.person, faults.units) is not faults.units:
                 people[file.person].include(faults.units)
