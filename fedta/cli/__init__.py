@@ -8,6 +8,7 @@ import typer
 
 from fedta.cli import chip, remote, sweep, taf, training
 from fedta.cli.help import PlainCommand, show_versions
+from fedta.cli.options import with_groups
 from fedta_hardware.errors import InputError, RunError
 
 app = typer.Typer(
@@ -24,7 +25,7 @@ COMMANDS = (
     *(sweep.sweep, taf.taf),
 )
 for command in COMMANDS:
-    app.command(cls=PlainCommand)(command)
+    app.command(cls=PlainCommand)(with_groups(command))
 
 Version = Annotated[
     bool, typer.Option("--version", callback=show_versions, is_eager=True, help="Show the versions and the device.")

@@ -3,24 +3,11 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fedta.cli.options import (
-    ColumnNames,
-    Files,
-    Header,
-    Json,
-    Rate,
-    RunPath,
-    SkipLines,
-    Strict,
-    TimeColumn,
-    TimeUnit,
-    duration_ns,
-    table_settings,
-)
+from fedta.cli.options import READ_OPTIONS, Files, Group, Json, RunPath, Strict, duration_ns
 from fedta_hardware.errors import InputError, RunError
 from fedta_hardware.read_options import GUESSED, ReadOptions
 
@@ -72,6 +59,29 @@ SpikeExp = Annotated[
 Chip = Annotated[Path | None, Option(metavar="TOML", help="A file whose [chip] section replaces the core limits.")]
 
 
+def data_options(
+    files: Files = None,
+    data_dt: DataStep = None,
+    dt: FileStep = None,
+    input_scale: InputScale = None,
+    shape: Shape = None,
+    spike_exp: SpikeExp = None,
+    reading: ReadOptions = READ_OPTIONS,
+) -> "TestData":
+    """Gather the options that describe the data for a netx file. The command adds their path."""
+    from fedta.stages.given_data import TestData
+
+    if shape is not None and not re.fullmatch(r"[1-9]\d{0,5}(, ?[1-9]\d{0,5}){0,2}", shape):
+        raise InputError(f"--shape {shape}: give the sizes as X, as P,X or as P,Y,X, such as 2,34,34")
+    steps_ns = _step_ns("--data-dt", data_dt), _step_ns("--dt", dt)
+    sensor = tuple(map(int, shape.split(","))) if shape else None
+    test = TestData("", *steps_ns, reading.time_unit, reading.rate_hz, reading, files)
+    return test._replace(input_scale=input_scale, shape=sensor, spike_exp=spike_exp)
+
+
+DATA_OPTIONS: Any = Group(data_options)
+
+
 def export(
     run: RunPath,
     resolution: Annotated[
@@ -85,12 +95,7 @@ def export(
         Option(metavar="PATH", help="Unlabelled samples on which to measure the resolution's batch-norm statistics."),
     ] = None,
     data_dt: DataStep = None,
-    time_unit: TimeUnit = None,
-    rate_hz: Rate = None,
-    skip_lines: SkipLines = None,
-    header: Header = None,
-    time_column: TimeColumn = None,
-    column_names: ColumnNames = None,
+    reading: ReadOptions = READ_OPTIONS,
     kind: Annotated[
         Format,
         Option(
@@ -117,11 +122,11 @@ def export(
 
     from fedta.stages.export import ExportOptions, export_netx, export_nir
 
-    unit, table = time_unit and time_unit.value, table_settings(skip_lines, header, time_column, column_names)
+    unit, rate_hz = reading.time_unit, reading.rate_hz
     options = ExportOptions(
-        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, table, continuous
+        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, reading, continuous
     )
-    if (unit or rate_hz or table != GUESSED) and not (data or calibrate):
+    if reading != GUESSED and not (data or calibrate):
         raise InputError(
             "--time-unit, --rate-hz and the options for tables describe the files of --data or --calibrate, "
             "and there are none. The run's own data are read as its config says."
@@ -158,22 +163,11 @@ def simulate(
         str | None, Option(metavar="TIME", help="The timeline's hop. By default, training's, or half a window.")
     ] = None,
     samples: Samples = None,
-    files: Files = None,
     label_column: Annotated[
         str | None, Option(metavar="NAME", help="As data.label_column. By default, the run's.")
     ] = None,
     intervals: Annotated[str | None, Option(metavar="FILE", help="As data.intervals. By default, the run's.")] = None,
-    data_dt: DataStep = None,
-    dt: FileStep = None,
-    input_scale: InputScale = None,
-    shape: Shape = None,
-    spike_exp: SpikeExp = None,
-    time_unit: TimeUnit = None,
-    rate_hz: Rate = None,
-    skip_lines: SkipLines = None,
-    header: Header = None,
-    time_column: TimeColumn = None,
-    column_names: ColumnNames = None,
+    described: "TestData" = DATA_OPTIONS,
     chip: Chip = None,
     as_json: Json = False,
 ) -> None:
@@ -192,18 +186,17 @@ def simulate(
         raise InputError("--plot, --threshold, --window and --hop are for a timeline. Add --timeline OUT.csv.")
     if label_column and intervals:
         raise InputError("labels come from --label-column or from --intervals. Give only one of them.")
-    if outputs := timeline and TimelineFiles(timeline, plot):
+    outputs = TimelineFiles(timeline, plot) if timeline else None
+    if outputs:
         outputs.check()
     if output:
         check_output_file(output)
     _check_apart([output, timeline, plot], [Path(data), Path(intervals or data)])
     if backend == Backend.loihi:
         require_chip_extension()
-    table, target = table_settings(skip_lines, header, time_column, column_names), load_chip_limits(chip)
+    target = load_chip_limits(chip)
     window_ns, hop_ns = _step_ns("--window", window), _step_ns("--hop", hop)
-    test = _test_data(data, data_dt, dt, time_unit, rate_hz, table, files)
-    test = test._replace(label_column=label_column, intervals=intervals, needs_labels=output is None)
-    test = test._replace(input_scale=input_scale, shape=_shape(shape), spike_exp=spike_exp)
+    test = described._replace(path=data, label_column=label_column, intervals=intervals, needs_labels=output is None)
     given = open_given(file, test._replace(timeline=bool(timeline), window_ns=window_ns, hop_ns=hop_ns))
     if outputs and len(given.network.classes) == 1:
         raise InputError(f"{file} has one output, and so no classes for a timeline. Save its values with --output.")
@@ -236,18 +229,7 @@ def energy(
     ] = Input.unary,
     data: Annotated[str | None, Option(metavar="PATH", help=DATA_HELP)] = None,
     samples: Samples = None,
-    files: Files = None,
-    data_dt: DataStep = None,
-    dt: FileStep = None,
-    input_scale: InputScale = None,
-    shape: Shape = None,
-    spike_exp: SpikeExp = None,
-    time_unit: TimeUnit = None,
-    rate_hz: Rate = None,
-    skip_lines: SkipLines = None,
-    header: Header = None,
-    time_column: TimeColumn = None,
-    column_names: ColumnNames = None,
+    described: "TestData" = DATA_OPTIONS,
     chip: Chip = None,
     as_json: Json = False,
 ) -> None:
@@ -261,28 +243,22 @@ def energy(
     from fedta_hardware.costs import costs_from_table
 
     custom = costs_from_table(read_toml(costs), str(costs)) if costs else None
-    table = table_settings(skip_lines, header, time_column, column_names)
-    for_a_file = data, samples, files, data_dt, dt, time_unit, rate_hz, chip, input_scale, shape, spike_exp
     if run.is_file() or (data and not run.is_dir()):
         if data is None:
             raise InputError(f"{run} is a file, and its energy depends on its input. Give that with --data PATH.")
         from fedta.stages.given_data import open_given
         from fedta.stages.simulate import simulate as run_file
 
-        target, test = load_chip_limits(chip), _test_data(data, data_dt, dt, time_unit, rate_hz, table, files)
-        test = test._replace(input_scale=input_scale, shape=_shape(shape), spike_exp=spike_exp, needs_labels=False)
-        entry, result = run_file(given := open_given(run, test), samples, target=target, classifies=False)
+        target, given = load_chip_limits(chip), open_given(run, described._replace(path=data, needs_labels=False))
+        entry, result = run_file(given, samples, target=target, classifies=False)
         entries, power, graded = [entry], result.power_watts, given.network.takes_values
-    elif table != GUESSED or any(option is not None for option in for_a_file):
+    elif data is not None or samples or chip or described != data_options(reading=GUESSED):
         raise InputError(f"a run's counts are stored. For other data or limits, give a file: {run / 'export/r1.net'}")
     else:
         folder = RunFolder(run)
         results = folder.read_results()
-        entries, power, graded = (
-            results.entries,
-            None,
-            folder.config_file.is_file() and folder.read_config().encoder.graded,
-        )
+        entries, power = results.entries, None
+        graded = folder.config_file.is_file() and folder.read_config().encoder.graded
         for entry in entries:
             if entry.fit and entry.resolution:
                 checked_export(folder, results, entry.resolution)
@@ -297,7 +273,8 @@ def report(run: RunPath, strict: Strict = False) -> None:
     from fedta.report.page import write_report
     from fedta.runs.folder import RunFolder
 
-    verdict = write_report(folder := RunFolder(run)).verdict
+    folder = RunFolder(run)
+    verdict = write_report(folder).verdict
     assert verdict is not None
     print(f"Wrote {folder.report_file}")
     show_verdict(verdict, folder)
@@ -312,21 +289,6 @@ def _check_apart(outputs: list[Path | None], inputs: list[Path]) -> None:
     for path in filter(Path.exists, written):
         if any(path.is_relative_to(source.resolve()) for source in inputs):
             raise InputError(f"writing {path} would replace a file of the input. Choose another name.")
-
-
-def _test_data(
-    data: str, data_dt: DataStep, dt: FileStep, time_unit: TimeUnit, rate_hz: Rate, table: ReadOptions, files: Files
-) -> "TestData":
-    from fedta.stages.given_data import TestData
-
-    steps_ns = _step_ns("--data-dt", data_dt), _step_ns("--dt", dt)
-    return TestData(data, *steps_ns, time_unit and time_unit.value, rate_hz, table, files)
-
-
-def _shape(text: Shape) -> tuple[int, ...] | None:
-    if text is not None and not re.fullmatch(r"[1-9]\d{0,5}(, ?[1-9]\d{0,5}){0,2}", text):
-        raise InputError(f"--shape {text}: give the sizes as X, as P,X or as P,Y,X, such as 2,34,34")
-    return None if text is None else tuple(map(int, text.split(",")))
 
 
 def _step_ns(option: str, text: str | None) -> int | None:

@@ -1,8 +1,10 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
 from enum import StrEnum
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -37,21 +39,6 @@ Settings = Annotated[
 ]
 DeviceName = Annotated[DeviceChoice, Option(help="Where to train. auto takes a GPU if there is one.")]
 Resume = Annotated[bool, Option("--resume", help="Resume the run after its last finished round.")]
-TimeUnit = Annotated[Unit | None, Option(help="The unit of times whose header names none. By default, the run's.")]
-Rate = Annotated[
-    float | None,
-    Option(min=1e-6, max=1e9, metavar="HZ", help="The sample rate of signals without a usable clock."),
-]
-SkipLines = Annotated[int | None, Option(min=0, metavar="N", help="As data.skip_lines: the lines above a table.")]
-Header = Annotated[
-    bool | None, Option("--header/--no-header", help="As data.header: whether a table has a header line.")
-]
-TimeColumn = Annotated[
-    str | None, Option(metavar="NAME", help="As data.time_column: the time column's header, or none.")
-]
-ColumnNames = Annotated[
-    str | None, Option(metavar="A,B,...", help="As data.column_names: names for columns that have none.")
-]
 Files = Annotated[
     str | None, Option(metavar="PATTERN", help="As data.files: which files are recordings. By default, the run's.")
 ]
@@ -70,9 +57,59 @@ def duration_ns(option: str, text: str) -> int:
     return nanoseconds
 
 
-def table_settings(skip_lines: SkipLines, header: Header, time_column: TimeColumn, names: ColumnNames) -> ReadOptions:
-    """Gather the options that describe a table."""
-    listed = tuple(name.strip() for name in names.split(",")) if names else None
-    if listed and len(set(listed)) < len(listed):
-        raise InputError(f"--column-names {names}: it must not hold a name twice")
-    return ReadOptions(skip_lines, header, NO_COLUMN if time_column == "" else time_column, listed)
+def read_options(
+    time_unit: Annotated[
+        Unit | None, Option(help="The unit of times whose header names none. By default, the run's.")
+    ] = None,
+    rate_hz: Annotated[
+        float | None, Option(min=1e-6, max=1e9, metavar="HZ", help="The sample rate of signals without a usable clock.")
+    ] = None,
+    skip_lines: Annotated[
+        int | None, Option(min=0, metavar="N", help="As data.skip_lines: the lines above a table.")
+    ] = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="As data.header: whether a table has a header line.")
+    ] = None,
+    time_column: Annotated[
+        str | None, Option(metavar="NAME", help="As data.time_column: the time column's header, or none.")
+    ] = None,
+    column_names: Annotated[
+        str | None, Option(metavar="A,B,...", help="As data.column_names: names for columns that have none.")
+    ] = None,
+) -> ReadOptions:
+    """Gather the options that say how files are read."""
+    names = tuple(name.strip() for name in column_names.split(",")) if column_names else None
+    if names and len(set(names)) < len(names):
+        raise InputError(f"--column-names {column_names}: it must not hold a name twice")
+    clock = NO_COLUMN if time_column == "" else time_column
+    return ReadOptions(skip_lines, header, clock, names, time_unit and time_unit.value, rate_hz)
+
+
+class Group(NamedTuple):
+    """The default of a parameter whose value `build` makes from options that several commands share."""
+
+    build: Callable[..., Any]
+
+
+READ_OPTIONS: Any = Group(read_options)
+
+
+def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a command as Typer must see it, with the options of each `Group` in place of that parameter."""
+    builders, parameters = {}, []
+    for name, parameter in signature(command).parameters.items():
+        if isinstance(parameter.default, Group):
+            builders[name] = with_groups(parameter.default.build)
+            parameters += signature(builders[name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    def flat(**options: Any) -> Any:
+        for name, build in builders.items():
+            options[name] = build(**{key: options.pop(key) for key in signature(build).parameters})
+        return command(**options)
+
+    flat.__name__, flat.__doc__ = command.__name__, command.__doc__
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(flat)["__signature__"] = Signature(parameters)
+    return flat

@@ -8,28 +8,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fedta.cli.options import (
-    ColumnNames,
+    READ_OPTIONS,
     ConfigName,
     DeviceChoice,
     DeviceName,
     Files,
-    Header,
     Out,
-    Rate,
     Resume,
     Settings,
-    SkipLines,
     Strict,
-    TimeColumn,
-    TimeUnit,
     duration_ns,
-    table_settings,
 )
 from fedta.cli.training import Start
 from fedta.remote import require_flower
 from fedta.remote.protocol.address import PORT, Address
 from fedta.support.system import command_line
 from fedta_hardware.errors import InputError
+from fedta_hardware.read_options import ReadOptions
 
 KeyFolder = Annotated[Path, Option("--keys", metavar="DIR", help="The folder of the server's keys and invites.")]
 Insecure = Annotated[
@@ -121,12 +116,7 @@ def join(
     ] = None,
     test_only: Annotated[bool, Option("--test-only", help="Test the model on these data, and do not train.")] = False,
     files: Files = None,
-    time_unit: TimeUnit = None,
-    rate_hz: Rate = None,
-    skip_lines: SkipLines = None,
-    header: Header = None,
-    time_column: TimeColumn = None,
-    column_names: ColumnNames = None,
+    reading: ReadOptions = READ_OPTIONS,
     epsilon: Annotated[
         float | None, Option(metavar="E", help="The privacy budget ε of these data, over all runs together.")
     ] = None,
@@ -169,14 +159,9 @@ def join(
     if given and name not in (None, given.name):
         raise InputError(f"{invite} is for {given.name}, and not for {name}. Leave out --name.")
     server = Address.parse(address or (given.address if given else ""))
-    table = {"path": path, "dt": dt, "data_dt": data_dt, "time_unit": time_unit and time_unit.value, "rate_hz": rate_hz}
-    form = table_settings(skip_lines, header, time_column, column_names)
-    keys = table | vars(form) | {"column_names": form.column_names and list(form.column_names)}
-    client = validate(
-        ClientConfig,
-        keys | {"name": given.name if given else name, "files": files, "test_only": test_only or None},
-        "fedta join",
-    )
+    keys = {key: list(value) if isinstance(value, tuple) else value for key, value in reading.stated().items()}
+    keys |= {"name": given.name if given else name, "path": path, "dt": dt, "data_dt": data_dt, "files": files}
+    client = validate(ClientConfig, keys | {"test_only": test_only or None}, "fedta join")
     source_of(path, Reading(client.dt))
 
     from fedta.cli.output import show_summary

@@ -32,12 +32,16 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
     """
     given, stored = flatten(table), _settings(earlier)
     fixed = (*FIXED, *(key for key in given | stored if key.startswith("data.encoder_settings.")))
-    if isinstance(columns := given.get("data.columns"), list) and not given.keys() & set(ENCODER[2:]):
+    columns = given.get("data.columns")
+    if isinstance(columns, list) and not given.keys() & set(ENCODER[2:]):
         # Columns are matched by name, so their spelling and order do not matter.
-        same = sorted(name_key(str(column)) for column in columns) == sorted(map(name_key, earlier.data.columns or ()))
-        given = flatten(table := with_overrides(table, {"data.columns": earlier.data.columns} if same else {}))
+        names = sorted(name_key(str(column)) for column in columns)
+        if names == sorted(map(name_key, earlier.data.columns or ())):
+            table = with_overrides(table, {"data.columns": earlier.data.columns})
+            given = flatten(table)
     source = given.get("data.source", "frames")
-    if (kind := _input_kind(str(source).lower())) != (wanted := _input_kind(earlier.data.source)):
+    kind, wanted = _input_kind(str(source).lower()), _input_kind(earlier.data.source)
+    if kind != wanted:
         raise InputError(
             f"the model of {name} takes {wanted}, and {origin.of('data.source')} has {kind} (data.source = {source!r})"
         )
@@ -47,11 +51,12 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
         )
 
     def refuse_other(settings: dict[str, Any], keys: Iterable[str]) -> None:
-        if key := next((key for key in keys if key in given and settings.get(key) != stored.get(key)), None):
-            was = f"{key} = {stored[key]!r}" if key in stored else f"no {key}"
-            raise InputError(
-                f"the model of {name} has {was}, and {origin.of(key)} has {given[key]!r}. Leave that key unset."
-            )
+        for key in keys:
+            if key in given and settings.get(key) != stored.get(key):
+                was = f"{key} = {stored[key]!r}" if key in stored else f"no {key}"
+                raise InputError(
+                    f"the model of {name} has {was}, and {origin.of(key)} has {given[key]!r}. Leave that key unset."
+                )
 
     # Another encoder would not pass the checks beside the inherited scales, so it is compared as it is written.
     refuse_other(given, ["data.encoder", *(key for key in ENCODER if key not in stored)])

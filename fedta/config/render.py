@@ -52,10 +52,10 @@ def render_template(config: Config, every_key: bool = False) -> str:
             return "omitted"
         return "comment" if key in dependent_keys() and not is_chosen else "set"
 
-    title = "# A key that is commented out has its default, which may depend on other keys.\n"
+    preamble = "# A key that is commented out has its default, which may depend on other keys.\n"
     if not every_key:
-        title += "# These are the common keys. `fedta init PRESET --all` prints all of them.\n"
-    return f"{title}\n{_render(config, form)}"
+        preamble += "# These are the common keys. `fedta init PRESET --all` prints all of them.\n"
+    return f"{preamble}\n{_render(config, form)}"
 
 
 def section_header(name: str) -> str:

@@ -271,7 +271,7 @@ class Config(Section):
 
     def client_name(self, index: int) -> str:
         """Return what the results call the client with this index."""
-        return names[index] if (names := self.client_names) else f"client {index}"
+        return self.client_names[index] if self.client_names else f"client {index}"
 
     @property
     def training_clients(self) -> list[int]:

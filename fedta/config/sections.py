@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 
 def _known_source(name: str) -> str:
-    if not is_source(name := name.lower()):
+    name = name.lower()
+    if not is_source(name):
         raise ValueError(f"must be one of {', '.join(SOURCES)}; or for any of Tonic's data sets, {TONIC}NAME")
     return name
 
@@ -120,11 +121,11 @@ class DataConfig(Section):
     skip_lines: Annotated[int, Field(ge=0)] | None = None
     """The number of lines above a table, which are skipped. If unset, the table is found."""
     header: bool | None = None
-    """Whether a table begins with a line of titles. If unset, it must, unless data.column_names is set."""
+    """Whether a table begins with a header line. If unset, it must, unless data.column_names is set."""
     time_column: TimeColumn | None = None
-    """The time column's title, its place counted from 1, or "" for none. If unset, it is found by title and values."""
+    """The time column's header, its place counted from 1, or "" for none. If unset, it is found by name and values."""
     column_names: ColumnNames | None = None
-    """Names for all columns of a table or an array that has none. With header = true, they replace a table's titles."""
+    """Names for all columns of a table or an array that has none. With header = true, they replace a table's own."""
 
 
 class ClientConfig(Section):
