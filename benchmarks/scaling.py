@@ -17,7 +17,9 @@ from common import CHANNELS, CLASSES, HIDDEN, hardware, peak_bytes
 from fedta.config import load_config
 from fedta.config.specs import server_spec
 from fedta.federation.client import Update
+from fedta.federation.requests import Request
 from fedta.federation.server import aggregate
+from fedta.federation.sums import pool
 from fedta.model.global_model import CPU
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
@@ -82,7 +84,9 @@ def server_peak(clients):
     config = load_config("demo", {"model.hidden": HIDDEN}).for_duration(10**9)
     model = RunModel.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 10**9)
     echoes = (Echo(str(n), config.step_ns(1 << n % 3)) for n in range(clients))
-    aggregate(server_spec(config), model, ((echo, echo.train(0, model.state_at(echo.dt_ns))) for echo in echoes), {})
+    spec = server_spec(config)
+    answers = ((echo, Request.of("train", spec, model, echo.dt_ns, ()).answer(echo)) for echo in echoes)
+    aggregate(spec, model, pool(answers, ()), {})
     return peak_bytes(CPU)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from fedta.federation.aggregators import AGGREGATORS, make_aggregator
-from fedta.federation.aggregators.base import Contribution, WeightedMean, aggregate_round
+from fedta.federation.aggregators.base import next_parameters, parameter_slots
+from fedta.federation.sums import Sums
 from fedta.neurons.base import State
 from fedta_hardware.errors import import_extra
 
@@ -86,28 +87,28 @@ class FedTA(FedAvg):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
         """Aggregate the nodes' arrays at the server's time step. Flower's FedAvg pools their metrics."""
-        usable, contributions = [], []
+        start, _ = self._split(self._sent)
+        bounded = [name for name in start if name.endswith("log_step")]
+        usable, sums, steps = [], Sums(), set()
         for reply in self._with_examples(replies, "training"):
+            node = reply.metadata.src_node_id
             if reply.has_content():
-                if (contribution := self._contribution(reply)) is None:
-                    logger.warning("FedTA leaves out node %d, for NaN or wrong shapes", reply.metadata.src_node_id)
+                if (update := self._update(reply)) is None:
+                    logger.warning("FedTA leaves out node %d, for NaN or wrong shapes", node)
                     continue
-                contributions.append(contribution)
+                arrays, weight = update
+                trained, statistics = self._split(arrays)
+                sums.add(parameter_slots(self._aggregator, trained, start, bounded), weight)
+                # Statistics are measured, so no aggregator's rule applies to them.
+                sums.add({"every step": statistics, str(float(self._steps[node])): statistics}, weight)
+                steps.add(float(self._steps[node]))
             usable.append(reply)
         _, metrics = super().aggregate_train(server_round, usable)
-        if not contributions:
+        if not steps:
             return None, metrics
-        trained = {name: value for name, value in self._sent.items() if not name.endswith(self._per_step)}
-        steps = [name for name in trained if name.endswith("log_step")]
-        result = aggregate_round(
-            self._aggregator, _to_tensors(trained), contributions, self._aggregator_state, (), steps
-        )
-        self._aggregator_state = result.state
-        self._statistics |= {step: _to_arrays(pooled) for step, pooled in result.statistics.items()}
-        overall = WeightedMean()  # statistics are measured, so no aggregator's rule applies to them
-        for contribution in contributions:
-            overall.add(contribution.statistics, contribution.weight)
-        arrays = _to_arrays(result.parameters | overall.result())
+        result, self._aggregator_state = next_parameters(self._aggregator, start, sums, self._aggregator_state, bounded)
+        self._statistics |= {step: _to_arrays(sums.mean(str(step))) for step in sorted(steps)}
+        arrays = _to_arrays(result | sums.mean("every step"))
         return _to_record({name: arrays[name] for name in self._sent}), metrics
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
@@ -123,8 +124,8 @@ class FedTA(FedAvg):
             else:
                 yield reply
 
-    def _contribution(self, reply: Message) -> Contribution | None:
-        """Take a reply's arrays out and adapt them to the server's time step. Return None if they are unsound."""
+    def _update(self, reply: Message) -> tuple[Arrays, float] | None:
+        """Take out a reply's arrays, adapted to the server's time step, and its weight. Return None if unsound."""
         step = self._steps[reply.metadata.src_node_id]
         try:
             ((key, record),), (metrics,) = reply.content.array_records.items(), reply.content.metric_records.values()
@@ -136,9 +137,14 @@ class FedTA(FedAvg):
         arrays = self._adapt(arrays, self.dt_seconds / step)
         if not (0 < weight < np.inf and all(np.isfinite(value).all() for value in arrays.values())):
             return None
-        reply.content[key], tensors = ArrayRecord(), _to_tensors(arrays)
-        statistics = {name: tensors.pop(name) for name in arrays if name.endswith(self._per_step)}
-        return Contribution(tensors, weight, statistics, step)
+        reply.content[key] = ArrayRecord()
+        return arrays, weight
+
+    def _split(self, arrays: Arrays) -> tuple[State, State]:
+        """Return the parameters and the statistics, as tensors."""
+        parameters = {name: torch.tensor(value) for name, value in arrays.items()}
+        statistics = {name: parameters.pop(name) for name in arrays if name.endswith(self._per_step)}
+        return parameters, statistics
 
     def _adapted(self, messages: Iterable[Message], arrays: ArrayRecord, grid: Grid) -> list[Message]:
         messages = list(messages)
@@ -157,10 +163,6 @@ class FedTA(FedAvg):
                     self._steps[reply.metadata.src_node_id] = step
         for node in nodes - self._steps.keys():
             logger.warning("FedTA leaves out node %d, which did not answer a query with its dt-seconds", node)
-
-
-def _to_tensors(arrays: Arrays) -> State:
-    return {name: torch.tensor(value) for name, value in arrays.items()}
 
 
 def _to_arrays(tensors: State) -> Arrays:

@@ -15,7 +15,7 @@ from fedta.data.folds import split_fold
 from fedta.federation.readout import Summary, class_shares, rate_moments
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.model.statistics import BATCH_SIZE, align_first_norm, measure_statistics
-from fedta.neurons.base import State, all_finite
+from fedta.neurons.base import State
 from fedta.support.seeds import seeded, thread_generator
 from fedta.support.threads import one_torch_thread
 from fedta.training.pool import TrainerPool
@@ -35,15 +35,11 @@ class ClientSpec:
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """What a client sends back: a network's state at the client's time step, and figures about its training."""
+    """The outcome of a client's round: a network's state at its own time step, and figures about its training."""
 
     state: State
     samples: int
     metrics: dict[str, float]
-
-    def is_finite(self) -> bool:
-        """Tell whether it is free of NaN. A NaN voltage never fires, so the loss alone would not show lost weights."""
-        return all(map(isfinite, self.metrics.values())) and all_finite(self.state)
 
 
 class Member(Protocol):
@@ -97,9 +93,10 @@ class Client(ABC):
     def view_factor(self, draw: Callable[[], float]) -> int:
         """Draw the time step of the next batch, as a multiple of the client's own."""
         share = self.spec.coarser_views
-        if self.views and share and (drawn := draw()) < share:
-            return self.views[int(drawn / share * len(self.views))]
-        return 1
+        if not (self.views and share):
+            return 1
+        drawn = draw()
+        return self.views[int(drawn / share * len(self.views))] if drawn < share else 1
 
 
 @dataclass(eq=False)
@@ -138,7 +135,7 @@ class PlainClient(Client):
         return Update(trained, self.stated_size, {"loss": loss, "seconds": perf_counter() - started, **cost})
 
     @one_torch_thread()
-    def measure(self, states: Mapping[int, State]) -> dict[int, Update]:
+    def measure(self, states: Mapping[int, State]) -> dict[int, State]:
         """Measure each state's batch-norm statistics. The keys are the client's time step, and multiples of it."""
         measured = {}
         with self.trainers.lend() as trainer:
@@ -146,26 +143,25 @@ class PlainClient(Client):
                 trainer.network.load(state, dt_ns)
                 with seeded(self.samples.device, self.spec.seed, "statistics", self.stream):
                     self._align(trainer)
-                    statistics = measure_statistics(
+                    measured[dt_ns] = measure_statistics(
                         trainer.network,
                         self.samples,
                         trainer.spec.batch_size,
                         dt_ns // self.dt_ns,
                         trainer.augmented_batch,
                     )
-                measured[dt_ns] = Update(statistics, self.stated_size, {})
         return measured
 
     @one_torch_thread()
-    def summarise(self, summary: Summary, state: State) -> Update:
+    def summarise(self, summary: Summary, state: State) -> State:
         """Summarise the samples, or the spike rates that they cause under this state, for fitting the readout."""
         with self.trainers.lend() as trainer, seeded(self.samples.device, self.spec.seed, "rates", self.stream):
             network = trainer.network
             if summary == "classes":
-                return Update(class_shares(self.samples.labels, network.spec.classes), self.stated_size, {})
+                return class_shares(self.samples.labels, network.spec.classes)
             network.load(state, self.dt_ns)
             batches = self.samples.in_order(min(BATCH_SIZE, trainer.spec.batch_size))
-            return Update(rate_moments(network.eval(), map(trainer.augmented_batch, batches)), self.stated_size, {})
+            return rate_moments(network.eval(), map(trainer.augmented_batch, batches))
 
     def _align(self, trainer: Trainer) -> None:
         if self.spec.align_statistics:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,14 +11,17 @@ from torch import Tensor
 from typing_extensions import override
 
 from fedta.data.batches import Samples
-from fedta.federation.client import Client, Member, PlainClient, Update
+from fedta.federation.client import Client, PlainClient
+from fedta.federation.disclosed import fault_in
 from fedta.federation.history import RoundRecord
-from fedta.federation.readout import Summary
+from fedta.federation.requests import Kind, Request
 from fedta.federation.rounds import Checkpoint, Federation, Offsets, Score, pooled_accuracy, run_rounds
-from fedta.federation.server import Model, ServerSpec, draw_size, participants, states_to_measure
+from fedta.federation.server import Model, ServerSpec, draw_size, participants
+from fedta.federation.sums import Contribution, Pooled, pool
 from fedta.federation.workers import Job, Workers
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel, initial_network
+from fedta.model.roles import Role
 from fedta.neurons.base import State
 from fedta.support.threads import thread_count
 from fedta.support.units import resolution_of, step_ns
@@ -30,13 +33,15 @@ log = logging.getLogger(__name__)
 MAX_WORKERS = 16  # each takes about half a GB
 MIN_STEPS = 1500  # with fewer, starting the workers takes longer than they save
 MAX_VALUES = 1 << 24  # of a training step or a shard. Beyond that, threads fill the cores, and copies cost much memory
+Answers = Iterable[tuple[Client, Contribution]]
 
 
 def worker_count(
     spec: ServerSpec, model: GlobalModel, shards: Sequence[Samples], local_epochs: int, batch_size: int
 ) -> int:
     """Return how many clients without privacy train side by side. `FEDTA_WORKERS` overrules the choice."""
-    built_in = model.spec.neuron.__module__.startswith("fedta.")  # another process could not import a user's
+    # Another process could not import a user's neuron or aggregator.
+    built_in = all(part.__module__.startswith("fedta.") for part in (model.spec.neuron, spec.aggregator))
     if shards[0].device.type != "cpu" or not built_in:
         return 1
     drawn = draw_size(spec, len(shards))
@@ -50,10 +55,10 @@ def worker_count(
     return min(thread_count(), drawn, MAX_WORKERS) if steps >= MIN_STEPS and max(sizes) <= MAX_VALUES else 1
 
 
-def checked(model: GlobalModel, updates: Iterable[tuple[Member, Update]]) -> Iterator[tuple[Member, Update]]:
+def checked(model: GlobalModel, answers: Answers) -> Answers:
     """Pass on the clients' updates. On one machine a NaN is no single device's fault, so it ends the run."""
-    for client, update in updates:
-        if not update.is_finite():
+    for client, update in answers:
+        if fault_in(update.slots, update.metrics):
             kept = f"The model of round {model.rounds} is kept" if model.rounds else "No round had finished"
             raise RunError(
                 f"the loss or the weights of {client.name} turned NaN in round {model.rounds + 1}. {kept}. "
@@ -87,8 +92,12 @@ class LocalFederation(Federation[Model]):
             if self._workers:
                 self._workers.close()
 
-    def _results(self, jobs: Iterable[Job]) -> Iterator[Any]:
-        return self._workers.results(jobs) if self._workers else map(Job.run, jobs)
+    def _answers(self, model: Model, kind: Kind, clients: Sequence[Client]) -> Answers:
+        """Let each client answer when its turn comes, so that only a few answers are in memory at once."""
+        steps_ns = {client.dt_ns for client in self.clients}
+        jobs = (Job(client, Request.of(kind, self.spec, model, client.dt_ns, steps_ns)) for client in clients)
+        results = self._workers.results(jobs) if self._workers and kind != "classes" else map(Job.run, jobs)
+        return zip(clients, results, strict=True)
 
     @override
     def draw(self, model: Model) -> Model:
@@ -100,27 +109,17 @@ class LocalFederation(Federation[Model]):
         return model
 
     @override
-    def train(self, model: Model, start: Callable[[int], Callable[[], None]]) -> Iterable[tuple[Member, Update]] | None:
+    def train(self, model: Model, start: Callable[[int], Callable[[], None]]) -> Pooled | None:
         if not self._drawn:
             return None
         on_epoch = start(sum(client.spec.local_epochs for client in self._drawn))
         for client in self._drawn:
             client.on_epoch = on_epoch
-        jobs = (Job(client, "train", (model.rounds, model.state_at(client.dt_ns))) for client in self._drawn)
-        return checked(model, zip(self._drawn, self._results(jobs), strict=True))
+        return pool(checked(model, self._answers(model, "train", self._drawn)), model.layout.named(Role.PEAK))
 
     @override
-    def measure(self, model: Model) -> Iterable[Mapping[int, Update]]:
-        steps = {client.dt_ns for client in self.clients}
-        return self._results(
-            Job(client, "measure", (states_to_measure(self.spec, model, client.dt_ns, steps),))
-            for client in self.clients
-        )
-
-    @override
-    def summarise(self, model: Model, summary: Summary) -> Iterable[Update]:
-        jobs = (Job(client, "summarise", (summary, model.state_at(client.dt_ns))) for client in self.clients)
-        return self._results(jobs) if summary == "rates" else map(Job.run, jobs)
+    def gather(self, model: Model, kind: Kind) -> Pooled:
+        return pool(self._answers(model, kind, self.clients), model.layout.named(Role.PEAK))
 
     @override
     def validate(self, model: Model) -> dict[str, Score]:

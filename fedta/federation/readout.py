@@ -4,13 +4,12 @@ Such clients learn useful hidden layers, but each one's readout favours its own 
 that (Luo et al. 2021). A linear discriminant needs only sums over samples, which add up exactly across clients.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.functional import one_hot
 
 from fedta.data.batches import Batch
@@ -56,12 +55,6 @@ def blank_summary(summary: Summary, neurons: int, classes: int) -> State:
     """Return zeros in the shapes of a client's summary."""
     rates = {"rates": torch.zeros(neurons, classes), "products": torch.zeros(neurons, neurons)}
     return {"shares": torch.zeros(classes)} | (rates if summary == "rates" else {})
-
-
-def class_skew(shares: Sequence[Tensor], samples: Sequence[int]) -> float:
-    """Return the share of all samples that would have to change class, for all clients to have the same classes."""
-    overall = np.average(shares, axis=0, weights=samples)
-    return float(np.average(np.abs(np.array(shares) - overall).sum(1) / 2, weights=samples))
 
 
 def with_discriminant(model: Model, moments: State) -> Model | None:

@@ -3,13 +3,10 @@
 Both ways act on the server's side, so they serve plain, private and distant clients alike.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
-from fedta.federation.client import Update
 from fedta.federation.server import Model
 from fedta.model.roles import Role, part_of, placed_at
 from fedta.model.statistics import statistics_at
@@ -17,11 +14,6 @@ from fedta.model.statistics import statistics_at
 SHIFT = "readout.norm.shift"
 MASKED = -50.0  # the offset of a class without samples, which then takes no part in the loss
 ENOUGH = 20  # samples of a class
-
-
-def class_counts(summaries: Iterable[Update], classes: int) -> Tensor:
-    """Return how many training samples each class has, from the clients' summaries of their classes."""
-    return sum((update.state["shares"] * update.samples for update in summaries), torch.zeros(classes))
 
 
 def class_offsets(counts: Tensor) -> Tensor:

@@ -3,25 +3,28 @@
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, Generic, NamedTuple, Self
 
+import torch
 from torch import Tensor
 
-from fedta.federation.aggregators.base import WeightedMean
-from fedta.federation.client import Member, Update
 from fedta.federation.history import RoundRecord
 from fedta.federation.progress import round_progress
 from fedta.federation.pruning import pruned
-from fedta.federation.readout import MAX_WIDTH, Summary, class_skew, readout_shape, with_discriminant
+from fedta.federation.readout import MAX_WIDTH, readout_shape, with_discriminant
+from fedta.federation.requests import Kind
 from fedta.federation.retention import with_offsets, without_offsets
-from fedta.federation.server import Metrics, Model, ServerSpec, aggregate, settle_statistics
+from fedta.federation.server import Model, ServerSpec, aggregate, settle_statistics
+from fedta.federation.sums import CLASSES, RATES, Pooled
 from fedta.neurons.base import State
 from fedta.support.threads import one_torch_thread
 
 log = logging.getLogger(__name__)
+
+Metrics = dict[str, dict[str, float]]  # by client
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class Score(NamedTuple):
 
 
 class Federation(ABC, Generic[Model]):
-    """The interface through which the round loop reaches its clients."""
+    """The interface through which the round loop reaches its clients. It hands on sums, and no single update."""
 
     spec: ServerSpec
 
@@ -52,19 +55,15 @@ class Federation(ABC, Generic[Model]):
         """Choose the next round's clients, and return the model with a note of any that are new."""
 
     @abstractmethod
-    def train(self, model: Model, start: Callable[[int], Callable[[], None]]) -> Iterable[tuple[Member, Update]] | None:
-        """Return the sound updates of those drawn, in a fixed order, or None if their privacy budgets allow no more.
+    def train(self, model: Model, start: Callable[[int], Callable[[], None]]) -> Pooled | None:
+        """Pool the sound updates of those drawn, in a fixed order. Return None if their budgets allow no more.
 
         `start` takes the number of pieces of work in the round, and returns what to call after each.
         """
 
     @abstractmethod
-    def measure(self, model: Model) -> Iterable[Mapping[int, Update]]:
-        """Return the statistics that each client measures for `states_to_measure`."""
-
-    @abstractmethod
-    def summarise(self, model: Model, summary: Summary) -> Iterable[Update]:
-        """Return each client's summary of its samples, from which the readout is fitted."""
+    def gather(self, model: Model, kind: Kind) -> Pooled:
+        """Pool what all clients measure of their samples, for a request other than `train`."""
 
     @abstractmethod
     def validate(self, model: Model) -> dict[str, Score]:
@@ -81,6 +80,11 @@ class Federation(ABC, Generic[Model]):
     @abstractmethod
     def to_save(self) -> tuple[State, dict[str, Any]]:
         """Return the tensors and notes of its own that a checkpoint file must hold."""
+
+    def class_counts(self, model: Model) -> Tensor:
+        """Return how many training samples each class has, over all clients that answer."""
+        totals = self.gather(model, "classes").sums.totals[CLASSES]
+        return totals.get("shares", torch.zeros(model.spec.classes)).float()
 
 
 # What to add to the logits in a round that is about to begin, as `class_offsets` returns it.
@@ -103,11 +107,12 @@ def run_rounds(
                 break
             model, state, metrics = trained
             if model.rounds == spec.rounds and model.spec.batch_norm:
-                model = settle_statistics(spec, model, federation.measure(model))
+                model = settle_statistics(spec, model, federation.gather(model, "measure"))
             record = federation.review(model, RoundRecord(model.rounds, 0, metrics))
-            trainers = {name for each in (*last.history, record) for name in each.clients}
-            if model.rounds == spec.rounds and (refitted := _refitted(spec, federation, model, len(trainers))):
-                model, record = _better(federation, model, record, refitted)
+            if model.rounds == spec.rounds:
+                trainers = {name for each in (*last.history, record) for name in each.clients}
+                if refitted := _refitted(spec, federation, model, len(trainers)):
+                    model, record = _better(federation, model, record, refitted)
             record = replace(record, seconds=perf_counter() - started)
             save(last := Checkpoint(model, [*last.history, record], state))
             progress.finish(record.clients, record.validation, record.seconds)
@@ -133,29 +138,26 @@ def _train_round(
     offsets: Offsets[Model] | None,
     start: Callable[[int], Callable[[], None]],
 ) -> tuple[Model, State, Metrics] | None:
-    """Have the drawn clients train, and return what `aggregate` does, or None if their budgets allow no more."""
+    """Have the drawn clients train, and return the outcome, or None if their budgets allow no more."""
     before = pruned(last.model, spec.sparsity, spec.rounds)
     added = offsets(federation, before) if offsets else None
     sent = before if added is None else with_offsets(before, added)
-    if (updates := federation.train(sent, start)) is None:
+    if (pooled := federation.train(sent, start)) is None:
         return None
-    model, state, metrics = aggregate(spec, sent, updates, last.aggregator_state)
-    return model if added is None else without_offsets(model, before, added), state, metrics
+    model, state = aggregate(spec, sent, pooled, last.aggregator_state)
+    return model if added is None else without_offsets(model, before, added), state, pooled.disclosed.metrics
 
 
 def _refitted(spec: ServerSpec, federation: Federation[Model], model: Model, clients: int) -> Model | None:
     """Return the model with a closed-form readout, if the classes of these many clients differ enough for that."""
     if spec.refit_from_skew is None or readout_shape(model)[0] > MAX_WIDTH:
         return None
-    counted = list(federation.summarise(model, "classes"))
-    shares, samples = [update.state["shares"] for update in counted], [update.samples for update in counted]
-    if not counted or class_skew(shares, samples) < spec.refit_from_skew:
+    counted = federation.gather(model, "classes").disclosed
+    if not counted.classes or counted.class_skew() < spec.refit_from_skew:
         return None
-    pooled, answers = WeightedMean(), 0
-    for update in federation.summarise(model, "rates"):
-        pooled.add(update.state, update.samples)
-        answers += 1
-    if not (moments := pooled.result()) or (answers < clients and not moments["shares"].all()):
+    sums, answered = federation.gather(model, "rates")
+    moments = sums.mean(RATES)
+    if not moments or (len(answered.metrics) < clients and not moments["shares"].all()):
         log.warning("The readout is not fitted again, as it would forget the classes of a client that has gone.")
         return None
     return with_discriminant(model, moments)

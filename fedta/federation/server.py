@@ -1,19 +1,17 @@
-"""The server's part of the FedTA paper's Algorithm 1: draw clients, adapt their models back, and aggregate them."""
+"""The server's part of the FedTA paper's Algorithm 1: draw clients, and make the next model from their sums."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from fedta.federation.aggregators.base import Aggregator, Contribution, WeightedMean, aggregate_round
-from fedta.federation.client import Member, Update, view_factors
+from fedta.federation.aggregators.base import Aggregator, next_parameters
+from fedta.federation.client import Member
+from fedta.federation.sums import Pooled
 from fedta.model.global_model import GlobalModel
-from fedta.model.roles import Role
 from fedta.model.statistics import add_squared_means, statistics_at, with_peaks
 from fedta.neurons.base import State
 from fedta.support.seeds import generator
 
-Metrics = dict[str, dict[str, float]]  # by client
 AnyMember = TypeVar("AnyMember", bound=Member)
 Model = TypeVar("Model", bound=GlobalModel)
 
@@ -48,49 +46,22 @@ def participants(
     return [clients[index] for index in sorted(drawn)]
 
 
-def aggregate(
-    spec: ServerSpec, model: Model, updates: Iterable[tuple[Member, Update]], state: State
-) -> tuple[Model, State, Metrics]:
-    """Return the model and the aggregator's state after a round with these updates, and what the clients reported."""
-    metrics: Metrics = {}
-
-    def contributions() -> Iterator[Contribution]:
-        for client, update in updates:
-            metrics[client.name] = update.metrics
-            trained, measured = model.layout.split(update.state)
-            weight = update.samples if spec.weighting == "size" else 1
-            adapted = model.adapt(trained, client.dt_ns, model.dt_ns)
-            measured = add_squared_means(measured, 1) if spec.align_statistics else measured
-            yield Contribution(adapted, weight, measured, _statistics_step(spec, model, client.dt_ns))
-
-    peaks, bounded = model.layout.named(Role.PEAK), model.layout.named(Role.DYNAMICS) | model.layout.named(Role.DELAY)
-    result = aggregate_round(spec.aggregator, model.parameters, contributions(), state, peaks, bounded)
+def aggregate(spec: ServerSpec, model: Model, pooled: Pooled, state: State) -> tuple[Model, State]:
+    """Return the model and the aggregator's state after a round with these sums."""
+    parameters, state = next_parameters(spec.aggregator, model.parameters, pooled.sums, state, model.layout.bounded)
     statistics = model.statistics | {
-        int(dt_ns): add_squared_means(pooled, -1) if spec.align_statistics else pooled
-        for dt_ns, pooled in result.statistics.items()
+        dt_ns: add_squared_means(found, -1) if spec.align_statistics else found
+        for dt_ns, found in pooled.statistics().items()
     }
-    after = replace(model, parameters=result.parameters, statistics=statistics, rounds=model.rounds + 1)
-    return after, result.state, metrics
+    return replace(model, parameters=parameters, statistics=statistics, rounds=model.rounds + 1), state
 
 
-def states_to_measure(spec: ServerSpec, model: GlobalModel, dt_ns: int, steps_ns: Iterable[int]) -> dict[int, State]:
-    """Return the model at each time step for which a client of the step `dt_ns` measures statistics."""
-    coarser = view_factors(dt_ns, steps_ns) if spec.norm == "per-resolution" else []
-    return {dt_ns * factor: model.state_at(dt_ns * factor) for factor in (1, *coarser)}
-
-
-def settle_statistics(spec: ServerSpec, model: Model, measured: Iterable[Mapping[int, Update]]) -> Model:
+def settle_statistics(spec: ServerSpec, model: Model, measured: Pooled) -> Model:
     """Give the model the statistics that the clients measured after the last round.
 
     Each client's running statistics were for its own weights, and do not quite fit the aggregated ones.
     """
-    pooled: dict[int, WeightedMean] = defaultdict(lambda: WeightedMean(model.layout.named(Role.PEAK)))
-    steps_ns = []
-    for answer in measured:
-        for dt_ns, update in answer.items():
-            pooled[_statistics_step(spec, model, dt_ns)].add(add_squared_means(update.state, 1), update.samples)
-            steps_ns.append(dt_ns)
-    found = {dt_ns: add_squared_means(mean.result(), -1) for dt_ns, mean in pooled.items()}
+    found = {dt_ns: add_squared_means(statistics, -1) for dt_ns, statistics in measured.statistics().items()}
     # An export needs a peak even where nothing else is measured. A longer step holds at most that many more events.
     settled = {
         dt_ns: with_peaks(tracked, statistics_at(found, dt_ns), max(1, dt_ns / max(found)))
@@ -99,10 +70,5 @@ def settle_statistics(spec: ServerSpec, model: Model, measured: Iterable[Mapping
     if spec.remeasure and spec.norm != "averaged":
         settled |= found
     if spec.norm == "shared":  # the one set is filed under the finest time step for which its peaks hold
-        settled = {min(steps_ns): settled[model.dt_ns]}
+        settled = {min(measured.disclosed.steps_ns): settled[model.dt_ns]}
     return replace(model, statistics=settled)
-
-
-def _statistics_step(spec: ServerSpec, model: GlobalModel, dt_ns: int) -> int:
-    """Return the time step under which the model keeps statistics that were measured at `dt_ns`."""
-    return dt_ns if spec.norm == "per-resolution" else model.dt_ns

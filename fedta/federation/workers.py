@@ -22,6 +22,8 @@ import torch
 
 from fedta.data.batches import Samples
 from fedta.federation.client import Client
+from fedta.federation.requests import Request
+from fedta.federation.sums import Contribution
 from fedta.neurons.base import State
 from fedta.support.system import keep_freed_memory
 from fedta.support.threads import thread_count
@@ -44,18 +46,18 @@ work(answers)
 """
 JOBS_A_WORKER = 4  # that are under way at once, which bounds the results that wait for their turn
 KEPT_BYTES = 1 << 28  # of clients' samples that a worker keeps, so that they need not be sent in every round
+Answer = tuple[Contribution, State]  # with the moments of the client's optimiser
 
 
 class Job(NamedTuple):
-    """A call of one of a client's methods."""
+    """A request, and the client that is to answer it."""
 
     client: Client
-    method: str
-    arguments: tuple[Any, ...]
+    request: Request
 
-    def run(self) -> Any:
-        """Make the call in this process."""
-        return getattr(self.client, self.method)(*self.arguments)
+    def run(self) -> Contribution:
+        """Answer it in this process."""
+        return self.request.answer(self.client)
 
 
 class Workers:
@@ -79,9 +81,9 @@ class Workers:
             with suppress(OSError):  # its first job will tell
                 _send(process.stdin, sys.path)
 
-    def results(self, jobs: Iterable[Job]) -> Iterator[Any]:
+    def results(self, jobs: Iterable[Job]) -> Iterator[Contribution]:
         """Yield the jobs' results in their order."""
-        jobs, under_way = iter(jobs), deque[tuple[Job, Future[tuple[Any, State]]]]()
+        jobs, under_way = iter(jobs), deque[tuple[Job, Future[Answer]]]()
         if not self._warm:  # while the workers start, so that they find the kernels compiled
             yield from map(Job.run, islice(jobs, 1))
             self._warm = True
@@ -101,13 +103,13 @@ class Workers:
             with suppress(OSError), process:  # closes its pipes, and waits for it
                 pass
 
-    def _submit(self, jobs: Sequence[Job]) -> list[tuple[Job, Future[tuple[Any, State]]]]:
+    def _submit(self, jobs: Sequence[Job]) -> list[tuple[Job, Future[Answer]]]:
         """Start the longest jobs first, so that all workers finish at about the same time."""
         order = sorted(range(len(jobs)), key=lambda index: -jobs[index].client.samples.lengths.sum())
         futures = {index: self._threads.submit(self._ask, jobs[index]) for index in order}
         return [(job, futures[index]) for index, job in enumerate(jobs)]
 
-    def _ask(self, job: Job) -> tuple[Any, State]:
+    def _ask(self, job: Job) -> Answer:
         """Have this thread's own process do the job."""
         if first := not hasattr(self._own, "process"):
             self._own.process, self._own.kept = self._unused.pop(), {}
@@ -120,13 +122,13 @@ class Workers:
             _send(process.stdin, (self._make, job._replace(client=client), samples, client.index in kept))
             while first and (line := process.stdout.readline()) and not line.endswith(READY):
                 pass
-            answer: tuple[Any, State] = pickle.load(process.stdout)
+            answer: Answer = pickle.load(process.stdout)
             return answer
         except BaseException:
             process.kill()  # it may be halfway through a message
             raise
 
-    def _result(self, job: Job, future: Future[tuple[Any, State]]) -> Any:
+    def _result(self, job: Job, future: Future[Answer]) -> Contribution:
         """Return a worker's answer. If it has died, do the job here, where an error shows as it would without it."""
         try:
             result, job.client.moments = future.result()
@@ -135,7 +137,7 @@ class Workers:
                 log.warning("A worker process has ended, perhaps for lack of memory. Training goes on, more slowly.")
             self._failed = True
             return job.run()
-        for _ in range(job.client.spec.local_epochs if job.method == "train" else 0):
+        for _ in range(job.client.spec.local_epochs if job.request.kind == "train" else 0):
             job.client.on_epoch()
         return result
 

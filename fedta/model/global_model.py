@@ -37,6 +37,11 @@ class StateLayout:
         """Return the names of all tensors with this role."""
         return {name for name, declared in self.roles.items() if declared is role}
 
+    @property
+    def bounded(self) -> set[str]:
+        """The names of the parameters that must stay within a range. All that change with the time step are here."""
+        return self.named(Role.DYNAMICS) | self.named(Role.DELAY)
+
     def split(self, state: State) -> tuple[State, State]:
         """Divide a state into its parameters and its batch-norm statistics."""
         statistics = {name: value for name, value in state.items() if self.roles[name].measured}

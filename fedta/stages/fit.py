@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedta.config import Config
 from fedta.data.folds import FOLDS
-from fedta.federation.retention import MASKED, blended, class_counts, class_offsets
+from fedta.federation.retention import MASKED, blended, class_offsets
 from fedta.federation.rounds import Federation, Offsets, trial_rounds
 from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
@@ -92,7 +92,7 @@ def _offsets(fitting: Fitting, federation: Federation[RunModel], model: RunModel
     """The clients count in every round, since they may come and go. Private ones only name their classes."""
     if model.config.privacy:
         return torch.tensor([MASKED if name in fitting.absent_classes else 0.0 for name in model.classes])
-    return class_offsets(class_counts(federation.summarise(model, "classes"), len(model.classes)))
+    return class_offsets(federation.class_counts(model))
 
 
 def cross_validate(federation: Federation[RunModel], start: RunModel, origin: Origin, folder: RunFolder) -> None:

@@ -10,7 +10,10 @@ from hypothesis import given, strategies as st
 from fedta.config import load_config
 from fedta.config.specs import server_spec
 from fedta.federation.client import Update
+from fedta.federation.requests import Request
 from fedta.federation.server import aggregate
+from fedta.federation.sums import pool
+from fedta.model.roles import Role
 from fedta.runs.model import RunModel
 
 MS = 10**6
@@ -24,8 +27,9 @@ def model_with(**federation):
 
 
 def run_round(model, clients):
-    updates = [(client, client.train(model.rounds, model.state_at(client.dt_ns))) for client in clients]
-    return aggregate(server_spec(model.config), model, updates, {})[::2]
+    spec = server_spec(model.config)
+    answers = [(client, Request.of("train", spec, model, client.dt_ns, ()).answer(client)) for client in clients]
+    return aggregate(spec, model, pool(answers, model.layout.named(Role.PEAK)), {})
 
 
 @dataclass
@@ -71,6 +75,22 @@ def test_larger_shards_weigh_more():
     assert (model.parameters[WEIGHT] == 1).all()
     model, _ = run_round(model_with(weighting="equal"), [Scripted(10 * MS, 0, samples=30), Scripted(20 * MS, 4)])
     assert (model.parameters[WEIGHT] == 2).all()
+
+
+@pytest.mark.parametrize("aggregator", ["fedavg", "fedexp"])
+def test_the_next_model_depends_only_on_the_sum_of_the_contributions(aggregator):
+    """Masks that cancel change what each client sends, and not the model."""
+    model = model_with(aggregator=aggregator, norm="per-resolution")
+    spec, peaks = server_spec(model.config), model.layout.named(Role.PEAK)
+    clients = [Scripted(dt * MS, value) for dt, value in ((10, 4), (10, -3), (40, 2), (40, -1))]
+    answers = [(client, Request.of("train", spec, model, client.dt_ns, ()).answer(client)) for client in clients]
+    plain, _ = aggregate(spec, model, pool(answers, peaks), {})
+    assert (plain.parameters[WEIGHT] > 0.5).all() == (aggregator == "fedexp")
+    for (_, contribution), mask in zip(answers, (8, -8, 5, -5), strict=True):
+        for state in contribution.slots.values():
+            state |= {name: value + mask for name, value in state.items() if name not in peaks}
+    masked, _ = aggregate(spec, model, pool(answers, peaks), {})
+    torch.testing.assert_close((masked.parameters, masked.statistics), (plain.parameters, plain.statistics))
 
 
 @given(st.integers(MS, 200 * MS))

@@ -14,8 +14,10 @@ from fedta.config.specs import server_spec
 from fedta.data.batches import Batch
 from fedta.federation import rounds
 from fedta.federation.aggregators import make_aggregator
-from fedta.federation.aggregators.base import Contribution, WeightedMean, aggregate_round
-from fedta.federation.readout import SHRINKAGE, class_skew, rate_moments, with_discriminant
+from fedta.federation.aggregators.base import next_parameters, parameter_slots
+from fedta.federation.disclosed import Disclosed
+from fedta.federation.readout import SHRINKAGE, rate_moments, with_discriminant
+from fedta.federation.sums import Sums
 from fedta.model.statistics import align_first_norm
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_model
@@ -25,9 +27,10 @@ SKEWED = {"federation.dirichlet": 0.05, "federation.local_epochs": 2}
 
 
 def extrapolated(updates, averaged=()):
-    start = {"w": torch.ones(len(updates[0]))}
-    sent = [Contribution({"w": 1 + torch.tensor(update)}, 1, {}, 0) for update in updates]
-    return (aggregate_round(make_aggregator("fedexp"), start, sent, {}, (), averaged).parameters["w"] - 1).tolist()
+    start, fedexp, sums = {"w": torch.ones(len(updates[0]))}, make_aggregator("fedexp"), Sums()
+    for update in updates:
+        sums.add(parameter_slots(fedexp, {"w": 1 + torch.tensor(update)}, start, averaged), 1)
+    return (next_parameters(fedexp, start, sums, {}, averaged)[0]["w"] - 1).tolist()
 
 
 @pytest.mark.parametrize(("clients", "factor"), [(1, 1), (2, 1), (3, 1.5), (4, 2), (8, 2)])
@@ -77,10 +80,10 @@ def test_an_aligned_client_normalises_as_the_pooled_batch_does():
 
 def test_the_readout_from_the_clients_sums_is_the_discriminant_of_all_samples():
     model, whole = new_model("abcd"), batch_of(3)
-    network, pooled = model.network_at(model.dt_ns), WeightedMean()
+    network, pooled = model.network_at(model.dt_ns), Sums()
     for chosen in (whole.labels == 0, whole.labels > 0):  # nobody has the class "d"
-        pooled.add(rate_moments(network, [Batch(*(part[chosen] for part in whole))]), int(chosen.sum()))
-    logits = with_discriminant(model, pooled.result()).network_at(model.dt_ns)(*whole[:2]).logits.detach()
+        pooled.add({"rates": rate_moments(network, [Batch(*(part[chosen] for part in whole))])}, int(chosen.sum()))
+    logits = with_discriminant(model, pooled.mean("rates")).network_at(model.dt_ns)(*whole[:2]).logits.detach()
 
     rates, labels = network.mean_rates(*whole[:2]).detach().double().numpy(), whole.labels.numpy()
     means = np.stack([rates[labels == label].mean(0) for label in range(3)])
@@ -97,8 +100,8 @@ def test_silent_neurons_give_no_discriminant():
 
 
 def test_class_skew_is_the_share_of_samples_that_are_out_of_place():
-    assert class_skew([torch.tensor([0.25, 0.75])] * 2, [10, 30]) == 0
-    assert class_skew(list(one_hot(torch.arange(4)).float()), [5] * 4) == 0.75
+    assert Disclosed(classes=[(torch.tensor([0.25, 0.75]), size) for size in (10, 30)]).class_skew() == 0
+    assert Disclosed(classes=[(shares, 5) for shares in one_hot(torch.arange(4)).float()]).class_skew() == 0.75
 
 
 def test_the_readout_is_refitted_only_where_classes_differ_and_validation_agrees(

@@ -16,7 +16,7 @@ from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.protocol.configs import shared_table
-from fedta.remote.protocol.messages import Hello, RunContext, Task
+from fedta.remote.protocol.messages import Hello, RunContext, Task, flattened
 from fedta.runs.model import RunModel
 from fedta.stages.prepare import prepare
 
@@ -127,12 +127,13 @@ def messages(source, path, folder):
         client = ClientConfig(name="a", path=str(path), dt="20ms")
         device = Device(client, Budget(folder / "budget", None), folder / "run", CPU, held)
         about = device.about(Hello(run="a" * 32, config=shared_table(config)))
-        layout = {"shape": about.shape, "classes": about.classes, "steps_ns": [about.dt_ns]}
+        layout = {"shape": about.shape, "classes": about.classes, "steps_ns": [about.dt_ns], "server_dt_ns": 10**7}
         context = RunContext(run="a" * 32, session=device.session, config=shared_table(config), **layout)
         state = RunModel.initial(config, about.shape, about.classes, about.longest_ns).state_at(about.dt_ns)
-        record, tensors = device.work(Task(kind="train", setting=context, rounds=0), state)
+        record, tensors = device.work(Task(kind="train", setting=context, rounds=0), flattened({about.dt_ns: state}))
+    assert record.weight == about.samples
     untrained = {name: value.tolist() for name, value in tensors.items() if "synapses.weight" not in name}
-    return about.model_dump(exclude={"session", "samples"}), record, untrained
+    return about.model_dump(exclude={"session", "samples"}), record.metrics, untrained
 
 
 @pytest.mark.parametrize("source", SOURCES)

@@ -17,11 +17,12 @@ from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.protocol.configs import shared_table
-from fedta.remote.protocol.messages import Declined, Hello, RunContext, Task, UnreadableError, pack, unpack
+from fedta.remote.protocol.messages import Declined, Hello, RunContext, Task, UnreadableError, flattened, pack, unpack
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import model_parts
 
 RUN, OTHER_RUN = "a" * 32, "b" * 32
+WEIGHT = "parameters/readout.synapses.weight"
 LAX = {"privacy.epsilon": 100, "privacy.delta": 0.01, "privacy.repeatable": True, "data.validation": 0.3}
 
 
@@ -30,11 +31,13 @@ class Server:
         config = load_config("3.toml", settings).for_duration(220 * 10**6)
         self.device, self.about = device, device.about(Hello(run=run, config=shared_table(config)))
         self.model = RunModel.initial(config, (12,), ("0", "1", "2"), 220 * 10**6)
-        layout = {"shape": (12,), "classes": self.model.classes, "steps_ns": [10**7]}
+        layout = {"shape": (12,), "classes": self.model.classes, "steps_ns": [10**7], "server_dt_ns": 10**7}
         self.setting = RunContext(run=run, session=device.session, config=shared_table(config), **layout)
 
     def ask(self, kind, rounds=0, nudge=0.0):
-        header, tensors = model_parts(self.model) if kind == "finish" else ({}, self.model.state_at(10**7))
+        header, tensors = (
+            model_parts(self.model) if kind == "finish" else ({}, flattened({10**7: self.model.state_at(10**7)}))
+        )
         task = Task(kind=kind, setting=self.setting, rounds=rounds, model=header)
         return self.device.work(task, {name: value + nudge for name, value in tensors.items()})
 
@@ -64,8 +67,8 @@ def test_the_server_cannot_weaken_a_budget(site, monkeypatch):
         server.setting.steps_ns.append(4 * 10**7)  # a newcomer is no reason to pay again
         torch.testing.assert_close(server.ask("train").tensors, first.tensors, rtol=0, atol=0)
         assert rounds_spent() == 1
-        again = server.ask("train", nudge=1e-9).tensors["readout.synapses.weight"]
-        assert rounds_spent() == 2 and not torch.allclose(again, first.tensors["readout.synapses.weight"], atol=1e-3)
+        again = server.ask("train", nudge=1e-9).tensors[WEIGHT]
+        assert rounds_spent() == 2 and not torch.allclose(again, first.tensors[WEIGHT], atol=1e-3)
         server.ask("train", rounds=1)
         assert "used up" in server.ask("train", rounds=2).record.reason and rounds_spent() == 3
         report = server.ask("finish", rounds=3).record

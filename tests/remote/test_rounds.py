@@ -122,7 +122,7 @@ def test_the_refitted_readout_resumes_and_equals_the_run_in_one_process(serve, s
 def test_an_unsound_summary_is_left_out_of_the_readout(serve, skewed, caplog):
     def unsound(name, task):
         shares = torch.tensor([torch.nan] * 3 if name == "a" else [1.0])
-        return task.kind == "classes" and name != "c" and (Trained(metrics={}), {"shares": shares})
+        return task.kind == "classes" and name != "c" and (Trained(weight=1, metrics={}), {"classes/shares": shares})
 
     assert len(serve(skewed, unsound)["rounds"]) == 3
     assert "readout leaves out a, which turned NaN" in caplog.text and "b, which sent the wrong shape" in caplog.text

@@ -27,7 +27,11 @@ def work(self, task, tensors):
             time.sleep(0.1)
     reply = honest(self, task, tensors)
     wrong = {"nan": torch.full((3,), torch.nan), "shape": torch.zeros(4)}
-    return reply._replace(tensors=reply.tensors | {"readout.norm.shift": wrong[fault]}) if fault in wrong else reply
+    return (
+        reply._replace(tensors=reply.tensors | {"parameters/readout.norm.shift": wrong[fault]})
+        if fault in wrong
+        else reply
+    )
 
 
 Device.work = work

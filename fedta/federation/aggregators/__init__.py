@@ -1,4 +1,4 @@
-"""Aggregators, which make the next global model from the clients' models.
+"""Aggregators, which make the next global model from sums over the clients.
 
 To add one, write a subclass of `base.Aggregator` in a module of its own, and add a line to `AGGREGATORS`. The config
 key `federation.aggregator` then takes its name, in one process and under `fedta serve`. So does `FedTA`, the

@@ -1,10 +1,8 @@
 """Federated averaging with extrapolation (FedExP: Jhunjhunwala, Wang and Joshi 2023)."""
 
-from collections.abc import Iterable
-
 from torch import Tensor
 
-from fedta.federation.aggregators.base import Aggregator, Contribution, WeightedMean
+from fedta.federation.aggregators.base import Aggregator
 from fedta.neurons.base import State
 
 LONGEST_STEP = 2.0  # as a multiple of the mean update; a longer one moves away from where the clients agree
@@ -17,18 +15,18 @@ class FedExP(Aggregator):
     `mean ‖Δ‖² / (2·‖mean Δ‖²)` makes up for that. It is found for each tensor, and is 1 for one or two equal clients.
     """
 
-    def aggregate(self, parameters: State, contributions: Iterable[Contribution], state: State) -> tuple[State, State]:
+    def terms(self, trained: State, start: State) -> State:
+        """Return the squared length of a client's update to each tensor."""
+        return {name: _square(value, start[name]) for name, value in trained.items()}
+
+    def aggregate(self, start: State, mean: State, terms: State, state: State) -> tuple[State, State]:
         """Return the extrapolated mean. There is nothing to remember, so the state stays empty."""
-        models, squares = WeightedMean(), WeightedMean()
-        for trained, weight, *_ in contributions:
-            models.add(trained, weight)
-            squares.add({name: _square(value, parameters[name]) for name, value in trained.items()}, weight)
-        mean, mean_squares = models.result(), squares.result()
+        result = dict(mean)
         for name, value in mean.items():
-            factor = float(mean_squares[name] / (2 * _square(value, parameters[name])))
+            factor = float(terms[name] / (2 * _square(value, start[name])))
             if factor > 1 and value.is_floating_point():
-                mean[name] = value + (min(factor, LONGEST_STEP) - 1) * (value - parameters[name])
-        return mean, state
+                result[name] = value + (min(factor, LONGEST_STEP) - 1) * (value - start[name])
+        return result, state
 
 
 def _square(value: Tensor, start: Tensor) -> Tensor:

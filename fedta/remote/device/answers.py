@@ -6,7 +6,7 @@ device's user has set a privacy budget, it can neither raise that nor choose how
 
 import logging
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,16 @@ import torch
 
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
+from fedta.config.specs import server_spec
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
 from fedta.data.durations import Durations, unlike_the_run
 from fedta.data.joined import with_classes
 from fedta.federation.client import Client, PlainClient
+from fedta.federation.disclosed import fault_in
 from fedta.federation.history import RoundRecord
+from fedta.federation.requests import Request
+from fedta.federation.sums import Contribution
 from fedta.model.evaluate import evaluate
 from fedta.neurons.base import State, all_finite
 from fedta.privacy.budget import Budget
@@ -33,6 +37,7 @@ from fedta.remote.protocol.configs import device_config
 from fedta.remote.protocol.messages import (
     Declined,
     DeviceInfo,
+    Finished,
     Hello,
     Payload,
     RunContext,
@@ -40,9 +45,10 @@ from fedta.remote.protocol.messages import (
     Task,
     Trained,
     Validated,
+    flattened,
 )
 from fedta.runs.model import RunModel
-from fedta.runs.model_file import grouped, model_from_parts, prefixed
+from fedta.runs.model_file import grouped, model_from_parts
 from fedta.runs.results import Origin
 from fedta.runs.training_data import TrainingData
 from fedta.stages.clients import check_ledger, make_clients, open_ledger
@@ -140,45 +146,44 @@ class Device:
         if not all_finite(tensors):
             return Payload(Declined(reason="was sent a model with NaN"), {})
         prepared = self._prepare(task.setting)
-        if task.kind == "train" and prepared.client and task.setting.fold is not None:
-            if not task.rounds:
-                prepared.client.moments = {}
-            update = prepared.client.train(task.rounds, tensors)  # a trial, which the device's folder does not keep
-            return Payload(Trained.model_validate({"metrics": update.metrics}), update.state)
-        if task.kind == "train" and prepared.client:
-            return self._train(prepared.client, prepared.model.config, task, tensors)
         if task.kind == "finish":
-            assert self.folder is not None
-            config_table = prepared.model.config.model_dump(exclude_none=True)
-            model = model_from_parts(task.model | {"config": config_table}, tensors)
-            held_out = {model.config.resolutions[0]: [prepared.validation]} if prepared.validation else {}
-            model = with_temperature(model, held_out, self.hardware)
-            origin = Origin.model_validate(task.model["started_from"]) if "started_from" in task.model else None
-            reply = finish_on_device(
-                model, prepared.client, prepared.dataset.test, self._last.history, self.folder, origin
-            )
-            self.finished = True
-            return Payload(reply, {})
-        if task.kind == "validate" and prepared.validation:
-            network = prepared.model.network_at(self.client_config.dt, self.hardware)
-            network.load(tensors, self.client_config.dt)
-            scored = evaluate(network, prepared.validation, prepared.model.config.training.batch_size)
-            if self._last.index == task.rounds - 1:
-                self._last.history[-1].validation[str(prepared.model.config.resolutions[0])] = scored.accuracy
-            return Payload(Validated(accuracy=scored.accuracy, samples=len(prepared.validation), loss=scored.loss), {})
+            return Payload(self._finish(prepared, task, tensors), {})
+        client, states = prepared.client, {int(dt_ns): state for dt_ns, state in grouped(tensors).items()}
         if task.kind == "validate":
-            return Payload(Validated(accuracy=0, samples=0), {})
-        if not isinstance(prepared.client, PlainClient):
-            return Payload(
-                Declined(reason="is private, and measures no statistics" if prepared.client else "only tests"), {}
-            )
-        if task.kind == "classes" or task.kind == "rates":
-            return Payload(Trained(metrics={}), prepared.client.summarise(task.kind, tensors).state)
-        measured: State = {}
-        states = {int(dt): state for dt, state in grouped(tensors).items()}
-        for dt_ns, update in prepared.client.measure(states).items():
-            measured |= prefixed(str(dt_ns), update.state)
-        return Payload(Trained(metrics={}), measured)
+            return Payload(self._validate(prepared, task, states), {})
+        if not client:
+            return Payload(Declined(reason="only tests"), {})
+        if task.kind != "train" and not isinstance(client, PlainClient):
+            return Payload(Declined(reason="is private, and measures no statistics"), {})
+        server = replace(prepared.model, dt_ns=task.setting.server_dt_ns, rounds=task.rounds)
+        request = Request(task.kind, server_spec(server.config), server, states)
+        if task.kind == "train" and task.setting.fold is None:
+            return self._train(client, server.config, task, request)
+        if task.kind == "train" and not task.rounds:  # a trial, which the device's folder does not keep
+            client.moments = {}
+        return _reply(request.answer(client))
+
+    def _validate(self, prepared: PreparedRun, task: Task, states: dict[int, State]) -> Validated:
+        if not prepared.validation:
+            return Validated(accuracy=0, samples=0)
+        config, dt_ns = prepared.model.config, self.client_config.dt
+        network = prepared.model.network_at(dt_ns, self.hardware)
+        network.load(states[dt_ns], dt_ns)
+        scored = evaluate(network, prepared.validation, config.training.batch_size)
+        if self._last.index == task.rounds - 1:
+            self._last.history[-1].validation[str(config.resolutions[0])] = scored.accuracy
+        return Validated(accuracy=scored.accuracy, samples=len(prepared.validation), loss=scored.loss)
+
+    def _finish(self, prepared: PreparedRun, task: Task, tensors: State) -> Finished:
+        assert self.folder is not None
+        config = prepared.model.config
+        model = model_from_parts(task.model | {"config": config.model_dump(exclude_none=True)}, tensors)
+        held_out = {config.resolutions[0]: [prepared.validation]} if prepared.validation else {}
+        model = with_temperature(model, held_out, self.hardware)
+        origin = Origin.model_validate(task.model["started_from"]) if "started_from" in task.model else None
+        reply = finish_on_device(model, prepared.client, prepared.dataset.test, self._last.history, self.folder, origin)
+        self.finished = True
+        return reply
 
     def _stated_size(self, config: Config, run: str, shard: Samples) -> int:
         """Return the number of samples to tell the server. A private one has noise, and is first paid for."""
@@ -188,11 +193,13 @@ class Device:
         ledger.spend(0)
         return ledger.plan.size or len(shard)
 
-    def _train(self, client: Client, config: Config, task: Task, state: State) -> Payload:
+    def _train(self, client: Client, config: Config, task: Task, request: Request) -> Payload:
         """Train one round, or repeat the stored answer if the server asks for the same round again."""
         assert self.folder is not None
-        last, index = self._last, task.rounds
-        digest = sha256(task.model_dump_json(exclude={"setting": {"session", "steps_ns", "fold"}}).encode())
+        last, index, state = self._last, task.rounds, request.states[client.dt_ns]
+        digest = sha256(
+            task.model_dump_json(exclude={"setting": {"session", "steps_ns", "server_dt_ns", "fold"}}).encode()
+        )
         digest.update(repr(client.views if config.coarser_views else ()).encode())
         for name in sorted(state):
             digest.update(state[name].numpy().tobytes())
@@ -208,7 +215,7 @@ class Device:
                 log.info("%s has no earlier round of this run, so the optimiser starts afresh.", self.folder.path)
             client.moments = before = last.moments_for(index)
             update = client.train(index, state)
-            if not (update.is_finite() and all_finite(client.moments)):
+            if fault_in({"state": update.state, "moments": client.moments}, update.metrics):
                 log.warning("Round %d turned NaN, and is thrown away.", index + 1)
                 return Payload(Declined(reason="turned NaN. Try a lower training.learning_rate"), {})
             record = RoundRecord(index + 1, update.metrics["seconds"], {client.name: update.metrics})
@@ -217,7 +224,7 @@ class Device:
             self._last.write(self.folder.round_file)
         # The time that training took depends on the samples.
         metrics = {"clip_norm": update.metrics["clip_norm"]} if config.privacy else update.metrics
-        return Payload(Trained.model_validate({"metrics": metrics}), update.state)
+        return _reply(request.contribution(replace(update, metrics=metrics)))
 
     def _config(self, run: str, table: dict[str, Any]) -> Config:
         """Return this device's config for the server's `table`, or raise an error if it must not take part."""
@@ -265,6 +272,11 @@ class Device:
             client, validation = client.in_fold(context.fold)
         self._prepared = PreparedRun(context, model, dataset, client, validation)
         return self._prepared
+
+
+def _reply(contribution: Contribution) -> Payload:
+    record = Trained.model_validate({"weight": contribution.weight, "metrics": contribution.metrics})
+    return Payload(record, flattened(contribution.slots))
 
 
 def _keep_record(samples: TrainingData, folder: DeviceFolder) -> None:

@@ -61,7 +61,7 @@ def _claim(run: str, name: str) -> dict[str, int | str]:
 
 @dataclass(frozen=True, eq=False)
 class LastRound:
-    """The last round that a device trained, with the update that it sent.
+    """The last round that a device trained, with its update at the device's own time step.
 
     A server that lost this round asks for it again. It then gets the stored update, which costs no time and no privacy.
     """

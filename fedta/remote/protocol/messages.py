@@ -4,6 +4,7 @@ A message is one of these records as JSON, with tensors as safetensors, so it ca
 are the wire protocol, and must not change within a `VERSION`.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
@@ -15,7 +16,7 @@ from fedta.config.fields import Name, NonNegative, Probability
 from fedta.encoders import restored
 from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.neurons.base import State
-from fedta.runs.model_file import on_host
+from fedta.runs.model_file import on_host, prefixed
 from fedta_hardware.inputs import StoredEncoder
 from fedta_sim.energy import LayerCounts
 
@@ -53,14 +54,14 @@ class RunContext(WireRecord):
     shape: tuple[Size, ...]
     classes: tuple[str, ...]
     steps_ns: list[Size]  # the time steps of all clients
+    server_dt_ns: Size  # to which a device adapts its update
     fold: Tally | None = None  # in cross-validation, the part of its training samples that a device validates on
 
 
 class Task(WireRecord):
     """The server asks a device to do one piece of work.
 
-    Its tensors are the model's state for `train`, `rates` and `validate`, one state for each time step for `measure`,
-    and the whole model for `finish`.
+    Its tensors are the whole model for `finish`, and otherwise the model's states, grouped by their time step.
     """
 
     kind: TaskKind
@@ -123,10 +124,11 @@ class DeviceInfo(WireRecord):
 
 
 class Trained(WireRecord):
-    """The reply to `train`, with the trained state, or to `measure`, `classes` or `rates`, with what was measured."""
+    """The reply to `train`, `measure`, `classes` or `rates`. Its tensors are the slots of the device's contribution."""
 
     model_config = ConfigDict(allow_inf_nan=True)  # so that the server can report a NaN loss as such
     kind: Literal["trained"] = "trained"
+    weight: Size
     metrics: dict[Literal["loss", "seconds", "macs", "additions", "energy_joules", "clip_norm"], float]
 
 
@@ -218,6 +220,11 @@ def unpack(content: RecordDict) -> Payload:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError):
         raise UnreadableError("sent a message that cannot be read") from None
+
+
+def flattened(groups: Mapping[Any, State]) -> State:
+    """Return groups of tensors as the tensors of one message. `grouped` undoes it."""
+    return {name: value for key, group in groups.items() for name, value in prefixed(str(key), group).items()}
 
 
 def misfit(state: State, wanted: State) -> str | None:

@@ -9,12 +9,13 @@ from typing import Any, Self, TypeVar
 from typing_extensions import override
 
 from fedta.config.specs import server_spec
-from fedta.federation.client import Member, Update
+from fedta.federation.disclosed import fault_in
 from fedta.federation.history import RoundRecord
-from fedta.federation.readout import Summary, blank_summary, readout_shape
+from fedta.federation.requests import Kind, Request
 from fedta.federation.rounds import Federation, Score, pooled_accuracy
-from fedta.federation.server import draw_size, participants, states_to_measure
-from fedta.model.statistics import are_possible
+from fedta.federation.server import draw_size, participants
+from fedta.federation.sums import Contribution, Pooled, pool
+from fedta.model.roles import Role
 from fedta.neurons.base import State
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import (
@@ -26,12 +27,13 @@ from fedta.remote.protocol.messages import (
     Trained,
     UnreadableError,
     Validated,
+    flattened,
     misfit,
 )
 from fedta.remote.server.exchange import GRACE_SECONDS, Exchange
 from fedta.remote.server.roster import Peer, Roster, client_config
 from fedta.runs.model import RunModel
-from fedta.runs.model_file import model_parts, prefixed, within
+from fedta.runs.model_file import model_parts, within
 from fedta.runs.results import COSTS, Origin
 from fedta.support.units import resolution_of
 from fedta_hardware.errors import RunError
@@ -79,21 +81,9 @@ class RemoteFederation(Federation[RunModel]):
         return model
 
     @override
-    def train(
-        self, model: RunModel, start: Callable[[int], Callable[[], None]]
-    ) -> Iterable[tuple[Member, Update]] | None:
-        wanted = {"clip_norm"} if model.config.privacy else {"loss", *COSTS}
-
-        def accept(peer: Peer, reply: Payload) -> Update:
-            metrics = {str(name): value for name, value in _expect(Trained, reply).metrics.items()}
-            if metrics.keys() not in (wanted, wanted | {"seconds"}):  # a private device may keep its time to itself
-                raise UnreadableError("did not report on its training")
-            update = _checked(Update(reply.tensors, peer.about.samples, metrics), self._template, model)
-            _checked(replace(update, state=model.adapt(update.state, peer.dt_ns, model.dt_ns)), self._template, model)
-            return update
-
-        ask = self._asker("train", model, lambda peer: model.state_at(peer.dt_ns))
-        exchange = Exchange(self.roster, ask, accept, start(len(self._drawn)))
+    def train(self, model: RunModel, start: Callable[[int], Callable[[], None]]) -> Pooled | None:
+        exchange = self._exchange("train", model)
+        exchange.on_answer = start(len(self._drawn))
         asked = self._drawn
         reserve = [peer for peer in self._members(model, self.roster.trainers()) if peer not in asked]
         while asked:  # devices that were not drawn replace those that fail, until the quorum is met
@@ -109,51 +99,24 @@ class RemoteFederation(Federation[RunModel]):
         for name, fault in self._left_out.items():
             log.warning("Round %d leaves out %s, which %s.", model.rounds + 1, name, fault)
         self._drawn = sorted(exchange.answers, key=lambda peer: peer.name)
-        return [(peer, exchange.answers[peer]) for peer in self._drawn]
+        return _pooled(exchange, model)
 
     @override
-    def measure(self, model: RunModel) -> Iterable[Mapping[int, Update]]:
-        peers, (_, template) = self._members(model, self.roster.trainers()), model.layout.split(self._template)
-        steps = {client.dt for client in model.config.clients if not client.test_only}
-
-        def states(peer: Peer) -> State:
-            wanted = states_to_measure(self.spec, model, peer.dt_ns, steps).items()
-            return {name: value for dt_ns, state in wanted for name, value in prefixed(str(dt_ns), state).items()}
-
-        def accept(peer: Peer, reply: Payload) -> dict[int, Update]:
-            return {
-                dt_ns: _checked(Update(within(str(dt_ns), reply.tensors), peer.about.samples, {}), template, model)
-                for dt_ns in states_to_measure(self.spec, model, peer.dt_ns, steps)
-            }
-
-        exchange = Exchange(self.roster, self._asker("measure", model, states), accept)
-        exchange.run(peers, 1, self.rules.deadline_seconds)
-        self._require(len(exchange.answers), 1, replace(model, rounds=model.rounds - 1), exchange.faults)
+    def gather(self, model: RunModel, kind: Kind) -> Pooled:
+        # A run can do without a summary for the readout, but not without statistics.
+        needed, what = (
+            (1, "The final statistics leave") if kind == "measure" else (0, "The summary for the readout leaves")
+        )
+        exchange = self._exchange(kind, model)
+        exchange.run(self._members(model, self.roster.trainers()), needed, self.rules.deadline_seconds)
+        self._require(len(exchange.answers), needed, replace(model, rounds=model.rounds - 1), exchange.faults)
         for name, fault in exchange.faults.items():
-            log.warning("The final statistics leave out %s, which %s.", name, fault)
-        return [exchange.answers[peer] for peer in peers if peer in exchange.answers]
-
-    @override
-    def summarise(self, model: RunModel, summary: Summary) -> Iterable[Update]:
-        peers, template = self._members(model, self.roster.trainers()), blank_summary(summary, *readout_shape(model))
-
-        def accept(peer: Peer, reply: Payload) -> Update:
-            if fault := misfit(reply.tensors, template):
-                raise UnreadableError(fault)
-            if not (update := Update(reply.tensors, peer.about.samples, {})).is_finite():
-                raise UnreadableError("turned NaN")
-            return update
-
-        ask = self._asker(summary, model, lambda peer: model.state_at(peer.dt_ns) if summary == "rates" else {})
-        exchange = Exchange(self.roster, ask, accept)
-        exchange.run(peers, 0, self.rules.deadline_seconds)
-        for name, fault in exchange.faults.items():
-            log.warning("The summary for the readout leaves out %s, which %s.", name, fault)
-        return [exchange.answers[peer] for peer in peers if peer in exchange.answers]
+            log.warning("%s out %s, which %s.", what, name, fault)
+        return _pooled(exchange, model)
 
     @override
     def validate(self, model: RunModel) -> dict[str, Score]:
-        ask = self._asker("validate", model, lambda peer: model.state_at(peer.dt_ns))
+        ask = self._asker("validate", model, lambda peer: flattened({peer.dt_ns: model.state_at(peer.dt_ns)}))
         exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
         # All devices validate the last model, since that may decide which one the run keeps.
         asked = self._members(model, self.roster.trainers()) if model.rounds == self.spec.rounds else self._drawn
@@ -216,6 +179,28 @@ class RemoteFederation(Federation[RunModel]):
         known = {client.name for client in model.config.clients}
         return [peer for peer in peers if peer.name in known]
 
+    def _exchange(self, kind: Kind, model: RunModel) -> Exchange[Contribution]:
+        """Return the exchange that asks devices for their contributions, and checks each."""
+        metrics = set[str]()
+        if kind == "train":
+            metrics = {"clip_norm"} if model.config.privacy else {"loss", *COSTS}
+
+        def request(peer: Peer) -> Request:
+            return Request.of(kind, self.spec, model, peer.dt_ns, _training_steps(model))
+
+        def accept(peer: Peer, reply: Payload) -> Contribution:
+            record, expected = _expect(Trained, reply), request(peer).expected(self._template)
+            reported = {str(name): value for name, value in record.metrics.items()}
+            if reported.keys() not in (metrics, metrics | {"seconds"}):  # a private device may keep its time to itself
+                raise UnreadableError("did not report on its training")
+            slots = {slot: within(slot, reply.tensors) for slot in expected}
+            if fault := misfit(reply.tensors, flattened(expected)) or fault_in(slots, reported):
+                raise UnreadableError(fault)
+            most = 1 if kind == "train" and self.spec.weighting == "equal" else peer.about.samples
+            return Contribution(slots, min(record.weight, most), reported)
+
+        return Exchange(self.roster, self._asker(kind, model, lambda peer: flattened(request(peer).states)), accept)
+
     def _asker(
         self,
         kind: TaskKind,
@@ -223,8 +208,7 @@ class RemoteFederation(Federation[RunModel]):
         tensors: Callable[[Peer], State],
         header: dict[str, Any] | None = None,
     ) -> Callable[[Peer], Payload]:
-        steps = sorted({client.dt for client in model.config.clients if not client.test_only})
-        run, config = self.roster.run, shared_table(model.config)
+        run, config, steps = self.roster.run, shared_table(model.config), _training_steps(model)
 
         def ask(peer: Peer) -> Payload:
             context = RunContext(
@@ -234,6 +218,7 @@ class RemoteFederation(Federation[RunModel]):
                 shape=model.shape,
                 classes=model.classes,
                 steps_ns=steps,
+                server_dt_ns=model.dt_ns,
                 fold=self._fold,
             )
             return Payload(Task(kind=kind, setting=context, rounds=model.rounds, model=header or {}), tensors(peer))
@@ -255,11 +240,10 @@ def _expect(kind: type[Expected], reply: Payload) -> Expected:
     return reply.record
 
 
-def _checked(update: Update, template: State, model: RunModel) -> Update:
-    if fault := misfit(update.state, template):
-        raise UnreadableError(fault)
-    if not update.is_finite():
-        raise UnreadableError("turned NaN")
-    if not are_possible(model.layout.split(update.state)[1]):
-        raise UnreadableError("sent impossible statistics")
-    return update
+def _training_steps(model: RunModel) -> list[int]:
+    return sorted({client.dt for client in model.config.clients if not client.test_only})
+
+
+def _pooled(exchange: Exchange[Contribution], model: RunModel) -> Pooled:
+    """Add up the answers in the order of the devices' names, so that the sums do not depend on who was quickest."""
+    return pool(sorted(exchange.answers.items(), key=lambda answer: answer[0].name), model.layout.named(Role.PEAK))

@@ -12,7 +12,6 @@ from uuid import uuid4
 from fedta.config import Config
 from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.spelling import respelled
-from fedta.federation.retention import class_counts
 from fedta.federation.rounds import Checkpoint, run_rounds
 from fedta.remote.flower_link.superlink import SuperLink
 from fedta.remote.protocol.address import Address
@@ -143,7 +142,7 @@ def _present_classes(federation: RemoteFederation, model: RunModel, named: Seque
     """Return the classes that the devices have training samples of. Private ones tell only which they have `named`."""
     if model.config.privacy:
         return respelled(named, model.classes)
-    counts = class_counts(federation.summarise(model, "classes"), len(model.classes))
+    counts = federation.class_counts(model)
     return [name for name, count in zip(model.classes, counts, strict=True) if count]
 
 
