@@ -67,3 +67,23 @@ def test_a_new_format_is_found_trained_on_and_simulated(fedta, tmp_path, monkeyp
     assert json.loads(fedta("check", "a.toml", "--json").stdout)["tables"][0]["columns"] == ["x", "y", "z"]
     assert fedta("run", "a.toml", "--out", "run").returncode == 0
     assert json.loads(fedta("simulate", "run/export/r1.net", "--json", "--data", "data").stdout)["accuracy"] == 1
+
+
+@pytest.mark.parametrize("cells", [["", ""], ["ERR", "ERR"], ["g", "g"], ["0,5", "1.234,5"], ["# 1", "x"]], ids=str)
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize(("delimiter", "end"), [(";", "\n"), ("\t", "\n\n")])
+def test_private_rows_change_no_other_rows_time_or_value(saved, cells, header, delimiter, end):
+    values = np.random.default_rng(0).uniform(1, 4, (60, 2)).round(3)
+    names = None if header else ("x", "y")
+    options = ReadOptions(column_names=names, rate_hz=50, kind="signals", columns=("x", "y"), private=True)
+    for changed in ([0], range(25), [30], range(50, 60)):
+        rows = [cells if n in changed else [f"{value:.3f}" for value in row] for n, row in enumerate(values)]
+        lines = map(delimiter.join, [["x", "y"], *rows] if header else rows)
+        recording, others = read(saved(end.join(lines) + end), options), np.delete(np.arange(60), changed)
+        assert recording.times_ns.tolist() == [20 * MS * n for n in range(60)]
+        np.testing.assert_array_equal(recording.values.T[others], values[others])
+
+
+def test_a_private_first_row_keeps_its_time_without_a_header(saved):
+    options = ReadOptions(column_names=("t_ms", "x"), kind="signals", columns=("x",), private=True)
+    assert read(saved("0,ERR\n20,1\n40,2\n60,3\n"), options).times_ns.tolist() == [0, 20 * MS, 40 * MS, 60 * MS]

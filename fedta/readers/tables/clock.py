@@ -1,6 +1,7 @@
 """Choosing a table's time column, and checking its values: does the clock wrap, restart or run backwards?"""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -60,9 +61,12 @@ def time_column(table: Table, options: ReadOptions) -> int | None:
     """
     if options.time_column is not None:
         return stated_column(table.headers, table.path, options)
+    signals = {column_called(name, table.headers) for name in options.columns}
     ranks = {column: time_rank(full_header(table, column)) for column in range(len(table.headers))}
     for column, rank in ranks.items():
-        if rank in (None, MENTION) and table.is_text(column) and is_clock_text(table, column):
+        if options.private and column in signals:  # its values must not make it the clock
+            ranks[column] = None
+        elif rank in (None, MENTION) and table.is_text(column) and is_clock_text(table, column):
             ranks[column] = MENTION
         elif rank == MENTION:  # it ranks below a column of clock times
             ranks[column] = MENTION + 1 if _ticks(table.values[column]) else None
@@ -70,7 +74,7 @@ def time_column(table: Table, options: ReadOptions) -> int | None:
         ranks[table.headers.index("T")] = None
     best, chosen = min(((rank, column) for column, rank in ranks.items() if rank is not None), default=(MENTION, None))
     if chosen is None:
-        return _unnamed_clock(table, options)
+        return _unnamed_clock(table, signals, options)
     if best >= MENTION:  # each of these ticks, so any will do
         return chosen
     if best == TIME and not any(re.search(r"[.,]\d+$", cell) for cell in table.sample(chosen)):
@@ -80,14 +84,13 @@ def time_column(table: Table, options: ReadOptions) -> int | None:
     return best_column(ranks, table.headers, table.path, TWO_CLOCKS)
 
 
-def _unnamed_clock(table: Table, options: ReadOptions) -> int | None:
+def _unnamed_clock(table: Table, signals: Collection[int | None], options: ReadOptions) -> int | None:
     """Return the only column of a signal table that has no telling header and rises as a clock does, or None.
 
     A column that numbers the rows says nothing of time, and private values must not choose the clock.
     """
     if options.kind != "signals" or options.private:
         return None
-    signals = {column_called(name, table.headers) for name in options.columns}
     found = []
     for column, header in enumerate(table.headers):
         if column in (*signals, table.labels) or not says_nothing(header):

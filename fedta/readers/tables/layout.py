@@ -83,7 +83,9 @@ def find_layout(path: Path, lines: Sequence[str], options: ReadOptions) -> Layou
         if options.header and header != rows[0] and (header is None or options.skip_lines is not None):
             header, units = rows[0], None
     if header is None:
-        first = rows[0] if options.skip_lines is not None else next(filter(is_data, rows), rows[0])
+        # A private row with a time is a row, whatever its other cells hold.
+        data = (row for row in rows if is_data(row) or (options.private and any(map(_is_datum, row.cells))))
+        first = rows[0] if options.skip_lines is not None else next(data, rows[0])
         if delimiter == "," and _has_decimal_commas_alone(rows, first):
             return Layout(";", rows[0].cells, [], rows[0].line, first.line, 1)
         if options.header is None and not options.column_names:
@@ -257,6 +259,9 @@ def _could_be_headers(run: Sequence[_Row], width: int, options: ReadOptions, aft
 
     wide = filter(is_wide, run)
     found = [row for row in wide if has_clock(row) or not (after_data or any(map(_is_datum, row.cells)))]
+    if options.private and options.columns and not options.header:  # private cells such as ERR must not pass for one
+        named = [row for row in found if set(map(name_key, row.cells)) & set(map(name_key, options.columns))]
+        found = named if options.column_names else named or found
     found = _preferring(found, lambda row: not row.aside)
     return _preferring(found, lambda row: not row.comment or _names_time(row))
 

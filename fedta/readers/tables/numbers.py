@@ -12,6 +12,7 @@ BOOLEANS |= dict.fromkeys(("false", "off", "no", "falsch", "faux", "falso"), "0"
 # Cells that can be read in one way only. M is the decimal mark, and G the other, which groups thousands.
 CERTAIN = r"^[-+−]?(?:0?M\d+|\d{4,}M\d+|\d+M(?:\d{1,2}|\d{4,})|[\dG]+G\d{3}M\d+|\d+(?:G\d{3}){2,})(?:[eE].*)?$"
 GROUPED = r"^[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?$"
+EITHER_MARK = ".,"  # each cell is read by itself: a lone point or comma marks its decimals
 DOUBTFUL = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -63,4 +64,6 @@ def tidied(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def _with_points(cells: pl.Series, mark: str) -> pl.Series:
+    if mark == EITHER_MARK:
+        return cells.str.replace_all(",", ".", literal=True)
     return cells if mark == "." else cells.str.replace_many([".", ","], [",", "."])

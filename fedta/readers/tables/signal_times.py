@@ -186,6 +186,8 @@ def _at_rate(
 ) -> RowTimes:
     """Return the times that the stated rate gives. Unless `samples` numbers the rows, none is missing."""
     assert options.rate_hz
+    if options.private and samples is None:  # what one row holds must not move the others
+        table.count_every_line(options.skip_lines or 0)
     samples, spacing = np.arange(len(table.lines)) if samples is None else samples, np.diff(table.lines)
     if len(spacing) and np.ptp(spacing):
         line = int(table.lines[np.argmax(spacing > spacing.min())]) + 1

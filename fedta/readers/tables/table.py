@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,7 @@ import polars as pl
 from fedta.readers.limits import MAX_TEXT_BYTES
 from fedta.readers.notes import Note
 from fedta.readers.tables.layout import COMMENT, DELIMITERS, Layout, find_layout, split_line, without_end
-from fedta.readers.tables.numbers import DOUBTFUL, decimal_marks, stacked, to_floats
+from fedta.readers.tables.numbers import DOUBTFUL, EITHER_MARK, decimal_marks, stacked, to_floats
 from fedta.support.system import read_text
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
@@ -32,15 +33,32 @@ CUT = "end in a line that is cut short, which is left out"
 class Table:
     """A table's columns as floats, in which NaN is a missing value and infinity is a cell that is no number."""
 
-    def __init__(self, path: Path, text: str, layout: Layout) -> None:
-        self.path, self.layout, self.headers, self._text = path, layout, layout.headers, text
+    def __init__(self, path: Path, text: str, layout: Layout, private: bool) -> None:
+        self.path, self.layout, self.headers, self._text, self._private = path, layout, layout.headers, text, private
         self._start, self._end = _line_start(text, layout.first_line), len(text)
+        self._line_step = 0  # from one row to the next, once every line counts whatever it holds
         self.labels: int | None = None  # the label column, once it is known
         self.no_class: Collection[str] = ()  # the words that stand for an empty cell in that column, such as NULL
         self.notes = self._leave_out_cut_line()
-        marks = self._marks()
-        self.marks = marks or ["," if layout.delimiter == ";" else "."] * len(self.headers)  # ; makes room for commas
-        most_rows = text.count("\n") + 1
+        self._convert()
+
+    def count_every_line(self, skipped: int) -> None:
+        """Make every line below the header and the `skipped` ones a row. One that was none becomes a missing sample.
+
+        A table with a blank line after each row keeps that spacing.
+        """
+        first, top = int(self.lines[0]), self.layout.header_line or skipped
+        step = self._line_step = 2 if len(self.lines) > 1 and np.diff(self.lines).min() == 2 else 1
+        start = first - (first - top - 1) // step * step
+        self._text = "\n" * (first - 1) + self._text[_line_start(self._text, first) :]
+        self.layout, self._start, self._end = replace(self.layout, first_line=start), start - 1, len(self._text)
+        del self._first
+        self._convert()
+
+    def _convert(self) -> None:
+        """Find each column's decimal mark, each cell's value, and each row's line, which is counted from 1."""
+        marks, most_rows = self._marks(), self._text.count("\n") + 1
+        self.marks = marks or ["," if self.layout.delimiter == ";" else "."] * len(self.headers)
         values, lines, rows = np.empty((len(self.headers), most_rows)), np.empty(most_rows, np.int32), 0
         for numbers, block in self._blocks():
             part = slice(rows, rows + block.height)
@@ -50,7 +68,7 @@ class Table:
             if marks is None:
                 values[:, part][self._doubtful(block, values[:, part])] = np.inf
             lines[part], rows = numbers, part.stop
-        self.values, self.lines = values[:, :rows], lines[:rows]  # lines are counted from 1
+        self.values, self.lines = values[:, :rows], lines[:rows]
 
     @property
     def where(self) -> str:
@@ -110,6 +128,8 @@ class Table:
         return (Note(CUT, line=self._text.count("\n") + 1),)
 
     def _marks(self) -> list[str] | None:
+        if self._private:  # no cell may decide how another is read
+            return [EITHER_MARK] * len(self.headers)
         if self.layout.delimiter == "," and self._text.find('"', self._start) < 0:
             return ["."] * len(self.headers)
         return decimal_marks(chain([self._first[1].head(SAMPLE_ROWS)], (block for _, block in self._blocks())))
@@ -150,6 +170,9 @@ class Table:
                 f"{self.path}, line {first_line + longer.argmax()}: it has more cells than the header's {width}. "
                 f"{hint}Fix that line, or name each column in the header."
             )
+        if self._line_step:
+            block = block.select(pl.when(pl.Series(kept)).then(pl.col(name)).alias(name) for name in block.columns)
+            kept = (first_line + np.arange(block.height) - self.layout.first_line) % self._line_step == 0
         rows = block[:, :width] if kept.all() else block[:, :width].filter(pl.Series(kept))
         return first_line + np.flatnonzero(kept), rows, end, first_line + block.height
 
@@ -190,7 +213,7 @@ def read_table(path: Path, options: ReadOptions) -> Table | None:
             f"{path} has {len(layout.headers):,} columns and hardly any rows. Save it with a row for each time. If "
             "each column really is a signal, name them in data.column_names."
         )
-    table = Table(path, text, layout)
+    table = Table(path, text, layout, options.private)
     if layout.header_line and options.column_names and not options.header:
         table.notes += (Note(OWN_HEADER, line=layout.header_line, hint="data.header = true replaces it."),)
     return table if len(table.lines) else None
