@@ -75,7 +75,7 @@ def clock_text(table: Table, column: int) -> ClockText:
     starts = np.array([(days[match["day"]] - first_day) * DAY_NS + _ns_of_day(match) for match in found])
     times = starts[places] + np.rint(within_ns).astype(np.int64)
     period_ns = None if dates != {""} else HOUR_NS if colons == 1 and has_seconds else DAY_NS
-    dated = any(date and "day" not in date for date in dates)
+    dated = not all(map(ELAPSED_DAYS.fullmatch, dates))
     earliest = WallTime(first_day * DAY_NS + int(times.min()), dated, _zone_ns(found[places[times.argmin()]]))
     of_day = period_ns == DAY_NS and (times.max() < DAY_NS or earliest.zone_ns is not None)
     return ClockText(times, period_ns, dated, earliest if dated or of_day else None)
