@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fedta.report.timeline import Signal, draw, write_csv
 from fedta.stages.answers import Answer
-from fedta.stages.given_data import Given
+from fedta.stages.given_data import NetworkInput
 from fedta.stages.simulate import Simulation
 from fedta.support.own_files import PICTURE, TIMELINE
 from fedta_hardware import InputError
@@ -33,7 +33,7 @@ class TimelineFiles(NamedTuple):
             PICTURE.check_replaceable(self.picture)
 
 
-def write_timeline(given: Given, result: Simulation, files: TimelineFiles) -> None:
+def write_timeline(given: NetworkInput, result: Simulation, files: TimelineFiles) -> None:
     """Write the answers of a simulation over every window."""
     assert result.spans_seconds is not None
     confidences: Sequence[float | None] = result.confidences or [None for _ in result.answers]
@@ -47,7 +47,7 @@ def write_timeline(given: Given, result: Simulation, files: TimelineFiles) -> No
         draw(files.picture, _signal(given, len(answers)), answers, labels, result.classes, result.threshold)
 
 
-def _signal(given: Given, windows: int) -> Signal:
+def _signal(given: NetworkInput, windows: int) -> Signal:
     """Return the network's input under the first windows, in as many steps and channels as a picture can show."""
     test, encoding = given.test, given.network.encoding
     cuts = test.spans[:windows]

@@ -23,8 +23,8 @@ Then add a line to `SOURCES` below, after which a config can say `source = "knoc
 `path` is the config's `data.path`, or None. For data that come as frames or images, use `from_frames` or
 `from_images` in place of `from_events`, and set the fields of `Source` that describe them.
 
-A public data set also defines `NAME`, which names its folder, and `holds_data(folder)`. With these, `--data FOLDER`
-recognises it, and `find_or_download` can fetch its `DOWNLOADS`. `public/nmnist.py` is a short example.
+A public data set also defines `NAME`, which names its folder, `holds_data(folder)` and `DOWNLOADS`. Then
+`--data FOLDER` recognises it, and `path` is its folder, downloaded if need be. `public/nmnist.py` is a short example.
 """
 
 from dataclasses import dataclass, field, replace

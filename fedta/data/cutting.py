@@ -1,8 +1,10 @@
 """Cutting a continuous recording into samples: windows, or its labelled intervals."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from fedta.data.windows import SPAN, Spans
+from fedta.data.windows import NO_LABEL, SPAN, Spans
 from fedta.readers.limits import MAX_WINDOWS
 from fedta.readers.recording import Labels, Timing
 from fedta.support.units import format_duration
@@ -32,11 +34,18 @@ def cut_windows(spans: Indices, classes: Indices, stretches: Indices, window_ns:
     cuts = np.zeros(counts.sum(), SPAN)
     cuts["anchor"] = np.repeat(stretches[:, 0], counts)
     cuts["start"] = cuts["anchor"] + hop_ns * (np.arange(len(cuts)) - np.repeat(counts.cumsum() - counts, counts))
-    cuts["end"], most = cuts["start"] + window_ns, np.zeros(len(cuts), np.int64)
-    for label in dict.fromkeys(classes.tolist()):
-        share = time_within(np.c_[cuts["start"], cuts["end"]], spans[classes == label])
-        cuts["label"][share > most], most = label, np.maximum(share, most)
+    cuts["end"] = cuts["start"] + window_ns
+    cuts["label"] = commonest(np.c_[cuts["start"], cuts["end"]], spans, classes, dict.fromkeys(classes.tolist()))
     return cuts
+
+
+def commonest(windows: Indices, spans: Indices, classes: Indices, order: Iterable[int]) -> Indices:
+    """Return the class whose `spans` cover most of each window, or `NO_LABEL`. In a tie it is the first in `order`."""
+    labels, most = np.full(len(windows), NO_LABEL), np.zeros(len(windows), np.int64)
+    for label in order:
+        share = time_within(windows, spans[classes == label])
+        labels[share > most], most = label, np.maximum(share, most)
+    return labels
 
 
 def cut_spans(spans: Indices, classes: Indices) -> Spans:

@@ -5,8 +5,8 @@ Differential privacy bounds what one sample changes. So its rows and labels must
 
 import numpy as np
 
-from fedta.data.cutting import cut_windows, time_within
-from fedta.data.windows import Spans
+from fedta.data.cutting import commonest, cut_windows, time_within
+from fedta.data.windows import NO_LABEL, Spans
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES, Labels, Timing
 from fedta_sim.frames import Indices
 
@@ -30,12 +30,8 @@ def private_windows(labels: Labels, classes: Indices, timing: Timing, window_ns:
         unlabelled = np.r_[0, spans.ravel(), whole.max()].reshape(-1, 2)
         kept &= _longest_within(windows, unlabelled) <= 1.5 * timing.period_ns
 
-    most = np.zeros(len(cuts), np.int64)
-    for name in np.unique(labels.names):
-        share = time_within(windows, spans[labels.names == name])
-        cuts["label"][share > most] = classes[labels.names == name][0]
-        most = np.maximum(share, most)
-    return cuts[kept & (most > 0)]
+    cuts["label"] = commonest(windows, spans, classes, classes[np.unique(labels.names, return_index=True)[1]])
+    return cuts[kept & (cuts["label"] != NO_LABEL)]
 
 
 def have_no_gap(spans: Indices, timing: Timing) -> np.ndarray:

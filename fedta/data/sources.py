@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.data import NEEDS_PATH, RECORDED, SOURCES, TONIC, Reading, is_source
+from fedta.data import NEEDS_PATH, SOURCES, TONIC, Reading, is_source
 from fedta.data.dataset import Dataset
 from fedta.data.files.frames import holds_frames
+from fedta.data.public.download import find_or_download
 from fedta.data.spelling import respelled
-from fedta.data.windows import Windows
+from fedta.data.windows import NO_LABEL, Windows
 from fedta_hardware import InputError
 
 
@@ -18,14 +19,15 @@ def open_source(source: str, path: str | Path | None, reading: Reading) -> Datas
     """Open the data set of a source that is named as in `data.source`."""
     if not path and source in NEEDS_PATH:
         raise InputError(f'data.path is missing: source = "{source}" needs your files')
-    cuts_or_labels = reading.selection.cuts or reading.selection.labels_inside
-    if cuts_or_labels and source not in RECORDED and reading.role != "scoring":
-        raise InputError(f"{path or source} holds finished samples, so unset data.window, label_column and intervals")
+    place = Path(path) if path else None
     if source.startswith(TONIC):
         from fedta.data.public.tonic_sets import load_named
 
-        return load_named(source.removeprefix(TONIC), Path(path) if path else None, reading)
-    dataset: Dataset = import_module(SOURCES[source].module).load(Path(path) if path else None, reading)
+        return load_named(source.removeprefix(TONIC), place, reading)
+    module = import_module(SOURCES[source].module)
+    if hasattr(module, "DOWNLOADS"):
+        place = find_or_download(place, module.NAME, module.holds_data, module.DOWNLOADS)
+    dataset: Dataset = module.load(place, reading)
     return dataset
 
 
@@ -36,20 +38,19 @@ def open_path(name: str | Path, reading: Reading) -> Dataset:
 
 def source_of(name: str | Path, reading: Reading) -> tuple[str, Path | None]:
     """Return the source that reads `name`, and its path. `name` is a file, a folder, or a source that needs no path."""
-    path, fallback = Path(name), reading.kind
+    path, public = Path(name), [source for source in SOURCES if source not in NEEDS_PATH]
     if path.is_file():
-        return "frames" if holds_frames(path) else fallback, path
+        return "frames" if holds_frames(path) else reading.kind, path
     if path.is_dir():
-        for source, entry in () if reading.selection.files else SOURCES.items():
-            if not entry.needs_path and hasattr(module := import_module(entry.module), "holds_data"):
-                for folder in (path, path / module.NAME):
-                    if module.holds_data(folder):
-                        return source, folder
-        return fallback, path
+        for source in [] if reading.selection.files else public:
+            module = import_module(SOURCES[source].module)
+            for folder in (path, path / module.NAME) if hasattr(module, "NAME") else ():
+                if module.holds_data(folder):
+                    return source, folder
+        return reading.kind, path
     if is_source(str(name)) and str(name) not in NEEDS_PATH:
         return str(name), None
-    public = ", ".join(source for source in SOURCES if source not in NEEDS_PATH)
-    raise InputError(f"{name} does not exist. Give a file, a folder, or one of {public}.")
+    raise InputError(f"{name} does not exist. Give a file, a folder, or one of {', '.join(public)}.")
 
 
 def check_shape(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> None:
@@ -68,4 +69,4 @@ def matching_test_split(dataset: Dataset, shape: tuple[int, ...], classes: tuple
     numbers = {name if by_name else str(number): number for number, name in enumerate(classes)}
     if unknown := [names[n] for n in np.unique(test.labels) if names[n] not in numbers]:
         raise InputError(f"{dataset.name} has classes that the network lacks: {', '.join(unknown[:10])}")
-    return test.renumbered([numbers.get(name, -1) for name in names])
+    return test.renumbered([numbers.get(name, NO_LABEL) for name in names])

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import fields, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +20,8 @@ from fedta.encoders.value import ScaledValues
 from fedta.readers.notes import listed
 from fedta.stages.answers import window_and_hop
 from fedta.support.units import format_duration
-from fedta_export.netx import read_encoding, read_ends, read_netx
-from fedta_export.netx.read import Ends
+from fedta_export.netx import read_encoding, read_netx, read_shape
+from fedta_export.netx.read import NetworkShape
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.inputs import StoredEncoder
 from fedta_hardware.read_options import GUESSED, ReadOptions
@@ -54,7 +54,7 @@ class TestData(NamedTuple):
     needs_labels: bool = True  # of several samples
 
 
-class Given(NamedTuple):
+class NetworkInput(NamedTuple):
     """A netx file and its test samples, whose labels number the network's classes or are `NO_LABEL`."""
 
     path: Path
@@ -66,10 +66,6 @@ class Given(NamedTuple):
         encoding = self.network.encoding
         return self.test.select(slice(samples)).frames(encoding.dt_ns or ANY_STEP_NS, encoding.duration_ns)
 
-    def frozen(self) -> np.ndarray:
-        """Mark the samples in which a sensor had stopped measuring. They get no class, and are not scored."""
-        return np.zeros(len(self.test), bool) if self.test.frozen is None else self.test.frozen
-
     def spans_seconds(self) -> list[tuple[float, float]] | None:
         """Return each sample's start and end, if they are cut from one recording."""
         test, selection = self.test, self.network.encoding.selection
@@ -78,7 +74,7 @@ class Given(NamedTuple):
         return [(start / 1e9, end / 1e9) for start, end in test.spans[["start", "end"]].tolist()]
 
 
-def open_given(path: Path, data: TestData) -> Given:
+def open_given(path: Path, data: TestData) -> NetworkInput:
     """Open a netx file and the data to run it on."""
     encoding = read_encoding(path)
     if encoding and encoding.dt_ns and data.dt_ns not in (None, encoding.dt_ns):
@@ -96,7 +92,7 @@ def open_given(path: Path, data: TestData) -> Given:
     if data.timeline or (alone and reading.selection.window_ns):
         lengths_ns = window_and_hop(encoding or Encoding((), dt_ns, 0, 0), data.window_ns, data.hop_ns)
         reading = reading.for_every_window(*lengths_ns)
-    dataset = _open_data(data.path, reading, read_ends(path), foreign=encoding is None)
+    dataset = _open_data(data.path, reading, read_shape(path), foreign=encoding is None)
     if not dt_ns and not dataset.split("test").step_ns:
         raise InputError(
             f"{path} does not record its step, which events and tables need. Give it with --dt, such as --dt 1ms."
@@ -110,52 +106,58 @@ def open_given(path: Path, data: TestData) -> Given:
         encoding = replace(encoding, encoder=StoredEncoder(ScaledValues.kind, graded=True))
     network = replace(network, encoding=encoding, classes=classes)
     check_shape(dataset.name, dataset.shape, encoding.shape)
-    if len(classes) == 1:  # one output is a value, and no class
-        return Given(path, network, dataset.split("test").relabelled(NO_LABEL))
-    if dataset.classes and not reading.every_window:
-        return _without_frozen_labels(Given(path, network, matching_test_split(dataset, encoding.shape, classes)))
-    given = _without_frozen_labels(Given(path, network, _partly_labelled(dataset, classes)))
-    if data.timeline and not given.spans_seconds():
+    given = NetworkInput(path, network, _labelled_as(network, dataset, reading.every_window))
+    if len(classes) == 1 or given.spans_seconds() or (dataset.classes and not reading.every_window):
+        return given
+    if data.timeline:
         raise InputError(f"--timeline takes the file of one recording, and {data.path} holds several")
-    if len(given.test) > 1 and not given.spans_seconds() and data.needs_labels:
+    if len(given.test) > 1 and data.needs_labels:
         inside = encoding.selection.labels_inside
-        cure = "label them as the training data" if inside else "put them in folders: test/CLASS/FILE"
-        raise InputError(f"{data.path} has no classes. Give one recording, {cure}, or save the answers with --output.")
+        hint = "label them as the training data" if inside else "put them in folders: test/CLASS/FILE"
+        raise InputError(f"{data.path} has no classes. Give one recording, {hint}, or save the answers with --output.")
     return given
 
 
-def _without_frozen_labels(given: Given) -> Given:
-    return given._replace(test=given.test.relabelled(np.where(given.frozen(), NO_LABEL, given.test.labels)))
+def _labelled_as(network: IntegerNetwork, dataset: Dataset, every_window: bool) -> Windows:
+    """Return the test split with the network's class numbers. Samples of a stopped sensor are not scored.
+
+    A recording that is cut into every window may have labels that the network lacks, which count as none.
+    """
+    test, classes = dataset.split("test"), network.classes
+    if len(classes) == 1:  # one output is a value, and no class
+        return test.relabelled(NO_LABEL)
+    if every_window:
+        names = respelled(dataset.classes, classes)
+        if unknown := [name for name in names if name not in classes]:
+            log.warning("%s has labels that the network lacks, which are not scored: %s", dataset.name, listed(unknown))
+        test = test.renumbered([classes.index(name) if name in classes else NO_LABEL for name in names])
+    elif dataset.classes:
+        test = matching_test_split(dataset, network.encoding.shape, classes)
+    return test if test.frozen is None else test.relabelled(np.where(test.frozen, NO_LABEL, test.labels))
 
 
-def _open_data(name: str, reading: Reading, ends: Ends, foreign: bool) -> Dataset:
+def _open_data(name: str, reading: Reading, network: NetworkShape, foreign: bool) -> Dataset:
     """Open the data. Events do not say how large their sensor is, so a file from another tool must."""
-    encodes = reading.selection.cuts or (reading.encoder.shape and not foreign)
-    if reading.every_window or not encodes:
-        shape, labels = (
-            reading.shape or (None if ends.is_least else ends.input_shape),
-            ["y_test"] if ends.outputs > 1 else [],
-        )
+    needs_recordings = reading.selection.cuts or (reading.encoder.shape and not foreign)
+    if reading.every_window or not needs_recordings:
+        shape = reading.shape or (None if network.is_least else network.input_shape)
+        labels = ["y_test"] if network.outputs > 1 else []  # a classifier uses them, so the file is a data set
         if dataset := open_array(Path(name), reading, shape, ARRAYS, unless=labels):
             return dataset
     dataset = open_path(name, reading)
-    if foreign and dataset.shape_is_least and (shape := _sensor(dataset, ends)) != dataset.shape:
-        return open_path(name, replace(reading, shape=shape))
-    return dataset
+    shape = _sensor(dataset, network.input_shape) if foreign and dataset.shape_is_least else dataset.shape
+    return dataset if shape == dataset.shape else open_path(name, replace(reading, shape=shape))
 
 
-def _sensor(dataset: Dataset, ends: Ends) -> tuple[int, ...]:
+def _sensor(dataset: Dataset, wanted: tuple[int, ...]) -> tuple[int, ...]:
     """Return the one sensor that holds the data's events and has the size of the network's input."""
-    found, wanted = dataset.shape, ends.input_shape
+    found, size = dataset.shape, prod(wanted)
     if len(found) == len(wanted):
         return tuple(map(max, found, wanted))
-    if prod(found) >= (size := prod(wanted)) or len(found) == 1:
-        return found if len(found) > 1 else (max(size, *found),)
-    shapes = [
-        (polarities, *rows, size // polarities // prod(rows))
-        for polarities in range(found[0], 3)
-        for rows in ([()] if len(found) == 2 else [(height,) for height in range(found[1], size // found[-1] + 1)])
-    ]
+    if len(found) == 1:
+        return (max(size, *found),)
+    leading = product(range(found[0], 3), *(range(height, size // found[-1] + 1) for height in found[1:-1]))
+    shapes = [(*axes, size // prod(axes)) for axes in leading]  # polarities, any rows, and the width that is left
     shapes = [shape for shape in shapes if prod(shape) == size and shape[-1] >= found[-1]]
     if len(shapes) > 1:
         some = " or ".join(",".join(map(str, shape)) for shape in shapes[:3])
@@ -175,15 +177,6 @@ def _warn_of_spike_exp(network: IntegerNetwork, given: int | None) -> None:
             "If you load the file with spike_exp=0, add --spike-exp 0.",
             1 << network.spike_exp,
         )
-
-
-def _partly_labelled(dataset: Dataset, classes: tuple[str, ...]) -> Windows:
-    """Return the test split, in which a label that the network lacks counts as none."""
-    names = respelled(dataset.classes, classes)
-    if unknown := [name for name in names if name not in classes]:
-        log.warning("%s has labels that the network lacks, which are not scored: %s", dataset.name, listed(unknown))
-    numbers = [classes.index(name) if name in classes else NO_LABEL for name in names]
-    return dataset.split("test").renumbered(numbers)
 
 
 def _reading(path: Path, encoding: Encoding | None, data: TestData, dt_ns: int) -> Reading:

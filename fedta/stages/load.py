@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
-from fedta.data import FIXED_LENGTH, NEEDS_PATH
+from fedta.data import FIXED_LENGTH, NEEDS_PATH, RECORDED
 from fedta.data.dataset import Dataset
 from fedta.data.joined import common_classes, common_shape, join, natural_order, with_classes
 from fedta.data.people import check_known, names_of
 from fedta.data.sources import open_source, source_of
 from fedta.data.spelling import respelled
 from fedta.encoders.signals import SignalEncoder, Summary
-from fedta.readers.notes import one_warning_of_a_kind
-from fedta.stages.private_data import check_classes_are_public
+from fedta.readers.notes import listed, one_warning_of_a_kind
 from fedta_hardware import InputError
 
 NO_CLASSES = (
@@ -56,6 +57,8 @@ def open_client(config: Config, client: ClientConfig, shape: tuple[int, ...] | N
         raise InputError(f"[[clients]]: {client.name} has no path. Only `fedta serve` does without one.")
     reading = config.reading(client)
     source, path = source_of(client.path, reading)
+    if source not in RECORDED and (reading.selection.cuts or reading.selection.labels_inside):
+        raise InputError(f"{path or source} holds finished samples, so unset data.window, label_column and intervals")
     if config.privacy and not (config.data.duration or config.data.window) and source not in FIXED_LENGTH:
         raise InputError(f"[privacy] needs data.duration for {client.name}: its recordings' own lengths are private")
     dataset = _checked(config, open_source(source, path, replace(reading, shape=shape or reading.shape)))
@@ -127,3 +130,15 @@ def _checked(config: Config, dataset: Dataset) -> Dataset:
             "[privacy] needs data.shape: a shape that is found from the events would reveal something about them"
         )
     return dataset
+
+
+def check_classes_are_public(config: Config, dataset: Dataset) -> None:
+    """Refuse a class that only private samples have, unless the config lists it. The model would reveal it."""
+    if not config.isolates_samples or config.data.classes or not dataset.train:
+        return
+    public = dataset.test.labels if dataset.test else np.zeros(0, np.int64)
+    if secret := [dataset.classes[label] for label in np.setdiff1d(dataset.train.labels, public)]:
+        raise InputError(
+            f"[privacy] needs data.classes, with all classes that may occur. The test set of {dataset.name} has no "
+            f"{listed(secret)}, so the model would reveal that the private samples do."
+        )

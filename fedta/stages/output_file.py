@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta.stages.given_data import Given
+from fedta.stages.given_data import NetworkInput
 from fedta.support.own_files import ARRAY_MARK, OUTPUT_ARRAY, OUTPUT_TABLE
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
@@ -23,7 +23,7 @@ def check_output_file(path: Path) -> None:
     KINDS[path.suffix.lower()].check_replaceable(path)
 
 
-def write_output(given: Given, samples: int | None, path: Path) -> str:
+def write_output(given: NetworkInput, samples: int | None, path: Path) -> str:
     """Write the output for the first `samples`, and return a description of what the file holds."""
     network, frames = given.network, given.frames(samples)
     if network.output.continuous and given.spans_seconds():

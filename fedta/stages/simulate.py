@@ -12,7 +12,7 @@ from fedta.encoders import encoder_class
 from fedta.runs.confidence_intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER, to_answers
-from fedta.stages.given_data import NO_LABEL, Given
+from fedta.stages.given_data import NO_LABEL, NetworkInput
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
@@ -149,7 +149,7 @@ class Measurer:
 
 
 def simulate(
-    given: Given,
+    given: NetworkInput,
     samples: int | None = None,
     backend: str = "fast",
     target: Target = LOIHI_2,
@@ -196,7 +196,7 @@ def simulate(
         best,
         None if sure is None else sure.tolist(),
         threshold,
-        given.frozen()[:samples],
+        np.zeros(len(test), bool) if test.frozen is None else test.frozen,
     )
     predictions = [n if answer.label == network.classes[n] else None for n, answer in zip(best, answers, strict=True)]
     hits = [

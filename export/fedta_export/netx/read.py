@@ -43,7 +43,7 @@ def read_encoding(path: str | PathLike[str]) -> Encoding | None:
         return encoding_of(file.attrs)
 
 
-class Ends(NamedTuple):
+class NetworkShape(NamedTuple):
     """The sizes of a network's input and output, as far as its file tells them without any data."""
 
     input_shape: tuple[int, ...]
@@ -51,22 +51,22 @@ class Ends(NamedTuple):
     outputs: int
 
 
-def read_ends(path: str | PathLike[str]) -> Ends:
+def read_shape(path: str | PathLike[str]) -> NetworkShape:
     """Read only the sizes of the file's input and output."""
     with _opened(path) as file:
         groups = groups_of(file)
         outputs = prod(shape_of(groups[-1])) if "shape" in groups[-1] else 0
         for group in groups:
             if type_of(group) == "input" and "shape" in group:
-                return Ends(shape_of(group), False, outputs)
+                return NetworkShape(shape_of(group), False, outputs)
             if type_of(group) in ("conv", "pool"):
-                return Ends(least_input(group), True, outputs)
+                return NetworkShape(least_input(group), True, outputs)
             if isinstance(group.get("weight"), h5py.Dataset) and type_of(group) in SYNAPTIC:
-                return Ends((group["weight"].size // prod(shape_of(group)),), False, outputs)
+                return NetworkShape((group["weight"].size // prod(shape_of(group)),), False, outputs)
             if type_of(group) not in ("input", "flatten"):
                 break
     network = read_netx(path)  # which names what is wrong with such a file
-    return Ends(network.encoding.shape, False, len(network.classes))
+    return NetworkShape(network.encoding.shape, False, len(network.classes))
 
 
 @contextmanager

@@ -20,9 +20,8 @@ SPLIT = re.compile("(?<![a-z])(train|test)(?![a-z])")
 HDF5 = (".h5", ".hdf5")
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
+def load(path: Path, reading: Reading) -> Dataset:
     """Open the recordings in a folder, in one file, or in a pair of HDF5 files."""
-    assert path is not None
     if not reading.selection.files and (files := _hdf5_files(path)):
         return _load_hdf5(path, files, reading)
     return loader.load(path, reading)

@@ -111,14 +111,17 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
         matched = [path for path in files if shortest.fullmatch(names[path])]
         if depth and reading.role == "run":  # else a pattern that is too deep would take people for classes
             matched = [path for path in matched if path.parent == root]
-        if matched := matched if Path(pattern).suffix[1:].isalnum() else _with_suffix(matched, suffixes):
+        if not Path(pattern).suffix[1:].isalnum():  # the pattern names no suffix
+            matched = _with_suffix(matched, suffixes)
+        if matched:
             break
     else:
         example = f"Its first file is {files[0].relative_to(root).as_posix()}" if files else "It is empty"
         raise InputError(f'data.files = "{pattern}" matches no recording in {root}. {example}.')
     found, doubtful, splits = [], [], _split_folders(root, files)
     for path in matched:
-        fields, others = (match.groupdict() for way in (shortest, longest) if (match := way.fullmatch(names[path])))
+        matches = shortest.fullmatch(names[path]), longest.fullmatch(names[path])
+        fields, others = (match.groupdict() for match in matches if match)
         doubtful += [(names[path], key, fields[key], others[key]) for key in fields if fields[key] != others[key]]
         person, label = (fields[key].strip() or "_" if key in fields else None for key in ("person", "label"))
         own = _splits_of(path, root, splits, person, label)

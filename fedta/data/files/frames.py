@@ -25,9 +25,8 @@ log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
+def load(path: Path, reading: Reading) -> Dataset:
     """Open an .npz file of frames, and check its counts and labels."""
-    assert path is not None
     wanted = ("train", "test", *(VALIDATION if reading.validation_folder else ()))
     arrays = read_arrays(path, (*(f"{kind}_{split}" for split in wanted for kind in "xy"), "classes"))
     splits = [split for split in wanted if {f"x_{split}", f"y_{split}"} & arrays.keys()]
@@ -38,7 +37,8 @@ def load(path: Path | None, reading: Reading) -> Dataset:
     frames = {split: to_frames(arrays[f"x_{split}"], f"{path}: x_{split}", reading) for split in splits}
     shape = arrays[f"x_{splits[0]}"].shape[2:]
     for split in splits:
-        if (other := arrays[f"x_{split}"].shape[2:]) != shape:
+        other = arrays[f"x_{split}"].shape[2:]
+        if other != shape:
             raise InputError(
                 f"{path}: a step has the shape {list(shape)} in x_{splits[0]}, but {list(other)} in x_{split}"
             )

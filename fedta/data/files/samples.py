@@ -16,7 +16,7 @@ from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.joined import natural_order
 from fedta.data.private_windows import have_no_gap, private_windows
 from fedta.data.spelling import caseless, distinct_classes, respelled
-from fedta.data.windows import SPAN, Spans
+from fedta.data.windows import NO_LABEL, SPAN, Spans
 from fedta.readers.label_files import IntervalClock, interval_clock, placed
 from fedta.readers.limits import MAX_WINDOWS
 from fedta.readers.notes import Note, listed, log_notes, summarised
@@ -34,7 +34,7 @@ NO_WINDOW = Note("have no labelled stretch as long as data.window, and are left 
 
 @dataclass(frozen=True, eq=False)
 class SamplePlan:
-    """The classes, and the samples of each split. A sample's label indexes the classes, or is −1 if it has none."""
+    """The classes, and the samples of each split. A sample's label indexes the classes, or is `NO_LABEL`."""
 
     classes: tuple[str, ...]
     splits: dict[str, Spans]
@@ -66,7 +66,7 @@ def plan_samples(
             labels = labels._replace(names=np.array([spelled.get(label, "") for label in labels.names.tolist()]))
             own = np.array([numbers[label] for label in labels.names.tolist()], np.int64)
             cuts, usable_ns, more = _cut(recording, timing, labels, own, reading)
-            cuts["label"][cuts["label"] < 0] = numbers[""]
+            cuts["label"][cuts["label"] == NO_LABEL] = numbers[""]
             cuts["recording"], longest_ns, found = index, max(longest_ns, usable_ns), found + more
             parts.append(cuts)
         notes += [(recording.name, note) for note in found]
@@ -76,10 +76,11 @@ def plan_samples(
 
     names = list(numbers)
     present = {names[label] for label in np.unique(cuts["label"])}
-    if not reading.every_window and (lost := sorted(set(names) - present - {""}, key=natural_order)):
+    lost = sorted(set(names) - present - {""}, key=natural_order)
+    if lost and not reading.every_window:
         log.warning("%s: these labels are too brief to get a sample: %s. Try a shorter window.", name, listed(lost))
     classes = tuple(classes or sorted(present - {""}, key=natural_order))
-    cuts["label"] = np.array([classes.index(label) if label in classes else -1 for label in names])[cuts["label"]]
+    cuts["label"] = np.array([classes.index(label) if label in classes else NO_LABEL for label in names])[cuts["label"]]
     people = [one.person for one in recordings]
 
     splits = np.array([one.split for one in recordings])[cuts["recording"]]
@@ -158,7 +159,8 @@ def _cut(
         start, end = timing.gaps[np.diff(timing.gaps).argmax()] / 1e9
         notes = (Note(GAPS if selection.cuts else GAPS_BRIDGED, (f"{end - start:.3g} s at {start:.4g} s",)),)
     if not selection.cuts:
-        if len(names := list(dict.fromkeys(labels.names.tolist()))) > 1:
+        names = list(dict.fromkeys(labels.names.tolist()))
+        if len(names) > 1:
             raise InputError(
                 f"{recording.name} has several labels: {listed(names)}. Cut it into samples with data.window, such as "
                 'window = "1s".'
@@ -182,7 +184,7 @@ def _cut(
         throughout = Labels(np.array([[0, max(timing.duration_ns, labels.spans.max())]]), np.array([""]))
         covered = usable_stretches(throughout, timing) if reading.every_window else stretches
         cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, hop_ns)
-        cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = -1
+        cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = NO_LABEL
     return cuts, longest_ns, notes if len(cuts) else (*notes, NO_WINDOW)
 
 
@@ -192,7 +194,8 @@ def _check_number(name: str, samples: int, stretch_ns: int, duration_ns: int, re
         raise InputError(f"{name} has {samples:,} windows, and the limit is {MAX_WINDOWS:,}. Raise data.hop.")
     if samples:
         return
-    if not (window_ns := reading.selection.window_ns):
+    window_ns = reading.selection.window_ns
+    if not window_ns:
         raise InputError(f"{name} has no labelled interval without a long gap")
     what = "recording" if duration_ns < window_ns else "labelled stretch without a long gap"
     longest_ns = duration_ns if duration_ns < window_ns else stretch_ns

@@ -24,9 +24,8 @@ __all__ = ["Entry", "load", "load_recordings"]
 LOADERS: dict[str, type[Loader]] = {"signals": SignalLoader, "audio": AudioLoader, "events": EventLoader}
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
+def load(path: Path, reading: Reading) -> Dataset:
     """Open a folder of recordings, or one file. They are of the kind that the encoder takes."""
-    assert path is not None
     options = reading.read_options
     files = find_recordings(path, suffixes(options.kind), reading)
     entries = [Entry(file, partial(read, file.path, options), file_stamp(file.path)) for file in files]

@@ -11,7 +11,7 @@ from fedta.data import Reading
 from fedta.data.binning import from_images
 from fedta.data.dataset import Dataset
 from fedta.data.images import Images
-from fedta.data.public.download import Download, find_or_download
+from fedta.data.public.download import Download
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
 
@@ -40,9 +40,8 @@ def holds_data(folder: Path) -> bool:
     return any(_files(folder, split) for split in SPLITS)
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
-    """Open CIFAR-10, and download its binary version if neither version is there."""
-    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
+def load(folder: Path, reading: Reading) -> Dataset:
+    """Open CIFAR-10."""
     return Dataset(str(folder), SHAPE, CLASSES, *(_split(_files(folder, split), reading) for split in SPLITS))
 
 

@@ -8,7 +8,7 @@ from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.public.camera import CameraEvents, camera_recordings
 from fedta.data.public.cifar10 import CLASSES
-from fedta.data.public.download import Download, find_or_download
+from fedta.data.public.download import Download
 from fedta.readers.cameras import aedat_2_records, read_camera_file
 
 NAME = "CIFAR10DVS"
@@ -29,9 +29,8 @@ def holds_data(folder: Path) -> bool:
     return any(_files(folder / name) for name in CLASSES)
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
-    """Open CIFAR10-DVS, downloading it if need be, and cut its test split off each class."""
-    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
+def load(folder: Path, reading: Reading) -> Dataset:
+    """Open CIFAR10-DVS, and cut its test split off each class."""
     train, test = [], []
     for label, name in enumerate(CLASSES):
         files = [(file, label) for file in _files(folder / name)]

@@ -7,7 +7,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.public.camera import CameraEvents, camera_recordings
-from fedta.data.public.download import Download, find_or_download
+from fedta.data.public.download import Download
 
 NAME = "DVSGesture"
 SHAPE = (2, 128, 128)
@@ -28,9 +28,8 @@ def holds_data(folder: Path) -> bool:
     return any((folder / split).is_dir() for split in SPLITS)
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
-    """Open DVS128 Gesture, and download it if it is not there."""
-    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
+def load(folder: Path, reading: Reading) -> Dataset:
+    """Open DVS128 Gesture."""
     train, test = (camera_recordings(_files(folder / split), _read, SHAPE) for split in SPLITS)
     return Dataset(str(folder), SHAPE, CLASSES, train, test)
 

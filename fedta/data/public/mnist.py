@@ -10,7 +10,7 @@ from fedta.data import Reading
 from fedta.data.binning import from_images
 from fedta.data.dataset import Dataset
 from fedta.data.images import Images
-from fedta.data.public.download import Download, find_or_download
+from fedta.data.public.download import Download
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
 
@@ -35,9 +35,8 @@ def holds_data(folder: Path) -> bool:
     return any(_find(folder, f"{split}-images") for split in SPLITS)
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
-    """Open MNIST, and download it if it is not there."""
-    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
+def load(folder: Path, reading: Reading) -> Dataset:
+    """Open MNIST."""
     return Dataset(str(folder), SHAPE, CLASSES, *(_split(folder, split, reading) for split in SPLITS))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.public.camera import camera_recordings
-from fedta.data.public.download import Download, find_or_download
+from fedta.data.public.download import Download
 from fedta.readers.nmnist import decode
 
 NAME = "NMNIST"
@@ -24,9 +24,8 @@ def holds_data(folder: Path) -> bool:
     return any(_files(folder / split) for split in SPLITS)
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
-    """Open N-MNIST, and download it if it is not there."""
-    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
+def load(folder: Path, reading: Reading) -> Dataset:
+    """Open N-MNIST."""
     train, test = (camera_recordings(_files(folder / split), decode, SHAPE) for split in SPLITS)
     return Dataset(str(folder), SHAPE, CLASSES, train, test)
 

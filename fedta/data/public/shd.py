@@ -9,7 +9,7 @@ from fedta.data import Reading
 from fedta.data.binning import Events, from_events
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
-from fedta.data.public.download import Download, find_or_download
+from fedta.data.public.download import Download
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
 
@@ -28,13 +28,13 @@ def holds_data(folder: Path) -> bool:
     return any((folder / f"shd_{split}.h5").is_file() for split in ("train", "test"))
 
 
-def load(path: Path | None, reading: Reading) -> Dataset:
-    """Open SHD, and download it if it is not there."""
-    folder = find_or_download(path, NAME, holds_data, DOWNLOADS)
+def load(folder: Path, reading: Reading) -> Dataset:
+    """Open SHD."""
     splits = {}
     classes: tuple[str, ...] = ()
     for split in ("train", "test"):
-        if (file := folder / f"shd_{split}.h5").is_file():
+        file = folder / f"shd_{split}.h5"
+        if file.is_file():
             splits[split], classes = _read(file)
     return Dataset(str(folder), (CHANNELS,), classes, splits.get("train"), splits.get("test"))
 

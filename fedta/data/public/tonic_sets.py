@@ -32,13 +32,14 @@ INSTEAD = {"CIFAR10DVS": "cifar10-dvs"}
 def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
     """Open one of Tonic's data sets, which Tonic downloads if need be. Case, `-` and `_` in `name` do not matter."""
     module = import_extra("tonic.datasets", "datasets", f'source = "tonic:{name}"')
-    known = {title.lower().replace("_", ""): title for title in module.__all__}
-    if (title := known.get(name.lower().replace("-", "").replace("_", ""))) is None:
+    known = {dataset.lower().replace("_", ""): dataset for dataset in module.__all__}
+    dataset = known.get(name.lower().replace("-", "").replace("_", ""))
+    if dataset is None:
         raise InputError(f"Tonic has no data set {name}. It has {', '.join(module.__all__)}.")
-    if title in READERS and find_spec(READERS[title]) is None:
-        raise _lacking(title, READERS[title])
-    kind, root = getattr(module, title), path or cache_folder() / "datasets"
-    root = root.parent if root.name == title and not (root / title).exists() else root
+    if dataset in READERS and find_spec(READERS[dataset]) is None:
+        raise _lacking(dataset, READERS[dataset])
+    kind, root = getattr(module, dataset), path or cache_folder() / "datasets"
+    root = root.parent if root.name == dataset and not (root / dataset).exists() else root
     entries = []
     for split, recordings in _splits(kind, root).items():
         classes, files = getattr(recordings, "classes", None), getattr(recordings, "data", [])
@@ -48,12 +49,12 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
         for index in sorted(range(count), key=files.__getitem__) if by_file else range(count):
             label = recordings.targets[index] if len(recordings.targets) == count else recordings[index][1]
             key = "/".join(Path(files[index]).parts[-2:]) if by_file else str(index)
-            where = f"{title}, {split or 'its'} recording {key}"
+            where = f"{dataset}, {split or 'its'} recording {key}"
             read = partial(_read, recordings, index, where, reading)
-            entries.append(Entry(RecordingFile(where, key, split, _class_name(label, classes, title)), read, None))
+            entries.append(Entry(RecordingFile(where, key, split, _class_name(label, classes, dataset)), read, None))
     if not entries:
-        raise InputError(f"{root / title} holds no recordings. Remove it, to download them again.")
-    return load_recordings(title, entries, replace(reading, encoder=EventEncoder()))
+        raise InputError(f"{root / dataset} holds no recordings. Remove it, to download them again.")
+    return load_recordings(dataset, entries, replace(reading, encoder=EventEncoder()))
 
 
 def _splits(kind: Any, root: Path) -> dict[str | None, Any]:

@@ -11,9 +11,8 @@ from fedta.data.sources import source_of
 from fedta.model.global_model import CPU
 from fedta.remote.device.finish import trained_on
 from fedta.remote.protocol.configs import own_config
-from fedta.stages.load import open_client
+from fedta.stages.load import check_classes_are_public, open_client
 from fedta.stages.prepare import own_samples
-from fedta.stages.private_data import check_classes_are_public
 from fedta.stages.training_data import count_test_in_training
 from fedta_hardware import InputError
 
