@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fedta import InputError
-from fedta.data import Reading, cache, events
+from fedta.data import Reading, binning, cache
 from fedta.data.batches import FrameSamples
 from fedta.data.sources import open_path
 
@@ -39,8 +39,8 @@ def test_gestures_are_binned_by_polarity_y_and_x(gestures):
 
 def test_the_cache_is_used_mended_and_renewed(gestures, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
-    parsed, honest = [], events.bin_events
-    monkeypatch.setattr(events, "bin_events", lambda *given: parsed.append(1) or honest(*given))
+    parsed, honest = [], binning.bin_events
+    monkeypatch.setattr(binning, "bin_events", lambda *given: parsed.append(1) or honest(*given))
 
     def total(dt_ms=80):
         return open_path(gestures.parents[1], Reading(MS)).test.frames(dt_ms * MS).counts.sum(), len(parsed)
