@@ -1,6 +1,7 @@
 """Write commands.md from the command line's own help. A test fails when the two differ."""
 
 import inspect
+from collections import Counter
 from enum import Enum
 from pathlib import Path
 from typing import get_type_hints
@@ -19,6 +20,8 @@ INTRODUCTION = """\
 as in `20ms` or `1h`. [Runs](runs.md) explains the exit status and `--resume`, and the [config reference](config.md)
 lists the keys that `--set` takes.
 """
+TABLE_HEADER = "| Argument or option | Default | Meaning |", "|---|---|---|"
+COMMON_FROM = 3  # commands with the same option, which is then described once
 
 
 def spelling(parameter):
@@ -46,21 +49,32 @@ def row(parameter, function):
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
-def section(name, command):
-    """Yield the lines that describe one command."""
+def rows(command):
+    """Return the table row of each of a command's parameters, by the parameter."""
+    return {parameter: row(parameter, inspect.unwrap(command.callback)) for parameter in command.params}
+
+
+def section(name, command, common):
+    """Yield the lines that describe one command. The options whose rows are `common` are only named."""
     needed = [spelling(each) for each in command.params if each.required or each.param_type_name == "argument"]
     usage = " ".join(["fedta", name, *needed, *(["[OPTIONS]"] if len(needed) < len(command.params) else [])])
     yield from ("", f"## fedta {name}", "", inspect.cleandoc(command.help), "", "```sh", usage, "```", "")
-    yield from ("| Argument or option | Default | Meaning |", "|---|---|---|")
-    yield from (row(parameter, inspect.unwrap(command.callback)) for parameter in command.params)
+    yield from TABLE_HEADER
+    yield from (line for line in rows(command).values() if line not in common)
+    names = [f"`{parameter.opts[0]}`" for parameter, line in rows(command).items() if line in common]
+    if names:
+        yield from ("", f"[Common options](#common-options): {', '.join(names)}.")
 
 
 def page():
     """Return the text of the whole page."""
     commands = get_command(app).commands
+    uses = Counter(line for command in commands.values() for line in rows(command).values())
+    common = [line for line, count in uses.items() if count >= COMMON_FROM and line.startswith("| `--")]
     lines = ["", " · ".join(f"[{name}](#fedta-{name})" for name in commands)]
     for name, command in commands.items():
-        lines += section(name, command)
+        lines += section(name, command, common)
+    lines += ["", "## Common options", "", *TABLE_HEADER, *common]
     return INTRODUCTION + "\n".join(lines) + "\n"
 
 
