@@ -38,7 +38,8 @@ class LiveRecording:
     def push(self, samples: np.ndarray, seconds: np.ndarray | None) -> Steps:
         """Take the next samples, and yield the time steps that they complete."""
         if self._encoder.takes == "audio":
-            yield from self._encoded(Chunk(NO_TIMES, samples))
+            self._samples += len(samples)
+            yield from self._until(self._encode(Chunk(NO_TIMES, samples)))
             return
         if seconds is None:
             assert self._rate_hz
@@ -51,10 +52,14 @@ class LiveRecording:
 
     def finish(self) -> Steps:
         """Yield the time steps of the samples that were held back, up to the end of the last sample."""
-        if self._encoder.takes != "audio":
-            nothing = np.zeros((0, len(self._encoder.columns))) if self._rows else np.zeros(0, np.int64)
-            yield from self._timed(np.zeros(0), nothing, last=True)
-            yield from self._end_stretch()
+        nothing = np.zeros((0, len(self._encoder.columns))) if self._rows else np.zeros(0, np.int64)
+        if self._encoder.takes == "audio":
+            self._encode(Chunk(NO_TIMES, nothing, last=True))
+            yield from self._until(int(self._samples * 10**9 // (self._rate_hz or 1)))
+            return
+        yield from self._timed(np.zeros(0), nothing, last=True)
+        self._encode(Chunk(NO_TIMES, nothing, self._last_ns, last=True))
+        yield from self._end_stretch()
 
     def frozen(self, spans_ns: Indices) -> np.ndarray:
         """Mark those of the windows that have just ended in which a sensor was frozen."""
@@ -70,7 +75,8 @@ class LiveRecording:
             self._warn_once("Some samples have a time far from those around them, and are left out.")
         if not self._rows:
             self._last_ns = int(times_ns.max(initial=self._last_ns))
-            yield from self._encoded(Chunk(times_ns[samples != SILENCE], samples[samples != SILENCE], self._last_ns))
+            events = samples != SILENCE
+            yield from self._until(self._encode(Chunk(times_ns[events], samples[events], self._last_ns)))
             return
         self._rows.forget(self._edge_ns - self._window_ns, self._last_ns)
         times_ns, values = self._rows.push(times_ns, samples, last)
@@ -95,7 +101,7 @@ class LiveRecording:
                     "The samples are too far apart to fill a window. Check that their times are in seconds."
                 )
             self._last_ns, self._stretch_samples = int(times[-1]), self._stretch_samples + len(times)
-            yield from self._encoded(Chunk(times, part, self._last_ns))
+            yield from self._until(self._encode(Chunk(times, part, self._last_ns)))
 
     def _end_stretch(self) -> Steps:
         """Yield the time steps that end with the last sample, which lasts as long as the others."""
@@ -106,10 +112,11 @@ class LiveRecording:
             self._warned.add(message)
             log.warning("%s", message)
 
-    def _encoded(self, chunk: Chunk) -> Steps:
+    def _encode(self, chunk: Chunk) -> int:
+        """Pass a chunk through the encoder, and return the time up to which its output is complete."""
         self._state, output = self._encoder.push(self._state, chunk)
         self._output = self._encoder.in_order(joined([self._output, output]) if self._output else output)
-        return self._until(output.end_ns)
+        return output.end_ns
 
     def _until(self, end_ns: int) -> Steps:
         most = max(1, MOST_VALUES // self._channels)

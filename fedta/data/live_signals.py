@@ -23,7 +23,7 @@ class LiveSignals:
         self.stuck: list[str] = []  # the columns that the last push found so, and those that have stopped
         self.stopped: list[str] = []
         self._names, self._window_ns = np.array(encoder.columns), window_ns
-        self._offsets = encoder.usual()[0][:, None]
+        self._silence = encoder.silence()[:, None]
         self._packets, self._untimed = Packets(), np.zeros((len(encoder.columns), 0))
         self._repair, self._units = Repair(encoder), UnitCheck(encoder)
         self._unchecked = self._unbridged = Rows.none(len(encoder.columns))
@@ -68,7 +68,7 @@ class LiveSignals:
         self.stopped = self._names[(lost & np.isfinite(values[:, :settled]).any(axis=0)).any(axis=1)].tolist()
         kept = ~lost.any(axis=0) & np.isfinite(filled).any(axis=0)
         # A column that has had no value yet sends nothing, whatever the rows that follow in this push.
-        return Rows(times_ns[:settled][kept], np.where(np.isnan(filled), self._offsets, filled)[:, kept])
+        return Rows(times_ns[:settled][kept], np.where(np.isnan(filled), self._silence, filled)[:, kept])
 
 
 @njit(cache=True)

@@ -2,7 +2,7 @@
 
 To add one, write a subclass of `base.Encoder`, or for sensors of `signals.SignalEncoder`, in a module of its own, and
 add a line to `ENCODERS`. The config key `data.encoder` then takes its name, and it works on files, in exports, in
-`fedta.Stream` and on devices. tests/support/energy.py is a short example.
+`fedta.Stream` and on devices. tests/support/smoothing.py is a short example.
 """
 
 from pkgutil import resolve_name

@@ -86,7 +86,7 @@ class Encoder:
     def push(self, state: Any, chunk: Chunk) -> tuple[Any, Chunk]:
         """Take the next chunk, and return the next state and what is to be binned: values if graded, or else events.
 
-        Where a recording is cut into chunks must make no difference. The state that was given is not used again.
+        Where a recording is cut must make no difference, and a chunk may be empty. The given state is not used again.
         """
         return state, chunk
 

@@ -35,7 +35,7 @@ class DeltaEncoder(SignalEncoder):
     A signal is a straight line between its samples, so devices with different sample rates give nearly the same events.
     """
 
-    kind = "delta"
+    kind, skips_missing = "delta", True
     keys: ClassVar = SignalEncoder.keys | {"threshold": "thresholds"}
     per_column = ("thresholds",)
 

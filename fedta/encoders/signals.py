@@ -45,6 +45,7 @@ class SignalEncoder(Encoder):
     # A sensor's columns have no order to stretch along, and its classes often differ in size or in speed.
     defaults: ClassVar = {"augment": dict.fromkeys(("time_stretch", "channel_stretch", "gain", "channel_gain"), 0.0)}
     per_column: ClassVar[tuple[str, ...]] = ()  # the fields that hold a number for each column
+    skips_missing: ClassVar[bool] = False  # whether `push` takes NaN. If not, a missing value is interpolated first
     clips: ClassVar[bool] = False  # whether a value is cut off at `TOP_LEVEL / LEVELS` usual scales from its offset
 
     _: KW_ONLY
@@ -71,6 +72,22 @@ class SignalEncoder(Encoder):
         """Return the encoder for these columns. A setting that is a single number is repeated for each."""
         single = [name for name in self.per_column if len(getattr(self, name)) == 1]
         return replace(self, columns=columns, **{name: getattr(self, name) * len(columns) for name in single})
+
+    def bridged(self, times_ns: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return values [column, row] as a chunk's, with the missing ones interpolated unless `push` skips them."""
+        values = np.array(values.T, order="C")
+        for column in () if self.skips_missing else np.flatnonzero(np.isnan(values).any(axis=0)):
+            known = ~np.isnan(values[:, column])
+            if known.any():
+                values[:, column] = np.interp(times_ns, times_ns[known], values[known, column])
+            else:
+                values[:, column] = self.silence()[column]
+        return values
+
+    def silence(self) -> np.ndarray:
+        """Return what stands in for each signal while it has had no value at all."""
+        offsets, _ = self.usual()
+        return offsets if self.skips_missing else np.nan_to_num(offsets)
 
     def fit(self, summaries: Mapping[str, Summary]) -> Self:
         """Return the encoder for all these clients, which are given by name."""

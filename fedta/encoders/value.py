@@ -21,7 +21,8 @@ from fedta_hardware.inputs import LEVELS, TOP_LEVEL
 class ValueEncoder(SignalEncoder):
     """In each time step, a column sends the mean of `LEVELS * (x - offset) / scale`, rounded, up to ±`TOP_LEVEL`."""
 
-    kind, graded, clips = "value", True, True
+    kind = "value"
+    graded = clips = skips_missing = True
     keys: ClassVar = SignalEncoder.keys | {"offset": "offsets", "scale": "scales"}
     per_column = "offsets", "scales"
     top_level: ClassVar[int] = TOP_LEVEL

@@ -65,7 +65,8 @@ class SignalLoader(Loader):
             own = rows.select(slice(*np.searchsorted(rows.times_ns, span_ns)))
             rows = Rows(own.times_ns - span_ns[0], own.values)
         times_ns, values = repaired(rows, self.encoder).rows
-        return self.encoder.encoded([Chunk(times_ns, np.ascontiguousarray(values.T), last=True)], self.reading.rate_hz)
+        whole = Chunk(times_ns, self.encoder.bridged(times_ns, values), last=True)
+        return self.encoder.encoded([whole], self.reading.rate_hz)
 
     @override
     def passages(self, index: int) -> Passages:
