@@ -1,10 +1,11 @@
 """From checked arrays to windows and frames. Values take the same way as recordings in files do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from typing_extensions import override
 
 from fedta.config import Config
 from fedta.data import Reading
@@ -14,12 +15,18 @@ from fedta.data.files.folders import RecordingFile
 from fedta.data.files.frames import to_frames
 from fedta.data.loader import load_recordings
 from fedta.data.loader.base import Entry
-from fedta.data.windows import Windows
+from fedta.data.loader.signals import SURVEYED, SignalLoader
+from fedta.data.repair import Rows
+from fedta.data.windows import SPAN, Windows
+from fedta.encoders.signals import SignalEncoder
+from fedta.encoders.units import UnitCheck, pieces
 from fedta.estimator.inputs import Arrays
 from fedta.estimator.settings import client_names, rows_in_step
 from fedta.readers import Recording
+from fedta.readers.recording import Timing
 from fedta.runs.model import RunModel
 from fedta.support.seeds import generator
+from fedta_hardware import InputError
 from fedta_hardware.inputs import WHOLE_FILES
 from fedta_sim.frames import Binned, Frames, Indices
 
@@ -32,35 +39,34 @@ def training_set(samples: Arrays, labels: Indices, clients: Indices, config: Con
     """Return the samples as a data set without a test split. Each client is a person of its own."""
     classes, people = tuple(config.data.classes or ()), np.array(client_names(clients))[clients]
     if config.data.source == "frames":
-        train = from_frames(_counts(samples), labels, config.data.dt, people)
+        train = from_frames(_counts(samples, config), labels, config.data.dt, people)
         return Dataset("X", samples[0].shape[1:], classes, train, None)
-    # The encoder is fitted to every nth recording, and those might all be of one class if the labels take turns.
-    order = generator(config.seed, "arrays").permutation(len(samples)).tolist()
-    files = {n: RecordingFile(f"X[{n}]", "", "train", f"class {labels[n]}") for n in order}
-    data = _loaded(samples, files, config.reading(), rate_hz)
-    train = replace(data.split("train").relabelled(labels[order]), people=people[order])
-    if config.data.window:
-        train = _cut_to(train, config.data.window, config.data.window)
-    return replace(data, classes=classes, train=train)
+    # As with files, some recordings suffice to fit the encoder. They are drawn, since the labels may take turns.
+    drawn = np.sort(generator(config.seed, "arrays").permutation(len(samples))[:SURVEYED]).tolist()
+    files = {n: RecordingFile(f"X[{n}]", "", "train", f"class {labels[n]}") for n in drawn}
+    reading = replace(config.reading(), selection=WHOLE_FILES, classes=())
+    surveyed = load_recordings("X", _entries(samples, files, reading), reading, assign=False)
+    assert surveyed.reading is not None
+    train = _windows(samples, surveyed.reading, _lengths_ns(samples, rate_hz), config.data.window)
+    return replace(surveyed, classes=classes, train=replace(train.relabelled(labels), people=people))
 
 
 def frames_of(samples: Arrays, config: Config, rate_hz: float, dt_ns: int) -> Binned:
     """Return a trained network's input at this time step, as it would be for the same samples in files."""
     if config.data.source == "frames":
-        frames, duration_ns = _counts(samples).coarsen(rows_in_step(rate_hz, dt_ns)), config.data.duration
+        frames, duration_ns = _counts(samples, config).coarsen(rows_in_step(rate_hz, dt_ns)), config.data.duration
         return frames.with_length(-(-duration_ns // dt_ns)) if duration_ns else frames
-    files = {n: RecordingFile(f"X[{n}]", "", "test", None) for n in range(len(samples))}
-    test = _loaded(samples, files, replace(config.reading(), role="scoring"), rate_hz).split("test")
+    reading, ends_ns = replace(config.reading(), rate_hz=rate_hz), _lengths_ns(samples, rate_hz)
+    if reading.check_signals:
+        _check_unit(samples, reading)
     if config.data.window:  # which drops a last step that is not complete
-        lengths_ns = np.rint(np.array([len(sample) for sample in samples]) * 1e9 / rate_hz).astype(np.int64)
-        test = _cut_to(test, np.maximum(lengths_ns // dt_ns, 1) * dt_ns)
-    return test.frames(dt_ns, config.data.duration)
+        ends_ns = np.maximum(ends_ns // dt_ns, 1) * dt_ns
+    return _windows(samples, reading, ends_ns).frames(dt_ns, config.data.duration)
 
 
 def doubts_about(samples: Arrays, model: RunModel, rate_hz: float) -> Iterator[str]:
     """Yield the signs that samples are at another rate, or in a smaller unit, than the training samples."""
-    lengths_ns = np.array([len(sample) for sample in samples]) * 1e9 / rate_hz
-    usual_ns, data = float(np.median(lengths_ns)), model.config.data
+    usual_ns, data = float(np.median(_lengths_ns(samples, rate_hz))), model.config.data
     telling = data.window or (len(samples) >= ENOUGH and not data.duration)
     if telling and not 1 / UNLIKE_LENGTH < usual_ns / model.sample_ns < UNLIKE_LENGTH:
         yield (
@@ -74,27 +80,53 @@ def doubts_about(samples: Arrays, model: RunModel, rate_hz: float) -> Iterator[s
             yield "X varies far less than in training, so the network sees next to nothing. Check its unit."
 
 
-def _counts(samples: Arrays) -> Frames:
+def _counts(samples: Arrays, config: Config) -> Frames:
+    reading = config.reading()
     if len(set(map(len, samples))) == 1:
-        return to_frames(np.asarray(samples), "X")
-    return Frames.concatenate([to_frames(sample[None], f"X[{n}:]") for n, sample in enumerate(samples)])
+        return to_frames(np.asarray(samples), "X", reading)
+    return Frames.concatenate([to_frames(sample[None], f"X[{n}:]", reading) for n, sample in enumerate(samples)])
 
 
-def _loaded(samples: Arrays, files: dict[int, RecordingFile], reading: Reading, rate_hz: float) -> Dataset:
-    """Load the samples with these numbers, each as one whole recording."""
-
-    def read(number: int) -> Recording:
-        times_ns = np.rint(np.arange(len(samples[number])) * 1e9 / rate_hz)
-        return Recording.sampled(times_ns, samples[number].T, reading.encoder.columns, source=files[number].name)
-
-    entries = [Entry(file, partial(read, number)) for number, file in files.items()]
-    whole = replace(reading, selection=WHOLE_FILES, classes=(), rate_hz=rate_hz)
-    return load_recordings("X", entries, whole, assign=False)
+def _lengths_ns(samples: Arrays, rate_hz: float) -> Indices:
+    return np.rint(np.array([len(sample) for sample in samples]) * 1e9 / rate_hz).astype(np.int64)
 
 
-def _cut_to(windows: Windows, ends_ns: Indices | int, window_ns: int | None = None) -> Windows:
-    """Return whole recordings as the spans from their starts to these ends."""
-    spans, binner = windows.spans.copy(), windows.sources[0].binner
-    assert binner is not None
-    spans["end"] = ends_ns
-    return from_spans(spans, binner, window_ns, people=windows.people)
+def _recording(sample: np.ndarray, reading: Reading) -> Recording:
+    """Return a sample as a recording. Its rows are evenly spaced, so there are no gaps to look for."""
+    assert reading.rate_hz is not None
+    edges_ns = np.rint(np.arange(len(sample) + 1) * 1e9 / reading.rate_hz).astype(np.int64)
+    timing, values = Timing(int(edges_ns[-1]), int(edges_ns[1])), np.array(sample.T, np.float64, order="C")
+    return Recording(timing, edges_ns[:-1], values, names=reading.encoder.columns)
+
+
+def _entries(samples: Arrays, files: Mapping[int, RecordingFile], reading: Reading) -> list[Entry]:
+    return [Entry(file, partial(_recording, samples[number], reading)) for number, file in files.items()]
+
+
+class _CheckedSamples(SignalLoader):
+    """Encodes recordings whose columns are the encoder's, and which lack no value."""
+
+    @override
+    def read(self, index: int) -> Recording:
+        return self.entries[index].read()
+
+
+def _windows(samples: Arrays, reading: Reading, ends_ns: Indices, window_ns: int | None = None) -> Windows:
+    """Return each sample, up to its end, as the reading's fitted encoder gives it. None changes another's input."""
+    reading = replace(reading, role="scoring", shape=reading.encoder.shape)
+    files = dict.fromkeys(range(len(samples)), RecordingFile("X", "", "test", None))
+    loader, spans = _CheckedSamples("X", _entries(samples, files, reading), reading), np.zeros(len(samples), SPAN)
+    spans["recording"], spans["end"] = np.arange(len(samples)), ends_ns
+    return from_spans(spans, partial(loader.binner, "test"), window_ns)
+
+
+def _check_unit(samples: Arrays, reading: Reading) -> None:
+    """Refuse samples in another unit than in training. They are judged together, since one may show a free fall."""
+    assert isinstance(reading.encoder, SignalEncoder)
+    units = UnitCheck(reading.encoder)
+    for sample in samples[:: -(-len(samples) // SURVEYED)]:
+        rows = Rows.of(_recording(sample, reading))
+        for piece in pieces(rows.times_ns):
+            units.add(rows.values[:, piece])
+    if fault := units.fault():
+        raise InputError(f"X: {fault}")

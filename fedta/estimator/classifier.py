@@ -162,8 +162,11 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         resolution, *more = checked_resolutions(self._resolution if resolution is None else resolution)
         if more or (dt_ns := step_ns(resolution, self._dt_ns)) < 1:
             raise InputError("resolution must be one positive multiple of dt, such as 2")
-        for warning in step_warnings(self.model_, resolution_of(dt_ns, self.model_.config.data.dt)):
-            warnings.warn(f"resolution {resolution:g}: {warning}", stacklevel=2)
+        config = self.model_.config
+        own = resolution_of(dt_ns, config.data.dt)
+        if not (own in config.resolutions and config.shares_statistics):  # those serve even without a client
+            for warning in step_warnings(self.model_, own):
+                warnings.warn(f"resolution {resolution:g}: {warning}", stacklevel=2)
         return dt_ns
 
     def _logits(self, X: Any, rate_hz: float | None, resolution: float | None) -> np.ndarray:
