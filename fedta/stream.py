@@ -1,4 +1,4 @@
-"""Classifying a live sensor with a netx file. docs/streams.md describes it. It imports no torch."""
+"""Classifying a live sensor with a netx file. docs/deployment.md describes it. It imports no torch."""
 
 import logging
 from collections.abc import Sequence

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
+SOURCE_FOLDERS = ["fedta", "hardware", "export", "sim", "examples", "benchmarks"]
 
 
 def prose(page):
@@ -42,8 +43,22 @@ def test_the_readme_links_to_every_page():
     assert {page.resolve() for page in MANUAL} <= {file for file, _ in relative_links(README)}
 
 
+def test_the_readme_opens_with_the_example_that_the_estimators_test_runs():
+    first_code = re.search(r"(?s)```python\n(.*?)```", README.read_text("utf-8"))[1]
+    assert (ROOT / "examples/estimator.py").read_text("utf-8").endswith(first_code)
+
+
 def test_the_manual_has_at_most_15_pages():
     assert len(MANUAL) <= 15
+
+
+def test_the_source_names_only_pages_that_exist():
+    files = [ROOT / "Makefile", ROOT / "pyproject.toml"]
+    for folder in SOURCE_FOLDERS:
+        files += [*(ROOT / folder).rglob("*.py"), *(ROOT / folder).rglob("*.toml")]
+    named = [(file, page) for file in files for page in re.findall(r"docs/[\w-]+\.md", file.read_text("utf-8"))]
+    assert named
+    assert not [(file, page) for file, page in named if not (ROOT / page).exists()]
 
 
 def test_the_command_reference_is_current():

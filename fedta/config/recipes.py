@@ -13,7 +13,7 @@ Recipe = dict[str, dict[str, Any]]
 
 # DP-SGD adds noise to every weight at every training step, so a private run has few weights and few steps.
 # The noise also regularises, which makes dropout, weight decay and augmentation needless. Without batch norm,
-# loihi learns more than reset-free does; docs/private-results.md compares them.
+# loihi learns more than reset-free does; docs/results.md compares them.
 PRIVATE: Recipe = {
     "model": {"neuron": "loihi", "hidden": [64, 256], "dropout": 0.0},
     "federation": {"local_epochs": 1},
