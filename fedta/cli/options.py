@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from inspect import Signature, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -96,7 +96,7 @@ READ_OPTIONS: Any = Group(read_options)
 
 def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     """Return a command as Typer must see it, with the options of each `Group` in place of that parameter."""
-    builders, parameters = {}, []
+    builders, parameters = {}, list[Parameter]()
     for name, parameter in signature(command).parameters.items():
         if isinstance(parameter.default, Group):
             builders[name] = with_groups(parameter.default.build)

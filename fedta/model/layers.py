@@ -104,8 +104,8 @@ class HiddenLayer(Block):
         path = self.delay_steps(dt_ns), self.dropout * self.training
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
             current, alpha = self.neuron.scan_arguments(values)
-            neurons = current, alpha, *affine, self.neuron.mode
-            *sent, total, received = fused_layer(*neurons, *path, target.weight(), lengths, target.measures_drive)
+            neurons, synapses = (alpha, *affine, self.neuron.mode), (target.weight(), lengths, target.measures_drive)
+            *sent, total, received = fused_layer(current, *neurons, *path, *synapses)
             return Drive(*sent), total, received
         output = self.neuron.after_norm(values, *affine)
         received = axon(output, *path)

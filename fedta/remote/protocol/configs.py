@@ -11,7 +11,7 @@ from fedta_hardware import InputError
 
 # These keys split one data set among simulated clients, and mean nothing to a device.
 SIMULATED = {"resolutions", "split", "people", "clients_each", "shard_sizes", "dirichlet", "only_client"}
-NOT_SHARED = {"data": {"path"}, "clients": True, "federation": SIMULATED}
+NOT_SHARED: dict[str, Any] = {"data": {"path"}, "clients": True, "federation": SIMULATED}
 # The keys of [data] that treat finished samples one by one, so that a server learns nothing by varying them.
 FOR_EACH_SAMPLE = ("source", "dt", "duration", "encoder")
 # The keys of [data] that make the network's input, on which a device's own config must agree with the server's.
