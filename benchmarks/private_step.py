@@ -12,7 +12,7 @@ from opacus.optimizers import DPOptimizer
 from torch import nn
 
 from fedta.config import load_config
-from fedta.config.specs import network_spec, privacy_spec, training_spec
+from fedta.config.specs import network_spec, privacy_of, training_spec
 from fedta.data.batches import FrameSamples
 from fedta.kernels.axon import axon
 from fedta.model.network import Network
@@ -66,7 +66,7 @@ def rivals_for(hidden, samples):
         return Network(network_spec(config, (CHANNELS,), CLASSES)).to(samples.device).train()
 
     plain = Trainer(network(), training_spec(config))
-    private = PrivateTrainer(network(), training_spec(config), privacy_spec(config))
+    private = PrivateTrainer(network(), training_spec(config), privacy_of(config))
     rng = np.random.default_rng(0)
     return {
         "plain": lambda: plain.step(next(samples.in_order(BATCH)), 0.5),

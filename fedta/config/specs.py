@@ -1,6 +1,6 @@
 """Turning a config into the small frozen specs that the parts below take. They never see a `Config`.
 
-Every function here wants a config whose defaults are filled in, as `Config.for_duration` returns it.
+All but `privacy_of` want a config whose defaults are filled in, as `Config.for_duration` returns it.
 """
 
 from dataclasses import fields
@@ -14,7 +14,7 @@ from fedta.federation.server import ServerSpec
 from fedta.model.spec import ConvSpec, NetworkSpec, QuantizationSpec
 from fedta.neurons import neuron_class
 from fedta.neurons.base import NeuronConfig
-from fedta.privacy.trainer import PrivacySpec
+from fedta.privacy.policy import DpSgd, Policy
 from fedta.training.optimizer import OptimizerSpec
 from fedta.training.trainer import TrainingSpec
 
@@ -90,11 +90,20 @@ def _aligns(config: Config) -> bool:
     return bool(config.federation.align_statistics and not config.training.freeze_statistics)
 
 
-def privacy_spec(config: Config) -> PrivacySpec | None:
-    """Return the spec of private training, or None if the config asks for none."""
+def privacy_of(config: Config) -> Policy:
+    """Return the run's privacy policy, which is a plain one if the config has no [privacy]."""
     if config.privacy is None:
-        return None
-    return _spec(PrivacySpec, config.privacy, surrogate_height=config.model.surrogate_height)
+        return Policy()
+    return _spec(
+        DpSgd,
+        config.privacy,
+        clipping=config.clipping,
+        surrogate_height=config.model.surrogate_height,
+        batch_size=config.training.batch_size,
+        seed=config.seed,
+        rounds=config.federation.rounds,
+        local_epochs=config.federation.local_epochs,
+    )
 
 
 def _spec(kind: type[Spec], section: object, **given: Any) -> Spec:

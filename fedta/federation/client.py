@@ -14,6 +14,7 @@ from fedta.data.batches import Samples
 from fedta.data.folds import split_fold
 from fedta.federation.readout import Summary, class_shares, rate_moments
 from fedta.model.counts import estimate_counts, training_cost
+from fedta.model.global_model import GlobalModel
 from fedta.model.statistics import BATCH_SIZE, align_first_norm, measure_statistics
 from fedta.neurons.base import State
 from fedta.support.seeds import seeded, thread_generator
@@ -84,6 +85,13 @@ class Client(ABC):
     def can_train(self) -> bool:
         """Tell whether it may take part in another round."""
         return True
+
+    def check_resumable(self, rounds: int) -> None:  # noqa: B027
+        """Raise an `InputError` if it cannot go on with a model that it has trained for these many rounds."""
+
+    def spent(self, model: GlobalModel) -> dict[str, float]:
+        """Return what it has spent of a privacy budget, if it has one."""
+        return {}
 
     def in_fold(self, fold: int) -> tuple[Self, Samples | None]:
         """Return a client that trains without this fold of the samples, and the samples that it leaves out."""

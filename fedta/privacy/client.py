@@ -1,36 +1,16 @@
 """A client that sends nothing of its data but noised weights."""
 
-import secrets
 from dataclasses import dataclass, field
 from time import perf_counter
 
-import numpy as np
-
 from fedta.federation.client import Client, Update
+from fedta.model.global_model import GlobalModel
 from fedta.neurons.base import State
 from fedta.privacy.ledger import Ledger
 from fedta.privacy.trainer import PrivateTrainer
-from fedta.support.seeds import generator
 from fedta.support.threads import all_torch_threads
 from fedta.training.pool import TrainerPool
-from fedta_hardware.errors import import_extra
-
-
-def secret_generator() -> np.random.Generator:
-    """Return a ChaCha20 generator with a new key from the operating system, so that no draw gives away another."""
-    chacha = import_extra("randomgen", "privacy", "[privacy]").ChaCha
-    return np.random.Generator(chacha(key=secrets.randbits(256), rounds=20))
-
-
-@dataclass(frozen=True)
-class PrivacySpent:
-    """What a client has spent of its budget, and the mechanism that spent it."""
-
-    epsilon: float
-    noise_multiplier: float
-    sample_rate: float
-    steps: int
-    clip_norm: float
+from fedta_hardware import InputError
 
 
 @dataclass(eq=False)
@@ -70,8 +50,7 @@ class PrivateClient(Client):
             limit = trainer.clip_norm(self.samples)
             if not self.spec.coarser_views:
                 self.samples = trainer.past_fixed_layers(self.samples)
-            repeatable = trainer.privacy.repeatable
-            rng = generator(self.spec.seed, "noise", self.stream, round_index) if repeatable else secret_generator()
+            rng = trainer.privacy.noise("noise", self.stream, round_index)
             for step in range(round_index * self.steps_per_round, (round_index + 1) * self.steps_per_round):
                 if step % per_epoch == 0:
                     trainer.start_epoch(step / plan.steps, int(self.samples.lengths.max()))
@@ -84,10 +63,22 @@ class PrivateClient(Client):
             self.moments, trained = trainer.optimizer.moments(), trainer.network.snapshot()
         return Update(trained, self.stated_size, {"clip_norm": limit, "seconds": perf_counter() - started})
 
-    def spent(self, state: State) -> PrivacySpent:
-        """Return what it has spent so far, with the clipping norm for this state."""
+    def spent(self, model: GlobalModel) -> dict[str, float]:
+        """Return what it has spent so far, and by what mechanism, with the clipping norm for this model."""
         ledger = self.ledger
         ledger.spend(0)  # a client that never trained states its size too
-        return PrivacySpent(
-            ledger.epsilon(), ledger.noise, ledger.plan.sample_rate, ledger.steps, self.clip_norm(state)
-        )
+        return {
+            "epsilon": ledger.epsilon(),
+            "noise_multiplier": ledger.noise,
+            "sample_rate": ledger.plan.sample_rate,
+            "steps": ledger.steps,
+            "clip_norm": self.clip_norm(model.state_at(self.dt_ns)),
+        }
+
+    def check_resumable(self, rounds: int) -> None:
+        """Refuse a ledger that is behind the model. One that was lost, or restored, would grant its budget again."""
+        if self.ledger.steps < rounds * self.steps_per_round:
+            raise InputError(
+                f"cannot resume: {self.ledger.path} is missing or behind the model, "
+                f"so it is unknown what {self.name} has spent. Put that file back."
+            )

@@ -1,7 +1,6 @@
 """A step of DP-SGD: Poisson sampling, clipping and Gaussian noise."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -17,26 +16,17 @@ from fedta.support.seeds import seeded
 from fedta.training.optimizer import Optimizer
 from fedta.training.trainer import BaseTrainer, TrainingSpec
 
+if TYPE_CHECKING:
+    from fedta.privacy.policy import DpSgd
+
 # Values in the widest layer that pass through the network at once. On a CPU, few enough to stay in cache.
 CPU_PART_VALUES, GPU_PART_VALUES = 1 << 20, 1 << 26
-
-
-@dataclass(frozen=True)
-class PrivacySpec:
-    """A client's budget, and how its gradients are clipped. docs/config.md explains the settings of these names."""
-
-    epsilon: float
-    delta: float
-    clipping: Literal["temporal", "naive"]
-    clip_norm: float
-    surrogate_height: float
-    repeatable: bool
 
 
 class PrivateTrainer(BaseTrainer):
     """Trains a network's weights by DP-SGD (Abadi et al. 2016)."""
 
-    def __init__(self, network: Network, spec: TrainingSpec, privacy: PrivacySpec) -> None:
+    def __init__(self, network: Network, spec: TrainingSpec, privacy: "DpSgd") -> None:
         super().__init__(network, spec, Optimizer(network, network.parameters_of(Role.WEIGHT), spec.optimizer))
         self.privacy = privacy
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import entropy
 
+from fedta.config.specs import privacy_of
 from fedta.data import Reading
 from fedta.data.files.arrays import open_array
 from fedta.data.shards import MIN_SHARD
@@ -16,6 +17,7 @@ from fedta.data.windows import Windows
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import CPU
 from fedta.model.statistics import BATCH_SIZE, BATCHES, measure_statistics, with_peaks
+from fedta.privacy.policy import Leak
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
@@ -36,8 +38,9 @@ BALANCED_SHARE = 0.75  # of the training data's classes that the samples must be
 def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path: str, reading: Reading) -> None:
     """Measure each resolution's statistics on the unlabelled samples at `path`, and save them in the run folder."""
     if not model.config.batch_norm:
-        cause = "is private, and statistics would leave without noise" if model.config.privacy else "has no batch norm"
-        raise InputError(f"--calibrate: {folder.path} {cause}. It exports at any resolution without them.")
+        hint = "It exports at any resolution without them."
+        privacy_of(model.config).refuse(Leak.CALIBRATION, folder.path, hint)
+        raise InputError(f"--calibrate: {folder.path} has no batch norm. {hint}")
     for resolution in resolutions:
         MODEL.check_replaceable(folder.calibrated_file(resolution))
     recordings = _open_unlabelled(path, reading, model.shape, model.sample_ns)

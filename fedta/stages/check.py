@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
 from statistics import median
 from time import perf_counter
 
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 
 from fedta.config import Config
-from fedta.config.specs import privacy_spec, server_spec, training_spec
+from fedta.config.specs import privacy_of, server_spec, training_spec
 from fedta.data.batches import Batch, Samples
 from fedta.data.dataset import Dataset
 from fedta.data.evidence import effective_samples
@@ -19,7 +18,6 @@ from fedta.data.people import names_of
 from fedta.federation.client import view_factors
 from fedta.federation.local import worker_count
 from fedta.model.statistics import measure_statistics
-from fedta.privacy.trainer import PrivateTrainer
 from fedta.readers.notes import listed
 from fedta.readers.recording import TableSummary
 from fedta.runs.evidence import MIN_SAMPLES, NEW_SHARE, also_in
@@ -30,7 +28,6 @@ from fedta.stages.prepare import Prepared, choose_device, prepare
 from fedta.stages.training_data import count_test_in_training, training_data
 from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
-from fedta.training.trainer import Trainer
 from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
 
@@ -216,7 +213,9 @@ def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float
         views = [1 / factor for factor in factors] or [1.0]
         epochs.append(len(shard) * per_sample[dt_ns] * (1 - config.coarser_views * (1 - float(np.mean(views)))))
     federation, shards, size = config.federation, list(prepared.shards.values()), config.training.batch_size
-    workers = 1 if config.privacy else worker_count(server_spec(config), model, shards, federation.local_epochs, size)
+    workers = 1  # private clients take turns
+    if not privacy_of(config).secret:
+        workers = worker_count(server_spec(config), model, shards, federation.local_epochs, size)
     side_by_side = max(sum(epochs) / workers, *epochs)  # a round waits for its slowest client
     return side_by_side * federation.rounds * federation.local_epochs * federation.participation
 
@@ -224,19 +223,10 @@ def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float
 def _sample_seconds(model: RunModel, shard: Samples, dt_ns: int, device: torch.device) -> float:
     """Return the time that training takes for one sample, measured on a network that is then discarded."""
     config, network, times = model.config, model.network_at(dt_ns, device).train(), []
-    parts = shard.steps_per_epoch(config.training.batch_size)
-    if privacy := privacy_spec(config):
-        private, rng = PrivateTrainer(network, training_spec(config), privacy), np.random.default_rng(0)
-        limit, shard = private.clip_norm(shard), shard if config.coarser_views else private.past_fixed_layers(shard)
-    else:
-        trainer, batches = Trainer(network, training_spec(config)), cycle(shard.shuffled(config.training.batch_size))
-        trainer.start_epoch(0, int(shard.lengths.max()))
+    step = privacy_of(config).trial_step(network, training_spec(config), shard, bool(config.coarser_views))
     for _ in range(1 + TIMED_STEPS):
         started = perf_counter()
-        if config.privacy:
-            private.step(shard, 1 / parts, limit, 1.0, rng)
-        else:
-            trainer.step(next(batches), 0)
+        step()
         torch.get_device_module(device).synchronize(device)
         times.append(perf_counter() - started)
-    return median(times[1:]) * parts / len(shard)
+    return median(times[1:]) * shard.steps_per_epoch(config.training.batch_size) / len(shard)

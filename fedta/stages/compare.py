@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from fedta.config import Config
-from fedta.config.specs import server_spec
+from fedta.config.specs import privacy_of, server_spec
 from fedta.data.batches import Samples
 from fedta.data.windows import Windows
 from fedta.federation.local import LocalFederation
 from fedta.federation.retention import blended
 from fedta.federation.rounds import Checkpoint
+from fedta.privacy.policy import Leak
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel, to_integer_network
 from fedta.runs.model_file import load_model
@@ -35,8 +36,7 @@ MAX_ALONE = 5  # clients
 
 def check_comparable(config: Config) -> None:
     """Refuse a config that cannot be compared, before anything is trained."""
-    if config.privacy:
-        raise InputError("--compare trains on each client's data again, which would spend privacy beyond the budget")
+    privacy_of(config).refuse(Leak.COMPARISON)
     if config.federation.only_client is not None or (
         config.federation.split == "even" and len(config.training_clients) < 2
     ):

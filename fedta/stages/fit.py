@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fedta.config import Config
+from fedta.config.specs import privacy_of
 from fedta.data.folds import FOLDS
 from fedta.federation.retention import MASKED, blended, class_offsets
 from fedta.federation.rounds import Federation, Offsets, trial_rounds
@@ -49,7 +50,7 @@ def plan_fitting(config: Config, earlier: RunModel, present: Collection[str], sa
         )
     few = samples < FEW_SAMPLES
     fitting = Fitting(absent_classes=absent, share=CAUTIOUS_SHARE if (few or absent) and not change else 1, check=None)
-    if not change and not config.privacy:
+    if not change and not privacy_of(config).secret:
         fitting.check = "folds" if few else "validation"
     return fitting
 
@@ -90,7 +91,7 @@ def offsets_for(origin: Origin | None) -> Offsets[RunModel] | None:
 
 def _offsets(fitting: Fitting, federation: Federation[RunModel], model: RunModel) -> Tensor:
     """The clients count in every round, since they may come and go. Private ones only name their classes."""
-    if model.config.privacy:
+    if privacy_of(model.config).secret:
         return torch.tensor([MASKED if name in fitting.absent_classes else 0.0 for name in model.classes])
     return class_offsets(federation.class_counts(model))
 

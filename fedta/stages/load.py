@@ -8,6 +8,7 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
+from fedta.config.specs import privacy_of
 from fedta.data import FIXED_LENGTH, NEEDS_PATH, RECORDED
 from fedta.data.dataset import Dataset
 from fedta.data.joined import common_classes, common_shape, join, natural_order, with_classes
@@ -15,6 +16,7 @@ from fedta.data.people import check_known, names_of
 from fedta.data.sources import open_source, source_of
 from fedta.data.spelling import respelled
 from fedta.encoders.signals import SignalEncoder, Summary
+from fedta.privacy.policy import Leak
 from fedta.readers.notes import listed, one_warning_of_a_kind
 from fedta_hardware import InputError
 
@@ -59,8 +61,8 @@ def open_client(config: Config, client: ClientConfig, shape: tuple[int, ...] | N
     source, path = source_of(client.path, reading)
     if source not in RECORDED and (reading.selection.cuts or reading.selection.labels_inside):
         raise InputError(f"{path or source} holds finished samples, so unset data.window, label_column and intervals")
-    if config.privacy and not (config.data.duration or config.data.window) and source not in FIXED_LENGTH:
-        raise InputError(f"[privacy] needs data.duration for {client.name}: its recordings' own lengths are private")
+    if not (config.data.duration or config.data.window) and source not in FIXED_LENGTH:
+        privacy_of(config).refuse(Leak.FOUND_DURATION, client.name)
     dataset = _checked(config, open_source(source, path, replace(reading, shape=shape or reading.shape)))
     if client.test_only is False:
         dataset.split("train")
@@ -125,10 +127,8 @@ def _held_out(datasets: Mapping[str, Dataset]) -> list[str]:
 def _checked(config: Config, dataset: Dataset) -> Dataset:
     if not dataset.classes:
         raise InputError(f"{dataset.name} has no classes. {NO_CLASSES}")
-    if config.privacy and dataset.shape_is_least:
-        raise InputError(
-            "[privacy] needs data.shape: a shape that is found from the events would reveal something about them"
-        )
+    if dataset.shape_is_least:
+        privacy_of(config).refuse(Leak.FOUND_SHAPE)
     return dataset
 
 

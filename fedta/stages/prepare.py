@@ -10,12 +10,14 @@ import numpy as np
 import torch
 
 from fedta.config import Config
+from fedta.config.specs import privacy_of
 from fedta.data.batches import FrameSamples, ImageSamples, Samples
 from fedta.data.dataset import Dataset
 from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.people import PUBLIC_TEST_SET
 from fedta.data.shards import MIN_SHARD
 from fedta.data.windows import Windows
+from fedta.privacy.policy import Leak
 from fedta.readers.limits import MAX_WEIGHTS
 from fedta.readers.notes import one_warning_of_a_kind
 from fedta.stages.divide import client_numbers, validation_split, with_found_clients
@@ -63,8 +65,8 @@ def samples_of(
 def open_tested(config: Config, dataset: Dataset | None = None) -> Dataset:
     """Open a run's data, unless they are given, and refuse them if they lack the test set that a run reports on."""
     dataset = dataset or open_data(config)
-    if config.privacy and not dataset.test:
-        raise InputError(f"no client has a test set. {PUBLIC_TEST_SET}")
+    if not dataset.test:
+        privacy_of(config).refuse(Leak.NO_TEST_SET, PUBLIC_TEST_SET)
     for split in ("train", "test"):
         dataset.split(split)
     return dataset
@@ -94,7 +96,7 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
             validation[resolutions[client]] += [held_out] if held_out else []
     else:
         kept, held = validation_split(dataset, config)
-        owners, secret = client_numbers(kept, config), bool(config.privacy)
+        owners, secret = client_numbers(kept, config), privacy_of(config).secret
         shards = {n: samples_of(kept.select(owners == n), config, resolutions[n], device, secret) for n in training}
         validation |= {r: [samples_of(held, config, r, device)] for r in config.resolutions if held}
 
@@ -118,7 +120,7 @@ def own_samples(dataset: Dataset, config: Config, client: int, device: torch.dev
     kept, held = validation_split(dataset, config)
     if len(kept) < MIN_SHARD:
         raise InputError(f"{config.clients[client].name} has one training sample, and needs at least {MIN_SHARD}")
-    shard = samples_of(kept, config, resolution, device, bool(config.privacy))
+    shard = samples_of(kept, config, resolution, device, privacy_of(config).secret)
     return shard, samples_of(held, config, resolution, device) if held else None
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from fedta.config import Config
 from fedta.config.inherit import inheriting
 from fedta.config.load import ConfigOrigin, Table
+from fedta.config.specs import privacy_of
 from fedta.data.spelling import respelled
 from fedta.model.roles import part_of, placed_at
 from fedta.model.statistics import statistics_at
@@ -41,8 +42,8 @@ def config_from(path: Path, table: Table, origin: ConfigOrigin) -> Config:
 
 def origin_of(path: Path, earlier: RunModel, fitting: Fitting) -> Origin:
     """Describe an earlier run for the results of one that starts from it."""
-    privacy, before = earlier.config.privacy, _own_origin(path)
-    private = bool(privacy and not privacy.repeatable and (before is None or before.private))
+    before = _own_origin(path)
+    private = privacy_of(earlier.config).protects and (before is None or before.private)
     return Origin(run=path.resolve().name, rounds=earlier.rounds, private=private, fitting=fitting)
 
 

@@ -3,24 +3,23 @@
 import platform
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
 
 import torch
 
-from fedta.config import Config
+from fedta.config.specs import privacy_of
 from fedta.data.batches import Samples
 from fedta.data.windows import Windows
 from fedta.federation.client import Client
 from fedta.federation.history import RoundRecord
 from fedta.model.confidence import fit_temperature
 from fedta.model.evaluate import evaluate
-from fedta.privacy.client import PrivateClient
+from fedta.privacy.policy import Spending
 from fedta.runs.model import RunModel
 from fedta.runs.results import (
     COSTS,
     ClientCost,
-    ClientPrivacy,
     Cost,
     Environment,
     Participant,
@@ -30,12 +29,11 @@ from fedta.runs.results import (
     TrainingCost,
 )
 from fedta.runs.trained import no_chip_form
-from fedta.stages.clients import NOT_PRIVATE, times_drawn
+from fedta.stages.clients import times_drawn
 from fedta.stages.prepare import samples_of
 from fedta.stages.time_steps import step_warnings
 from fedta.support.version import VERSION
 
-ENDED_EARLY = "lost rounds used up the budget, so training ended after round {}"
 History = Sequence[RoundRecord]
 
 
@@ -83,45 +81,34 @@ def float_entry(model: RunModel, resolution: float, test: Windows | None, device
     return entry
 
 
-def privacy_spent(model: RunModel, clients: Sequence[Client], history: History) -> Privacy | None:
-    """Return what the clients in this process have spent, or None if the run is not private."""
-    config, notes = model.config, []
-    spending = [
-        ClientPrivacy(
-            name=client.name,
-            resolution=config.client_resolutions[client.index],
-            samples=client.stated_size,
-            **asdict(client.spent(model.state_at(client.dt_ns))),
-        )
-        for client in clients
-        if isinstance(client, PrivateClient)
-    ]
-    if not spending:
-        return None
+def as_participants(model: RunModel, clients: Sequence[Client]) -> list[Participant]:
+    """Return the clients in this process as the results name them."""
+    resolutions = model.config.client_resolutions
+    return [Participant(name=c.name, resolution=resolutions[c.index], samples=c.stated_size) for c in clients]
+
+
+def privacy_spent(model: RunModel, clients: Sequence[Client], history: History = ()) -> Privacy | None:
+    """Return what the clients in this process have spent, or None if the run is not private.
+
+    With the `history` of all rounds, a note names the clients that had to sit out.
+    """
+    spending, notes = [], []
+    for client, about in zip(clients, as_participants(model, clients), strict=True):
+        spending.append(dict(about) | client.spent(model))
     missed = times_drawn(model, clients) - Counter(name for record in history for name in record.clients)
-    if model.rounds < config.federation.rounds:
-        notes.append(ENDED_EARLY.format(model.rounds))
-    elif history and missed:
+    if history and missed and model.rounds == model.config.federation.rounds:
         notes.append(f"lost rounds used up the budget of {', '.join(missed)}, which then sat out")
-    return privacy_summary(config, spending, notes)
+    return privacy_summary(model, spending, notes)
 
 
-def privacy_summary(config: Config, spending: list[ClientPrivacy], notes: Sequence[str] = ()) -> Privacy | None:
-    """Return the weakest guarantee that any client has, or None if the run is not private."""
-    if (privacy := config.privacy) is None:
-        return None
-    return Privacy(
-        epsilon=max(client.epsilon for client in spending),
-        delta=max(privacy.delta if client.delta is None else client.delta for client in spending),
-        private=not privacy.repeatable,
-        clipping=config.clipping,
-        clients=spending,
-        notes=[*[NOT_PRIVATE] * privacy.repeatable, *notes],
-    )
+def privacy_summary(model: RunModel, spending: Spending, notes: Sequence[str]) -> Privacy | None:
+    """Return the record of the weakest guarantee that any client has, or None if the run is not private."""
+    summary = privacy_of(model.config).summary(spending, model.rounds, notes) if spending else None
+    return Privacy.model_validate(summary) if summary else None
 
 
 def _training_cost(model: RunModel, clients: Sequence[Participant], history: History) -> TrainingCost:
-    known, costs = ("seconds",) if model.config.privacy else COSTS, []
+    known, costs = ("seconds",) if privacy_of(model.config).secret else COSTS, []
     for client in clients:
         # A private device does not say how long it trained, so the round's time stands for that.
         rounds = [{"seconds": one.seconds} | one.clients[client.name] for one in history if client.name in one.clients]

@@ -11,6 +11,7 @@ import torch
 from typing_extensions import override
 
 from fedta.config import Config
+from fedta.config.specs import privacy_of
 from fedta.data.dataset import Dataset
 from fedta.data.joined import with_classes
 from fedta.data.spelling import respelled
@@ -18,7 +19,7 @@ from fedta.federation.rounds import Checkpoint
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import load_checkpoint, load_model, save_checkpoint, save_model
-from fedta.runs.results import Origin, Participant, Results
+from fedta.runs.results import Origin, Results
 from fedta.runs.training_data import TrainingData
 from fedta.runs.verdict import record_results
 from fedta.stages import pipeline
@@ -35,7 +36,7 @@ from fedta.stages.start import (
     stored_start,
     with_inherited_classes,
 )
-from fedta.stages.summarize import History, float_entry, new_results
+from fedta.stages.summarize import History, as_participants, float_entry, new_results
 from fedta.stages.training_data import (
     CHANGED,
     check_unchanged,
@@ -140,11 +141,10 @@ class RunStore(Store):
         device, test = clients[0].samples.device, self.prepared.dataset.split("test")
         if self.origin or model.temperature:  # otherwise it is the model that the last round saved
             save_model(folder.model_file, model)
-        resolutions = config.client_resolutions
         results = new_results(
             model,
             history,
-            [Participant(name=c.name, resolution=resolutions[c.index], samples=c.stated_size) for c in clients],
+            as_participants(model, clients),
             "cpu" if device.type == "cpu" else torch.cuda.get_device_name(device),
             [float_entry(model, resolution, test, device) for resolution in config.resolutions],
             self.privacy,
@@ -187,7 +187,7 @@ class ResumedStore(RunStore):
             return last
         if folder.model_file.is_file():
             stored = replace(load_model(folder.model_file).model, config=config)
-            if stored.rounds == config.federation.rounds or config.privacy:  # which has no budget to start again
+            if stored.rounds == config.federation.rounds or privacy_of(config).budget:  # which is spent by now
                 check_ledgers(stored, federation.clients)
                 log.warning("The record of its rounds is gone, so %s is only scored again.", folder.model_file)
                 return Checkpoint(stored)
@@ -223,7 +223,7 @@ class InheritingStore(RunStore):
     def _present_classes(self) -> list[str]:
         """Return the classes that have training samples. That is a private run's secret, so it goes by those named."""
         classes, shards = self.prepared.dataset.classes, self.prepared.shards.values()
-        if self.prepared.config.privacy:
+        if privacy_of(self.prepared.config).secret:
             return respelled(self.named_classes, classes)
         return [classes[label] for label in np.unique(np.concatenate([shard.labels for shard in shards]))]
 

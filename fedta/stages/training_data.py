@@ -7,11 +7,13 @@ from contextlib import suppress
 import numpy as np
 
 from fedta.config import Config
+from fedta.config.specs import privacy_of
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
 from fedta.data.people import names_of
 from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
+from fedta.privacy.policy import Leak
 from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
 from fedta.runs.migrate import with_twin_classes
@@ -57,8 +59,7 @@ def count_test_in_training(data: TrainingData, test: Windows, config: Config) ->
     """
     if count := data.count_in(test, config.data.duration):
         fault = f"{count} of {len(test)} test samples are also in the training data"
-        if config.privacy:
-            raise InputError(f"{fault}. Those are private, and the test set is public. Remove the copies.")
+        privacy_of(config).refuse(Leak.TEST_COPIES, fault)
         log.warning("%s, so the scores will be too high. Remove the copies.", fault)
     return count
 
@@ -80,7 +81,7 @@ def earlier_training(folder: RunFolder) -> TrainingData:
     people = folder.read_results().training_people if folder.results_file.is_file() else None
     named = TrainingData((), np.zeros(0, SAMPLE), people=people or ())
     config = folder.read_config() if folder.config_file.is_file() else None
-    return named.after(recorded_or_found(folder, config)) if config and not config.privacy else named
+    return named.after(recorded_or_found(folder, config)) if config and not privacy_of(config).secret else named
 
 
 def open_again(folder: RunFolder, given: Config, dataset: Dataset | None) -> tuple[Config, Dataset]:

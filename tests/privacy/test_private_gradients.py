@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from fedta import InputError
 from fedta.config import load_config
-from fedta.config.specs import network_spec, privacy_spec, training_spec
+from fedta.config.specs import network_spec, privacy_of, training_spec
 from fedta.data.batches import Batch, FrameSamples
 from fedta.kernels.per_sample import per_sample
 from fedta.model.network import Network
@@ -21,9 +21,9 @@ from fedta.model.roles import Role
 from fedta.neurons.dp_lif import DpLif
 from fedta.privacy import trainer as private_trainer
 from fedta.privacy.bound import growth, stability
-from fedta.privacy.client import secret_generator
 from fedta.privacy.fixed_layers import FixedSpikes
 from fedta.privacy.gradients import clipped_sum, gradient_norms, sample_gradients
+from fedta.privacy.policy import secret_generator
 from fedta.privacy.trainer import PrivateTrainer
 from fedta_sim import Frames
 
@@ -51,7 +51,7 @@ def network_of(kind="dense", **settings):
 
 def trainer_of(network):
     config = network.spec.neuron_config
-    return PrivateTrainer(network, training_spec(config), privacy_spec(config))
+    return PrivateTrainer(network, training_spec(config), privacy_of(config))
 
 
 def clip_norm(network, steps):

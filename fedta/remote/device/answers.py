@@ -16,7 +16,7 @@ import torch
 
 from fedta.config import Config
 from fedta.config.sections import ClientConfig
-from fedta.config.specs import server_spec
+from fedta.config.specs import privacy_of, server_spec
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
 from fedta.data.durations import Durations, unlike_the_run
@@ -29,7 +29,7 @@ from fedta.federation.sums import Contribution
 from fedta.model.evaluate import evaluate
 from fedta.neurons.base import State, all_finite
 from fedta.privacy.budget import Budget
-from fedta.privacy.client import PrivateClient
+from fedta.privacy.policy import Leak
 from fedta.remote.device.finish import finish_on_device, trained_on
 from fedta.remote.device.folder import DeviceFolder, LastRound
 from fedta.remote.device.own_data import open_on_device, refuse_copies
@@ -51,7 +51,7 @@ from fedta.runs.model import RunModel
 from fedta.runs.model_file import grouped, model_from_parts
 from fedta.runs.results import Origin
 from fedta.runs.training_data import TrainingData
-from fedta.stages.clients import check_ledger, make_clients, open_ledger
+from fedta.stages.clients import make_clients
 from fedta.stages.prepare import own_samples, samples_of
 from fedta.stages.summarize import with_temperature
 from fedta.support.locks import locked
@@ -107,10 +107,10 @@ class Device:
         """Open the data for the server's config, and return the description that the server needs."""
         config = self._config(hello.run, hello.config)
         DeviceFolder.of(hello.run, self.name, self.out)
-        dataset = open_on_device(config)
+        dataset, privacy = open_on_device(config), privacy_of(config)
         if dataset.train:
             shard, _ = own_samples(dataset, config, 0, self.hardware)
-            if config.privacy and not self.budget.total:  # with a total, `own_reading` has checked
+            if privacy.secret and not self.budget.total:  # with a total, `own_reading` has checked
                 refuse_copies(config, dataset, shard)
         else:
             shard = samples_of(dataset.split("test"), config, config.resolutions[0], self.hardware)
@@ -120,10 +120,11 @@ class Device:
         log.info("%s offers %d %s of about %s, in steps of %s.", self.name, len(shard), kind, typical, step)
         if hello.typical_ns and (unlike := unlike_the_run(typical_ns, self.client_config.dt, hello.typical_ns)):
             log.warning("This device %s", unlike)
-        if config.privacy and not self.budget.total:
+        if privacy.budget and not self.budget.total:
             log.warning(
-                "Without --epsilon, the server's ε = %g is spent, on top of any earlier run.", config.privacy.epsilon
+                "Without --epsilon, the server's ε = %g is spent, on top of any earlier run.", privacy.budget[0]
             )
+        ledger_file = self.budget.ledger_file(hello.run)
         return DeviceInfo(
             session=self.session,
             name=self.name,
@@ -132,10 +133,10 @@ class Device:
             shape=dataset.shape,
             shape_is_least=dataset.shape_is_least,
             classes=dataset.classes,
-            samples=self._stated_size(config, hello.run, shard) if dataset.train else 0,
+            samples=privacy.stated_size(ledger_file, self.name, len(shard)) if dataset.train else 0,
             typical_ns=typical_ns,
             longest_ns=longest_ns,
-            budget=(config.privacy.epsilon, config.privacy.delta) if config.privacy else None,
+            budget=privacy.budget,
             signals=SignalSummary.of(dataset.summary) if dataset.summary else None,
         )
 
@@ -185,14 +186,6 @@ class Device:
         self.finished = True
         return reply
 
-    def _stated_size(self, config: Config, run: str, shard: Samples) -> int:
-        """Return the number of samples to tell the server. A private one has noise, and is first paid for."""
-        if not config.privacy:
-            return len(shard)
-        ledger = open_ledger(config, self.budget.ledger_file(run), self.name, len(shard))
-        ledger.spend(0)
-        return ledger.plan.size or len(shard)
-
     def _train(self, client: Client, config: Config, task: Task, request: Request) -> Payload:
         """Train one round, or repeat the stored answer if the server asks for the same round again."""
         assert self.folder is not None
@@ -222,8 +215,7 @@ class Device:
             history = [*(old for old in last.history if old.round <= index), record]
             self._last = LastRound(index, digest.hexdigest(), update, before, client.moments, history)
             self._last.write(self.folder.round_file)
-        # The time that training took depends on the samples.
-        metrics = {"clip_norm": update.metrics["clip_norm"]} if config.privacy else update.metrics
+        metrics = {name: update.metrics[name] for name in privacy_of(config).metrics}
         return _reply(request.contribution(replace(update, metrics=metrics)))
 
     def _config(self, run: str, table: dict[str, Any]) -> Config:
@@ -248,8 +240,8 @@ class Device:
         if self._prepared and self._prepared.context == context:
             return self._prepared
         config = self._config(context.run, context.config)
-        if config.privacy and context.fold is not None:
-            raise RefusalError("its samples are private, so it does not cross-validate on them")
+        if context.fold is not None:
+            privacy_of(config).refuse(Leak.CROSS_VALIDATION, error=RefusalError)
         if self.folder is None:
             folder = DeviceFolder.of(context.run, self.name, self.out)
             self._held.enter_context(folder.claimed(context.run, self.name))
@@ -264,12 +256,11 @@ class Device:
             shard, validation = own_samples(dataset, config, 0, self.hardware)
             ledger = self.budget.ledger_file(self._run)
             (client,) = make_clients(model, {0: shard}, lambda _: ledger, self.hardware, context.steps_ns)
-        if isinstance(client, PrivateClient):
-            check_ledger(client, len(self._last.history))
-        elif client:
-            _keep_record(trained_on(model.classes, client.samples, client.dt_ns), self.folder)
-        if client and context.fold is not None:
-            client, validation = client.in_fold(context.fold)
+            client.check_resumable(len(self._last.history))
+            if not privacy_of(config).secret:
+                _keep_record(trained_on(model.classes, shard, client.dt_ns), self.folder)
+            if context.fold is not None:
+                client, validation = client.in_fold(context.fold)
         self._prepared = PreparedRun(context, model, dataset, client, validation)
         return self._prepared
 

@@ -1,24 +1,23 @@
 """The end of a run on a device, which exports the model for its time step and scores it on its test data."""
 
 import logging
-from dataclasses import asdict
 from typing import get_args
 
+from fedta.config.specs import privacy_of
 from fedta.data.batches import Samples
 from fedta.data.windows import Windows
 from fedta.federation.client import Client
 from fedta.model.global_model import CPU
-from fedta.privacy.client import PrivateClient
 from fedta.remote.protocol.messages import DeviceScore, Finished, Spending
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
 from fedta.runs.rasters import save_raster
-from fedta.runs.results import ClientPrivacy, Origin, Participant, ResolutionEntry
+from fedta.runs.results import Origin, Participant, ResolutionEntry
 from fedta.runs.training_data import TrainingData, rows_of
 from fedta.runs.verdict import record_results
 from fedta.stages.export_file import exported_entry
-from fedta.stages.summarize import History, float_entry, new_results, privacy_summary
+from fedta.stages.summarize import History, float_entry, new_results, privacy_spent
 from fedta.stages.training_data import count_test_in_training, record_of
 from fedta_export.atomic import replacing
 
@@ -39,7 +38,7 @@ def finish_on_device(
 
     A private device reports its spending and keeps its score, which carries no noise.
     """
-    config, resolution = model.config, model.config.resolutions[0]
+    config, resolution, secret = model.config, model.config.resolutions[0], privacy_of(model.config).secret
     folder.write_config(config)
     save_model(folder.model_file, model)
     entry = final_entry(model, resolution, folder, test)
@@ -47,18 +46,17 @@ def finish_on_device(
     if test is None:
         entry.notes.append("this device has no test samples, so its file is not scored or checked in Lava")
     else:  # a private device has refused any copies before it trained
-        entry.test_in_training = count_test_in_training(trained, test, config) if trained and not config.privacy else 0
+        entry.test_in_training = count_test_in_training(trained, test, config) if trained and not secret else 0
     about = Participant(name=config.clients[0].name, resolution=resolution, samples=client.stated_size if client else 0)
-    spending = asdict(client.spent(model.state_at(client.dt_ns))) if isinstance(client, PrivateClient) else None
-    privacy = privacy_summary(config, [ClientPrivacy(**about.model_dump(), **spending)]) if spending else None
+    privacy = privacy_spent(model, [client]) if client else None
     hardware = client.samples.device if client else CPU
     results = new_results(model, history, [about], hardware.type, [entry], privacy)
     people = [*trained.people] if trained else []
     results.training_people = people or None
     results.record_origin(origin)
     record_results(folder, results)
-    if config.privacy:
-        return Finished(score=None, spending=Spending(**spending) if spending else None)
+    if secret:
+        return Finished(score=None, spending=Spending(**dict(privacy.clients[0])) if privacy else None)
     if not entry.test_samples:
         return Finished(score=None, spending=None, training_people=people)
     shared = {

@@ -3,6 +3,7 @@
 from fedta.config import Config
 from fedta.config.load import read_config_table
 from fedta.config.sections import ClientConfig
+from fedta.config.specs import privacy_of
 from fedta.data import NEEDS_PATH, RECORDED, Reading
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
@@ -21,7 +22,7 @@ def open_on_device(config: Config, shape: tuple[int, ...] | None = None) -> Data
     """Open the data of the config's one client. Which classes occur among private samples does not show."""
     dataset = open_client(config, config.clients[0], shape)
     check_classes_are_public(config, dataset)
-    if config.privacy and config.data.classes:
+    if privacy_of(config).secret and config.data.classes:
         return with_classes(dataset, tuple(config.data.classes))
     return dataset
 

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from typing_extensions import override
 
-from fedta.config.specs import server_spec
+from fedta.config.specs import privacy_of, server_spec
 from fedta.federation.disclosed import fault_in
 from fedta.federation.history import RoundRecord
 from fedta.federation.requests import Kind, Request
@@ -34,7 +34,7 @@ from fedta.remote.server.exchange import GRACE_SECONDS, Exchange
 from fedta.remote.server.roster import Peer, Roster, client_config
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import model_parts, within
-from fedta.runs.results import COSTS, Origin
+from fedta.runs.results import Origin
 from fedta.support.units import resolution_of
 from fedta_hardware.errors import RunError
 
@@ -181,9 +181,7 @@ class RemoteFederation(Federation[RunModel]):
 
     def _exchange(self, kind: Kind, model: RunModel) -> Exchange[Contribution]:
         """Return the exchange that asks devices for their contributions, and checks each."""
-        metrics = set[str]()
-        if kind == "train":
-            metrics = {"clip_norm"} if model.config.privacy else {"loss", *COSTS}
+        metrics = set(privacy_of(model.config).metrics if kind == "train" else ())
 
         def request(peer: Peer) -> Request:
             return Request.of(kind, self.spec, model, peer.dt_ns, _training_steps(model))
@@ -191,7 +189,7 @@ class RemoteFederation(Federation[RunModel]):
         def accept(peer: Peer, reply: Payload) -> Contribution:
             record, expected = _expect(Trained, reply), request(peer).expected(self._template)
             reported = {str(name): value for name, value in record.metrics.items()}
-            if reported.keys() not in (metrics, metrics | {"seconds"}):  # a private device may keep its time to itself
+            if reported.keys() != metrics:
                 raise UnreadableError("did not report on its training")
             slots = {slot: within(slot, reply.tensors) for slot in expected}
             if fault := misfit(reply.tensors, flattened(expected)) or fault_in(slots, reported):

@@ -7,6 +7,7 @@ from math import inf
 
 import numpy as np
 
+from fedta.config.specs import privacy_of
 from fedta.data.joined import natural_order
 from fedta.remote.device.finish import SHARED_COUNTS, final_entry
 from fedta.remote.protocol.messages import DeviceInfo, DeviceScore, Finished
@@ -14,7 +15,6 @@ from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.results import (
     COST_TABLES,
-    ClientPrivacy,
     Energy,
     LavaCheck,
     Participant,
@@ -25,7 +25,7 @@ from fedta.runs.results import (
     added_up,
     by_true_class,
 )
-from fedta.stages.summarize import ENDED_EARLY, History, new_results, privacy_summary
+from fedta.stages.summarize import History, new_results, privacy_summary
 from fedta_hardware.fit import Problem
 from fedta_sim.energy import LayerCounts
 
@@ -50,9 +50,9 @@ def server_results(
         if scores:
             _pool(entry, scores, len(model.classes))
         else:
-            cause = "private devices keep their scores" if config.privacy else "no device scored it"
+            cause = "private devices keep their scores" if privacy_of(config).secret else "no device scored it"
             entry.notes.append(f"{cause}, and the server has no test data")
-    privacy = _privacy(model, clients, members, reports) if config.privacy else None
+    privacy = _privacy(model, [client for client in clients if client.samples], members, reports)
     results = new_results(model, history, clients, "the clients' own", entries, privacy)
     people = {name for report in reports.values() for name in report.training_people}
     results.training_people = sorted(people, key=natural_order) or None
@@ -114,14 +114,13 @@ def _pooled_score(parts: Sequence[tuple[int, float]]) -> PersonScore:
 def _privacy(
     model: RunModel, clients: Sequence[Participant], members: Mapping[str, DeviceInfo], reports: Mapping[str, Finished]
 ) -> Privacy | None:
-    spending, ended_early = [], model.rounds < model.config.federation.rounds
-    notes = [ENDED_EARLY.format(model.rounds)] * ended_early
-    for client in (client for client in clients if client.samples):
-        name = client.name
-        epsilon, delta = members[name].budget or (0, 0)
-        if name in reports and (spent := reports[name].spending):
-            spending.append(ClientPrivacy(**client.model_dump(), **spent.model_dump(), delta=delta))
+    spending, notes = [], []
+    for client in clients:
+        epsilon, delta = members[client.name].budget or (0, 0)
+        spending.append(dict(client) | {"epsilon": epsilon, "delta": delta})
+        report = reports.get(client.name)
+        if report and report.spending:
+            spending[-1] |= report.spending.model_dump()
         else:
-            spending.append(ClientPrivacy(**client.model_dump(), epsilon=epsilon, delta=delta))
-            notes.append(f"{name} was away at the end, so all its budget counts as spent")
-    return privacy_summary(model.config, spending, notes)
+            notes.append(f"{client.name} was away at the end, so all its budget counts as spent")
+    return privacy_summary(model, spending, notes)

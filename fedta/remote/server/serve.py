@@ -10,6 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from fedta.config import Config
+from fedta.config.specs import privacy_of
 from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.spelling import respelled
 from fedta.federation.rounds import Checkpoint, run_rounds
@@ -140,7 +141,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting, 
 
 def _present_classes(federation: RemoteFederation, model: RunModel, named: Sequence[str]) -> list[str]:
     """Return the classes that the devices have training samples of. Private ones tell only which they have `named`."""
-    if model.config.privacy:
+    if privacy_of(model.config).secret:
         return respelled(named, model.classes)
     counts = federation.class_counts(model)
     return [name for name, count in zip(model.classes, counts, strict=True) if count]
@@ -156,7 +157,8 @@ def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting)
     folder.write_config(model.config)
     roster = Roster(link, notes["run"], model.config)
     roster.layout, roster.typical_ns = DataLayout(model.shape, model.classes), model.typical_ns
-    roster.peers = {member["name"]: Peer(DeviceInfo.model_validate(member)) for member in notes["members"]}
+    for member in notes["members"]:  # the encoder is fitted by now, so their signals no longer matter
+        roster.peers[member["name"]] = Peer(DeviceInfo.model_validate(member | {"signals": None}))
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     log.info("Resuming after round %d. Waiting for %s.", model.rounds, ", ".join(roster.peers))
     # After the last round, devices that have their files may have stopped waiting.

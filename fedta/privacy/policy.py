@@ -1,0 +1,206 @@
+"""The one object that says how a run protects its samples: its clients, noise, ledgers, refusals and summary.
+
+`config.specs.privacy_of` returns it. A run without privacy has one too, so that its callers need not tell them apart.
+"""
+
+import logging
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+from zlib import crc32
+
+import numpy as np
+import torch
+from typing_extensions import override
+
+from fedta.data.batches import Samples
+from fedta.federation.client import Client, ClientSpec, PlainClient
+from fedta.model.global_model import GlobalModel, initial_network
+from fedta.model.network import Network
+from fedta.model.spec import NetworkSpec
+from fedta.privacy.client import PrivateClient
+from fedta.privacy.ledger import Ledger
+from fedta.privacy.trainer import PrivateTrainer
+from fedta.support.seeds import generator
+from fedta.training.pool import TrainerPool
+from fedta.training.trainer import Trainer, TrainingSpec
+from fedta_hardware.errors import InputError, import_extra
+
+log = logging.getLogger(__name__)
+
+NOT_PRIVATE = "privacy.repeatable takes the noise from the seed, so the model is NOT private"
+Spending = Sequence[Mapping[str, Any]]  # of each client, as results.json has it
+
+
+class Leak(Enum):
+    """What a private run refuses, with its message. `config/private.py` has the settings that it refuses."""
+
+    CALIBRATION = "--calibrate: {} is private, and statistics would leave without noise. {}"
+    COMPARISON = "--compare trains on each client's data again, which would spend privacy beyond the budget"
+    CROSS_VALIDATION = "its samples are private, so it does not cross-validate on them"
+    FOUND_DURATION = "[privacy] needs data.duration for {}: its recordings' own lengths are private"
+    FOUND_SHAPE = "[privacy] needs data.shape: a shape that is found from the events would reveal something about them"
+    NO_TEST_SET = "no client has a test set. {}"
+    TEST_COPIES = "{}. Those are private, and the test set is public. Remove the copies."
+
+
+class Share(NamedTuple):
+    """One client's part of a run. All but its ledger's file are fields of `Client`."""
+
+    number: int
+    dt_ns: int
+    samples: Samples
+    views: Sequence[int]
+    name: str
+    ledger_file: Path | None  # without one, the ledger is in memory
+
+
+class Policy:
+    """The policy of a run without privacy, which hides and refuses nothing. `DpSgd` is that of a private run."""
+
+    secret: ClassVar[bool] = False  # whether all that follows from the training samples without noise stays with them
+    # What a device reports of a round.
+    metrics: ClassVar[tuple[str, ...]] = ("loss", "seconds", "macs", "additions", "energy_joules")
+
+    @property
+    def budget(self) -> tuple[float, float] | None:
+        """Each client's ε and δ."""
+        return None
+
+    @property
+    def protects(self) -> bool:
+        """Whether the model has the guarantee."""
+        return False
+
+    def refuse(self, leak: Leak, *details: object, error: type[InputError] = InputError) -> None:
+        """Raise the error if the samples are secret. `details` complete its message."""
+        if self.secret:
+            raise error(leak.value.format(*details))
+
+    def clients(
+        self,
+        model: GlobalModel,
+        spec: ClientSpec,
+        training: TrainingSpec,
+        shares: Sequence[Share],
+        device: torch.device,
+    ) -> list[Client]:
+        """Return a client for each share."""
+        trainers = TrainerPool(partial(_trainer, model.spec, training, device))
+        return [PlainClient(spec, *share[:4], name=share.name, trainers=trainers) for share in shares]
+
+    def stated_size(self, ledger_file: Path, name: str, samples: int) -> int:
+        """Return the number of samples that a device may tell a server."""
+        return samples
+
+    def trial_step(self, network: Network, training: TrainingSpec, samples: Samples, views: bool) -> Callable[[], Any]:
+        """Return what takes one training step, in order to time it. The network must then be discarded."""
+        trainer, batches = Trainer(network, training), cycle(samples.shuffled(training.batch_size))
+        trainer.start_epoch(0, int(samples.lengths.max()))
+        return lambda: trainer.step(next(batches), 0)
+
+    def summary(self, spending: Spending, rounds: int, notes: Sequence[str]) -> dict[str, Any] | None:
+        """Return the weakest guarantee of any client after these rounds, as results.json has it, or None."""
+        return None
+
+
+@dataclass(frozen=True)
+class DpSgd(Policy):
+    """Each client trains by DP-SGD within its own budget. docs/config.md explains the settings of these names."""
+
+    secret = True
+    metrics = ("clip_norm",)  # even the time that training took depends on the samples
+
+    epsilon: float
+    delta: float
+    clipping: Literal["temporal", "naive"]
+    clip_norm: float
+    repeatable: bool
+    surrogate_height: float
+    batch_size: int
+    seed: int
+    rounds: int
+    local_epochs: int
+
+    @property
+    @override
+    def budget(self) -> tuple[float, float]:
+        return self.epsilon, self.delta
+
+    @property
+    @override
+    def protects(self) -> bool:
+        return not self.repeatable
+
+    def noise(self, purpose: str, *numbers: int) -> np.random.Generator:
+        """Return the generator for one purpose's noise. It is secret, unless the run is repeatable."""
+        return generator(self.seed, purpose, *numbers) if self.repeatable else secret_generator()
+
+    @override
+    def clients(
+        self,
+        model: GlobalModel,
+        spec: ClientSpec,
+        training: TrainingSpec,
+        shares: Sequence[Share],
+        device: torch.device,
+    ) -> list[Client]:
+        if self.repeatable:
+            log.warning("%s.", NOT_PRIVATE)
+        largest = max(len(share.samples) for share in shares)
+        if self.delta * largest >= 1:
+            log.warning(
+                "privacy.delta should be well under 1/%d, or it allows a whole sample to be given away.", largest
+            )
+        trainers = TrainerPool(lambda: PrivateTrainer(model.network_at(model.dt_ns, device), training, self))
+        clients: list[Client] = []
+        for share in shares:
+            ledger = self._ledger(share.ledger_file, share.name or f"client {share.number}", len(share.samples))
+            client = PrivateClient(spec, *share[:4], name=share.name, trainers=trainers, ledger=ledger)
+            client.clip_norm(model.state_at(share.dt_ns))  # refuses a bound that does not exist, before any writing
+            clients.append(client)
+        return clients
+
+    @override
+    def stated_size(self, ledger_file: Path, name: str, samples: int) -> int:
+        ledger = self._ledger(ledger_file, name, samples)
+        ledger.spend(0)  # the noised size is paid for before it is told
+        return ledger.plan.size or samples
+
+    @override
+    def trial_step(self, network: Network, training: TrainingSpec, samples: Samples, views: bool) -> Callable[[], Any]:
+        trainer, rate = PrivateTrainer(network, training, self), 1 / samples.steps_per_epoch(training.batch_size)
+        limit, inputs = trainer.clip_norm(samples), samples if views else trainer.past_fixed_layers(samples)
+        return partial(trainer.step, inputs, rate, limit, 1.0, np.random.default_rng(0))
+
+    @override
+    def summary(self, spending: Spending, rounds: int, notes: Sequence[str]) -> dict[str, Any]:
+        if rounds < self.rounds:
+            notes = [f"lost rounds used up the budget, so training ended after round {rounds}", *notes]
+        return {
+            "epsilon": max(client["epsilon"] for client in spending),
+            "delta": max(client.get("delta", self.delta) for client in spending),
+            "private": self.protects,
+            "clipping": self.clipping,
+            "clients": spending,
+            "notes": notes if self.protects else [NOT_PRIVATE, *notes],
+        }
+
+    def _ledger(self, path: Path | None, name: str, samples: int) -> Ledger:
+        epochs, rng = self.rounds * self.local_epochs, self.noise("size", crc32(name.encode()))
+        return Ledger.opened(path, self.budget, samples, self.batch_size, epochs, rng)
+
+
+def secret_generator() -> np.random.Generator:
+    """Return a ChaCha20 generator with a new key from the operating system, so that no draw gives away another."""
+    chacha = import_extra("randomgen", "privacy", "[privacy]").ChaCha
+    return np.random.Generator(chacha(key=secrets.randbits(256), rounds=20))
+
+
+def _trainer(network: NetworkSpec, training: TrainingSpec, device: torch.device) -> Trainer:
+    return Trainer(initial_network(network).to(device), training)
