@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import fedta
 from fedta.runs.folder import RunFolder
-from fedta.stages import simulate
 from fedta.stages.export import ExportOptions, export_netx
+from fedta.targets import netx
 from tests.support.networks import simulate_jobs
 
 
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
     sizes = np.geomspace(9, 300, parser.parse_args().runs).round().astype(int)
-    simulate.run_jobs = simulate_jobs
+    netx.run_jobs = simulate_jobs
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         statuses = Counter(status_of(seed, size, Path(folder)) for seed, size in enumerate(sizes))

@@ -21,7 +21,6 @@ from fedta.remote.server import serve
 from fedta.remote.server.federation import RoundPolicy
 from fedta.runs.folder import RunFolder
 from fedta.runs.training_data import TrainingData
-from fedta.stages import simulate as simulate_stage
 from fedta.sweep import jobs
 from tests.support.direct_link import Link
 from tests.support.networks import simulate_jobs
@@ -35,7 +34,7 @@ def stored(request, tmp_path, monkeypatch):
     folder = Path(__file__).parent / "fixtures" / getattr(request, "param", "format-1")
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "stored"))
     monkeypatch.setenv("FEDTA_CACHE", "cache")
-    monkeypatch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
 
 
 def all_entries(results):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from fedta.cli.options import READ_OPTIONS, Files, Group, Json, RunPath, Strict, duration_ns
+from fedta.targets import TARGETS, target_named
 from fedta_hardware.errors import InputError, RunError
 from fedta_hardware.read_options import GUESSED, ReadOptions
 
@@ -23,12 +24,7 @@ class Backend(StrEnum):
     loihi = "loihi"
 
 
-class Format(StrEnum):
-    """The values of `export --format`."""
-
-    netx = "netx"
-    nir = "nir"
-    snntorch = "nir-snntorch"
+Format = StrEnum("Format", {name: name for name in TARGETS})  # type: ignore[misc]  # of `export --format`
 
 
 class Input(StrEnum):
@@ -101,7 +97,7 @@ def export(
         Option(
             "--format", help="netx holds integers, for Lava. nir holds floats, and nir-snntorch suits that importer."
         ),
-    ] = Format.netx,
+    ] = Format("netx"),  # noqa: B008
     continuous: Annotated[
         bool, Option("--continuous", help="Write networks that run on a stream without resets, as r1-continuous.net.")
     ] = False,
@@ -120,21 +116,20 @@ def export(
     folder, overrides = RunFolder(run), parse_overrides(settings or [])
     folder.read_results()  # refuse a wrong folder before the wait for torch
 
-    from fedta.stages.export import ExportOptions, export_netx, export_nir
+    from fedta.stages.export import ExportOptions, export_netx, export_unscored
 
-    unit, rate_hz = reading.time_unit, reading.rate_hz
     options = ExportOptions(
-        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, unit, rate_hz, reading, continuous
+        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, reading, continuous
     )
     if reading != GUESSED and not (data or calibrate):
         raise InputError(
             "--time-unit, --rate-hz and the options for tables describe the files of --data or --calibrate, "
             "and there are none. The run's own data are read as its config says."
         )
-    if kind != Format.netx and strict:
+    if kind != "netx" and strict:
         raise InputError("--strict is for netx files. A NIR graph is not checked, and so has no verdict.")
-    if kind != Format.netx:
-        print(*(f"Wrote {path}" for path in export_nir(folder, options, kind == Format.snntorch)), sep="\n")
+    if kind != "netx":
+        print(*(f"Wrote {path}" for path in export_unscored(folder, options, target_named(kind))), sep="\n")
     else:
         show_summary(folder, export_netx(folder, options), strict=strict)
 

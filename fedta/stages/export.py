@@ -17,14 +17,14 @@ from fedta.runs.results import ResolutionEntry, Results
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
 from fedta.runs.verdict import record_results
 from fedta.stages.calibrate import calibrate
-from fedta.stages.continuous import continuous_entry
-from fedta.stages.export_file import conversion_of, exported_entry
+from fedta.stages.export_file import continuous_entry, conversion_of, exported_entry
 from fedta.stages.load import missing_data, open_data
 from fedta.stages.time_steps import step_warnings, trial_steps
 from fedta.stages.training_data import count_test_in_training, recorded_or_found
-from fedta.support.own_files import EXPORT, RASTER, REPORT
+from fedta.support.own_files import RASTER, REPORT
+from fedta.targets.base import ExportTarget
+from fedta.targets.netx import NETX
 from fedta_export.atomic import replacing
-from fedta_export.nir_graph import import_nir, write_nir
 from fedta_hardware import InputError
 from fedta_hardware.read_options import GUESSED, ReadOptions
 
@@ -40,9 +40,7 @@ class ExportOptions:
     unlabelled: str | None = None  # samples to calibrate on
     data_dt_ns: int | None = None  # the time step of frames in `data` and `unlabelled`
     overrides: Mapping[str, Any] = field(default_factory=dict)  # dotted keys of [export] and [chip]
-    time_unit: str | None = None  # the unit of times in `data` and `unlabelled`
-    rate_hz: float | None = None  # of signals there
-    table: ReadOptions = GUESSED  # of tables there
+    reading: ReadOptions = GUESSED  # how to read `data` and `unlabelled`
     continuous: bool = False  # write the networks that run without resets
 
 
@@ -66,9 +64,9 @@ def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
         export = _Export(folder, options)
         for resolution in options.resolutions or export.trained.config.resolutions:
             if options.continuous:
-                EXPORT.check_replaceable(folder.continuous_file(resolution))
+                NETX.check(folder.continuous_file(resolution))
             else:
-                EXPORT.check_replaceable(folder.export_file(resolution))
+                NETX.check(folder.export_file(resolution))
                 RASTER.check_replaceable(folder.raster_file(resolution))
         for resolution, model in _models(folder, export.trained, options).items():
             (export.continuous if options.continuous else export.windowed)(model, resolution)
@@ -103,7 +101,7 @@ class _Export:
         """Replace the file that is reset for each sample."""
         path, earlier = self.folder.export_file(resolution), self.results.entry_at(resolution)
         with replacing(path) as staged:
-            entry, raster = exported_entry(model, resolution, self.folder, staged, self.test)
+            entry, raster = exported_entry(model, resolution, path, staged, self.test)
             entry.calibrated, entry.test_in_training = model is not self.trained, self.test_in_training
             # Release 1.0.0 recorded no hash, so its entries are taken to describe the file that is there.
             recorded = earlier and (earlier.sha256 or (path.is_file() and file_hash(path)))
@@ -124,8 +122,9 @@ class _Export:
 
     def continuous(self, model: RunModel, resolution: float) -> None:
         """Replace the file that runs without resets."""
-        with replacing(path := self.folder.continuous_file(resolution)) as staged:
-            entry = continuous_entry(model, resolution, self.folder, staged, self.test)
+        path = self.folder.continuous_file(resolution)
+        with replacing(path) as staged:
+            entry = continuous_entry(model, resolution, path, staged, self.test)
             entry.test_in_training = self.test_in_training
             self.results.drop_continuous(resolution)
             record_results(self.folder, self.results)
@@ -141,30 +140,23 @@ class _Export:
             self._keeps_settings = False
 
 
-def export_nir(folder: RunFolder, options: ExportOptions, for_snntorch: bool = False) -> list[Path]:
-    """Write the float network as a NIR graph for each resolution, and return the paths."""
+def export_unscored(folder: RunFolder, options: ExportOptions, target: ExportTarget) -> list[Path]:
+    """Write a file for each resolution that the run's results do not describe, and return the paths."""
     if options.data or options.overrides or options.continuous:
         raise InputError(
             "--data, --set and --continuous are for netx files. A NIR graph is neither quantized nor scored."
         )
-    import_nir()
-    paths, trained, suffix = [], _opened(folder, options), "snntorch.nir" if for_snntorch else "nir"
-    for resolution in options.resolutions or trained.config.resolutions:
-        EXPORT.check_replaceable(folder.export_file(resolution, suffix))
+    paths, trained = [], _opened(folder, options)
+    config = trained.config
+    for resolution in options.resolutions or config.resolutions:
+        target.check(folder.export_file(resolution, target.suffix))
     with folder.held(wait=True):
         for resolution, model in _models(folder, trained, options).items():
             for warning in step_warnings(model, resolution):
                 log.warning("Resolution %g: %s", resolution, warning)
-            paths.append(folder.export_file(resolution, suffix))
-            write_nir(to_folded_network(model, model.config.step_ns(resolution)), paths[-1], for_snntorch)
-    if not for_snntorch:
-        log.info("snnTorch's importer would run this at a wrong time step. For that one, use --format nir-snntorch.")
-    if conversion := conversion_of(trained.config):
-        log.warning(
-            "The graph holds plain LIF neurons, and differs from the trained %s model: it was converted to %s. "
-            "A netx export measures what that does to the accuracy.",
-            *(trained.config.model.neuron, conversion),
-        )
+            paths.append(folder.export_file(resolution, target.suffix))
+            target.write(to_folded_network(model, config.step_ns(resolution)), paths[-1], config.export.weight_bits)
+    target.warn(config.model.neuron, conversion_of(config))
     return paths
 
 
@@ -194,9 +186,8 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
         raise InputError(
             "the clients choose their files by different patterns. Give one --resolution, for its client's."
         )
-    reading = reading.for_scoring(
-        options.time_unit, options.rate_hz, options.table, patterns.pop() if len(patterns) == 1 else None
-    )
+    stated, files = options.reading, patterns.pop() if len(patterns) == 1 else None
+    reading = reading.for_scoring(stated.time_unit, stated.rate_hz, stated, files)
     return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape, classes=model.classes)
 
 

@@ -10,60 +10,104 @@ from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.neurons import NEURONS
 from fedta.runs.folder import RunFolder, file_hash
-from fedta.runs.model import RunModel, clamped_delays, to_folded_network
-from fedta.runs.rasters import Raster, raster_of
-from fedta.runs.results import Decay, ResolutionEntry
+from fedta.runs.model import RunModel, clamped_delays, to_folded_network, to_integer_network
+from fedta.runs.rasters import Raster, raster_of, save_raster
+from fedta.runs.results import ContinuousEntry, Decay, ResolutionEntry, StreamCheck
 from fedta.stages.simulate import Measurer
 from fedta.stages.summarize import float_entry
-from fedta_export import read_netx, write_netx
+from fedta.targets.netx import NETX
+from fedta_export import read_netx
+from fedta_export.atomic import replacing
 from fedta_hardware import IntegerNetwork
-from fedta_hardware.quantize import compare_decays, quantize
+from fedta_hardware.folded import FoldedNetwork
+from fedta_hardware.quantize import compare_decays
 from fedta_sim.lava.install import has_lava
-from fedta_sim.lava.runner import LavaJob
 
 log = logging.getLogger(__name__)
 
 
 def exported_entry(
-    model: RunModel,
-    resolution: float,
-    folder: RunFolder,
-    staged: Path,
-    test: Windows | None,
-    install_lava: bool = True,
+    model: RunModel, resolution: float, path: Path, staged: Path, test: Windows | None, install_lava: bool = True
 ) -> tuple[ResolutionEntry, Raster | None]:
-    """Write one resolution's netx file to `staged`, and return all that can be measured with the test data."""
+    """Write the file that will be `path` to `staged`, and return all that can be measured with the test data."""
     config, dt_ns, raster = model.config, model.config.step_ns(resolution), None
     entry, folded = float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
-    write_netx(quantize(folded, config.export.weight_bits), staged)
-    network = read_netx(staged)  # what is checked is the file, and not the network that was written
-    entry.weight_bits, entry.calibrated, entry.sha256 = config.export.weight_bits, False, file_hash(staged)
-    entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, network)]
+    measurer = _written(folded, staged, entry, config)
+    entry.calibrated = False
+    entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, measurer.network)]
     entry.notes += filter(None, [clamped_delays(model.network_at(dt_ns))])
-    _note_lost_bits(entry, network, config.export.weight_bits, config.training.sparsity)
-    measurer = Measurer(entry, network, config.chip.limits())
-    if recordings := test and test.at(dt_ns):
-        frames = recordings.frames(dt_ns, config.data.duration)
-        predictions = measurer.simulate(frames, recordings).predictions
-        raster = raster_of(network, frames, recordings, predictions)
+    _note_lost_bits(entry, measurer.network, config.export.weight_bits, config.training.sparsity)
+    if windows := test and test.at(dt_ns):
+        frames = windows.frames(dt_ns, config.data.duration)
+        raster = raster_of(measurer.network, frames, windows, measurer.simulate(frames, windows).predictions)
         _note_conversion(entry, config)
-        # The samples for Lava are spread over the set, which may be sorted by class.
-        chosen = np.unique(np.linspace(0, len(frames) - 1, min(config.export.lava_samples, len(frames))).round())
         if install_lava or has_lava():
-            log.info("Checking %d samples in Lava", len(chosen))
-            measurer.check_in_lava(LavaJob(staged, network, frames.select(chosen)))
+            measurer.check_in_lava(staged, frames, config.export.lava_samples)
         else:
             entry.warn("not checked in Lava, which is not installed. Run: fedta export RUN")
     elif test is not None:
         entry.warn("the test frames cannot be split to this step, so the file is not scored or checked")
-    measurer.warn_of_misfit(folder.export_file(resolution))
+    measurer.warn_of_misfit(path)
     return entry, raster
+
+
+def continuous_entry(
+    model: RunModel, resolution: float, path: Path, staged: Path, test: Windows | None
+) -> ContinuousEntry:
+    """Do likewise for the network that never needs a reset, and compare it with the one that is reset each window."""
+    config, dt_ns = model.config, model.config.step_ns(resolution)
+    entry, windowed = ResolutionEntry.unmeasured(resolution, dt_ns), float_entry(model, resolution, test, CPU)
+    measurer = _written(to_folded_network(model, dt_ns, continuous=True), staged, entry, config)
+    baseline = Measurer(windowed, to_integer_network(model, dt_ns), config.chip.limits())
+    if windows := test and test.at(dt_ns):
+        frames = windows.frames(dt_ns, config.data.duration)
+        for each in (measurer, baseline):
+            each.simulate(frames, windows, back_to_back=False)
+        measurer.check_in_lava(staged, frames, config.export.lava_samples)
+    else:
+        entry.notes.append("there were no test data for this step, so the file is not scored or checked in Lava")
+    measurer.warn_of_misfit(path)
+    before, after = windowed.accuracy.float, windowed.accuracy.quantized
+    measured = {
+        "accuracy": entry.accuracy.quantized,
+        "confusion": entry.confusion.get("quantized"),
+        "interval": entry.interval("quantized") if entry.test_samples else None,
+        "windowed_accuracy": after,
+        "quantization_loss": None if before is None or after is None else before - after,
+        "power_watts": measurer.power(),
+        "windowed_power_watts": baseline.power(),
+        "lava": StreamCheck(steps=entry.lava.samples, mismatches=entry.lava.mismatches) if entry.lava else None,
+    }
+    alike = {name: value for name, value in entry if name in ContinuousEntry.model_fields}
+    return ContinuousEntry.model_validate(alike | measured)
+
+
+def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Windows | None) -> ResolutionEntry:
+    """End a run across machines: export the model if its neurons spike, and return this resolution's results."""
+    if not model.config.spiking:
+        return float_entry(model, resolution, test, CPU)
+    folder.results_file.unlink(missing_ok=True)  # of an end that is repeated, whose entries are for the old files
+    path = folder.export_file(resolution)
+    with replacing(path) as staged:
+        # Installing Lava would contact a host that the user did not name.
+        entry, raster = exported_entry(model, resolution, path, staged, test, install_lava=False)
+    log.info("Wrote %s", path)
+    if raster:
+        save_raster(folder.raster_file(resolution), raster)
+    return entry
+
+
+def _written(network: FoldedNetwork, staged: Path, entry: ResolutionEntry, config: Config) -> Measurer:
+    """Write the netx file, and return a measurer for what the file holds. It is the file that is checked."""
+    NETX.write(network, staged, config.export.weight_bits)
+    entry.weight_bits, entry.sha256 = config.export.weight_bits, file_hash(staged)
+    return Measurer(entry, read_netx(staged), config.chip.limits())
 
 
 def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits: int, sparsity: float) -> None:
     for index, layer in enumerate(network.layers):
-        pruned = sparsity * (layer is not network.layers[-1])
-        if layer.weight_bits < weight_bits and (zeros := float(np.mean(layer.weight == 0))) > (1 + pruned) / 2:
+        pruned, zeros = 0 if layer is network.layers[-1] else sparsity, float(np.mean(layer.weight == 0))
+        if layer.weight_bits < weight_bits and zeros > (1 + pruned) / 2:
             entry.warn(
                 f"{zeros:.0%} of layer {index}'s weights round to zero, as the chip's bias, input and voltage "
                 "allow no larger scale. Use a longer time step, or give it fewer inputs (model.conv) or, if it is the "
@@ -72,15 +116,17 @@ def _note_lost_bits(entry: ResolutionEntry, network: IntegerNetwork, weight_bits
 
 
 def _note_conversion(entry: ResolutionEntry, config: Config) -> None:
-    before, after = entry.accuracy.float, entry.accuracy.quantized
-    if (conversion := conversion_of(config)) and before is not None and after is not None:
+    before, after, conversion = entry.accuracy.float, entry.accuracy.quantized, conversion_of(config)
+    if conversion and before is not None and after is not None:
         entry.conversion_loss = before - after
         entry.warn(f"converting to {conversion} takes the accuracy from {before:.1%} to {after:.1%}")
 
 
 def conversion_of(config: Config) -> str:
     """Name what an export puts in place of the model's neuron and readout. The text is empty if it keeps both."""
-    built_in = isinstance(NEURONS[neuron := config.model.neuron].location, str)
-    changes = ["a hard reset" if built_in else "the chip's neuron"] * (neuron not in ("reset-free", "loihi"))
-    changes += ["a readout without leak or softmax"] * (config.readout != "rate")
+    neuron, changes = config.model.neuron, []
+    if neuron not in ("reset-free", "loihi"):
+        changes.append("a hard reset" if isinstance(NEURONS[neuron].location, str) else "the chip's neuron")
+    if config.readout != "rate":
+        changes.append("a readout without leak or softmax")
     return " and ".join(changes)

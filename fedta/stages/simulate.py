@@ -13,6 +13,7 @@ from fedta.runs.confidence_intervals import Interval
 from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER, to_answers
 from fedta.stages.given_data import NO_LABEL, NetworkInput
+from fedta.targets.netx import NETX
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
@@ -21,11 +22,12 @@ from fedta_sim import Simulator, Trace
 from fedta_sim.energy import Activity, count_events
 from fedta_sim.frames import Binned, Frames, Indices
 from fedta_sim.lava.install import LavaUnavailableError
-from fedta_sim.lava.runner import LavaJob, run_jobs, run_on_chip
+from fedta_sim.lava.runner import LavaJob, run_on_chip
 from fedta_sim.score import DatasetResult, as_stream, confidences, predict_back_to_back, score
 
 log = logging.getLogger(__name__)
 
+LAVA_STEPS = 1000  # of a stream that is checked, at least
 MANY_STEPS = 1000  # that are far more than a sample, where the file does not record how long those are
 
 
@@ -135,10 +137,18 @@ class Measurer:
             differs = differs if network.output.continuous else np.logical_or.reduceat(differs, theirs.starts)
         self.entry.lava = LavaCheck(samples=len(differs), mismatches=differs.sum())
 
-    def check_in_lava(self, job: LavaJob) -> None:
-        """Run the job in Lava and compare, or note in the entry why Lava could not run."""
+    def check_in_lava(self, path: Path, frames: Binned, samples: int) -> None:
+        """Run this many samples of the network's file in Lava and compare, or note why Lava could not run."""
+        if self.network.output.continuous:
+            stream, steps = as_stream(frames)[0], max(LAVA_STEPS, samples * int(frames.lengths.mean()))
+            log.info("Checking a stream of %d steps in Lava", steps)
+            inputs = Frames.from_rows(stream.counts[np.arange(steps) % stream.lengths[0]], [steps])  # it may repeat
+        else:  # the samples are spread over the set, which may be sorted by class
+            inputs = frames.select(np.unique(np.linspace(0, len(frames) - 1, min(samples, len(frames))).round()))
+            log.info("Checking %d samples in Lava", len(inputs))
+        job = LavaJob(path, self.network, inputs)
         try:
-            self.compare(job, run_jobs([job])[0])
+            self.compare(job, NETX.run(job))
         except LavaUnavailableError as error:
             self.entry.warn(f"not checked in Lava. {error}")
 
@@ -183,7 +193,8 @@ def simulate(
             steps, profile = run_on_chip(job)
             measurer.compare_with_chip(job, steps)
         else:
-            measurer.compare(job, trace := run_jobs([job])[0])
+            trace = NETX.run(job)
+            measurer.compare(job, trace)
             steps = trace.output_steps(network)
         outputs = steps.counts[read_at].toarray() if continuous else outputs_of(network, steps)
         measurer.record(test, frames, outputs.argmax(axis=1))

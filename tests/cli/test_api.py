@@ -12,7 +12,8 @@ import fedta
 from fedta.neurons import NEURONS, neuron_class
 from fedta.nn import DeltaLif, DeltaSsm, Loihi, StandardLif, StandardSsm, adapt, register_neuron
 from fedta.runs.folder import RunFolder
-from fedta.stages.export import ExportOptions, export_nir
+from fedta.stages.export import ExportOptions, export_unscored
+from fedta.targets import target_named
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -55,7 +56,7 @@ def test_a_nir_export_says_that_it_replaced_a_new_neuron(small_config, tmp_path,
     pytest.importorskip("nir")
     monkeypatch.setitem(NEURONS, "mine", NEURONS["loihi"]._replace(location=type("Mine", (Loihi,), {})))
     run = fedta.run(small_config, tmp_path, settings={"model.neuron": neuron, "federation.rounds": 1}, export=False)
-    (graph,) = export_nir(RunFolder(run.path), ExportOptions([1]))
+    (graph,) = export_unscored(RunFolder(run.path), ExportOptions([1]), target_named("nir"))
     assert graph.is_file() and ("plain LIF neurons" in caplog.text) == warns
     assert ("trained mine model: it was converted to the chip's neuron" in caplog.text) == warns
 

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 
-from fedta.stages import simulate as simulate_stage
 from fedta_sim import Simulator
 from fedta_sim.lava import LavaUnavailableError
 
@@ -117,7 +116,7 @@ def test_without_lava_the_run_says_so(fedta, small_config, tmp_path, monkeypatch
     def unavailable(*_):
         raise LavaUnavailableError("no index")
 
-    monkeypatch.setattr(simulate_stage, "run_jobs", unavailable)
+    monkeypatch.setattr("fedta.targets.netx.run_jobs", unavailable)
     done = fedta("run", small_config, "--out", tmp_path)
     assert done.returncode == 0 and "not checked in Lava. no index" in done.stderr
     assert [entry["lava"] for entry in results_of(tmp_path)["resolutions"]] == [None] * 3
@@ -128,7 +127,7 @@ def test_a_disagreement_with_lava_fails_the_run(fedta, small_config, tmp_path, m
         trace = Simulator(jobs[0].network).run(jobs[0].frames)
         return [replace(trace, readout=trace.readout + 1)]
 
-    monkeypatch.setattr(simulate_stage, "run_jobs", off_by_one)
+    monkeypatch.setattr("fedta.targets.netx.run_jobs", off_by_one)
     done = fedta("run", small_config, "--out", tmp_path)
     assert done.returncode == 1 and "Lava disagrees" in done.stderr
     assert results_of(tmp_path)["resolutions"][0]["lava"] == {"samples": 8, "mismatches": 8}

@@ -11,7 +11,6 @@ import fedta as api
 from fedta import InputError
 from fedta.config.load import load_config, parse_config
 from fedta.data.people import names_of
-from fedta.stages import simulate as simulate_stage
 from fedta.stages.divide import validation_split
 from fedta.stages.load import open_data
 from fedta.stages.prepare import prepare
@@ -129,7 +128,7 @@ def run(tmp_path_factory):
         path.write_text(re.sub("sit|lie", lambda word: {"sit": "lie", "lie": "sit"}[word[0]], path.read_text()))
     table = {"data": CONTINUOUS | {"path": root, "test_people": ["p1", "p2"]}, "federation": {"split": "person"}}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
         return api.run(table, root.parent / "run", settings=SMALL)
 
 

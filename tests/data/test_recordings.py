@@ -18,7 +18,6 @@ from fedta.data import Reading
 from fedta.data.sources import matching_test_split, open_path, open_source
 from fedta.encoders.base import Chunk
 from fedta.encoders.delta import DeltaEncoder
-from fedta.stages import simulate as simulate_stage
 from fedta.stages.load import open_data
 from fedta.sweep.jobs import ScoringJob
 from fedta_export import read_netx
@@ -180,7 +179,7 @@ def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):
 
 @pytest.mark.parametrize("encoder", ["value", "delta"])
 def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, monkeypatch, encoder):
-    monkeypatch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     clients = [{"name": name, "path": recordings / name, "dt": dt} for name, dt in (("watch", "7ms"), ("band", "25ms"))]
     run = api.run({"data": {"source": "signals", "encoder": encoder}, "clients": clients}, tmp_path, settings=SMALL)
     assert [(e["dt_seconds"], e["accuracy"]["quantized"] > 0.9) for e in run.results["resolutions"]] == [

@@ -18,7 +18,6 @@ from fedta.remote.protocol.messages import Declined, Trained
 from fedta.remote.server import serve as serving
 from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.runs.folder import RunFolder
-from fedta.stages import simulate
 from fedta.stages.train import train
 from tests.support.direct_link import Link
 from tests.support.networks import simulate_jobs
@@ -27,7 +26,7 @@ from tests.support.networks import simulate_jobs
 @pytest.fixture
 def serve(site, monkeypatch):
     monkeypatch.setenv("FEDTA_CACHE", "cache")
-    monkeypatch.setattr(simulate, "run_jobs", simulate_jobs)  # another test may have made Lava importable
+    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)  # another test may have made Lava importable
 
     def run(settings, meddle=lambda name, task: None, names="abc", resume=False):
         with ExitStack() as held:

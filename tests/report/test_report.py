@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import fedta as api
-from fedta.stages import simulate as simulate_stage
 from tests.support.networks import simulate_jobs
 
 CLASSES = ["<img src=x onerror=alert(1)>", "$\\frac$ & {{7*7}}", "歩く"]
@@ -24,7 +23,7 @@ def run(arrays, tmp_path_factory):
     ]
     config = {"model": {"hidden": [24, 16]}, "federation": {"rounds": 3, "local_epochs": 2}, "clients": clients}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
         finished = api.run(config, folder / "<b>run")
     (folder / "frames.npz").unlink()
     return finished

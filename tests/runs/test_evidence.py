@@ -19,7 +19,6 @@ from fedta.runs.confidence_intervals import samples_by_person, wilson_interval
 from fedta.runs.folder import RunFolder
 from fedta.runs.rasters import load_raster
 from fedta.runs.verdict import judge
-from fedta.stages import simulate as simulate_stage
 from tests.support.direct_link import Link
 from tests.support.logs import CONTINUOUS, write_log, write_people
 from tests.support.networks import simulate_jobs
@@ -31,7 +30,7 @@ ONE = {"federation.resolutions": [2]}
 @pytest.fixture(scope="module", autouse=True)
 def without_lava():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
         yield
 
 

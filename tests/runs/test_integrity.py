@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 
 import fedta as api
 from fedta.runs.folder import RunFolder
-from fedta.stages import simulate as simulate_stage, train as train_stage
+from fedta.stages import train as train_stage
 from fedta.stages.export import ExportOptions, export_netx
 from fedta_export import atomic, read_netx
 from tests.support.networks import simulate_jobs
@@ -22,7 +22,7 @@ from tests.support.networks import simulate_jobs
 @pytest.fixture(scope="module", autouse=True)
 def without_lava():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
         yield
 
 

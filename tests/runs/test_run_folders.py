@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fedta.stages import simulate as simulate_stage
 from tests.support.networks import simulate_jobs
 
 
 @pytest.fixture
 def project(fedta, small_config, tmp_path, monkeypatch):
     """A config, its data and its trained run, moved away from where they were."""
-    monkeypatch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     first = shutil.copytree(small_config.parent, tmp_path / "first")
     assert fedta("train", first / "small.toml", "--out", first / "run").returncode == 0
     monkeypatch.chdir(first.rename(tmp_path / "second"))

@@ -14,7 +14,6 @@ from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.folder import RunFolder
 from fedta.runs.results import Results
 from fedta.runs.verdict import judge
-from fedta.stages import simulate as simulate_stage
 from tests.support.networks import simulate_jobs
 
 TWO = {"federation.resolutions": [1, 2]}
@@ -23,7 +22,7 @@ TWO = {"federation.resolutions": [1, 2]}
 @pytest.fixture(scope="module", autouse=True)
 def without_lava():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(simulate_stage, "run_jobs", simulate_jobs)
+        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
         yield
 
 

@@ -1,7 +1,6 @@
 import pytest
 
 import fedta
-from fedta.stages import simulate
 from tests.support.logs import CONTINUOUS, write_people
 from tests.support.networks import simulate_jobs
 
@@ -9,7 +8,7 @@ from tests.support.networks import simulate_jobs
 @pytest.fixture(scope="package", autouse=True)
 def without_lava():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(simulate, "run_jobs", simulate_jobs)
+        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
         yield
 
 

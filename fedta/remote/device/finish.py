@@ -1,6 +1,5 @@
 """The end of a run on a device, which exports the model for its time step and scores it on its test data."""
 
-import logging
 from typing import get_args
 
 from fedta.config.specs import privacy_of
@@ -12,16 +11,12 @@ from fedta.remote.protocol.messages import DeviceScore, Finished, Spending
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
-from fedta.runs.rasters import save_raster
-from fedta.runs.results import Origin, Participant, ResolutionEntry
+from fedta.runs.results import Origin, Participant
 from fedta.runs.training_data import TrainingData, rows_of
 from fedta.runs.verdict import record_results
-from fedta.stages.export_file import exported_entry
-from fedta.stages.summarize import History, float_entry, new_results, privacy_spent
+from fedta.stages.export_file import final_entry
+from fedta.stages.summarize import History, new_results, privacy_spent
 from fedta.stages.training_data import count_test_in_training, record_of
-from fedta_export.atomic import replacing
-
-log = logging.getLogger(__name__)
 
 SHARED_COUNTS = get_args(get_args(DeviceScore.model_fields["counts"].annotation)[0])
 
@@ -66,20 +61,6 @@ def finish_on_device(
     }
     score = DeviceScore.model_validate(entry.model_dump() | shared)
     return Finished(score=score, spending=None, temperature=model.temperature, training_people=people)
-
-
-def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Windows | None) -> ResolutionEntry:
-    """Export the model at one resolution if its neurons spike, and return that resolution's results."""
-    if not model.config.spiking:
-        return float_entry(model, resolution, test, CPU)
-    folder.results_file.unlink(missing_ok=True)  # of an end that is repeated, whose entries are for the old files
-    with replacing(path := folder.export_file(resolution)) as staged:
-        # Installing Lava would contact a host that the user did not name.
-        entry, raster = exported_entry(model, resolution, folder, staged, test, install_lava=False)
-    log.info("Wrote %s", path)
-    if raster:
-        save_raster(folder.raster_file(resolution), raster)
-    return entry
 
 
 def trained_on(classes: tuple[str, ...], shard: Samples, dt_ns: int) -> TrainingData:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedta.config.specs import privacy_of
 from fedta.data.joined import natural_order
-from fedta.remote.device.finish import SHARED_COUNTS, final_entry
+from fedta.remote.device.finish import SHARED_COUNTS
 from fedta.remote.protocol.messages import DeviceInfo, DeviceScore, Finished
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
@@ -25,6 +25,7 @@ from fedta.runs.results import (
     added_up,
     by_true_class,
 )
+from fedta.stages.export_file import final_entry
 from fedta.stages.summarize import History, new_results, privacy_summary
 from fedta_hardware.fit import Problem
 from fedta_sim.energy import LayerCounts
