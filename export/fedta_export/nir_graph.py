@@ -55,7 +55,8 @@ def write_nir(network: FoldedNetwork, path: Path, for_snntorch: bool = False) ->
 
     metadata = {"fedta_format": FORMAT, "dt": graph.dt_seconds, "classes": json.dumps(network.classes)}
     metadata["encoding"] = json.dumps(asdict(network.encoding))
-    nir.write(content := BytesIO(), nir.NIRGraph(graph.nodes, graph.edges, metadata=metadata))
+    content = BytesIO()
+    nir.write(content, nir.NIRGraph(graph.nodes, graph.edges, metadata=metadata))
     write_bytes(path, content.getvalue())
 
 

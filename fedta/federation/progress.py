@@ -7,6 +7,7 @@ from statistics import mean
 
 from rich.progress import Progress, TimeElapsedColumn
 
+from fedta.federation.history import RoundRecord
 from fedta.support.terminal import stderr
 
 log = logging.getLogger(__name__)
@@ -24,20 +25,14 @@ class RoundProgress:
         self.bar.update(self.task, description=f"Round {self.finished + 1}/{self.rounds}")
         return lambda: self.bar.advance(self.task, 1 / epochs)
 
-    def finish(self, clients: dict[str, dict[str, float]], accuracies: dict[str, float], seconds: float) -> None:
+    def finish(self, record: RoundRecord) -> None:
         """Log a finished round, with the clients' mean loss and the validation accuracies."""
         self.finished += 1
-        losses = [client["loss"] for client in clients.values() if "loss" in client]
-        scores = ", ".join(f"r{name} {accuracy:.1%}" for name, accuracy in accuracies.items())
-        validation = f"; validation {scores}" if scores else ""
-        log.info(
-            "Round %d/%d: %s%s (%.1f s)",
-            self.finished,
-            self.rounds,
-            f"loss {mean(losses):.3f}" if losses else "trained with noise",
-            validation,
-            seconds,
-        )
+        losses = [client["loss"] for client in record.clients.values() if "loss" in client]
+        outcome = f"loss {mean(losses):.3f}" if losses else "trained with noise"
+        if record.validation:
+            outcome += "; validation " + ", ".join(f"r{name} {share:.1%}" for name, share in record.validation.items())
+        log.info("Round %d/%d: %s (%.1f s)", self.finished, self.rounds, outcome, record.seconds)
 
 
 @contextmanager

@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 from math import ceil
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from fedta.model.global_model import GlobalModel
-
-Model = TypeVar("Model", bound=GlobalModel)
+from fedta.federation.server import Model
 
 PRUNING_SHARE = 0.5  # of the rounds; the others train the weights that are left
 
@@ -21,7 +18,8 @@ def pruned(model: Model, sparsity: float, rounds: int) -> Model:
     prune alike, and send nothing more.
     """
     last = min(ceil(PRUNING_SHARE * rounds), rounds - 1)
-    if not (share := sparsity * (1 - (1 - model.rounds / last) ** 3) if model.rounds < last else sparsity):
+    share = sparsity * (1 - (1 - model.rounds / last) ** 3) if model.rounds < last else sparsity
+    if not share:
         return model
     weights = {name: _without_smallest(model.parameters[name], share) for name in model.layout.prunable}
     return replace(model, parameters=model.parameters | weights)

@@ -114,8 +114,9 @@ def run_rounds(
                 if refitted := _refitted(spec, federation, model, len(trainers)):
                     model, record = _better(federation, model, record, refitted)
             record = replace(record, seconds=perf_counter() - started)
-            save(last := Checkpoint(model, [*last.history, record], state))
-            progress.finish(record.clients, record.validation, record.seconds)
+            last = Checkpoint(model, [*last.history, record], state)
+            save(last)
+            progress.finish(record)
     return last
 
 

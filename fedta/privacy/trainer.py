@@ -39,9 +39,8 @@ class PrivateTrainer(BaseTrainer):
     def past_fixed_layers(self, samples: Samples) -> Samples:
         """Return the samples as the spikes of the fixed first layers, if those are the same in every epoch."""
         varies = self.network.spec.dropout or self.spec.quantization or self.spec.augment.changes_anything()
-        if varies or isinstance(samples, FixedSpikes) or not (depth := fixed_depth(self.network, samples)):
-            return samples
-        return FixedSpikes(self.network, samples, depth, part_size(self.network, samples))
+        depth = 0 if varies or isinstance(samples, FixedSpikes) else fixed_depth(self.network, samples)
+        return FixedSpikes(self.network, samples, depth, part_size(self.network, samples)) if depth else samples
 
     def step(
         self,

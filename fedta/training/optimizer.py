@@ -83,7 +83,8 @@ class Optimizer:
         """Update the parameters that have gradients."""
         with all_torch_threads() if self._large else nullcontext():  # each weight's update is its own
             for group in self._groups:
-                if grads := {name: grad for name in group.names if (grad := self._trained[name].grad) is not None}:
+                every = {name: self._trained[name].grad for name in group.names}
+                if grads := {name: grad for name, grad in every.items() if grad is not None}:
                     self._update(group, grads)
 
     def _update(self, group: _Group, grads: State) -> None:

@@ -102,7 +102,8 @@ def _streamed(network: IntegerNetwork, frames: Binned) -> Iterator[_Piece]:
     state = simulator.start()
     for start in range(0, stream.lengths[0], size):
         rows = stream.counts[start : start + size]
-        trace, state = simulator.advance(chunk := Frames.from_rows(rows, rows.shape[:1]), state, history=True)
+        chunk = Frames.from_rows(rows, rows.shape[:1])
+        trace, state = simulator.advance(chunk, state, history=True)
         assert trace.history is not None
         samples = np.flatnonzero((read_at >= start) & (read_at < start + size))
         yield chunk, trace, samples, trace.history[read_at[samples] - start]

@@ -51,9 +51,8 @@ def write_layer(group: h5py.Group, layer: Layer) -> None:
 
 
 def _write_synapses(group: h5py.Group, layer: Layer) -> None:
-    if not layer.geometry and (
-        changes := as_netx_loads(layer.weight, layer.recurrent, layer.delay is not None).changes
-    ):
+    changes = [] if layer.geometry else as_netx_loads(layer.weight, layer.recurrent, layer.delay is not None).changes
+    if changes:
         raise InputError(
             f"netx misreads a layer whose weights span {layer.weight.min()} to {layer.weight.max()}: {changes[0]}"
         )
@@ -79,10 +78,12 @@ def shape_of(group: h5py.Group) -> tuple[int, ...]:
 
 def read_input_layer(group: h5py.Group, spike_exp: int) -> InputLayer:
     """Read an input layer that has neurons."""
-    if not 0 < np.prod(shape := shape_of(group), dtype=float) <= MAX_VALUES or min(shape) < 1:
+    shape = shape_of(group)
+    if not 0 < np.prod(shape, dtype=float) <= MAX_VALUES or min(shape) < 1:
         raise InputError(f"its shape of {list(shape)} is impossible")
     for name, plain in PLAIN_INPUT.items():
-        if name in group and (values := _integers(group[name]).ravel()).tolist() != [plain]:
+        values = _integers(group[name]).ravel().tolist() if name in group else [plain]
+        if values != [plain]:
             _warn(group, f"netx ignores an input layer's {name} ({values[0]}), so apply that to the data yourself")
     return InputLayer.of(shape, _neuron(group, spike_exp))
 
@@ -188,8 +189,8 @@ def _neuron(group: h5py.Group, spike_exp: int) -> ChipNeuron:
     neuron = group["neuron"]
     if (kind := CHIP_NEURONS.get(type_of(neuron))) is None:
         known = ", ".join(sorted({each.netx_type for each in CHIP_NEURONS.values()}))
-        name = f"'{type_of(neuron)}'" + " (resonate-and-fire)" * ("RF" in type_of(neuron))
-        raise InputError(f"its neurons have the type {name}, which fedta lacks. It has {known}.")
+        meaning = " (resonate-and-fire)" if "RF" in type_of(neuron) else ""
+        raise InputError(f"its neurons have the type '{type_of(neuron)}'{meaning}, which fedta lacks. It has {known}.")
     if "messageBits" in neuron:
         raise InputError("its neurons have messageBits, with which netx fails")
     kind = kind.variant(neuron.keys(), at_input=type_of(group) == "input")
@@ -198,7 +199,8 @@ def _neuron(group: h5py.Group, spike_exp: int) -> ChipNeuron:
     for name, (harmless, problem) in kind.netx_ignores.items():
         if name in neuron and np.any(neuron[name][()] != harmless):
             _warn(group, problem)
-    if not kind.graded and (threshold := neuron["vThMant"]).dtype.kind in "iu":
+    if not kind.graded and neuron["vThMant"].dtype.kind in "iu":
+        threshold = neuron["vThMant"]
         largest = int(np.max(threshold[()]))
         if largest << FORMATS.state_shift > np.iinfo(threshold.dtype).max:
             raise InputError(f"its vThMant of {largest} overflows in Lava as {threshold.dtype}. Store it as int32.")

@@ -1,13 +1,11 @@
 """The end of a run on a device, which exports the model for its time step and scores it on its test data."""
 
-from typing import get_args
-
 from fedta.config.specs import privacy_of
 from fedta.data.batches import Samples
 from fedta.data.windows import Windows
 from fedta.federation.client import Client
 from fedta.model.global_model import CPU
-from fedta.remote.protocol.messages import DeviceScore, Finished, Spending
+from fedta.remote.protocol.messages import SHARED_COUNTS, DeviceScore, Finished, Spending
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.model_file import save_model
@@ -17,8 +15,6 @@ from fedta.runs.verdict import record_results
 from fedta.stages.export_file import final_entry
 from fedta.stages.summarize import History, new_results, privacy_spent
 from fedta.stages.training_data import count_test_in_training, record_of
-
-SHARED_COUNTS = get_args(get_args(DeviceScore.model_fields["counts"].annotation)[0])
 
 
 def finish_on_device(
@@ -57,7 +53,7 @@ def finish_on_device(
     shared = {
         "counts": {kind: layers for kind, layers in entry.counts if layers and kind in SHARED_COUNTS},
         "overflows": [(problem.limit, problem.message) for problem in entry.overflows],
-        "people": {name: (score.samples, score.accuracy) for name, score in (entry.people or {}).items()},
+        "lava": entry.lava and (entry.lava.samples, entry.lava.mismatches),
     }
     score = DeviceScore.model_validate(entry.model_dump() | shared)
     return Finished(score=score, spending=None, temperature=model.temperature, training_people=people)

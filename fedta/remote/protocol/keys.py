@@ -99,10 +99,8 @@ class Keys:
 
     def certify(self, hosts: Iterable[str]) -> Path:
         """Write a new server key, certified for `hosts` and this machine's names and addresses, and return its path."""
-        families, local_hosts = (
-            (socket.AF_INET, socket.AF_INET6),
-            {"localhost", Address.parse(socket.gethostname()).host},
-        )
+        families = socket.AF_INET, socket.AF_INET6
+        local_hosts = {"localhost", Address.parse(socket.gethostname()).host}
         for interface in psutil.net_if_addrs().values():
             local_hosts |= {entry.address.partition("%")[0] for entry in interface if entry.family in families}
         path, authority = self.path / "server.pem", self._authority()
@@ -123,7 +121,8 @@ class Keys:
                 write_secret(path, certificates.new_authority())
                 write_text(self.path / ".gitignore", "*\n")
         try:
-            certificates.server_certificate(authority := path.read_bytes(), ["localhost"])
+            authority = path.read_bytes()
+            certificates.server_certificate(authority, ["localhost"])
             certificates.public_part(authority)
         except (ValueError, TypeError):
             raise InputError(f"{path} is damaged. Put it back; or delete {self.path}, and invite all again.") from None

@@ -5,7 +5,7 @@ are the wire protocol, and must not change within a `VERSION`.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
@@ -23,8 +23,10 @@ from fedta_sim.energy import LayerCounts
 VERSION = 2
 
 TaskKind = Literal["train", "measure", "classes", "rates", "validate", "finish"]
+CountKind = Literal["estimated", "estimated_graded", "simulated", "simulated_graded"]
+SHARED_COUNTS = get_args(CountKind)
 Size = Annotated[int, Field(ge=1, lt=2**62)]
-Tally = Annotated[int, Field(ge=0, lt=2**62)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
 Token = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 # Text from the other side is printed, so control characters are removed from it.
 Text = Annotated[str, AfterValidator(lambda text: "".join(c if c.isprintable() else " " for c in text[:1000]))]
@@ -55,7 +57,7 @@ class RunContext(WireRecord):
     classes: tuple[str, ...]
     steps_ns: list[Size]  # the time steps of all clients
     server_dt_ns: Size  # to which a device adapts its update
-    fold: Tally | None = None  # in cross-validation, the part of its training samples that a device validates on
+    fold: Count | None = None  # in cross-validation, the part of its training samples that a device validates on
 
 
 class Task(WireRecord):
@@ -66,7 +68,7 @@ class Task(WireRecord):
 
     kind: TaskKind
     setting: RunContext
-    rounds: Tally  # the number of finished rounds
+    rounds: Count  # the number of finished rounds
     model: dict[str, Any] = Field(default_factory=dict)  # for `finish`, the model file's header
 
 
@@ -116,7 +118,7 @@ class DeviceInfo(WireRecord):
     shape: Annotated[tuple[Size, ...], Field(min_length=1, max_length=8)]
     shape_is_least: bool  # the shape was inferred from the events, so the sensor may be larger
     classes: tuple[str, ...]
-    samples: Tally  # for training; 0 on a device that only tests
+    samples: Count  # for training; 0 on a device that only tests
     typical_ns: Size
     longest_ns: Size
     budget: tuple[NonNegative, Probability] | None  # ε and δ for this run
@@ -137,7 +139,7 @@ class Validated(WireRecord):
 
     kind: Literal["validated"] = "validated"
     accuracy: Probability
-    samples: Tally
+    samples: Count
     loss: NonNegative = 0.0  # the mean cross-entropy
 
 
@@ -146,14 +148,13 @@ class DeviceScore(WireRecord):
 
     test_samples: Size
     accuracy: dict[Literal["float", "quantized", "back_to_back"], Probability | None]
-    confusion: dict[Literal["float", "quantized"], list[tuple[Tally, Tally, Size]]]
-    lava: dict[Literal["samples", "mismatches"], Tally] | None
-    counts: dict[Literal["estimated", "estimated_graded", "simulated", "simulated_graded"], list[LayerCounts]]
+    confusion: dict[Literal["float", "quantized"], list[tuple[Count, Count, Size]]]
+    lava: tuple[Count, Count] | None  # the samples that ran in Lava, and those that differed
+    counts: dict[CountKind, list[LayerCounts]]
     overflows: list[tuple[Literal["synaptic_input", "current", "voltage"], Text]]
-    people: dict[Text, tuple[Size, Probability]] = Field(default_factory=dict)  # each one's samples and accuracy
-    people_by_class: dict[Text, list[tuple[Tally, Size, Tally]]] = Field(default_factory=dict)
+    people_by_class: dict[Text, list[tuple[Count, Size, Count]]] = Field(default_factory=dict)
     effective_samples: NonNegative | None = None
-    test_in_training: Tally | None = None
+    test_in_training: Count | None = None
 
 
 class Spending(WireRecord):
@@ -162,7 +163,7 @@ class Spending(WireRecord):
     epsilon: NonNegative
     noise_multiplier: NonNegative
     sample_rate: Probability
-    steps: Tally
+    steps: Count
     clip_norm: NonNegative
 
 

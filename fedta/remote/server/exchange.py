@@ -55,6 +55,10 @@ class Exchange(Generic[Answer]):
             self.faults[peer.name] = f"missed the deadline of {seconds:g} s" if peer.connection else "has gone"
             peer.overdue = self._calls.get(peer)
 
+    def in_order(self) -> list[tuple[Peer, Answer]]:
+        """Return the answers in the order of the devices' names, so that no sum depends on who was quickest."""
+        return sorted(self.answers.items(), key=lambda answer: answer[0].name)
+
     def _settled(self, peer: Peer, may_ask: bool = True) -> bool:
         """Tell whether a device has answered or failed. If it has not been asked yet, ask it."""
         try:

@@ -74,7 +74,7 @@ class RemoteFederation(Federation[RunModel]):
         self._left_out = {
             p.name: "is late" if p.connection else "has gone" for p in peers if p.about.samples and not p.ready
         }
-        self._require(len(ready), self.quorum, model, self._left_out)
+        self._require(len(ready), self.quorum, model.rounds, self._left_out)
         model = self.with_newcomers(model)
         self._drawn, gate = participants(self.spec, model.rounds, ready, self.quorum), self.roster.link.gate
         self._traffic = gate.sent_bytes, gate.received_bytes
@@ -82,7 +82,7 @@ class RemoteFederation(Federation[RunModel]):
 
     @override
     def train(self, model: RunModel, start: Callable[[int], Callable[[], None]]) -> Pooled | None:
-        exchange = self._exchange("train", model)
+        exchange = self._contributions("train", model)
         exchange.on_answer = start(len(self._drawn))
         asked = self._drawn
         reserve = [peer for peer in self._members(model, self.roster.trainers()) if peer not in asked]
@@ -95,21 +95,19 @@ class RemoteFederation(Federation[RunModel]):
         if sum(not peer.spent for peer in trainers) < min(self.quorum, len(trainers)) and model.rounds:
             log.warning("Rounds that were lost have used up the privacy budget of too many devices.")
             return None
-        self._require(len(exchange.answers), self.quorum, model, self._left_out)
+        self._require(len(exchange.answers), self.quorum, model.rounds, self._left_out)
         for name, fault in self._left_out.items():
             log.warning("Round %d leaves out %s, which %s.", model.rounds + 1, name, fault)
-        self._drawn = sorted(exchange.answers, key=lambda peer: peer.name)
+        self._drawn = list(exchange.answers)
         return _pooled(exchange, model)
 
     @override
     def gather(self, model: RunModel, kind: Kind) -> Pooled:
         # A run can do without a summary for the readout, but not without statistics.
-        needed, what = (
-            (1, "The final statistics leave") if kind == "measure" else (0, "The summary for the readout leaves")
-        )
-        exchange = self._exchange(kind, model)
+        needed, exchange = int(kind == "measure"), self._contributions(kind, model)
         exchange.run(self._members(model, self.roster.trainers()), needed, self.rules.deadline_seconds)
-        self._require(len(exchange.answers), needed, replace(model, rounds=model.rounds - 1), exchange.faults)
+        self._require(len(exchange.answers), needed, model.rounds - 1, exchange.faults)
+        what = "The final statistics leave" if needed else "The summary for the readout leaves"
         for name, fault in exchange.faults.items():
             log.warning("%s out %s, which %s.", what, name, fault)
         return _pooled(exchange, model)
@@ -120,13 +118,11 @@ class RemoteFederation(Federation[RunModel]):
         exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
         # All devices validate the last model, since that may decide which one the run keeps.
         asked = self._members(model, self.roster.trainers()) if model.rounds == self.spec.rounds else self._drawn
-        exchange.run(peers := [peer for peer in asked if peer.ready], 0, self.rules.deadline_seconds)
+        exchange.run([peer for peer in asked if peer.ready], 0, self.rules.deadline_seconds)
         return {
-            peer.name: Score(
-                resolution_of(peer.dt_ns, model.config.data.dt), answer.accuracy, answer.loss, answer.samples
-            )
-            for peer in peers
-            if (answer := exchange.answers.get(peer)) and answer.samples
+            peer.name: Score(resolution_of(peer.dt_ns, model.config.data.dt), score.accuracy, score.loss, score.samples)
+            for peer, score in exchange.in_order()
+            if score.samples
         }
 
     @override
@@ -170,7 +166,8 @@ class RemoteFederation(Federation[RunModel]):
     def with_newcomers(self, model: RunModel) -> RunModel:
         """Return the model with the devices that have newly joined added to its config."""
         known = {client.name for client in model.config.clients}
-        if not (new := [peer.about for name, peer in self.roster.peers.items() if name not in known]):
+        new = [peer.about for name, peer in self.roster.peers.items() if name not in known]
+        if not new:
             return model
         config = with_clients(shared_table(model.config), [*model.config.clients, *map(client_config, new)])
         return replace(model, config=config, longest_ns=max(model.longest_ns, *(about.longest_ns for about in new)))
@@ -179,7 +176,7 @@ class RemoteFederation(Federation[RunModel]):
         known = {client.name for client in model.config.clients}
         return [peer for peer in peers if peer.name in known]
 
-    def _exchange(self, kind: Kind, model: RunModel) -> Exchange[Contribution]:
+    def _contributions(self, kind: Kind, model: RunModel) -> Exchange[Contribution]:
         """Return the exchange that asks devices for their contributions, and checks each."""
         metrics = set(privacy_of(model.config).metrics if kind == "train" else ())
 
@@ -223,12 +220,12 @@ class RemoteFederation(Federation[RunModel]):
 
         return ask
 
-    def _require(self, count: int, needed: int, model: RunModel, faults: Mapping[str, str]) -> None:
+    def _require(self, count: int, needed: int, rounds: int, faults: Mapping[str, str]) -> None:
         if count < needed:
             causes = "".join(f"; {name} {fault}" for name, fault in faults.items())
             raise RunError(
-                f"round {model.rounds + 1} is below its quorum, with {count} of {needed} clients{causes}. "
-                f"The state after round {model.rounds} is saved. Go on with --resume."
+                f"round {rounds + 1} is below its quorum, with {count} of {needed} clients{causes}. "
+                f"The state after round {rounds} is saved. Go on with --resume."
             )
 
 
@@ -243,5 +240,4 @@ def _training_steps(model: RunModel) -> list[int]:
 
 
 def _pooled(exchange: Exchange[Contribution], model: RunModel) -> Pooled:
-    """Add up the answers in the order of the devices' names, so that the sums do not depend on who was quickest."""
-    return pool(sorted(exchange.answers.items(), key=lambda answer: answer[0].name), model.layout.named(Role.PEAK))
+    return pool(exchange.in_order(), model.layout.named(Role.PEAK))

@@ -9,8 +9,7 @@ import numpy as np
 
 from fedta.config.specs import privacy_of
 from fedta.data.joined import natural_order
-from fedta.remote.device.finish import SHARED_COUNTS
-from fedta.remote.protocol.messages import DeviceInfo, DeviceScore, Finished
+from fedta.remote.protocol.messages import SHARED_COUNTS, DeviceInfo, DeviceScore, Finished
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import RunModel
 from fedta.runs.results import (
@@ -44,10 +43,11 @@ def server_results(
         Participant(name=client.name, resolution=resolution, samples=members[client.name].samples)
         for client, resolution in zip(config.clients, config.client_resolutions, strict=True)
     ]
+    all_scores = {name: report.score for name, report in reports.items() if report.score}
     for resolution in config.resolutions:
-        names = [client.name for client in clients if client.resolution == resolution]
-        scores = {name: score for name in names if name in reports and (score := reports[name].score)}
-        entries.append(entry := final_entry(model, resolution, folder, None))
+        scores = {c.name: all_scores[c.name] for c in clients if c.resolution == resolution and c.name in all_scores}
+        entry = final_entry(model, resolution, folder, None)
+        entries.append(entry)
         if scores:
             _pool(entry, scores, len(model.classes))
         else:
@@ -68,7 +68,8 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
     copies = [score.test_in_training for score in reported]
     entry.test_in_training = sum(filter(None, copies)) or (None if None in copies else 0)
     for kind in ("float", "quantized", "back_to_back"):
-        if None not in (accuracies := [score.accuracy.get(kind) for score in reported]):
+        accuracies = [score.accuracy.get(kind) for score in reported]
+        if None not in accuracies:
             setattr(entry.accuracy, kind, float(np.average(np.array(accuracies), weights=weights)))
     for kind in set.intersection(*(set(score.confusion) for score in reported)):
         pairs: Counter[tuple[int, int]] = Counter()
@@ -85,10 +86,8 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
     entry.record_clients({name: by_true_class(pairs) for name, pairs in confusions.items() if pairs})
     entry.energy = Energy(**entry.counts.priced(COST_TABLES))
     if checked := [score.lava for score in reported if score.lava]:
-        entry.lava = LavaCheck(
-            samples=sum(check.get("samples", 0) for check in checked),
-            mismatches=sum(check.get("mismatches", 0) for check in checked),
-        )
+        samples, mismatches = map(sum, zip(*checked, strict=True))
+        entry.lava = LavaCheck(samples=samples, mismatches=mismatches)
     entry.record_overflows(
         [Problem(limit, f"on {name}, {text}") for name, score in scores.items() for limit, text in score.overflows]
     )
@@ -97,19 +96,12 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
 
 def _pool_people(entry: ResolutionEntry, reported: Sequence[DeviceScore], classes: int) -> None:
     """Record each test person's scores. One person may have several devices."""
-    people, counts = defaultdict(list), defaultdict(list)
+    rows = defaultdict(list)
     for score in reported:
-        for name, pair in score.people.items():
-            people[name].append(pair)
-        for name, rows in score.people_by_class.items():
-            counts[name].append([row for row in rows if row[0] < classes])
-    scores = {name: _pooled_score(people[name]) for name in sorted(people, key=natural_order)}
-    entry.record_people(scores, {name: added_up(counts[name]) for name in scores if name in counts})
-
-
-def _pooled_score(parts: Sequence[tuple[int, float]]) -> PersonScore:
-    sizes, accuracies = zip(*parts, strict=True)
-    return PersonScore(samples=sum(sizes), accuracy=np.average(accuracies, weights=sizes))
+        for name, by_class in score.people_by_class.items():
+            rows[name] += [row for row in by_class if row[0] < classes and row[2] <= row[1]]
+    counts = {name: added_up([rows[name]]) for name in sorted(rows, key=natural_order) if rows[name]}
+    entry.record_people({name: PersonScore.of(by_class) for name, by_class in counts.items()}, counts)
 
 
 def _privacy(

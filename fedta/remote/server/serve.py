@@ -106,7 +106,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting, 
     """Wait for the first devices, and build the initial model for their data."""
     earlier = earlier_model(start) if start else None
     roster = Roster(link, uuid4().hex, given)
-    log.info("Waiting for %d client%s.", hosting.clients, "s" * (hosting.clients > 1))
+    log.info("Waiting for %d client%s.", hosting.clients, "s" if hosting.clients > 1 else "")
     roster.poll_until(lambda: len(roster.ready()) >= hosting.clients and bool(roster.trainers()))
     members, trainers = ([peer.about for peer in peers] for peers in (roster.ready(), roster.trainers()))
     named = DataLayout.of(given, members).classes
@@ -115,7 +115,8 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting, 
     roster.layout = layout = DataLayout.of(given, members)
     if len(layout.classes) < 2:
         raise InputError("the devices have one class between them. List all classes in data.classes.")
-    warn_if_unlike(durations := [Durations(about.dt_ns, about.typical_ns, about.longest_ns) for about in trainers])
+    durations = [Durations(about.dt_ns, about.typical_ns, about.longest_ns) for about in trainers]
+    warn_if_unlike(durations)
     typical_ns, longest_ns = overall(durations)
     roster.typical_ns = typical_ns
     given = with_agreed_encoder(given, {one.name: one.signals.summary() for one in trainers if one.signals})
@@ -134,9 +135,9 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting, 
         folder.start_file.unlink(missing_ok=True)  # of a run that was stopped before it began
     federation = RemoteFederation(roster, hosting.rules, model, notes)
     # Saved now, so that devices find the same run after a stop in its first round.
-    save_checkpoint(folder, federation, first := Checkpoint(model))
+    save_checkpoint(folder, federation, Checkpoint(model))
     folder.write_config(model.config)
-    return first, federation
+    return Checkpoint(model), federation
 
 
 def _present_classes(federation: RemoteFederation, model: RunModel, named: Sequence[str]) -> list[str]:
