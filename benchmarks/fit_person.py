@@ -29,7 +29,7 @@ WINDOWS, CLASSES = 5, 5
 def write_person(files: list[Path], config, folder: Path) -> None:
     """Write each chosen window as a log of its own in train/, and link the recordings that gave none into test/."""
     found = defaultdict(list)
-    reading = config.reading().for_scoring(None, None, config.reading().table)
+    reading = config.reading().for_scoring()
     for split in ("train", "test"):
         (folder / split).mkdir(parents=True)
     for place, file in enumerate(files):
@@ -53,7 +53,7 @@ def write_person(files: list[Path], config, folder: Path) -> None:
 def correct(run: Path, folder: Path) -> dict[str, np.ndarray]:
     """Return which of each class's test windows the run's integer network gets right."""
     model = load_model(run / "model.safetensors").model
-    reading = model.config.reading().for_scoring(None, None, model.config.reading().table, "*.csv")
+    reading = model.config.reading().for_scoring(files="*.csv")
     dataset = with_classes(open_path(folder / "test", reading), model.classes)
     test, dt_ns = dataset.split("test"), model.config.data.dt
     right = score(to_integer_network(model, dt_ns), test.frames(dt_ns)).predictions == test.labels

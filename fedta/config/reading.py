@@ -101,9 +101,7 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         dt_ns=(client.data_dt or client.dt) if client else data.dt,
         encoder=config.encoder,
         shape=tuple(data.shape) if data.shape else None,
-        time_unit=local.time_unit or data.time_unit,
-        rate_hz=local.rate_hz or data.rate_hz,
-        table=_table_settings(local).over(_table_settings(data)),
+        options=_options(local).over(_options(data)),
         private=config.isolates_samples,
         selection=Selection(
             local.files or data.files, data.label_column, data.intervals, data.window, data.hop, people
@@ -122,6 +120,8 @@ def _takes(data: DataConfig) -> str:
     return data.source if data.source in RECORDED else "events"
 
 
-def _table_settings(section: DataConfig | ClientConfig) -> ReadOptions:
+def _options(section: DataConfig | ClientConfig) -> ReadOptions:
     names = tuple(section.column_names) if section.column_names else None
-    return ReadOptions(section.skip_lines, section.header, section.time_column, names)
+    return ReadOptions(
+        section.skip_lines, section.header, section.time_column, names, section.time_unit, section.rate_hz
+    )

@@ -78,9 +78,7 @@ class Reading:
     dt_ns: int  # the time step of frames that come already binned, and of the encoder of still images
     encoder: Encoder = field(default_factory=EventEncoder)
     shape: tuple[int, ...] | None = None  # of the sensor
-    time_unit: str | None = None  # for files whose header gives none
-    rate_hz: float | None = None  # of signals that have no usable clock
-    table: ReadOptions = GUESSED
+    options: ReadOptions = GUESSED  # as the user has stated them
     private: bool = False  # then no recording may change how another is read
     selection: Selection = WHOLE_FILES
     # Whose the data are: a whole run's, one client's, a client's that only tests, or given to a trained network.
@@ -105,11 +103,9 @@ class Reading:
         """What a reader needs of these settings."""
         selection, lays_out_windows = self.selection, self.private and not self.selection.intervals
         return replace(
-            self.table,
-            time_unit=self.time_unit,
-            rate_hz=self.rate_hz,
+            self.options,
             label_column=selection.label_column,
-            intervals=selection.intervals,
+            labelled_elsewhere=bool(selection.intervals),
             kind=self.kind,
             columns=self.encoder.columns,
             classes=self.classes,
@@ -125,18 +121,10 @@ class Reading:
         """Return how to read the same recordings as windows from their start to their end, labelled or not."""
         return replace(self, selection=replace(self.selection, window_ns=window_ns, hop_ns=hop_ns), every_window=True)
 
-    def for_scoring(
-        self, time_unit: str | None, rate_hz: float | None, table: ReadOptions, files: str | None = None
-    ) -> "Reading":
+    def for_scoring(self, options: ReadOptions = GUESSED, files: str | None = None) -> "Reading":
         """Return how to read data for a trained network: as its training data, but for the settings that are given."""
-        return replace(
-            self,
-            time_unit=time_unit or self.time_unit,
-            rate_hz=rate_hz or self.rate_hz,
-            table=table.over(self.table),
-            selection=replace(self.selection, files=files or self.selection.files),
-            role="scoring",
-        )
+        selection = replace(self.selection, files=files or self.selection.files)
+        return replace(self, options=options.over(self.options), selection=selection, role="scoring")
 
 
 def is_source(name: str) -> bool:

@@ -28,6 +28,7 @@ from fedta.runs.model import RunModel
 from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_hardware.inputs import WHOLE_FILES
+from fedta_hardware.read_options import ReadOptions
 from fedta_sim.frames import Binned, Frames, Indices
 
 UNLIKE_LENGTH = 1.5  # the factor by which samples' usual length suggests another rate
@@ -56,7 +57,7 @@ def frames_of(samples: Arrays, config: Config, rate_hz: float, dt_ns: int) -> Bi
     if config.data.source == "frames":
         frames, duration_ns = _counts(samples, config).coarsen(rows_in_step(rate_hz, dt_ns)), config.data.duration
         return frames.with_length(-(-duration_ns // dt_ns)) if duration_ns else frames
-    reading, ends_ns = replace(config.reading(), rate_hz=rate_hz), _lengths_ns(samples, rate_hz)
+    reading, ends_ns = replace(config.reading(), options=ReadOptions(rate_hz=rate_hz)), _lengths_ns(samples, rate_hz)
     if reading.check_signals:
         _check_unit(samples, reading)
     if config.data.window:  # which drops a last step that is not complete
@@ -93,8 +94,8 @@ def _lengths_ns(samples: Arrays, rate_hz: float) -> Indices:
 
 def _recording(sample: np.ndarray, reading: Reading) -> Recording:
     """Return a sample as a recording. Its rows are evenly spaced, so there are no gaps to look for."""
-    assert reading.rate_hz is not None
-    edges_ns = np.rint(np.arange(len(sample) + 1) * 1e9 / reading.rate_hz).astype(np.int64)
+    assert reading.options.rate_hz is not None
+    edges_ns = np.rint(np.arange(len(sample) + 1) * 1e9 / reading.options.rate_hz).astype(np.int64)
     timing, values = Timing(int(edges_ns[-1]), int(edges_ns[1])), np.array(sample.T, np.float64, order="C")
     return Recording(timing, edges_ns[:-1], values, names=reading.encoder.columns)
 

@@ -1,7 +1,7 @@
 """Opening the data that a user gives to a netx file, as its training data were read. It imports no torch."""
 
 import logging
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import pairwise, product
 from math import prod
 from pathlib import Path
@@ -39,9 +39,7 @@ class TestData(NamedTuple):
     path: str
     frames_dt_ns: int | None = None  # the time step of the given frames
     dt_ns: int | None = None  # the network's step, for a file that does not record it
-    time_unit: str | None = None  # in place of the training data's
-    rate_hz: float | None = None  # in place of the training data's
-    table: ReadOptions = GUESSED  # each in place of the training data's
+    options: ReadOptions = GUESSED  # each in place of the training data's
     files: str | None = None  # likewise
     label_column: str | None = None  # either of these replaces the training data's way of labelling
     intervals: str | None = None
@@ -183,16 +181,12 @@ def _reading(path: Path, encoding: Encoding | None, data: TestData, dt_ns: int) 
     """Return how to read the data: as the training data were read, unless the user says otherwise."""
     stored = Reading(dt_ns or ANY_STEP_NS, shape=data.shape)
     if data.input_scale:
-        stored = replace(
-            stored, encoder=ScaledValues.of(data.input_scale), check_signals=False, rate_hz=1e9 / stored.dt_ns
-        )
+        a_row_a_step = ReadOptions(rate_hz=1e9 / stored.dt_ns)
+        stored = replace(stored, encoder=ScaledValues.of(data.input_scale), options=a_row_a_step, check_signals=False)
     if encoding:
-        alike = (field.name for field in fields(Reading) if hasattr(encoding, field.name))
-        stored = Reading(**{name: getattr(encoding, name) for name in alike})
-        stored = replace(
-            stored, dt_ns=encoding.source_dt_ns or dt_ns or ANY_STEP_NS, encoder=restored(encoding.encoder, path)
-        )
-    reading = stored.for_scoring(data.time_unit, data.rate_hz, data.table, data.files)
+        encoder, source_dt_ns = restored(encoding.encoder, path), encoding.source_dt_ns or stored.dt_ns
+        stored = Reading(source_dt_ns, encoder, encoding.shape, encoding.options, selection=encoding.selection)
+    reading = stored.for_scoring(data.options, data.files)
     if data.label_column or data.intervals:
         selection = replace(reading.selection, label_column=data.label_column, intervals=data.intervals)
         reading = replace(reading, selection=selection)

@@ -54,9 +54,7 @@ class Encoding:
     message_bits: int  # 0 reads any count as one spike
     duration_ns: int | None = None  # set where recordings are cut or filled to one length
     encoder: StoredEncoder = field(default_factory=StoredEncoder)
-    time_unit: str | None = None  # of the training files' times, where their headers had none
-    rate_hz: float | None = None  # of signals without a usable time column
-    table: ReadOptions = GUESSED
+    options: ReadOptions = GUESSED  # as they were stated for the training files
     selection: Selection = WHOLE_FILES
     typical_ns: int | None = None  # the median and the longest duration of the training samples
     longest_ns: int | None = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 NO_COLUMN = "none"  # as the time column: the table has none
-STATED = ("skip_lines", "header", "time_column", "column_names", "time_unit", "rate_hz", "label_column", "intervals")
+STATED = ("skip_lines", "header", "time_column", "column_names", "time_unit", "rate_hz")
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class ReadOptions:
     column_names: tuple[str, ...] | None = None
     time_unit: str | None = None  # for times whose header gives none
     rate_hz: float | None = None  # of signals without a usable clock
-    label_column: str | None = None
-    intervals: str | None = None  # a table of labelled intervals, or a pattern for one beside each recording
 
     # What the file is read for. The loader fills these in.
     kind: str = "events"  # or "signals" or "audio"
+    label_column: str | None = None
+    labelled_elsewhere: bool = False  # by intervals, so a column that is called a label needs no warning
     columns: tuple[str, ...] = ()  # the signals that the user or a network names. None of them is a clock
     classes: tuple[str, ...] = ()  # likewise named. They settle whether a label such as NULL is a class
     dt_ns: int = 10_000_000  # the time step, in which a recording's length is limited
@@ -37,9 +37,7 @@ class ReadOptions:
         return {key: getattr(self, key) for key in STATED if getattr(self, key) is not None}
 
     def over(self, defaults: "ReadOptions") -> "ReadOptions":
-        """Return `defaults`, with what is stated here in place of their own. One way of labelling replaces another."""
-        if self.label_column or self.intervals:
-            defaults = replace(defaults, label_column=None, intervals=None)
+        """Return `defaults`, with what is stated here in place of their own."""
         return replace(defaults, **self.stated())
 
 

@@ -171,8 +171,8 @@ def test_an_export_keeps_the_tables_settings_and_simulate_overrules_them(fedta, 
         "[federation]\nresolutions = [2]\nrounds = 3\n"
     )
     assert fedta("run", "a.toml", "--out", "run").returncode == 0
-    stored = read_netx("run/export/r2.net").encoding.table
-    assert tuple(stored.stated().values()) == (1, False, "at", ("at", "ax", "az"))
+    stored = read_netx("run/export/r2.net").encoding.options
+    assert tuple(stored.stated().values()) == (1, False, "at", ("at", "ax", "az"), "s")
     np.savetxt("other.csv", np.loadtxt("data/test/b/0.csv", delimiter=",", skiprows=1)[:, ::-1], header="x\ny\nz")
     simulate = "simulate", "run/export/r2.net", "--json", "--data"
     own = "--skip-lines", 3, "--no-header", "--column-names", "az,ax,when", "--time-column", "when"

@@ -20,8 +20,12 @@ WANTED = {(0, 3): 1, (0, 2): 1, (1, 2): 1, (3, 4): 2, (123, 0): 1}  # by step an
 EPOCH_MS = Decimal("1766664123456.789")
 
 
-def counts(path, **reading):
-    rows = open_path(path, Reading(10 * MS, **reading)).test.frames(10 * MS).counts.todok()
+def counts(path, shape=None, **options):
+    rows = (
+        open_path(path, Reading(10 * MS, shape=shape, options=ReadOptions(**options)))
+        .test.frames(10 * MS)
+        .counts.todok()
+    )
     return {(int(step), int(channel)): int(count) for (step, channel), count in rows.items()}
 
 
@@ -180,7 +184,7 @@ def test_events_without_names_are_read_once_named(tmp_path, way):
         np.save(path, rows if way == "rows" else rows.T)
     with pytest.raises(InputError, match=r"data\.column_names"):
         counts(path)
-    assert counts(path, table=ReadOptions(column_names=("x", "p", "t_ms"))) == WANTED
+    assert counts(path, column_names=("x", "p", "t_ms")) == WANTED
 
 
 def test_events_may_be_listed_by_channel_but_their_clock_may_not_restart(tmp_path):

@@ -25,7 +25,7 @@ def saved(tmp_path):
 
 def test_a_table_of_signals_gives_all_columns_in_order_of_time(saved):
     path = saved("t_ms,Acc X,kind\n20,2,a\n0,1,a\n40,,b\n")
-    recording = read(path, ReadOptions(label_column="kind").over(SIGNALS))
+    recording = read(path, ReadOptions(kind="signals", label_column="kind"))
     assert recording.names == ("t ms", "acc x", "kind")
     assert recording.not_signals == {"t ms": "the clock", "kind": "the labels"}
     assert (recording.times_ns.tolist(), recording.lines.tolist()) == ([0, 20 * MS, 40 * MS], [3, 2, 4])

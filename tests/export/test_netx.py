@@ -9,6 +9,7 @@ from fedta.encoders.delta import DeltaEncoder
 from fedta_export import read_netx, write_netx
 from fedta_export.atomic import replacing
 from fedta_hardware import Cuba, Encoding, InputError, Layer
+from fedta_hardware.read_options import ReadOptions
 from fedta_sim import Simulator
 from tests.support.networks import KINDS, network_of, random_case
 
@@ -96,7 +97,8 @@ ODD = st.sampled_from(
 def test_a_changed_entry_is_refused_by_the_files_name_or_changes_nothing_else(tmp_path, kind, data):
     network, frames = random_case(0, kind)
     delta, path = DeltaEncoder(("a",), (0.5,)).stored(), tmp_path / "a.net"
-    write_netx(replace(network, encoding=replace(network.encoding, time_unit="ms", rate_hz=50.0, encoder=delta)), path)
+    options = ReadOptions(2, True, "t", ("t", "x"), "ms", 50.0)
+    write_netx(replace(network, encoding=replace(network.encoding, options=options, encoder=delta)), path)
     with h5py.File(path, "r+") as file:
         names = []
         file.visit(names.append)

@@ -13,7 +13,11 @@ from fedta_hardware.network import Output
 from fedta_hardware.read_options import ReadOptions
 
 FORMAT = 3  # 2 added graded input, the selection and continuous networks; 3 made the encoder one JSON record
-TABLE_KEYS = "skip_lines", "header", "time_column", "column_names"
+OPTIONS = {  # the attribute of each of the options for reading
+    "time_unit": "time_unit",
+    "rate_hz": "signal_rate_hz",
+    **{key: f"table_{key}" for key in ("skip_lines", "header", "time_column", "column_names")},
+}
 ENCODER = TypeAdapter(StoredEncoder)
 
 
@@ -28,8 +32,6 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output
         "input_shape": encoding.shape,
         "duration_seconds": encoding.duration_ns and encoding.duration_ns / 1e9,
         "encoder": ENCODER.dump_json(encoding.encoder).decode(),
-        "time_unit": encoding.time_unit,
-        "signal_rate_hz": encoding.rate_hz,
         "files": selection.files,
         "label_column": selection.label_column,
         "intervals": selection.intervals,
@@ -42,7 +44,7 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output
         "logit_scale": output.logit_scale,
         "logit_scale_calibrated": output.calibrated or None,
     }
-    stored |= {f"table_{key}": getattr(encoding.table, key) for key in TABLE_KEYS}
+    stored |= {OPTIONS[key]: value for key, value in encoding.options.stated().items()}
     for key, value in stored.items():
         if isinstance(value, tuple) and value and isinstance(value[0], str):
             attributes[key] = np.array(value, h5py.string_dtype())
@@ -56,7 +58,6 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
         return None
     if attributes["fedta_format"] > FORMAT:
         raise InputError(f"its format is {attributes['fedta_format']}, newer than {FORMAT}. Upgrade fedta.")
-    rate_hz = attributes.get("signal_rate_hz")
     encoding = Encoding(
         shape=tuple(int(size) for size in attributes["input_shape"]),
         dt_ns=round(attributes["dt_seconds"] * 1e9),
@@ -66,9 +67,7 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
         encoder=_old_encoder(attributes)
         if attributes["fedta_format"] < 3
         else ENCODER.validate_json(attributes["encoder"]),
-        time_unit=_text(attributes.get("time_unit")),
-        rate_hz=None if rate_hz is None else float(rate_hz),
-        table=_table_settings(attributes),
+        options=_options(attributes),
         typical_ns=_nanoseconds(attributes.get("typical_seconds")),
         longest_ns=_nanoseconds(attributes.get("longest_seconds")),
         selection=Selection(
@@ -83,8 +82,6 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
     sizes = *encoding.shape, encoding.dt_ns + 1, encoding.source_dt_ns + 1
     if not (encoding.shape and all(0 < size < 2**62 for size in sizes)):
         raise ValueError("its shape or steps are impossible")
-    if encoding.time_unit not in (None, *TIME_UNITS) or not 0 < (encoding.rate_hz or 1) < inf:
-        raise ValueError("its time unit or its sample rate is impossible")
     return encoding
 
 
@@ -110,14 +107,14 @@ def _nanoseconds(seconds: Any) -> int | None:
     return None if seconds is None else round(seconds * 1e9)
 
 
-def _table_settings(attributes: h5py.AttributeManager) -> ReadOptions:
-    skipped, header, time, names = (attributes.get(f"table_{key}") for key in TABLE_KEYS)
-    return ReadOptions(
-        None if skipped is None else abs(int(skipped)),
-        None if header is None else bool(header),
-        _text(time),
-        _texts(names),
-    )
+def _options(attributes: h5py.AttributeManager) -> ReadOptions:
+    stated = {key: np.asarray(attributes[name]).tolist() for key, name in OPTIONS.items() if name in attributes}
+    options = TypeAdapter(ReadOptions).validate_python(stated)
+    if options.time_unit not in (None, *TIME_UNITS) or not 0 < (options.rate_hz or 1) < inf:
+        raise ValueError("its time unit or its sample rate is impossible")
+    if (options.skip_lines or 0) < 0:
+        raise ValueError("it skips a negative number of lines")
+    return options
 
 
 def _old_encoder(attributes: h5py.AttributeManager) -> StoredEncoder:

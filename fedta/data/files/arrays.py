@@ -33,7 +33,7 @@ def open_array(
     sample is cut into windows if the reading asks for every window. Return None if the path holds events or anything
     else, or one of the arrays `unless`.
     """
-    if path.suffix.lower() not in (".npy", ".npz") or not path.is_file() or reading.table.column_names:
+    if path.suffix.lower() not in (".npy", ".npz") or not path.is_file() or reading.options.column_names:
         return None
     arrays = read_arrays(path, (*names, *unless, "t"))
     name = next((name for name in names if name in arrays), None)

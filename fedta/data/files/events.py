@@ -52,7 +52,7 @@ def _without_split(file: Path) -> str:
 
 def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> Dataset:
     entries, classes = [], list[str]()
-    in_seconds = replace(reading.read_options, time_unit=reading.time_unit or "s", time_column=None)
+    in_seconds = replace(reading.read_options, time_unit=reading.options.time_unit or "s", time_column=None)
 
     def read(times: np.ndarray, units: np.ndarray, name: str) -> Recording:
         return from_arrays({"t": times, "x": units}, name, in_seconds)

@@ -66,7 +66,7 @@ class SignalLoader(Loader):
             rows = Rows(own.times_ns - span_ns[0], own.values)
         times_ns, values = repaired(rows, self.encoder).rows
         whole = Chunk(times_ns, self.encoder.bridged(times_ns, values), last=True)
-        return self.encoder.encoded([whole], self.reading.rate_hz)
+        return self.encoder.encoded([whole], self.reading.options.rate_hz)
 
     @override
     def passages(self, index: int) -> Passages:

@@ -69,7 +69,7 @@ def no_classes(labels: Collection[str], classes: Collection[str], where: object)
 def unused_labels(headers: Collection[str], options: ReadOptions) -> tuple[Note, ...]:
     """Return a note if one of these columns, which are left out, is called a label."""
     found = tuple(header for header in headers if is_label(header) or LABEL_HEADERS & set(plain_name(header).split()))
-    if not found or options.label_column or options.intervals or options.scoring:
+    if not found or options.label_column or options.labelled_elsewhere or options.scoring:
         return ()
     return (Note(UNUSED, found, hint=f'If it holds the classes, set data.label_column = "{found[0]}".'),)
 
