@@ -11,7 +11,7 @@ from fedta.encoders.base import Encoder
 from fedta.readers.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.support.units import format_duration
 from fedta_hardware.inputs import Selection
-from fedta_hardware.read_options import ReadOptions
+from fedta_hardware.read_options import STATED, ReadOptions
 
 if TYPE_CHECKING:
     from fedta.config.schema import Config
@@ -121,7 +121,5 @@ def _takes(data: DataConfig) -> str:
 
 
 def _options(section: DataConfig | ClientConfig) -> ReadOptions:
-    names = tuple(section.column_names) if section.column_names else None
-    return ReadOptions(
-        section.skip_lines, section.header, section.time_column, names, section.time_unit, section.rate_hz
-    )
+    stated = {key: getattr(section, key) for key in STATED}
+    return ReadOptions(**stated | {"column_names": tuple(section.column_names or ()) or None})

@@ -11,13 +11,12 @@ import numpy as np
 import polars as pl
 
 from fedta.readers.notes import Note, listed, log
-from fedta.readers.recording import Labels, Timing
+from fedta.readers.recording import DAY_NS, Labels, Timing, WallTime
 from fedta.readers.tables.clock_text import clock_text, is_clock_text
 from fedta.readers.tables.headers import plain_name, unit_ns_of
 from fedta.readers.tables.labels import IF_A_CLASS, LABEL_HEADERS, NO_CLASS, class_name, column_classes, no_classes
 from fedta.readers.tables.table import Table, read_table
 from fedta.readers.tables.times import UNIX_SECONDS
-from fedta.readers.tables.wall_clock import DAY_NS, WallTime, since
 from fedta.support.system import read_text
 from fedta_hardware import InputError
 from fedta_hardware.read_options import GUESSED
@@ -82,8 +81,22 @@ class IntervalClock(NamedTuple):
         unit_ns = intervals[0].unit_ns or (self.own_unit and timing.unit_ns) or 1e9
         spans, zero = np.array([(row.start, row.end) for row in intervals]) * unit_ns, intervals[0].zero
         if zero and (zero.dated or (self.own_origin and timing.start)):
-            return since(_start(intervals[0], timing), zero, spans, timing.duration_ns)
+            return _since(_start(intervals[0], timing), zero, spans, timing.duration_ns)
         return spans - timing.origin_ns if self.own_origin else spans
+
+
+def _since(start: WallTime, first: WallTime, spans_ns: np.ndarray, duration_ns: int) -> np.ndarray:
+    """Return spans [span, 2], which count from `first`, as times since the `start` of a recording of this duration.
+
+    Times without a zone are in the recording's. Times without a date get the day that is nearest to the recording.
+    """
+    zone_ns = (start.zone_ns or 0) if first.zone_ns is None else 0
+    lead_ns = first.nanoseconds - zone_ns - start.nanoseconds
+    if first.dated:
+        return spans_ns + lead_ns
+    spans_ns = spans_ns + lead_ns % DAY_NS
+    days = np.rint((spans_ns.mean(axis=1, keepdims=True) - duration_ns / 2) / DAY_NS)
+    return np.asarray(spans_ns - days * DAY_NS)
 
 
 def _start(interval: Interval, timing: Timing) -> WallTime:

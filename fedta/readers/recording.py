@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fedta.readers.notes import Note
-from fedta.readers.tables.wall_clock import WallTime
 
+DAY_NS = 24 * 3600 * 10**9
 GAP_NS, GAP_SAMPLES = 250_000_000, 10  # a gap is long if it exceeds both
 NO_TIMES, NO_SPANS = np.zeros(0, np.int64), np.zeros((0, 2), np.int64)
 
@@ -33,6 +33,18 @@ class Labels(NamedTuple):
 
     spans: np.ndarray  # [span, 2]: its start and end, in nanoseconds
     names: np.ndarray
+
+
+class WallTime(NamedTuple):
+    """A time of day, perhaps with a date and a time zone."""
+
+    nanoseconds: int  # since 1970 if it is dated, and otherwise since midnight. In UTC if it has a zone
+    dated: bool
+    zone_ns: int | None = None  # by which the zone is ahead of UTC
+
+    def moved(self, by_ns: int) -> "WallTime":
+        """Return the time that is this much later."""
+        return self._replace(nanoseconds=self.nanoseconds + by_ns)
 
 
 class Timing(NamedTuple):
@@ -78,7 +90,6 @@ class Recording:
     headers: tuple[str, ...] = ()  # the same as a table writes them, where that differs
     not_signals: Mapping[str, str] = field(default_factory=dict)  # what such a column is instead, such as the clock
     bad_cells: Mapping[str, str] = field(default_factory=dict)  # the error to give if such a column is used
-    person: str | None = None
     notes: tuple[Note, ...] = ()
     source: str = "the array"  # what messages call it, which is a file's path
     lines: np.ndarray | None = None  # of each row or event, in a text file

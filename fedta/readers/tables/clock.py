@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fedta.readers.notes import Note
+from fedta.readers.recording import DAY_NS, WallTime
 from fedta.readers.tables.clock_text import clock_text, is_clock_text
 from fedta.readers.tables.counting import steady_rise
 from fedta.readers.tables.headers import (
@@ -23,7 +24,6 @@ from fedta.readers.tables.headers import (
 from fedta.readers.tables.numbers import tidied
 from fedta.readers.tables.table import Table
 from fedta.readers.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
-from fedta.readers.tables.wall_clock import DAY_NS, WallTime
 from fedta_hardware import InputError
 from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 

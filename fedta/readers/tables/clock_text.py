@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fedta.readers.recording import DAY_NS, WallTime
 from fedta.readers.tables.table import Table
-from fedta.readers.tables.wall_clock import DAY_NS, WallTime
 from fedta_sim.frames import Indices
 
 MINUTE_NS = 60 * 10**9

@@ -10,7 +10,7 @@ import numpy as np
 from fedta.readers.limits import check_length
 from fedta.readers.notes import Note
 from fedta.readers.packets import Packets
-from fedta.readers.recording import rate_of
+from fedta.readers.recording import WallTime, rate_of
 from fedta.readers.tables.clock import (
     Clock,
     clock_times,
@@ -24,7 +24,6 @@ from fedta.readers.tables.clock import (
 from fedta.readers.tables.headers import is_time, name_key
 from fedta.readers.tables.table import Table
 from fedta.readers.tables.times import unknown_unit
-from fedta.readers.tables.wall_clock import WallTime
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 from fedta_sim.frames import Indices

@@ -7,8 +7,8 @@ import numpy as np
 
 from fedta.readers.limits import check_length
 from fedta.readers.notes import Note
+from fedta.readers.recording import WallTime
 from fedta.readers.tables.headers import unit_ns_of
-from fedta.readers.tables.wall_clock import WallTime
 from fedta.support.units import UNITS_NS
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
