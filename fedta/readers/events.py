@@ -8,8 +8,7 @@ import numpy as np
 from fedta.readers.limits import MAX_CHANNELS
 from fedta.readers.notes import Note
 from fedta.readers.recording import NO_EVENTS, Coordinates, Recording, Timing
-from fedta.readers.tables.clock import TWO_CLOCKS, stated_column
-from fedta.readers.tables.headers import best_column, is_time, plain_name, time_rank
+from fedta.readers.tables.headers import TWO_CLOCKS, best_column, is_time, plain_name, stated_column, time_rank
 from fedta.readers.tables.times import array_times, unit_for, unknown_unit
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions

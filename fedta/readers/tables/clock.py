@@ -14,10 +14,12 @@ from fedta.readers.tables.counting import steady_rise
 from fedta.readers.tables.headers import (
     MENTION,
     TIME,
+    TWO_CLOCKS,
     UNIT,
     best_column,
     column_called,
     says_nothing,
+    stated_column,
     time_rank,
     unit_ns_of,
 )
@@ -25,13 +27,12 @@ from fedta.readers.tables.numbers import tidied
 from fedta.readers.tables.table import Table
 from fedta.readers.tables.times import OWN_CLOCK_NS, SHIFTED, Times, Unit, array_times, unit_for, unix_unit
 from fedta_hardware import InputError
-from fedta_hardware.read_options import NO_COLUMN, ReadOptions
+from fedta_hardware.read_options import ReadOptions
 
 COUNTER_PERIODS = (2**8, 2**16, 2**24, 2**32)
 NEAR_ROWS = 10  # by which a row may be out of place, and still be only slightly so
 EXACT = pl.Decimal(38, 12)
 WRAPPED = "have a clock that wraps around to zero, which is undone"
-TWO_CLOCKS = "the time. Choose one with data.time_column."
 
 
 class Clock(NamedTuple):
@@ -43,15 +44,6 @@ class Clock(NamedTuple):
     notes: tuple[Note, ...] = ()  # SHIFTED among them says that the ticks count from the earliest time
     period: int | None = None  # a day or an hour, for clock times without a date
     start: WallTime | None = None  # the earliest time, on a clock that shows the time of day
-
-
-def stated_column(headers: list[str], where: object, options: ReadOptions) -> int | None:
-    """Return the column that data.time_column names, or None if it is unset or says that there is none."""
-    if (name := options.time_column) in (None, NO_COLUMN):
-        return None
-    if (column := column_called(str(name), headers)) is None:
-        raise InputError(f"{where} has no single column {name}. Set data.time_column to one of {', '.join(headers)}.")
-    return column
 
 
 def time_column(table: Table, options: ReadOptions) -> int | None:

@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from fedta.support.units import LONG_UNITS_NS, UNITS_NS, unit_named
 from fedta_hardware import InputError
+from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
 TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "relative", "epoch"}
 FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
@@ -19,6 +20,7 @@ SIEMENS = re.compile(r"(?<![^\W_])[uµμmn]S(?![^\W_])")
 PREFIXED = re.compile(r"(?:(?i:(milli|micro|nano))[ _-]?|(?<![a-z])([muµμn]))(?i:sec(?:ond)?s?)(?![a-z])")
 # The number before a unit, as in `time (0.1 ms)`, `t [1/256 s]` or `t_10ms`.
 FACTOR = re.compile(r"[(\[/] *[x×*]? *(\d[-\d.,/e^]*) *[^\W\d]+ *(?:[)\]]|$)|[_ ](\d{1,3})[a-zµμ]+$", re.IGNORECASE)
+TWO_CLOCKS = "the time. Choose one with data.time_column."
 
 # How well a header names a time column, from the best to the worst.
 ELAPSED, TIME_AND_UNIT, TIME, WORDY, UNIT, MENTION = range(6)
@@ -113,6 +115,15 @@ def column_called(name: str, headers: Sequence[str], by_place: bool = True) -> i
         if len(found) == 1:
             return found[0]
     return int(name) - 1 if by_place and re.fullmatch("[0-9]{1,9}", name) and 0 < int(name) <= len(headers) else None
+
+
+def stated_column(headers: list[str], where: object, options: ReadOptions) -> int | None:
+    """Return the column that data.time_column names, or None if it is unset or says that there is none."""
+    if (name := options.time_column) in (None, NO_COLUMN):
+        return None
+    if (column := column_called(str(name), headers)) is None:
+        raise InputError(f"{where} has no single column {name}. Set data.time_column to one of {', '.join(headers)}.")
+    return column
 
 
 def _words(header: str) -> list[str]:
