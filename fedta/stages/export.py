@@ -186,8 +186,7 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
         raise InputError(
             "the clients choose their files by different patterns. Give one --resolution, for its client's."
         )
-    stated, files = options.reading, patterns.pop() if len(patterns) == 1 else None
-    reading = reading.for_scoring(stated.time_unit, stated.rate_hz, stated, files)
+    reading = reading.for_scoring(options.reading, patterns.pop() if len(patterns) == 1 else None)
     return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape, classes=model.classes)
 
 
