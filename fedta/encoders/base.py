@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -12,7 +12,7 @@ from scipy import sparse
 from fedta.readers.notes import Note
 from fedta_hardware.inputs import StoredEncoder
 
-Steps = np.ndarray | sparse.sparray  # whole numbers [time step, channel]
+Steps: TypeAlias = np.ndarray | sparse.sparray  # whole numbers [time step, channel]
 
 
 class Chunk(NamedTuple):
@@ -118,13 +118,13 @@ class Encoder:
 
     def stored(self) -> StoredEncoder:
         """Return the record that an export keeps, and that a device sends. `restored` is the way back."""
-        return StoredEncoder(self.kind, self.graded, _adapter(type(self)).dump_python(self, mode="json"))
+        return StoredEncoder(self.kind, self.graded, type(self)._adapter().dump_python(self, mode="json"))
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         """Return the encoder with these fields. Raise ValueError if one is unknown or impossible."""
         try:
-            encoder: Self = _adapter(cls).validate_python(dict(settings))
+            encoder: Self = cls._adapter().validate_python(dict(settings))
         except ValidationError as error:
             problem = error.errors()[0]
             if problem["type"] == "unexpected_keyword_argument":
@@ -134,7 +134,7 @@ class Encoder:
             raise ValueError(f"{place}: {problem['msg'].removeprefix('Value error, ')}") from None
         return encoder
 
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+    @classmethod
+    @cache
+    def _adapter(cls) -> TypeAdapter[Any]:
+        return TypeAdapter(cls)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -106,7 +106,8 @@ class SignalEncoder(Encoder):
 
     def pooled(self, found: Mapping[str, np.ndarray], usable: np.ndarray) -> Self:
         """Fill in each field from its numbers [client, column]. Medians let one client's fault change little."""
-        return replace(self, **{name: medians(values, usable) for name, values in found.items()})
+        fitted: dict[str, Any] = {name: medians(values, usable) for name, values in found.items()}
+        return replace(self, **fitted)
 
     @override
     def check_fitted(self) -> None:

@@ -75,10 +75,10 @@ def found_gravity(columns: Sequence[str], felt: Mapping[str, Sequence[float]]) -
     """
     gravity = _median([size for sizes in felt.values() for size in sizes])
     if is_named(columns, accelerometer(columns)):
-        is_gravity = gravity >= RAW_GRAVITY or unit_of(gravity)
+        is_gravity = gravity >= RAW_GRAVITY or bool(unit_of(gravity))
     else:
         by_class = [_median([size for size in sizes if size]) for sizes in felt.values()]
-        is_gravity = unit_of(gravity) and max(by_class) < SAME_GRAVITY * min(by_class)
+        is_gravity = bool(unit_of(gravity)) and max(by_class) < SAME_GRAVITY * min(by_class)
     return float(f"{gravity:.2g}") if is_gravity else 0.0
 
 
