@@ -112,7 +112,9 @@ def show_forecast(forecast: "Forecast") -> None:
     for table in forecast.tables[:MAX_LISTED]:
         stdout.print(*_table_lines(table), sep="\n  ", soft_wrap=True)
     if forecast.signals:
-        settings = (f"{key} = {json.dumps(value)}" for key, value in forecast.signals if value)
+        from fedta.config.render import toml_value
+
+        settings = (f"{key} = {toml_value(value)}" for key, value in forecast.signals if value)
         print("The encoder is", *settings, sep="\n  ")
     stdout.print("", _client_table(forecast.clients), "")
     kinds = defaultdict(list)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -61,12 +62,13 @@ class ClientData(JsonRecord):
 class SignalEncoding(JsonRecord):
     """The columns of sampled signals, with each one's offset and scale or, for delta modulation, its threshold."""
 
-    absent_if_none = ("offset", "scale")
+    absent_if_none = ("offset", "scale", "encoder_settings")
 
     columns: list[str]
     threshold: float | list[float] | None
     offset: list[float] | None
     scale: list[float] | None
+    encoder_settings: dict[str, Any] | None
 
 
 @dataclass(frozen=True)

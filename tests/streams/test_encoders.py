@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import soundfile
+import tomlkit
 
 from fedta import InputError, Stream, run
 from fedta.config.load import parse_config
@@ -112,6 +113,13 @@ def test_devices_fit_an_encoder_as_clients_in_one_process_do(tmp_path, monkeypat
     (exported,) = {restored(read_netx(path).encoding.encoder, path) for path in tmp_path.glob("**/*.net")}
     local = run(table | {"clients": clients}, "local", export=False)
     assert exported == RunFolder(local.path).read_config().encoder and exported.kind == data["encoder"]
+
+
+def test_check_prints_a_new_encoders_fit_as_settings(tmp_path, fedta):
+    table = TINY | {"data": CONTINUOUS | SMOOTHING | {"path": str(write_people(tmp_path / "data", people=2, files=1))}}
+    (tmp_path / "a.toml").write_text(tomlkit.dumps(table))
+    line = next(line for line in fedta("check", tmp_path / "a.toml").stdout.splitlines() if "encoder_settings" in line)
+    assert tomlkit.loads(line)["encoder_settings"]["peaks"] == pytest.approx([11] * 3, abs=0.8)
 
 
 def test_an_encoders_settings_are_checked():
