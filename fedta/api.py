@@ -107,8 +107,6 @@ def run(
     `config` is a TOML file, a preset's name, or the same as a dictionary. `settings` has dotted keys, as `--set` does.
     `start_from` is the folder of a run whose model to start from, as with `--from`. `compare` is `--compare`.
     """
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f'device must be "auto", "cpu" or "cuda", and is {device!r}')
     start, place = (None if path is None else Path(path) for path in (start_from, out))
     folder = run_stages(config, place, settings, device, resume, start, export=export, compare=compare)
     finished = Run(folder.path.absolute())

@@ -170,6 +170,9 @@ def changed(array, place, value):
         ({}, (X[:, 0, 0], Y), r"shape \[60\]"),
         ({}, (X[..., None], Y), r"must be \[time, channel\]"),
         ({}, (X.astype(str), Y), "real numbers"),
+        ({}, (X * 0, Y), "only zeros"),
+        ({"encoder": "spikes"}, (X, Y), "one of value, delta, .*counts"),
+        ({"device": "gpu"}, (X, Y), "device must be"),
         ({}, ([], []), "no samples"),
         ({}, (X, Y[1:]), "y has 59 values, and X has 60"),
         ({}, (X, Y, [0, 1]), "clients has 2 values"),
@@ -209,6 +212,14 @@ def test_bad_input_to_predict_is_named(fitted):
         fitted.predict(NEW / 1000)
     with pytest.warns(UserWarning, match="such as 100 Hz"):
         fitted.predict(NEW.repeat(2, axis=1))
+
+
+def test_gravity_shows_another_unit_but_one_free_fall_does_not():
+    worn = X / 3 + [0, 0, 9.8]
+    clf = small(columns=["acc_x", "acc_y", "acc_z"], rounds=1, epochs=1).fit(worn, Y)
+    with pytest.raises(InputError, match=r"are in g, .* Multiply them by 9\.807"):
+        clf.predict(worn / 9.8)
+    assert clf.predict(changed(worn, 0, worn[0] / 9.8))[1:].tolist() == clf.predict(worn[1:]).tolist()
 
 
 def test_an_export_replaces_only_its_own_kind_and_checks_the_chip(fitted, tmp_path):

@@ -147,7 +147,8 @@ def one_for_each(name: str, given: Any, samples: int) -> np.ndarray:
             raise InputError(f"{name} is missing ({item}) for sample {number}. Drop that sample.")
     if len({isinstance(item, str) for item in items}) > 1:
         raise InputError(f"{name} mixes text and numbers. Convert all its values to one type.")
-    return values
+    # scikit-learn's metrics take objects only if they are text.
+    return np.array(items) if values.dtype == object and not isinstance(items[0], str) else values
 
 
 def to_labels(y: Any, samples: int, stated: Any) -> tuple[np.ndarray, Indices]:

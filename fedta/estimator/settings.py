@@ -10,6 +10,7 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.config.load import flatten, validate, with_overrides
+from fedta.encoders import ENCODERS, encoder_class
 from fedta.estimator.inputs import Arrays, are_counts, check_axes
 from fedta.runs.trained import no_chip_form
 from fedta.support.units import format_duration, parse_duration
@@ -51,6 +52,9 @@ LEAST_TO_SHARE = 10  # samples that each client must have for some to be held ou
 def choose_encoder(parameters: Mapping[str, Any], samples: Arrays) -> str:
     """Return the encoder that was asked for, or else the one that suits X. Private values decide nothing."""
     if parameters["encoder"] is not None:
+        kinds = [*(kind for kind in ENCODERS if encoder_class(kind).takes == "signals"), COUNTS]
+        if parameters["encoder"] not in kinds:
+            raise InputError(f"encoder must be one of {', '.join(kinds)}, and is {parameters['encoder']!r}")
         return str(parameters["encoder"])
     if parameters["scale"] is not None or "data.scale" in _settings(parameters):
         return "value"
@@ -122,6 +126,8 @@ def config_of(
     encoder, private = choose_encoder(parameters, samples), parameters["epsilon"] is not None
     if private:
         check_public(parameters, encoder, samples)
+    elif not any(sample.any() for sample in samples):
+        raise InputError("X holds only zeros, so there is nothing to learn")
     check_axes(samples, parameters["columns"], encoder == COUNTS, parameters["encoder"] == COUNTS)
     (rate_hz, dt_ns), settings = time_steps(parameters, samples), _settings(parameters)
     resolutions = checked_resolutions(parameters["resolutions"])
@@ -132,8 +138,8 @@ def config_of(
             f"step of {max(resolutions) * dt_ns / 1e9:.4g} s. Check rate_hz, dt and resolutions."
         )
 
-    keys = {KEYS[name]: parameters[name] for name in ("seed", "epsilon", *ALSO_IN_SETTINGS)}
-    keys = {key: value for key, value in keys.items() if value is not None}
+    keys = {KEYS[name]: parameters[name] for name in ("epsilon", *ALSO_IN_SETTINGS) if parameters[name] is not None}
+    keys["seed"] = parameters["seed"]
     keys |= {"data.classes": classes, "federation.split": "person", "federation.people": client_names(clients)}
     if isinstance(parameters["hidden"], Real):
         keys["model.hidden"] = [parameters["hidden"]]

@@ -41,6 +41,8 @@ class Prepared:
 
 def choose_device(name: str) -> torch.device:
     """Return the torch device for a value of `--device`."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f'device must be "auto", "cpu" or "cuda", and is {name!r}')
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not torch.cuda.is_available():
