@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -27,7 +28,7 @@ class Store:
 
     ledger_file: Callable[[int], Path] | None = None  # of each private client. Without one, its ledger is in memory
 
-    def __init__(self, after_round: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, after_round: Callable[[], Any] = lambda: None) -> None:
         self.after_round = after_round
         self.history: History = ()
         self.privacy: Privacy | None = None
