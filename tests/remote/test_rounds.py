@@ -51,6 +51,24 @@ def test_a_device_that_was_not_drawn_steps_in(serve):
     assert {"a": "has failed"} in [entry["left_out"] for entry in rounds]
 
 
+def test_a_device_cannot_outweigh_the_size_that_it_stated(serve, monkeypatch):
+    honest, weights = Device.work, []
+
+    def boasting(device, task, tensors):
+        record, sent = honest(device, task, tensors)
+        if isinstance(record, Trained) and device.name == "a":
+            weights.append(record.weight)
+            record.weight *= 1000
+        return record, sent
+
+    monkeypatch.setattr(Device, "work", boasting)
+    serve({"federation.rounds": 1}, names="ab")
+    clients = [{"name": name, "path": f"{name}.npz", "dt": "10ms"} for name in "ab"]
+    train(load_config("3.toml", {"federation.rounds": 1, "clients": clients}), RunFolder(Path("local")))
+    torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("server", "local")), rtol=0, atol=0)
+    assert weights
+
+
 def test_a_task_that_reached_a_replaced_process_is_sent_again(serve):
     strays = [(Declined(reason="has joined twice", cause="other session"), {})]
     rounds = serve({}, lambda name, task: strays and strays.pop(), names="ab")["rounds"]
