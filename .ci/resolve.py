@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 SYSTEMS = {"Linux": "x86_64-manylinux_2_28", "macOS": "aarch64-apple-darwin", "Windows": "x86_64-pc-windows-msvc"}
-PYTHONS = ("3.11", "3.13")
+PYTHONS = ("3.11.4", "3.13")
 # Norse is plain Python. Tonic requires expelliarmus, which lacks wheels for Arm and from Python 3.12 on.
 FROM_SOURCE = ("norse", "expelliarmus")
 OLDEST_MACOS = "15.0"  # for Faery
