@@ -139,7 +139,7 @@ class RunStore(Store):
         super().finish(model, history, federation)
         folder, config, clients = self.folder, model.config, federation.clients
         device, test = clients[0].samples.device, self.prepared.dataset.split("test")
-        if self.origin or model.temperature:  # otherwise it is the model that the last round saved
+        if self.origin or model.temperature != load_model(folder.model_file).model.temperature:
             save_model(folder.model_file, model)
         results = new_results(
             model,
