@@ -54,7 +54,8 @@ class Stream:
         if rate_hz is not None and not 0 < rate_hz < 1e9:
             raise InputError(f"rate_hz must be a positive number, and is {rate_hz}")
         try:
-            if 0 in (lengths_ns := [None if text is None else parse_duration(text) for text in (window, hop)]):
+            lengths_ns = [None if text is None else parse_duration(text) for text in (window, hop)]
+            if 0 in lengths_ns:
                 raise ValueError("must be longer than zero")
         except ValueError as error:
             raise InputError(f"window and hop: each {error}") from None

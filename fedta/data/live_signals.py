@@ -50,8 +50,8 @@ class LiveSignals:
 
     def _check_units(self, rows: Rows) -> None:
         rows, piece_ns = self._unchecked.then(rows), min(PIECE_NS, self._window_ns)
-        while len(rows.times_ns) and rows.times_ns[-1] >= (end_ns := rows.times_ns[0] + piece_ns):
-            end = np.searchsorted(rows.times_ns, end_ns)
+        while len(rows.times_ns) and rows.times_ns[-1] - rows.times_ns[0] >= piece_ns:
+            end = np.searchsorted(rows.times_ns, rows.times_ns[0] + piece_ns)
             self._units.add(rows.values[:, :end])
             rows = rows.select(slice(end, None))
         self._unchecked = rows

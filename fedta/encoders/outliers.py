@@ -26,8 +26,9 @@ def isolated(values: np.ndarray, factor: float = ISOLATED) -> np.ndarray:
     known = values[:: 1 + len(values) // 100_000]
     known = np.sort(known[np.isfinite(known)])
     cut = max(1, len(known) // 20)
-    if len(known) < 10 or (low := known[cut]) == (high := known[-1 - cut]):  # then it is a switch, or too short to tell
+    if len(known) < 10 or known[cut] == known[-1 - cut]:  # then it is a switch, or too short to tell
         return np.zeros(len(values), bool)
+    low, high = known[cut], known[-1 - cut]
     return np.asarray((values < low - factor * (high - low)) | (values > high + factor * (high - low)))
 
 
@@ -37,10 +38,11 @@ def sentinels(values: np.ndarray) -> np.ndarray:
     It needs no encoder, and so serves to find one. Once there is one, `Repair` judges the values.
     """
     others, candidates = values[np.isfinite(values)], list[float]()
-    while len(others) and (found := [x for x in (others.min(), others.max()) if x in CODES or abs(x) >= HUGE]):
-        others, candidates = others[~np.isin(others, found)], candidates + found
-        if len(candidates) > 4:
+    while len(others) and len(candidates) <= 4:
+        found = [end for end in (others.min(), others.max()) if end in CODES or abs(end) >= HUGE]
+        if not found:
             break
+        others, candidates = others[~np.isin(others, found)], candidates + found
     marked = isolated(values, BEYOND_ANY_SENSOR)
     for value in candidates if len(others) else ():
         nines = f"{value:g}".startswith("-999")
@@ -54,7 +56,8 @@ def far_larger(sizes: np.ndarray, labels: Sequence[str | None], factor: float) -
     """Mark the few recordings whose size is `factor` times that of all the rest, unless it is usual in their class."""
     ordered = np.sort(sizes[sizes > 0])
     top = ordered[-1 - max(1, len(ordered) // 20) :]
-    if len(ordered) < 8 or not len(leaps := np.flatnonzero(top[1:] > factor * top[:-1])):
+    leaps = np.flatnonzero(top[1:] > factor * top[:-1])
+    if len(ordered) < 8 or not len(leaps):
         return np.zeros(len(sizes), bool)
     return unusual_in_class(sizes > top[leaps[0]], labels)
 

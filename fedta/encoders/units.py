@@ -117,7 +117,8 @@ class UnitCheck:
     def add(self, values: np.ndarray) -> None:
         """Take the next piece [column, row], in which values that are known to be wrong are NaN."""
         self._pieces += 1
-        if self._gravity and (felt := felt_gravity(values[self._axes])):  # brisk movement hides it
+        felt = felt_gravity(values[self._axes]) if self._gravity else 0
+        if self._gravity and felt:  # brisk movement hides it
             self._judge_gravity(felt, self._gravity)
         if fault := self._judge_size(values):
             self._too_large, self._size_fault = self._too_large + 1, fault

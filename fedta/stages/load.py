@@ -87,7 +87,8 @@ def with_agreed_encoder(config: Config, summaries: Mapping[str, Summary | None])
 def _open_alike(config: Config) -> dict[str, Dataset]:
     """Open each client's data with the shape and the encoder that suit all clients."""
     datasets = {client.name: open_client(config, client) for client in config.clients}
-    if len(datasets) > 1 and (held := _held_out(datasets)) != (config.data.test_people or []) and held:
+    held = _held_out(datasets)
+    if len(datasets) > 1 and held and held != config.data.test_people:
         # A person whom one client holds out must not be trained on by another.
         everyone = sorted({*held, *(config.data.test_people or ())}, key=natural_order)
         config = config.model_copy(update={"data": config.data.model_copy(update={"test_people": everyone})})

@@ -87,7 +87,8 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
 
 def output_of(attributes: h5py.AttributeManager) -> Output:
     """Return how the file's output is read."""
-    if (scale := attributes.get("logit_scale")) is not None and not 0 < scale < inf:
+    scale = attributes.get("logit_scale")
+    if scale is not None and not 0 < scale < inf:
         raise ValueError("its logit scale is impossible")
     continuous, calibrated = (bool(attributes.get(key)) for key in ("continuous", "logit_scale_calibrated"))
     return Output(continuous, scale and float(scale), calibrated)
