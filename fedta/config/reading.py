@@ -122,4 +122,5 @@ def _takes(data: DataConfig) -> str:
 
 def _options(section: DataConfig | ClientConfig) -> ReadOptions:
     stated = {key: getattr(section, key) for key in STATED}
-    return ReadOptions(**stated | {"column_names": tuple(section.column_names or ()) or None})
+    stated["column_names"] = tuple(section.column_names or ()) or None
+    return ReadOptions(**stated)
