@@ -10,7 +10,7 @@ import numpy as np
 
 import fedta
 from fedta.model.roles import Role
-from fedta.runs.model import RunModel, to_integer_network
+from fedta.runs.model import Model, to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.stages.load import open_data
 from fedta.support.system import keep_freed_memory
@@ -20,7 +20,7 @@ CONFIG = Path(__file__).parent / "accuracy" / "small.toml"
 RESOLUTIONS = (1, 2, 3, 4, 8)
 
 
-def with_delays_in_steps(model: RunModel, dt_ns: int) -> RunModel:
+def with_delays_in_steps(model: Model, dt_ns: int) -> Model:
     """Return the model with delays that last as many time steps at this one as they did in training."""
     delays = {name: model.parameters[name] * (dt_ns / model.dt_ns) for name in model.layout.named(Role.DELAY)}
     return replace(model, parameters=model.parameters | delays)

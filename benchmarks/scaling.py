@@ -22,7 +22,7 @@ from fedta.federation.server import aggregate
 from fedta.federation.sums import pool
 from fedta.model.global_model import CPU
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.stages import train
 from fedta.support.system import keep_freed_memory
 
@@ -82,7 +82,7 @@ class Echo:
 
 def server_peak(clients):
     config = load_config("demo", {"model.hidden": HIDDEN}).for_duration(10**9)
-    model = RunModel.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 10**9)
+    model = Model.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 10**9)
     echoes = (Echo(str(n), config.step_ns(1 << n % 3)) for n in range(clients))
     spec = server_spec(config)
     answers = ((echo, Request.of("train", spec, model, echo.dt_ns, ()).answer(echo)) for echo in echoes)

@@ -21,7 +21,7 @@ from fedta.data.augment import augment
 from fedta.data.batches import FrameSamples
 from fedta.kernels.axon.reference import axon
 from fedta.model.global_model import CPU
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.support.seeds import seeded
 from fedta.support.system import keep_freed_memory
 from fedta.support.threads import one_torch_thread
@@ -37,7 +37,7 @@ class Ours:
     """fedta's default neuron, which trains at this resolution and is adapted to r = 1."""
 
     def __init__(self, config, resolution):
-        self.model, self.factor = RunModel.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 0), resolution
+        self.model, self.factor = Model.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 0), resolution
         self.trainer = Trainer(self.model.network_at(config.step_ns(resolution)).train(), training_spec(config))
 
     @one_torch_thread()

@@ -24,7 +24,7 @@ from fedta.estimator.inputs import Arrays
 from fedta.estimator.settings import client_names, rows_in_step
 from fedta.readers import Recording
 from fedta.readers.recording import Timing
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.support.seeds import generator
 from fedta_hardware import InputError
 from fedta_hardware.inputs import WHOLE_FILES
@@ -65,7 +65,7 @@ def frames_of(samples: Arrays, config: Config, rate_hz: float, dt_ns: int) -> Bi
     return _windows(samples, reading, ends_ns).frames(dt_ns, config.data.duration)
 
 
-def doubts_about(samples: Arrays, model: RunModel, rate_hz: float) -> Iterator[str]:
+def doubts_about(samples: Arrays, model: Model, rate_hz: float) -> Iterator[str]:
     """Yield the signs that samples are at another rate, or in a smaller unit, than the training samples."""
     usual_ns, data = float(np.median(_lengths_ns(samples, rate_hz))), model.config.data
     telling = data.window or (len(samples) >= ENOUGH and not data.duration)

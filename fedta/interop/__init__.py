@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedta.runs.model import RunModel
+    from fedta.runs.model import Model
 
 
 def to_slayer(run: str | PathLike[str], resolution: float) -> "nn.Sequential":
@@ -36,7 +36,7 @@ def to_norse(run: str | PathLike[str], resolution: float) -> "nn.Module":
     return norse_cells(to_folded_network(*_open(run, resolution)))
 
 
-def _open(run: str | PathLike[str], resolution: float) -> tuple["RunModel", int]:
+def _open(run: str | PathLike[str], resolution: float) -> tuple["Model", int]:
     from fedta.runs.folder import RunFolder
     from fedta.runs.trained import check_resolution, model_for, open_spiking
 

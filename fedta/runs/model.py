@@ -1,4 +1,4 @@
-"""A run's model: the global model together with its config, and the networks for the chip that come from it."""
+"""`Model`: the trained weights with their classes and config, and the networks for the chip that come from them."""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class RunModel(GlobalModel):
+class Model(GlobalModel):
     """A global model that also knows the config and the data that it was trained with."""
 
     spec: NetworkSpec = field(init=False)  # it follows from the config, so the two cannot disagree
@@ -73,7 +73,7 @@ def clamped_delays(network: Network) -> str | None:
     )
 
 
-def to_folded_network(model: RunModel, dt_ns: int, continuous: bool = False) -> FoldedNetwork:
+def to_folded_network(model: Model, dt_ns: int, continuous: bool = False) -> FoldedNetwork:
     """Return the network for this time step in the chip's form, with its weights still in float."""
     network, config = model.network_at(dt_ns), model.config
     if clamped := clamped_delays(network):
@@ -98,6 +98,6 @@ def to_folded_network(model: RunModel, dt_ns: int, continuous: bool = False) -> 
     return FoldedNetwork(fold_layers(network, config.export.input_peak, measured_ns), readout, encoding, model.classes)
 
 
-def to_integer_network(model: RunModel, dt_ns: int, continuous: bool = False) -> IntegerNetwork:
+def to_integer_network(model: Model, dt_ns: int, continuous: bool = False) -> IntegerNetwork:
     """Return the network for this time step as the chip runs it. It always starts from the float model."""
     return quantize(to_folded_network(model, dt_ns, continuous), model.config.export.weight_bits)

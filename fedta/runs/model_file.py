@@ -18,7 +18,7 @@ from fedta.model.global_model import StateLayout, initial_network
 from fedta.neurons.base import State, all_finite
 from fedta.runs.folder import RunFolder
 from fedta.runs.migrate import upgraded, with_twin_classes
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 
@@ -30,12 +30,12 @@ AGGREGATOR = "aggregator"  # the group of a checkpoint's tensors that is the agg
 class ModelFile(NamedTuple):
     """The contents of a model file: the model, and the tensors and notes that were saved with it."""
 
-    model: RunModel
+    model: Model
     tensors: State
     notes: dict[str, Any]
 
 
-def save_model(path: Path, model: RunModel, tensors: State | None = None, **notes: Any) -> None:
+def save_model(path: Path, model: Model, tensors: State | None = None, **notes: Any) -> None:
     """Write a model file. `tensors` and `notes` are stored with the model, and `load_model` returns them."""
     header, stored = model_parts(model)
     save_tensors(path, header | {"notes": notes}, stored | prefixed("extra", tensors or {}))
@@ -47,7 +47,7 @@ def load_model(path: Path) -> ModelFile:
         return ModelFile(model_from_parts(header, stored), within("extra", stored), header["notes"])
 
 
-def save_checkpoint(folder: RunFolder, federation: Federation[RunModel], checkpoint: Checkpoint[RunModel]) -> None:
+def save_checkpoint(folder: RunFolder, federation: Federation[Model], checkpoint: Checkpoint[Model]) -> None:
     """Write the checkpoint and then the model file, which is thus never ahead of what a run resumes from."""
     tensors, notes = federation.to_save()
     tensors, history = tensors | prefixed(AGGREGATOR, checkpoint.aggregator_state), checkpoint.history
@@ -56,7 +56,7 @@ def save_checkpoint(folder: RunFolder, federation: Federation[RunModel], checkpo
         save_model(folder.model_file, checkpoint.model)
 
 
-def load_checkpoint(folder: RunFolder) -> tuple[Checkpoint[RunModel], dict[str, State], dict[str, Any]]:
+def load_checkpoint(folder: RunFolder) -> tuple[Checkpoint[Model], dict[str, State], dict[str, Any]]:
     """Return a run's checkpoint, and the groups of tensors and the notes that its federation saved."""
     with opened_tensors(folder.checkpoint_file) as (header, stored):
         groups, notes = grouped(within("extra", stored)), header["notes"]
@@ -64,7 +64,7 @@ def load_checkpoint(folder: RunFolder) -> tuple[Checkpoint[RunModel], dict[str, 
         return Checkpoint(model_from_parts(header, stored), history, groups.pop(AGGREGATOR, {})), groups, notes
 
 
-def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
+def model_parts(model: Model) -> tuple[dict[str, Any], State]:
     """Split a model into a header of plain values, and its tensors."""
     stored = prefixed("parameters", model.parameters)
     for dt_ns, statistics in model.statistics.items():
@@ -77,12 +77,12 @@ def model_parts(model: RunModel) -> tuple[dict[str, Any], State]:
     }, stored
 
 
-def model_from_parts(header: dict[str, Any], stored: State) -> RunModel:
+def model_from_parts(header: dict[str, Any], stored: State) -> Model:
     """Rebuild the model that `model_parts` split, and check that its tensors suit its config."""
     shape, classes = tuple(header["shape"]), tuple(header["classes"])
     config = with_twin_classes(Config.model_validate(upgraded(header["config"]), context={"stored": True}), classes)
     network = initial_network(network_spec(config, shape, len(classes)))
-    model = RunModel(
+    model = Model(
         layout=StateLayout.of(network),
         config=config,
         shape=shape,

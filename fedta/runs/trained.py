@@ -6,12 +6,12 @@ from typing import Any
 
 from fedta.config import Config
 from fedta.runs.folder import CHANGEABLE, RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import load_model
 from fedta_hardware import InputError
 
 
-def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> RunModel:
+def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) -> Model:
     """Return the run's model, with [export], [chip] and the data's paths as its config.toml has them now."""
     folder.read_results()
     model = load_model(folder.model_file).model
@@ -29,7 +29,7 @@ def open_spiking(folder: RunFolder, overrides: Mapping[str, Any] | None = None) 
     return replace(model, config=model.config.with_paths_of(current).model_copy(update=changes))
 
 
-def model_for(folder: RunFolder, model: RunModel, resolution: float) -> RunModel:
+def model_for(folder: RunFolder, model: Model, resolution: float) -> Model:
     """Return the model with the statistics that were calibrated for this resolution, if there are any."""
     path = folder.calibrated_file(resolution)
     return replace(model, statistics=load_model(path).model.statistics) if path.is_file() else model

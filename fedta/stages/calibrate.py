@@ -19,7 +19,7 @@ from fedta.model.global_model import CPU
 from fedta.model.statistics import BATCH_SIZE, BATCHES, measure_statistics, with_peaks
 from fedta.privacy.policy import Leak
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import save_model
 from fedta.runs.training_data import TrainingData
 from fedta.stages.prepare import samples_of
@@ -35,7 +35,7 @@ PEAK_HEADROOM = 1.3  # a few hundred samples seldom include the largest input
 BALANCED_SHARE = 0.75  # of the training data's classes that the samples must be spread over, by their perplexity
 
 
-def calibrate(folder: RunFolder, model: RunModel, resolutions: list[float], path: str, reading: Reading) -> None:
+def calibrate(folder: RunFolder, model: Model, resolutions: list[float], path: str, reading: Reading) -> None:
     """Measure each resolution's statistics on the unlabelled samples at `path`, and save them in the run folder."""
     if not model.config.batch_norm:
         hint = "It exports at any resolution without them."
@@ -87,7 +87,7 @@ def _open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample
     return dataset.train or dataset.split("test")
 
 
-def _check_balance(folder: RunFolder, model: RunModel, chosen: Windows, path: str) -> None:
+def _check_balance(folder: RunFolder, model: Model, chosen: Windows, path: str) -> None:
     """Refuse samples that lean to fewer classes than training did, as the model sees them at a trained time step.
 
     Batch norm would take their bias for the mean, and subtract it from every later sample.

@@ -22,7 +22,7 @@ from fedta.model.statistics import measure_statistics
 from fedta.readers.notes import listed
 from fedta.readers.recording import TableSummary
 from fedta.runs.evidence import MIN_SAMPLES, NEW_SHARE, also_in
-from fedta.runs.model import RunModel, to_integer_network
+from fedta.runs.model import Model, to_integer_network
 from fedta.runs.results import JsonRecord
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.prepare import Prepared, choose_device, prepare
@@ -104,7 +104,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
         count_test_in_training(training, dataset.split("test"), config)
         _warn_of_thin_test(dataset)
         _warn_of_trained_people(dataset.split("test").people, training.people)
-        model = RunModel.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
+        model = Model.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
         with seeded(device, config.seed, "check"), compiling_ahead(device):
             forecast = Forecast(
                 shape=list(dataset.shape),
@@ -189,7 +189,7 @@ def _warnings(shard: Samples, events: np.ndarray, sizes: dict[str, int]) -> Iter
         yield f"has a recording of {longest:,} steps, and most have {typical:,.0f}. data.duration would cut it"
 
 
-def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> ExpectedFit:
+def _fit(model: Model, prepared: Prepared, device: torch.device) -> ExpectedFit:
     """Check the fit at the finest time step, where delays take the most memory."""
     config = model.config
     index = min(prepared.shards, key=config.client_resolutions.__getitem__)
@@ -204,7 +204,7 @@ def _fit(model: RunModel, prepared: Prepared, device: torch.device) -> ExpectedF
     return ExpectedFit(**vars(fit), cores_available=target.chips * target.cores)
 
 
-def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float:
+def _seconds(model: Model, prepared: Prepared, device: torch.device) -> float:
     """Estimate the training time from a few timed batches at each of the clients' time steps."""
     config, epochs, per_sample = model.config, list[float](), dict[int, float]()
     steps = {index: config.step_ns(config.client_resolutions[index]) for index in prepared.shards}
@@ -222,7 +222,7 @@ def _seconds(model: RunModel, prepared: Prepared, device: torch.device) -> float
     return side_by_side * federation.rounds * federation.local_epochs * federation.participation
 
 
-def _sample_seconds(model: RunModel, shard: Samples, dt_ns: int, device: torch.device) -> float:
+def _sample_seconds(model: Model, shard: Samples, dt_ns: int, device: torch.device) -> float:
     """Return the time that training takes for one sample, measured on a network that is then discarded."""
     config, network, times = model.config, model.network_at(dt_ns, device).train(), []
     step = privacy_of(config).trial_step(network, training_spec(config), shard, bool(config.coarser_views))

@@ -11,11 +11,11 @@ from fedta.data.batches import Samples
 from fedta.federation.client import Client, view_factors
 from fedta.federation.server import participants
 from fedta.privacy.policy import Share
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 
 
 def make_clients(
-    model: RunModel,
+    model: Model,
     shards: Mapping[int, Samples],
     ledger_file: Callable[[int], Path] | None,
     device: torch.device,
@@ -36,13 +36,13 @@ def make_clients(
     return privacy_of(config).clients(model, client_spec(config), training_spec(config), shares, device)
 
 
-def times_drawn(model: RunModel, clients: Sequence[Client]) -> Counter[str]:
+def times_drawn(model: Model, clients: Sequence[Client]) -> Counter[str]:
     """Count how often each client was drawn in the model's rounds, by its name."""
     spec = server_spec(model.config)
     return Counter(client.name for index in range(model.rounds) for client in participants(spec, index, clients))
 
 
-def check_ledgers(model: RunModel, clients: Sequence[Client]) -> None:
+def check_ledgers(model: Model, clients: Sequence[Client]) -> None:
     """Check the ledger of each private client against the rounds in which it was drawn."""
     turns = times_drawn(model, clients)
     for client in clients:

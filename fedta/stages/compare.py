@@ -16,7 +16,7 @@ from fedta.federation.retention import blended
 from fedta.federation.rounds import Checkpoint
 from fedta.privacy.policy import Leak
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel, to_integer_network
+from fedta.runs.model import Model, to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.results import Compared, Origin, ResolutionEntry, Results, Training
 from fedta.runs.verdict import record_results
@@ -50,7 +50,7 @@ def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: i
         return results
     check_comparable(config)  # a resumed run has its own
     trained, prepared = replace(load_model(folder.model_file).model, config=config), prepare(config, device)
-    first = RunModel.initial(config, trained.shape, trained.classes, trained.longest_ns, trained.typical_ns)
+    first = Model.initial(config, trained.shape, trained.classes, trained.longest_ns, trained.typical_ns)
     first, origin = stored_start(folder, config) if folder.start_file.is_file() else (first, None)
     test, total = prepared.dataset.split("test"), sum(map(len, prepared.shards.values()))
     scored = [
@@ -105,13 +105,13 @@ def _poolings(config: Config, train: Windows) -> dict[int, list[float]]:
     return {at[each]: [each] for each in usable}
 
 
-def _trained(first: RunModel, origin: Origin | None, shards: Mapping[int, Samples], device: torch.device) -> RunModel:
+def _trained(first: Model, origin: Origin | None, shards: Mapping[int, Samples], device: torch.device) -> Model:
     """Train one client for the federation's rounds. There are no other clients to correct for."""
     plain = {"aggregator": "fedavg", "align_statistics": None, "refit_readout": None}
     federation_config = first.config.federation.model_copy(update=plain)
     first = replace(first, config=first.config.model_copy(update={"federation": federation_config}))
     clients = make_clients(first, shards, None, device)
-    federation = LocalFederation[RunModel](server_spec(first.config), clients, {}, first.config.training.batch_size)
+    federation = LocalFederation[Model](server_spec(first.config), clients, {}, first.config.training.batch_size)
     trained = federation.run(Checkpoint(first), lambda _: None, offsets_for(origin)).model
     return blended(first, trained, origin.fitting.share) if origin and origin.fitting else trained
 
@@ -120,7 +120,7 @@ def score_for_comparison(
     training: Training,
     client: str | None,
     samples: int,
-    model: RunModel,
+    model: Model,
     resolution: float,
     test: Windows,
     device: torch.device,

@@ -11,7 +11,7 @@ from fedta.data.dataset import Dataset
 from fedta.data.sources import matching_test_split, open_path
 from fedta.data.windows import Windows
 from fedta.runs.folder import RunFolder, file_hash
-from fedta.runs.model import RunModel, to_folded_network
+from fedta.runs.model import Model, to_folded_network
 from fedta.runs.rasters import save_raster
 from fedta.runs.results import ResolutionEntry, Results
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
@@ -97,7 +97,7 @@ class _Export:
         changed = options.overrides or options.data or (dataset and not options.resolutions)
         self.renews_trials = bool(changed) and not options.continuous
 
-    def windowed(self, model: RunModel, resolution: float) -> None:
+    def windowed(self, model: Model, resolution: float) -> None:
         """Replace the file that is reset for each sample."""
         path, earlier = self.folder.export_file(resolution), self.results.entry_at(resolution)
         with replacing(path) as staged:
@@ -120,7 +120,7 @@ class _Export:
         self.results.put(entry)
         self._record(path)
 
-    def continuous(self, model: RunModel, resolution: float) -> None:
+    def continuous(self, model: Model, resolution: float) -> None:
         """Replace the file that runs without resets."""
         path = self.folder.continuous_file(resolution)
         with replacing(path) as staged:
@@ -160,7 +160,7 @@ def export_unscored(folder: RunFolder, options: ExportOptions, target: ExportTar
     return paths
 
 
-def _models(folder: RunFolder, trained: RunModel, options: ExportOptions) -> dict[float, RunModel]:
+def _models(folder: RunFolder, trained: Model, options: ExportOptions) -> dict[float, Model]:
     """Return the model to export at each resolution, after calibrating it if that was asked for."""
     resolutions = sorted(set(options.resolutions)) or trained.config.resolutions
     if options.unlabelled is not None:
@@ -170,14 +170,14 @@ def _models(folder: RunFolder, trained: RunModel, options: ExportOptions) -> dic
     return {resolution: model_for(folder, trained, resolution) for resolution in resolutions}
 
 
-def _opened(folder: RunFolder, options: ExportOptions) -> RunModel:
+def _opened(folder: RunFolder, options: ExportOptions) -> Model:
     trained = open_spiking(folder, options.overrides)
     for resolution in options.resolutions:
         check_resolution(trained.config, resolution)
     return trained
 
 
-def _reading(model: RunModel, options: ExportOptions) -> Reading:
+def _reading(model: Model, options: ExportOptions) -> Reading:
     """Return how to read the given data. For a single resolution, that is how its client read its files."""
     config, resolutions = model.config, options.resolutions or model.config.resolutions
     reading = config.reading_at(config.step_ns(resolutions[0])) if len(resolutions) == 1 else config.reading()
@@ -190,7 +190,7 @@ def _reading(model: RunModel, options: ExportOptions) -> Reading:
     return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape, classes=model.classes)
 
 
-def _test_data(model: RunModel, options: ExportOptions) -> Dataset | None:
+def _test_data(model: Model, options: ExportOptions) -> Dataset | None:
     if options.data is not None:
         return open_path(options.data, _reading(model, options))
     if reason := missing_data(model.config):

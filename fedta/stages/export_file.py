@@ -10,7 +10,7 @@ from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.neurons import NEURONS
 from fedta.runs.folder import RunFolder, file_hash
-from fedta.runs.model import RunModel, clamped_delays, to_folded_network, to_integer_network
+from fedta.runs.model import Model, clamped_delays, to_folded_network, to_integer_network
 from fedta.runs.rasters import Raster, raster_of, save_raster
 from fedta.runs.results import ContinuousEntry, Decay, ResolutionEntry, StreamCheck
 from fedta.stages.simulate import Measurer
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def exported_entry(
-    model: RunModel, resolution: float, path: Path, staged: Path, test: Windows | None, install_lava: bool = True
+    model: Model, resolution: float, path: Path, staged: Path, test: Windows | None, install_lava: bool = True
 ) -> tuple[ResolutionEntry, Raster | None]:
     """Write the file that will be `path` to `staged`, and return all that can be measured with the test data."""
     config, dt_ns, raster = model.config, model.config.step_ns(resolution), None
@@ -52,7 +52,7 @@ def exported_entry(
 
 
 def continuous_entry(
-    model: RunModel, resolution: float, path: Path, staged: Path, test: Windows | None
+    model: Model, resolution: float, path: Path, staged: Path, test: Windows | None
 ) -> ContinuousEntry:
     """Do likewise for the network that never needs a reset, and compare it with the one that is reset each window."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
@@ -82,7 +82,7 @@ def continuous_entry(
     return ContinuousEntry.model_validate(alike | measured)
 
 
-def final_entry(model: RunModel, resolution: float, folder: RunFolder, test: Windows | None) -> ResolutionEntry:
+def final_entry(model: Model, resolution: float, folder: RunFolder, test: Windows | None) -> ResolutionEntry:
     """End a run across machines: export the model if its neurons spike, and return this resolution's results."""
     if not model.config.spiking:
         return float_entry(model, resolution, test, CPU)

@@ -14,7 +14,7 @@ from fedta.federation.retention import MASKED, blended, class_offsets
 from fedta.federation.rounds import Federation, Offsets, trial_rounds
 from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import save_model
 from fedta.runs.results import Fitting, HeldOut, Origin
 from fedta.stages.time_steps import needs_calibration
@@ -27,7 +27,7 @@ CAUTIOUS_SHARE = 0.5  # of the way from the earlier model to the trained one, if
 CLEAR_GAIN = 2  # in held-out samples, for which a fit goes all the way after all
 
 
-def with_frozen_statistics(config: Config, earlier: RunModel, present: Collection[str], samples: int) -> Config:
+def with_frozen_statistics(config: Config, earlier: Model, present: Collection[str], samples: int) -> Config:
     """Keep the earlier statistics if they still hold, and the new samples are too few or lack a class to give any."""
     prunes = config.training.sparsity > earlier.config.training.sparsity
     hold = earlier.statistics and not prunes and not _has_new_steps(config, earlier)
@@ -37,7 +37,7 @@ def with_frozen_statistics(config: Config, earlier: RunModel, present: Collectio
     return config.model_copy(update={"training": config.training.model_copy(update={"freeze_statistics": True})})
 
 
-def plan_fitting(config: Config, earlier: RunModel, present: Collection[str], samples: int) -> Fitting:
+def plan_fitting(config: Config, earlier: Model, present: Collection[str], samples: int) -> Fitting:
     """Decide how to fit the earlier model to this many samples, among which are the `present` classes.
 
     What would unlearn a class is refused. A private run compares no models, since the choice would reveal its samples.
@@ -55,15 +55,15 @@ def plan_fitting(config: Config, earlier: RunModel, present: Collection[str], sa
     return fitting
 
 
-def _absent_classes(config: Config, earlier: RunModel, present: Collection[str]) -> list[str]:
+def _absent_classes(config: Config, earlier: Model, present: Collection[str]) -> list[str]:
     return [name for name in config.data.classes or () if name in earlier.classes and name not in present]
 
 
-def _has_new_steps(config: Config, earlier: RunModel) -> bool:
+def _has_new_steps(config: Config, earlier: Model) -> bool:
     return any(needs_calibration(earlier, config.step_ns(resolution)) for resolution in config.trained_resolutions)
 
 
-def _required_change(config: Config, earlier: RunModel, present: Collection[str]) -> str | None:
+def _required_change(config: Config, earlier: Model, present: Collection[str]) -> str | None:
     """Name what the run asks for and the earlier model lacks. That model cannot then stand in for the new one."""
     before = earlier.config
     if new := [name for name in present if name not in earlier.classes]:
@@ -84,19 +84,19 @@ def _unlearning_setting(config: Config) -> str | None:
     return "federation.refit_readout" if config.federation.refit_readout else None
 
 
-def offsets_for(origin: Origin | None) -> Offsets[RunModel] | None:
+def offsets_for(origin: Origin | None) -> Offsets[Model] | None:
     """Return what keeps a run from unlearning the classes that it has few samples of, if it is fitted."""
     return partial(_offsets, origin.fitting) if origin and origin.fitting else None
 
 
-def _offsets(fitting: Fitting, federation: Federation[RunModel], model: RunModel) -> Tensor:
+def _offsets(fitting: Fitting, federation: Federation[Model], model: Model) -> Tensor:
     """The clients count in every round, since they may come and go. Private ones only name their classes."""
     if privacy_of(model.config).secret:
         return torch.tensor([MASKED if name in fitting.absent_classes else 0.0 for name in model.classes])
     return class_offsets(federation.class_counts(model))
 
 
-def cross_validate(federation: Federation[RunModel], start: RunModel, origin: Origin, folder: RunFolder) -> None:
+def cross_validate(federation: Federation[Model], start: Model, origin: Origin, folder: RunFolder) -> None:
     """If samples are too few to hold many out, try the fit without each fold of them, and score it on that fold.
 
     This settles how far the fit goes, and adds to the evidence on whether it is kept.
@@ -119,8 +119,8 @@ def cross_validate(federation: Federation[RunModel], start: RunModel, origin: Or
 
 
 def chosen_model(
-    federation: Federation[RunModel], start: RunModel, trained: RunModel, origin: Origin, folder: RunFolder
-) -> RunModel:
+    federation: Federation[Model], start: Model, trained: Model, origin: Origin, folder: RunFolder
+) -> Model:
     """Return the fitted model if it does better on held-out samples than the earlier one, and else the earlier one.
 
     The choice is stored, so that a run which resumes hands the same model to its remaining devices.
@@ -135,7 +135,7 @@ def chosen_model(
     return blended(start, trained, 0.0 if fitting.kept_earlier else fitting.share)
 
 
-def _compared(federation: Federation[RunModel], start: RunModel, trained: RunModel, share: float) -> HeldOut:
+def _compared(federation: Federation[Model], start: Model, trained: Model, share: float) -> HeldOut:
     """Score the earlier and the fitted model. A device that answers for only one of them does not count."""
     earlier, fitted = (federation.validate(blended(start, trained, each)) for each in (0.0, share))
     both = sorted(earlier.keys() & fitted.keys())
@@ -147,6 +147,6 @@ def _compared(federation: Federation[RunModel], start: RunModel, trained: RunMod
     )
 
 
-def save_start(folder: RunFolder, start: RunModel, origin: Origin) -> None:
+def save_start(folder: RunFolder, start: Model, origin: Origin) -> None:
     """Store the model before the first round, with what is known so far of its fitting."""
     save_model(folder.start_file, start, **origin.model_dump())

@@ -13,14 +13,14 @@ from fedta.data.dataset import Dataset
 from fedta.federation.local import LocalFederation
 from fedta.federation.rounds import Checkpoint
 from fedta.model.global_model import CPU
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.results import Privacy
 from fedta.stages.clients import make_clients
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.prepare import Prepared, prepare
 from fedta.stages.summarize import History, privacy_spent, with_temperature
 
-Federation = LocalFederation[RunModel]
+Federation = LocalFederation[Model]
 
 
 class Store:
@@ -33,23 +33,23 @@ class Store:
         self.history: History = ()
         self.privacy: Privacy | None = None
 
-    def first_model(self, fresh: RunModel, prepared: Prepared) -> RunModel:
+    def first_model(self, fresh: Model, prepared: Prepared) -> Model:
         """Return the model before the first round, given one with random weights."""
         return fresh
 
-    def run_rounds(self, first: RunModel, federation: Federation) -> Checkpoint[RunModel]:
+    def run_rounds(self, first: Model, federation: Federation) -> Checkpoint[Model]:
         """Run the rounds that remain, and return the last checkpoint."""
         return federation.run(Checkpoint(first), lambda _: self.after_round())
 
-    def finish(self, model: RunModel, history: History, federation: Federation) -> None:
+    def finish(self, model: Model, history: History, federation: Federation) -> None:
         """Keep the record of the rounds, and of the privacy that they spent."""
         self.history, self.privacy = history, privacy_spent(model, federation.clients, history)
 
 
-def fit(data: Dataset, settings: Config, store: Store | None = None, device: torch.device = CPU) -> RunModel:
+def fit(data: Dataset, settings: Config, store: Store | None = None, device: torch.device = CPU) -> Model:
     """Divide the training samples among the clients, run the rounds, and scale the model's confidence."""
     store, prepared = store or Store(), prepare(settings, device, data)
-    fresh = RunModel.initial(prepared.config, data.shape, data.classes, prepared.longest_ns, prepared.typical_ns)
+    fresh = Model.initial(prepared.config, data.shape, data.classes, prepared.longest_ns, prepared.typical_ns)
     first = store.first_model(fresh, prepared)
     clients = make_clients(first, prepared.shards, store.ledger_file, device)
     federation = Federation(server_spec(first.config), clients, prepared.validation, first.config.training.batch_size)

@@ -15,7 +15,7 @@ from fedta.model.statistics import statistics_at
 from fedta.neurons.base import State
 from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import load_model
 from fedta.runs.results import Fitting, Origin
 from fedta.runs.training_data import TrainingData
@@ -27,7 +27,7 @@ NEEDS_FROM = "training.freeze_statistics keeps those of a trained model, so it n
 FIRST_WEIGHTS = "hidden.0.synapses.weight"
 
 
-def earlier_model(path: Path) -> RunModel:
+def earlier_model(path: Path) -> Model:
     """Return the model of the run in this folder, which may be a device's."""
     file = RunFolder(path).model_file
     if not file.is_file():
@@ -40,7 +40,7 @@ def config_from(path: Path, table: Table, origin: ConfigOrigin) -> Config:
     return inheriting(table, earlier_model(path).config, origin, str(path), fitted=_own_origin(path) is not None)
 
 
-def origin_of(path: Path, earlier: RunModel, fitting: Fitting) -> Origin:
+def origin_of(path: Path, earlier: Model, fitting: Fitting) -> Origin:
     """Describe an earlier run for the results of one that starts from it."""
     before = _own_origin(path)
     private = privacy_of(earlier.config).protects and (before is None or before.private)
@@ -55,13 +55,13 @@ def _own_origin(path: Path) -> Origin | None:
     return folder.read_results().started_from if folder.results_file.is_file() else None
 
 
-def stored_start(folder: RunFolder, config: Config) -> tuple[RunModel, Origin]:
+def stored_start(folder: RunFolder, config: Config) -> tuple[Model, Origin]:
     """Return the model that the run in this folder started from, with the run's present config, and its origin."""
     first, _, notes = load_model(folder.start_file)
     return replace(first, config=config), Origin.model_validate(notes)
 
 
-def with_inherited_classes(config: Config, found: Sequence[str], earlier: RunModel) -> Config:
+def with_inherited_classes(config: Config, found: Sequence[str], earlier: Model) -> Config:
     """List the classes that the data have, and all of the earlier model's, unless the config has its own list."""
     names = respelled(found, earlier.classes)
     classes = earlier.classes if set(names) <= set(earlier.classes) else dict.fromkeys([*names, *earlier.classes])
@@ -82,7 +82,7 @@ def check_unseen(config: Config, earlier: Config, seen: TrainingData, name: str)
             )
 
 
-def started_from(fresh: RunModel, earlier: RunModel, name: str) -> RunModel:
+def started_from(fresh: Model, earlier: Model, name: str) -> Model:
     """Return the fresh model with the earlier one's parameters. A class that is new keeps its fresh weights."""
     if fresh.shape != earlier.shape:
         raise InputError(

@@ -16,7 +16,7 @@ from fedta.federation.history import RoundRecord
 from fedta.model.confidence import fit_temperature
 from fedta.model.evaluate import evaluate
 from fedta.privacy.policy import Spending
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.results import (
     COSTS,
     ClientCost,
@@ -38,7 +38,7 @@ History = Sequence[RoundRecord]
 
 
 def new_results(
-    model: RunModel,
+    model: Model,
     history: History,
     clients: Sequence[Participant],
     device: str,
@@ -58,14 +58,14 @@ def new_results(
     )
 
 
-def with_temperature(model: RunModel, validation: Mapping[float, Sequence[Samples]], device: torch.device) -> RunModel:
+def with_temperature(model: Model, validation: Mapping[float, Sequence[Samples]], device: torch.device) -> Model:
     """Return the model with its confidence scaled to fit these samples, which are given by resolution."""
     networks = {resolution: model.network_at(model.config.step_ns(resolution), device) for resolution in validation}
     pairs = ((networks[resolution], part) for resolution, parts in validation.items() for part in parts)
     return replace(model, temperature=fit_temperature(pairs))
 
 
-def float_entry(model: RunModel, resolution: float, test: Windows | None, device: torch.device) -> ResolutionEntry:
+def float_entry(model: Model, resolution: float, test: Windows | None, device: torch.device) -> ResolutionEntry:
     """Score the float model at one resolution. If the test data cannot be binned for it, the entry has no scores."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
     entry = ResolutionEntry.unmeasured(resolution, dt_ns)
@@ -81,13 +81,13 @@ def float_entry(model: RunModel, resolution: float, test: Windows | None, device
     return entry
 
 
-def as_participants(model: RunModel, clients: Sequence[Client]) -> list[Participant]:
+def as_participants(model: Model, clients: Sequence[Client]) -> list[Participant]:
     """Return the clients in this process as the results name them."""
     resolutions = model.config.client_resolutions
     return [Participant(name=c.name, resolution=resolutions[c.index], samples=c.stated_size) for c in clients]
 
 
-def privacy_spent(model: RunModel, clients: Sequence[Client], history: History = ()) -> Privacy | None:
+def privacy_spent(model: Model, clients: Sequence[Client], history: History = ()) -> Privacy | None:
     """Return what the clients in this process have spent, or None if the run is not private.
 
     With the `history` of all rounds, a note names the clients that had to sit out.
@@ -101,13 +101,13 @@ def privacy_spent(model: RunModel, clients: Sequence[Client], history: History =
     return privacy_summary(model, spending, notes)
 
 
-def privacy_summary(model: RunModel, spending: Spending, notes: Sequence[str]) -> Privacy | None:
+def privacy_summary(model: Model, spending: Spending, notes: Sequence[str]) -> Privacy | None:
     """Return the record of the weakest guarantee that any client has, or None if the run is not private."""
     summary = privacy_of(model.config).summary(spending, model.rounds, notes) if spending else None
     return Privacy.model_validate(summary) if summary else None
 
 
-def _training_cost(model: RunModel, clients: Sequence[Participant], history: History) -> TrainingCost:
+def _training_cost(model: Model, clients: Sequence[Participant], history: History) -> TrainingCost:
     known, costs = ("seconds",) if privacy_of(model.config).secret else COSTS, []
     for client in clients:
         # A private device does not say how long it trained, so the round's time stands for that.

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.privacy.taf import Point, compare_gradients
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.stages.load import open_data
 from fedta.stages.prepare import check_network
 from fedta.support.seeds import generator
@@ -26,5 +26,5 @@ def measure_taf(config: Config, step_counts: Sequence[int], samples: int) -> lis
     # Batch norm leaves no sample a gradient of its own, and an ANN has no delays and no leaky readout.
     plain = config.model.model_copy(update={"batch_norm": False, "max_delay": 0, "readout": "rate"})
     config = config.model_copy(update={"model": plain}).for_duration(typical_ns)
-    snn = RunModel.initial(config, dataset.shape, dataset.classes, typical_ns).network_at(data.dt)
+    snn = Model.initial(config, dataset.shape, dataset.classes, typical_ns).network_at(data.dt)
     return compare_gradients(snn, config.model.surrogate_height, dataset, chosen, data.duration, step_counts)

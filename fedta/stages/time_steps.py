@@ -7,7 +7,7 @@ import numpy as np
 
 from fedta.data.windows import Windows
 from fedta.neurons import NEURONS
-from fedta.runs.model import RunModel, clamped_delays, to_integer_network
+from fedta.runs.model import Model, clamped_delays, to_integer_network
 from fedta.runs.results import ResolutionEntry, TrialStep
 from fedta.stages.simulate import Measurer
 from fedta.support.units import format_duration, plain
@@ -17,13 +17,13 @@ COARSER_OCTAVES = 2  # that are tried beyond the coarsest trained step
 MIN_STEPS = 2  # of the longest recording, at a step that is tried
 
 
-def needs_calibration(model: RunModel, dt_ns: int) -> bool:
+def needs_calibration(model: Model, dt_ns: int) -> bool:
     """Tell whether the model keeps statistics for each time step, and has none near this one."""
     per_resolution = model.config.batch_norm and model.config.norm == "per-resolution"
     return per_resolution and not min(model.statistics) <= dt_ns <= max(model.statistics)
 
 
-def step_warnings(model: RunModel, resolution: float) -> Iterator[str]:
+def step_warnings(model: Model, resolution: float) -> Iterator[str]:
     """Yield the reasons why the model may do badly at this resolution. They need no data."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
     if needs_calibration(model, dt_ns):
@@ -48,7 +48,7 @@ def step_warnings(model: RunModel, resolution: float) -> Iterator[str]:
             )
 
 
-def trial_steps(model: RunModel, test: Windows) -> list[TrialStep]:
+def trial_steps(model: Model, test: Windows) -> list[TrialStep]:
     """Score the integer network at further time steps, an octave apart, without writing their files."""
     config, trials = model.config, list[TrialStep]()
     if config.adaptation == "euler":  # its decays would leave their stable range

@@ -17,7 +17,7 @@ from fedta.data.joined import with_classes
 from fedta.data.spelling import respelled
 from fedta.federation.rounds import Checkpoint
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import load_checkpoint, load_model, save_checkpoint, save_model
 from fedta.runs.results import Origin, Results
 from fedta.runs.training_data import TrainingData
@@ -97,13 +97,13 @@ class RunStore(Store):
         self.origin: Origin | None = None
 
     @override
-    def first_model(self, fresh: RunModel, prepared: Prepared) -> RunModel:
+    def first_model(self, fresh: Model, prepared: Prepared) -> Model:
         self.prepared, self.samples = prepared, training_data(prepared)
         self.own_people = [*self.samples.people]  # `samples` also gets those of an earlier run
         return fresh
 
     @override
-    def run_rounds(self, first: RunModel, federation: Federation) -> Checkpoint[RunModel]:
+    def run_rounds(self, first: Model, federation: Federation) -> Checkpoint[Model]:
         folder, origin, count = self.folder, self.origin, len(federation.clients)
         self.test_in_training = count_test_in_training(self.samples, self.prepared.dataset.split("test"), first.config)
         self.lock.enter_context(folder.held())
@@ -122,7 +122,7 @@ class RunStore(Store):
             )
         return replace(last, model=chosen_model(federation, first, last.model, origin, folder)) if origin else last
 
-    def _begin(self, first: RunModel, federation: Federation) -> Checkpoint[RunModel]:
+    def _begin(self, first: Model, federation: Federation) -> Checkpoint[Model]:
         """Write what the folder needs before a round, and return the checkpoint to go on from."""
         folder = self.folder
         folder.check_free()  # another run may have begun here while the data were read
@@ -135,7 +135,7 @@ class RunStore(Store):
         return Checkpoint(first)
 
     @override
-    def finish(self, model: RunModel, history: History, federation: Federation) -> None:
+    def finish(self, model: Model, history: History, federation: Federation) -> None:
         super().finish(model, history, federation)
         folder, config, clients = self.folder, model.config, federation.clients
         device, test = clients[0].samples.device, self.prepared.dataset.split("test")
@@ -163,7 +163,7 @@ class ResumedStore(RunStore):
     """The folder of a run that has begun, and goes on from its checkpoint."""
 
     @override
-    def first_model(self, fresh: RunModel, prepared: Prepared) -> RunModel:
+    def first_model(self, fresh: Model, prepared: Prepared) -> Model:
         first, folder = super().first_model(fresh, prepared), self.folder
         check_unchanged(folder, self.samples)
         self.samples = self.samples.after(TrainingData.read(folder.training_data_file))
@@ -172,7 +172,7 @@ class ResumedStore(RunStore):
         return first
 
     @override
-    def _begin(self, first: RunModel, federation: Federation) -> Checkpoint[RunModel]:
+    def _begin(self, first: Model, federation: Federation) -> Checkpoint[Model]:
         folder, config = self.folder, first.config
         folder.follow_data(config)
         if folder.checkpoint_file.is_file():
@@ -197,20 +197,20 @@ class ResumedStore(RunStore):
 class InheritingStore(RunStore):
     """The folder of a new run that starts from the model of an earlier one, as with `--from`."""
 
-    def __init__(self, folder: RunFolder, start: Path, earlier: RunModel, named_classes: tuple[str, ...]) -> None:
+    def __init__(self, folder: RunFolder, start: Path, earlier: Model, named_classes: tuple[str, ...]) -> None:
         super().__init__(folder)
         self.start, self.earlier = start, earlier
         self.named_classes = named_classes  # by the new data, before they got the earlier model's too
 
     @override
-    def first_model(self, fresh: RunModel, prepared: Prepared) -> RunModel:
+    def first_model(self, fresh: Model, prepared: Prepared) -> Model:
         super().first_model(fresh, prepared)
         size = sum(map(len, prepared.shards.values()))
         config = with_frozen_statistics(fresh.config, self.earlier, self._present_classes(), size)
         return started_from(replace(fresh, config=config), self.earlier, str(self.start))
 
     @override
-    def run_rounds(self, first: RunModel, federation: Federation) -> Checkpoint[RunModel]:
+    def run_rounds(self, first: Model, federation: Federation) -> Checkpoint[Model]:
         size = sum(client.stated_size for client in federation.clients)
         fitting = plan_fitting(first.config, self.earlier, self._present_classes(), size)
         seen = earlier_training(RunFolder(self.start))

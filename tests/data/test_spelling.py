@@ -10,7 +10,7 @@ from fedta import InputError
 from fedta.config.load import parse_config
 from fedta.data.people import names_of
 from fedta.data.sources import matching_test_split, open_path
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import model_from_parts, model_parts
 from fedta.stages.load import open_data
 from fedta.stages.prepare import prepare
@@ -119,6 +119,6 @@ def test_a_test_person_is_not_trained_on_in_another_spelling(tmp_path, clients):
 
 def test_a_stored_model_with_both_spellings_is_scored_on_both(tmp_path):
     config = parse_config({"data": write_labelled(tmp_path, "column", ["Walk", "Walk", "walk", "walk", "run", "run"])})
-    model = RunModel.initial(config.for_duration(config.data.dt), (2,), ("run", "Walk", "walk"), config.data.dt)
+    model = Model.initial(config.for_duration(config.data.dt), (2,), ("run", "Walk", "walk"), config.data.dt)
     stored = model_from_parts(*model_parts(model))
     assert counts(open_data(stored.config)) == {"run": 2, "Walk": 2, "walk": 2}

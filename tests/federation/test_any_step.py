@@ -11,7 +11,7 @@ from fedta import InputError, run
 from fedta.config import load_config
 from fedta.nn import ResetFree, adapt
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel, to_folded_network, to_integer_network
+from fedta.runs.model import Model, to_folded_network, to_integer_network
 from fedta.runs.model_file import load_model
 from fedta.runs.training_data import TrainingData
 from fedta.stages.time_steps import step_warnings
@@ -136,6 +136,6 @@ def test_without_batch_norm_both_neurons_have_room_for_input_that_is_as_loud():
     room = {}
     for neuron in ("reset-free", "loihi"):
         config = load_config("demo", {"model.neuron": neuron, "model.batch_norm": False}).for_duration(1000 * MS)
-        layer = to_folded_network(RunModel.initial(config, (40,), ("a", "b"), 1000 * MS), 40 * MS).layers[0]
+        layer = to_folded_network(Model.initial(config, (40,), ("a", "b"), 1000 * MS), 40 * MS).layers[0]
         room[neuron] = np.median(layer.peak / np.abs(layer.weight).sum(axis=1))  # in counts on every channel
     assert room["reset-free"] >= room["loihi"]

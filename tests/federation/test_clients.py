@@ -10,14 +10,14 @@ from torch import nn
 from fedta.config import load_config
 from fedta.model.global_model import CPU
 from fedta.model.roles import Role, declared_roles
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.stages.clients import make_clients
 from fedta.stages.prepare import prepare
 
 
 def model_and_clients(config_file, settings=None):
     prepared = prepare(load_config(config_file, settings), CPU)
-    model = RunModel.initial(prepared.config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns)
+    model = Model.initial(prepared.config, prepared.dataset.shape, prepared.dataset.classes, prepared.longest_ns)
     return model, make_clients(model, prepared.shards, None, CPU)
 
 

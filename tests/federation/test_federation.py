@@ -14,7 +14,7 @@ from fedta.federation.requests import Request
 from fedta.federation.server import aggregate
 from fedta.federation.sums import pool
 from fedta.model.roles import Role
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 
 MS = 10**6
 STEP, WEIGHT, MEAN = "hidden.0.neuron.log_step", "hidden.0.synapses.weight", "hidden.0.norm.mean"
@@ -23,7 +23,7 @@ STEP, WEIGHT, MEAN = "hidden.0.neuron.log_step", "hidden.0.synapses.weight", "hi
 def model_with(**federation):
     federation = {"aggregator": "fedavg"} | federation
     overrides = {f"federation.{key}": value for key, value in federation.items()} | {"model.hidden": [4, 4]}
-    return RunModel.initial(load_config("demo", overrides).for_duration(10**9), (3,), ("a", "b"), 10**9)
+    return Model.initial(load_config("demo", overrides).for_duration(10**9), (3,), ("a", "b"), 10**9)
 
 
 def run_round(model, clients):

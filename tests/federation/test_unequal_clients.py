@@ -19,7 +19,7 @@ from fedta.federation.disclosed import Disclosed
 from fedta.federation.readout import SHRINKAGE, rate_moments, with_discriminant
 from fedta.federation.sums import Sums
 from fedta.model.statistics import align_first_norm
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import load_model
 
 MS = 10**6
@@ -46,7 +46,7 @@ def test_fedexp_leaves_the_mean_of_equal_opposed_or_bounded_updates():
 
 def new_model(classes="abc"):
     config = load_config("demo", {"model.hidden": [12, 10], "model.dropout": 0}).for_duration(200 * MS)
-    model = RunModel.initial(config, (6,), tuple(classes), 200 * MS)
+    model = Model.initial(config, (6,), tuple(classes), 200 * MS)
     network = model.network_at(model.dt_ns).train()
     network(*batch_of(0)[:2])
     return replace(model, statistics={model.dt_ns: model.layout.split(network.snapshot())[1]})

@@ -12,7 +12,7 @@ from fedta.config import load_config
 from fedta.neurons import NEURONS, RULES, adaptation
 from fedta.neurons.lif import DeltaLif, StandardLif
 from fedta.neurons.ssm import DeltaSsm, StandardSsm
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 
 MS = 10**6
 PAIRS = [(neuron, rule) for neuron, entry in NEURONS.items() for rule in entry.rules]
@@ -25,7 +25,7 @@ def seed():
 
 def model_of(neuron, rule, **settings):
     settings |= {"model.neuron": neuron, "federation.adaptation": rule, "model.hidden": [40, 40]}
-    return RunModel.initial(load_config("demo", settings).for_duration(10**9), (3,), ("a", "b"), 10**9)
+    return Model.initial(load_config("demo", settings).for_duration(10**9), (3,), ("a", "b"), 10**9)
 
 
 def states_of(neuron, u):

@@ -17,7 +17,7 @@ from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.protocol.configs import shared_table
 from fedta.remote.protocol.messages import Hello, RunContext, Task, flattened
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.stages.prepare import prepare
 
 SAMPLES, CLASSES = 12, ["a", "b"]  # in each file; a sample lasts 200 ms
@@ -129,7 +129,7 @@ def messages(source, path, folder):
         about = device.about(Hello(run="a" * 32, config=shared_table(config)))
         layout = {"shape": about.shape, "classes": about.classes, "steps_ns": [about.dt_ns], "server_dt_ns": 10**7}
         context = RunContext(run="a" * 32, session=device.session, config=shared_table(config), **layout)
-        state = RunModel.initial(config, about.shape, about.classes, about.longest_ns).state_at(about.dt_ns)
+        state = Model.initial(config, about.shape, about.classes, about.longest_ns).state_at(about.dt_ns)
         record, tensors = device.work(Task(kind="train", setting=context, rounds=0), flattened({about.dt_ns: state}))
     assert record.weight == about.samples
     untrained = {name: value.tolist() for name, value in tensors.items() if "synapses.weight" not in name}

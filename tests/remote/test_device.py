@@ -18,7 +18,7 @@ from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.protocol.configs import shared_table
 from fedta.remote.protocol.messages import Declined, Hello, RunContext, Task, UnreadableError, flattened, pack, unpack
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import model_parts
 
 RUN, OTHER_RUN = "a" * 32, "b" * 32
@@ -30,7 +30,7 @@ class Server:
     def __init__(self, device, run, settings):
         config = load_config("3.toml", settings).for_duration(220 * 10**6)
         self.device, self.about = device, device.about(Hello(run=run, config=shared_table(config)))
-        self.model = RunModel.initial(config, (12,), ("0", "1", "2"), 220 * 10**6)
+        self.model = Model.initial(config, (12,), ("0", "1", "2"), 220 * 10**6)
         layout = {"shape": (12,), "classes": self.model.classes, "steps_ns": [10**7], "server_dt_ns": 10**7}
         self.setting = RunContext(run=run, session=device.session, config=shared_table(config), **layout)
 

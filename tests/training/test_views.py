@@ -9,7 +9,7 @@ from fedta.data.batches import Batch
 from fedta.federation.client import view_factors
 from fedta.model.fold import fold_layers
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import load_model
 from fedta.stages.train import train
 from fedta_sim import Frames
@@ -21,7 +21,7 @@ UNCHANGED = {
 
 
 def model_with(settings):
-    return RunModel.initial(load_config("demo", settings).for_duration(10**9), (12,), ("a", "b"), 10**9)
+    return Model.initial(load_config("demo", settings).for_duration(10**9), (12,), ("a", "b"), 10**9)
 
 
 def test_only_whole_multiples_are_views():

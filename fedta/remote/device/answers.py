@@ -47,7 +47,7 @@ from fedta.remote.protocol.messages import (
     Validated,
     flattened,
 )
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import grouped, model_from_parts
 from fedta.runs.results import Origin
 from fedta.runs.training_data import TrainingData
@@ -74,7 +74,7 @@ class PreparedRun:
     """The data and the client that a device builds for a `RunContext`, and keeps until that changes."""
 
     context: RunContext
-    model: RunModel  # only its config and shapes matter, since the weights come with each task
+    model: Model  # only its config and shapes matter, since the weights come with each task
     dataset: Dataset
     client: Client | None  # a device that only tests has none
     validation: Samples | None
@@ -251,7 +251,7 @@ class Device:
             raise RefusalError(f"its channels have the shape {list(dataset.shape)}, and the model's have another")
         config = config.with_found(dataset.reading)
         config.clients[0].test_only = None if dataset.train else True
-        model, client, validation = RunModel.initial(config, context.shape, context.classes, 0), None, None
+        model, client, validation = Model.initial(config, context.shape, context.classes, 0), None, None
         if dataset.train:
             shard, validation = own_samples(dataset, config, 0, self.hardware)
             ledger = self.budget.ledger_file(self._run)

@@ -7,7 +7,7 @@ from fedta.federation.client import Client
 from fedta.model.global_model import CPU
 from fedta.remote.protocol.messages import SHARED_COUNTS, DeviceScore, Finished, Spending
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import save_model
 from fedta.runs.results import Origin, Participant
 from fedta.runs.training_data import TrainingData, rows_of
@@ -18,7 +18,7 @@ from fedta.stages.training_data import count_test_in_training, record_of
 
 
 def finish_on_device(
-    model: RunModel,
+    model: Model,
     client: Client | None,
     test: Windows | None,
     history: History,

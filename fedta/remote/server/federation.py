@@ -32,7 +32,7 @@ from fedta.remote.protocol.messages import (
 )
 from fedta.remote.server.exchange import GRACE_SECONDS, Exchange
 from fedta.remote.server.roster import Peer, Roster, client_config
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import model_parts, within
 from fedta.runs.results import Origin
 from fedta.support.units import resolution_of
@@ -52,10 +52,10 @@ class RoundPolicy:
     deadline_seconds: float
 
 
-class RemoteFederation(Federation[RunModel]):
+class RemoteFederation(Federation[Model]):
     """A federation that sends the work of each round to the devices of a roster."""
 
-    def __init__(self, roster: Roster, rules: RoundPolicy, model: RunModel, notes: dict[str, Any]) -> None:
+    def __init__(self, roster: Roster, rules: RoundPolicy, model: Model, notes: dict[str, Any]) -> None:
         """`notes` are saved in every checkpoint. Their `first_clients` is how many clients the run began with."""
         self.roster, self.rules, self.notes, self.spec = roster, rules, notes, server_spec(model.config)
         self.quorum = rules.quorum or draw_size(self.spec, notes["first_clients"]) // 2 + 1
@@ -66,7 +66,7 @@ class RemoteFederation(Federation[RunModel]):
         self._fold: int | None = None
 
     @override
-    def draw(self, model: RunModel) -> RunModel:
+    def draw(self, model: Model) -> Model:
         patience_seconds = min(self.rules.deadline_seconds, GRACE_SECONDS)
         self.roster.poll()
         self.roster.poll_until(lambda: len(self.roster.trainers()) >= self.quorum, patience_seconds)
@@ -81,7 +81,7 @@ class RemoteFederation(Federation[RunModel]):
         return model
 
     @override
-    def train(self, model: RunModel, start: Callable[[int], Callable[[], None]]) -> Pooled | None:
+    def train(self, model: Model, start: Callable[[int], Callable[[], None]]) -> Pooled | None:
         exchange = self._contributions("train", model)
         exchange.on_answer = start(len(self._drawn))
         asked = self._drawn
@@ -102,7 +102,7 @@ class RemoteFederation(Federation[RunModel]):
         return _pooled(exchange, model)
 
     @override
-    def gather(self, model: RunModel, kind: Kind) -> Pooled:
+    def gather(self, model: Model, kind: Kind) -> Pooled:
         # A run can do without a summary for the readout, but not without statistics.
         needed, exchange = int(kind == "measure"), self._contributions(kind, model)
         exchange.run(self._members(model, self.roster.trainers()), needed, self.rules.deadline_seconds)
@@ -113,7 +113,7 @@ class RemoteFederation(Federation[RunModel]):
         return _pooled(exchange, model)
 
     @override
-    def validate(self, model: RunModel) -> dict[str, Score]:
+    def validate(self, model: Model) -> dict[str, Score]:
         ask = self._asker("validate", model, lambda peer: flattened({peer.dt_ns: model.state_at(peer.dt_ns)}))
         exchange = Exchange(self.roster, ask, lambda _, reply: _expect(Validated, reply))
         # All devices validate the last model, since that may decide which one the run keeps.
@@ -126,13 +126,13 @@ class RemoteFederation(Federation[RunModel]):
         }
 
     @override
-    def in_fold(self, fold: int, model: RunModel) -> Self:
+    def in_fold(self, fold: int, model: Model) -> Self:
         federation = copy(self)
         federation._fold = fold
         return federation
 
     @override
-    def review(self, model: RunModel, record: RoundRecord) -> RoundRecord:
+    def review(self, model: Model, record: RoundRecord) -> RoundRecord:
         scores, gate = self.validate(model) if model.config.validation else {}, self.roster.link.gate
         sent, received = gate.sent_bytes - self._traffic[0], gate.received_bytes - self._traffic[1]
         return replace(
@@ -147,7 +147,7 @@ class RemoteFederation(Federation[RunModel]):
     def to_save(self) -> tuple[State, dict[str, Any]]:
         return {}, self.notes | {"members": [peer.about.model_dump() for peer in self.roster.peers.values()]}
 
-    def finish(self, model: RunModel, origin: Origin | None) -> dict[str, Finished]:
+    def finish(self, model: Model, origin: Origin | None) -> dict[str, Finished]:
         """Send every device the final model and what it started from, and return their reports by name."""
         header, tensors = model_parts(model)
         if origin:
@@ -163,7 +163,7 @@ class RemoteFederation(Federation[RunModel]):
             log.warning("%s %s. If it lacks its file, send it the one for its step from export/.", peer.name, fault)
         return {peer.name: answer for peer, answer in exchange.answers.items()}
 
-    def with_newcomers(self, model: RunModel) -> RunModel:
+    def with_newcomers(self, model: Model) -> Model:
         """Return the model with the devices that have newly joined added to its config."""
         known = {client.name for client in model.config.clients}
         new = [peer.about for name, peer in self.roster.peers.items() if name not in known]
@@ -172,11 +172,11 @@ class RemoteFederation(Federation[RunModel]):
         config = with_clients(shared_table(model.config), [*model.config.clients, *map(client_config, new)])
         return replace(model, config=config, longest_ns=max(model.longest_ns, *(about.longest_ns for about in new)))
 
-    def _members(self, model: RunModel, peers: Iterable[Peer]) -> Sequence[Peer]:
+    def _members(self, model: Model, peers: Iterable[Peer]) -> Sequence[Peer]:
         known = {client.name for client in model.config.clients}
         return [peer for peer in peers if peer.name in known]
 
-    def _contributions(self, kind: Kind, model: RunModel) -> Exchange[Contribution]:
+    def _contributions(self, kind: Kind, model: Model) -> Exchange[Contribution]:
         """Return the exchange that asks devices for their contributions, and checks each."""
         metrics = set(privacy_of(model.config).metrics if kind == "train" else ())
 
@@ -199,7 +199,7 @@ class RemoteFederation(Federation[RunModel]):
     def _asker(
         self,
         kind: TaskKind,
-        model: RunModel,
+        model: Model,
         tensors: Callable[[Peer], State],
         header: dict[str, Any] | None = None,
     ) -> Callable[[Peer], Payload]:
@@ -235,9 +235,9 @@ def _expect(kind: type[Expected], reply: Payload) -> Expected:
     return reply.record
 
 
-def _training_steps(model: RunModel) -> list[int]:
+def _training_steps(model: Model) -> list[int]:
     return sorted({client.dt for client in model.config.clients if not client.test_only})
 
 
-def _pooled(exchange: Exchange[Contribution], model: RunModel) -> Pooled:
+def _pooled(exchange: Exchange[Contribution], model: Model) -> Pooled:
     return pool(exchange.in_order(), model.layout.named(Role.PEAK))

@@ -11,7 +11,7 @@ from fedta.config.specs import privacy_of
 from fedta.data.joined import natural_order
 from fedta.remote.protocol.messages import SHARED_COUNTS, DeviceInfo, DeviceScore, Finished
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.results import (
     COST_TABLES,
     Energy,
@@ -31,7 +31,7 @@ from fedta_sim.energy import LayerCounts
 
 
 def server_results(
-    model: RunModel,
+    model: Model,
     history: History,
     members: Mapping[str, DeviceInfo],
     reports: Mapping[str, Finished],
@@ -105,7 +105,7 @@ def _pool_people(entry: ResolutionEntry, reported: Sequence[DeviceScore], classe
 
 
 def _privacy(
-    model: RunModel, clients: Sequence[Participant], members: Mapping[str, DeviceInfo], reports: Mapping[str, Finished]
+    model: Model, clients: Sequence[Participant], members: Mapping[str, DeviceInfo], reports: Mapping[str, Finished]
 ) -> Privacy | None:
     spending, notes = [], []
     for client in clients:

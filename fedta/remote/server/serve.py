@@ -24,7 +24,7 @@ from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.remote.server.pooling import server_results
 from fedta.remote.server.roster import DataLayout, Peer, Roster, client_config
 from fedta.runs.folder import RunFolder
-from fedta.runs.model import RunModel
+from fedta.runs.model import Model
 from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
 from fedta.runs.results import Origin, Results
 from fedta.runs.verdict import record_results
@@ -86,12 +86,12 @@ def serve(config: Config, folder: RunFolder, hosting: Hosting, resume: bool, sta
     return results
 
 
-Start = tuple[Checkpoint[RunModel], RemoteFederation]
+Start = tuple[Checkpoint[Model], RemoteFederation]
 
 
 def _trained(
-    last: Checkpoint[RunModel], federation: RemoteFederation, folder: RunFolder
-) -> tuple[Checkpoint[RunModel], Origin | None]:
+    last: Checkpoint[Model], federation: RemoteFederation, folder: RunFolder
+) -> tuple[Checkpoint[Model], Origin | None]:
     """Run the rounds that remain, and return the last with the model that the run keeps, and what it started from."""
     save = partial(save_checkpoint, folder, federation)
     if not folder.start_file.is_file():
@@ -122,7 +122,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting, 
     given = with_agreed_encoder(given, {one.name: one.signals.summary() for one in trainers if one.signals})
     roster.config = with_clients(shared_table(given), [*map(client_config, members)]).for_duration(typical_ns)
     check_network(roster.config, layout.shape)
-    model = RunModel.initial(roster.config, layout.shape, layout.classes, longest_ns, typical_ns)
+    model = Model.initial(roster.config, layout.shape, layout.classes, longest_ns, typical_ns)
     notes: dict[str, Any] = {"run": roster.run, "first_clients": len(trainers)}
     if start and earlier:
         present = _present_classes(RemoteFederation(roster, hosting.rules, model, notes), model, named)
@@ -140,7 +140,7 @@ def _begin(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting, 
     return Checkpoint(model), federation
 
 
-def _present_classes(federation: RemoteFederation, model: RunModel, named: Sequence[str]) -> list[str]:
+def _present_classes(federation: RemoteFederation, model: Model, named: Sequence[str]) -> list[str]:
     """Return the classes that the devices have training samples of. Private ones tell only which they have `named`."""
     if privacy_of(model.config).secret:
         return respelled(named, model.classes)
