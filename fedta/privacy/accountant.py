@@ -5,7 +5,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from math import exp, log1p
 from types import ModuleType
+
+from scipy.optimize import brentq
 
 from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
@@ -13,23 +16,27 @@ from fedta_hardware.errors import import_extra
 log = logging.getLogger(__name__)
 
 PRECISION = 1 / 500  # as a share of the budget. The accountant adds this error to ε, which stays an upper bound
+FIRST_LOG_NOISE, LOG_TOLERANCE = 2, 3e-4
 
 
 @cache
 def noise_for(budget: float, delta: float, sample_rate: float, steps: int) -> float:
     """Return the least noise, as a multiple of the clipping norm, that keeps these steps within ε = `budget`."""
     log.info("Finding the noise for ε = %g over %d steps", budget, steps)
-    with _accountants(budget, delta) as opacus:
-        noise = opacus.utils.get_noise_multiplier(
-            target_epsilon=budget,
-            target_delta=delta,
-            sample_rate=sample_rate,
-            steps=steps,
-            accountant="prv",
-            epsilon_tolerance=budget * PRECISION,
-            eps_error=budget * PRECISION,
-        )
-    return float(noise)
+
+    def excess(log_noise: float) -> float:
+        return log1p(spent(budget, delta, sample_rate, steps, exp(log_noise))) - log1p(budget * (1 - PRECISION / 2))
+
+    # Each trial takes the accountant about half a second, and Brent's method needs the fewest.
+    high = FIRST_LOG_NOISE
+    while excess(high) > 0:
+        high += 1
+    while excess(high - 1) <= 0:
+        high -= 1
+    found = brentq(excess, high - 1, high, xtol=LOG_TOLERANCE)
+    while spent(budget, delta, sample_rate, steps, exp(found)) > budget:
+        found += LOG_TOLERANCE
+    return exp(found)
 
 
 @cache
@@ -47,7 +54,7 @@ def spent(budget: float, delta: float, sample_rate: float, steps: int, noise: fl
 def _accountants(budget: float, delta: float) -> Iterator[ModuleType]:
     root = logging.getLogger()
     handlers, level = root.handlers[:], root.level
-    import_extra("opacus.accountants.utils", "privacy", "[privacy]")
+    import_extra("opacus.accountants", "privacy", "[privacy]")
     root.handlers[:] = handlers  # importing Opacus configures the root logger, so undo that
     root.setLevel(level)
     with warnings.catch_warnings(action="ignore"):  # Opacus warns about a looser bound that only sizes its grid

@@ -131,7 +131,7 @@ def test_the_readout_is_refitted_only_where_classes_differ_and_validation_agrees
         ("activity", {}, True),
         ("activity", {"federation.aggregator": "fedavg"}, False),
         ("activity", {"federation.resolutions": [1]}, False),
-        ("activity", {"privacy.epsilon": 8, "data.hop": "960ms", "data.scale": 1}, False),
+        ("activity", {"privacy.epsilon": 8, "data.hop": "960ms", "data.scale": 1, "data.columns": ["x"]}, False),
         ("activity", {"model.neuron": "delta-lif"}, False),
         *((preset, {}, False) for preset in ("paper-shd", "paper-dvs-gesture", "paper-mnist")),
     ],

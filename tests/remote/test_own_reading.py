@@ -72,8 +72,8 @@ def test_the_server_chooses_neither_the_window_nor_the_encoder(greet, changes):
     assert not list(Path("budget").glob("*.json"))
 
 
-def test_faults_in_the_data_end_the_device_before_it_connects(fedta, greet):
-    join = "join", "127.0.0.1:1", "--insecure", "--name", "a", "--data", "logs", "--dt", "20ms", "--epsilon", 8
+def test_faults_in_the_data_end_the_device_before_it_connects(site, fedta, greet):
+    join = "join", site.address, "--insecure", "--name", "a", "--data", "logs", "--dt", "20ms", "--epsilon", 8
     done = fedta(*join)
     assert done.returncode == 2 and "Give --config" in done.stderr
     Path("few.toml").write_text(tomlkit.dumps({"data": DATA | {"classes": ["lie", "sit"]}}))
