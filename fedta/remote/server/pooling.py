@@ -96,7 +96,7 @@ def _pool(entry: ResolutionEntry, scores: Mapping[str, DeviceScore], classes: in
 
 def _pool_people(entry: ResolutionEntry, reported: Sequence[DeviceScore], classes: int) -> None:
     """Record each test person's scores. One person may have several devices."""
-    rows = defaultdict(list)
+    rows = defaultdict[str, list[tuple[int, int, int]]](list)
     for score in reported:
         for name, by_class in score.people_by_class.items():
             rows[name] += [row for row in by_class if row[0] < classes and row[2] <= row[1]]
