@@ -110,7 +110,16 @@ def test_data_frames_are_matched_by_their_columns():
 
     clf = small().fit(tables(X), pl.Series(Y))
     assert clf.columns_ == ["a", "b", "c"]
-    assert clf.score([table.select("c", "a", "b") for table in tables(NEW)], NEW_Y) == 1
+    reordered = np.empty(len(NEW), object)
+    for number, table in enumerate(tables(NEW)):
+        reordered[number] = table.select("c", "a", "b")
+    assert clf.score(list(reordered), NEW_Y) == clf.score(reordered, NEW_Y) == 1
+
+
+def test_swapped_axes_of_a_plausible_shape_are_told_by_their_values():
+    swapped = np.tile(X[:, :16], 4).transpose(0, 2, 1)  # [sample, 12 channels, 16 rows]
+    with pytest.raises(InputError, match=r"seems to be \[sample, channel, time\]"):
+        small().fit(swapped, Y)
 
 
 def test_it_works_within_scikit_learn(capsys, caplog):

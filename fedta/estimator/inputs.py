@@ -21,6 +21,7 @@ SWAPPED = (
 )
 MOST_SPIKES = 255  # in one step, for X to pass as counts without `encoder`
 FEW_STEPS = 10
+SMOOTHER = 2  # times, by which the channels' axis must be smoother than time's to be taken for it
 
 
 def to_samples(given: Any, columns: Sequence[str] | None = None) -> Arrays:
@@ -52,8 +53,9 @@ def to_samples(given: Any, columns: Sequence[str] | None = None) -> Arrays:
 
 def column_names(given: Any) -> list[str] | None:
     """Return the names of the channels, if X is a list of data frames."""
-    if isinstance(given, list | tuple) and given and all(hasattr(sample, "columns") for sample in given):
-        return [str(name) for name in given[0].columns]
+    is_sequence = isinstance(given, list | tuple) or getattr(given, "ndim", 0) == 1  # also a Series, or an array
+    if is_sequence and len(given) and all(hasattr(sample, "columns") for sample in given):
+        return [str(name) for name in next(iter(given)).columns]
     return None
 
 
@@ -110,9 +112,20 @@ def check_axes(samples: Arrays, columns: Sequence[str] | None, counts: bool, sta
         if len(columns) != prod(shape):
             hint = f". {SWAPPED}." if len(columns) == steps else ""
             raise InputError(f"columns names {len(columns)} channels, and X has {prod(shape)}{hint}")
-    elif len(shape) == 1 and shape[0] > 2 * steps and not stated_counts and (steps < FEW_STEPS or not counts):
-        consent = 'give encoder="counts"' if counts else "name them with columns="
-        raise InputError(f"{SWAPPED}. If a sample does have {steps} time steps of {shape[0]} channels, {consent}.")
+    elif len(shape) == 1 and not stated_counts:
+        wide = shape[0] > 2 * steps and (steps < FEW_STEPS or not counts)
+        if wide or (not counts and _is_smooth_across_channels(samples)):
+            consent = 'give encoder="counts"' if counts else "name them with columns="
+            raise InputError(f"{SWAPPED}. If a sample does have {steps} time steps of {shape[0]} channels, {consent}.")
+
+
+def _is_smooth_across_channels(samples: Arrays) -> bool:
+    """Tell whether values change far less from channel to channel than from row to row, as they do along time."""
+    some = [sample.astype(float) for sample in samples[:: 1 + len(samples) // 200] if len(sample) > 1]
+    if not some or some[0].shape[1] < FEW_STEPS:
+        return False
+    in_time, across = (np.mean([np.abs(np.diff(sample, axis=axis)).mean() for sample in some]) for axis in (0, 1))
+    return bool(SMOOTHER * across < in_time)
 
 
 def check_channels(samples: Arrays, shape: tuple[int, ...]) -> None:
