@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data.sources import open_path
 
 DAY = 8_640_000  # rows at 100 Hz
@@ -47,7 +47,7 @@ def write(path: Path, kind: str, rows: int, columns: int) -> None:
 def measure(small: Path, path: Path, kind: str) -> tuple[float, float, int, int]:
     """Return the wall time and CPU time to open and bin a file, and the process's memory before and at its peak."""
     logging.disable()
-    reading = parse_config({"data": {"source": "events" if kind == "events" else "signals", "dt": "2s"}}).reading()
+    reading = load_config({"data": {"source": "events" if kind == "events" else "signals", "dt": "2s"}}).reading()
     open_path(small, reading)  # loads and compiles the code
     before, wall, cpu = psutil.Process().memory_info().rss, time.perf_counter(), time.process_time()
     open_path(path, reading).test.frames(2 * 10**9)

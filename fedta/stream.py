@@ -12,7 +12,7 @@ from fedta.data.live import LiveRecording, Steps
 from fedta.encoders import restored
 from fedta.readers.tables.headers import column_called
 from fedta.stages.answers import Answer, check_answers, to_answers, window_and_hop
-from fedta.support.units import parse_duration
+from fedta.support.units import parse_length
 from fedta_export import read_netx
 from fedta_hardware import InputError
 from fedta_sim import Frames, Simulator
@@ -54,9 +54,7 @@ class Stream:
         if rate_hz is not None and not 0 < rate_hz < 1e9:
             raise InputError(f"rate_hz must be a positive number, and is {rate_hz}")
         try:
-            lengths_ns = [None if text is None else parse_duration(text) for text in (window, hop)]
-            if 0 in lengths_ns:
-                raise ValueError("must be longer than zero")
+            lengths_ns = [None if text is None else parse_length(text) for text in (window, hop)]
         except ValueError as error:
             raise InputError(f"window and hop: each {error}") from None
         self._window_ns, self._hop_ns = window_and_hop(encoding, *lengths_ns)
@@ -65,10 +63,8 @@ class Stream:
         self.columns: tuple[str, ...] = encoder.columns  # the signals that the network takes
         self.overflows = 0  # how often a value has left the chip's range
         self._names, self._rate_hz, self._threshold = list(columns or ()), rate_hz, threshold
-        self._recording, self._simulator = (
-            LiveRecording(encoder, encoding, rate_hz, self._window_ns),
-            Simulator(network),
-        )
+        self._recording = LiveRecording(encoder, encoding, rate_hz, self._window_ns)
+        self._simulator = Simulator(network)
         self._takes = encoder.takes
         self._headers: list[str] | None = None  # of the last push, and the place of each signal among them
         self._places: list[int | None] = []
@@ -117,19 +113,16 @@ class Stream:
             raise InputError(f"name the array's columns, as in Stream(file, columns={list(self.columns)})")
         headers = list(map(str, keys))
         if headers != self._headers:  # matching names takes longer than the rest of a small push
-            self._headers, self._places = (
-                headers,
-                [column_called(name, headers, by_place=False) for name in self.columns],
-            )
+            self._headers = headers
+            self._places = [column_called(name, headers, by_place=False) for name in self.columns]
         places = self._places
         if lacking := [name for name, place in zip(self.columns, places, strict=True) if place is None]:
             raise InputError(f"the network needs the column {lacking[0]}, and the samples have {', '.join(headers)}")
         if by_name:
             return np.stack([np.atleast_1d(np.asarray(samples[keys[n or 0]], np.float64)) for n in places], axis=1)
         rows = np.asarray(samples)
-        rows = (
-            rows.reshape(-1, len(keys)) if rows.ndim < 2 and (len(keys) == 1 or rows.size in (0, len(keys))) else rows
-        )
+        if rows.ndim < 2 and (len(keys) == 1 or rows.size in (0, len(keys))):
+            rows = rows.reshape(-1, len(keys))
         if rows.ndim != 2 or rows.shape[1] != len(keys):
             raise InputError(f"the samples have the shape {list(rows.shape)}, and need [sample, {len(keys)}]")
         return np.asarray(rows[:, [n or 0 for n in places]], np.float64)

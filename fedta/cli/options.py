@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from fedta.support.units import parse_duration
+from fedta.support.units import parse_length
 from fedta_hardware.errors import InputError
 from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
@@ -49,12 +49,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 def duration_ns(option: str, text: str) -> int:
     """Parse an option's duration, such as `20ms`, into nanoseconds. `option` names it in the error."""
     try:
-        nanoseconds = parse_duration(text)
-        if not nanoseconds:
-            raise ValueError("must be longer than zero")
+        return parse_length(text)
     except ValueError as error:
         raise InputError(f"{option} {text}: it {error}") from None
-    return nanoseconds
 
 
 def read_options(

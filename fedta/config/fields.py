@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo
 from pydantic.fields import FieldInfo
 
-from fedta.support.units import format_duration, parse_duration, plain, unit_named
+from fedta.support.units import format_duration, parse_duration, parse_length, plain, unit_named
 
 # The keys that are `stored_only`. Users are not shown them, and a run's config.toml lacks their earlier values.
 STORED_ONLY = ("data.validation_from", "privacy.isolate_samples")
@@ -48,12 +48,6 @@ def stored_only(today: object) -> Any:
     return AfterValidator(check)
 
 
-def _longer_than_zero(nanoseconds: int) -> int:
-    if nanoseconds <= 0:
-        raise ValueError("must be longer than zero")
-    return nanoseconds
-
-
 def _printable(name: str) -> str:
     if not (re.sub("[\u200c\u200d]", "", name).isprintable() and name == name.strip() and 0 < len(name) <= 64):
         raise ValueError("must be 1 to 64 printable characters, with no space at either end")
@@ -65,7 +59,7 @@ def _on_both_axes(value: object) -> object:
 
 
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
-PositiveDuration = Annotated[Duration, AfterValidator(_longer_than_zero)]
+PositiveDuration = Annotated[int, BeforeValidator(parse_length), PlainSerializer(format_duration)]
 Name = Annotated[str, AfterValidator(_printable)]
 TimeUnit = Annotated[Literal["s", "ms", "us", "ns"], BeforeValidator(lambda name: unit_named(str(name)) or name)]
 Count = Annotated[int, Field(ge=1)]

@@ -63,17 +63,12 @@ class ConfigOrigin:
         return "--set"
 
 
-def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Read and check the config in a TOML file or a preset.
+def load_config(config: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read and check the config in a TOML file, a preset or nested dictionaries.
 
     `overrides` maps dotted keys to values. A relative data path among them starts at the working directory.
     """
-    return validate(Config, *config_table(name, overrides))
-
-
-def parse_config(table: Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Config:
-    """Check a config that is given as nested dictionaries. `overrides` is as in `load_config`."""
-    return validate(Config, *config_table(table, overrides))
+    return validate(Config, *config_table(config, overrides))
 
 
 def config_table(

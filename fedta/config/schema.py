@@ -321,6 +321,10 @@ class Config(Section):
             client.path = paths.get(client.name)
         return moved
 
+    def changed(self, section: str, **values: Any) -> Self:
+        """Return a copy with other values for these keys of one section. They are not checked."""
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
     def reading(self, client: ClientConfig | None = None) -> Reading:
         """Return how to read the run's data or, with `client`, that client's data."""
         return reading_of(self, client)
@@ -328,13 +332,13 @@ class Config(Section):
     def with_found(self, reading: Reading | None) -> Self:
         """Return a copy with the encoder, shape and test people found in the data, so later data are read alike."""
         filled = self.model_copy(deep=True)
-        if reading and reading.encoder.shape:
+        if reading is None:
+            return filled
+        if reading.encoder.shape:
             store_encoder(filled.data, reading.encoder)
-        elif reading and reading.shape:
+        elif reading.shape:
             filled.data.shape = list(reading.shape)
-        if reading and (
-            not reading.selection.test_people or not self.data.test_people
-        ):  # a device may lack those stated
+        if not (reading.selection.test_people and self.data.test_people):  # a device may lack those stated
             filled.data.test_people = list(reading.selection.test_people or ()) or None
         return filled
 

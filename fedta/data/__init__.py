@@ -28,7 +28,7 @@ A public data set also defines `NAME`, which names its folder, `holds_data(folde
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from fedta.encoders.base import Encoder
 from fedta.encoders.events import EventEncoder
@@ -117,14 +117,20 @@ class Reading:
             assumed_rate=bool(self.encoder.factor),
         )
 
+    def selecting(self, **changes: Any) -> "Reading":
+        """Return the reading with other values for these fields of its `selection`."""
+        return replace(self, selection=replace(self.selection, **changes))
+
     def for_every_window(self, window_ns: int, hop_ns: int) -> "Reading":
         """Return how to read the same recordings as windows from their start to their end, labelled or not."""
-        return replace(self, selection=replace(self.selection, window_ns=window_ns, hop_ns=hop_ns), every_window=True)
+        return replace(self.selecting(window_ns=window_ns, hop_ns=hop_ns), every_window=True)
 
-    def for_scoring(self, options: ReadOptions = GUESSED, files: str | None = None) -> "Reading":
+    def for_scoring(
+        self, options: ReadOptions = GUESSED, files: str | None = None, dt_ns: int | None = None
+    ) -> "Reading":
         """Return how to read data for a trained network: as its training data, but for the settings that are given."""
-        selection = replace(self.selection, files=files or self.selection.files)
-        return replace(self, options=options.over(self.options), selection=selection, role="scoring")
+        chosen = self.selecting(files=files or self.selection.files)
+        return replace(chosen, dt_ns=dt_ns or self.dt_ns, options=options.over(self.options), role="scoring")
 
 
 def is_source(name: str) -> bool:

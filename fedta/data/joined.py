@@ -1,13 +1,12 @@
 """Several clients' data as one data set, with their classes matched by name."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fedta.data.dataset import Dataset
-from fedta.data.spelling import distinct_classes, respelled
+from fedta.data.spelling import distinct_classes, natural_order, respelled
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
 
@@ -68,8 +67,3 @@ def common_shape(shapes: Sequence[tuple[tuple[int, ...], bool]]) -> tuple[int, .
     first = next((shape for shape, least in shapes if not least), shapes[0][0])
     alike = [shape for shape, least in shapes if least and len(shape) == len(first)]
     return tuple(map(max, zip(first, *alike, strict=True)))
-
-
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Return a sort key that compares the numbers in a name by value, so that 2 comes before 10."""
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]{1,18})", name.casefold()))], name

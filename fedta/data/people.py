@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from fedta.data import Reading
+from fedta.data.dataset import Dataset
 from fedta.data.holdout import TEST_SHARE, by_hash
-from fedta.data.joined import natural_order
-from fedta.data.spelling import caseless
+from fedta.data.spelling import caseless, natural_order
 from fedta.readers.notes import listed
 from fedta_hardware import InputError
 
@@ -24,6 +24,11 @@ PUBLIC_TEST_SET = (
 def names_of(people: np.ndarray | None) -> list[str]:
     """Return the distinct names among the samples' people, in order."""
     return [] if people is None else sorted(filter(None, np.unique(people).tolist()), key=natural_order)
+
+
+def people_of(dataset: Dataset) -> list[str]:
+    """Return the people of the training split, and then those of the test split."""
+    return [name for split in (dataset.train, dataset.test) if split for name in names_of(split.people)]
 
 
 def split_by_people(

@@ -20,6 +20,11 @@ def caseless_words(name: str) -> str:
     return WORD.sub(lambda word: word[0].casefold(), normalize("NFC", name)).strip()
 
 
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """Return a sort key that compares the numbers in a name by value, so that 2 comes before 10."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]{1,18})", name.casefold()))], name
+
+
 def respelled(names: Iterable[str], known: Collection[str]) -> list[str]:
     """Return each name as it is spelled among the `known` ones. It stays if it fits none of them, or several."""
     ways = [(key, _grouped(known, key)) for key in (str, caseless_words, caseless)]

@@ -13,7 +13,7 @@ from fedta.config.load import flatten, validate, with_overrides
 from fedta.encoders import ENCODERS, encoder_class
 from fedta.estimator.inputs import Arrays, are_counts, check_axes
 from fedta.runs.trained import no_chip_form
-from fedta.support.units import format_duration, parse_duration
+from fedta.support.units import format_duration, parse_length
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
@@ -200,12 +200,9 @@ def _settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def _duration_ns(name: str, text: Any) -> int:
     try:
-        nanoseconds = parse_duration(text)
+        return parse_length(text)
     except ValueError as error:
         raise InputError(f"{name} is {text!r}: it {error}") from None
-    if not nanoseconds:
-        raise InputError(f"{name} must be longer than zero")
-    return nanoseconds
 
 
 def _validated(keys: Mapping[str, Any]) -> Config:

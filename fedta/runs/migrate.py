@@ -79,4 +79,4 @@ def with_twin_classes(config: Config, classes: Sequence[str]) -> Config:
     """Return a stored run's config with its classes listed if two differ only in case, so that they stay apart."""
     if config.data.classes or len(set(map(caseless, classes))) == len(classes):
         return config
-    return config.model_copy(update={"data": config.data.model_copy(update={"classes": list(classes)})})
+    return config.changed("data", classes=list(classes))

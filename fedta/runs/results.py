@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
 from fedta.data.evidence import effective_samples
-from fedta.data.joined import natural_order
 from fedta.data.people import names_of
+from fedta.data.spelling import natural_order
 from fedta.data.windows import Windows
 from fedta.federation.history import RoundRecord
 from fedta.runs.confidence_intervals import Interval, samples_by_person, wilson_interval

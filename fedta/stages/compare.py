@@ -107,11 +107,10 @@ def _poolings(config: Config, train: Windows) -> dict[int, list[float]]:
 
 def _trained(first: Model, origin: Origin | None, shards: Mapping[int, Samples], device: torch.device) -> Model:
     """Train one client for the federation's rounds. There are no other clients to correct for."""
-    plain = {"aggregator": "fedavg", "align_statistics": None, "refit_readout": None}
-    federation_config = first.config.federation.model_copy(update=plain)
-    first = replace(first, config=first.config.model_copy(update={"federation": federation_config}))
+    config = first.config.changed("federation", aggregator="fedavg", align_statistics=None, refit_readout=None)
+    first = replace(first, config=config)
     clients = make_clients(first, shards, None, device)
-    federation = LocalFederation[Model](server_spec(first.config), clients, {}, first.config.training.batch_size)
+    federation = LocalFederation[Model](server_spec(config), clients, {}, config.training.batch_size)
     trained = federation.run(Checkpoint(first), lambda _: None, offsets_for(origin)).model
     return blended(first, trained, origin.fitting.share) if origin and origin.fitting else trained
 

@@ -186,8 +186,8 @@ def _reading(model: Model, options: ExportOptions) -> Reading:
         raise InputError(
             "the clients choose their files by different patterns. Give one --resolution, for its client's."
         )
-    reading = reading.for_scoring(options.reading, patterns.pop() if len(patterns) == 1 else None)
-    return replace(reading, dt_ns=options.data_dt_ns or reading.dt_ns, shape=model.shape, classes=model.classes)
+    reading = reading.for_scoring(options.reading, patterns.pop() if len(patterns) == 1 else None, options.data_dt_ns)
+    return replace(reading, shape=model.shape, classes=model.classes)
 
 
 def _test_data(model: Model, options: ExportOptions) -> Dataset | None:
@@ -198,7 +198,7 @@ def _test_data(model: Model, options: ExportOptions) -> Dataset | None:
         return None
     config = model.config
     if config.reading().selection.labels_inside:  # the model knows whether a label such as NULL is a class
-        config = config.model_copy(update={"data": config.data.model_copy(update={"classes": list(model.classes)})})
+        config = config.changed("data", classes=list(model.classes))
     return open_data(config)
 
 

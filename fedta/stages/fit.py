@@ -34,7 +34,7 @@ def with_frozen_statistics(config: Config, earlier: Model, present: Collection[s
     wanted = samples < FEW_SAMPLES or _absent_classes(config, earlier, present)
     if config.training.freeze_statistics is not None or not (hold and wanted):
         return config
-    return config.model_copy(update={"training": config.training.model_copy(update={"freeze_statistics": True})})
+    return config.changed("training", freeze_statistics=True)
 
 
 def plan_fitting(config: Config, earlier: Model, present: Collection[str], samples: int) -> Fitting:

@@ -186,8 +186,6 @@ def _reading(path: Path, encoding: Encoding | None, data: TestData, dt_ns: int) 
     if encoding:
         encoder, source_dt_ns = restored(encoding.encoder, path), encoding.source_dt_ns or stored.dt_ns
         stored = Reading(source_dt_ns, encoder, encoding.shape, encoding.options, selection=encoding.selection)
-    reading = stored.for_scoring(data.options, data.files)
     if data.label_column or data.intervals:
-        selection = replace(reading.selection, label_column=data.label_column, intervals=data.intervals)
-        reading = replace(reading, selection=selection)
-    return replace(reading, dt_ns=data.frames_dt_ns or reading.dt_ns)
+        stored = stored.selecting(label_column=data.label_column, intervals=data.intervals)
+    return stored.for_scoring(data.options, data.files, data.frames_dt_ns)

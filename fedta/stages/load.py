@@ -11,10 +11,10 @@ from fedta.config.sections import ClientConfig
 from fedta.config.specs import privacy_of
 from fedta.data import FIXED_LENGTH, NEEDS_PATH, RECORDED
 from fedta.data.dataset import Dataset
-from fedta.data.joined import common_classes, common_shape, join, natural_order, with_classes
-from fedta.data.people import check_known, names_of
+from fedta.data.joined import common_classes, common_shape, join, with_classes
+from fedta.data.people import check_known, names_of, people_of
 from fedta.data.sources import open_source, source_of
-from fedta.data.spelling import respelled
+from fedta.data.spelling import natural_order, respelled
 from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.privacy.policy import Leak
 from fedta.readers.notes import listed, one_warning_of_a_kind
@@ -33,15 +33,10 @@ def open_data(config: Config) -> Dataset:
         with one_warning_of_a_kind():
             datasets = _open_alike(config)
         dataset = join(datasets, tuple(data.classes or _found_classes(config, datasets)))
-        people = [name for split in (dataset.train, dataset.test) if split for name in names_of(split.people)]
-        check_known("data.test_people", data.test_people or (), people, dataset.name)
-        tested = [
-            *(data.test_people or ()),
-            *(name for name in _held_out(datasets) if name not in (data.test_people or ())),
-        ]
+        check_known("data.test_people", data.test_people or (), people_of(dataset), dataset.name)
         if dataset.reading:
-            selection = replace(dataset.reading.selection, test_people=tuple(tested) or None)
-            dataset = replace(dataset, reading=replace(dataset.reading, selection=selection))
+            tested = tuple(dict.fromkeys([*(data.test_people or ()), *_held_out(datasets)]))
+            dataset = replace(dataset, reading=dataset.reading.selecting(test_people=tested or None))
     else:
         dataset = _checked(config, open_source(data.source, data.path, config.reading()))
         dataset = with_classes(dataset, tuple(data.classes)) if data.classes else dataset
@@ -91,7 +86,7 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
     if len(datasets) > 1 and held and held != config.data.test_people:
         # A person whom one client holds out must not be trained on by another.
         everyone = sorted({*held, *(config.data.test_people or ())}, key=natural_order)
-        config = config.model_copy(update={"data": config.data.model_copy(update={"test_people": everyone})})
+        config = config.changed("data", test_people=everyone)
         for client in config.clients:
             train = datasets[client.name].train
             if train and set(everyone) & set(respelled(names_of(train.people), everyone)):

@@ -65,8 +65,7 @@ def with_inherited_classes(config: Config, found: Sequence[str], earlier: Model)
     """List the classes that the data have, and all of the earlier model's, unless the config has its own list."""
     names = respelled(found, earlier.classes)
     classes = earlier.classes if set(names) <= set(earlier.classes) else dict.fromkeys([*names, *earlier.classes])
-    listing = config.data.model_copy(update={"classes": config.data.classes or list(classes)})
-    return config.model_copy(update={"data": listing})
+    return config.changed("data", classes=config.data.classes or list(classes))
 
 
 def check_unseen(config: Config, earlier: Config, seen: TrainingData, name: str) -> None:

@@ -10,7 +10,7 @@ from fedta.config import Config
 from fedta.config.specs import privacy_of
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
-from fedta.data.people import names_of
+from fedta.data.people import names_of, people_of
 from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.privacy.policy import Leak
@@ -115,7 +115,7 @@ def _misfit(began: Config, dataset: Dataset) -> str | None:
         return f"their columns are {', '.join(signal.columns)}, and were {', '.join(data.columns)}"
     if data.shape and tuple(data.shape) != dataset.shape:
         return f"a step has the shape {list(dataset.shape)}, and had {data.shape}"
-    people = {name for split in (dataset.train, dataset.test) if split for name in names_of(split.people)}
+    people = people_of(dataset)
     if gone := [name for name in (*(data.test_people or ()), *(began.federation.people or ())) if name not in people]:
         return f"these people are gone: {listed(gone)}"
     return None

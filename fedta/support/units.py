@@ -35,6 +35,14 @@ def parse_duration(text: object) -> int:
     return nanoseconds
 
 
+def parse_length(text: object) -> int:
+    """Do as `parse_duration`, for a duration that cannot be zero."""
+    nanoseconds = parse_duration(text)
+    if not nanoseconds:
+        raise ValueError("must be longer than zero")
+    return nanoseconds
+
+
 def format_duration(nanoseconds: int) -> str:
     """Write a duration exactly, in the largest unit that keeps the number at 1 or more."""
     unit = next((name for name, size in UNITS_NS.items() if nanoseconds >= size), "ms")

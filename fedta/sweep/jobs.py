@@ -124,11 +124,14 @@ def jobs_of(cell: Cell) -> list[ScoringJob]:
     if cell.baseline == "pooled":
         single: dict[str, Any] = {"clients_each": 1, "shard_sizes": None, "dirichlet": None, "only_client": None}
         single |= {"split": "even", "people": None}
-        trainings = [_changed(config, resolutions=[resolution], server_resolution=None, **single)]
+        trainings = [config.changed("federation", resolutions=[resolution], server_resolution=None, **single)]
     elif cell.baseline == "alone":
         resolutions = config.client_resolutions
         clients = [client for client, r in enumerate(resolutions) if r == resolution] or range(len(resolutions))
-        trainings = [_changed(config, only_client=client, server_resolution=resolutions[client]) for client in clients]
+        trainings = [
+            config.changed("federation", only_client=client, server_resolution=resolutions[client])
+            for client in clients
+        ]
     return [
         ScoringJob(_shared(training), config.adaptation, config.export, resolution, cell.metric)
         for training in trainings
@@ -141,21 +144,16 @@ def _shared(config: Config) -> Config:
     if config.federation.adapt_when == "end":
         rule = "none"
     if rule in ("none", "delta"):  # a shift of Δ_log commutes with averaging, so the server's step changes nothing
-        server = _changed(config, server_resolution=None).server_resolution
+        server = config.changed("federation", server_resolution=None).server_resolution
     own_views = config.norm == "shared" and config.coarser_views  # which are adapted, even with one resolution
     if {*config.federation.resolutions, server} == {1} and not own_views:
         rule = "none"
-    shared = _changed(config, adaptation=rule, adapt_when="round", server_resolution=server)
+    shared = config.changed("federation", adaptation=rule, adapt_when="round", server_resolution=server)
     return shared if config.quantization_aware else _without_export(shared)
 
 
 def _without_export(config: Config) -> Config:
-    training = config.training.model_copy(update={"quantization_aware": None})
-    return config.model_copy(update={"export": ExportConfig(), "training": training})
-
-
-def _changed(config: Config, **federation: Any) -> Config:
-    return config.model_copy(update={"federation": config.federation.model_copy(update=federation)})
+    return config.changed("training", quantization_aware=None).model_copy(update={"export": ExportConfig()})
 
 
 def _fixed_settings(config: Config) -> dict[str, Any]:

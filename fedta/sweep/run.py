@@ -118,8 +118,7 @@ def _finish(jobs: list[ScoringJob], out: Path, dataset: Dataset, device: torch.d
 
 def _accuracy(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device) -> float:
     model = load_model(job.folder(out).model_file).model
-    federation = model.config.federation.model_copy(update={"adaptation": job.adaptation})
-    config = model.config.model_copy(update={"federation": federation, "export": job.export})
+    config = model.config.changed("federation", adaptation=job.adaptation).model_copy(update={"export": job.export})
     model, dt_ns = replace(model, config=config), config.step_ns(job.resolution)
     if job.metric == "validation":
         samples = samples_of(validation_split(dataset, config)[1], config, job.resolution, device)

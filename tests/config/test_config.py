@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 from fedta import InputError
 from fedta.config import Config, load_config
-from fedta.config.load import PRESETS, flatten, known_keys, parse_config, parse_overrides
+from fedta.config.load import PRESETS, flatten, known_keys, parse_overrides
 from fedta.config.render import render_config, render_template
 from fedta.runs.migrate import stored_config
 from fedta.support.units import format_duration, parse_duration
@@ -58,8 +58,8 @@ def test_init_prints_the_common_keys_and_those_that_are_set(fedta):
 )
 def test_a_setting_for_events_does_not_switch_the_encoder(settings):
     with pytest.raises(InputError, match=r'set data\.encoder = "delta"'):
-        parse_config({"data": {"source": "signals"}}, settings)
-    config = parse_config({"data": {"source": "signals", "encoder": "delta"}}, settings)
+        load_config({"data": {"source": "signals"}}, settings)
+    config = load_config({"data": {"source": "signals", "encoder": "delta"}}, settings)
     stored = config.model_dump(exclude_none=True, exclude={"data": {"encoder"}})  # as release 1.1.0 did
     assert stored_config(stored, "a run") == config
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.config.specs import training_spec
 from fedta.data.augment import augment
 from fedta.data.batches import Batch
@@ -17,7 +17,7 @@ ALL |= {"time_stretch": 0.5, "channel_stretch": 0.3, "gain": 0.2, "channel_gain"
 def augmented(counts, dt_ms=10, shape=None, lengths=None, **settings):
     torch.manual_seed(0)
     lengths = torch.full((len(counts),), counts.shape[1]) if lengths is None else lengths
-    spec = training_spec(parse_config({"augment": OFF | settings}).for_duration(10**9)).augment
+    spec = training_spec(load_config({"augment": OFF | settings}).for_duration(10**9)).augment
     return augment(Batch(counts, lengths, lengths), spec, shape or counts.shape[2:], dt_ms * MS)
 
 

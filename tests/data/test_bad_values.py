@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.stages.load import open_data
 from fedta_export import read_netx
 from tests.support.networks import simulate_jobs
@@ -25,7 +25,7 @@ def write(root, change=lambda name, rows: None, header="time (s),ax,az", files=6
 
 
 def opened(root, **data):
-    return open_data(parse_config({"data": {"source": "signals", "path": root, "encoder": "delta"} | data}))
+    return open_data(load_config({"data": {"source": "signals", "path": root, "encoder": "delta"} | data}))
 
 
 def in_first_file(rows_at, value):
@@ -116,9 +116,9 @@ def test_a_dead_sensor_takes_the_other_clients_threshold(tmp_path, caplog, share
 
     folders = {"good": write(tmp_path / "good", scale(100)), "dead": write(tmp_path / "dead", scale(100 * share))}
     clients = [{"name": name, "path": path, "dt": "20ms"} for name, path in folders.items()]
-    dataset = open_data(parse_config({"data": {"source": "signals", "encoder": "delta"}, "clients": clients}))
+    dataset = open_data(load_config({"data": {"source": "signals", "encoder": "delta"}, "clients": clients}))
     assert dataset.reading.encoder.thresholds == (0.18, 18) and words in caplog.text
-    values = open_data(parse_config({"data": {"source": "signals"}, "clients": clients})).reading.encoder
+    values = open_data(load_config({"data": {"source": "signals"}, "clients": clients})).reading.encoder
     assert (values.offsets, values.scales) == ((0, 10), (0.71, 71))
 
 
@@ -129,7 +129,7 @@ def test_a_burst_is_named_and_thinned_for_training(tmp_path, caplog):
         (tmp_path / name).write_text(f"t_ms,x\n1,0\n2,0\n3,1\n{burst}45,1\n")
     data = {"source": "events", "path": tmp_path, "shape": [2], "duration": "50ms"}
     for table, kept in (({}, 3), ({"privacy": {"epsilon": 3}}, 5000)):
-        frames = open_data(parse_config({"data": data} | table)).train.select(np.array([8])).frames(10 * MS)
+        frames = open_data(load_config({"data": data} | table)).train.select(np.array([8])).frames(10 * MS)
         assert frames.counts.toarray().sum(1).tolist() == [3, 0, kept, 0, 1]
     assert f"5,000 events at 20ms. The first is {tmp_path / 'train/b/2.csv'}, line 5" in caplog.text
 
@@ -138,7 +138,7 @@ def test_many_clients_give_each_warning_once(tmp_path, caplog):
     for n in range(4):
         write(tmp_path / str(n), in_first_file(np.s_[3, 1], np.nan), files=3, splits=["train"])
     clients = [{"name": f"c{n}", "path": tmp_path / str(n), "dt": "20ms"} for n in range(4)]
-    open_data(parse_config({"data": {"source": "signals"}, "clients": clients}))
+    open_data(load_config({"data": {"source": "signals"}, "clients": clients}))
     assert len(caplog.messages) == 2 and all("The same holds for 3 more" in message for message in caplog.messages)
 
 

@@ -9,7 +9,7 @@ from scipy import signal
 
 import fedta as api
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data import Reading
 from fedta.data.augment import AugmentSpec, augment
 from fedta.data.batches import Batch
@@ -72,7 +72,7 @@ def test_only_a_clear_unix_clock_needs_no_unit(tmp_path, first, step, unit_s):
     ],
 )
 def test_a_threshold_selects_delta_modulation(table, encoder):
-    config = parse_config({"data": {"source": "signals"}}, table)
+    config = load_config({"data": {"source": "signals"}}, table)
     assert config.encoder.kind == encoder and (config.augment.channel_stretch, config.augment.channel_gain) == (0, 0)
 
 

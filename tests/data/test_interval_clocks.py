@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.stages.load import open_data
 
 START = datetime.fromisoformat("2031-03-14 23:59:55.250+02:00")
@@ -35,7 +35,7 @@ def spans(tmp_path):
         rows = "".join(f"{at(edges, start)},{at(edges, end)},{label}\n" for start, end, label in intervals)
         (tmp_path / "test/a.lab").write_text("start,end,label\n" + rows)
         data = {"source": "signals", "path": tmp_path, "dt": "100ms", "intervals": "*.lab"} | data
-        dataset = open_data(parse_config({"data": data}))
+        dataset = open_data(load_config({"data": data}))
         cuts = dataset.test.spans[["start", "end", "label"]].tolist()
         return [(start / 1e9, end / 1e9, dataset.classes[label]) for start, end, label in cuts]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.stages.load import open_data
 
 WAYS = {"column": {"label_column": "label"}, "intervals": {"intervals": "*.lab"}}
@@ -20,7 +20,7 @@ def labels_of(request, tmp_path):
         rows = "".join(f"{n},{n + 1},{label}\n" for n, label in enumerate(labels))
         (tmp_path / "test/a.lab").write_text("start,end,label\n" + rows, encoding)
         data |= {"source": "signals", "path": tmp_path, "dt": "20ms", "window": "1s", "columns": ["x"]}
-        dataset = open_data(parse_config({"data": data | WAYS[request.param]}))
+        dataset = open_data(load_config({"data": data | WAYS[request.param]}))
         return [dataset.classes[label] for label in dataset.test.labels]
 
     return read

@@ -9,7 +9,7 @@ import torch
 
 import fedta as api
 from fedta import InputError
-from fedta.config.load import load_config, parse_config
+from fedta.config.load import load_config
 from fedta.data.people import names_of
 from fedta.stages.divide import validation_split
 from fedta.stages.load import open_data
@@ -23,7 +23,7 @@ SMALL = {"model.hidden": [12], "federation.rounds": 3, "federation.local_epochs"
 
 
 def config_of(root, settings=None):
-    return parse_config({"data": CONTINUOUS | {"path": root}}, settings)
+    return load_config({"data": CONTINUOUS | {"path": root}}, settings)
 
 
 def test_whole_people_are_held_out_and_the_rest_are_clients(tmp_path):
@@ -76,7 +76,7 @@ def test_an_unknown_person_is_the_only_message(fedta, tmp_path):
 )
 def test_a_pattern_names_the_person_and_the_label(tmp_path, caplog, pattern, name, person, label, doubt):
     write_log(tmp_path / name)
-    dataset = open_data(parse_config({"data": {"source": "signals", "path": tmp_path, "files": pattern}}))
+    dataset = open_data(load_config({"data": {"source": "signals", "path": tmp_path, "files": pattern}}))
     assert (dataset.classes, dataset.train.people.tolist()) == ((label,), [person])
     assert ("taken as sit, and not sit_down" in caplog.text) == doubt
 
@@ -87,10 +87,10 @@ def test_frames_name_their_people(tmp_path, arrays, array):
         tmp_path / "a.npz", **arrays, **{f"{array}_train": np.arange(90) // 18, f"{array}_test": np.arange(30) // 15}
     )
     data = {"path": tmp_path / "a.npz", "validation": 0.0}
-    prepared = prepare(parse_config({"data": data, "federation": {"split": "person"}}), CPU)
+    prepared = prepare(load_config({"data": data, "federation": {"split": "person"}}), CPU)
     assert prepared.config.federation.people == list("01234") and len(prepared.dataset.test) == 30
     assert next(prepared.shards[3].in_order(18)).counts.tolist() == arrays["x_train"][54:72].tolist()
-    dataset = open_data(parse_config({"data": data | {"test_people": [1]}}))
+    dataset = open_data(load_config({"data": data | {"test_people": [1]}}))
     assert (len(dataset.train), dataset.test.people.tolist()) == (72, ["1"] * 33)
 
 
@@ -115,7 +115,7 @@ def test_a_person_whom_one_client_holds_out_is_trained_on_by_none(tmp_path):
     for person in (2, 4, 5):
         (tmp_path / f"p{person}/1.csv").unlink()
     clients = [{"name": f"c{n}", "path": tmp_path, "dt": "20ms", "files": f"{{person}}/{n}.csv"} for n in (0, 1)]
-    prepared = prepare(parse_config({"data": CONTINUOUS, "clients": clients}), CPU)
+    prepared = prepare(load_config({"data": CONTINUOUS, "clients": clients}), CPU)
     trained, tested = (names_of(split.people) for split in (prepared.dataset.train, prepared.dataset.test))
     assert sorted(trained + tested) == [f"p{n}" for n in range(1, 7)] and prepared.config.data.test_people == tested
 
@@ -168,7 +168,7 @@ def test_simulate_takes_one_raw_log_at_another_rate(run, fedta, tmp_path):
 def test_values_are_priced_as_one_message_each(run, fedta):
     network = read_netx(run.path / "export/r1.net")
     rows = (
-        open_data(parse_config({"data": CONTINUOUS | {"path": run.path.parent / "data", "test_people": ["p1", "p2"]}}))
+        open_data(load_config({"data": CONTINUOUS | {"path": run.path.parent / "data", "test_people": ["p1", "p2"]}}))
         .test.frames(20 * 10**6)
         .select(range(60))
         .counts
@@ -211,5 +211,5 @@ def test_a_pattern_that_would_merge_classes_is_refused(tmp_path):
         (tmp_path / f"{label}_1.csv").write_text("t_ms,x\n15,1\n")
     data = {"source": "events", "path": tmp_path, "files": "{label}_*.csv"}
     with pytest.raises(InputError, match="turn_left and turn_right one class"):
-        open_data(parse_config({"data": data}))
-    assert len(open_data(parse_config({"data": data | {"files": "{label}_[0-9]*.csv"}})).classes) == 3
+        open_data(load_config({"data": data}))
+    assert len(open_data(load_config({"data": data | {"files": "{label}_[0-9]*.csv"}})).classes) == 3

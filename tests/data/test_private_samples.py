@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data.sources import open_source
 from tests.support.logs import CONTINUOUS, write_people
 
@@ -14,7 +14,7 @@ WINDOW_MS = 400
 
 
 def opened(path, role="client", **data):
-    config = parse_config({"data": data | {"path": path}})
+    config = load_config({"data": data | {"path": path}})
     return open_source(config.data.source, path, replace(config.reading(), private=True, role=role))
 
 

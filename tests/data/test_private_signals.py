@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.stages.load import open_data
 
 MS = 10**6
@@ -18,7 +18,7 @@ def frames(root, values, encoder, private=True):
         (root / split / "log.csv").write_text("time (s),ax,az,label\n" + "".join(lines))
     data = {"source": "signals", "path": root, "label_column": "label", "window": "400ms", "dt": "20ms"}
     data |= {"columns": ["ax", "az"], "classes": ["a", "b"]} | ENCODERS[encoder]
-    config = parse_config({"data": data} | ({"privacy": {"epsilon": 3}} if private else {}))
+    config = load_config({"data": data} | ({"privacy": {"epsilon": 3}} if private else {}))
     train = open_data(config).split("train")
     return train.frames(20 * MS).select(np.arange(len(train))).padded(np.int32)
 

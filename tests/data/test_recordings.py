@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import fedta as api
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data import Reading
 from fedta.data.sources import matching_test_split, open_path, open_source
 from fedta.encoders.base import Chunk
@@ -138,7 +138,7 @@ def test_a_signals_events_do_not_depend_on_its_rate_or_its_file(tmp_path):
         )
         write(tmp_path, {name: "\n".join([header, *lines])})
         table = {"data": {"source": "signals", "threshold": 0.3, "rate_hz": rate_hz}}
-        return open_path(tmp_path / name, parse_config(table).reading()).test.frames(100 * MS).counts.toarray()
+        return open_path(tmp_path / name, load_config(table).reading()).test.frames(100 * MS).counts.toarray()
 
     clean = events("a.csv", 1000, "t_s,a,b", "{t},{a},{b}")
     assert clean.sum(0).tolist() == [20, 0, 20, 3]
@@ -151,7 +151,7 @@ def test_a_signals_events_do_not_depend_on_its_rate_or_its_file(tmp_path):
 def test_a_clock_too_coarse_for_its_signal_is_refused(tmp_path):
     write(tmp_path, {"a.csv": "time,a\n" + "09:30:00,1\n09:30:00,2\n" * 5})
     with pytest.raises(api.InputError, match=r"line 3: .* set data\.rate_hz"):
-        open_path(tmp_path / "a.csv", parse_config({"data": {"source": "signals"}}).reading())
+        open_path(tmp_path / "a.csv", load_config({"data": {"source": "signals"}}).reading())
 
 
 def test_a_test_folder_is_scored_whole_and_by_its_names(tmp_path):
@@ -169,7 +169,7 @@ def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):
         {"name": "a", "path": tmp_path / "a", "dt": "7ms"},
         {"name": "b", "path": tmp_path / "b", "dt": "25ms", "time_unit": "s"},
     ]
-    config = parse_config({"data": {"time_unit": "ms"}, "clients": clients})
+    config = load_config({"data": {"time_unit": "ms"}, "clients": clients})
     dataset = open_data(config)
     assert (config.resolutions, dataset.shape, dataset.classes) == ([0.7, 2.5], (5,), ("x", "y", "z"))
     assert dataset.test.labels.tolist() == [1, 2, 0, 2]
@@ -230,7 +230,7 @@ def test_check_says_what_a_run_would_meet(fedta, recordings, tmp_path, monkeypat
 
 def test_a_sweep_tells_one_folder_from_another(recordings):
     def run_name(folder):
-        config = parse_config({"data": {"source": "signals", "path": recordings / folder}})
+        config = load_config({"data": {"source": "signals", "path": recordings / folder}})
         return ScoringJob(config, "delta", config.export, 1, "float").run_name
 
     assert run_name("watch") != run_name("band")

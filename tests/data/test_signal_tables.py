@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data.sources import open_path
 from fedta.readers.tables import table as tables
 from fedta.readers.tables.signal_times import row_times
@@ -23,7 +23,7 @@ AY = [round(float(np.cos(n / 5)), 3) for n in ROWS]
 
 
 def reading(**data):
-    return parse_config({"data": {"source": "signals", "threshold": 0.1} | data}).reading()
+    return load_config({"data": {"source": "signals", "threshold": 0.1} | data}).reading()
 
 
 def text(header="time (s),ax,ay", row="{t},{ax},{ay}", t=lambda n: n / 50, rows=ROWS):

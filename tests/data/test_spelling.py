@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data.people import names_of
 from fedta.data.sources import matching_test_split, open_path
 from fedta.runs.model import Model
@@ -43,7 +43,7 @@ def counts(dataset):
 
 
 def opened(data, **table):
-    return open_data(parse_config({"data": data, **table}))
+    return open_data(load_config({"data": data, **table}))
 
 
 @pytest.mark.parametrize("way", ["folders", "names", "column", "intervals"])
@@ -66,7 +66,7 @@ def test_clients_and_networks_match_classes_in_any_spelling(tmp_path):
     write_labelled(tmp_path / "b", "column", ["walk", "walk", "sit", "sit", "RUN", "RUN"])
     clients = [{"name": name, "path": tmp_path / name, "dt": "10ms"} for name in "ab"]
     assert counts(opened(data | {"path": None}, clients=clients)) == {"RUN": 4, "sit": 2, "walk": 4}
-    given = open_path(tmp_path / "a", parse_config({"data": data}).reading())
+    given = open_path(tmp_path / "a", load_config({"data": data}).reading())
     assert sorted(matching_test_split(given, (2,), ("walk", "sit", "Run")).labels) == [0, 2]
     assert sorted(matching_test_split(given, (2,), ("walk", "Walk", "run")).labels) == [1, 2]
 
@@ -111,14 +111,14 @@ def test_a_test_person_is_not_trained_on_in_another_spelling(tmp_path, clients):
     if clients:
         table = {"data": CONTINUOUS, "clients": [{"name": c, "path": tmp_path / c, "dt": "20ms"} for c in "ab"]}
     for settings in ({}, {"data.test_people": ["P2"]}):
-        dataset = prepare(parse_config(table, settings), torch.device("cpu")).dataset
+        dataset = prepare(load_config(table, settings), torch.device("cpu")).dataset
         trained, tested = ({name.lower() for name in names_of(part.people)} for part in (dataset.train, dataset.test))
         assert not trained & tested and len(dataset.test) == 30 * len(tested)
     assert tested == {"p2"}
 
 
 def test_a_stored_model_with_both_spellings_is_scored_on_both(tmp_path):
-    config = parse_config({"data": write_labelled(tmp_path, "column", ["Walk", "Walk", "walk", "walk", "run", "run"])})
+    config = load_config({"data": write_labelled(tmp_path, "column", ["Walk", "Walk", "walk", "walk", "run", "run"])})
     model = Model.initial(config.for_duration(config.data.dt), (2,), ("run", "Walk", "walk"), config.data.dt)
     stored = model_from_parts(*model_parts(model))
     assert counts(open_data(stored.config)) == {"run": 2, "Walk": 2, "walk": 2}

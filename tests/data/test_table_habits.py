@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data.sources import open_path
 from fedta.readers.tables.table import read_table
 from fedta_hardware.read_options import GUESSED, ReadOptions
@@ -31,7 +31,7 @@ def saved(tmp_path):
 
 
 def opened(path, **data):
-    return open_path(path, parse_config({"data": {"source": "signals", "dt": "20ms"} | data}).reading())
+    return open_path(path, load_config({"data": {"source": "signals", "dt": "20ms"} | data}).reading())
 
 
 FORMS = {

@@ -3,7 +3,7 @@
 import pytest
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.stages.load import open_data
 
 
@@ -15,7 +15,7 @@ def opened(root, layout, sensors, files=None):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("time_ms,x\n" + "".join(f"{time},{trial}\n" for time in range(0, 50, 10)))
     data = {"source": "signals", "path": root, "files": files, "scale": 4, "steady": ["x"]}
-    return open_data(parse_config({"data": data}))
+    return open_data(load_config({"data": data}))
 
 
 LAYOUTS = ["{label}/{trial}_{sensor}.csv", "{label}/{trial}/{sensor}.csv", "{label}/{sensor}/{trial}.csv"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data.people import names_of
 from fedta.runs.migrate import stored_config
 from fedta.stages.divide import validation_split
@@ -15,7 +15,7 @@ ONE_CLIENT = {"federation.resolutions": [1]}
 
 
 def prepared(data, settings=ONE_CLIENT, **table):
-    return prepare(parse_config({"data": data, **table}, settings), torch.device("cpu"))
+    return prepare(load_config({"data": data, **table}, settings), torch.device("cpu"))
 
 
 def as_an_older_run(run):

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, strategies as st
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.data.batches import FrameSamples
 from fedta.data.cutting import cut_windows, usable_stretches
 from fedta.readers.recording import Labels, Timing
@@ -31,7 +31,7 @@ def opened(root, files, /, **data):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    return open_data(parse_config({"data": {key: v for key, v in (RAMP | data).items() if v} | {"path": root}}))
+    return open_data(load_config({"data": {key: v for key, v in (RAMP | data).items() if v} | {"path": root}}))
 
 
 def samples(dataset, split="test"):
@@ -87,7 +87,7 @@ def test_overlapping_windows_share_their_rows(tmp_path):
 def test_no_moment_lies_on_two_sides_of_a_split(tmp_path, recordings):
     files = {f"{n}.csv": ramp(["a"] * 400 + ["b"] * 400) for n in range(recordings)}
     dataset = opened(tmp_path, files, label_column="label", hop="60ms")
-    kept, held = validation_split(dataset, parse_config({}))
+    kept, held = validation_split(dataset, load_config({}))
     parts = kept.spans, held.spans, dataset.test.spans
     moments = [{(r, t) for _, r, _, _, a, b in part.tolist() for t in range(a, b, 20 * MS)} for part in parts]
     assert sum(map(len, moments)) == len(set.union(*moments)) and all(set(part["label"]) == {0, 1} for part in parts)
@@ -212,8 +212,8 @@ def test_bad_input_is_named(tmp_path, data, intervals, words):
 
 def test_a_private_run_refuses_overlapping_windows():
     with pytest.raises(InputError, match=r"a person has many.*data\.hop must be at least"):
-        parse_config({"data": RAMP, "privacy": {"epsilon": 3}})
+        load_config({"data": RAMP, "privacy": {"epsilon": 3}})
     assert (
-        parse_config({"data": RAMP | {"hop": "400ms", "columns": ["x"]}, "privacy": {"epsilon": 3}}).data.duration
+        load_config({"data": RAMP | {"hop": "400ms", "columns": ["x"]}, "privacy": {"epsilon": 3}}).data.duration
         is None
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.runs.migrate import stored_config
 from fedta.stages.load import open_data
 
@@ -34,7 +34,7 @@ def people(root, names=("p1", "p2", "p3", "p4"), **options):
 def opened(root, tables=None, **data):
     keys = {"source": "signals", "files": "{person}/*.csv", "label_column": "label", "window": "500ms", "dt": "20ms"}
     keys |= {"path": root, "test_people": ["p4"]} | data
-    return open_data(parse_config({"data": {k: v for k, v in keys.items() if v is not None}} | (tables or {})))
+    return open_data(load_config({"data": {k: v for k, v in keys.items() if v is not None}} | (tables or {})))
 
 
 def times(*factors):
@@ -103,7 +103,7 @@ def test_a_run_from_before_the_checks_reopens_its_data_as_it_read_them(tmp_path)
     keys = {"source": "signals", "path": str(tmp_path), "files": "{person}/*.csv", "label_column": "label"}
     keys |= {"window": "500ms", "test_people": ["p4"], "columns": ["ax", "ay", "az", "rpm"], "scale": 0.1}
     with pytest.raises(InputError, match="rpm gives the label away"):
-        open_data(parse_config({"data": keys}))
+        open_data(load_config({"data": keys}))
     train = open_data(stored_config({"data": keys}, "config.toml")).train
     (window,) = train.select([7]).frames(10**7).chunks(1)
     assert (window.sample(0)[:, 3] == 127).all()  # it holds a value far from its offset, and is not taken as stuck

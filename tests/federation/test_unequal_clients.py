@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import one_hot
 
 import fedta
-from fedta.config.load import load_config, parse_config
+from fedta.config.load import load_config
 from fedta.config.specs import server_spec
 from fedta.data.batches import Batch
 from fedta.federation import rounds
@@ -146,4 +146,4 @@ def test_the_corrections_are_on_by_default_only_for_several_clients_with_shared_
 @pytest.mark.parametrize("key", ["align_statistics", "refit_readout"])
 def test_privacy_rules_out_what_would_leave_a_client_without_noise(key):
     with pytest.raises(fedta.InputError, match=f"federation.{key} needs batch norm"):
-        parse_config({"data": {"source": "synthetic"}, "privacy": {"epsilon": 8}, "federation": {key: True}})
+        load_config({"data": {"source": "synthetic"}, "privacy": {"epsilon": 8}, "federation": {key: True}})

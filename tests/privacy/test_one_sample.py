@@ -10,7 +10,7 @@ import pytest
 import soundfile
 from hypothesis import given, settings, strategies as st
 
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.config.sections import ClientConfig
 from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
@@ -107,7 +107,7 @@ def write_data(root, source, change=None):
 def config_of(source, **data):
     data = SOURCES[source][1] | {"dt": "20ms", "classes": CLASSES} | data
     federation, privacy = {"resolutions": [1, 2], "rounds": 1}, {"epsilon": 100, "repeatable": True}
-    return parse_config({"data": data, "model": {"hidden": [4]}, "federation": federation, "privacy": privacy})
+    return load_config({"data": data, "model": {"hidden": [4]}, "federation": federation, "privacy": privacy})
 
 
 def placed_samples(source, path):

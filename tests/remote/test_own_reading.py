@@ -7,7 +7,7 @@ import pytest
 import tomlkit
 
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.config.sections import ClientConfig
 from fedta.model.global_model import CPU
 from fedta.privacy.budget import Budget
@@ -34,7 +34,7 @@ def greet(tmp_path, monkeypatch):
 
         def greet(run="a", **changes):
             data = {key: value for key, value in (DATA | changes).items() if value is not None}
-            config = parse_config({"data": data, "privacy": {"epsilon": 1, "repeatable": True}})
+            config = load_config({"data": data, "privacy": {"epsilon": 1, "repeatable": True}})
             return device.about(Hello(run=run * 32, config=shared_table(config)))
 
         yield greet

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 import fedta
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.config.sections import ClientConfig
 from fedta.encoders import restored
 from fedta.model.global_model import CPU
@@ -35,7 +35,7 @@ def test_devices_agree_on_a_scale_and_one_only_tests(tmp_path, monkeypatch):
         devices = [Device(ClientConfig(**c), Budget(tmp_path / "b", None), None, CPU, held) for c in clients]
         monkeypatch.setattr(serving, "SuperLink", lambda _: Link(devices))
         hosting = serving.Hosting(None, None, 3, RoundPolicy(None, 60))
-        config = parse_config(TABLE, {"federation.split": "person"})
+        config = load_config(TABLE, {"federation.split": "person"})
         results = serving.serve(config, RunFolder(tmp_path / "server"), hosting, False)
     assert [list(record.clients) for record in results.rounds] == [["p1", "p2"]] * 2
     sizes = [{name: score.samples for name, score in entry.people.items()} for entry in results.entries]
@@ -52,8 +52,8 @@ def test_a_private_device_tells_nothing_of_its_values_or_labels(tmp_path):
     with ExitStack() as held:
         device = Device(client, Budget(tmp_path / "budget", None), tmp_path / "run", CPU, held)
         with pytest.raises(InputError, match=r"needs data\.classes"):
-            device.about(Hello(run="a" * 32, config=shared_table(parse_config(TABLE, private))))
-        config = parse_config(TABLE, private | {"data.classes": ["run", "sit", "stand", "lie"]})
+            device.about(Hello(run="a" * 32, config=shared_table(load_config(TABLE, private))))
+        config = load_config(TABLE, private | {"data.classes": ["run", "sit", "stand", "lie"]})
         about = device.about(Hello(run="a" * 32, config=shared_table(config)))
     encoder = about.signals.summary().encoder
     assert (encoder.offsets, encoder.scales, about.classes[0]) == ((0, 0, 0), (3, 3, 3), "run")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fedta as api
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.model.global_model import CPU
 from fedta.stages.prepare import prepare
 from fedta.stages.training_data import count_test_in_training, training_data
@@ -59,7 +59,7 @@ def config_of(data):
 
 
 def share_of_copies(data):
-    prepared = prepare(parse_config(config_of(data)), CPU)
+    prepared = prepare(load_config(config_of(data)), CPU)
     test = prepared.dataset.split("test")
     return count_test_in_training(training_data(prepared), test, prepared.config) / len(test)
 

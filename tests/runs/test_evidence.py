@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fedta as api
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.config.sections import ClientConfig
 from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
@@ -142,7 +142,7 @@ def test_clients_are_judged_on_their_own_test_data(arrays, tmp_path, monkeypatch
             devices = [Device(ClientConfig(**own), budget, tmp_path / own["name"], CPU, held) for own in clients]
             monkeypatch.setattr(serve, "SuperLink", lambda _: Link(devices))
             hosting = serve.Hosting(None, None, 3, RoundPolicy(None, 60))
-            serve.serve(parse_config(SMALL), RunFolder(tmp_path / "run"), hosting, resume=False)
+            serve.serve(load_config(SMALL), RunFolder(tmp_path / "run"), hosting, resume=False)
     else:
         api.run(SMALL | {"clients": clients}, tmp_path / "run", export=False)
     results = api.load(tmp_path / "run").results

@@ -12,7 +12,7 @@ import soundfile
 import tomlkit
 
 from fedta import InputError, Stream, run
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.config.sections import ClientConfig
 from fedta.data.live import LiveRecording
 from fedta.data.sources import open_path
@@ -71,7 +71,7 @@ def test_a_file_and_its_stream_give_the_same_frames_however_it_is_cut(tmp_path, 
     for seed in range(8):
         rng, path = np.random.default_rng(seed), tmp_path / f"{seed}.{'wav' if source == 'audio' else 'csv'}"
         samples, seconds, rate_hz = {"signals": signals, "events": events, "audio": audio}[source](path, rng)
-        dataset = open_path(path, parse_config({"data": {"source": source, "encoder": kind}}).reading())
+        dataset = open_path(path, load_config({"data": {"source": source, "encoder": kind}}).reading())
         dt_ns = int(rng.choice([3, 10, 15, 47])) * MS
         whole_steps = dataset.test.frames(dt_ns).sample(0)[:-1]  # a file's last step may be shorter
         assert np.ptp(whole_steps) > 0
@@ -109,7 +109,7 @@ def test_devices_fit_an_encoder_as_clients_in_one_process_do(tmp_path, monkeypat
         devices = [Device(ClientConfig(**c), Budget(tmp_path / "b", None), None, CPU, held) for c in clients]
         monkeypatch.setattr(serving, "SuperLink", lambda _: Link(devices))
         hosting = serving.Hosting(None, None, 3, RoundPolicy(None, 60))
-        serving.serve(parse_config(table), RunFolder(tmp_path / "server"), hosting, False)
+        serving.serve(load_config(table), RunFolder(tmp_path / "server"), hosting, False)
     (exported,) = {restored(read_netx(path).encoding.encoder, path) for path in tmp_path.glob("**/*.net")}
     local = run(table | {"clients": clients}, "local", export=False)
     assert exported == RunFolder(local.path).read_config().encoder and exported.kind == data["encoder"]
@@ -124,16 +124,16 @@ def test_check_prints_a_new_encoders_fit_as_settings(tmp_path, fedta):
 
 def test_an_encoders_settings_are_checked():
     audio = {"source": "audio", "encoder_settings": {"bands": 64}}
-    assert parse_config({"data": audio}).encoder.shape == (64,)
+    assert load_config({"data": audio}).encoder.shape == (64,)
     for data, words in (
         (audio | {"encoder_settings": {"band": 64}}, "no setting band, only .* bands"),
         (audio | {"encoder_settings": {"bands": 0}}, "bands: .* greater than or equal to 1"),
         (audio | {"encoder": "smoothing"}, "is for signals, not audio"),
     ):
         with pytest.raises(InputError, match=words):
-            parse_config({"data": data})
+            load_config({"data": data})
     with pytest.raises(InputError, match=r"\[privacy\] needs data\.encoder_settings\.peaks"):
-        parse_config({"data": CONTINUOUS | SMOOTHING, "privacy": {"epsilon": 3}})
+        load_config({"data": CONTINUOUS | SMOOTHING, "privacy": {"epsilon": 3}})
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import fedta as api
 from fedta import InputError
-from fedta.config.load import parse_config
+from fedta.config.load import load_config
 from fedta.encoders import restored
 from fedta.stages.given_data import TestData as Data, open_given
 from fedta.stages.load import open_data
@@ -118,7 +118,7 @@ def test_a_sensor_that_rested_in_training_may_rest(run, file, tmp_path):
     coarse = (VALUES / 5).round() * 5
     for person in ("p1", "p2"):
         write(tmp_path / person / "a.csv", SECONDS, coarse + 5 * (ROW[:, None] % 100 > 80))
-    found = open_data(parse_config({"data": CONTINUOUS | {"path": tmp_path, "test_people": ["p2"]}})).reading.encoder
+    found = open_data(load_config({"data": CONTINUOUS | {"path": tmp_path, "test_people": ["p2"]}})).reading.encoder
     assert found.steady == tuple(COLUMNS) and read_netx(file).encoding.encoder.settings["steady"] == []
     assert "unknown" in answers(file, tmp_path, values=coarse)
     for steady in (found.steady, None):

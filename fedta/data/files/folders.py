@@ -10,8 +10,8 @@ from unicodedata import normalize
 from fedta.data import Reading
 from fedta.data.files.trials import refuse_several_quantities
 from fedta.data.holdout import VALIDATION
-from fedta.data.joined import natural_order
 from fedta.data.patterns import compile_pattern, inside_the_folder
+from fedta.data.spelling import natural_order
 from fedta.readers.label_files import Interval, intervals_of
 from fedta_hardware import InputError
 

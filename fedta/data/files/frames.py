@@ -54,7 +54,7 @@ def load(path: Path, reading: Reading) -> Dataset:
     train, test, held = (every.select(np.equal(assigned, split)) or None for split in ("train", "test", "validation"))
     dataset = Dataset(str(path), shape, classes, train, test, held)
     if tested and reading.role == "run":
-        return replace(dataset, reading=replace(reading, selection=replace(reading.selection, test_people=tested)))
+        return replace(dataset, reading=reading.selecting(test_people=tested))
     if train and test and not tested:
         new = names_of(test.people)
         return replace(dataset, test_people_are_new=bool(new) and set(new).isdisjoint(names_of(train.people)))

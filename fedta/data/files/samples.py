@@ -13,9 +13,8 @@ from fedta.data.cutting import apart_from, cut_spans, cut_windows, lie_within, u
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
-from fedta.data.joined import natural_order
 from fedta.data.private_windows import have_no_gap, private_windows
-from fedta.data.spelling import caseless, distinct_classes, respelled
+from fedta.data.spelling import caseless, distinct_classes, natural_order, respelled
 from fedta.data.windows import NO_LABEL, SPAN, Spans
 from fedta.readers.label_files import IntervalClock, interval_clock, placed
 from fedta.readers.limits import MAX_WINDOWS

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
@@ -32,7 +31,7 @@ def assign_splits(
         recordings = [one._replace(split=None) for one in recordings]
     people, given = [one.person or "" for one in recordings], [one.split or "train" for one in recordings]
     splits, tested = split_by_people(name, people, given, reading)
-    reading = replace(reading, selection=replace(reading.selection, test_people=tested or None))
+    reading = reading.selecting(test_people=tested or None)
     if "test" not in splits and not is_all_private(reading):
         for number, split in _cut_off(name, recordings, reading, column_labels).items():
             splits[number] = split

@@ -9,9 +9,9 @@ import numpy as np
 
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
-from fedta.data.joined import natural_order
 from fedta.data.loader.label_leaks import label_leaks, labels_of
 from fedta.data.repair import HELD_NS, HELD_ROWS, UNLIKELY, Rows
+from fedta.data.spelling import natural_order
 from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.units import accelerometer, felt_gravity, found_gravity, pieces
 from fedta.readers import Recording

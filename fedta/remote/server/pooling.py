@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from fedta.config.specs import privacy_of
-from fedta.data.joined import natural_order
+from fedta.data.spelling import natural_order
 from fedta.remote.protocol.messages import SHARED_COUNTS, DeviceInfo, DeviceScore, Finished
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import Model
