@@ -11,7 +11,7 @@ from typing_extensions import override
 
 from fedta.encoders.base import Chunk, Steps
 from fedta.encoders.events import step_counts
-from fedta.encoders.outliers import isolated, pooled_deviation
+from fedta.encoders.outliers import moments, pooled_deviation
 from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
 from fedta.readers.limits import MAX_RECORDING_EVENTS
 
@@ -86,7 +86,7 @@ class DeltaEncoder(SignalEncoder):
         """Set each signal's threshold to a share of its deviation within a recording."""
         thresholds, dead = [], []
         for column, name in enumerate(self.columns):
-            variances = np.array([_variances(one.values[column]) for one in excerpts]).reshape(-1, 2)
+            _, variances = moments([one.values[column] for one in excerpts])
             deviation = pooled_deviation(name, variances, excerpts)
             if 0 < deviation < np.inf:
                 thresholds.append(float(f"{THRESHOLD_SHARE * deviation:.2g}"))
@@ -117,15 +117,6 @@ class DeltaEncoder(SignalEncoder):
         with np.errstate(over="ignore"):
             events = np.minimum(np.abs(np.diff(values)) / threshold, LEAP).sum()
         return bool(events > MAX_RECORDING_EVENTS / len(self.columns))
-
-
-def _variances(values: np.ndarray) -> list[float]:
-    """Return a signal's variance with its isolated values and without them. It is NaN if there are no values."""
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return [np.nan, np.nan]
-    with np.errstate(all="ignore"):
-        return [np.var(part - part[0]) for part in (known, known[~isolated(known)])]  # exactly 0 for a constant
 
 
 def _crossings(times_ns: np.ndarray, heights: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray, int]:

@@ -32,6 +32,18 @@ def isolated(values: np.ndarray, factor: float = ISOLATED) -> np.ndarray:
     return np.asarray((values < low - factor * (high - low)) | (values > high + factor * (high - low)))
 
 
+def moments(signals: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the means and the variances [signal, 2], with isolated values and without. NaN means no values."""
+    found = np.full((2, len(signals), 2), np.nan)
+    for number, values in enumerate(signals):
+        known = values[np.isfinite(values)]
+        if len(known):
+            with np.errstate(all="ignore"):
+                for place, part in enumerate((known, known[~isolated(known)])):
+                    found[:, number, place] = part.mean(), np.var(part - part[0])  # exactly 0 for a constant
+    return found[0], found[1]
+
+
 def sentinels(values: np.ndarray) -> np.ndarray:
     """Mark the values that no sensor gave: those such as −9999 that lie far from the rest, and impossible ones.
 

@@ -11,7 +11,7 @@ from typing_extensions import override
 
 from fedta.encoders.base import Chunk, Steps
 from fedta.encoders.means import rounded, step_means
-from fedta.encoders.outliers import isolated, pooled_deviation
+from fedta.encoders.outliers import moments, pooled_deviation
 from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes, medians
 from fedta.encoders.units import axis_triples
 from fedta_hardware.inputs import LEVELS, TOP_LEVEL
@@ -65,8 +65,7 @@ class ValueEncoder(SignalEncoder):
         """Set each signal's offset to its typical mean, unless it is set, and its scale to its deviation from that."""
         offsets, scales = [], []
         for column, name in enumerate(self.columns):
-            moments = np.array([_moments(one.values[column, one.in_samples]) for one in excerpts]).reshape(-1, 2, 2)
-            means, variances = moments[..., 0], moments[..., 1]
+            means, variances = moments([one.values[column, one.in_samples] for one in excerpts])
             typical = means[~np.isnan(means[:, 1]), 1]
             offset = self.offsets[column] if self.offsets else float(np.median(typical)) if len(typical) else 0.0
             scale = pooled_deviation(name, (means - offset) ** 2 + variances, excerpts)
@@ -121,11 +120,3 @@ class ScaledValues(ValueEncoder):
     @override
     def factor(self) -> float:
         return self.times
-
-
-def _moments(values: np.ndarray) -> list[tuple[float, float]]:
-    """Return a signal's mean and variance, with its isolated values and without. They are NaN if it has no values."""
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return [(np.nan, np.nan)] * 2
-    return [(part.mean(), np.var(part - part[0])) for part in (known, known[~isolated(known)])]

@@ -1,6 +1,6 @@
 """From checked arrays to windows and frames. Values take the same way as recordings in files do."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,6 @@ from fedta.data.dataset import Dataset
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.frames import to_frames
 from fedta.data.loader import load_recordings
-from fedta.data.loader.base import Entry
 from fedta.data.loader.signals import SURVEYED, SignalLoader
 from fedta.data.repair import Rows
 from fedta.data.windows import SPAN, Windows
@@ -44,9 +43,9 @@ def training_set(samples: Arrays, labels: Indices, clients: Indices, config: Con
         return Dataset("X", samples[0].shape[1:], classes, train, None)
     # As with files, some recordings suffice to fit the encoder. They are drawn, since the labels may take turns.
     drawn = np.sort(generator(config.seed, "arrays").permutation(len(samples))[:SURVEYED]).tolist()
-    files = {n: RecordingFile(f"X[{n}]", "", "train", f"class {labels[n]}") for n in drawn}
     reading = replace(config.reading(), selection=WHOLE_FILES, classes=())
-    surveyed = load_recordings("X", _entries(samples, files, reading), reading, assign=False)
+    files = [_as_file(samples[n], reading, f"X[{n}]", "train", f"class {labels[n]}") for n in drawn]
+    surveyed = load_recordings("X", files, reading, assign=False)
     assert surveyed.reading is not None
     train = _windows(samples, surveyed.reading, _lengths_ns(samples, rate_hz), config.data.window)
     return replace(surveyed, classes=classes, train=replace(train.relabelled(labels), people=people))
@@ -100,8 +99,8 @@ def _recording(sample: np.ndarray, reading: Reading) -> Recording:
     return Recording(timing, edges_ns[:-1], values, names=reading.encoder.columns)
 
 
-def _entries(samples: Arrays, files: Mapping[int, RecordingFile], reading: Reading) -> list[Entry]:
-    return [Entry(file, partial(_recording, samples[number], reading)) for number, file in files.items()]
+def _as_file(sample: np.ndarray, reading: Reading, name: str, split: str, label: str | None = None) -> RecordingFile:
+    return RecordingFile(name, "", split, label, reader=partial(_recording, sample, reading))
 
 
 class _CheckedSamples(SignalLoader):
@@ -109,14 +108,14 @@ class _CheckedSamples(SignalLoader):
 
     @override
     def read(self, index: int) -> Recording:
-        return self.entries[index].read()
+        return self.files[index].read(self.options)
 
 
 def _windows(samples: Arrays, reading: Reading, ends_ns: Indices, window_ns: int | None = None) -> Windows:
     """Return each sample, up to its end, as the reading's fitted encoder gives it. None changes another's input."""
     reading = replace(reading, role="scoring", shape=reading.encoder.shape)
-    files = dict.fromkeys(range(len(samples)), RecordingFile("X", "", "test", None))
-    loader, spans = _CheckedSamples("X", _entries(samples, files, reading), reading), np.zeros(len(samples), SPAN)
+    loader = _CheckedSamples("X", [_as_file(sample, reading, "X", "test") for sample in samples], reading)
+    spans = np.zeros(len(samples), SPAN)
     spans["recording"], spans["end"] = np.arange(len(samples)), ends_ns
     return from_spans(spans, partial(loader.binner, "test"), window_ns)
 

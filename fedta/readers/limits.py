@@ -41,7 +41,7 @@ def check_length(duration_ns: float, options: ReadOptions, where: object, unit: 
     check_steps(duration_ns, options.dt_ns, where, unit, MAX_CUT_STEPS if options.cuts else MAX_STEPS)
 
 
-def check_size(where: object, channels: int, events: int, steps: int) -> None:
+def check_size(where: object, channels: int = 0, events: int = 0, steps: int = 0) -> None:
     """Refuse data with too many channels, events or time steps. `where` names the data in the message."""
     for size, limit, what in (
         (channels, MAX_CHANNELS, "channels"),

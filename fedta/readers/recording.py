@@ -59,6 +59,11 @@ class Timing(NamedTuple):
     rows_ns: np.ndarray | None = None  # the times of a private table's rows, but for those without any value
     start: WallTime | None = None  # time zero, if the file's clock shows the time of day
 
+    @property
+    def label_names(self) -> set[str]:
+        """The labels in the recording's label column."""
+        return set(self.labels.names.tolist()) if self.labels else set()
+
 
 class Coordinates(NamedTuple):
     """Where each event is on its sensor."""

@@ -54,7 +54,7 @@ def to_frames(counts: np.ndarray, name: str, reading: Reading) -> Frames:
     """
     if counts.ndim < 3 or not counts.size:
         raise InputError(f"{name} has the shape {list(counts.shape)}, and needs [sample, step, channel, ...]")
-    check_size(name, prod(counts.shape[2:]), 0, prod(counts.shape[:2]))
+    check_size(name, prod(counts.shape[2:]), steps=prod(counts.shape[:2]))
     if counts.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {counts.dtype.name}, and needs numbers")
     if counts.shape[1] > MAX_STEPS:

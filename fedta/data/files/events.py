@@ -51,7 +51,7 @@ def _without_split(file: Path) -> str:
 
 
 def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> Dataset:
-    entries, classes = [], list[str]()
+    recordings, classes = [], list[str]()
     in_seconds = replace(reading.read_options, time_unit=reading.options.time_unit or "s", time_column=None)
 
     def read(times: np.ndarray, units: np.ndarray, name: str) -> Recording:
@@ -62,8 +62,8 @@ def _load_hdf5(path: Path, files: dict[str | None, Path], reading: Reading) -> D
         classes += names
         for n, label in enumerate(labels):
             name = f"{file}, recording {n}"
-            recording = RecordingFile(name, str(n), split, names[label])
-            entries.append(loader.Entry(recording, partial(read, times[n], units[n], name), f"{stamp}:{n}"))
-    if not entries:
+            reader = partial(read, times[n], units[n], name)
+            recordings.append(RecordingFile(name, str(n), split, names[label], reader=reader, stamp=f"{stamp}:{n}"))
+    if not recordings:
         raise InputError(f"{path} holds no recordings")
-    return loader.load_recordings(str(path), entries, reading, list(dict.fromkeys(classes)))
+    return loader.load_recordings(str(path), recordings, reading, list(dict.fromkeys(classes)))

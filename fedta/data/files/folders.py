@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -12,6 +12,7 @@ from fedta.data.files.trials import refuse_several_quantities
 from fedta.data.holdout import VALIDATION
 from fedta.data.patterns import compile_pattern, inside_the_folder
 from fedta.data.spelling import natural_order
+from fedta.readers import ReadOptions, Recording, read
 from fedta.readers.label_files import Interval, intervals_of
 from fedta_hardware import InputError
 
@@ -30,6 +31,12 @@ class RecordingFile(NamedTuple):
     label: str | None
     person: str | None = None
     intervals: Sequence[Interval] = ()
+    reader: Callable[[], Recording] | None = None  # of a recording that is no file of its own, such as an array
+    stamp: str | None = None  # changes whenever the recording does; None turns the disk cache off
+
+    def read(self, options: ReadOptions) -> Recording:
+        """Return the recording."""
+        return self.reader() if self.reader else read(self.path, options)
 
     @property
     def path(self) -> Path:

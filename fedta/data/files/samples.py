@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -56,7 +56,7 @@ def plan_samples(
     Without `classes`, which gives the order where the files have one, the classes are sorted by name.
     """
     notes, numbers, parts, longest_ns = list[tuple[str, Note]](), defaultdict[str, int](count().__next__), [], 0
-    labelled = any(one.label or one.intervals or column_labels(t) for one, t in zip(recordings, timings, strict=True))
+    labelled = any(one.label or one.intervals or t.label_names for one, t in zip(recordings, timings, strict=True))
     clock = _interval_clock(recordings, timings, reading)
     spelled = _class_names(name, recordings, timings, reading, classes or reading.classes)
     for index, (recording, timing) in enumerate(zip(recordings, timings, strict=True)):
@@ -90,11 +90,6 @@ def plan_samples(
     return SamplePlan(classes, samples, np.array(people) if all(people) else None)
 
 
-def column_labels(timing: Timing) -> Collection[str]:
-    """Return the labels in a recording's label column."""
-    return set(timing.labels.names.tolist()) if timing.labels else ()
-
-
 def _class_names(
     name: str, recordings: Sequence[RecordingFile], timings: Sequence[Timing], reading: Reading, known: Sequence[str]
 ) -> dict[str, str]:
@@ -103,7 +98,7 @@ def _class_names(
     # The last spelling stays, and in this order a train folder comes last.
     pairs = zip(recordings, timings, strict=True)
     for one, timing in sorted(pairs, key=lambda pair: (pair[0].split != "validation", pair[0].name.casefold())):
-        own = {row.label for row in one.intervals} or set(column_labels(timing) or filter(None, [one.label]))
+        own = {row.label for row in one.intervals} or timing.label_names or set(filter(None, [one.label]))
         labels |= own
         if not _is_private(one, reading):
             places[_place(one)] |= own

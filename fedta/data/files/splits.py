@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
@@ -18,12 +18,11 @@ BOTH = "both"  # as a recording's split: its last samples of each class are test
 
 
 def assign_splits(
-    name: str, recordings: Sequence[RecordingFile], reading: Reading, column_labels: Callable[[int], Collection[str]]
+    name: str, recordings: Sequence[RecordingFile], reading: Reading
 ) -> tuple[list[RecordingFile], Reading]:
     """Return the recordings with their splits, and the reading with the people who are the test set.
 
-    The choice follows from names alone, so every command and every seed makes the same one. `column_labels(n)` reads
-    the labels in recording `n`'s label column.
+    The choice follows from names alone, so every command and every seed makes the same one.
     """
     names = person_names([one.person for one in recordings if one.person], reading.selection.test_people or ())
     recordings = [one._replace(person=names[one.person]) if one.person else one for one in recordings]
@@ -33,22 +32,21 @@ def assign_splits(
     splits, tested = split_by_people(name, people, given, reading)
     reading = reading.selecting(test_people=tested or None)
     if "test" not in splits and not is_all_private(reading):
-        for number, split in _cut_off(name, recordings, reading, column_labels).items():
+        for number, split in _cut_off(name, recordings, reading).items():
             splits[number] = split
     unused = ("",) if reading.validation_folder else ("", "validation")
     pairs = zip(recordings, splits, strict=True)
     return [one._replace(split=split) for one, split in pairs if split not in unused], reading
 
 
-def _cut_off(
-    name: str, recordings: Sequence[RecordingFile], reading: Reading, column_labels: Callable[[int], Collection[str]]
-) -> dict[int, str]:
+def _cut_off(name: str, recordings: Sequence[RecordingFile], reading: Reading) -> dict[int, str]:
     """Cut a test set from data that have none. Return the splits of the recordings that it takes."""
     by_trial = defaultdict(list)
     for n, one in sorted(enumerate(recordings), key=lambda pair: by_hash(pair[1].key)):
         if one.split != "validation":
             stated = [row.label for row in one.intervals] or [one.label or ""]
-            own = frozenset(map(caseless_words, column_labels(n) if reading.selection.label_column else stated))
+            labels = one.read(reading.read_options).timing.label_names if reading.selection.label_column else stated
+            own = frozenset(map(caseless_words, labels))
             by_trial[without_place(one.name), one.person, own].append(n)
     trials, classes = list(by_trial.values()), [own for _, _, own in by_trial]
     chosen, lacking = whole_recordings(classes, range(len(trials)), TEST_SHARE, least=1)

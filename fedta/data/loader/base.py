@@ -1,11 +1,10 @@
 """What loading any kind of recording shares: reading each once before training, and encoding spans of it."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,20 +29,12 @@ HELD_BYTES = 1 << 30  # stay in memory, so that they are not read again for each
 SHORT = "are shorter than one time step"
 
 
-class Entry(NamedTuple):
-    """One recording of a data set, with the function that reads it."""
-
-    file: RecordingFile
-    read: Callable[[], Recording]
-    stamp: str | None = None  # changes whenever the recording does; None turns the disk cache off
-
-
 class Loader:
     """Loads the recordings of one data set, which it knows by their numbers. A subclass knows one kind of recording."""
 
-    def __init__(self, name: str, entries: Sequence[Entry], reading: Reading) -> None:
-        self.name, self.entries, self.reading = name, entries, reading
-        self.files = [entry.file for entry in entries]
+    def __init__(self, name: str, files: Sequence[RecordingFile], reading: Reading) -> None:
+        self.name, self.files, self.reading = name, files, reading
+        self.options = reading.read_options  # as they were before anything was found in the data
         self.notes: list[tuple[str, Note]] = []  # each with its recording's name
         self.table: TableSummary | None = None  # of the first training recording
         self.most_events: int | None = None  # in a time step of a training sample, if some have a burst
@@ -51,7 +42,7 @@ class Loader:
 
     def read(self, index: int) -> Recording:
         """Read a recording, and check it."""
-        return replace(self.entries[index].read(), source=self.files[index].name)
+        return replace(self.files[index].read(self.options), source=self.files[index].name)
 
     def encoded(self, recording: Recording, span_ns: tuple[int, int] | None = None) -> Chunk:
         """Pass a recording through the encoder or, with times from zero and as if there were no more, a span of it."""
@@ -103,8 +94,8 @@ class Loader:
 
     def read_all(self) -> Iterator[Recording]:
         """Yield every recording, gather the notes on them, and keep those that fit in memory."""
-        if len(self.entries) >= 1000:
-            log.info("Reading %d recordings", len(self.entries))
+        if len(self.files) >= 1000:
+            log.info("Reading %d recordings", len(self.files))
         dt_ns, steps = self.reading.dt_ns, 0
         for index, file in enumerate(self.files):
             recording = self.read(index)
@@ -112,7 +103,7 @@ class Loader:
             if 1 < recording.timing.duration_ns < dt_ns:
                 self.notes.append((file.name, Note(SHORT, (format_duration(dt_ns),), hint="Check their time unit.")))
             steps += -(-recording.timing.duration_ns // dt_ns)
-            check_size(file.name, 0, 0, steps)
+            check_size(file.name, steps=steps)
             if self.has_room_for(recording.times_ns, recording.values, recording.lines, *(recording.events or ())):
                 self._held[index] = recording
             if not self.table and (file.trains or index == len(self.files) - 1):

@@ -27,7 +27,7 @@ class Bursts:
     def add(self, file: RecordingFile, times_ns: np.ndarray, line: Callable[[int], int | None] | None = None) -> None:
         """Take the next recording's times of events. `line(n)` is where event `n` stands in its file."""
         self._events += len(times_ns)
-        check_size(file.name, 0, self._events, 0)
+        check_size(file.name, events=self._events)
         steps = times_ns // self._dt_ns
         counts = np.bincount(steps, minlength=1)
         subject = f"{counts.max():,} events at {format_duration(int(counts.argmax()) * self._dt_ns)}"

@@ -46,7 +46,7 @@ class EventLoader(Loader):
     def survey(self) -> list[Timing]:
         self.reading = replace(self.reading, encoder=EventEncoder())  # a network for images may be given events
         timings, selection = [Timing(0)] * len(self.files), self.reading.selection
-        stamps = [entry.stamp for entry in self.entries]
+        stamps = [file.stamp for file in self.files]
         if None in stamps or selection.cuts or selection.labels_inside:
             found = self._read_all(timings)
         else:  # whole files need no timings, so that the cache spares reading them
@@ -56,7 +56,7 @@ class EventLoader(Loader):
         self.shape_is_least, self.most_events = found["shape_is_least"], found["most_events"]
         self.table = found["table"] and TableSummary(**found["table"])
         self.reading = replace(self.reading, shape=tuple(found["shape"]))
-        check_size(self.name, prod(found["shape"]), 0, 0)
+        check_size(self.name, prod(found["shape"]))
         return timings
 
     @override
@@ -75,9 +75,9 @@ class EventLoader(Loader):
             return Events(output.times_ns, output.values, output.end_ns)
 
         def stamp(number: int) -> str:
-            return f"{settings}{self.entries[chosen[number]].stamp}"
+            return f"{settings}{self.files[chosen[number]].stamp}"
 
-        cached, channels = all(entry.stamp for entry in self.entries), prod(self.reading.shape or ())
+        cached, channels = all(file.stamp for file in self.files), prod(self.reading.shape or ())
         return from_events(
             events,
             labels,
@@ -99,7 +99,7 @@ class EventLoader(Loader):
                 _channels(recording, given)
             elif len(events.x):
                 shape, stated = events.sensor or _least_shape(events), stated and events.sensor is not None
-                check_size(file.name, prod(shape), 0, 0)
+                check_size(file.name, prod(shape))
                 axes = ", ".join(axis for axis in "xyp" if getattr(events, axis) is not None)
                 first, before = shapes.get(axes, (file.name, shape))
                 shapes[axes] = first, tuple(map(max, before, shape))

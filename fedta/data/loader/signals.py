@@ -10,7 +10,7 @@ from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.samples import SamplePlan
-from fedta.data.loader.base import Entry, Loader
+from fedta.data.loader.base import Loader
 from fedta.data.loader.bursts import Bursts
 from fedta.data.loader.columns import with_columns
 from fedta.data.loader.erased import check_not_erased
@@ -33,9 +33,9 @@ PEEKED_BYTES = 64 << 20  # of those stay in memory with all their columns, until
 class SignalLoader(Loader):
     """What the encoder leaves unset is found from many training recordings, so that no single file decides."""
 
-    def __init__(self, name: str, entries: Sequence[Entry], reading: Reading) -> None:
-        super().__init__(name, entries, reading)
-        self._options, self._peeked = reading.read_options, dict[int, Recording]()
+    def __init__(self, name: str, files: Sequence[RecordingFile], reading: Reading) -> None:
+        super().__init__(name, files, reading)
+        self._peeked = dict[int, Recording]()
         encoder, self._leaks = with_columns(self.encoder, self._training_tables, reading, name)
         self.reading = replace(reading, encoder=encoder)
 
@@ -48,7 +48,7 @@ class SignalLoader(Loader):
     @override
     def read(self, index: int) -> Recording:
         whole = self._peeked.pop(index, None) or super().read(index)
-        recording = select(whole, self.encoder.columns, self._options, self.is_private(index), self._leaks)
+        recording = select(whole, self.encoder.columns, self.options, self.is_private(index), self._leaks)
         if not len(recording.times_ns):
             return recording
         timing, usual = recording.timing, self._without_sentinels(recording)
@@ -93,7 +93,7 @@ class SignalLoader(Loader):
         """Yield some of the training recordings that have rows, with all their columns. Test data choose nothing."""
         chosen, size = [n for n, file in enumerate(self.files) if file.trains] or range(len(self.files)), 0
         for index in chosen[:: -(-len(chosen) // SURVEYED)]:
-            recording = self._peeked.get(index) or self.entries[index].read()
+            recording = self._peeked.get(index) or self.files[index].read(self.options)
             if size < PEEKED_BYTES:
                 self._peeked[index], size = recording, size + Rows.of(recording).values.nbytes
             if len(recording.times_ns):

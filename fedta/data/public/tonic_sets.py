@@ -15,7 +15,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.dataset import Dataset
 from fedta.data.files.folders import RecordingFile
-from fedta.data.loader import Entry, load_recordings
+from fedta.data.loader import load_recordings
 from fedta.encoders.events import EventEncoder
 from fedta.readers import Recording
 from fedta.readers.events import fields_of, from_arrays, with_sensor
@@ -40,7 +40,7 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
         raise _lacking(dataset, READERS[dataset])
     kind, root = getattr(module, dataset), path or cache_folder() / "datasets"
     root = root.parent if root.name == dataset and not (root / dataset).exists() else root
-    entries = []
+    found = []
     for split, recordings in _splits(kind, root).items():
         classes, files = getattr(recordings, "classes", None), getattr(recordings, "data", [])
         count = len(recordings)  # some data sets open a file to count
@@ -51,10 +51,10 @@ def load_named(name: str, path: Path | None, reading: Reading) -> Dataset:
             key = "/".join(Path(files[index]).parts[-2:]) if by_file else str(index)
             where = f"{dataset}, {split or 'its'} recording {key}"
             read = partial(_read, recordings, index, where, reading)
-            entries.append(Entry(RecordingFile(where, key, split, _class_name(label, classes, dataset)), read, None))
-    if not entries:
+            found.append(RecordingFile(where, key, split, _class_name(label, classes, dataset), reader=read))
+    if not found:
         raise InputError(f"{root / dataset} holds no recordings. Remove it, to download them again.")
-    return load_recordings(dataset, entries, replace(reading, encoder=EventEncoder()))
+    return load_recordings(dataset, found, replace(reading, encoder=EventEncoder()))
 
 
 def _splits(kind: Any, root: Path) -> dict[str | None, Any]:
