@@ -159,7 +159,8 @@ class FedTA(FedAvg):
         queries = [Message(RecordDict(), node, "query") for node in nodes]
         for reply in grid.send_and_receive(queries, timeout=self._timeout) if queries else ():
             for metrics in reply.content.metric_records.values() if reply.has_content() else ():
-                if isinstance(step := metrics.get("dt-seconds"), int | float) and 0 < step < np.inf:
+                step = metrics.get("dt-seconds")
+                if isinstance(step, int | float) and 0 < step < np.inf:
                     self._steps[reply.metadata.src_node_id] = step
         for node in nodes - self._steps.keys():
             logger.warning("FedTA leaves out node %d, which did not answer a query with its dt-seconds", node)

@@ -71,8 +71,7 @@ def data_options(
         raise InputError(f"--shape {shape}: give the sizes as X, as P,X or as P,Y,X, such as 2,34,34")
     steps_ns = _step_ns("--data-dt", data_dt), _step_ns("--dt", dt)
     sensor = tuple(map(int, shape.split(","))) if shape else None
-    test = TestData("", *steps_ns, reading, files)
-    return test._replace(input_scale=input_scale, shape=sensor, spike_exp=spike_exp)
+    return TestData("", *steps_ns, reading, files, input_scale=input_scale, shape=sensor, spike_exp=spike_exp)
 
 
 DATA_OPTIONS: Any = Group(data_options)

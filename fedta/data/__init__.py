@@ -32,7 +32,6 @@ from typing import Any, Literal
 
 from fedta.encoders.base import Encoder
 from fedta.encoders.events import EventEncoder
-from fedta.encoders.images import DirectEncoder, ImageEncoder
 from fedta_hardware.inputs import WHOLE_FILES, Selection
 from fedta_hardware.read_options import GUESSED, ReadOptions
 
@@ -87,11 +86,6 @@ class Reading:
     classes: tuple[str, ...] = ()  # where the user or a network names them. They settle doubts about labels
     check_signals: bool = True  # for another unit, a stuck sensor, and a column that gives the label away
     validation_folder: bool = False  # whether a val folder, or x_val, is read. It is never trained on
-
-    @property
-    def image_encoder(self) -> ImageEncoder:
-        """The encoder for still images, which a network that was trained on other data does not name."""
-        return self.encoder if isinstance(self.encoder, ImageEncoder) else DirectEncoder()
 
     @property
     def kind(self) -> str:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fedta.data import Reading
 from fedta.data.cache import cached_frames, cached_values
 from fedta.data.images import Images
 from fedta.data.marks import MARKS, lowest, marks_within
 from fedta.data.passages import Passages, of_steps
 from fedta.data.windows import Binner, FrameSource, Spans, Windows
+from fedta.encoders.images import DirectEncoder, ImageEncoder
 from fedta.readers.limits import check_steps
 from fedta.support.units import format_duration, whole_factor
 from fedta_hardware import InputError
@@ -42,8 +44,11 @@ def from_frames(frames: Frames, labels: Indices, frames_dt_ns: int, people: np.n
     return Windows.whole(FrameSource(binned, marks, frames_dt_ns), labels, people)
 
 
-def from_images(images: Images, labels: Indices) -> Windows:
-    """Return still images as samples. Training encodes them a batch at a time, and never asks for their frames."""
+def from_images(pixels: np.ndarray, labels: Indices, reading: Reading) -> Windows:
+    """Return still images [image, pixel] as samples. Training encodes them a batch at a time, and needs no frames."""
+    # A network that was trained on other data names no encoder for images.
+    encoder = reading.encoder if isinstance(reading.encoder, ImageEncoder) else DirectEncoder()
+    images = Images(pixels, reading.dt_ns, encoder)
 
     def binned(spans: Spans, dt_ns: int, duration_ns: int | None) -> Frames:
         return images.select(spans["recording"]).frames(dt_ns, duration_ns)

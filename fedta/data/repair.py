@@ -14,7 +14,6 @@ from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.units import axis_triples
 from fedta.readers import Recording
 from fedta.readers.recording import GAP_NS
-from fedta.readers.signals import columns_of
 from fedta_hardware.inputs import LEVELS, TOP_LEVEL
 from fedta_sim.frames import Indices
 
@@ -50,7 +49,7 @@ class Rows(NamedTuple):
     def of(cls, recording: Recording, names: Sequence[str] | None = None) -> Self:
         """Return these signals of a recording, or all."""
         assert recording.values is not None
-        values = recording.values if names is None else recording.values[columns_of(recording, names)]
+        values = recording.values if names is None else recording.values[recording.columns_of(names)]
         return cls(recording.times_ns, values)
 
     def select(self, rows: slice | np.ndarray) -> "Rows":

@@ -160,7 +160,8 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         """Return the time step of a resolution, and warn if the model may do badly there."""
         check_is_fitted(self)
         resolution, *more = checked_resolutions(self._resolution if resolution is None else resolution)
-        if more or (dt_ns := step_ns(resolution, self._dt_ns)) < 1:
+        dt_ns = step_ns(resolution, self._dt_ns)
+        if more or dt_ns < 1:
             raise InputError("resolution must be one positive multiple of dt, such as 2")
         config = self.model_.config
         own = resolution_of(dt_ns, config.data.dt)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.config.load import flatten, validate, with_overrides
-from fedta.encoders import ENCODERS, encoder_class
+from fedta.encoders import DEFAULT_ENCODERS, ENCODERS, encoder_class
 from fedta.estimator.inputs import Arrays, are_counts, check_axes
 from fedta.runs.trained import no_chip_form
 from fedta.support.units import format_duration, parse_length
@@ -18,6 +18,7 @@ from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
 COUNTS = "counts"  # as the encoder: X is the network's input as it stands
+VALUES = DEFAULT_ENCODERS["signals"]
 # The key that each parameter sets.
 KEYS = {
     "rate_hz": "data.rate_hz",
@@ -57,22 +58,23 @@ def choose_encoder(parameters: Mapping[str, Any], samples: Arrays) -> str:
             raise InputError(f"encoder must be one of {', '.join(kinds)}, and is {parameters['encoder']!r}")
         return str(parameters["encoder"])
     if parameters["scale"] is not None or "data.scale" in _settings(parameters):
-        return "value"
+        return VALUES
     if parameters["epsilon"] is not None:
-        return COUNTS if all(sample.dtype == bool for sample in samples) else "value"
-    return COUNTS if are_counts(samples) else "value"
+        return COUNTS if all(sample.dtype == bool for sample in samples) else VALUES
+    return COUNTS if are_counts(samples) else VALUES
 
 
 def check_public(parameters: Mapping[str, Any], encoder: str, samples: Arrays) -> None:
     """Ask, in one message, for all that a private fit would otherwise take from the data without noise."""
     settings, needs = _settings(parameters), []
+    fitted = {} if encoder == COUNTS else encoder_class(encoder).keys
     if parameters["classes"] is None:
         needs.append("classes=[...], all the labels that may occur")
-    if encoder == "value" and parameters["scale"] is None and "data.scale" not in settings:
+    if "scale" in fitted and parameters["scale"] is None and "data.scale" not in settings:
         needs.append(
             'scale=, the usual size of the values as you know it of the sensor (or for spike counts, encoder="counts")'
         )
-    if encoder == "delta" and "data.threshold" not in settings:
+    if "threshold" in fitted and "data.threshold" not in settings:
         needs.append('settings={"data.threshold": ...}, the change that makes an event')
     if len(set(map(len, samples))) > 1 and "data.duration" not in settings:
         needs.append('settings={"data.duration": "1s"}, the length to which all samples are cut or padded')

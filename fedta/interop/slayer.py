@@ -19,7 +19,8 @@ READOUT_SCALE = 1 << 12  # the readout has no threshold to take a scale from; th
 
 def import_slayer() -> ModuleType:
     """Import SLAYER, installing Lava first if need be."""
-    if (folder := find_lava()) is not None and str(folder) not in sys.path:
+    folder = find_lava()
+    if folder and str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
         return import_module("lava.lib.dl.slayer")

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fedta.readers.notes import Note
+from fedta.readers.notes import Note, listed
+from fedta.readers.tables.headers import name_key
+from fedta_hardware import InputError
 
 DAY_NS = 24 * 3600 * 10**9
 GAP_NS, GAP_SAMPLES = 250_000_000, 10  # a gap is long if it exceeds both
@@ -112,6 +114,25 @@ class Recording:
         sparse = [self.times_ns[known] for known in np.isfinite(values) if known.any() and not known.all()]
         gaps = [long_gaps(own, period_of(own), self.timing.duration_ns) for own in (self.times_ns, *sparse)]
         return replace(self, values=values, timing=self.timing._replace(gaps=np.concatenate(gaps)))
+
+    def columns_of(self, names: Sequence[str]) -> list[int]:
+        """Return the column of each of these signals, in any spelling. Refuse the recording if it lacks one."""
+        own, columns = self.names, []
+        for name in names:
+            if name in own:
+                alike = [own.index(name)]
+            else:
+                alike = [column for column, other in enumerate(own) if name_key(other) == name_key(name)]
+            if len(alike) != 1:
+                line = (self.table and self.table.header_line) or self.line(0)
+                where = f"{self.source}, line {line}" if line else self.source
+                raise InputError(
+                    f"{where}: it needs one column called {name}, and has {listed(list(own))}. Name the signals that "
+                    "all files have in data.columns; or name this file's columns in data.column_names, with "
+                    "data.header = true if they replace its own."
+                )
+            columns += alike
+        return columns
 
     def line(self, row: int) -> int | None:
         """Return the line of a row or an event, or None if the file has no lines."""

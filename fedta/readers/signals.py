@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedta.readers.notes import Note, listed
+from fedta.readers.notes import Note
 from fedta.readers.recording import NO_TIMES, Recording, TableSummary, Timing, is_gap, rate_of
 from fedta.readers.tables.columns import CLOCK, LABELS_USED
 from fedta.readers.tables.headers import name_key
@@ -30,7 +30,7 @@ def select(
     if not len(recording.times_ns):
         values, timing = np.zeros((len(names), 0)), Timing(0, rows_ns=NO_TIMES)
         return replace(recording, values=values, names=tuple(names), timing=timing, notes=(NO_ROWS,))
-    columns = columns_of(recording, names)
+    columns = recording.columns_of(names)
     used = [recording.names[column] for column in columns]
     for name in used:
         if name in recording.bad_cells and not private:  # a private cell must not decide whether the others are read
@@ -49,26 +49,6 @@ def select(
         timing = timing._replace(rows_ns=np.unique(recording.times_ns[np.isfinite(values).any(axis=0)]))
     chosen = replace(recording, names=tuple(names), timing=timing, notes=tuple(notes), table=summary)
     return replace(chosen, headers=(), not_signals={}, bad_cells={}).with_values(values)
-
-
-def columns_of(recording: Recording, names: Sequence[str]) -> list[int]:
-    """Return the column of each of these signals, in any spelling. Refuse the recording if it lacks one."""
-    own, columns = recording.names, []
-    for name in names:
-        if name in own:
-            alike = [own.index(name)]
-        else:
-            alike = [column for column, other in enumerate(own) if name_key(other) == name_key(name)]
-        if len(alike) != 1:
-            line = (recording.table and recording.table.header_line) or recording.line(0)
-            where = f"{recording.source}, line {line}" if line else recording.source
-            raise InputError(
-                f"{where}: it needs one column called {name}, and has {listed(list(own))}. Name the signals that all "
-                "files have in data.columns; or name this file's columns in data.column_names, with data.header = "
-                "true if they replace its own."
-            )
-        columns += alike
-    return columns
 
 
 def _summary(recording: Recording, used: list[str], leaks: Collection[str]) -> TableSummary:

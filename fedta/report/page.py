@@ -87,11 +87,10 @@ def _learning(results: Results) -> list[_Chart]:
         if points := {r.round: r.clients[name]["loss"] for r in rounds if "loss" in r.clients.get(name, ())}:
             losses.append(Curve(colour, points))
             by_client[f"{name} (r = {client.resolution})"] = colour
-    scores = [
-        Curve(colour, points)
-        for resolution, colour in colours.items()
-        if (points := {r.round: r.validation[resolution] for r in rounds if resolution in r.validation})
-    ]
+    scores = []
+    for resolution, colour in colours.items():
+        if points := {r.round: r.validation[resolution] for r in rounds if resolution in r.validation}:
+            scores.append(Curve(colour, points))
     charts = (
         (losses, "Each client's training loss", by_client if few else by_resolution),
         (scores, "Validation accuracy", by_resolution),

@@ -25,7 +25,7 @@ from fedta.runs.training_data import TrainingData
 from fedta.stages.prepare import samples_of
 from fedta.support.own_files import MODEL
 from fedta.support.seeds import generator, seeded
-from fedta_export.atomic import replacing
+from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -97,10 +97,7 @@ def _check_balance(folder: RunFolder, model: Model, chosen: Windows, path: str) 
     if not usable:
         log.warning("%s cannot be binned at a trained step, so check yourself that it holds all classes alike.", path)
         return
-    network, samples = (
-        model.network_at(config.step_ns(usable[0])),
-        samples_of(chosen, config, usable[0], CPU),
-    )
+    network, samples = model.network_at(config.step_ns(usable[0])), samples_of(chosen, config, usable[0], CPU)
     sizes = np.bincount(evaluate(network, samples, config.training.batch_size).predictions)
     training = TrainingData.read(folder.training_data_file)
     usual = _perplexity(np.unique_counts(training.samples["label"]).counts) if training else len(model.classes)
@@ -122,6 +119,6 @@ def _keep_earlier(file: Path) -> None:
     """Copy a calibration that is about to be replaced, since its samples may be gone."""
     if file.is_file():
         names = (file.with_name(f"{file.stem}-earlier-{number}{file.suffix}") for number in count(1))
-        with replacing(kept := next(name for name in names if not name.exists())) as temporary:
-            temporary.write_bytes(file.read_bytes())
+        kept = next(name for name in names if not name.exists())
+        write_bytes(kept, file.read_bytes())
         log.info("The earlier calibration is kept as %s. To go back to it, rename it to %s.", kept, file.name)

@@ -105,15 +105,14 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
         _warn_of_thin_test(dataset)
         _warn_of_trained_people(dataset.split("test").people, training.people)
         model = Model.initial(config, dataset.shape, dataset.classes, prepared.longest_ns)
+        encoding = data.model_dump(include=set(SignalEncoding.model_fields))
         with seeded(device, config.seed, "check"), compiling_ahead(device):
             forecast = Forecast(
                 shape=list(dataset.shape),
                 classes=list(dataset.classes),
                 test_samples=len(dataset.split("test")),
                 test_people=names_of(dataset.split("test").people),
-                signals=SignalEncoding(**data.model_dump(include=set(SignalEncoding.model_fields)))
-                if data.columns
-                else None,
+                signals=SignalEncoding(**encoding) if data.columns else None,
                 tables=list(dataset.tables),
                 clients=[_client(prepared, index) for index in prepared.shards],
                 fit=_fit(model, prepared, device) if config.spiking else None,

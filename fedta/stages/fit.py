@@ -43,7 +43,8 @@ def plan_fitting(config: Config, earlier: Model, present: Collection[str], sampl
     What would unlearn a class is refused. A private run compares no models, since the choice would reveal its samples.
     """
     absent, change = _absent_classes(config, earlier, present), _required_change(config, earlier, present)
-    if absent and (cause := change or _unlearning_setting(config)):
+    cause = change or _unlearning_setting(config)
+    if absent and cause:
         raise InputError(
             f"no training sample is of {listed(absent)}, which the model would unlearn through {cause}. "
             "Add samples of each, or drop them by listing only the other classes in data.classes."
@@ -101,7 +102,8 @@ def cross_validate(federation: Federation[Model], start: Model, origin: Origin, 
 
     This settles how far the fit goes, and adds to the evidence on whether it is kept.
     """
-    if not (fitting := origin.fitting) or fitting.check != "folds" or fitting.held_out:
+    fitting = origin.fitting
+    if not fitting or fitting.check != "folds" or fitting.held_out:
         return
     cautious, whole = HeldOut(), HeldOut()
     for fold in range(FOLDS):

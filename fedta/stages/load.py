@@ -80,7 +80,11 @@ def with_agreed_encoder(config: Config, summaries: Mapping[str, Summary | None])
 
 
 def _open_alike(config: Config) -> dict[str, Dataset]:
-    """Open each client's data with the shape and the encoder that suit all clients."""
+    """Open each client's data with the shape and the encoder that suit all clients.
+
+    Clients agree in two turns, since the people who are held out change what the encoder is fitted to. After each
+    turn, only a client whose reading has changed is opened again.
+    """
     datasets = {client.name: open_client(config, client) for client in config.clients}
     held = _held_out(datasets)
     if len(datasets) > 1 and held and held != config.data.test_people:

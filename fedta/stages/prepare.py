@@ -106,14 +106,8 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     if config.clients:
         warn_if_unlike(durations)
     typical_ns, longest_ns = overall(durations)
-    return Prepared(
-        config.for_duration(typical_ns),
-        dataset,
-        shards,
-        dict(sorted(validation.items())),
-        longest_ns,
-        typical_ns,
-    )
+    validation = dict(sorted(validation.items()))
+    return Prepared(config.for_duration(typical_ns), dataset, shards, validation, longest_ns, typical_ns)
 
 
 def own_samples(dataset: Dataset, config: Config, client: int, device: torch.device) -> tuple[Samples, Samples | None]:
@@ -129,7 +123,8 @@ def own_samples(dataset: Dataset, config: Config, client: int, device: torch.dev
 def _check_classes(dataset: Dataset, train: Windows, test: Windows | None) -> None:
     if len(np.unique(train.labels)) < 2:
         raise InputError(f"{dataset.name}: all training samples have one label, and at least two are needed")
-    if test and (unseen := [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)]):
+    unseen = [dataset.classes[label] for label in np.setdiff1d(test.labels, train.labels)] if test else []
+    if unseen:
         log.warning("These classes have test samples but no training samples: %s", ", ".join(unseen[:10]))
 
 

@@ -92,9 +92,8 @@ def privacy_spent(model: Model, clients: Sequence[Client], history: History = ()
 
     With the `history` of all rounds, a note names the clients that had to sit out.
     """
-    spending, notes = [], []
-    for client, about in zip(clients, as_participants(model, clients), strict=True):
-        spending.append(dict(about) | client.spent(model))
+    pairs, notes = zip(clients, as_participants(model, clients), strict=True), []
+    spending = [dict(about) | client.spent(model) for client, about in pairs]
     missed = times_drawn(model, clients) - Counter(name for record in history for name in record.clients)
     if history and missed and model.rounds == model.config.federation.rounds:
         notes.append(f"lost rounds used up the budget of {', '.join(missed)}, which then sat out")

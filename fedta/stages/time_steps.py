@@ -59,7 +59,8 @@ def trial_steps(model: Model, test: Windows) -> list[TrialStep]:
         dt_ns = config.step_ns(resolution)
         if resolution in config.resolutions or needs_calibration(model, dt_ns) or MIN_STEPS * dt_ns > model.longest_ns:
             continue
-        if (recordings := test.at(dt_ns)) and not clamped_delays(model.network_at(dt_ns)):
+        recordings = test.at(dt_ns)
+        if recordings and not clamped_delays(model.network_at(dt_ns)):
             entry = ResolutionEntry.unmeasured(resolution, dt_ns)
             # `secret` only keeps a cut from being reported again for each step.
             frames = recordings.frames(dt_ns, duration_ns=config.data.duration, secret=True)

@@ -121,8 +121,9 @@ class Graphs:
         """Copy the inputs into the buffers. A buffer at least doubles when it grows, as older graphs keep theirs."""
         views = []
         for position, tensor in enumerate(inputs):
-            if len(buffer := self._buffers.get(position, ())) < tensor.numel():
-                self._buffers[position] = tensor.new_empty(max(tensor.numel(), 2 * len(buffer)))
+            size = len(self._buffers.get(position, ()))
+            if size < tensor.numel():
+                self._buffers[position] = tensor.new_empty(max(tensor.numel(), 2 * size))
             views.append(self._buffers[position][: tensor.numel()].view(tensor.shape))
         _copy(inputs, views)
         return views

@@ -17,7 +17,8 @@ from fedta_hardware.neurons.base import SPIKE_EXP
 
 def write_netx(network: IntegerNetwork, path: str | PathLike[str]) -> None:
     """Write a network as a netx file, with its encoding and classes as attributes. The write is atomic."""
-    with h5py.File(content := BytesIO(), "w") as file:
+    content = BytesIO()
+    with h5py.File(content, "w") as file:
         write_encoding(file.attrs, network.encoding, network.output)
         file.attrs["classes"] = np.array(network.classes, dtype=h5py.string_dtype())
         if network.spike_exp != SPIKE_EXP:

@@ -10,7 +10,6 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.binning import from_images
 from fedta.data.dataset import Dataset
-from fedta.data.images import Images
 from fedta.data.public.download import Download
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
@@ -54,7 +53,7 @@ def _split(files: list[Path], reading: Reading) -> Windows | None:
     if not files:
         return None
     pixels, labels = map(np.concatenate, zip(*map(_read, files), strict=True))
-    return from_images(Images(pixels, reading.dt_ns, reading.image_encoder), labels)
+    return from_images(pixels, labels, reading)
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,6 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.binning import from_images
 from fedta.data.dataset import Dataset
-from fedta.data.images import Images
 from fedta.data.public.download import Download
 from fedta.data.windows import Windows
 from fedta_hardware import InputError
@@ -50,7 +49,7 @@ def _split(folder: Path, split: str, reading: Reading) -> Windows | None:
     if images.shape[1:] != SHAPE[1:] or labels.shape != images.shape[:1] or labels.max(initial=0) >= len(CLASSES):
         raise InputError(f"{images_file} and {labels_file.name} do not hold 28 × 28 images with one digit for each")
     pixels = images.reshape(len(images), np.prod(SHAPE))
-    return from_images(Images(pixels, reading.dt_ns, reading.image_encoder), labels.astype(np.int64))
+    return from_images(pixels, labels.astype(np.int64), reading)
 
 
 def _find(folder: Path, stem: str) -> Path | None:

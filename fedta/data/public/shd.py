@@ -16,6 +16,7 @@ from fedta_hardware import InputError
 NAME = "SHD"
 UNITS, MERGED = 700, 5
 CHANNELS = UNITS // MERGED
+SPLITS = ("train", "test")
 HOST = "https://zenkelab.org/datasets"
 DOWNLOADS = (  # as in Tonic 1.7
     Download("shd_train.h5.zip", f"{HOST}/shd_train.h5.zip", "md5:f3252aeb598ac776c1b526422d90eecb"),
@@ -25,18 +26,14 @@ DOWNLOADS = (  # as in Tonic 1.7
 
 def holds_data(folder: Path) -> bool:
     """Tell whether the folder holds shd_train.h5 or shd_test.h5."""
-    return any((folder / f"shd_{split}.h5").is_file() for split in ("train", "test"))
+    return any((folder / f"shd_{split}.h5").is_file() for split in SPLITS)
 
 
 def load(folder: Path, reading: Reading) -> Dataset:
     """Open SHD."""
-    splits = {}
-    classes: tuple[str, ...] = ()
-    for split in ("train", "test"):
-        file = folder / f"shd_{split}.h5"
-        if file.is_file():
-            splits[split], classes = _read(file)
-    return Dataset(str(folder), (CHANNELS,), classes, splits.get("train"), splits.get("test"))
+    files = (folder / f"shd_{split}.h5" for split in SPLITS)
+    (train, classes), (test, test_classes) = (_read(file) if file.is_file() else (None, ()) for file in files)
+    return Dataset(str(folder), (CHANNELS,), test_classes or classes, train, test)
 
 
 def read_layout(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:

@@ -202,7 +202,8 @@ class SuperLink:
         return pieces if all(pieces.values()) else None
 
     def _begin_run(self) -> int:
-        with ZipFile(bundle := BytesIO(), "w") as archive:
+        bundle = BytesIO()
+        with ZipFile(bundle, "w") as archive:
             archive.writestr("pyproject.toml", NO_APP)
         state, content = self.state, bundle.getvalue()
         digest = state.store_fab(Fab(sha256(content).hexdigest(), content, {}))

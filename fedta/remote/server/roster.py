@@ -170,7 +170,8 @@ class Roster:
         except UnreadableError as error:
             self._refuse(connection, who, f"it {error}")
             return True
-        if not isinstance(about := reply.record, DeviceInfo):
+        about = reply.record
+        if not isinstance(about, DeviceInfo):
             log.warning("%s %s.", who, about.reason if isinstance(about, Declined) else "did not say what it has")
         elif objection := self._objection(about, connection):
             self._refuse(connection, connection.invited_as or about.name, objection)
@@ -200,7 +201,8 @@ class Roster:
         """Return why a device cannot join, or None if it can."""
         if connection.invited_as not in (None, about.name):
             return f"it calls itself {about.name}, and its invite is for {connection.invited_as}"
-        if (known := self.peers.get(about.name)) and known.dt_ns != about.dt_ns:
+        known = self.peers.get(about.name)
+        if known and known.dt_ns != about.dt_ns:
             return f"{about.name} is here at {format_duration(known.dt_ns)}, and another step needs another name"
         others = [peer.about for peer in self.peers.values() if peer is not known]
         layout = self.layout or DataLayout.of(self.config, others or [about])
