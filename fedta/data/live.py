@@ -126,7 +126,7 @@ class LiveRecording:
             steps, self._edge_ns = self._encoder.steps(self._output, edges, self._channels), int(edges[-1])
             # The last sample before the next step is kept, to interpolate from.
             kept = max(int(np.searchsorted(self._output.times_ns, self._edge_ns)) - 1, 0)
-            self._output = Chunk(self._output.times_ns[kept:], self._output.values[kept:])
+            self._output = self._output.select(slice(kept, None))
             yield self._anchor_ns, steps if isinstance(steps, np.ndarray) else steps.toarray()
 
     def _period_ns(self) -> int:

@@ -27,6 +27,10 @@ class Chunk(NamedTuple):
     end_ns: int = 0  # of a stream: nothing before this time is still to come
     last: bool = False  # the recording ends here, so an encoder must hold nothing back
 
+    def select(self, chosen: np.ndarray | slice) -> "Chunk":
+        """Return some of the samples or events."""
+        return self._replace(times_ns=self.times_ns[chosen], values=self.values[chosen])
+
 
 def joined(chunks: Sequence[Chunk]) -> Chunk:
     """Return consecutive chunks as one."""
@@ -91,8 +95,16 @@ class Encoder:
         return state, chunk
 
     def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
-        """Bin what `push` returned into the time steps between these edges."""
-        raise NotImplementedError
+        """Bin what `push` returned into the time steps between these edges.
+
+        This counts each channel's events, so a graded encoder must replace it.
+        """
+        if self.graded:
+            raise NotImplementedError
+        bounds = np.searchsorted(output.times_ns, edges_ns)
+        steps = np.repeat(np.arange(len(edges_ns) - 1), np.diff(bounds))
+        places = steps, output.values[bounds[0] : bounds[-1]]
+        return sparse.coo_array((np.ones(len(steps), np.int32), places), (len(edges_ns) - 1, channels))
 
     def encoded(self, chunks: Iterable[Chunk], rate_hz: float | None) -> Chunk:
         """Push all of a recording, as a stream would."""
@@ -104,8 +116,7 @@ class Encoder:
 
     def in_order(self, output: Chunk) -> Chunk:
         """Return what `push` returned in order of time, as `steps` needs it. Events may come in any order."""
-        order = slice(None) if self.graded else output.times_ns.argsort(stable=True)
-        return output._replace(times_ns=output.times_ns[order], values=output.values[order])
+        return output if self.graded else output.select(output.times_ns.argsort(stable=True))
 
     def remarks(self, rate_hz: float, peak: float) -> list[Note]:
         """Return what the user should know about encoding a sound with this sample rate and largest sample."""

@@ -9,8 +9,7 @@ from numba import njit
 from pydantic import PositiveFloat
 from typing_extensions import override
 
-from fedta.encoders.base import Chunk, Steps
-from fedta.encoders.events import step_counts
+from fedta.encoders.base import Chunk
 from fedta.encoders.outliers import moments, pooled_deviation
 from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
 from fedta.readers.limits import MAX_RECORDING_EVENTS
@@ -72,10 +71,6 @@ class DeltaEncoder(SignalEncoder):
             parts.append((event_times, rises.astype(np.int32) * len(self.columns) + column))
         times_ns, channels = map(np.concatenate, zip(*parts, strict=True))
         return state, chunk._replace(times_ns=times_ns, values=channels)
-
-    @override
-    def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
-        return step_counts(output, edges_ns, channels)
 
     @override
     def usual(self) -> tuple[np.ndarray, np.ndarray]:

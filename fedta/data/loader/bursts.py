@@ -60,4 +60,4 @@ def thinned(events: Chunk, dt_ns: int, most: int) -> Chunk:
         members = np.flatnonzero(steps == step)
         kept[members] = False
         kept[members[np.linspace(0, len(members) - 1, most).astype(int)]] = True
-    return events._replace(times_ns=events.times_ns[kept], values=events.values[kept])
+    return events.select(kept)
