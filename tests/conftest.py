@@ -102,6 +102,12 @@ def fedta(capsys, monkeypatch):
 
 
 @pytest.fixture
+def any_noise(monkeypatch):
+    """For private runs whose ε does not matter. Finding the right noise takes the accountant seconds."""
+    monkeypatch.setattr("fedta.privacy.ledger.noise_for", lambda *_: 1.0)
+
+
+@pytest.fixture
 def momentum(monkeypatch):
     """Settings that choose an aggregator with a state."""
     from fedta.federation.aggregators import AGGREGATORS

@@ -74,6 +74,16 @@ def test_the_export_answers_alike_in_a_stream_and_on_files(fedta, tmp_path, enco
     np.testing.assert_allclose([[answer.confidence for answer in answers], simulated["confidences"]], [sureness] * 2)
 
 
+def test_a_file_of_one_window_is_simulated_whatever_its_clock_rounds_off(fedta, tmp_path):
+    samples, labels = waves(60, rate_hz=30, seconds=32 / 30)
+    clf = small(rate_hz=30).fit(samples, labels)
+    file, rows = clf.export(tmp_path / "a.net"), np.c_[np.arange(32) / 30, samples[1]]
+    np.savetxt(tmp_path / "one.csv", rows, "%.3f", ",", header="time_s,x0,x1,x2", comments="")
+    assert fedta("simulate", file, "--data", tmp_path / "one.csv").stdout.split() == [labels[1]]
+    np.save(tmp_path / "values.npy", samples)
+    assert "as tables, with the columns x0, x1, x2" in fedta("simulate", file, "--data", tmp_path / "values.npy").stderr
+
+
 def test_spike_counts_go_in_as_they_are(arrays, fedta, tmp_path):
     clf = small(rate_hz=None, dt="10ms", resolutions=[1, 2]).fit(arrays["x_train"], arrays["y_train"])
     assert clf.encoder_ == "counts" and clf.score(arrays["x_test"], arrays["y_test"]) == 1

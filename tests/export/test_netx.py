@@ -114,7 +114,7 @@ def test_a_changed_entry_is_refused_by_the_files_name_or_changes_nothing_else(tm
     changed = [ours for ours, theirs in zip(network.layers, read.layers, strict=False) if not same_layer(ours, theirs)]
     assert len(changed) <= name.startswith("layer/")
     found = Simulator(read).run(frames).outputs(read)
-    if not changed and len(read.layers) == len(network.layers):
+    if not changed and len(read.layers) == len(network.layers) and name != "input_message_bits":  # 0 bits are valid
         np.testing.assert_array_equal(found, Simulator(network).run(frames).outputs(network))
 
 

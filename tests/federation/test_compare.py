@@ -57,6 +57,7 @@ def test_what_cannot_be_compared_is_refused_before_training(fedta, small_config,
     assert ended.returncode == 2 and cause in ended.stderr and not (tmp_path / "run").exists()
 
 
+@pytest.mark.usefixtures("any_noise")
 def test_resuming_a_private_run_does_not_get_round_that(small_config, tmp_path):
     api.run(small_config, tmp_path, settings=SHORT | {"privacy.epsilon": 50}, export=False)
     with pytest.raises(api.InputError, match="spend privacy"):

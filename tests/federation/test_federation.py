@@ -85,7 +85,8 @@ def test_the_next_model_depends_only_on_the_sum_of_the_contributions(aggregator)
     clients = [Scripted(dt * MS, value) for dt, value in ((10, 4), (10, -3), (40, 2), (40, -1))]
     answers = [(client, Request.of("train", spec, model, client.dt_ns, ()).answer(client)) for client in clients]
     plain, _ = aggregate(spec, model, pool(answers, peaks), {})
-    assert (plain.parameters[WEIGHT] > 0.5).all() == (aggregator == "fedexp")
+    start = model.parameters[WEIGHT]  # the clients' mean is 0.5, and their updates cancel so far that FedExP doubles it
+    torch.testing.assert_close(plain.parameters[WEIGHT], start + (0.5 - start) * (2 if aggregator == "fedexp" else 1))
     for (_, contribution), mask in zip(answers, (8, -8, 5, -5), strict=True):
         for state in contribution.slots.values():
             state |= {name: value + mask for name, value in state.items() if name not in peaks}

@@ -137,8 +137,7 @@ def messages(source, path, folder):
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_one_sample_changes_nothing_else(source, tmp_path, monkeypatch):
-    monkeypatch.setattr("fedta.privacy.ledger.noise_for", lambda *_: 1.0)  # the accountant is slow, and sees no data
+def test_one_sample_changes_nothing_else(source, tmp_path, any_noise):
     path = write_data(tmp_path / "data", source)
     (before, model), sent = placed_samples(source, path), messages(source, path, tmp_path)
     assert len(before) == 2 * SAMPLES and len(set(before)) > SAMPLES

@@ -81,6 +81,7 @@ def test_nothing_but_the_weights_depends_on_the_training_data(small_config, arra
 
 
 @pytest.mark.parametrize("repeatable", [False, True])
+@pytest.mark.usefixtures("any_noise")
 def test_the_seed_decides_the_noise_only_when_asked(small_config, tmp_path, repeatable):
     for name in "ab":
         privacy = train(small_config, tmp_path / name, **{"privacy.repeatable": repeatable})["privacy"]
@@ -156,8 +157,7 @@ def test_a_ledger_refuses_to_overspend(tmp_path):
         ledger.spend(6)
 
 
-def test_the_stated_size_is_as_private_as_its_share_of_epsilon(tmp_path, monkeypatch):
-    monkeypatch.setattr("fedta.privacy.ledger.noise_for", lambda *_: 1.0)
+def test_the_stated_size_is_as_private_as_its_share_of_epsilon(tmp_path, any_noise):
     rng, path = np.random.default_rng(0), tmp_path / "ledger.json"
     sizes = np.array([Ledger.opened(path, (15, 1e-5), 500, 256, 1, rng).plan.size for _ in range(4000)])
     # Of a discrete Laplace distribution, each step outwards takes the factor e^−ε from the tail.

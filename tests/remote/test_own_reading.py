@@ -23,10 +23,9 @@ TOTAL = 100, 1e-5
 
 
 @pytest.fixture
-def greet(tmp_path, monkeypatch):
+def greet(tmp_path, monkeypatch, any_noise):
     """Greet a device that holds 3 × 2 logs of 15 windows, with these changes to the server's [data]."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fedta.privacy.ledger.noise_for", lambda *_: 1.0)
     Path("own.toml").write_text(tomlkit.dumps({"data": DATA}))
     client = ClientConfig(name="a", path=str(write_people(tmp_path / "logs", people=3)), dt="20ms")
     with ExitStack() as held:

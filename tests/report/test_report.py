@@ -65,6 +65,7 @@ def test_the_page_in_a_browser(run, fedta, tmp_path):
         ({"privacy.epsilon": 50, "privacy.repeatable": True, "federation.resolutions": [2]}, "NOT private"),
     ],
 )
+@pytest.mark.usefixtures("any_noise")
 def test_a_run_that_lacks_parts_has_a_report(small_config, tmp_path, settings, words):
     run = api.run(small_config, tmp_path, settings=settings | {"federation.rounds": 1}, export=False)
     assert words in run.report().read_text()

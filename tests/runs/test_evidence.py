@@ -120,6 +120,7 @@ def test_train_and_export_print_each_recall(ready, fedta):
 
 
 @pytest.mark.parametrize("private", [{}, {"privacy.epsilon": 50}])
+@pytest.mark.usefixtures("any_noise")
 def test_an_earlier_runs_training_people_are_no_test(arrays, tmp_path, private):
     first = {"path": with_people(arrays, tmp_path / "first.npz", ["ann", "bob"], ["cy"])}
     second = {"path": with_people(arrays, tmp_path / "second.npz", ["di"], ["BOB", "cy"])}

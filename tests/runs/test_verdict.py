@@ -149,6 +149,7 @@ def test_a_flawed_test_set_is_named_by_check_and_by_the_verdict(small_config, ar
     assert done.returncode == 1 and words in " ".join(stored_verdict(tmp_path / "run")["reasons"])
 
 
+@pytest.mark.usefixtures("any_noise")
 def test_a_private_run_refuses_copies_and_keeps_no_record(small_config, arrays, fedta, tmp_path):
     np.savez(tmp_path / "data", **arrays | {"x_test": arrays["x_train"][:30]})
     command = "train", small_config, "--out", tmp_path / "run", "--set=privacy.epsilon=50", "--set=federation.rounds=1"

@@ -99,6 +99,7 @@ def test_data_that_do_not_match_are_refused(fedta, small_config, arrays, tmp_pat
     assert "no run folder with a trained model" in fedta("run", small_config, "--from", tmp_path).stderr
 
 
+@pytest.mark.usefixtures("any_noise")
 def test_privacy_is_not_inherited(fedta, small_config, tmp_path):
     private = "--set", "privacy.epsilon=5", "--set", "federation.rounds=1"
     assert fedta("train", small_config, "--out", tmp_path / "a", *private).returncode == 0

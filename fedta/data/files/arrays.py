@@ -61,7 +61,9 @@ def to_frames(counts: np.ndarray, name: str, reading: Reading) -> Frames:
         raise InputError(f"{name} has {counts.shape[1]:,} steps, and the limit is {MAX_STEPS:,}")
     parts, scale = [], reading.encoder.factor
     hint = "" if scale else "; it needs event counts"
-    if reading.role == "scoring" and not scale:
+    if reading.encoder.columns and not scale:
+        hint = f". Give signals as tables, with the columns {', '.join(reading.encoder.columns)} as their header"
+    elif reading.role == "scoring" and not scale:
         hint += ", or --input-scale for a network from another tool"
     for start in range(0, len(counts), PIECE):
         part = counts[start : start + PIECE]

@@ -160,6 +160,10 @@ def _cut(
                 'window = "1s".'
             )
         return cut_spans(np.array([[0, max(timing.duration_ns, 1)]]), classes[:1]), timing.duration_ns, notes
+    lacking_ns = (selection.window_ns or 0) - timing.duration_ns
+    if reading.role == "scoring" and 0 < lacking_ns < timing.period_ns / 2:  # one window, but for the clock's rounding
+        labels = labels._replace(spans=labels.spans + lacking_ns * (labels.spans == timing.duration_ns))
+        timing = timing._replace(duration_ns=timing.duration_ns + lacking_ns)
     stretches, private = usable_stretches(labels, timing), _is_private(recording, reading)
     longest_ns = int(np.diff(stretches).max(initial=0))
     if not selection.window_ns:
