@@ -32,8 +32,6 @@ class LiveSignals:
 
     def push(self, stamps_ns: Indices, samples: np.ndarray, last: bool) -> Rows:
         """Take the next samples [row, column], and return the rows that are settled. They lack no value."""
-        if last and not len(stamps_ns) and self._units.fault():  # it has been refused, and finishing adds nothing
-            return Rows.none(len(self._names))
         times_ns = self._packets.push(stamps_ns, last)
         values = np.hstack([self._untimed, np.where(np.isinf(samples), np.nan, samples).T])
         self._untimed = values[:, len(times_ns) :].copy()

@@ -137,4 +137,5 @@ def test_another_unit_is_refused_before_any_answer(run, file, tmp_path, gravity,
     with pytest.raises(InputError, match=words):
         for row in range(30):
             assert not stream.push(VALUES[row] * factor, SECONDS[row])
-    assert stream.finish() == []
+    with pytest.raises(InputError, match=words):
+        stream.finish()
