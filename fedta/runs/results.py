@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
@@ -163,7 +163,26 @@ def _by_name(names: np.ndarray | None, labels: Indices, hits: np.ndarray) -> dic
     return counts
 
 
-class ResolutionEntry(JsonRecord):
+class Scored(JsonRecord):
+    """A record of scores on a test set, windowed or continuous."""
+
+    if TYPE_CHECKING:  # each record declares these itself, as their order is that of results.json
+        test_samples: int | None
+        effective_samples: float | None
+        people: dict[str, PersonScore] | None
+
+    @property
+    def independent_samples(self) -> float:
+        """The effective number of test samples or, in the results of an earlier release, their plain number."""
+        return self.effective_samples or self.test_samples or 0
+
+    @property
+    def interval_samples(self) -> float:
+        """The independent samples behind an accuracy's interval, which counts by person."""
+        return by_person(self.independent_samples, self.people)
+
+
+class ResolutionEntry(Scored):
     """Everything that was measured at one resolution. A figure that could not be measured is None."""
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("weight_bits", "decays", "calibrated", "conversion_loss", "sha256")
@@ -215,16 +234,6 @@ class ResolutionEntry(JsonRecord):
     def overflows(self) -> list[Problem]:
         """Return the problems of the fit that only a simulation can find."""
         return [problem for problem in self.fit.problems if problem.limit in Overflows._fields] if self.fit else []
-
-    @property
-    def independent_samples(self) -> float:
-        """The effective number of test samples or, in the results of an earlier release, their plain number."""
-        return self.effective_samples or self.test_samples or 0
-
-    @property
-    def interval_samples(self) -> float:
-        """The independent samples behind an accuracy's interval, which counts by person."""
-        return by_person(self.independent_samples, self.people)
 
     @property
     def precision(self) -> Precision:
@@ -344,7 +353,7 @@ class StreamCheck(JsonRecord):
     mismatches: int
 
 
-class ContinuousEntry(JsonRecord):
+class ContinuousEntry(Scored):
     """What was measured of a network that runs without resets, beside the same model with a reset for each window."""
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("sha256", "effective_samples", "interval", "quantization_loss")
@@ -370,16 +379,6 @@ class ContinuousEntry(JsonRecord):
     test_in_training: int | None = None
     confusion: Confusion | None = None
     people_by_class: dict[str, ByClass] | None = None
-
-    @property
-    def independent_samples(self) -> float:
-        """As in `ResolutionEntry`."""
-        return self.effective_samples or self.test_samples or 0
-
-    @property
-    def interval_samples(self) -> float:
-        """As in `ResolutionEntry`."""
-        return by_person(self.independent_samples, self.people)
 
     @property
     def judged_accuracy(self) -> Share | None:
