@@ -74,8 +74,9 @@ def _in_range(values: Received, grad: Tensor) -> Tensor:
     """Mark the samples whose values are all finite and under `LARGEST`. `grad` gives the samples and time steps."""
     usable = torch.ones(len(grad), dtype=torch.bool, device=grad.device)
     if not isinstance(values, Tensor):
-        if not np.abs(values.values).max(initial=0) < LARGEST:
-            usable[_owners(values, grad)[~(np.abs(values.values) < LARGEST)]] = False
+        in_range = np.abs(values.values) < LARGEST
+        if not in_range.all():
+            usable[_owners(values, grad)[~in_range]] = False
         return usable
     if values.is_sparse:  # only counts of events are sparse
         return usable
