@@ -15,14 +15,7 @@ from fedta_export import read_netx, write_netx
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SIMULATE = "simulate run/export/r1.net --data logs/e/log.csv"
 
-
-@pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES / "format-2/finished", tmp_path / "run")
-    shutil.copytree(FIXTURES / "format-2/logs", tmp_path / "logs")
-    for name in ("format-2/logs.toml", "format-1/base.toml", "format-1/sweep.toml"):
-        shutil.copy(FIXTURES / name, tmp_path)
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("project")
 
 
 def test_json_has_the_timelines_answers(fedta):

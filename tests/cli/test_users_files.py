@@ -1,6 +1,5 @@
 """No command replaces or deletes a file that fedta did not write, and every command can be repeated."""
 
-import shutil
 from io import BytesIO
 from pathlib import Path
 
@@ -11,21 +10,13 @@ from matplotlib.figure import Figure
 
 import fedta as api
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 SIMULATE = "simulate run/export/r1.net --data logs/e/log.csv --samples 4"
 TIMELINE = f"{SIMULATE} --timeline t.csv"
 TAF = "taf base.toml --out out --steps 1 --samples 2"
 SWEEP = "sweep sweep.toml --out out"
 TRAIN = "train logs.toml --out out"
 
-
-@pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES / "format-2/finished", tmp_path / "run")
-    shutil.copytree(FIXTURES / "format-2/logs", tmp_path / "logs")
-    for name in ("format-2/logs.toml", "format-1/base.toml", "format-1/sweep.toml"):
-        shutil.copy(FIXTURES / name, tmp_path)
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("project")
 
 
 def put_users_file(name):
