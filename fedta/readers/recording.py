@@ -37,6 +37,13 @@ class Labels(NamedTuple):
     names: np.ndarray
 
 
+class Points(NamedTuple):
+    """A recording's labelled instants, such as heartbeats, in order."""
+
+    times: np.ndarray  # in nanoseconds
+    names: np.ndarray
+
+
 class WallTime(NamedTuple):
     """A time of day, perhaps with a date and a time zone."""
 
@@ -55,16 +62,18 @@ class Timing(NamedTuple):
     duration_ns: int
     period_ns: int = 0  # between samples; events have none
     gaps: np.ndarray = NO_SPANS  # the long ones, which may overlap
-    labels: Labels | None = None  # from a label column
+    labels: Labels | None = None  # from a label column, or from the file's own annotations
     origin_ns: float = 0  # what the file's own clock shows at time zero
     unit_ns: float | None = None  # of that clock
     rows_ns: np.ndarray | None = None  # the times of a private table's rows, but for those without any value
     start: WallTime | None = None  # time zero, if the file's clock shows the time of day
+    points: Points | None = None  # from the file's own annotations
+    annotated: bool = False  # its labels are annotations, which have their own times, and no column's
 
     @property
     def label_names(self) -> set[str]:
-        """The labels in the recording's label column."""
-        return set(self.labels.names.tolist()) if self.labels else set()
+        """The labels in the recording's label column or annotations."""
+        return {name for own in (self.labels, self.points) if own for name in own.names.tolist()}
 
 
 class Coordinates(NamedTuple):
