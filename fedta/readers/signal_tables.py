@@ -10,13 +10,17 @@ from fedta.readers.tables.columns import mixed_sensors, why_no_signal
 from fedta.readers.tables.headers import distinct_names
 from fedta.readers.tables.labels import column_classes, label_column, labelled_spans
 from fedta.readers.tables.signal_times import row_times
-from fedta.readers.tables.table import read_table
+from fedta.readers.tables.table import Table, read_table
 from fedta_hardware.read_options import ReadOptions
 
 
 def read(path: Path, options: ReadOptions) -> Recording:
+    """Read a text table."""
+    return from_table(read_table(path, options), options)
+
+
+def from_table(table: Table | None, options: ReadOptions) -> Recording:
     """Return all of a table's columns in order of time, with what is known of those that are no signals."""
-    table = read_table(path, options)
     if table is None:
         return Recording.sampled(NO_TIMES, np.zeros((0, 0)), [])
     table.labels = label_column(table, options)
@@ -43,7 +47,7 @@ def read(path: Path, options: ReadOptions) -> Recording:
         bad_cells=bad_cells,
         notes=notes,
         lines=table.lines[times.order],
-        table=TableSummary(str(path), table.layout.header_line, clock, unit_ns and unit_ns / 1e9),
+        table=TableSummary(str(table.path), table.layout.header_line, clock, unit_ns and unit_ns / 1e9),
     )
     timing = recording.timing._replace(origin_ns=times.origin_ns, unit_ns=unit_ns, start=times.start)
     if table.labels is not None:

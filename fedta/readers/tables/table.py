@@ -194,7 +194,11 @@ def read_table(path: Path, options: ReadOptions) -> Table | None:
     """Read a file's table, or return None if it has no rows."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB for text. Split it.")
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
+    return table_of_text(path, read_text(path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a"), options)
+
+
+def table_of_text(path: Path, text: str, options: ReadOptions) -> Table | None:
+    """Return the table in a text, or None if it has no rows. Messages call it `path`."""
     head = text[:4096]
     if len(re.findall("[\0-\x08\x0e-\x19]", head)) > len(head) // 100:
         raise InputError(f"{path} is a binary file, and not a text table. Export it as CSV.")
