@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 ENCODERS = {
     "events": "fedta.encoders.events:EventEncoder",
     "value": "fedta.encoders.value:ValueEncoder",
+    "bands": "fedta.encoders.bands:BandsEncoder",
     "delta": "fedta.encoders.delta:DeltaEncoder",
     "log-mel": "fedta.encoders.log_mel:LogMelEncoder",
     "direct": "fedta.encoders.images:DirectEncoder",

@@ -5,6 +5,8 @@ from numba import njit
 
 from fedta_hardware.inputs import TOP_LEVEL
 
+FRAME_BITS = 8  # after the point, in the levels of a spectrum's frames
+
 
 def rounded(levels: np.ndarray, top: int = TOP_LEVEL) -> np.ndarray:
     """Round levels to the whole numbers that the chip receives. A signal that is missing sends nothing."""
@@ -43,4 +45,28 @@ def step_means(times_ns: np.ndarray, values: np.ndarray, edges_ns: np.ndarray, h
                 weight = (until - now) / (end - edges_ns[step])
                 means[step, column] += weight * (signal[before] + share * (signal[after] - signal[before]))
                 now = until
+    return means
+
+
+@njit(cache=True)
+def held_means(times_ns: np.ndarray, frames: np.ndarray, edges_ns: np.ndarray) -> np.ndarray:
+    """Return the mean level [step, channel] of frames that each hold until the next, in whole numbers throughout.
+
+    The frames have `FRAME_BITS` after the point, and a half is rounded up. The first also holds before its time.
+    """
+    means, total = np.zeros((len(edges_ns) - 1, frames.shape[1]), np.int32), np.zeros(frames.shape[1], np.int64)
+    frame = max(np.searchsorted(times_ns, edges_ns[0], side="right") - 1, 0)
+    for step in range(len(means) if len(frames) else 0):
+        now, end = edges_ns[step], edges_ns[step + 1]
+        whole = max(end - now, 1) << FRAME_BITS
+        total[:] = whole // 2
+        while now < end:
+            while frame + 1 < len(frames) and times_ns[frame + 1] <= now:
+                frame += 1
+            until = min(times_ns[frame + 1], end) if frame + 1 < len(frames) else end
+            for channel in range(len(total)):
+                total[channel] += frames[frame, channel] * (until - now)
+            now = until
+        for channel in range(len(total)):
+            means[step, channel] = total[channel] // whole
     return means

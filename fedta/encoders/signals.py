@@ -39,6 +39,7 @@ class SignalEncoder(Encoder):
     defaults: ClassVar = {"augment": dict.fromkeys(("time_stretch", "channel_stretch", "gain", "channel_gain"), 0.0)}
     per_column: ClassVar[tuple[str, ...]] = ()  # the fields that hold a number for each column
     skips_missing: ClassVar[bool] = False  # whether `push` takes NaN. If not, a missing value is interpolated first
+    keeps_missing: ClassVar[bool] = False  # whether a stream leaves NaN in too, since it shows a column's own rate
     clips: ClassVar[bool] = False  # whether a value is cut off at `TOP_LEVEL / LEVELS` usual scales from its offset
     # What a private run estimates for `with_usual`: the values' offset and scale, or the scale within a sample.
     scaled_by: ClassVar[Literal["signals", "changes"] | None] = None
@@ -61,6 +62,10 @@ class SignalEncoder(Encoder):
 
     def objection(self, values: np.ndarray) -> str | None:
         """Return why a recording's values [column, row] cannot be encoded, or None."""
+        return None
+
+    def rate_objection(self, rates_hz: Sequence[float | None]) -> str | None:
+        """Return why columns with these sample rates cannot be encoded, or None. An unknown rate is None."""
         return None
 
     def why_constant(self, levels: Sequence[int]) -> str:

@@ -1,0 +1,300 @@
+"""The encoder "bands": each signal's log power in bands of frequency, and its level. docs/encoders.md defines it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from math import exp, pi
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numba import njit
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from typing_extensions import override
+
+from fedta.encoders.base import Chunk, Steps
+from fedta.encoders.fixed_point import FRACTION_BITS, LOG_PER_DB, SAMPLE_BITS, log_sum
+from fedta.encoders.framing import NEVER_NS, Framer, measured_rate
+from fedta.encoders.means import FRAME_BITS, held_means
+from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
+from fedta.encoders.spectrum import MISSING, Analysis, Band, reaches
+from fedta.encoders.units import axis_triples
+from fedta.encoders.value import ValueEncoder
+from fedta_hardware.inputs import LEVELS, TOP_LEVEL
+
+SCALE_BITS = 16  # a sample is counted in so small parts of its column's scale
+GAIN_BITS = 16  # after the point, in what turns a log power into a level
+USABLE = 0.8  # of the Nyquist rate. Above that, a device's own anti-alias filter weakens the signal
+FRAME_CYCLES = 4  # of a band's width that its frame should last, so that its power is steady and its edges are sharp
+LEVEL_HOPS = 4  # in the level's window, which then passes nothing above half the rate of the hops
+DRIFT_HZ = 0.5  # under which the changes of a level are taken for drift
+MOST_VALUES = 1 << 16  # that are encoded at once
+
+Milliseconds = Annotated[float, Field(ge=0.1, le=60_000)]
+Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
+
+
+class State(NamedTuple):
+    """What is remembered of a recording."""
+
+    framer: Framer
+    baselines: np.ndarray  # the drift of each column's level
+
+
+@dataclass(frozen=True)
+class BandsEncoder(SignalEncoder):
+    """The channels are the levels of the columns that send one, and then each column's bands from the lowest up.
+
+    A band sends `(decibels - offset) / level_db`, and a level what "value" would for the low-passed signal. A
+    band that the sample rate does not cover sends 0, as its usual power does, whereas silence lies far below that.
+    """
+
+    kind = "bands"
+    graded = skips_missing = keeps_missing = True
+    keys: ClassVar = SignalEncoder.keys | {"offset": "offsets", "scale": "scales"}
+    per_column, scaled_by = ("offsets", "scales", "levels", "lowest_rates_hz"), "signals"
+
+    edges_hz: tuple[NonNegativeFloat, ...] = ()  # a band lies between each two
+    hop_ms: Annotated[float, Field(ge=0.1, le=250)] = 10.0
+    frame_ms: Milliseconds = 128.0  # of the narrowest bands. A wider band halves it, as long as it can
+    levels: tuple[Literal["whole", "changes", "none"], ...] = ()  # what each column sends of its level
+    offsets: tuple[float, ...] = ()  # of each column, as for "value". They also turn its samples into whole numbers
+    scales: tuple[PositiveFloat, ...] = ()
+    band_offsets_db: tuple[Decibels, ...] = ()  # of each column's bands in turn. 0 dB is a variance of 1
+    level_db: Annotated[float, Field(ge=0.1, lt=1000)] = 1.0
+    floor_db: Decibels = -50.0  # from a band's offset. This power is added, so that faint noise counts for little
+    lowest_rates_hz: tuple[NonNegativeFloat, ...] = (0.0,)  # of each column, for which training prepared
+
+    def __post_init__(self) -> None:
+        if len(self.edges_hz) == 1 or any(low >= high for low, high in pairwise(self.edges_hz)):
+            raise ValueError("edges_hz must be two or more frequencies, in ascending order")
+        if self.frame_ms < self.hop_ms:
+            raise ValueError("a frame must be at least a hop")
+        if self.scales and not self.offsets:
+            object.__setattr__(self, "offsets", (0.0,) * len(self.scales))
+
+    @property
+    def bands(self) -> int:
+        """How many bands each column has."""
+        return max(len(self.edges_hz) - 1, 0)
+
+    @property
+    def leveled(self) -> list[int]:
+        """The columns whose levels are the first channels, in this order."""
+        return [column for column, level in enumerate(self.levels) if level != "none"]
+
+    @property
+    def band_channels(self) -> np.ndarray:
+        """The channel [column, band] of each band."""
+        return len(self.leveled) + np.arange(len(self.columns) * self.bands).reshape(len(self.columns), self.bands)
+
+    @property
+    def needed_rates_hz(self) -> np.ndarray:
+        """The sample rate that covers each band: all of it is under the Nyquist rate, and its middle well under."""
+        edges = np.array(self.edges_hz)
+        return np.asarray(np.maximum(2 * edges[1:], (edges[:-1] + edges[1:]) / USABLE))
+
+    def covered(self, rate_hz: float) -> int:
+        """Return how many bands, from the lowest up, a sample rate covers."""
+        return int(reaches(rate_hz, self.needed_rates_hz).sum())
+
+    @property
+    @override
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.leveled) + len(self.columns) * self.bands,)
+
+    @property
+    @override
+    def missing(self) -> str | None:
+        fitted = self.edges_hz and self.scales and self.band_offsets_db and self.levels
+        return None if fitted else "its bands and their offsets"
+
+    @property
+    @override
+    def axes(self) -> list[tuple[int, float, float]]:
+        axes = []
+        for triple in axis_triples(self.columns):
+            sent = {self.levels[n] for n in triple}
+            if sent in ({"whole"}, {"changes"}):
+                offsets = {n: self.offsets[n] if sent == {"whole"} else 0.0 for n in triple}
+                axes += [(self.leveled.index(n), offsets[n], self.scales[n] / LEVELS) for n in triple]
+        return axes
+
+    @override
+    def usual(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.offsets), np.array(self.scales)
+
+    @override
+    def start(self, rate_hz: float | None) -> State:
+        """Return the state. The rate is always learned from the times, so that stating it makes no difference."""
+        level_ns = LEVEL_HOPS * self._hop_ns
+        analyses = [Analysis(self._bands, level_ns * (n in self.leveled)) for n in range(len(self.columns))]
+        return State(Framer(analyses, self._hop_ns), np.full(len(self.columns), MISSING, np.int64))
+
+    @override
+    def push(self, state: State, chunk: Chunk) -> tuple[State, Chunk]:
+        times_ns, frames = [], []
+        for starts_ns, found in self._measured(state.framer, chunk):
+            for column, level in enumerate(self.levels):
+                if level == "changes":
+                    state.baselines[column] = _high_pass(found[:, column, -1], state.baselines[column], self._drift)
+            times_ns.append(starts_ns)
+            frames.append(_levels(found, *self._scaling))
+        return state, Chunk(np.concatenate(times_ns), np.concatenate(frames), state.framer.done_ns, chunk.last)
+
+    @override
+    def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
+        return held_means(output.times_ns, output.values, edges_ns)
+
+    def band_decibels(self, times_ns: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the hops' starts, and the power [frame, column, band] of signals [column, row], or NaN if missing.
+
+        It needs only the columns with their offsets and scales, and the bands, so the rest can be fitted to it.
+        """
+        whole = Chunk(times_ns, values.T, last=True)
+        starts_ns, found = zip(*self._measured(self.start(None).framer, whole), strict=True)
+        logs = np.concatenate(found)[..., :-1]
+        decibels = logs / LOG_PER_DB + self._unit_db[:, None]
+        return np.concatenate(starts_ns), np.where(logs == MISSING, np.nan, decibels)
+
+    @override
+    def rate_objection(self, rates_hz: Sequence[float | None]) -> str | None:
+        for name, rate_hz, lowest_hz in zip(self.columns, rates_hz, self.lowest_rates_hz, strict=True):
+            if rate_hz is not None and self.covered(rate_hz) < self.covered(lowest_hz):
+                needed_hz = self.needed_rates_hz[self.covered(lowest_hz) - 1]
+                found = f"is sampled at {rate_hz:.5g} Hz" if rate_hz else "has only a few samples a second"
+                return (
+                    f"{name} {found}, but the network needs a sample rate of at least {needed_hz:.5g} Hz, for its "
+                    f"bands up to {self.edges_hz[self.covered(lowest_hz)]:.5g} Hz. Check the rate and the times' unit, "
+                    "or train with recordings at this rate."
+                )
+        return None
+
+    @override
+    def summarise(self, excerpts: Sequence[Excerpt]) -> Summary:
+        """Take octaves up to what the fastest recording covers, and give each its mean."""
+        value, dead = ValueEncoder(self.columns, self.offsets, self.scales).summarise(excerpts)
+        offsets, scales = value.usual()
+        rates_hz = np.array([column_rates(one.times_ns, one.values) for one in excerpts], float)
+        octaves = USABLE * np.nanmax(rates_hz) / 2 / 2.0 ** np.arange(8)[::-1]
+        encoder = replace(
+            self,
+            offsets=self.offsets or tuple(offsets.tolist()),
+            scales=self.scales or tuple(scales.tolist()),
+            edges_hz=self.edges_hz or tuple(octaves[octaves >= min(1000 / self.frame_ms, octaves[-2])].tolist()),
+            levels=self.levels or ("whole",) * len(self.columns),
+            lowest_rates_hz=tuple(np.nan_to_num(np.fmin.reduce(rates_hz)).tolist()),
+        )
+        decibels = np.ma.masked_invalid(np.concatenate([encoder.band_decibels(*one[2:4])[1] for one in excerpts]))
+        means = decibels.mean(axis=0).filled(0).ravel().round(1)
+        return Summary(replace(encoder, band_offsets_db=tuple(means.tolist())), dead)
+
+    @override
+    def why_constant(self, levels: Sequence[int]) -> str:
+        return (
+            f"since the signals hardly change between {listed_sizes(self.edges_hz[:: self.bands])} Hz, or lie far "
+            "from their offsets. Check their unit and their sample rate."
+        )
+
+    @override
+    def check_fitted(self) -> None:
+        super().check_fitted()
+        if len(self.band_offsets_db) != self.band_channels.size:
+            raise ValueError("its band_offsets_db do not match its columns and bands")
+
+    def _measured(self, framer: Framer, chunk: Chunk) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Pass a chunk through the framer in pieces, so that a whole file needs no large arrays."""
+        count, size = len(chunk.times_ns), max(MOST_VALUES // len(self.columns), 4096)
+        offsets, scales = self.usual()
+        for first in range(0, max(count, 1), size):
+            times_ns, values, end_ns, last = chunk.select(slice(first, first + size))
+            if first + size < count:
+                end_ns = int(times_ns[-1])
+            elif last:
+                end_ns = NEVER_NS
+            yield framer.push(times_ns, whole_samples(values, offsets, (1 << SCALE_BITS) / scales), end_ns)
+
+    @property
+    def _hop_ns(self) -> int:
+        return round(self.hop_ms * 1e6)
+
+    @property
+    def _drift(self) -> int:
+        """The fraction of its distance from the level by which a baseline moves in a hop."""
+        return round((1 - exp(-2 * pi * DRIFT_HZ * self.hop_ms / 1000)) * (1 << FRACTION_BITS))
+
+    @property
+    def _unit_db(self) -> np.ndarray:
+        """The power of one step of each column's whole numbers."""
+        return np.asarray(20 * np.log10(np.array(self.scales) / (1 << SCALE_BITS)))
+
+    @cached_property
+    def _bands(self) -> tuple[Band, ...]:
+        bands = []
+        for (low, high), needed_hz in zip(pairwise(self.edges_hz), self.needed_rates_hz.tolist(), strict=True):
+            frame_ms = self.frame_ms
+            while frame_ms / 2 >= max(1000 * FRAME_CYCLES / (high - low), 2 * self.hop_ms):
+                frame_ms /= 2
+            # An edge is a slope of two bins, so that it matters little where a sample rate puts the bins.
+            slope = 1000 / frame_ms
+            inner = sorted([low + slope, high - slope])
+            bands.append(Band((low - slope, inner[0], inner[1], high + slope), round(frame_ms * 1e6), needed_hz))
+        return tuple(bands)
+
+    @cached_property
+    def _scaling(self) -> tuple[np.ndarray, np.ndarray, int, int]:
+        """The last arguments of `_levels`."""
+        offsets_db = np.reshape(self.band_offsets_db, (len(self.columns), -1)) - self._unit_db[:, None]
+        offsets, floor = np.rint(offsets_db * LOG_PER_DB).astype(np.int64), round(self.floor_db * LOG_PER_DB)
+        gain = round((1 << (FRAME_BITS + GAIN_BITS)) / (self.level_db * LOG_PER_DB))
+        return np.array(self.leveled, np.int64), offsets, gain, floor
+
+
+def column_rates(times_ns: np.ndarray, values: np.ndarray) -> list[float | None]:
+    """Return the sample rate of each of a recording's signals [column, row], or None for one without any value."""
+    first = slice(100_000)
+    known = np.isfinite(values[:, first])
+    common_hz = measured_rate(times_ns[first])[0]
+    return [common_hz if own.all() else measured_rate(times_ns[first][own])[0] if own.any() else None for own in known]
+
+
+@njit(cache=True)
+def whole_samples(values: np.ndarray, offsets: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Return values [row, column] as the whole numbers [column, row] with which all else is computed."""
+    samples, top = np.empty(values.shape[::-1], np.int32), (1 << SAMPLE_BITS) - 1.0
+    for column in range(len(samples)):
+        for row in range(len(values)):
+            value = (values[row, column] - offsets[column]) * factors[column]
+            samples[column, row] = MISSING if np.isnan(value) else np.rint(min(max(value, -top), top))
+    return samples
+
+
+@njit(cache=True)
+def _high_pass(levels: np.ndarray, baseline: int, fraction: int) -> int:
+    """Take a baseline, which starts at the first of the levels and follows them, from each. Return the last."""
+    for frame, level in enumerate(levels):
+        if level != MISSING:
+            if baseline == MISSING:
+                baseline = level
+            levels[frame] = level - baseline
+            baseline += (level - baseline) * fraction >> FRACTION_BITS
+    return baseline
+
+
+@njit(cache=True)
+def _levels(found: np.ndarray, leveled: np.ndarray, offsets: np.ndarray, gain: int, floor: int) -> np.ndarray:
+    """Turn what was measured [frame, column, band + 1] into frames [frame, channel]."""
+    (columns, bands), top = offsets.shape, TOP_LEVEL << FRAME_BITS
+    frames = np.zeros((len(found), len(leveled) + columns * bands), np.int16)
+    for frame in range(len(found)):
+        for channel, column in enumerate(leveled):
+            if found[frame, column, bands] != MISSING:
+                level = found[frame, column, bands] * LEVELS >> (SCALE_BITS - FRAME_BITS)
+                frames[frame, channel] = min(max(level, -top), top)
+        for column in range(columns):
+            for band in range(bands):
+                if found[frame, column, band] != MISSING:
+                    above = log_sum(found[frame, column, band] - offsets[column, band], floor)
+                    level = above * gain >> GAIN_BITS
+                    frames[frame, len(leveled) + column * bands + band] = min(max(level, -top), top)
+    return frames

@@ -1,0 +1,176 @@
+"""The arithmetic of a short-time spectrum, in whole numbers alone, so that a microcontroller can repeat it exactly.
+
+Every product is of a 32-bit value and a 15-bit fraction from a table, but for the squares and the sums, which have 64
+bits. A shift to the right rounds down. Loops over `lane` do the same for several frames, which lets the compiler use
+vector instructions; one frame at a time gives the same numbers.
+"""
+
+import numpy as np
+from numba import njit
+
+SAMPLE_BITS = 30  # a sample lies within ±2^30
+FRACTION_BITS = 15  # of windows, sines and band weights
+POWER_SHIFT = 14  # makes room for the band weights in 64 bits
+LOG_BITS = 12  # a log power is log2 of a power, with so many bits after the point
+LOG_PER_DB = (1 << LOG_BITS) / (10 * np.log10(2))
+LANES = 32
+
+_LOG2 = np.rint(np.log2(1 + (np.arange(256) + 0.5) / 256) * (1 << LOG_BITS)).astype(np.int32)
+_SOFT = np.rint(np.log2(1 + 2 ** -((np.arange(512) + 0.5) / 32)) * (1 << LOG_BITS)).astype(np.int32)
+
+
+@njit(cache=True, inline="always")
+def _bit_length(value: int) -> int:
+    """Return how many bits a number that is not negative has."""
+    bits = 0
+    for step in (32, 16, 8, 4, 2, 1):
+        if value >> (bits + step):
+            bits += step
+    return bits + (value > 0)
+
+
+@njit(cache=True, inline="always")
+def _log2(power: int) -> int:
+    """Return the log power, from the highest bit and the eight after it. Zero counts as one."""
+    power = max(power, 1)
+    whole = _bit_length(power) - 1
+    leading = power >> (whole - 8) if whole >= 8 else power << (8 - whole)
+    return int((whole << LOG_BITS) + _LOG2[leading - 256])
+
+
+@njit(cache=True, inline="always")
+def log_sum(first: int, second: int) -> int:
+    """Return the log of the sum of two powers, from their logs."""
+    distance = abs(first - second) >> (LOG_BITS - 5)
+    return int(max(first, second) + (_SOFT[distance] if distance < len(_SOFT) else 0))
+
+
+@njit(cache=True, inline="always")
+def _mean(frame: np.ndarray, window: np.ndarray) -> int:
+    total = weight = 0
+    for n in range(len(window)):
+        total += np.int64(frame[n]) * window[n]
+        weight += window[n]
+    return (total + weight // 2) // weight
+
+
+@njit(cache=True)
+def window_means(samples: np.ndarray, stops: np.ndarray, phases: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Return the weighted mean of each frame, which ends before `samples[stop]` and is weighted by `windows[phase]`."""
+    means, length = np.empty(len(stops), np.int32), windows.shape[1]
+    for n, stop in enumerate(stops):
+        means[n] = _mean(samples[stop - length : stop], windows[phases[n]])
+    return means
+
+
+@njit(cache=True)
+def log_powers(
+    samples: np.ndarray,
+    stops: np.ndarray,
+    phases: np.ndarray,
+    windows: np.ndarray,
+    sines: np.ndarray,
+    weights: np.ndarray,
+    bins: np.ndarray,
+) -> np.ndarray:
+    """Return the log power [frame, band] of frames as in `window_means`, times the factor that `log_gain` gives.
+
+    `sines` holds three quarters of a cycle of the FFT's size. A band sums `weights[band, bin]` times each bin's power,
+    from `bins[band, 0]` up to `bins[band, 1]`.
+    """
+    size, length = 2 * (weights.shape[1] - 1), windows.shape[1]
+    logs, shifts = np.empty((len(stops), len(weights)), np.int32), np.zeros(LANES, np.int64)
+    places = _places(size)
+    parts, powers = np.empty((size, LANES), np.int32), np.empty((size // 2 + 1, LANES), np.int64)
+    total, frame = np.empty(LANES, np.int64), np.empty(length, np.int32)
+    for first in range(0, len(stops), LANES):
+        lanes = min(LANES, len(stops) - first)
+        parts[:] = 0
+        for lane in range(lanes):
+            stop = stops[first + lane]
+            shifts[lane] = _prepare(samples[stop - length : stop], windows[phases[first + lane]], size, frame)
+            for n in range(length):
+                parts[places[n], lane] = frame[n]
+        _transform(parts, sines, lanes)
+        _square(parts, sines, lanes, bins[:, 0].min(), bins[:, 1].max(), powers)
+        for band in range(len(weights)):
+            total[:] = 0
+            for k in range(bins[band, 0], bins[band, 1]):
+                weight = weights[band, k]
+                for lane in range(lanes):
+                    total[lane] += powers[k, lane] * weight
+            for lane in range(lanes):
+                logs[first + lane, band] = _log2(total[lane]) - (shifts[lane] << (LOG_BITS + 1))
+    return logs
+
+
+def log_gain(size: int, window_energy: float) -> int:
+    """Return what must be taken from `log_powers` to leave the mean square of a band's part of the samples."""
+    # The frame is divided by twice the size, and its spectrum is doubled. Half of the power is at negative frequencies.
+    factor = 2.0 ** (FRACTION_BITS - POWER_SHIFT) / size**2 * size * window_energy / 2
+    return round(np.log2(factor) * (1 << LOG_BITS))
+
+
+@njit(cache=True, inline="always")
+def _prepare(samples: np.ndarray, window: np.ndarray, size: int, frame: np.ndarray) -> int:
+    """Fill in the frame without its mean, windowed, and as large as the FFT allows. Return the bits that it grew by.
+
+    So a faint vibration on a large offset is as precise as a strong one.
+    """
+    mean, largest = _mean(samples, window), 0
+    for n in range(len(window)):
+        largest |= abs(samples[n] - mean)
+    grown = SAMPLE_BITS - _bit_length(largest)
+    up, down = max(grown, 0), FRACTION_BITS + _bit_length(size) - min(grown, 0)
+    for n in range(len(window)):
+        frame[n] = (np.int64(np.int32((samples[n] - mean) << up)) * window[n]) >> down
+    return grown
+
+
+@njit(cache=True)
+def _places(size: int) -> np.ndarray:
+    """Return where each sample goes: two make a complex number, and those are put in bit-reversed order."""
+    places = np.zeros(size, np.uint32)
+    for pair in range(1, size // 2):
+        places[2 * pair] = (places[pair & ~1] >> 2 << 1) + (pair & 1) * (size // 2)
+    places[1::2] = places[::2] + 1
+    return places
+
+
+@njit(cache=True, inline="always")
+def _times(value: int, fraction: int) -> int:
+    return int((np.int64(np.int32(value)) * np.int64(fraction)) >> FRACTION_BITS)
+
+
+@njit(cache=True)
+def _transform(parts: np.ndarray, sines: np.ndarray, lanes: int) -> None:
+    """Do a radix-2 FFT in place. Even rows are real parts, and odd rows imaginary ones."""
+    size, span = len(parts), 2
+    while span < size:
+        for offset in range(0, span, 2):
+            turn = offset * size // (2 * span)
+            sine, cosine = sines[turn], sines[turn + size // 4]
+            for a in range(offset, size, 2 * span):
+                b = a + span
+                for lane in range(lanes):
+                    real = _times(parts[b, lane], cosine) + _times(parts[b + 1, lane], sine)
+                    imaginary = _times(parts[b + 1, lane], cosine) - _times(parts[b, lane], sine)
+                    old_real, old_imaginary = parts[a, lane], parts[a + 1, lane]
+                    parts[a, lane], parts[a + 1, lane] = old_real + real, old_imaginary + imaginary
+                    parts[b, lane], parts[b + 1, lane] = old_real - real, old_imaginary - imaginary
+        span *= 2
+
+
+@njit(cache=True)
+def _square(parts: np.ndarray, sines: np.ndarray, lanes: int, first: int, after: int, powers: np.ndarray) -> None:
+    """Untangle twice the real frame's spectrum from that of its pairs of samples, and fill in some bins' powers."""
+    size = len(parts)
+    for k in range(first, after):
+        a, b = 2 * k % size, (size - 2 * k) % size
+        sine, cosine = sines[k], sines[k + size // 4]
+        for lane in range(lanes):
+            odd_real, odd_imaginary = parts[a + 1, lane] + parts[b + 1, lane], parts[b, lane] - parts[a, lane]
+            real = parts[a, lane] + parts[b, lane] + _times(odd_real, cosine) + _times(odd_imaginary, sine)
+            imaginary = parts[a + 1, lane] - parts[b + 1, lane] + _times(odd_imaginary, cosine) - _times(odd_real, sine)
+            real, imaginary = np.int64(np.int32(real)), np.int64(np.int32(imaginary))
+            powers[k, lane] = (real * real + imaginary * imaginary) >> POWER_SHIFT
