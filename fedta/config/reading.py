@@ -1,11 +1,13 @@
 """The settings that say how data are read: checking them, and converting them to and from a `Reading`."""
 
+from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING
 
 from fedta.config.recipes import AnyConfig
 from fedta.config.sections import ClientConfig, DataConfig
 from fedta.data import NEEDS_PATH, RECORDED, STILL_IMAGES, Reading
+from fedta.data.renaming import Renaming
 from fedta.encoders import DEFAULT_ENCODERS, ENCODERS, encoder_class
 from fedta.encoders.base import Encoder
 from fedta.readers.limits import MAX_CHANNELS, MAX_STEPS
@@ -70,7 +72,8 @@ def check_encoder(config: AnyConfig) -> AnyConfig:
 def check_selection(config: AnyConfig) -> AnyConfig:
     """Refuse settings that contradict each other on how recordings are labelled and cut."""
     data, steps = config.data, [config.step_ns(resolution) for resolution in config.resolutions]
-    given = [key for key in ("files", "label_column", "intervals", "window", "hop") if getattr(data, key)]
+    keys = ("files", "label_column", "intervals", "labels", "leave_out", "window", "hop", "before")
+    given = [key for key in keys if getattr(data, key) is not None]
     if given and data.source not in RECORDED and not config.clients:
         raise ValueError(f"data.{given[0]} needs data.source to be one of {', '.join(RECORDED)}, not {data.source}")
     if data.test_people and data.source not in NEEDS_PATH and not config.clients:
@@ -84,6 +87,7 @@ def check_selection(config: AnyConfig) -> AnyConfig:
         raise ValueError(f"{data.label_column} is data.label_column, so leave it out of data.columns")
     if data.hop and not data.window:
         raise ValueError("data.hop is the time from one window to the next, so it needs data.window")
+    check_labels(_selection(data, data.files), in_names)
     if data.window and data.duration:
         raise ValueError("data.window sets the length of every sample, so leave data.duration unset")
     if data.window and data.window < max(steps):
@@ -94,10 +98,27 @@ def check_selection(config: AnyConfig) -> AnyConfig:
     return config
 
 
+def check_labels(selection: Selection, in_names: bool) -> None:
+    """Refuse labels that are named twice, and windows around events that cannot be placed."""
+    Renaming(selection).check()
+    before_ns, window_ns = selection.before_ns, selection.window_ns
+    for given, what in ((before_ns is not None, "data.before"), (selection.background, '"" in data.labels')):
+        if given and not window_ns:
+            raise ValueError(f'{what} needs data.window, such as window = "1s"')
+        if given and in_names:
+            raise ValueError(f"{what} is for labels within a recording, so leave {{label}} out of data.files")
+    if before_ns and window_ns and before_ns > window_ns:
+        raise ValueError("data.before is the part of a window that comes before its point, so data.window must hold it")
+    if selection.only_at_points and selection.hop_ns:
+        raise ValueError(
+            "data.before places a window at each point, so leave data.hop unset. For windows between the points too, "
+            'give that time a class, as in labels = { normal = [""] }'
+        )
+
+
 def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     """Return how to read the run's data or, with `client`, that client's data."""
     data, local = config.data, client or config.data
-    people = tuple(data.test_people) if data.test_people else None
     return Reading(
         dt_ns=(client.data_dt or client.dt) if client else data.dt,
         encoder=config.encoder,
@@ -105,14 +126,29 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         options=_options(local).over(_options(data)),
         private=config.isolates_samples,
         protects_people=config.unit == "person",
-        selection=Selection(
-            local.files or data.files, data.label_column, data.intervals, data.window, data.hop, people
-        ),
+        selection=_selection(data, local.files or data.files),
         role="run" if client is None else "tester" if client.test_only else "client",
         classes=tuple(data.classes or ()),
         check_signals=data.check_signals,
         validation_folder=data.validation_from == "auto" and config.validation > 0 and not config.privacy,
     )
+
+
+def _selection(data: DataConfig, files: str | None) -> Selection:
+    selection = Selection(
+        files=files,
+        label_column=data.label_column,
+        intervals=data.intervals,
+        window_ns=data.window,
+        hop_ns=data.hop,
+        test_people=tuple(data.test_people) if data.test_people else None,
+        before_ns=data.before,
+        labels=tuple((name, tuple(labels)) for name, labels in (data.labels or {}).items()),
+        leave_out=tuple(data.leave_out or ()),
+    )
+    if selection.background and data.window and not data.hop:  # so that even a brief event has a window of its own
+        return replace(selection, hop_ns=data.window // 2)
+    return selection
 
 
 def _takes(data: DataConfig) -> str:

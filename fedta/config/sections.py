@@ -51,6 +51,10 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
+def _label(value: object) -> object:
+    return str(value).removesuffix(".0") if type(value) in (int, float) else value
+
+
 def _pattern(pattern: str) -> str:
     compile_pattern(pattern)
     return inside_the_folder(pattern)
@@ -59,6 +63,7 @@ def _pattern(pattern: str) -> str:
 ColumnName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 ColumnNames = Annotated[list[ColumnName], AfterValidator(_distinct), Field(min_length=1)]
 People = Annotated[ColumnNames, BeforeValidator(_listed)]
+LabelNames = Annotated[list[Annotated[str, BeforeValidator(_label)]], BeforeValidator(_listed), Field(min_length=1)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 TimeColumn = Annotated[ColumnName, AfterValidator(lambda name: name or NO_COLUMN)]
 
@@ -73,13 +78,19 @@ class DataConfig(Section):
     files: Pattern | None = None
     """Which files are recordings, such as "{person}/{label}_*.wav". If unset, all, in a folder for each class."""
     label_column: Annotated[ColumnName, Field(min_length=1)] | None = None
-    """The column that labels each row of a table. An empty cell is unlabelled."""
+    """The column that labels each row of a table, or "annotations" for a file's own. An empty cell is unlabelled."""
     intervals: Annotated[str, AfterValidator(inside_the_folder)] | None = None
     """A table in data.path of file, start, end and label; or "*.txt" for a label track beside each recording."""
+    labels: dict[Name, LabelNames] | None = None
+    """Merges and renames labels, as in { fall = ["trip", "slip*"], normal = [""] }. "" is the time without a label."""
+    leave_out: LabelNames | None = None
+    """The labels that give no samples. "*" stands for any text, and alone for all that data.labels does not name."""
     window: PositiveDuration | None = None
     """Cut the recordings into samples of this length. If unset, each file or labelled interval is one sample."""
     hop: PositiveDuration | None = None
-    """The time from one window's start to the next. If unset, the window's length."""
+    """The time from one window's start to the next. If unset, its length; half of it if "" is in data.labels."""
+    before: Duration | None = None
+    """Place each window around a labelled point, such as a heartbeat, so that it starts this long before the point."""
     test_people: People | None = None
     """The people who are held out as the test set. If unset, a fifth of them, unless the data have a test split."""
     dt: PositiveDuration = 10_000_000
@@ -96,7 +107,7 @@ class DataConfig(Section):
     """The share of the people or samples that is held out and scored each round. If unset, 0.1 (0 with [privacy])."""
     validation_from: Annotated[Literal["auto", "share"], stored_only("auto")] = "auto"
     """Not a choice. It is "share" in runs from before fedta 1.2, which leave out a val folder or x_val."""
-    classes: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2)] | None = None
+    classes: Annotated[list[ColumnName], AfterValidator(_distinct), Field(min_length=2)] | None = None
     """All class names, in the readout's order. If unset, the classes that occur in the data."""
     time_unit: TimeUnit | None = None
     """The unit of the times in events and signals, if their header gives none: s, ms, us or ns."""

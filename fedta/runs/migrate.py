@@ -26,6 +26,7 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("federation.align_statistics", "federation.refit_readout")),
     **dict.fromkeys(("data.steady", "data.gravity", "data.encoder_settings")),
     **dict.fromkeys(("model.input_mean", "model.input_limits", "model.input_limits_dt", "privacy.unclear")),
+    **dict.fromkeys(("data.before", "data.labels", "data.leave_out")),
     "model.input_delay": None,
     "federation.split": "even",
     "data.validation_from": "share",

@@ -29,11 +29,24 @@ class Selection:
     window_ns: int | None = None
     hop_ns: int | None = None
     test_people: tuple[str, ...] | None = None
+    before_ns: int | None = None  # from a window's start to the point around which it is placed
+    labels: tuple[tuple[str, tuple[str, ...]], ...] = ()  # classes, each with the labels that are merged into it
+    leave_out: tuple[str, ...] = ()  # labels that give no samples
 
     @property
     def labels_inside(self) -> bool:
         """Whether labels belong to stretches of a recording, and not to its file."""
-        return bool(self.label_column or self.intervals)
+        return bool(self.label_column or self.intervals or self.before_ns is not None)
+
+    @property
+    def background(self) -> str | None:
+        """The class of the time that has no label, if there is one."""
+        return next((name for name, labels in self.labels if "" in labels), None)
+
+    @property
+    def only_at_points(self) -> bool:
+        """Whether all windows are placed around points. A network that knows only those cannot answer at any time."""
+        return self.before_ns is not None and not self.background
 
     @property
     def cuts(self) -> bool:

@@ -19,6 +19,7 @@ OPTIONS = {  # the attribute of each of the options for reading
     **{key: f"table_{key}" for key in ("skip_lines", "header", "time_column", "column_names")},
 }
 ENCODER = TypeAdapter(StoredEncoder)
+LABELS = TypeAdapter(dict[str, tuple[str, ...]])
 
 
 def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output: Output) -> None:
@@ -38,6 +39,9 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output
         "window_seconds": selection.window_ns and selection.window_ns / 1e9,
         "hop_seconds": selection.hop_ns and selection.hop_ns / 1e9,
         "test_people": selection.test_people,
+        "before_seconds": selection.before_ns and selection.before_ns / 1e9,
+        "labels": LABELS.dump_json(dict(selection.labels)).decode() if selection.labels else None,
+        "leave_out": selection.leave_out or None,
         "typical_seconds": encoding.typical_ns and encoding.typical_ns / 1e9,
         "longest_seconds": encoding.longest_ns and encoding.longest_ns / 1e9,
         "continuous": output.continuous or None,
@@ -77,6 +81,9 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
             window_ns=_nanoseconds(attributes.get("window_seconds")),
             hop_ns=_nanoseconds(attributes.get("hop_seconds")),
             test_people=_texts(attributes.get("test_people")),
+            before_ns=0 if attributes.get("before_seconds") == 0 else _nanoseconds(attributes.get("before_seconds")),
+            labels=tuple(LABELS.validate_json(attributes.get("labels", "{}")).items()),
+            leave_out=_texts(attributes.get("leave_out")) or (),
         ),
     )
     sizes = *encoding.shape, encoding.dt_ns + 1, encoding.source_dt_ns + 1
