@@ -14,8 +14,9 @@ from fedta.readers.notes import listed
 from fedta.report import comparison, privacy, tables
 from fedta.report.tables import MODELLED, Table, joules, percent
 from fedta.runs.folder import RunFolder
+from fedta.runs.measures import Confusion
 from fedta.runs.noise import cost_sentence, rounded
-from fedta.runs.results import Confusion, JsonRecord, Power, ResolutionEntry, Results, Verdict
+from fedta.runs.results import JsonRecord, Power, ResolutionEntry, Results, Verdict
 from fedta.runs.verdict import judge
 from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.system import command_line
@@ -54,6 +55,8 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
     if scored := [entry for entry in entries if entry.by_class]:
         stdout.print(tables.recall_summary(scored, results.classes))
         stdout.print()
+    if (balanced := tables.balanced_table(entries)).rows:
+        stdout.print(balanced, tables.UNBALANCED, "")
     _show_people(entries)
     clients = tables.clients_table(entries)
     if len(clients.rows) > 1:
@@ -61,6 +64,9 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
     if results.comparison:
         _show_tables(*(table.first(MAX_ROWS) for table in comparison.tables(results.comparison)))
         stdout.print(comparison.explanation(results.comparison), end="\n\n")
+    if forest := results.forest:
+        stdout.print(comparison.forest_table(forest), comparison.forest_explanation(forest))
+        stdout.print(comparison.forest_sentence(forest), end="\n\n", soft_wrap=True)
     if any(entry.test_samples for entry in entries):
         stdout.print(tables.evidence_table(entries))
         stdout.print(tables.interval_meaning(len(tables.people_table(entries).rows)), end="\n\n")
@@ -216,6 +222,8 @@ def _show_scores(entry: ResolutionEntry, result: "Simulation", confusion: Confus
         print("95% interval: {:.1%} to {:.1%}".format(*result.interval))
         print(tables.interval_meaning(len(result.people or ())))
     print(f"Macro F1: {percent(result.macro_f1)}")
+    if entry.is_unbalanced:
+        print(f"Balanced accuracy: {percent(result.balanced_accuracy)}")
     if result.back_to_back_accuracy is not None:
         print(f"Back to back in our simulator, as a chip runs them: {percent(result.back_to_back_accuracy)}")
     if result.mismatches is not None:

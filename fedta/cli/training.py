@@ -23,7 +23,7 @@ def run(
     start: Start = None,
     strict: Strict = False,
     compare: Annotated[
-        bool, Option("--compare", help="Also train up to five clients alone, and all data pooled, to show the gain.")
+        bool, Option("--compare", help="Also train a random forest, up to five clients alone, and all data pooled.")
     ] = False,
 ) -> None:
     """Train a model, export it at each resolution, check the files in Lava, and write a report."""

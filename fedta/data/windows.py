@@ -11,6 +11,7 @@ from scipy import sparse
 from fedta.data.fingerprints import of_frames, of_images
 from fedta.data.images import Images
 from fedta.data.marks import MARKS
+from fedta.readers.recording import Recording
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Binned, Frames, Indices, OverlappingFrames
@@ -42,6 +43,7 @@ class FrameSource:
     images: Images | None = None
     read_late: bool = False  # a damaged recording shows only when it is binned
     moments: Callable[[Spans], np.ndarray] | None = None  # of signals, as `Windows.moments` returns them
+    signals: Callable[[int], Recording] | None = None  # reads recording `n`, if the recordings are sampled signals
 
     def suits(self, dt_ns: int) -> bool:
         """Tell whether the recordings can be binned at this time step."""

@@ -1,10 +1,48 @@
-"""What federating gave: the tables that the terminal and the report make of `fedta run --compare`."""
+"""What the terminal and the report make of `fedta run --compare`: the forest, and what federating gave."""
 
 from collections.abc import Sequence
 from statistics import mean
 
 from fedta.report.tables import Table, percent, with_interval
-from fedta.runs.results import Compared, by_person
+from fedta.runs.results import Compared, Forest, by_person
+
+
+def forest_table(forest: Forest) -> Table:
+    """Tabulate the scores of the network at each resolution, and then the forest's."""
+    models = [*((f"Network, r = {each.resolution}", each) for each in forest.networks), ("Random forest", forest)]
+    rows = [[name, *map(percent, (each.accuracy, each.macro_f1, each.balanced_accuracy))] for name, each in models]
+    return Table(["Model", "Accuracy", "Macro F1", "Balanced\naccuracy"], rows)
+
+
+def forest_sentence(forest: Forest) -> str:
+    """Say whether the forest or the best of the run's networks is better, or that the test set cannot tell."""
+    best = max(forest.networks, key=lambda network: getattr(network, forest.measure))
+    lead = getattr(best, forest.measure) - getattr(forest, forest.measure)
+    network = f"the spiking network at r = {best.resolution}" if len(forest.networks) > 1 else "the spiking network"
+    measure = "accuracy" if forest.measure == "accuracy" else "macro F1"
+    size = f"{100 * abs(lead):.1f} points of {measure}"
+    if not lead:
+        return f"A random forest is as good as {network}: they have the same {measure}."
+    if abs(lead) <= best.margin:
+        return (
+            f"A random forest is within the noise of {network}: the {'network' if lead > 0 else 'forest'} leads by "
+            f"{size}, and chance could explain {100 * best.margin:.1f} on this test set."
+        )
+    return (
+        f"A random forest is {'worse' if lead > 0 else 'better'} than {network}, by {size} (± {100 * best.margin:.1f})."
+    )
+
+
+def forest_explanation(forest: Forest) -> str:
+    """Say what the forest is trained on."""
+    features = "time and band features of the raw signals"
+    if forest.features == "frames":
+        features = "each input channel's mean in parts of a sample"
+    bits = forest.networks[0].weight_bits
+    return (
+        f"The forest is trained on {features}, from {forest.samples:,} samples on one machine. "
+        f"The network's scores are {f'at {bits} bits' if bits else 'in float'}."
+    )
 
 
 def explanation(models: Sequence[Compared]) -> str:

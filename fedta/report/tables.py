@@ -9,9 +9,9 @@ import rich.box
 import rich.table
 
 from fedta.runs.confidence_intervals import wilson_interval
+from fedta.runs.measures import Confusion, balanced_accuracy, macro_f1
 from fedta.runs.results import (
     ClientCost,
-    Confusion,
     ContinuousEntry,
     LavaCheck,
     PersonScore,
@@ -26,6 +26,7 @@ from fedta_hardware.target import FORMATS
 MODELLED = "Energy is per sample, and is modelled from event counts, not measured on a chip."
 POWER = "Power is modelled with Loihi's costs for each event, and leaves out the chip's static power."
 FRONT_END = "The audio front end runs on the host, and is not in the energy."
+UNBALANCED = "The classes are unbalanced. Balanced accuracy, which is the mean recall, and macro F1 weigh them alike."
 MAX_MATRIX_CLASSES, MAX_RECALL_ROWS, MAX_RECALLS = 20, 12, 100
 Scores = Mapping[str, PersonScore]  # of each class, person or client
 TABLE_NAMES = {"45nm": "45 nm", "loihi": "Loihi", "custom": "Yours"}
@@ -96,6 +97,17 @@ def recall_summary(entries: Sequence[ResolutionEntry], classes: Sequence[str]) -
     if len(cells) > MAX_RECALLS:
         cells[MAX_RECALLS:] = [f"results.json has {len(cells) - MAX_RECALLS} more"]
     return f"Each class's {'lowest recall' if len(entries) > 1 else 'recall'}: {', '.join(cells)}."
+
+
+def balanced_table(entries: Sequence[ResolutionEntry]) -> Table:
+    """Tabulate the scores that weigh all classes alike, for each resolution whose test classes are unbalanced."""
+    rows = []
+    for entry in entries:
+        if entry.is_unbalanced:
+            confusion = entry.confusion[entry.precision]
+            shares = entry.judged_accuracy, balanced_accuracy(confusion), macro_f1(confusion)
+            rows.append([entry.resolution, *map(percent, shares)])
+    return Table(["r", "Accuracy", "Balanced\naccuracy", "Macro F1"], rows)
 
 
 def people_table(entries: Sequence[ResolutionEntry]) -> Table:

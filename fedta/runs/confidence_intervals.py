@@ -1,6 +1,6 @@
 """Confidence intervals of accuracies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import hypot, sqrt
 from statistics import NormalDist
 
@@ -29,6 +29,17 @@ def noised_interval(share: float, samples: float, deviation: float) -> Interval:
     low, high = wilson_interval(share, fewest)
     reach = Z * deviation * hypot(share, 1 - share) / fewest
     return max(share - hypot(share - low, reach), 0), min(share + hypot(high - share, reach), 1)
+
+
+def jackknife_margin(score: Callable[[np.ndarray], float], groups: np.ndarray) -> float:
+    """Return half the width of a score's 95% interval, from how it moves as each group of samples is left out.
+
+    `score` takes a mask of the samples. The groups must be independent, and one alone shows nothing.
+    """
+    if len(np.unique(groups)) < 2:
+        return 1.0
+    scores = [score(groups != group) for group in np.unique(groups)]
+    return min(float(stdtrit(len(scores) - 1, 0.975) * sqrt((len(scores) - 1) * np.var(scores))), 1.0)
 
 
 def samples_by_person(scores: Sequence[tuple[int, float]]) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import harmonic_mean
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import bdtr
 from fedta.data.spelling import caseless
 from fedta.readers.notes import listed
 from fedta.runs.confidence_intervals import Interval, wilson_interval
+from fedta.runs.measures import are_unbalanced
 from fedta.runs.results import (
     ByClass,
     ContinuousEntry,
@@ -86,7 +88,18 @@ class Evidence:
         """The commonest class's share of the samples."""
         return max((samples for _, samples, _ in self.by_class), default=0) / self.samples
 
-    def worth(self, samples: int) -> float:
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return float(np.mean([hits / samples for _, samples, hits in self.by_class]))
+
+    @property
+    def balanced_interval(self) -> Interval:
+        """Its 95% interval, which is as wide as if every class had the harmonic mean of their sizes."""
+        samples = len(self.by_class) * harmonic_mean([size for _, size, _ in self.by_class])
+        return wilson_interval(self.balanced_accuracy, by_person(self.worth(samples), self.people))
+
+    def worth(self, samples: float) -> float:
         """Return how many independent samples this many of the test samples amount to."""
         return samples * self.independent_samples / self.samples
 
@@ -144,13 +157,20 @@ def _of_whole(evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]:
             fault = f"the {samples} test samples amount to only {int(independent)} independent ones"
         yield Finding("unproven", f"{fault}, and at least {MIN_SAMPLES} are needed", MORE_DATA)
     guess = evidence.commonest
-    if len(sizes) > 1 and evidence.interval[0] <= needed_accuracy(guess):
-        rival = f"always guessing the commonest class ({guess:.1%})"
-        if accuracy > needed_accuracy(guess) or (few and accuracy > guess):
-            advice = MORE_DATA.replace("recordings", "people") if len(evidence.people) > 1 else MORE_DATA
-            yield Finding("unproven", f"the accuracy is not clearly above that of {rival}", advice, near_chance=True)
-        else:
-            yield Finding("failed", f"it does little or no better than {rival}", CHECK_DATA, near_chance=True)
+    if len(sizes) < 2 or evidence.interval[0] > needed_accuracy(guess):
+        return
+    rival = f"always guessing the commonest class ({guess:.1%})"
+    advice = MORE_DATA.replace("recordings", "people") if len(evidence.people) > 1 else MORE_DATA
+    # A model that finds rare classes pays with mistakes on the common one, and may be right less often than a guess.
+    needed = needed_accuracy(1 / len(sizes))
+    if are_unbalanced(sizes.values()) and evidence.balanced_accuracy > needed:
+        if evidence.balanced_interval[0] <= needed:
+            fault = f"the balanced accuracy is not clearly above that of guessing ({1 / len(sizes):.1%})"
+            yield Finding("unproven", fault, advice, near_chance=True)
+    elif accuracy > needed_accuracy(guess) or (few and accuracy > guess):
+        yield Finding("unproven", f"the accuracy is not clearly above that of {rival}", advice, near_chance=True)
+    else:
+        yield Finding("failed", f"it does little or no better than {rival}", CHECK_DATA, near_chance=True)
 
 
 def _of_classes(evidence: Evidence, classes: Sequence[str]) -> Iterator[Finding]:

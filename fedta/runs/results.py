@@ -15,6 +15,7 @@ from fedta.data.spelling import natural_order
 from fedta.data.windows import Windows
 from fedta.federation.history import RoundRecord
 from fedta.runs.confidence_intervals import Interval, noised_interval, samples_by_person, wilson_interval
+from fedta.runs.measures import Confusion, accuracy, are_unbalanced, balanced_accuracy, confusion_of, macro_f1
 from fedta.support.units import plain
 from fedta_hardware.costs import CMOS_45NM
 from fedta_hardware.errors import RunError
@@ -35,7 +36,6 @@ Precision = Literal["float", "quantized"]
 Training = Literal["alone", "federated", "pooled"]
 CountKind = Literal["estimated", "simulated"]  # from the float model's spike rates, or from the integer network
 COUNT_KINDS: tuple[CountKind, ...] = ("estimated", "simulated")
-Confusion = list[tuple[int, int, int]]  # (true class, predicted class, samples) for each pair that occurs
 ByClass = list[tuple[int, int, int]]  # (class, samples, those classified correctly) for each class that occurs
 
 
@@ -187,7 +187,7 @@ class ResolutionEntry(Scored):
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("weight_bits", "decays", "calibrated", "conversion_loss", "sha256")
     absent_if_none += ("people", "people_by_class", "worst_person", "clients", "clients_by_class", "recall")
-    absent_if_none += ("effective_samples", "intervals", "test_in_training")
+    absent_if_none += ("effective_samples", "intervals", "test_in_training", "macro_f1", "balanced_accuracy")
 
     resolution: Resolution | None  # a netx file outside a run has none
     dt_seconds: float | None
@@ -209,6 +209,8 @@ class ResolutionEntry(Scored):
     clients: dict[str, PersonScore] | None = None  # each one's own test samples, for the same network as `people`
     clients_by_class: dict[str, ByClass] | None = None
     recall: dict[str, Share] | None = None  # of each class that has test samples, likewise
+    macro_f1: Share | None = None  # likewise, as is the next
+    balanced_accuracy: Share | None = None
     sha256: str | None = None  # of the netx file that these figures describe
     effective_samples: float | None = None  # the independent samples of these people that the test samples amount to
     intervals: dict[str, Interval] | None = None  # at 95%, for each figure in `accuracy`
@@ -250,6 +252,11 @@ class ResolutionEntry(Scored):
         """Each class's test samples, and those that the judged form classifies correctly."""
         return by_true_class(self.confusion.get(self.precision, []))
 
+    @property
+    def is_unbalanced(self) -> bool:
+        """Whether some classes have far more test samples than others."""
+        return are_unbalanced([samples for _, samples, _ in self.by_class])
+
     def interval(self, precision: Precision) -> Interval:
         """Return the 95% confidence interval of the float or the quantized accuracy."""
         return wilson_interval(self.accuracy.of(precision) or 0, self.interval_samples)
@@ -270,18 +277,19 @@ class ResolutionEntry(Scored):
         self, precision: Precision, test: Windows, predictions: Indices, fingerprints: np.ndarray | None = None
     ) -> None:
         """Record the accuracy and the confusion of the float or the quantized network, and whom it serves how well."""
-        pairs = Counter(zip(test.labels.tolist(), predictions.tolist(), strict=True))
         hits = test.labels == predictions
         setattr(self.accuracy, precision, int(hits.sum()) / len(hits))
         self.test_samples, self.effective_samples = len(hits), effective_samples(test, hits, fingerprints)
-        self.confusion[precision] = [(*pair, count) for pair, count in sorted(pairs.items())]
+        self.confusion[precision] = confusion_of(test.labels, predictions)
         people = _by_name(test.people, test.labels, hits)
         self.record_people({name: PersonScore.of(counts) for name, counts in people.items()}, people)
         self.record_clients(_by_name(test.clients, test.labels, hits))
 
     def record_derived(self, classes: Sequence[str]) -> None:
-        """Record what follows from the scores: each class's recall, and each accuracy's confidence interval."""
+        """Record what follows from the scores: each class's recall, the balanced scores and the intervals."""
         self.recall = {classes[label]: hits / samples for label, samples, hits in self.by_class} or None
+        if confusion := self.confusion.get(self.precision):
+            self.macro_f1, self.balanced_accuracy = macro_f1(confusion), balanced_accuracy(confusion)
         if self.effective_samples:
             scores = self.accuracy.model_dump(include=set(Accuracy.model_fields), exclude_none=True)
             self.intervals = {name: wilson_interval(share, self.interval_samples) for name, share in scores.items()}
@@ -602,6 +610,37 @@ class Compared(JsonRecord):
     people: dict[str, PersonScore] | None = None
 
 
+class RivalScore(JsonRecord):
+    """The test scores of the random forest, or of the network that it is compared with."""
+
+    accuracy: Share
+    macro_f1: Share
+    balanced_accuracy: Share
+
+    @classmethod
+    def figures(cls, confusion: Confusion) -> dict[str, Any]:
+        """Return the three scores by name."""
+        return {measure.__name__: measure(confusion) for measure in (accuracy, macro_f1, balanced_accuracy)}
+
+
+class AgainstForest(RivalScore):
+    """The run's network at one resolution, on the forest's test samples."""
+
+    resolution: Resolution
+    weight_bits: int | None
+    margin: Share  # half the width of the 95% interval of its lead over the forest, in the forest's `measure`
+
+
+class Forest(RivalScore):
+    """The random forest of `fedta run --compare`, which is trained on all clients' data pooled."""
+
+    features: Literal["signals", "frames"]  # whether they are of the raw signals, or of the network's input
+    samples: int  # for training
+    confusion: Confusion
+    measure: Literal["accuracy", "macro_f1"]  # by which it is compared; macro F1 if the classes are unbalanced
+    networks: list[AgainstForest]
+
+
 class Verdict(JsonRecord):
     """Whether a run's files are ready for a device. Each of the reasons against it says what to do."""
 
@@ -615,7 +654,7 @@ class Results(JsonRecord):
     """The whole of a run's results.json."""
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("other_resolutions", "trial_steps", "continuous", "started_from")
-    absent_if_none += ("verdict", "comparison", "training_people", "secure_aggregation", "role")
+    absent_if_none += ("verdict", "comparison", "forest", "training_people", "secure_aggregation", "role")
 
     format: int = FORMAT
     verdict: Verdict | None = None  # release 1.0.0 stored none
@@ -633,6 +672,7 @@ class Results(JsonRecord):
     continuous: list[ContinuousEntry] | None = None
     started_from: Origin | None = None
     comparison: list[Compared] | None = None
+    forest: Forest | None = None
     training_people: list[str] | None = None  # with those of the runs that this one started from
 
     @property

@@ -9,6 +9,7 @@ from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.evidence import MORE_DATA, PUBLIC_DATA, Evidence, Finding, findings, validation_findings
 from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.guarantee import guarantee_sentences, server_sentence
+from fedta.runs.measures import are_unbalanced
 from fedta.runs.noise import budget_findings, cost_sentence
 from fedta.runs.results import ContinuousEntry, Precision, Privacy, ResolutionEntry, Results, Verdict
 from fedta_hardware.fit import Fit
@@ -104,6 +105,9 @@ def _accuracy(results: Results, ready: bool) -> str:
                 interval += f", for people like these {len(worst.people)}"
             low, high = worst.interval
             text = f"Test accuracy is {' to '.join(span)} {words} ({interval}: {low:.1%} to {high:.1%})."
+            if are_unbalanced([samples for _, samples, _ in worst.by_class]):
+                lowest = min(each.balanced_accuracy for each in scores)
+                text += f" The balanced accuracy is {'at least ' if len(scores) > 1 else ''}{lowest:.1%}."
             if worst.left_out:
                 text += f" That leaves out the test people who were also trained on: {listed([*worst.left_out])}."
             if ready and len(worst.people) == 1:

@@ -1,4 +1,4 @@
-"""The stage behind `fedta run --compare`: it trains some clients alone, and all data pooled, for the same epochs."""
+"""The stage behind `fedta run --compare`: it trains a random forest, some clients alone, and all data pooled."""
 
 import logging
 from collections.abc import Mapping
@@ -10,23 +10,29 @@ import torch
 from fedta.config import Config
 from fedta.config.specs import privacy_of, server_spec
 from fedta.data.batches import Samples
+from fedta.data.evidence import independent_groups
+from fedta.data.raw_windows import are_signals
 from fedta.data.windows import Windows
 from fedta.federation.local import LocalFederation
 from fedta.federation.retention import blended
 from fedta.federation.rounds import Checkpoint
+from fedta.model.evaluate import evaluate
 from fedta.privacy.policy import Leak
+from fedta.runs.confidence_intervals import jackknife_margin
 from fedta.runs.folder import RunFolder
+from fedta.runs.measures import accuracy, are_unbalanced, confusion_of, macro_f1
 from fedta.runs.model import Model, to_integer_network
 from fedta.runs.model_file import load_model
-from fedta.runs.results import Compared, Origin, ResolutionEntry, Results, Training
+from fedta.runs.results import AgainstForest, Compared, Forest, Origin, ResolutionEntry, Results, RivalScore, Training
 from fedta.runs.verdict import record_results
 from fedta.stages.clients import make_clients
 from fedta.stages.divide import client_numbers, validation_split
 from fedta.stages.fit import offsets_for
+from fedta.stages.forest import forest_predictions
 from fedta.stages.prepare import Prepared, choose_device, prepare, samples_of
 from fedta.stages.start import stored_start
-from fedta.stages.summarize import float_entry
-from fedta_hardware import InputError
+from fedta.support.units import plain
+from fedta_sim.frames import Indices
 from fedta_sim.score import score
 
 log = logging.getLogger(__name__)
@@ -37,19 +43,81 @@ MAX_ALONE = 5  # clients
 def check_comparable(config: Config) -> None:
     """Refuse a config that cannot be compared, before anything is trained."""
     privacy_of(config).refuse(Leak.COMPARISON)
-    if config.federation.only_client is not None or (
-        config.federation.split == "even" and len(config.training_clients) < 2
-    ):
-        raise InputError("--compare needs at least two clients that train")
 
 
 def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: int = MAX_ALONE) -> Results:
     """Train and score the baselines of a finished run, unless it has them, and return its updated results."""
     results, config, device = folder.read_results(), folder.read_config(), choose_device(device_name)
-    if results.comparison and results.comparison[0].weight_bits in (None, config.export.weight_bits):
+    bits = None, config.export.weight_bits
+    has_forest = results.forest and results.forest.networks[0].weight_bits in bits
+    has_clients = results.comparison and results.comparison[0].weight_bits in bits
+    needs_clients = not has_clients and len(config.training_clients) > 1
+    if has_forest and not needs_clients:
         return results
     check_comparable(config)  # a resumed run has its own
     trained, prepared = replace(load_model(folder.model_file).model, config=config), prepare(config, device)
+    forest = results.forest if has_forest else _forest(trained, prepared, device)
+    comparison = _federating(folder, trained, prepared, device, most_alone) if needs_clients else results.comparison
+    with folder.held(wait=True):
+        results = folder.read_results()
+        results.forest, results.comparison = forest, comparison
+        record_results(folder, results)
+    return results
+
+
+def _forest(trained: Model, prepared: Prepared, device: torch.device) -> Forest | None:
+    """Score the forest, and the network at each resolution at which all test samples can be binned."""
+    config, train, test = trained.config, _all_training(prepared), prepared.dataset.split("test")
+    resolutions = [each for each in config.resolutions if len(test.at(config.step_ns(each))) == len(test)]
+    steps_ns = [dt_ns for dt_ns in map(config.step_ns, resolutions) if len(train.at(dt_ns)) == len(train)]
+    if not steps_ns:
+        log.warning("The clients' frames cannot all be binned at one time step, so there is no forest.")
+        return None
+    log.info("To compare, training a random forest")
+    answers, samples = forest_predictions(train, test, trained.shape, min(steps_ns), config.data.duration, config.seed)
+    unbalanced = are_unbalanced(np.unique(test.labels, return_counts=True)[1].tolist())
+    measure = macro_f1 if unbalanced else accuracy
+
+    def against_forest(resolution: float) -> AgainstForest:
+        own = _predictions(trained, resolution, test, device)
+
+        def lead(chosen: np.ndarray) -> float:
+            ours, theirs = (measure(confusion_of(test.labels[chosen], each[chosen])) for each in (own, answers))
+            return ours - theirs
+
+        return AgainstForest(
+            resolution=plain(resolution),
+            weight_bits=config.export.weight_bits if config.spiking else None,
+            margin=jackknife_margin(lead, independent_groups(test)),
+            **RivalScore.figures(confusion_of(test.labels, own)),
+        )
+
+    confusion = confusion_of(test.labels, answers)
+    return Forest(
+        features="signals" if are_signals(train) else "frames",
+        samples=samples,
+        confusion=confusion,
+        measure="macro_f1" if unbalanced else "accuracy",
+        networks=list(map(against_forest, resolutions)),
+        **RivalScore.figures(confusion),
+    )
+
+
+def _all_training(prepared: Prepared) -> Windows:
+    """Return the samples of the clients that train, with those that the network held out of them for validation."""
+    config, dataset = prepared.config, prepared.dataset
+    if dataset.clients:
+        return Windows.concat([dataset.clients[config.client_name(n)].split("train") for n in prepared.shards])
+    kept, _ = validation_split(dataset, config)
+    theirs = np.isin(client_numbers(kept, config), config.training_clients)
+    return dataset.split("train") if theirs.all() else kept.select(theirs)
+
+
+def _federating(
+    folder: RunFolder, trained: Model, prepared: Prepared, device: torch.device, most_alone: int
+) -> list[Compared]:
+    """Score the federation's model, those of some clients alone, and that of all data pooled, after the same epochs."""
+    config = trained.config
     first = Model.initial(config, trained.shape, trained.classes, trained.longest_ns, trained.typical_ns)
     first, origin = stored_start(folder, config) if folder.start_file.is_file() else (first, None)
     test, total = prepared.dataset.split("test"), sum(map(len, prepared.shards.values()))
@@ -74,12 +142,7 @@ def compare_training(folder: RunFolder, device_name: str = "auto", most_alone: i
         scored += (
             score_for_comparison("pooled", None, total, model, each, test, device) for each in sorted(resolutions)
         )
-
-    with folder.held(wait=True):
-        results = folder.read_results()
-        results.comparison = [each for each in scored if each]
-        record_results(folder, results)
-    return results
+    return [each for each in scored if each]
 
 
 def _pooled(prepared: Prepared) -> Windows:
@@ -124,18 +187,23 @@ def score_for_comparison(
     test: Windows,
     device: torch.device,
 ) -> Compared | None:
-    """Score a model as the chip would run it or, if it has no form there, in float."""
+    """Score one of the compared models, or return None if no test sample can be binned at this resolution."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
     recordings = test.at(dt_ns)
     if not recordings:
         return None
-    if config.spiking:
-        frames = recordings.frames(dt_ns, duration_ns=config.data.duration, secret=True)
-        entry = ResolutionEntry.unmeasured(resolution, dt_ns)
-        entry.record_predictions("quantized", recordings, score(to_integer_network(model, dt_ns), frames).predictions)
-    else:
-        entry = float_entry(model, resolution, test, device)
-    accuracy = entry.accuracy.of("quantized" if config.spiking else "float") or 0
+    entry = ResolutionEntry.unmeasured(resolution, dt_ns)
+    entry.record_predictions("quantized", recordings, _predictions(model, resolution, recordings, device))
     about = entry.model_dump(include={"resolution", "effective_samples", "people"})
     about["weight_bits"] = config.export.weight_bits if config.spiking else None
-    return Compared(training=training, client=client, samples=samples, accuracy=accuracy, **about)
+    return Compared(training=training, client=client, samples=samples, accuracy=entry.judged_accuracy or 0, **about)
+
+
+def _predictions(model: Model, resolution: float, test: Windows, device: torch.device) -> Indices:
+    """Run a model as the chip would or, if it has no form there, in float."""
+    config, dt_ns = model.config, model.config.step_ns(resolution)
+    if config.spiking:
+        frames = test.frames(dt_ns, config.data.duration, secret=True)
+        return score(to_integer_network(model, dt_ns), frames).predictions
+    samples = samples_of(test, config, resolution, device)
+    return evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size).predictions

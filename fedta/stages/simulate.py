@@ -1,7 +1,6 @@
 """The stage behind `fedta simulate`: it runs a netx file on a test set or one recording. It imports no torch."""
 
 import logging
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,8 @@ from fedta.data.fingerprints import of_frames
 from fedta.data.windows import Windows
 from fedta.encoders import encoder_class
 from fedta.runs.confidence_intervals import Interval
-from fedta.runs.results import Confusion, Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
+from fedta.runs.measures import Confusion, balanced_accuracy, macro_f1
+from fedta.runs.results import Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
 from fedta.stages.answers import FAR_LONGER, to_answers
 from fedta.stages.given_data import NO_LABEL, NetworkInput
 from fedta.targets.netx import NETX
@@ -55,6 +55,7 @@ class Simulation(JsonRecord):
     accuracy: float | None  # a single recording may have no label
     interval: Interval | None  # of the accuracy, at 95%
     macro_f1: float | None
+    balanced_accuracy: float | None
     confusion: Confusion | None
     people: dict[str, PersonScore] | None
     worst_person: str | None
@@ -220,6 +221,7 @@ def simulate(
         accuracy=entry.accuracy.quantized,
         interval=entry.interval("quantized") if confusion else None,
         macro_f1=macro_f1(confusion) if confusion else None,
+        balanced_accuracy=balanced_accuracy(confusion) if confusion else None,
         confusion=confusion,
         people=entry.people,
         worst_person=entry.worst_person,
@@ -248,16 +250,6 @@ def outputs_of(network: IntegerNetwork, steps: Frames) -> np.ndarray:
     """Return each sample's output, given the output at every time step."""
     fires = network.layers[-1].neuron.fires
     return steps.sample_totals() if fires else np.asarray(steps.counts[steps.offsets[1:] - 1].toarray())
-
-
-def macro_f1(confusion: Confusion) -> float:
-    """Return the mean F1 score of the classes that occur, as a label or as an answer."""
-    hits, mentions = Counter[int](), Counter[int]()
-    for true, predicted, count in confusion:
-        hits[true] += count * (true == predicted)
-        mentions[true] += count
-        mentions[predicted] += count
-    return float(np.mean([2 * hits[label] / count for label, count in mentions.items()]))
 
 
 def warn_if_far_longer(encoding: Encoding, steps: int) -> None:

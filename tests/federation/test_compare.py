@@ -32,6 +32,9 @@ def test_the_terminal_and_the_report_show_each_persons_gain(fedta, small_config,
     gain = f"{100 * (scores['federated', None] - scores['alone', '1']):+.1f}"
     page = (run.path / "report.html").read_text(encoding="utf-8").split('id="comparison"')[1].split("</section>")[0]
     assert ended.returncode == 0 and gain in ended.stdout and gain in page and "&lt;b&gt;ada" in page
+    forest = run.results["forest"]
+    assert forest["accuracy"] > 0.8 and forest["networks"][0]["accuracy"] == scores["federated", None]
+    assert "Random forest" in ended.stdout and 'id="forest"' in (run.path / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_baselines_equal_runs_of_one_client(small_config, tmp_path):
@@ -49,12 +52,9 @@ def test_the_baselines_equal_runs_of_one_client(small_config, tmp_path):
     assert compared[8]["accuracy"] == accuracy("pooled", pooled, 4)
 
 
-@pytest.mark.parametrize(
-    ("setting", "cause"), [("privacy.epsilon=8", "spend privacy"), ("federation.resolutions=[1]", "at least two")]
-)
-def test_what_cannot_be_compared_is_refused_before_training(fedta, small_config, tmp_path, setting, cause):
-    ended = fedta("run", small_config, "--set", setting, "--compare", "--out", tmp_path / "run")
-    assert ended.returncode == 2 and cause in ended.stderr and not (tmp_path / "run").exists()
+def test_a_private_run_is_refused_before_training(fedta, small_config, tmp_path):
+    ended = fedta("run", small_config, "--set", "privacy.epsilon=8", "--compare", "--out", tmp_path / "run")
+    assert ended.returncode == 2 and "spend privacy" in ended.stderr and not (tmp_path / "run").exists()
 
 
 @pytest.mark.usefixtures("any_noise")

@@ -109,8 +109,8 @@ class SignalLoader(Loader):
         return self.with_moments(super().windows(plan, split))
 
     def with_moments(self, windows: Windows) -> Windows:
-        """Let these samples of the loader's recordings tell the moments of their raw signals."""
-        return replace(windows, sources=(replace(windows.sources[0], moments=self._moments),))
+        """Let these samples of the loader's recordings give their raw signals, and the moments of those."""
+        return replace(windows, sources=(replace(windows.sources[0], moments=self._moments, signals=self.recording),))
 
     def _moments(self, spans: Spans) -> np.ndarray:
         found = np.empty((len(spans), 3, len(self.encoder.columns)))
