@@ -22,11 +22,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from fedta.readers.damage import check_not_pointer, head_of
 from fedta.readers.recording import NO_EVENTS, Recording
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
-__all__ = ["FORMATS", "Format", "ReadOptions", "Recording", "read", "suffixes"]
+__all__ = ["FORMATS", "Format", "ReadOptions", "Recording", "read", "suffixes", "wfdb_header"]
 
 
 class Format(NamedTuple):
@@ -43,6 +44,8 @@ FORMATS = [  # the first of a kind also reads any file with an unknown suffix
     Format("events", (".aedat", ".aedat4", ".es", ".raw", ".dat"), "fedta.readers.cameras"),
     Format("events", (".bin",), "fedta.readers.nmnist"),
     Format("signals", (".csv", ".tsv"), "fedta.readers.signal_tables"),
+    Format("signals", (".hea",), "fedta.readers.wfdb_records"),
+    Format("signals", (".mat",), "fedta.readers.matlab"),
     Format("audio", (".wav", ".flac"), "fedta.readers.audio"),
 ]
 
@@ -52,12 +55,20 @@ def suffixes(kind: str) -> tuple[str, ...]:
     return tuple(suffix for entry in FORMATS if entry.kind == kind for suffix in entry.suffixes)
 
 
+def wfdb_header(path: Path) -> Path | None:
+    """Return the WFDB header that this file is, or that names it as a signal file."""
+    header = path.with_suffix(".hea")
+    return header if header.is_file() and (path == header or path.name.encode() in head_of(header)) else None
+
+
 def read(path: Path, options: ReadOptions) -> Recording:
     """Read one recording of the kind that the options name, in the format that the file's suffix names."""
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     if options.kind == "events" and not path.stat().st_size:  # in any format, it is a silent sensor's
         return NO_EVENTS
+    check_not_pointer(path)
+    suffix = ".hea" if options.kind == "signals" and wfdb_header(path) else path.suffix.lower()
     formats = [entry for entry in FORMATS if entry.kind == options.kind]
-    chosen = next((entry for entry in formats if path.suffix.lower() in entry.suffixes), formats[0])
+    chosen = next((entry for entry in formats if suffix in entry.suffixes), formats[0])
     return replace(import_module(chosen.module).read(path, options), source=str(path))

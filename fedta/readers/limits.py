@@ -13,6 +13,7 @@ MAX_TOTAL_STEPS = 500_000_000
 MAX_TOTAL_EVENTS = 4_000_000_000
 MAX_RECORDING_EVENTS = 50_000_000  # that delta modulation makes
 MAX_TEXT_BYTES = 2 << 30  # of one file
+MAX_VALUES = 1 << 28  # of one binary file of signals
 MAX_WEIGHTS = 500_000_000
 ROUND_STEPS_NS = [digit * 10**power for power in range(13) for digit in (1, 2, 5)]
 
@@ -39,6 +40,15 @@ def check_steps(duration_ns: float, dt_ns: int, where: object, unit: str | None 
 def check_length(duration_ns: float, options: ReadOptions, where: object, unit: str | None = None) -> None:
     """Refuse a file that is too long to be read with these options."""
     check_steps(duration_ns, options.dt_ns, where, unit, MAX_CUT_STEPS if options.cuts else MAX_STEPS)
+
+
+def check_values(where: object, values: float) -> None:
+    """Refuse a file of signals with so many values that it would take the memory."""
+    if values > MAX_VALUES:
+        raise InputError(
+            f"{where} holds {values:,.0f} values, and the limit for one file is {MAX_VALUES:,}. Split it, or save "
+            "fewer channels."
+        )
 
 
 def check_size(where: object, channels: int = 0, events: int = 0, steps: int = 0) -> None:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fedta.readers.column_patterns import matching
 from fedta.readers.notes import Note, listed
-from fedta.readers.tables.headers import name_key
 from fedta_hardware import InputError
 
 DAY_NS = 24 * 3600 * 10**9
 GAP_NS, GAP_SAMPLES = 250_000_000, 10  # a gap is long if it exceeds both
+CLOCK, LABELS_USED = "the clock", "the labels"  # what a column may be instead of a signal
 NO_TIMES, NO_SPANS = np.zeros(0, np.int64), np.zeros((0, 2), np.int64)
 
 
@@ -104,6 +105,8 @@ class Recording:
     sound: Sound | None = None
     names: tuple[str, ...] = ()  # of the columns of values
     headers: tuple[str, ...] = ()  # the same as a table writes them, where that differs
+    units: tuple[str, ...] = ()  # of the same, if the file states any
+    joined: bool = False  # the rows are the times of several clocks, so one that holds no value is no sample
     not_signals: Mapping[str, str] = field(default_factory=dict)  # what such a column is instead, such as the clock
     bad_cells: Mapping[str, str] = field(default_factory=dict)  # the error to give if such a column is used
     notes: tuple[Note, ...] = ()
@@ -125,13 +128,12 @@ class Recording:
         return replace(self, values=values, timing=self.timing._replace(gaps=np.concatenate(gaps)))
 
     def columns_of(self, names: Sequence[str]) -> list[int]:
-        """Return the column of each of these signals, in any spelling. Refuse the recording if it lacks one."""
+        """Return the column of each of these signals, by a pattern or in any spelling, or refuse the recording."""
         own, columns = self.names, []
         for name in names:
-            if name in own:
-                alike = [own.index(name)]
-            else:
-                alike = [column for column, other in enumerate(own) if name_key(other) == name_key(name)]
+            alike = matching(name, self.headers or own, own)
+            if len(alike) > 1:  # a pattern does not mean the clock or the labels
+                alike = [column for column in alike if self.not_signals.get(own[column]) not in (CLOCK, LABELS_USED)]
             if len(alike) != 1:
                 line = (self.table and self.table.header_line) or self.line(0)
                 where = f"{self.source}, line {line}" if line else self.source

@@ -7,8 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from fedta.readers.notes import Note
-from fedta.readers.recording import NO_TIMES, Recording, TableSummary, Timing, is_gap, rate_of
-from fedta.readers.tables.columns import CLOCK, LABELS_USED
+from fedta.readers.recording import (
+    CLOCK,
+    LABELS_USED,
+    NO_TIMES,
+    Recording,
+    TableSummary,
+    Timing,
+    is_gap,
+    period_of,
+    rate_of,
+)
 from fedta.readers.tables.headers import name_key
 from fedta.readers.tables.labels import unused_labels
 from fedta_hardware import InputError
@@ -36,6 +45,8 @@ def select(
         if name in recording.bad_cells and not private:  # a private cell must not decide whether the others are read
             raise InputError(recording.bad_cells[name])
 
+    if recording.joined:
+        recording = _on_own_rows(recording, columns)
     summary, notes = _summary(recording, used, leaks), list(recording.notes)
     if summary.left_out:
         reasons = tuple(f"{name} ({why})" for name, why in summary.left_out.items())
@@ -51,8 +62,20 @@ def select(
     return replace(chosen, headers=(), not_signals={}, bad_cells={}).with_values(values)
 
 
+def _on_own_rows(recording: Recording, columns: list[int]) -> Recording:
+    """Drop the rows that only other columns have, so that those make no difference to the signals."""
+    assert recording.values is not None
+    own = np.isfinite(recording.values[columns]).any(axis=0)
+    if own.all() or own.sum() < 2:
+        return recording
+    times_ns = recording.times_ns[own]
+    period_ns = period_of(times_ns)
+    timing = recording.timing._replace(period_ns=period_ns, duration_ns=int(times_ns[-1]) + period_ns)
+    return replace(recording, times_ns=times_ns, values=recording.values[:, own], timing=timing)
+
+
 def _summary(recording: Recording, used: list[str], leaks: Collection[str]) -> TableSummary:
-    left_out, leak_keys = {}, set(map(name_key, leaks))
+    left_out, leak_keys = dict(recording.table.left_out if recording.table else {}), set(map(name_key, leaks))
     for name in recording.names:
         why = GIVES_LABEL if name_key(name) in leak_keys else recording.not_signals.get(name, "not among the signals")
         if name not in used and why not in (CLOCK, LABELS_USED):

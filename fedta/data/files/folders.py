@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from fedta.data import Reading
+from fedta.data.files.formats import holdings, one_of_each_record, recordings_among, strays
 from fedta.data.files.trials import refuse_several_quantities
 from fedta.data.holdout import VALIDATION
 from fedta.data.patterns import compile_pattern, inside_the_folder
@@ -50,10 +51,7 @@ class RecordingFile(NamedTuple):
 
 
 def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> list[RecordingFile]:
-    """List the recordings under `root`, in an order that does not depend on the file system.
-
-    Files ending in .txt count only if no file has one of the `suffixes`.
-    """
+    """List the recordings under `root`, in an order that does not depend on the file system."""
     selection = reading.selection
     try:  # a netx file may hold any text
         intervals = selection.intervals and inside_the_folder(selection.intervals)
@@ -86,7 +84,7 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
 
 def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[RecordingFile]:
     """Take the split and the class from the folders: train/CLASS/FILE, or CLASS/FILE."""
-    usable, inside = _with_suffix(files, suffixes), reading.selection.labels_inside
+    usable, inside = recordings_among(files, suffixes, reading), reading.selection.labels_inside
     splits = _split_folders(root, files)
     placed = [_placed(path, root, splits, has_class=not inside) for path in usable]
     found = [one for one in placed if _top_folder(one.path, root) in splits and (inside or one.label)]
@@ -99,9 +97,10 @@ def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading
             found = found or [RecordingFile(str(path), path.stem, "test", None) for path in usable]
     if not found:
         raise InputError(
-            f"{root} holds no recordings. They go in train/CLASS/ and test/CLASS/, as {', '.join(suffixes)}."
+            f"{root} holds no recordings. They go in train/CLASS/ and test/CLASS/, as {', '.join(suffixes)}. "
+            f"{holdings(files)}."
         )
-    if passed := sorted(set(files) - {recording.path for recording in found}):
+    if passed := sorted(strays(files, {recording.path for recording in found})):
         log.warning(
             "%s: %d files are not recordings of a class, such as %s", root, len(passed), passed[0].relative_to(root)
         )
@@ -119,12 +118,13 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
         if depth and reading.role == "run":  # else a pattern that is too deep would take people for classes
             matched = [path for path in matched if path.parent == root]
         if not Path(pattern).suffix[1:].isalnum():  # the pattern names no suffix
-            matched = _with_suffix(matched, suffixes)
+            matched = recordings_among(matched, suffixes, reading)
+        matched = one_of_each_record(matched)
         if matched:
             break
     else:
-        example = f"Its first file is {files[0].relative_to(root).as_posix()}" if files else "It is empty"
-        raise InputError(f'data.files = "{pattern}" matches no recording in {root}. {example}.')
+        example = f"Its first file is {files[0].relative_to(root).as_posix()}. " if files else ""
+        raise InputError(f'data.files = "{pattern}" matches no recording in {root}. {example}{holdings(files)}.')
     found, doubtful, splits = [], [], _split_folders(root, files)
     for path in matched:
         matches = shortest.fullmatch(names[path]), longest.fullmatch(names[path])
@@ -213,11 +213,6 @@ def _placed(path: Path, root: Path, splits: Mapping[Path, str], has_class: bool)
 
 def _top_folder(path: Path, root: Path) -> Path:
     return root / path.relative_to(root).parts[0]
-
-
-def _with_suffix(files: list[Path], suffixes: Collection[str]) -> list[Path]:
-    known = [path for path in files if path.suffix.lower() in suffixes]
-    return known or [path for path in files if path.suffix.lower() == ".txt" and ".csv" in suffixes]
 
 
 def _holds_intervals(path: Path, root: Path, intervals: str) -> bool:

@@ -1,7 +1,7 @@
 """Choosing the signals among the training recordings' columns, and finding how they behave without a fault."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -10,6 +10,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
 from fedta.data.loader.label_leaks import label_leaks, labels_of
+from fedta.data.loader.patterns import Tables, expanded, unlike_names
 from fedta.data.repair import HELD_NS, HELD_ROWS, UNLIKELY, Rows
 from fedta.data.spelling import natural_order
 from fedta.encoders.signals import SignalEncoder
@@ -23,13 +24,13 @@ from fedta.readers.tables.headers import column_called, name_key, says_nothing
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
-Tables = Iterable[tuple[RecordingFile, Recording]]
-
 
 def with_columns(
     encoder: SignalEncoder, tables: Callable[[], Tables], reading: Reading, where: str
 ) -> tuple[SignalEncoder, list[str]]:
     """Return the encoder with its columns and their habits, and the columns that are left out for giving the label."""
+    if reading.role != "scoring":
+        encoder = expanded(encoder, tables, reading.private)
     columns = encoder.columns or _common_columns(tables(), where)
     if not (encoder.columns or encoder.factor):  # another tool's network knows its inputs only by their places
         columns = tuple(sorted(columns, key=natural_order))  # so that devices agree
@@ -80,8 +81,11 @@ def _named_as_signals(recording: Recording, options: ReadOptions) -> tuple[str, 
 def _common_columns(tables: Tables, where: str) -> tuple[str, ...]:
     """Return the columns that most recordings have as signals, in the first recording's order and spelling."""
     votes, spellings, seen, count = defaultdict[str, list[bool]](list), dict[str, str](), Counter[str](), 0
+    signals = []  # the headers of each recording's
     for _, recording in tables:
         count += 1
+        headers = zip(recording.headers or recording.names, recording.names, strict=True)
+        signals.append([header for header, name in headers if name not in recording.not_signals])
         keys = [name_key(name) if name.islower() or name.isdigit() else name for name in recording.names]
         for own, key in zip(recording.names, keys, strict=True):
             name, why = spellings.setdefault(key if keys.count(key) == 1 else own, own), recording.not_signals.get(own)
@@ -91,12 +95,7 @@ def _common_columns(tables: Tables, where: str) -> tuple[str, ...]:
     if not count:
         raise InputError(f"{where}: no training recording holds a sample")
     common = tuple(name for name, found in votes.items() if seen[name] > count / 2 and np.mean(found) >= 0.5)
-    if not common:
-        raise InputError(
-            f"{where} has no column of numbers, besides times, labels and counters, that most recordings share. "
-            "Name the signals in data.columns."
-        )
-    return common
+    return common or unlike_names(signals, where)
 
 
 def _with_habits(encoder: SignalEncoder, tables: Tables) -> SignalEncoder:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fedta.readers.column_patterns import matching
 from fedta.readers.notes import Note
 from fedta.readers.recording import DAY_NS, WallTime
 from fedta.readers.tables.clock_text import clock_text, is_clock_text
@@ -18,6 +19,7 @@ from fedta.readers.tables.headers import (
     UNIT,
     best_column,
     column_called,
+    is_time,
     says_nothing,
     stated_column,
     time_rank,
@@ -54,6 +56,7 @@ def time_column(table: Table, options: ReadOptions) -> int | None:
     if options.time_column is not None:
         return stated_column(table.headers, table.path, options)
     signals = {column_called(name, table.headers) for name in options.columns}
+    signals |= {n for name in options.columns for n in matching(name, table.headers) if not is_time(table.headers[n])}
     ranks = {column: time_rank(full_header(table, column)) for column in range(len(table.headers))}
     for column, rank in ranks.items():
         if options.private and column in signals:  # its values must not make it the clock

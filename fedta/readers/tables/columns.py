@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fedta.readers.notes import Note
-from fedta.readers.recording import rate_of
+from fedta.readers.recording import CLOCK, LABELS_USED, rate_of
 from fedta.readers.tables.clock_text import DATE
 from fedta.readers.tables.counting import steady_rise
 from fedta.readers.tables.headers import MENTION, is_label, is_time, plain_name, says_nothing, time_rank
@@ -22,8 +22,8 @@ COUNTER = re.compile(
 )
 BAD_NUMBER = re.compile(r"[(\[{<$]*[-+−]?[\d.,]+(?:[eE][-+]?\d+)?[)\]}>;]*")  # such as 1.2.3 or [0.5
 DECIMAL = re.compile(r"(?<![\w.,])(?<!\d:)\d+[.,]\d+(?![\d:]|[.,]\d)")  # within a text, and no part of a time or date
-CLOCK, NO_VALUES, CONSTANT, TEXT = "the clock", "empty", "a constant label or count", "text"
-LABEL, LABELS_USED, COUNTS = "a label", "the labels", "a counter or a second clock"
+NO_VALUES, CONSTANT, TEXT = "empty", "a constant label or count", "text"
+LABEL, COUNTS = "a label", "a counter or a second clock"
 MIXED = "seem to mix the rows of several sensors, since a column alternates"
 SEPARATE = "Give each sensor its own columns."
 

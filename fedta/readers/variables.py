@@ -1,0 +1,193 @@
+"""Finding the signals, their clock and their rate among named arrays, as MATLAB's and NumPy's files hold them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fedta.readers.channels import settled_rate
+from fedta.readers.column_patterns import matching
+from fedta.readers.limits import check_values
+from fedta.readers.notes import listed
+from fedta.readers.recording import Recording
+from fedta.readers.signal_tables import from_table
+from fedta.readers.tables.frames import TypedTable
+from fedta.readers.tables.headers import is_label, is_time, name_key, unit_ns_of
+from fedta.readers.tables.layout import MOST_COLUMNS
+from fedta.support.units import UNITS_NS
+from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
+
+RATE = r"(fs|sr|sfreq|srate|fsample|fsamp|rate|samp(le|ling)?(rate|freq|frequency))(hz)?"
+CHANNEL_NAMES = re.compile(r"(ch|chan|channel|column|signal)s?(names?|labels?)?|labels?|names")
+FEWEST_SAMPLES, LEAST_SHARE = 10, 0.02  # of the longest array's samples. A shorter array is a setting, and no signal
+
+
+def from_variables(path: Path, stored: Mapping[str, Any], options: ReadOptions) -> Recording:
+    """Return the arrays that data.columns chooses or, without it, the one matrix or the vectors of one length."""
+    variables = dict(_flattened(stored, ""))
+    arrays = _arrays(path, variables, options)
+    headers = {name: _headers(name, variables, arrays, options) for name in arrays}
+    chosen = _chosen(path, arrays, headers, options)
+    rows = len(arrays[chosen[0]])
+    beside = [name for name, array in arrays.items() if array.shape == (rows, 1) and _describes(headers[name], options)]
+    used = [name for name in arrays if name in chosen or name in beside]
+    check_values(path, sum(arrays[name].size for name in used))
+    columns = [
+        pl.Series(header, values.astype(values.dtype.newbyteorder("=")))
+        for name in used
+        for header, values in zip(headers[name], arrays[name].T, strict=True)
+    ]
+    table = TypedTable(path, columns)
+    if rate_hz := _rate(path, chosen[0], variables):
+        rate_hz, table.notes = settled_rate(path, rate_hz, options)
+        options = replace(options, rate_hz=rate_hz)
+    if not (options.rate_hz or options.time_column or any(map(is_time, table.headers))):
+        raise InputError(f"{path} holds neither a sample rate, such as fs, nor a time vector. Set data.rate_hz.")
+    recording = from_table(table, replace(options, time_unit=options.time_unit or _time_unit(table, options)))
+    return replace(recording, lines=None, units=_units(variables, chosen[0], table.headers))
+
+
+def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Yield the variables, with a struct's fields as rec.emg and the arrays in a cell as trials_1."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        value = {field: value[field] for field in value.dtype.names}
+    if isinstance(value, Mapping):
+        for field, own in value.items():
+            yield from _flattened(own, f"{name}.{field}" if name else field)
+    elif isinstance(value, list) and not all(isinstance(own, str) for own in value):
+        for place, own in enumerate(value, start=1):
+            yield from _flattened(own, f"{name}_{place}")
+    elif isinstance(value, list | str | int | float | np.ndarray | np.generic):
+        yield name, np.squeeze(value)
+
+
+def _arrays(path: Path, variables: dict[str, np.ndarray], options: ReadOptions) -> dict[str, np.ndarray]:
+    """Return the variables that may be signals or labels, as [row, column]. Time runs along the longer axis."""
+    arrays = {}
+    for name, array in variables.items():
+        if array.ndim in (1, 2) and array.size and array.dtype.kind in "fiubUMm":
+            array = array.reshape(len(array), -1)
+            named_axes = [size == len(options.column_names or ()) for size in array.shape]
+            turned = named_axes[0] if sum(named_axes) == 1 else array.shape[1] > array.shape[0]
+            arrays[name] = array.T if turned else array
+    longest = max((len(array) for array in arrays.values() if array.dtype.kind != "U"), default=0)
+    blocks = {name: array for name, array in variables.items() if array.ndim > 2}
+    if not longest or (
+        not options.columns and any(array.size > longest * MOST_COLUMNS**0.5 for array in blocks.values())
+    ):
+        raise InputError(
+            f"{path} holds no vector or matrix of real numbers to take as signals. It holds {_shapes(variables)}. Save "
+            "each recording as a matrix with a row for each time, or give ready-cut samples to fedta.SpikingClassifier."
+        )
+    fewest = min(longest, max(FEWEST_SAMPLES, LEAST_SHARE * longest))
+    return {name: array for name, array in arrays.items() if len(array) >= fewest and array.shape[1] <= MOST_COLUMNS}
+
+
+def _headers(
+    name: str, variables: dict[str, np.ndarray], arrays: dict[str, np.ndarray], options: ReadOptions
+) -> list[str]:
+    """Return the names of an array's columns. A struct's name counts only where it is needed, or is asked for."""
+    width, short = arrays[name].shape[1], _field(name)
+    if options.column_names and len(options.column_names) == width and (width > 1 or len(arrays) == 1):
+        return list(options.column_names)
+    if width > 1 and (own := _texts(variables, name, CHANNEL_NAMES, width)):
+        return own
+
+    def numbered(stem: str) -> list[str]:
+        if width == 1 and stem:
+            return [stem]
+        return [f"{stem}_{place}" if stem else f"column {place}" for place in range(1, width + 1)]
+
+    asked = any(matching(one, numbered(name)) and not matching(one, numbered(short)) for one in options.columns)
+    return numbered(name if asked or list(map(_field, arrays)).count(short) > 1 else short)
+
+
+def _chosen(
+    path: Path, arrays: dict[str, np.ndarray], headers: dict[str, list[str]], options: ReadOptions
+) -> list[str]:
+    """Return the arrays that hold the signals, or refuse the file if that is in doubt."""
+    numeric = {name: array for name, array in arrays.items() if array.dtype.kind in "fiub"}
+    owners = [(name, header) for name in numeric for header in headers[name]]
+    found = {one: matching(one, [header for _, header in owners]) for one in options.columns}
+    if lacking := [one for one, columns in found.items() if not columns]:
+        raise InputError(
+            f"{path} has no array or column called {lacking[0]}. It holds {_shapes(numeric)}, with the columns "
+            f"{listed([header for _, header in owners])}. Name the signals in data.columns. A * stands for any text."
+        )
+    chosen = list(dict.fromkeys(owners[column][0] for columns in found.values() for column in columns))
+    if not options.columns:
+        chosen = [name for name in numeric if not _describes(headers[name], options)] or list(numeric)
+        in_cells = any(re.search(r"_\d+\.", name) for name in chosen)  # which may be trials as well as channels
+        if len(chosen) > 1 and (in_cells or {arrays[name].shape for name in chosen} != {(len(arrays[chosen[0]]), 1)}):
+            raise InputError(
+                f"{path} holds several arrays that may be the signals: {_shapes({n: arrays[n] for n in chosen})}. "
+                f'Choose among them with data.columns, such as ["{chosen[0]}"], where * stands for any text.'
+            )
+    if len({len(arrays[name]) for name in chosen}) != 1:
+        raise InputError(
+            f"{path}: the signals differ in length: {_shapes({name: arrays[name] for name in chosen})}. Choose arrays "
+            "of one length with data.columns."
+        )
+    return chosen
+
+
+def _describes(headers: list[str], options: ReadOptions) -> bool:
+    """Tell whether an array is a vector of times or of labels, which belongs with signals of its length."""
+    stated = {name_key(name) for name in (options.time_column, options.label_column) if name}
+    return len(headers) == 1 and (is_time(headers[0]) or is_label(headers[0]) or name_key(headers[0]) in stated)
+
+
+def _rate(path: Path, signal: str, variables: dict[str, np.ndarray]) -> float | None:
+    """Return the rate that the file states: the signal's own, such as fs_emg, or else that of its struct or file."""
+    numbers = {name: float(own) for name, own in variables.items() if not own.ndim and own.dtype.kind in "fiu"}
+    key = name_key(_field(signal))
+    for pattern in (f"{key}{RATE}|{RATE}{key}", RATE):
+        rates = {name: own for name, own in numbers.items() if re.fullmatch(pattern, name_key(_field(name)))}
+        rates = {name: own for name, own in rates.items() if _struct(name) == _struct(signal)} or rates
+        if len(set(rates.values())) == 1:
+            return next(iter(rates.values()))
+    return None
+
+
+def _time_unit(table: TypedTable, options: ReadOptions) -> str | None:
+    """Return the unit of a time vector: that which fits the rate or, as is MATLAB's custom, seconds for small steps."""
+    clocks = [column for column, header in enumerate(table.headers) if is_time(header) and not unit_ns_of(header)]
+    if not clocks or len(table.lines) < 2:
+        return None
+    step = np.median(np.diff(table.values[clocks[0], :1000]))
+    if not options.rate_hz:
+        return "s" if 0 < step <= 0.1 else None
+    fits = (unit for unit, size_ns in UNITS_NS.items() if abs(step * size_ns * options.rate_hz / 1e9 - 1) < 0.05)
+    return next(fits, None)
+
+
+def _units(variables: dict[str, np.ndarray], signal: str, headers: list[str]) -> tuple[str, ...]:
+    """Return each column's unit, if the file states one for all."""
+    return tuple(_texts(variables, signal, re.compile("units?"), 1) * len(headers))
+
+
+def _texts(variables: dict[str, np.ndarray], signal: str, called: re.Pattern[str], count: int) -> list[str]:
+    """Return the texts of the variable beside a signal that is called so and has so many, or none."""
+    for name, own in variables.items():
+        fits = own.dtype.kind == "U" and own.size == count and _struct(name) == _struct(signal)
+        if fits and called.fullmatch(name_key(_field(name))):
+            return [text.strip() for text in own.ravel().tolist()]
+    return []
+
+
+def _field(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _struct(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+def _shapes(arrays: Mapping[str, np.ndarray]) -> str:
+    sizes = {name: " × ".join(map(str, array.shape or (1,))) for name, array in arrays.items()}
+    return listed([f"{name or 'an array'} ({size})" for name, size in sizes.items()]) or "nothing"
