@@ -73,13 +73,23 @@ def read_options(
     column_names: Annotated[
         str | None, Option(metavar="A,B,...", help="As data.column_names: names for columns that have none.")
     ] = None,
+    person_column: Annotated[
+        str | None, Option(metavar="NAME", help="As data.person_column: the column of people, or none.")
+    ] = None,
+    trial_column: Annotated[
+        str | None, Option(metavar="NAME", help="As data.trial_column: the column of trials, or none.")
+    ] = None,
+    channel_column: Annotated[
+        str | None, Option(metavar="NAME", help="As data.channel_column: a long table's column of channels, or none.")
+    ] = None,
 ) -> ReadOptions:
     """Gather the options that say how files are read."""
     names = tuple(name.strip() for name in column_names.split(",")) if column_names else None
     if names and len(set(names)) < len(names):
         raise InputError(f"--column-names {column_names}: it must not hold a name twice")
-    clock = NO_COLUMN if time_column == "" else time_column
-    return ReadOptions(skip_lines, header, clock, names, time_unit and time_unit.value, rate_hz)
+    given = time_column, person_column, trial_column, channel_column
+    clock, *grouping = (NO_COLUMN if name == "" else name for name in given)
+    return ReadOptions(skip_lines, header, clock, names, time_unit and time_unit.value, rate_hz, *grouping)
 
 
 class Group(NamedTuple):

@@ -13,7 +13,7 @@ from fedta.encoders.base import Encoder
 from fedta.readers.limits import MAX_CHANNELS, MAX_STEPS
 from fedta.support.units import format_duration
 from fedta_hardware.inputs import Selection
-from fedta_hardware.read_options import STATED, ReadOptions
+from fedta_hardware.read_options import GROUPING, STATED, ReadOptions
 
 if TYPE_CHECKING:
     from fedta.config.schema import Config
@@ -160,5 +160,6 @@ def _takes(data: DataConfig) -> str:
 
 def _options(section: DataConfig | ClientConfig) -> ReadOptions:
     stated = {key: getattr(section, key) for key in STATED}
+    stated |= {key: None for key in GROUPING if stated[key] == "auto"}
     stated["column_names"] = tuple(section.column_names or ()) or None
     return ReadOptions(**stated)

@@ -65,7 +65,7 @@ ColumnNames = Annotated[list[ColumnName], AfterValidator(_distinct), Field(min_l
 People = Annotated[ColumnNames, BeforeValidator(_listed)]
 LabelNames = Annotated[list[Annotated[str, BeforeValidator(_label)]], BeforeValidator(_listed), Field(min_length=1)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
-TimeColumn = Annotated[ColumnName, AfterValidator(lambda name: name or NO_COLUMN)]
+ColumnOrNone = Annotated[ColumnName, AfterValidator(lambda name: name or NO_COLUMN)]
 
 
 class DataConfig(Section):
@@ -133,10 +133,16 @@ class DataConfig(Section):
     """The number of lines above a table, which are skipped. If unset, the table is found."""
     header: bool | None = None
     """Whether a table begins with a header line. If unset, it must, unless data.column_names is set."""
-    time_column: TimeColumn | None = None
+    time_column: ColumnOrNone | None = None
     """The time column's header, its place counted from 1, or "" for none. If unset, it is found by name and values."""
     column_names: ColumnNames | None = None
     """Names for all columns of a table or an array that has none. With header = true, they replace a table's own."""
+    person_column: ColumnOrNone = "auto"
+    """The column that names each row's person, or "" for none. "auto" takes one called subject, user or the like."""
+    trial_column: ColumnOrNone = "auto"
+    """The column that names each row's trial, or "" if a file is one. "auto" goes by the headers and the clock."""
+    channel_column: ColumnOrNone = "auto"
+    """The column that names each row's channel in a long table, or "" for none. "auto" finds it."""
 
 
 class ClientConfig(Section):
@@ -162,10 +168,16 @@ class ClientConfig(Section):
     """Overrides data.skip_lines for this client."""
     header: bool | None = None
     """Overrides data.header for this client."""
-    time_column: TimeColumn | None = None
+    time_column: ColumnOrNone | None = None
     """Overrides data.time_column for this client."""
     column_names: ColumnNames | None = None
     """Overrides data.column_names for this client."""
+    person_column: ColumnOrNone | None = None
+    """Overrides data.person_column for this client."""
+    trial_column: ColumnOrNone | None = None
+    """Overrides data.trial_column for this client."""
+    channel_column: ColumnOrNone | None = None
+    """Overrides data.channel_column for this client."""
 
 
 class ConvBlock(Section):

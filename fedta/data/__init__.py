@@ -119,6 +119,7 @@ class Reading:
             private=self.private,
             private_hop_ns=self.private_hop_ns if lays_out_windows else None,
             scoring=self.role == "scoring",
+            timeline=self.every_window,
             assumed_rate=bool(self.encoder.factor),
         )
 

@@ -36,7 +36,8 @@ KEYS = {
 }
 ALSO_IN_SETTINGS = ("hidden", "rounds", "epochs", "scale")  # the others are needed before there is a config
 FOR_FILES = re.compile(
-    r"clients|data\.(source|path|files|label_column|intervals|window|test_people)|federation\.(split|people)"
+    r"clients|data\.(source|path|files|(label|person|trial|channel)_column|intervals|window|test_people)"
+    r"|federation\.(split|people)"
 )
 
 DEFAULT_STEP_NS = 10_000_000

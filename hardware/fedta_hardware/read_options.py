@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-NO_COLUMN = "none"  # as the time column: the table has none
-STATED = ("skip_lines", "header", "time_column", "column_names", "time_unit", "rate_hz")
+NO_COLUMN = "none"  # as the time column, or as one of the `GROUPING`: the table has none
+GROUPING = ("person_column", "trial_column", "channel_column")  # the columns that say where a row belongs
+STATED = ("skip_lines", "header", "time_column", "column_names", "time_unit", "rate_hz", *GROUPING)
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class ReadOptions:
     column_names: tuple[str, ...] | None = None
     time_unit: str | None = None  # for times whose header gives none
     rate_hz: float | None = None  # of signals without a usable clock
+    person_column: str | None = None
+    trial_column: str | None = None  # with `NO_COLUMN`, a clock that goes back begins no trial either
+    channel_column: str | None = None  # of a table that has a row for each channel and time
 
     # What the file is read for. The loader fills these in.
     kind: str = "events"  # or "signals" or "audio"
@@ -30,6 +34,8 @@ class ReadOptions:
     private: bool = False  # then no value may decide how the others are read
     private_hop_ns: int | None = None  # of private windows. Time zero is a multiple of it, so no event moves them
     scoring: bool = False  # the file is given to a trained network, and may lack labels
+    timeline: bool = False  # every window is cut, so a recording's trials stay together and keep their clock
+    one_sensor: bool = False  # the file is one of a recording's several, and another may have the labels
     assumed_rate: bool = False  # `rate_hz` is only a default, so a clock may differ from it without a warning
 
     def stated(self) -> dict[str, Any]:

@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 from fedta_hardware import Encoding, InputError
 from fedta_hardware.inputs import TIME_UNITS, Selection, StoredEncoder
 from fedta_hardware.network import Output
-from fedta_hardware.read_options import ReadOptions
+from fedta_hardware.read_options import GROUPING, NO_COLUMN, ReadOptions
 
 FORMAT = 3  # 2 added graded input, the selection and continuous networks; 3 made the encoder one JSON record
 OPTIONS = {  # the attribute of each of the options for reading
     "time_unit": "time_unit",
     "rate_hz": "signal_rate_hz",
-    **{key: f"table_{key}" for key in ("skip_lines", "header", "time_column", "column_names")},
+    **{key: f"table_{key}" for key in ("skip_lines", "header", "time_column", "column_names", *GROUPING)},
 }
 ENCODER = TypeAdapter(StoredEncoder)
 LABELS = TypeAdapter(dict[str, tuple[str, ...]])
@@ -117,6 +117,8 @@ def _nanoseconds(seconds: Any) -> int | None:
 
 def _options(attributes: h5py.AttributeManager) -> ReadOptions:
     stated = {key: np.asarray(attributes[name]).tolist() for key, name in OPTIONS.items() if name in attributes}
+    if attributes["fedta_format"] < 3:  # each of its training files was one trial of one person
+        stated |= dict.fromkeys(GROUPING, NO_COLUMN)
     options = TypeAdapter(ReadOptions).validate_python(stated)
     if options.time_unit not in (None, *TIME_UNITS) or not 0 < (options.rate_hz or 1) < inf:
         raise ValueError("its time unit or its sample rate is impossible")
