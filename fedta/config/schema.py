@@ -376,6 +376,8 @@ class Config(Section):
             filled.data.shape = list(reading.shape)
         if not (reading.selection.test_people and self.data.test_people):  # a device may lack those stated
             filled.data.test_people = list(reading.selection.test_people or ()) or None
+        filled.data.label_column = reading.selection.label_column
+        filled.data.leave_out = list(reading.selection.leave_out) or None
         return filled
 
     def with_encoder(self, encoder: Encoder) -> Self:

@@ -94,6 +94,13 @@ class Reading:
         return self.encoder.takes if self.encoder.takes in RECORDED else "events"
 
     @property
+    def named_labels(self) -> tuple[str, ...]:
+        """The labels that the user or a network names, if they settle whether one such as NULL is an empty cell."""
+        named = (*(label for _, labels in self.selection.labels for label in labels), *self.selection.leave_out)
+        settles = self.classes or any(label.lower() in ("*", "null", "na", "n/a") for label in named)
+        return (*self.classes, *named) if settles else ()
+
+    @property
     def private_hop_ns(self) -> int:
         """The time from one private window to the next. A moment may be in only one unit of privacy."""
         if self.protects_people and self.selection.hop_ns:
@@ -113,7 +120,7 @@ class Reading:
             labelled_elsewhere=bool(selection.intervals),
             kind=self.kind,
             columns=self.encoder.columns,
-            classes=self.classes,
+            classes=self.named_labels,
             dt_ns=self.dt_ns,
             cuts=selection.cuts,
             private=self.private,
@@ -127,8 +134,11 @@ class Reading:
         """Return the reading with other values for these fields of its `selection`."""
         return replace(self, selection=replace(self.selection, **changes))
 
-    def for_every_window(self, window_ns: int, hop_ns: int) -> "Reading":
-        """Return how to read the same recordings as windows from their start to their end, labelled or not."""
+    def for_every_window(self, window_ns: int, hop_ns: int | None) -> "Reading":
+        """Return how to read the same recordings as windows from their start to their end, labelled or not.
+
+        Without a hop, windows that are placed around points stay there.
+        """
         return replace(self.selecting(window_ns=window_ns, hop_ns=hop_ns), every_window=True)
 
     def for_scoring(

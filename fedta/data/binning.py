@@ -132,7 +132,13 @@ def _binned_spans(
     for recording, numbers in groupby(range(len(first)), lambda number: int(spans["recording"][first[number]])):
         binner = open_recording(recording)
         for number in numbers:
-            rows = binner(int(spans["anchor"][first[number]]), int(ends[number]), dt_ns)
+            anchor_ns = int(spans["anchor"][first[number]])
+            early = max(-(anchor_ns // dt_ns), 0)  # steps before the recording began, which are empty
+            rows = binner(anchor_ns + early * dt_ns, int(ends[number]), dt_ns)
+            if early:
+                rows = sparse.vstack(
+                    [sparse.csr_array((early, rows.shape[1]), dtype=rows.dtype), sparse.csr_array(rows)]
+                )
             parts.append(Frames.from_rows(rows, rows.shape[:1]))
     stretches = Frames.concatenate(parts)
     if not window_ns:

@@ -29,6 +29,7 @@ class Dataset:
     reopen: Callable[[SignalEncoder], "Dataset"] | None = None
     test_people_are_new: bool = False  # of frames: their own test split names its people, and they are others
     trainees: tuple[str, ...] = ()  # whom the names of the training files name, even if those give no sample
+    labels: frozenset[str] = frozenset()  # as its recordings write them, before any are merged or left out
     clients: Mapping[str, "Dataset"] = field(default_factory=dict)  # if it joins the data of [[clients]], by name
 
     def split(self, name: str) -> Windows:

@@ -43,7 +43,8 @@ def with_classes(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
     """Return the data set with its labels renumbered to index `classes`, which must include all of its classes."""
     names = respelled(dataset.classes, classes)
     if unknown := [name for name in names if name not in classes]:
-        raise InputError(f"{dataset.name} has classes that data.classes lacks: {', '.join(unknown[:10])}")
+        hint = ". To drop them, name them in data.leave_out." if dataset.labels else ""
+        raise InputError(f"{dataset.name} has classes that data.classes lacks: {', '.join(unknown[:10])}{hint}")
     numbers, splits = [classes.index(name) for name in names], (dataset.train, dataset.test, dataset.validation)
     train, test, validation = (split and split.renumbered(numbers) for split in splits)
     return replace(dataset, classes=classes, train=train, test=test, validation=validation)

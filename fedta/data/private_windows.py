@@ -21,7 +21,8 @@ def private_windows(labels: Labels, classes: Indices, timing: Timing, window_ns:
     cuts["anchor"] = cuts["start"]
     windows, spans = np.c_[cuts["start"], cuts["end"]], labels.spans
     kept = have_no_gap(windows, timing)
-    if timing.labels is not None:  # A row's label lasts into the next window, so count rows and not time.
+    if timing.labels is not None and not timing.annotated:
+        # A row's label lasts into the next window, so count rows and not time.
         assert timing.rows_ns is not None
         windows, spans = (np.asarray(timing.rows_ns.searchsorted(times)) for times in (windows, spans))
         rows = windows[:, 1] - windows[:, 0]

@@ -7,6 +7,9 @@ import numpy as np
 from fedta.readers.recording import Labels, Points, Timing
 from fedta.readers.tables.labels import class_name
 
+OWN = "annotations"  # as data.label_column
+SUFFIXES = (".edf", ".bdf", ".hea", ".json", ".cbor")  # of the formats that have annotations
+
 Annotation = tuple[float, float | None, str]  # its onset and duration in seconds, and its text
 
 
@@ -25,17 +28,24 @@ def annotated(timing: Timing, annotations: Iterable[Annotation]) -> Timing:
     points = Points(spans[order, 0], names[order]) if len(order) else None
 
     spans = spans.clip(0, timing.duration_ns)
-    lasts = (spans[:, 1] > spans[:, 0]) & (names != "")
-    labels = without_overlap(spans[lasts], names[lasts]) if lasts.any() else None
+    order = np.flatnonzero((spans[:, 1] > spans[:, 0]) & (names != ""))
+    order = order[spans[order, 0].argsort(stable=True)]
+    labels = Labels(spans[order], names[order]) if len(order) else None
     return timing._replace(labels=labels, points=points, annotated=True)
 
 
-def without_overlap(spans: np.ndarray, names: np.ndarray) -> Labels:
-    """Return the spans in order. Where they overlap, the shortest holds, since it says most about that moment."""
+def without_overlap(spans: np.ndarray, names: np.ndarray, private: bool) -> Labels:
+    """Return the spans in order. Where they overlap, the shortest holds, since it says most about that moment.
+
+    If they are `private`, none does: their lengths depend on other samples' labels.
+    """
     edges, places = np.unique(spans.ravel(), return_inverse=True)
     places, owners = places.reshape(-1, 2), np.full(len(edges), -1)  # of the time that follows each edge
     for row in (spans[:, 0] - spans[:, 1]).argsort(stable=True):
         owners[places[row, 0] : places[row, 1]] = row
+    if private:
+        starting, ending = (np.bincount(own, minlength=len(edges)) for own in places.T)
+        owners[(starting - ending).cumsum() > 1] = -1
     changes = np.flatnonzero(np.diff(owners, prepend=-1))
     kept = owners[changes[:-1]] >= 0
     return Labels(np.c_[edges[changes[:-1]], edges[changes[1:]]][kept], names[owners[changes[:-1]][kept]])

@@ -10,29 +10,43 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from fedta.readers.notes import Note, listed, log
-from fedta.readers.recording import DAY_NS, Labels, Timing, WallTime
+from fedta.readers.notes import listed, log
+from fedta.readers.recording import DAY_NS, WallTime
 from fedta.readers.tables.clock_text import clock_text, is_clock_text
 from fedta.readers.tables.headers import plain_name, unit_ns_of
-from fedta.readers.tables.labels import IF_A_CLASS, LABEL_HEADERS, NO_CLASS, class_name, column_classes, no_classes
+from fedta.readers.tables.labels import (
+    IF_A_CLASS,
+    LABEL_HEADERS,
+    NO_CLASS,
+    NOT_AVAILABLE,
+    class_name,
+    column_classes,
+    no_classes,
+)
 from fedta.readers.tables.table import Table, read_table
-from fedta.readers.tables.times import UNIX_SECONDS
 from fedta.support.system import read_text
 from fedta_hardware import InputError
 from fedta_hardware.read_options import GUESSED
 
 SECONDS = r"-?\d+(?:[.,]\d+)?"
 AUDACITY = re.compile(rf"({SECONDS})\t({SECONDS})(?:\t(.*))?")
+# The words that a column's header may have. Each set counts only where no header has a word of an earlier one.
 HEADERS = {
-    "file": {"file", "filename", "recording", "path"},
-    "start": {"start", "begin", "onset", "from"},
-    "end": {"end", "stop", "offset", "to"},
-    "label": LABEL_HEADERS,
+    "file": [{"file", "filename", "recording", "path"}, {"record"}],
+    "start": [{"start", "begin", "onset", "from"}, {"time", "timestamp", "datetime", "seconds", "t"}, {"sample"}],
+    "end": [{"end", "stop", "offset", "to"}],
+    "duration": [{"duration", "dur", "length"}],
+    "label": [
+        LABEL_HEADERS,
+        {"type"},
+        {"description"},
+        {"symbol", "stage", "event", "marker"},
+        {"name", "text", "value"},
+    ],
 }
+SAMPLES = {"sample", "samples", "index", "row"}
+NAMELESS = "event"  # the label of rows that have only times
 AS_AUDACITY = " Or it may have no header, and tabs between those three, as Audacity writes them."
-SLACK_NS = 250_000_000  # by which an interval may overhang its recording unremarked
-OVERHANG = "have labelled intervals that reach beyond them, which are cut off"
-OWN_CLOCK = "have a clock that does not start at zero, and their intervals are read on that clock"
 
 
 class Interval(NamedTuple):
@@ -44,17 +58,33 @@ class Interval(NamedTuple):
     label: str
     where: str  # its file and line
     zero: WallTime | None = None  # the midnight from which its times count, if they are dates or times of day
+    lasts_ns: float = 0  # beyond `end`: a duration that has a unit of its own
+    in_samples: bool = False  # its times number the recording's rows
+
+    @property
+    def is_point(self) -> bool:
+        """Whether it marks an instant."""
+        return self.start == self.end and not self.lasts_ns
+
+
+class Times(NamedTuple):
+    """A column of times, with the fields of `Interval` that say what they mean."""
+
+    values: np.ndarray
+    unit_ns: float | None
+    zero: WallTime | None
+    in_samples: bool = False
 
 
 def intervals_of(
     root: Path, name: str, recordings: Sequence[Path], classes: Collection[str] = ()
 ) -> dict[Path, list[Interval]]:
-    """Return the intervals of each recording that has any, in order. `name` is data.intervals.
+    """Return the intervals and points of each recording that has a file of them, in order. `name` is data.intervals.
 
     The `classes`, if they are known, tell whether a label such as NULL is one of them.
     """
     if "*" in name:
-        files = {path: path.parent / name.replace("*", path.stem) for path in recordings}
+        files = {path: _beside(path, name) for path in recordings}
         found = {path: [row for _, row in _read(file, by_file=False)] for path, file in files.items() if file.is_file()}
     else:
         found = _by_recording(root / name, root, recordings) if (root / name).is_file() else {}
@@ -62,133 +92,15 @@ def intervals_of(
     empty = no_classes(labels, classes, root / name)
     if empty and not classes:
         log.warning("The intervals in %s %s: %s. %s", root / name, NO_CLASS, listed(empty), IF_A_CLASS)
-    found = {path: [row for row in rows if row.label not in empty] for path, rows in found.items()}
-    if points := [row for rows in found.values() for row in rows if row.label and row.start == row.end]:
-        log.warning(
-            "%d labels mark a point and no interval, and are left out. The first is %s.", len(points), points[0].where
-        )
-    return {path: _in_order(intervals) for path, intervals in found.items()}
+    return {path: sorted(row for row in rows if row.label not in ("", *empty)) for path, rows in found.items()}
 
 
-class IntervalClock(NamedTuple):
-    """How a data set's intervals are read, where their headers do not say."""
-
-    own_unit: bool  # in the unit of each recording's clock, and not in seconds
-    own_origin: bool  # on that clock, and not from the recording's start
-
-    def spans(self, intervals: Sequence[Interval], timing: Timing) -> np.ndarray:
-        """Return the intervals in nanoseconds from the recording's start."""
-        unit_ns = intervals[0].unit_ns or (self.own_unit and timing.unit_ns) or 1e9
-        spans, zero = np.array([(row.start, row.end) for row in intervals]) * unit_ns, intervals[0].zero
-        if zero and (zero.dated or (self.own_origin and timing.start)):
-            return _since(_start(intervals[0], timing), zero, spans, timing.duration_ns)
-        return spans - timing.origin_ns if self.own_origin else spans
-
-
-def _since(start: WallTime, first: WallTime, spans_ns: np.ndarray, duration_ns: int) -> np.ndarray:
-    """Return spans [span, 2], which count from `first`, as times since the `start` of a recording of this duration.
-
-    Times without a zone are in the recording's. Times without a date get the day that is nearest to the recording.
-    """
-    zone_ns = (start.zone_ns or 0) if first.zone_ns is None else 0
-    lead_ns = first.nanoseconds - zone_ns - start.nanoseconds
-    if first.dated:
-        return spans_ns + lead_ns
-    spans_ns = spans_ns + lead_ns % DAY_NS
-    days = np.rint((spans_ns.mean(axis=1, keepdims=True) - duration_ns / 2) / DAY_NS)
-    return np.asarray(spans_ns - days * DAY_NS)
-
-
-def _start(interval: Interval, timing: Timing) -> WallTime:
-    """Return when a recording starts, or refuse it if that cannot be compared with this interval's time."""
-    assert interval.zero
-    start = timing.start
-    if start is None and UNIX_SECONDS[0] < timing.origin_ns / 1e9 < UNIX_SECONDS[1]:
-        start = WallTime(round(timing.origin_ns / 1000) * 1000, dated=True, zone_ns=0)
-        if interval.zero.zone_ns is None:
-            raise InputError(
-                f"{interval.where}: the recording's clock is Unix time, so the intervals' dates need their time zone. "
-                "Write them as 2026-01-31 09:30:00+01:00, or as Unix time."
-            )
-    if start is None or (interval.zero.dated and not start.dated):
-        raise InputError(
-            f"{interval.where}: the interval has a date, and its recording has no usable clock with dates. Give "
-            "seconds from the recording's start."
-        )
-    if interval.zero.zone_ns is not None and start.zone_ns is None:
-        raise InputError(
-            f"{interval.where}: the interval has a time zone, and its recording's clock has none. Write the times as "
-            "that clock shows them, without a zone."
-        )
-    return start
-
-
-def interval_clock(labelled: Sequence[tuple[Sequence[Interval], Timing]]) -> IntervalClock:
-    """Choose one reading for all recordings' intervals: that by which most of their time lies within the recordings.
-
-    Seconds are preferred, since a smaller unit makes anything fit. The recordings' own clocks win a tie.
-    """
-
-    def fit(clock: IntervalClock) -> float:
-        return float(np.mean([_share_inside(clock.spans(*pair), pair[1]) for pair in labelled] or [1]))
-
-    in_seconds, in_own = (
-        max((IntervalClock(unit, origin) for origin in (True, False)), key=fit) for unit in (False, True)
-    )
-    return in_own if fit(in_seconds) < 0.1 and fit(in_own) > 0.9 else in_seconds
-
-
-def placed(
-    intervals: Sequence[Interval], timing: Timing, clock: IntervalClock, recording: str
-) -> tuple[Labels, tuple[Note, ...]]:
-    """Return one recording's intervals in its own time, cut to its length."""
-    spans, slack, duration = clock.spans(intervals, timing), SLACK_NS + timing.period_ns, timing.duration_ns
-    inside = (spans[:, 0] < duration) & (spans[:, 1] > 0)
-    if not inside.any() or _share_inside(spans, timing) < 0.05:
-        hint = "name the unit in the header, as in start_ms and end_ms"
-        if intervals[0].zero:
-            hint = "times on its own clock, with any dates in both files written as 2026-01-31"
-        raise InputError(
-            f"{intervals[0].where}: the intervals lie outside {recording}, which lasts {duration / 1e9:.4g} s. Give "
-            f"seconds from its start, or {hint}."
-        )
-    if not timing.period_ns and spans.max() < 2 * duration:  # events may be silent before their recording ends
-        inside, duration = spans[:, 1] > 0, max(duration, int(spans.max()))
-    notes: tuple[Note, ...] = ()
-    if spans.min() < -slack or spans.max() > duration + slack:
-        notes += (Note(OVERHANG, hint="Check their unit."),)
-    # Counted from the recording's start, they might fit too.
-    from_start = clock._replace(own_origin=False).spans(intervals, timing)
-    if np.abs(from_start - spans).max() > slack and from_start.min() < duration:
-        notes += (Note(OWN_CLOCK),)
-    order = np.flatnonzero(inside)[spans[inside, 0].argsort(stable=True)]  # times after midnight come last
-    if clock.own_origin and timing.start:
-        _check_days([intervals[row] for row in order.tolist()], spans[order], duration, recording)
-    names = np.array([row.label for row in intervals])
-    return Labels(np.rint(spans[order].clip(0, duration)).astype(np.int64), names[order]), notes
-
-
-def _check_days(intervals: Sequence[Interval], spans: np.ndarray, duration_ns: int, recording: str) -> None:
-    """Refuse times of day that fit two days of a recording, or that overlap across midnight."""
-    if not intervals[0].zero or intervals[0].zero.dated:
-        return
-    middles = spans.mean(axis=1)
-    if (twice := (middles > DAY_NS) | (middles + DAY_NS < duration_ns)).any():
-        raise InputError(
-            f"{intervals[int(twice.argmax())].where}: {recording} passes that time of day more than once. Give the "
-            "intervals with their dates, or in seconds from its start."
-        )
-    if (overlaps := spans[1:, 0] < spans[:-1, 1]).any():
-        first = int(overlaps.argmax())
-        raise _overlap(intervals[first + 1], intervals[first])
-
-
-def _share_inside(spans: np.ndarray, timing: Timing) -> float:
-    """Return the share of the spans' time that lies within the recording, or 0 if most are too short for a sample."""
-    if np.median(np.diff(spans)) < timing.period_ns:
-        return 0.0
-    slack = SLACK_NS + timing.period_ns
-    return float(np.diff(spans.clip(-slack, timing.duration_ns + slack)).sum() / max(np.diff(spans).sum(), 1))
+def _beside(recording: Path, name: str) -> Path:
+    """Return a recording's own file of intervals. In BIDS, that of x_eeg.edf is x_events.tsv."""
+    file = recording.parent / name.replace("*", recording.stem)
+    if name.startswith("*_events.") and not file.is_file():
+        return recording.parent / name.replace("*", recording.stem.rpartition("_")[0])
+    return file
 
 
 def _by_recording(table: Path, root: Path, recordings: Sequence[Path]) -> dict[Path, list[Interval]]:
@@ -214,7 +126,7 @@ def _by_recording(table: Path, root: Path, recordings: Sequence[Path]) -> dict[P
         if not found:
             raise InputError(f"{table} names none of the recordings in {root}. Its first is {unknown[0]}.")
         log.warning("%s names files that are not in %s: %s", table, root, listed(list(dict.fromkeys(unknown))))
-    return found
+    return {path: found[path] for path in recordings}
 
 
 def _key(name: str) -> str:
@@ -237,17 +149,20 @@ def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
         raise InputError(f"{path} needs the header {headers}, end and label above its rows.{otherwise}") from None
     if table is None:
         return []
-    (starts, unit_ns, zero), (ends, end_unit_ns, end_zero) = (_times(table, edge) for edge in ("start", "end"))
-    if unit_ns and end_unit_ns:
-        ends = ends * (end_unit_ns / unit_ns)
-    if zero and end_zero:
-        ends = ends + (end_zero.nanoseconds - zero.nanoseconds)
-        ends[starts - ends > DAY_NS / 2] += DAY_NS  # as from 23:59 to 00:01
-    names = pl.concat(table.cells(_column(table, "file"))) if by_file else [""] * len(starts)
-    rows = zip(names, starts, ends, column_classes(table, _column(table, "label")), table.lines, strict=True)
+    columns = _columns(table, by_file)
+    starts = _times(table, columns["start"])
+    ends, lasts_ns = _ends(table, columns, starts)
+    if (backwards := (ends < starts.values) | (lasts_ns < 0)).any():
+        line = table.lines[backwards.argmax()]
+        raise InputError(f"{path}, line {line}: the interval must end after it starts. Fix or delete that line.")
+    names = pl.concat(table.cells(columns["file"])) if by_file else [""] * len(ends)
+    labels = column_classes(table, columns["label"]) if "label" in columns else [NAMELESS] * len(ends)
+    unit_ns = starts.unit_ns or (_times(table, columns["end"]).unit_ns if "end" in columns else None)
+    rows = zip(names, starts.values, ends, labels, table.lines, lasts_ns, strict=True)
     return [
-        (name, Interval(start, end, unit_ns or end_unit_ns, label, f"{path}, line {line}", zero))
-        for name, start, end, label, line in rows
+        (name, Interval(start, end, unit_ns, label, f"{path}, line {line}", starts.zero, lasts, starts.in_samples))
+        for name, start, end, label, line, lasts in rows
+        if not np.isnan(start)
     ]
 
 
@@ -255,46 +170,67 @@ def _audacity_label(line: str, where: str) -> Interval:
     if not (match := AUDACITY.fullmatch(line)):
         raise InputError(f"{where} is not a start, an end and a label with tabs between them, as Audacity writes.")
     start, end = (float(match[group].replace(",", ".")) for group in (1, 2))
+    if end < start:
+        raise InputError(f"{where}: the interval must end after it starts. Fix or delete that line.")
     return Interval(start, end, 1e9, class_name(match[3] or ""), where)
 
 
-def _column(table: Table, meaning: str) -> int:
-    words = [set(plain_name(header).split()) for header in table.headers]
-    found = [column for column, own in enumerate(words) if own & HEADERS[meaning]]
-    found = [column for column in found if words[column] == {meaning}] or found
-    if len(found) != 1:
-        raise InputError(f"{table.path} needs one column called {meaning}, and has {listed(table.headers)}.")
-    return found[0]
+def _columns(table: Table, by_file: bool) -> dict[str, int]:
+    """Return the column of each meaning that the table has."""
+    words, columns = [set(plain_name(header).split()) for header in table.headers], dict[str, int]()
+    for meaning in ("file", "end", "duration", "start", "label") if by_file else ("end", "duration", "start", "label"):
+        for wanted in HEADERS[meaning]:
+            found = [column for column, own in enumerate(words) if own & wanted and column not in columns.values()]
+            found = [column for column in found if words[column] == {meaning}] or found
+            if meaning in ("start", "end", "duration"):  # some tables give each time in seconds and in samples
+                found = [column for column in found if not words[column] & SAMPLES] or found
+            if found:
+                break
+        only_times = meaning == "label" and len(columns) == len(words)
+        if len(found) > 1 or not (found or meaning in ("end", "duration") or only_times):
+            raise InputError(f"{table.path} needs one column called {meaning}, and has {listed(table.headers)}.")
+        if found:
+            columns[meaning] = found[0]
+    return columns
 
 
-def _times(table: Table, edge: str) -> tuple[np.ndarray, float | None, WallTime | None]:
-    """Return the intervals' starts or ends, their unit, and the midnight from which any times of day count."""
-    column = _column(table, edge)
+def _times(table: Table, column: int, may_lack: bool = False) -> Times:
+    """Return a column of times, with NaN where one is not available."""
     if is_clock_text(table, column):
         text = clock_text(table, column)
         zero = text.earliest and text.earliest.moved(-int(text.nanoseconds.min()))
-        return text.nanoseconds.astype(float), 1, zero
+        return Times(text.nanoseconds.astype(float), 1, zero)
     header = table.headers[column]
-    if {"sample", "samples", "index", "row", "frame"}.intersection(plain_name(header).split()):
-        raise InputError(f"{table.path}: {header} counts samples, and intervals need times. Give them in seconds.")
-    numbers = table.numbers(column, hint=": it needs seconds from the recording's start")
-    return numbers, unit_ns_of(f"time {header}"), None
+    words = set(plain_name(header).split())
+    if "frame" in words:
+        raise InputError(f"{table.path}: {header} counts frames, and intervals need times. Give them in seconds.")
+    absent = pl.concat(table.cells(column)).is_in([*NOT_AVAILABLE, *([""] if may_lack else [])]).to_numpy()
+    if (wrong := ~np.isfinite(table.values[column]) & ~absent).any():
+        raise table.no_number(int(wrong.argmax()), column, ": it needs seconds from the recording's start")
+    unit_ns = unit_ns_of(f"time {header}")
+    return Times(np.where(absent, np.nan, table.values[column]), unit_ns, None, bool(words & SAMPLES and not unit_ns))
 
 
-def _in_order(intervals: list[Interval]) -> list[Interval]:
-    """Sort one recording's intervals, leave out points and those without a label, and refuse any that overlap."""
-    ordered: list[Interval] = []
-    for row in sorted(row for row in intervals if row.label and row.start != row.end):
-        if row.end < row.start:
-            raise InputError(f"{row.where}: the interval must end after it starts. Fix or delete that line.")
-        if ordered and row.start < ordered[-1].end - 1e-6 * (row.end - row.start):  # beyond a float's rounding
-            raise _overlap(row, ordered[-1])
-        ordered.append(row._replace(start=max(row.start, ordered[-1].end)) if ordered else row)
-    return ordered
-
-
-def _overlap(one: Interval, other: Interval) -> InputError:
-    return InputError(
-        f"{one.where}: the interval overlaps that of {other.where}, and a moment can have only one label. Fix one of "
-        "them."
-    )
+def _ends(table: Table, columns: dict[str, int], starts: Times) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's `Interval.end` and `Interval.lasts_ns`. A row without an end or a duration is a point."""
+    nothing = np.zeros(len(starts.values))
+    if "end" in columns:
+        ends = _times(table, columns["end"])
+        values = ends.values
+        if starts.in_samples != ends.in_samples and (starts.unit_ns or ends.unit_ns or ends.in_samples):
+            raise InputError(f"{table.path} must give both the start and the end in samples, or both as times.")
+        if starts.unit_ns and ends.unit_ns:
+            values = values * (ends.unit_ns / starts.unit_ns)
+        if starts.zero and ends.zero:
+            values = values + (ends.zero.nanoseconds - starts.zero.nanoseconds)
+            values[starts.values - values > DAY_NS / 2] += DAY_NS  # as from 23:59 to 00:01
+        return np.where(np.isnan(values), starts.values, values), nothing
+    if "duration" not in columns:
+        return starts.values, nothing
+    durations = _times(table, columns["duration"], may_lack=True)
+    values = np.nan_to_num(durations.values)
+    if durations.in_samples and not starts.in_samples:
+        raise InputError(f"{table.path} must give both the start and the duration in samples, or both as times.")
+    if durations.unit_ns or is_clock_text(table, columns["start"]):
+        return starts.values, values * (durations.unit_ns or 1e9)
+    return starts.values + values, nothing

@@ -32,7 +32,7 @@ class TableSummary:
 
 
 class Labels(NamedTuple):
-    """A recording's labelled spans, in order and without overlap."""
+    """A recording's labelled spans, in order. Those of a column never overlap, but annotations and intervals may."""
 
     spans: np.ndarray  # [span, 2]: its start and end, in nanoseconds
     names: np.ndarray
@@ -70,6 +70,7 @@ class Timing(NamedTuple):
     start: WallTime | None = None  # time zero, if the file's clock shows the time of day
     points: Points | None = None  # from the file's own annotations
     annotated: bool = False  # its labels are annotations, which have their own times, and no column's
+    rows: int = 0  # of sampled signals
 
     @property
     def label_names(self) -> set[str]:
@@ -118,7 +119,7 @@ class Recording:
     def sampled(cls, times_ns: np.ndarray, values: np.ndarray, names: Sequence[str], **others: Any) -> Self:
         """Return signals [column, row] with ascending times from zero. The last row lasts as long as the others."""
         times_ns, period_ns = np.asarray(times_ns, np.int64), period_of(times_ns)
-        timing = Timing(int(times_ns[-1]) + period_ns, period_ns) if len(times_ns) else Timing(0)
+        timing = Timing(int(times_ns[-1]) + period_ns, period_ns, rows=len(times_ns)) if len(times_ns) else Timing(0)
         return cls(timing, times_ns, names=tuple(names), **others).with_values(np.asarray(values, np.float64))
 
     def with_values(self, values: np.ndarray) -> Self:

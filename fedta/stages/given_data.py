@@ -87,7 +87,10 @@ def open_given(path: Path, data: TestData) -> NetworkInput:
     if data.timeline and not alone:
         source_of(data.path, reading)  # which refuses a path that does not exist
         raise InputError(f"--timeline takes the file of one recording, and {data.path} is a data set")
-    if data.timeline or (alone and reading.selection.window_ns):
+    trained_ns = reading.selection.window_ns
+    if alone and trained_ns and reading.selection.only_at_points and not (data.window_ns or data.hop_ns):
+        reading = reading.for_every_window(trained_ns, hop_ns=None)
+    elif data.timeline or (alone and trained_ns):
         lengths_ns = window_and_hop(encoding or Encoding((), dt_ns, 0, 0), data.window_ns, data.hop_ns)
         reading = reading.for_every_window(*lengths_ns)
     dataset = _open_data(data.path, reading, read_shape(path), foreign=encoding is None)

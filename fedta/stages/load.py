@@ -1,6 +1,7 @@
 """Opening the data that a config names."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from fedta.config.sections import ClientConfig
 from fedta.config.specs import privacy_of
 from fedta.data import FIXED_LENGTH, NEEDS_PATH, RECORDED
 from fedta.data.dataset import Dataset
+from fedta.data.discretion import is_discreet
 from fedta.data.joined import common_classes, common_shape, join, with_classes
 from fedta.data.people import check_known, names_of, people_of
+from fedta.data.renaming import Renaming
 from fedta.data.sources import open_source, source_of
 from fedta.data.spelling import natural_order, respelled
 from fedta.encoders.agreement import agreed_here
@@ -20,6 +23,8 @@ from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.privacy.policy import Leak
 from fedta.readers.notes import listed, one_warning_of_a_kind
 from fedta_hardware import InputError
+
+log = logging.getLogger(__name__)
 
 NO_CLASSES = (
     "Put each class's recordings in a folder, as train/CLASS/FILE; or give labels with {label} in data.files, "
@@ -33,6 +38,7 @@ def open_data(config: Config) -> Dataset:
     if config.clients:
         with one_warning_of_a_kind():
             datasets = _open_alike(config)
+        _check_labels(config, "the clients' data", datasets.values())
         dataset = join(datasets, tuple(data.classes or _found_classes(config, datasets)))
         check_known("data.test_people", data.test_people or (), people_of(dataset), dataset.name)
         if dataset.reading:
@@ -40,6 +46,10 @@ def open_data(config: Config) -> Dataset:
             dataset = replace(dataset, reading=dataset.reading.selecting(test_people=tested or None))
     else:
         dataset = _checked(open_source(data.source, data.path, config.reading()))
+        if unlisted := _unlisted(config, dataset):
+            log.warning("%s: data.classes lacks these labels, so they are left out: %s", dataset.name, listed(unlisted))
+            return open_data(config.changed("data", leave_out=[*(data.leave_out or ()), *unlisted]))
+        _check_labels(config, dataset.name, [dataset])
         dataset = with_classes(dataset, tuple(data.classes)) if data.classes else dataset
     check_classes_are_public(config, dataset)
     if data.shape and tuple(data.shape) != dataset.shape:
@@ -57,6 +67,8 @@ def open_client(config: Config, client: ClientConfig, shape: tuple[int, ...] | N
     source, path = source_of(client.path, reading)
     if source not in RECORDED and (reading.selection.cuts or reading.selection.labels_inside):
         raise InputError(f"{path or source} holds finished samples, so unset data.window, label_column and intervals")
+    if source not in RECORDED and (config.data.labels or config.data.leave_out):
+        raise InputError(f"{path or source} holds finished samples, so unset data.labels and data.leave_out")
     unknown = not (config.data.duration or config.data.window)
     if unknown and config.data.source in FIXED_LENGTH and source not in FIXED_LENGTH:  # the run estimates none
         privacy_of(config).refuse(Leak.FOUND_DURATION, client.name)
@@ -126,6 +138,32 @@ def _held_out(datasets: Mapping[str, Dataset]) -> list[str]:
         for name in dataset.reading.selection.test_people or ()
     }
     return sorted(names, key=natural_order)
+
+
+def _unlisted(config: Config, dataset: Dataset) -> list[str]:
+    """Return the labels within recordings that data.classes leaves out, as it may a 0 between the activities.
+
+    It does so only if the data have all of its classes. Otherwise one of them may be misspelt, and they are refused.
+    """
+    classes, reading = config.data.classes, dataset.reading
+    if not (classes and reading and reading.selection.labels_inside) or config.isolates_samples:
+        return []
+    names = respelled(dataset.classes, classes)
+    unlisted = [name for name in names if name not in classes]
+    merged = {name for name, _ in reading.selection.labels}
+    is_plain = merged.isdisjoint(unlisted) and set(unlisted).isdisjoint(reading.selection.leave_out)
+    return unlisted if set(classes) <= set(names) and is_plain else []
+
+
+def _check_labels(config: Config, name: str, datasets: Iterable[Dataset]) -> None:
+    """Name the labels in data.labels and data.leave_out that occur nowhere, since they may be misspelt."""
+    found = frozenset[str]().union(*(dataset.labels for dataset in datasets))
+    unused = Renaming(config.reading().selection).unused(found)
+    if unused and not is_discreet(config.isolates_samples):
+        has = listed(sorted(found, key=natural_order))
+        log.warning(
+            "data.labels or leave_out names labels that are not in %s: %s. It has %s.", name, listed(unused), has
+        )
 
 
 def _checked(dataset: Dataset) -> Dataset:

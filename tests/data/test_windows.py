@@ -200,7 +200,7 @@ TABLE, HEAD = {"intervals": "l.csv"}, "file,start,end,label\n"
         (TABLE, HEAD + "x,1,0.5,a\n", "line 2: the interval must end after it starts"),
         (TABLE, HEAD + "x,0,900,a\nx,900,2000,b\n", "intervals lie outside .* lasts 2 s"),
         (TABLE, HEAD + "y,0,1,a\n", "names none of the recordings"),
-        (TABLE, "file,start,length,label\nx,0,1,a\n", "needs one column called end"),
+        (TABLE, "file,at,until,label\nx,0,1,a\n", "needs one column called start"),
         (TABLE, "", "has no labelled intervals in l.csv"),
     ],
 )

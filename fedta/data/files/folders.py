@@ -31,7 +31,7 @@ class RecordingFile(NamedTuple):
     split: str | None  # None where it is still to be chosen
     label: str | None
     person: str | None = None
-    intervals: Sequence[Interval] = ()
+    intervals: Sequence[Interval] | None = None  # None where it has no file of intervals
     reader: Callable[[], Recording] | None = None  # of a recording that is no file of its own, such as an array
     stamp: str | None = None  # changes whenever the recording does; None turns the disk cache off
 
@@ -76,10 +76,10 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
         refuse_several_quantities((one.path, one.label, one.person) for one in found)
     if not intervals:
         return found
-    labelled = intervals_of(root, intervals, [recording.path for recording in found], reading.classes)
+    labelled = intervals_of(root, intervals, [recording.path for recording in found], reading.named_labels)
     if not labelled and reading.role != "scoring":
         raise InputError(f"{root} has no labelled intervals in {intervals}. data.intervals is relative to data.path.")
-    return [recording._replace(intervals=labelled.get(recording.path, ())) for recording in found]
+    return [recording._replace(intervals=labelled.get(recording.path)) for recording in found]
 
 
 def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[RecordingFile]:

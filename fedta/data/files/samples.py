@@ -11,13 +11,15 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.cutting import apart_from, cut_spans, cut_windows, lie_within, usable_stretches
 from fedta.data.discretion import is_discreet, tellable
+from fedta.data.event_windows import ONLY_AT_POINTS, among_background, around_points
 from fedta.data.files.folders import RecordingFile
+from fedta.data.files.labelling import Labelling, is_private
 from fedta.data.files.splits import BOTH
 from fedta.data.holdout import TEST_SHARE, last_of_each_class
 from fedta.data.private_windows import have_no_gap, private_windows
-from fedta.data.spelling import caseless, distinct_classes, natural_order, respelled
+from fedta.data.renaming import LEFT_OUT
+from fedta.data.spelling import natural_order
 from fedta.data.windows import NO_LABEL, SPAN, Spans
-from fedta.readers.label_files import IntervalClock, interval_clock, placed
 from fedta.readers.limits import MAX_WINDOWS
 from fedta.readers.notes import Note, listed, log_notes, summarised
 from fedta.readers.recording import Labels, Timing
@@ -26,7 +28,6 @@ from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
-UNLABELLED = Note("have no label, and are left out")
 GAPS = "have long gaps, which are left out"
 GAPS_BRIDGED = "have long gaps, which are bridged"
 NO_WINDOW = Note("have no labelled stretch as long as data.window, and are left out")
@@ -39,6 +40,7 @@ class SamplePlan:
     classes: tuple[str, ...]
     splits: dict[str, Spans]
     people: np.ndarray | None  # of each recording
+    labels: frozenset[str] = frozenset()  # as the recordings write them
 
     def people_of(self, split: str) -> np.ndarray | None:
         """Return each sample's person, if the recordings name people."""
@@ -57,15 +59,13 @@ def plan_samples(
     Without `classes`, which gives the order where the files have one, the classes are sorted by name.
     """
     notes, numbers, parts, longest_ns = list[tuple[str, Note]](), defaultdict[str, int](count().__next__), [], 0
-    labelled = any(one.label or one.intervals or t.label_names for one, t in zip(recordings, timings, strict=True))
-    clock = _interval_clock(recordings, timings, reading)
-    spelled = _class_names(name, recordings, timings, reading, classes or reading.classes)
+    labelling = Labelling(name, recordings, timings, reading, classes or reading.classes)
     for index, (recording, timing) in enumerate(zip(recordings, timings, strict=True)):
-        labels, found = _labels(recording, timing, reading, labelled, clock)
+        labels, found = labelling.of(index)
         if labels is not None:
-            labels = labels._replace(names=np.array([spelled.get(label, "") for label in labels.names.tolist()]))
             own = np.array([numbers[label] for label in labels.names.tolist()], np.int64)
-            cuts, usable_ns, more = _cut(recording, timing, labels, own, reading)
+            background = numbers[labelling.background] if labelling.background else NO_LABEL
+            cuts, usable_ns, more = _cut(recording, timing, labels, own, background, reading)
             cuts["label"][cuts["label"] == NO_LABEL] = numbers[""]
             cuts["recording"], longest_ns, found = index, max(longest_ns, usable_ns), found + more
             parts.append(cuts)
@@ -73,6 +73,7 @@ def plan_samples(
     cuts = np.concatenate(parts or [np.zeros(0, SPAN)])
     _check_number(name, len(cuts), longest_ns, max(timing.duration_ns for timing in timings), reading)
     log_notes(name, summarised(tellable(notes, recordings, reading), len(recordings)))
+    labelling.log_left_out()
 
     names = list(numbers)
     present = {names[label] for label in np.unique(cuts["label"])}
@@ -88,65 +89,11 @@ def plan_samples(
     validation = splits == "validation"
     train = (apart_from(cuts, test) if reading.selection.window_ns else ~test) & ~validation
     samples = {"train": cuts[train], "validation": cuts[validation], "test": cuts[test]}
-    return SamplePlan(classes, samples, np.array(people) if all(people) else None)
-
-
-def _class_names(
-    name: str, recordings: Sequence[RecordingFile], timings: Sequence[Timing], reading: Reading, known: Sequence[str]
-) -> dict[str, str]:
-    """Return the class of each label: one of the `known` classes, or else a spelling that the labels share."""
-    labels, places = set[str](), defaultdict[str, set[str]](set)
-    # The last spelling stays, and in this order a train folder comes last.
-    pairs = zip(recordings, timings, strict=True)
-    for one, timing in sorted(pairs, key=lambda pair: (pair[0].split != "validation", pair[0].name.casefold())):
-        own = {row.label for row in one.intervals} or timing.label_names or set(filter(None, [one.label]))
-        labels |= own
-        if not _is_private(one, reading):
-            places[_place(one)] |= own
-    if not known and reading.role != "scoring":  # a network's classes are matched later
-        known = distinct_classes(list(places.values()), name)
-    return dict(zip(labels, respelled(labels, known), strict=True))
-
-
-def _place(recording: RecordingFile) -> str:
-    """Return where a recording's labels stand: in its file, or in a name that only its case tells from another."""
-    if not recording.label:
-        return recording.name
-    path = caseless(recording.path.as_posix())
-    start = path.rfind(caseless(recording.label), 0, len(path) - len(recording.path.suffix))
-    return path[:start] + path[start:].partition("/")[0]
-
-
-def _interval_clock(recordings: Sequence[RecordingFile], timings: Sequence[Timing], reading: Reading) -> IntervalClock:
-    """Choose how the intervals are read. A private interval must not tip that choice for the others."""
-    labelled = [(one, timing) for one, timing in zip(recordings, timings, strict=True) if one.intervals]
-    public = [(one, timing) for one, timing in labelled if not _is_private(one, reading)]
-    clock = interval_clock([(one.intervals, timing) for one, timing in public or labelled])
-    if not public and all(abs(timing.origin_ns) < timing.duration_ns for _, timing in labelled):
-        return clock._replace(own_origin=True)  # either origin may fit
-    return clock
-
-
-def _is_private(recording: RecordingFile, reading: Reading) -> bool:
-    """Tell whether a recording is private. The test set is public, and is cut as `fedta simulate` will cut it."""
-    return reading.private and recording.split != "test" and not reading.every_window
-
-
-def _labels(
-    recording: RecordingFile, timing: Timing, reading: Reading, labelled: bool, clock: IntervalClock
-) -> tuple[Labels | None, tuple[Note, ...]]:
-    """Return a recording's labelled spans, or None if it lacks labels and others have some."""
-    if recording.intervals:
-        return placed(recording.intervals, timing, clock, recording.name)
-    if timing.labels and len(timing.labels.names):
-        return timing.labels, ()
-    if labelled and not (recording.label or reading.every_window):
-        return None, (UNLABELLED,)
-    return Labels(np.array([[0, max(timing.duration_ns, 1)]]), np.array([recording.label or ""])), ()
+    return SamplePlan(classes, samples, np.array(people) if all(people) else None, labelling.found)
 
 
 def _cut(
-    recording: RecordingFile, timing: Timing, labels: Labels, classes: np.ndarray, reading: Reading
+    recording: RecordingFile, timing: Timing, labels: Labels, classes: np.ndarray, background: int, reading: Reading
 ) -> tuple[Spans, int, tuple[Note, ...]]:
     """Return one recording's samples, the length of its longest usable stretch, and notes for the user."""
     selection, notes = reading.selection, tuple[Note, ...]()
@@ -165,7 +112,9 @@ def _cut(
     if reading.role == "scoring" and 0 < lacking_ns < timing.period_ns / 2:  # one window, but for the clock's rounding
         labels = labels._replace(spans=labels.spans + lacking_ns * (labels.spans == timing.duration_ns))
         timing = timing._replace(duration_ns=timing.duration_ns + lacking_ns)
-    stretches, private = usable_stretches(labels, timing), _is_private(recording, reading)
+    throughout = Labels(np.array([[0, labels.spans.max(initial=timing.duration_ns)]]), np.array([""]))
+    around_events, private = selection.before_ns is not None or background != NO_LABEL, is_private(recording, reading)
+    stretches = usable_stretches(throughout if around_events else labels, timing)
     longest_ns = int(np.diff(stretches).max(initial=0))
     if not selection.window_ns:
         whole = have_no_gap(labels.spans, timing) if private else lie_within(labels.spans, stretches)
@@ -177,14 +126,44 @@ def _cut(
             f"{format_duration(selection.window_ns)}. Check its time unit, or raise data.window."
         )
     hop_ns = selection.hop_ns or selection.window_ns
-    if private:
+    if around_events:
+        cuts = _around_events(recording, labels, classes, background, stretches, reading)
+    elif private:
         cuts = private_windows(labels, classes, timing, selection.window_ns, reading.private_hop_ns)
     else:
-        throughout = Labels(np.array([[0, max(timing.duration_ns, labels.spans.max())]]), np.array([""]))
         covered = usable_stretches(throughout, timing) if reading.every_window else stretches
         cuts = cut_windows(labels.spans, classes, covered, selection.window_ns, hop_ns)
         cuts["label"][~lie_within(np.c_[cuts["start"], cuts["end"]], stretches)] = NO_LABEL
     return cuts, longest_ns, notes if len(cuts) else (*notes, NO_WINDOW)
+
+
+def _around_events(
+    recording: RecordingFile,
+    labels: Labels,
+    classes: np.ndarray,
+    background: int,
+    stretches: np.ndarray,
+    reading: Reading,
+) -> Spans:
+    """Return the windows of a recording whose labels are events: at those alone, or also between them."""
+    selection, classes = reading.selection, np.where(labels.names == LEFT_OUT, NO_LABEL, classes)
+    if is_private(recording, reading) and not reading.protects_people:
+        key = "data.before" if selection.before_ns is not None else '"" in data.labels'
+        raise InputError(
+            f"{key} lets one label place or decide several overlapping windows, so [privacy] cannot protect single "
+            'samples. Protect whole people, with privacy.unit = "person".'
+        )
+    if selection.only_at_points and not selection.hop_ns:
+        if not len(classes):
+            raise InputError(f"{recording.name} has no labelled points. {ONLY_AT_POINTS}")
+        wanted = (classes != NO_LABEL) | reading.every_window
+        return around_points(labels.spans[wanted, 0], classes[wanted], stretches, selection)
+    events = (classes != background) | (classes == NO_LABEL)
+    trains = recording.trains and reading.role != "scoring" and not reading.every_window
+    cuts = among_background(labels.spans[events], classes[events], background, stretches, selection, trains)
+    if selection.only_at_points:  # at a hop that the user has asked for, where no answer is the right one
+        cuts["label"] = NO_LABEL
+    return cuts if reading.every_window else cuts[cuts["label"] != NO_LABEL]
 
 
 def _check_number(name: str, samples: int, stretch_ns: int, duration_ns: int, reading: Reading) -> None:

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
+from fedta.data.files.labelling import labels_in
 from fedta.data.files.trials import without_place
 from fedta.data.holdout import TEST_SHARE, by_hash, whole_recordings
 from fedta.data.people import is_all_private, split_by_people
+from fedta.data.renaming import Renaming
 from fedta.data.spelling import caseless_words, person_names
+from fedta.readers.recording import Timing
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -41,12 +44,12 @@ def assign_splits(
 
 def _cut_off(name: str, recordings: Sequence[RecordingFile], reading: Reading) -> dict[int, str]:
     """Cut a test set from data that have none. Return the splits of the recordings that it takes."""
-    by_trial = defaultdict(list)
+    by_trial, unlabelled = defaultdict(list), [] if reading.selection.label_column else [""]
     for n, one in sorted(enumerate(recordings), key=lambda pair: by_hash(pair[1].key)):
         if one.split != "validation":
-            stated = [row.label for row in one.intervals] or [one.label or ""]
-            labels = one.read(reading.read_options).timing.label_names if reading.selection.label_column else stated
-            own = frozenset(map(caseless_words, labels))
+            timing = one.read(reading.read_options).timing if reading.selection.label_column else Timing(0)
+            labels = map(Renaming(reading.selection).class_of, ("", *labels_in(one, timing, reading)))
+            own = frozenset(map(caseless_words, filter(None, labels))) or frozenset(unlabelled)
             by_trial[without_place(one.name), one.person, own].append(n)
     trials, classes = list(by_trial.values()), [own for _, _, own in by_trial]
     chosen, lacking = whole_recordings(classes, range(len(trials)), TEST_SHARE, least=1)

@@ -10,15 +10,17 @@ from pathlib import Path
 from fedta.data import Reading
 from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
-from fedta.data.files.folders import RecordingFile, find_recordings
+from fedta.data.files.folders import SPLITS, RecordingFile, find_recordings
+from fedta.data.files.labelling import without_left_out
 from fedta.data.files.samples import plan_samples
 from fedta.data.files.splits import assign_splits
 from fedta.data.loader.audio import AudioLoader
 from fedta.data.loader.base import Loader
 from fedta.data.loader.events import EventLoader
 from fedta.data.loader.signals import SignalLoader
+from fedta.data.renaming import Renaming
 from fedta.encoders.signals import SignalEncoder
-from fedta.readers import suffixes
+from fedta.readers import annotations, suffixes
 
 LOADERS: dict[str, type[Loader]] = {"signals": SignalLoader, "audio": AudioLoader, "events": EventLoader}
 
@@ -26,6 +28,8 @@ LOADERS: dict[str, type[Loader]] = {"signals": SignalLoader, "audio": AudioLoade
 def load(path: Path, reading: Reading) -> Dataset:
     """Open a folder of recordings, or one file. They are of the kind that the encoder takes."""
     files = find_recordings(path, suffixes(reading.kind), reading)
+    if _takes_annotations(files, reading):
+        return load(path, reading.selecting(label_column=annotations.OWN))
     return load_recordings(str(path), [file._replace(stamp=file_stamp(file.path)) for file in files], reading)
 
 
@@ -36,10 +40,13 @@ def load_recordings(
 
     Without `classes`, the classes are sorted by name. Unless it is to `assign` splits, the files keep theirs.
     """
+    in_paths, renaming = {file.label for file in files if file.label}, Renaming(reading.selection)
+    classes = list(dict.fromkeys(filter(None, map(renaming.class_of, classes)))) if assign else classes
     if assign:
-        files, reading = assign_splits(name, files, reading)
+        files, reading = assign_splits(name, without_left_out(name, files, reading), reading)
     loader = LOADERS[reading.kind](name, files, reading)
-    dataset = loader.dataset(plan_samples(name, files, loader.survey(), reading, classes))
+    plan = plan_samples(name, files, loader.survey(), reading, classes)
+    dataset = replace(loader.dataset(plan), labels=plan.labels | in_paths)
     if not loader.reading.encoder.missing:
         return dataset
 
@@ -47,3 +54,12 @@ def load_recordings(
         return load_recordings(name, files, replace(reading, encoder=encoder), classes, assign=False)
 
     return replace(dataset, reopen=reopen)
+
+
+def _takes_annotations(files: Sequence[RecordingFile], reading: Reading) -> bool:
+    """Tell whether the files' own annotations are the labels, though no setting says so: nothing else gives any."""
+    selection = reading.selection
+    if selection.label_column or selection.intervals or reading.role == "scoring":
+        return False
+    has_labels = any(file.label and file.label.lower() not in SPLITS for file in files)
+    return not has_labels and any(file.path.suffix.lower() in annotations.SUFFIXES for file in files)

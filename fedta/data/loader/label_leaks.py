@@ -9,7 +9,7 @@ from fedta.data.files.folders import RecordingFile
 from fedta.data.repair import Rows
 from fedta.encoders.units import axis_triples
 from fedta.readers import Recording
-from fedta.readers.label_files import interval_clock, placed
+from fedta.readers.label_clocks import interval_clock, placed
 from fedta.readers.recording import Labels, Timing
 from fedta_hardware import InputError
 
