@@ -133,7 +133,7 @@ def test_all_intervals_are_read_in_one_unit_and_from_one_origin(tmp_path, caplog
     files["l.csv"] = "file,start,end,label\nC:\\old\\test\\a.csv,3,6,u\nb,0,6,u\nb,6,13,v\nb,7,7,marker\n"
     dataset = opened(tmp_path, files, intervals="l.csv", window=None, hop=None)
     assert samples(dataset) == [(3000, 6000, "u"), (0, 6000, "u"), (6000, 12000, "v")]
-    assert "reach beyond them" in caplog.text and "1 labels mark a point" in caplog.text
+    assert "reach beyond them" in caplog.text and "mark a point and no interval" in caplog.text
 
 
 def test_silence_between_events_has_only_the_label_that_it_is_given(tmp_path):
