@@ -75,7 +75,7 @@ def _open_unlabelled(name: str, reading: Reading, shape: tuple[int, ...], sample
     Continuous recordings are cut into the windows of training or, if it had none, into samples of `sample_ns`.
     """
     window_ns = reading.selection.window_ns or sample_ns
-    cut = reading.for_every_window(window_ns, reading.selection.hop_ns or window_ns)
+    cut = reading.for_every_window(window_ns, reading.selection.hop_ns)
     continuous = reading.selection.window_ns or Path(name).is_file()
     dataset = open_array(Path(name), cut, shape, ARRAYS) or open_path(name, cut if continuous else reading)
     check_shape(dataset.name, dataset.shape, shape)
