@@ -12,7 +12,7 @@ from numba import njit
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from typing_extensions import override
 
-from fedta.encoders.base import Chunk, Steps
+from fedta.encoders.base import Chunk, Spectra, Steps
 from fedta.encoders.fixed_point import FRACTION_BITS, LOG_PER_DB, SAMPLE_BITS, log_sum
 from fedta.encoders.framing import NEVER_NS, Framer, measured_rate
 from fedta.encoders.means import FRAME_BITS, held_means
@@ -52,6 +52,9 @@ class BandsEncoder(SignalEncoder):
     kind = "bands"
     graded = skips_missing = keeps_missing = True
     keys: ClassVar = SignalEncoder.keys | {"offset": "offsets", "scale": "scales"}
+    defaults: ClassVar = {
+        "augment": {"time_stretch": 0.0, "channel_stretch": 0.04, "gain": 0.4, "channel_gain": 0.9, "upper_bands": 0.35}
+    }
     per_column, scaled_by = ("offsets", "scales", "levels", "lowest_rates_hz"), "signals"
 
     edges_hz: tuple[NonNegativeFloat, ...] = ()  # a band lies between each two
@@ -108,6 +111,13 @@ class BandsEncoder(SignalEncoder):
     def missing(self) -> str | None:
         fitted = self.edges_hz and self.scales and self.band_offsets_db and self.levels
         return None if fitted else "its bands and their offsets"
+
+    @property
+    @override
+    def spectra(self) -> Spectra:
+        rates_hz = self.lowest_rates_hz * (len(self.columns) // len(self.lowest_rates_hz))
+        fewest = tuple(self.covered(rate_hz) for rate_hz in rates_hz)
+        return Spectra(len(self.leveled), self.edges_hz, self.band_offsets_db, self.level_db, rates_hz, fewest)
 
     @property
     @override

@@ -32,6 +32,17 @@ class Chunk(NamedTuple):
         return self._replace(times_ns=self.times_ns[chosen], values=self.values[chosen])
 
 
+class Spectra(NamedTuple):
+    """The channels that hold each column's bands in turn, as augmentation needs to know them."""
+
+    first_channel: int
+    edges_hz: tuple[float, ...]
+    offsets_db: tuple[float, ...]  # the power at which each channel sends 0
+    level_db: float
+    lowest_rates_hz: tuple[float, ...]  # of each column, for which training is to prepare
+    fewest: tuple[int, ...]  # the bands that those rates cover
+
+
 def joined(chunks: Sequence[Chunk]) -> Chunk:
     """Return consecutive chunks as one."""
     if len(chunks) == 1:
@@ -76,6 +87,11 @@ class Encoder:
     @property
     def decibels(self) -> float | None:
         """The decibels in one level, if levels are the logarithms of a spectrum. They are then augmented as sound."""
+        return None
+
+    @property
+    def spectra(self) -> Spectra | None:
+        """Where the bands of signals are, if it sends any."""
         return None
 
     @property

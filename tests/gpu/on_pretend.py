@@ -129,7 +129,7 @@ def test_the_host_does_not_wait_within_an_epoch(density, gpu):
     assert gpu.waits == waits
 
 
-@pytest.mark.parametrize("source", ["signals", "audio"])
+@pytest.mark.parametrize("source", ["signals", "bands", "audio"])
 def test_windows_of_graded_input_train_without_a_wait(source, gpu):
     rows = np.random.default_rng(0).integers(-9 * (source == "signals"), 9, (12, 3))
     windows = OverlappingFrames(Frames.from_dense(rows[None]).counts, np.arange(6), np.full(6, 6))
@@ -138,6 +138,10 @@ def test_windows_of_graded_input_train_without_a_wait(source, gpu):
     settings = {"data.source": source, "augment.time_jitter": "10ms", "augment.cutmix": 0.5, "data.window": "60ms"}
     if source == "signals":
         settings |= {"data.columns": list("xyz"), "data.offset": 1, "data.scale": 2, "augment.rotation": 20}
+    if source == "bands":
+        bands = {"edges_hz": [5, 20, 40], "levels": ["whole"], "band_offsets_db": [0, 0], "lowest_rates_hz": [50]}
+        settings |= {"data.source": "signals", "data.encoder": "bands", "data.columns": ["x"], "data.scale": 2}
+        settings |= {"data.encoder_settings": bands, "augment.channel_jitter": 0.1}
     learner, graphs = new_trainer(channels=3, **settings), gpu.graphs
     with without_fallbacks():
         learner.step(next(samples.in_order(2)), 0.1, 2)

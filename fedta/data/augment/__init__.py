@@ -1,10 +1,12 @@
 """Augmenting a batch on its device: `draw` chooses the changes, and `apply` makes them to dense or sparse counts."""
 
+from dataclasses import replace
 from math import log
 
 import torch
 
 from fedta.data.augment.apply import Augmented as Augmented, apply_changes
+from fedta.data.augment.bands import with_other_bands
 from fedta.data.augment.draw import AugmentSpec as AugmentSpec, draw_changes
 from fedta.data.augment.rotation import rotated
 from fedta.data.augment.sound import with_other_upper_bands, with_pauses
@@ -13,7 +15,11 @@ from fedta.data.batches import Batch
 
 def augment(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int) -> Augmented:
     """Return the batch's input with freshly drawn changes. `shape` is a frame's, and `dt_ns` its time step."""
-    counts, changes, encoder = batch.counts, draw_changes(batch, spec, shape, dt_ns), spec.encoder
+    encoder = spec.encoder
+    if spectra := encoder.spectra:  # its channels are no single row, so these four act on each column's bands
+        batch = batch._replace(counts=with_other_bands(batch.counts, batch.lengths, spectra, spec))
+        spec = replace(spec, gain=0, channel_gain=0, channel_stretch=0, channel_jitter=0)
+    counts, changes = batch.counts, draw_changes(batch, spec, shape, dt_ns)
     if not encoder.graded:
         return apply_changes(counts, changes)
     if spec.rotation:
