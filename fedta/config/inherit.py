@@ -22,6 +22,7 @@ FIXED = (
     *ENCODER,
     "data.shape",
     "data.gain_control",
+    "data.integer_audio",
     *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")),
 )
 # Likewise, but these may change.

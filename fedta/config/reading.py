@@ -26,6 +26,8 @@ def class_of_encoder(data: DataConfig) -> type[Encoder]:
     """Return the kind of encoder that the section names or, without one, that suits its source."""
     if data.source == "signals" and data.threshold:
         return encoder_class(data.encoder or "delta")
+    if data.source == "audio" and data.encoder == "bands":
+        return encoder_class("log-mel")  # which is the case of it for sound
     return encoder_class(data.encoder or DEFAULT_ENCODERS[_takes(data)])
 
 

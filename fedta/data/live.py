@@ -11,7 +11,7 @@ from fedta.data.live_signals import LiveSignals
 from fedta.encoders.base import Chunk, Encoder, joined
 from fedta.encoders.signals import SignalEncoder
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES, NO_TIMES
-from fedta_hardware import Encoding
+from fedta_hardware import Encoding, InputError
 from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,8 @@ class LiveRecording:
     """Encodes a recording as it arrives. After a long gap in a signal, the time steps begin anew."""
 
     def __init__(self, encoder: Encoder, encoding: Encoding, rate_hz: float | None, window_ns: int) -> None:
+        if isinstance(encoder, SignalEncoder):
+            _refuse(encoder.rate_objection([rate_hz] * len(encoder.columns)))
         self._encoder, self._state = encoder, encoder.start(rate_hz)
         self._output: Chunk | None = None  # as much of the encoder's as the open time steps need
         self._window_ns = window_ns
@@ -93,6 +95,7 @@ class LiveRecording:
         for times, part in zip(np.split(times_ns, leaps), np.split(samples, leaps), strict=True):
             longest_ns = max(GAP_NS, GAP_SAMPLES * self._period_ns() or self._window_ns // 2)
             if not self._stretch_samples or times[0] - self._last_ns > longest_ns:
+                self._encode(Chunk(NO_TIMES, part[:0], int(times[0])))  # the encoder may have waited for more
                 yield from self._end_stretch()
                 self._lone_samples = self._lone_samples + 1 if self._stretch_samples == 1 else 0
                 self._anchor_ns, self._edge_ns, self._stretch_samples = int(times[0]), int(times[0]), 0
@@ -115,6 +118,8 @@ class LiveRecording:
     def _encode(self, chunk: Chunk) -> int:
         """Pass a chunk through the encoder, and return the time up to which its output is complete."""
         self._state, output = self._encoder.push(self._state, chunk)
+        if isinstance(self._encoder, SignalEncoder):
+            _refuse(self._encoder.stream_objection(self._state))
         self._output = self._encoder.in_order(joined([self._output, output]) if self._output else output)
         return output.end_ns
 
@@ -134,3 +139,8 @@ class LiveRecording:
         if self._stretch_samples > 1:
             return round((self._last_ns - self._anchor_ns) / (self._stretch_samples - 1))
         return round(1e9 / self._rate_hz) if self._rate_hz and self._stretch_samples else 0
+
+
+def _refuse(objection: str | None) -> None:
+    if objection:
+        raise InputError(objection)

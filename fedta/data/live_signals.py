@@ -26,16 +26,19 @@ class LiveSignals:
         self._silence = encoder.silence()[:, None]
         self._packets, self._untimed = Packets(), np.zeros((len(encoder.columns), 0))
         self._repair, self._units = Repair(encoder), UnitCheck(encoder)
-        self._unchecked = self._unbridged = Rows.none(len(encoder.columns))
+        self._keeps_missing = encoder.keeps_missing
+        self._unchecked = self._unbridged = self._measured = Rows.none(len(encoder.columns))
         self._last = np.zeros(len(encoder.columns), LAST_VALUE)
         self._last["value"], self._last["time_ns"] = np.nan, -1
 
     def push(self, stamps_ns: Indices, samples: np.ndarray, last: bool) -> Rows:
-        """Take the next samples [row, column], and return the rows that are settled. They lack no value."""
+        """Take the next samples [row, column], and return the rows that are settled, as the encoder takes them."""
         times_ns = self._packets.push(stamps_ns, last)
         values = np.hstack([self._untimed, np.where(np.isinf(samples), np.nan, samples).T])
         self._untimed = values[:, len(times_ns) :].copy()
-        rows, marks, frozen = self._repair.push(Rows(times_ns, values[:, : len(times_ns)]), last)
+        rows, marks, frozen = repaired = self._repair.push(Rows(times_ns, values[:, : len(times_ns)]), last)
+        if self._keeps_missing:
+            self._measured = self._measured.then(repaired.measured)
         self._check_units(Rows(rows.times_ns, np.where(marks, np.nan, rows.values)))
         self.stuck = self._names[(marks & STUCK).any(axis=1)].tolist()
         self.frozen = Frozen(*map(np.concatenate, zip(self.frozen, frozen, strict=True)))
@@ -67,6 +70,9 @@ class LiveSignals:
         filled, lost = filled[:, :settled], lost[:, :settled]
         self.stopped = self._names[(lost & np.isfinite(values[:, :settled]).any(axis=0)).any(axis=1)].tolist()
         kept = ~lost.any(axis=0) & np.isfinite(filled).any(axis=0)
+        if self._keeps_missing:
+            measured, self._measured = self._measured, self._measured.select(np.arange(settled, len(times_ns)))
+            return measured.select(np.flatnonzero(kept))
         # A column that has had no value yet sends nothing, whatever the rows that follow in this push.
         return Rows(times_ns[:settled][kept], np.where(np.isnan(filled), self._silence, filled)[:, kept])
 

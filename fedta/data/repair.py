@@ -83,6 +83,12 @@ class Repaired(NamedTuple):
     marks: np.ndarray  # [column, row]
     frozen: Frozen
 
+    @property
+    def measured(self) -> Rows:
+        """The rows with the stuck values missing too."""
+        stuck = self.marks & STUCK
+        return Rows(self.rows.times_ns, np.where(stuck, np.nan, self.rows.values)) if stuck.any() else self.rows
+
 
 class Repair:
     """Judges each value by the encoder, and by what its column has done before."""

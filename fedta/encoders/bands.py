@@ -13,17 +13,24 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Chunk, Spectra, Steps
-from fedta.encoders.fixed_point import FRACTION_BITS, LOG_PER_DB, SAMPLE_BITS, log_sum
-from fedta.encoders.framing import NEVER_NS, Framer, measured_rate
-from fedta.encoders.means import FRAME_BITS, held_means
+from fedta.encoders.fixed_point import (
+    FRACTION_BITS,
+    FRAME_BITS,
+    LOG_PER_DB,
+    SAMPLE_BITS,
+    band_level,
+    clipped,
+    level_gain,
+)
+from fedta.encoders.framing import Framer, measured_rate
+from fedta.encoders.means import held_means
 from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
 from fedta.encoders.spectrum import MISSING, Analysis, Band, reaches
 from fedta.encoders.units import axis_triples
 from fedta.encoders.value import ValueEncoder
-from fedta_hardware.inputs import LEVELS, TOP_LEVEL
+from fedta_hardware.inputs import LEVELS
 
 SCALE_BITS = 16  # a sample is counted in so small parts of its column's scale
-GAIN_BITS = 16  # after the point, in what turns a log power into a level
 USABLE = 0.8  # of the Nyquist rate. Above that, a device's own anti-alias filter weakens the signal
 FRAME_CYCLES = 4  # of a band's width that its frame should last, so that its power is steady and its edges are sharp
 LEVEL_HOPS = 4  # in the level's window, which then passes nothing above half the rate of the hops
@@ -168,6 +175,10 @@ class BandsEncoder(SignalEncoder):
         return np.concatenate(starts_ns), np.where(logs == MISSING, np.nan, decibels)
 
     @override
+    def stream_objection(self, state: State) -> str | None:
+        return self.rate_objection([column.rate_hz for column in state.framer.columns])
+
+    @override
     def rate_objection(self, rates_hz: Sequence[float | None]) -> str | None:
         for name, rate_hz, lowest_hz in zip(self.columns, rates_hz, self.lowest_rates_hz, strict=True):
             if rate_hz is not None and self.covered(rate_hz) < self.covered(lowest_hz):
@@ -219,10 +230,9 @@ class BandsEncoder(SignalEncoder):
         for first in range(0, max(count, 1), size):
             times_ns, values, end_ns, last = chunk.select(slice(first, first + size))
             if first + size < count:
-                end_ns = int(times_ns[-1])
-            elif last:
-                end_ns = NEVER_NS
-            yield framer.push(times_ns, whole_samples(values, offsets, (1 << SCALE_BITS) / scales), end_ns)
+                end_ns, last = int(times_ns[-1]), False
+            samples = _whole_samples(np.ascontiguousarray(values.T), offsets, (1 << SCALE_BITS) / scales)
+            yield framer.push(times_ns, samples, end_ns, last)
 
     @property
     def _hop_ns(self) -> int:
@@ -256,8 +266,7 @@ class BandsEncoder(SignalEncoder):
         """The last arguments of `_levels`."""
         offsets_db = np.reshape(self.band_offsets_db, (len(self.columns), -1)) - self._unit_db[:, None]
         offsets, floor = np.rint(offsets_db * LOG_PER_DB).astype(np.int64), round(self.floor_db * LOG_PER_DB)
-        gain = round((1 << (FRAME_BITS + GAIN_BITS)) / (self.level_db * LOG_PER_DB))
-        return np.array(self.leveled, np.int64), offsets, gain, floor
+        return np.array(self.leveled, np.int64), offsets, level_gain(self.level_db), floor
 
 
 def column_rates(times_ns: np.ndarray, values: np.ndarray) -> list[float | None]:
@@ -269,12 +278,12 @@ def column_rates(times_ns: np.ndarray, values: np.ndarray) -> list[float | None]
 
 
 @njit(cache=True)
-def whole_samples(values: np.ndarray, offsets: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """Return values [row, column] as the whole numbers [column, row] with which all else is computed."""
-    samples, top = np.empty(values.shape[::-1], np.int32), (1 << SAMPLE_BITS) - 1.0
+def _whole_samples(values: np.ndarray, offsets: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Return values [column, row] as the whole numbers with which all else is computed."""
+    samples, top = np.empty(values.shape, np.int32), (1 << SAMPLE_BITS) - 1.0
     for column in range(len(samples)):
-        for row in range(len(values)):
-            value = (values[row, column] - offsets[column]) * factors[column]
+        for row in range(values.shape[1]):
+            value = (values[column, row] - offsets[column]) * factors[column]
             samples[column, row] = MISSING if np.isnan(value) else np.rint(min(max(value, -top), top))
     return samples
 
@@ -294,17 +303,15 @@ def _high_pass(levels: np.ndarray, baseline: int, fraction: int) -> int:
 @njit(cache=True)
 def _levels(found: np.ndarray, leveled: np.ndarray, offsets: np.ndarray, gain: int, floor: int) -> np.ndarray:
     """Turn what was measured [frame, column, band + 1] into frames [frame, channel]."""
-    (columns, bands), top = offsets.shape, TOP_LEVEL << FRAME_BITS
+    columns, bands = offsets.shape
     frames = np.zeros((len(found), len(leveled) + columns * bands), np.int16)
     for frame in range(len(found)):
         for channel, column in enumerate(leveled):
             if found[frame, column, bands] != MISSING:
-                level = found[frame, column, bands] * LEVELS >> (SCALE_BITS - FRAME_BITS)
-                frames[frame, channel] = min(max(level, -top), top)
+                frames[frame, channel] = clipped(found[frame, column, bands] * LEVELS >> (SCALE_BITS - FRAME_BITS))
         for column in range(columns):
             for band in range(bands):
                 if found[frame, column, band] != MISSING:
-                    above = log_sum(found[frame, column, band] - offsets[column, band], floor)
-                    level = above * gain >> GAIN_BITS
-                    frames[frame, len(leveled) + column * bands + band] = min(max(level, -top), top)
+                    above = found[frame, column, band] - offsets[column, band]
+                    frames[frame, len(leveled) + column * bands + band] = band_level(above, floor, gain)
     return frames

@@ -8,11 +8,15 @@ vector instructions; one frame at a time gives the same numbers.
 import numpy as np
 from numba import njit
 
+from fedta_hardware.inputs import TOP_LEVEL
+
 SAMPLE_BITS = 30  # a sample lies within ±2^30
 FRACTION_BITS = 15  # of windows, sines and band weights
 POWER_SHIFT = 14  # makes room for the band weights in 64 bits
 LOG_BITS = 12  # a log power is log2 of a power, with so many bits after the point
 LOG_PER_DB = (1 << LOG_BITS) / (10 * np.log10(2))
+GAIN_BITS = 16  # after the point, in what turns a log power into a level
+FRAME_BITS = 8  # after the point, in the levels of a frame
 LANES = 32
 
 _LOG2 = np.rint(np.log2(1 + (np.arange(256) + 0.5) / 256) * (1 << LOG_BITS)).astype(np.int32)
@@ -43,6 +47,23 @@ def log_sum(first: int, second: int) -> int:
     """Return the log of the sum of two powers, from their logs."""
     distance = abs(first - second) >> (LOG_BITS - 5)
     return int(max(first, second) + (_SOFT[distance] if distance < len(_SOFT) else 0))
+
+
+def level_gain(level_db: float) -> int:
+    """Return the `gain` at which one level is so many decibels."""
+    return round((1 << (FRAME_BITS + GAIN_BITS)) / (level_db * LOG_PER_DB))
+
+
+@njit(cache=True, inline="always")
+def band_level(log_power: int, floor: int, gain: int) -> int:
+    """Return what a frame holds for a log power, to which that of the floor is added."""
+    return clipped(log_sum(log_power, floor) * gain >> GAIN_BITS)
+
+
+@njit(cache=True, inline="always")
+def clipped(level: int) -> int:
+    """Return the nearest level that a frame can hold."""
+    return min(max(level, -TOP_LEVEL << FRAME_BITS), TOP_LEVEL << FRAME_BITS)
 
 
 @njit(cache=True, inline="always")
@@ -121,9 +142,9 @@ def _prepare(samples: np.ndarray, window: np.ndarray, size: int, frame: np.ndarr
     for n in range(len(window)):
         largest |= abs(samples[n] - mean)
     grown = SAMPLE_BITS - _bit_length(largest)
-    up, down = max(grown, 0), FRACTION_BITS + _bit_length(size) - min(grown, 0)
+    up, down, headroom = max(grown, 0), max(-grown, 0), _bit_length(size)
     for n in range(len(window)):
-        frame[n] = (np.int64(np.int32((samples[n] - mean) << up)) * window[n]) >> down
+        frame[n] = _times((samples[n] - mean) << up >> down, window[n]) >> headroom
     return grown
 
 

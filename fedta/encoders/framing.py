@@ -10,11 +10,12 @@ from math import floor, log10
 import numpy as np
 
 from fedta.encoders.spectrum import MISSING, Analysis, spectrum_at
-from fedta.readers.recording import GAP_NS, NO_TIMES, is_gap
+from fedta.readers.recording import GAP_NS, GAP_SAMPLES, NO_TIMES, is_gap
 
-CHECKED_NS = 2 * 10**9  # after which a sample rate is measured again
+CHECKED_NS = 10**9  # after which a sample rate is measured again
 OTHER_RATE = 0.03  # the share by which it must then differ
 FEWEST_SAMPLES = 4  # from which a rate is measured
+MOST_DOUBT = 0.05  # by which a rate is rounded, however uneven its clock
 NEVER_NS = 1 << 62
 
 
@@ -27,11 +28,14 @@ def measured_rate(times_ns: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     steps = np.diff(times_ns)
     lost = is_gap(steps)
-    if np.ptp(steps[~lost]) < np.median(steps) or steps[lost].sum() > steps.sum() / 8:
-        steps = steps[~lost]  # otherwise the long steps are jitter, and short ones make up for them
+    usual_ns = np.median(steps)
+    most_lost = 0.1 if usual_ns <= 10**6 else 0.35  # a clock in milliseconds shows 800 Hz as 1 kHz with losses
+    if lost.mean() > most_lost or np.ptp(steps[~lost]) > usual_ns:  # an uneven clock makes up for its long steps
+        lost &= steps > 5 * steps.mean()
+    steps = steps[~lost]
     span_ns = max(int(steps.sum()), 1)
-    rate_hz, doubt = 1e9 * len(steps) / span_ns, min(float(np.ptp(steps) + 2) / span_ns, OTHER_RATE)
-    for digits in range(2, 9):
+    rate_hz, doubt = 1e9 * len(steps) / span_ns, min(float(np.ptp(steps) + 2) / span_ns, MOST_DOUBT)
+    for digits in range(1, 9):
         round_hz = round(rate_hz, digits - 1 - floor(log10(rate_hz)))
         if abs(round_hz - rate_hz) <= doubt * rate_hz:
             break
@@ -48,6 +52,11 @@ class Stretch:
         self.ready_ns = self._due_ns = start_ns + max(analysis.longest_ns, 0 if self._is_stated else GAP_NS)
         self.times_ns, self._samples, self._analysis = NO_TIMES, np.zeros(0, np.int32), analysis
 
+    @property
+    def has_lasted(self) -> bool:
+        """Whether it has outlasted the time in which its rate was first measured."""
+        return bool(self.times_ns[-1] >= self.ready_ns)
+
     def extend(self, times_ns: np.ndarray, samples: np.ndarray) -> None:
         """Take the next samples."""
         self.times_ns = np.concatenate([self.times_ns, times_ns])
@@ -58,10 +67,11 @@ class Stretch:
         if self._checked_ns == self.start_ns:
             self._adopt(self.rate_hz if self.rate_hz is not None else measured_rate(self.times_ns[self._block()])[0])
             self._next_block()
-        parts = []
-        while self._due_ns < min(ends_ns[-1], self.times_ns[-1] + 1):
-            if rate_hz := self._other_rate():
-                before, ends_ns = np.split(ends_ns, [np.searchsorted(ends_ns, self._due_ns, side="right")])
+        parts, latest_ns = [], self.times_ns[self.times_ns.searchsorted(ends_ns[-1]) - 1]
+        while self._due_ns <= latest_ns:
+            if rate_hz := self._other_rate():  # it applies from the first sample after the block
+                change_ns = self.times_ns[self._block().stop]
+                before, ends_ns = np.split(ends_ns, [ends_ns.searchsorted(change_ns, side="right")])
                 parts.append(self._spectrum.measure(self.times_ns, self._samples, before, self.start_ns))
                 self._adopt(rate_hz)
             self._next_block()
@@ -104,11 +114,14 @@ class Column:
         self._analysis, self._stated_hz = analysis, rate_hz
         self._gap_ns = max(GAP_NS, analysis.longest_ns // 2)
         self._stretches = deque[Stretch]()
+        self._brief = 0  # how many stretches in a row have ended before their rate was sure
 
     @property
     def rate_hz(self) -> float | None:
-        """The sample rate of the last frame, or None if there has been none."""
-        return self._stretches[0].rate_hz if self._stretches else None
+        """The sample rate of the last frame, or None while that is unsure. It is 0 if all is gaps."""
+        if self._stretches and self._stretches[0].has_lasted:
+            return self._stretches[0].rate_hz
+        return 0.0 if self._brief >= GAP_SAMPLES else None
 
     def extend(self, times_ns: np.ndarray, samples: np.ndarray) -> None:
         """Take the next samples."""
@@ -139,7 +152,7 @@ class Column:
                 found[first:after] = stretch.measure(own)
                 found[first:after][own - latest_ns > self._gap_ns, :-1] = MISSING
         while len(stretches) > 1 and stretches[1].start_ns < ends_ns[-1]:
-            stretches.popleft()
+            self._brief = 0 if stretches.popleft().has_lasted else self._brief + 1
 
 
 class Framer:
@@ -151,7 +164,7 @@ class Framer:
         self._hop_ns, self._width = hop_ns, len(analyses[0].bands) + 1
         self._hops = NO_TIMES  # the numbers of those that have a row, and no frame yet
 
-    def push(self, times_ns: np.ndarray, samples: np.ndarray, now_ns: int) -> tuple[np.ndarray, np.ndarray]:
+    def push(self, times_ns: np.ndarray, samples: np.ndarray, now_ns: int, last: bool) -> tuple[np.ndarray, np.ndarray]:
         """Take the next rows [column, row] of whole numbers or MISSING. No row before `now_ns` is still to come.
 
         Return the starts of the hops that are complete, and what was measured in them [frame, column, band + 1].
@@ -161,9 +174,9 @@ class Framer:
             column.extend(*((times_ns, own) if known.all() else (times_ns[known], own[known])))
         hops = np.concatenate([self._hops, times_ns // self._hop_ns])
         hops = hops[np.diff(hops, prepend=hops[:1] - 1) > 0]
-        done = min(column.known_until(now_ns) for column in self.columns) // self._hop_ns
+        done = min(column.known_until(NEVER_NS if last else now_ns) for column in self.columns) // self._hop_ns
         hops, self._hops = np.split(hops, [np.searchsorted(hops, done)])
-        self.done_ns = max(self.done_ns, done * self._hop_ns)
+        self.done_ns = max(self.done_ns, min(done * self._hop_ns, now_ns))
         found = np.full((len(self.columns), len(hops), self._width), MISSING, np.int32)
         if len(hops):
             for column, own in zip(self.columns, found, strict=True):

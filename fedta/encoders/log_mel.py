@@ -1,22 +1,24 @@
-"""The encoder of audio: the level of each mel band, from past samples alone, so that it can run on a stream."""
+"""The encoder of audio. It is the case of "bands" with one column, mel spacing and a gain control."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from math import gcd, inf
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy import signal
+from numba import njit
+from pydantic import Field, NonNegativeFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Chunk, Encoder, Steps
-from fedta.encoders.means import rounded, step_means
+from fedta.encoders.fixed_point import LOG_PER_DB, band_level, level_gain, log_sum
+from fedta.encoders.float_log_mel import RATE_HZ, FloatLogMel
+from fedta.encoders.framing import Framer
+from fedta.encoders.means import held_means, rounded, step_means
+from fedta.encoders.spectrum import MISSING, Analysis, Band
 from fedta.readers.notes import Note
 
-ZERO_CROSSINGS = 10  # of the resampling filter, on either side. It delays the audio by as many of the slower samples
+FULL_SCALE = 1 << 24
+LOUDEST = 1 << 16  # times full scale. Only floats can exceed it, such as 16-bit samples that were saved unscaled
 GAIN_CONTROLLED_FLOOR_DB = -60.0
 
 Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
@@ -27,33 +29,35 @@ class LogMelEncoder(Encoder):
     """In each time step, a band sends its mean level as graded input."""
 
     kind, takes, graded = "log-mel", "audio", True
-    keys: ClassVar = {"gain_control": "gain_control"}
+    keys: ClassVar = {"gain_control": "gain_control", "integer_audio": "integer"}
     # Microphones differ in loudness, colour and sample rate, far more than a cochlea's spike counts do.
     defaults: ClassVar = {
         "data": {"gain_control": True},
         "augment": {"gain": 1.0, "channel_gain": 0.9, "upper_bands": 0.4, "pauses": 0.25},
     }
 
-    rate_hz: Annotated[int, Field(le=10**6)] = 16_000  # to which the audio is resampled
-    frame_samples: int = 400
-    hop_samples: PositiveInt = 160
+    frame_ms: Annotated[float, Field(ge=2, le=1000)] = 25.0
+    hop_ms: Annotated[float, Field(ge=0.1, le=250)] = 10.0
     bands: Annotated[int, Field(ge=1, le=1024)] = 40
     low_hz: NonNegativeFloat = 20.0
     high_hz: float = 7600.0
     floor_db: Decibels = -80.0  # relative to the reference, which is a sine at full scale. Silence has the level 0
-    level_db: PositiveFloat = 2.0
+    level_db: Annotated[float, Field(ge=0.1, lt=1000)] = 2.0
     # With gain control, the reference is the recent peak of the sound, and at least a margin above its background.
     gain_control: bool = False
     peak_fall_db: Decibels = 1.0  # in each hop
     background_rise_db: Decibels = 0.1  # likewise
     margin_db: Decibels = 25.0
     quietest_db: Decibels = -90.0  # a quieter sound is amplified no further
+    integer: bool = False  # if not, the audio is resampled, and its spectrum is computed in floats
 
     def __post_init__(self) -> None:
-        if not self.hop_samples <= self.frame_samples <= self.rate_hz:
-            raise ValueError("a frame must be at least a hop, and at most a second")
-        if not self.low_hz < self.high_hz <= self.rate_hz / 2:
-            raise ValueError("high_hz must lie between low_hz and half the rate")
+        if self.frame_ms < self.hop_ms:
+            raise ValueError("a frame must be at least a hop")
+        if self.low_hz >= self.high_hz:
+            raise ValueError("high_hz must lie above low_hz")
+        if self.high_hz > RATE_HZ / 2 and not self.integer:
+            raise ValueError(f"high_hz above {RATE_HZ // 2} needs data.integer_audio = true")
 
     @classmethod
     @override
@@ -71,22 +75,24 @@ class LogMelEncoder(Encoder):
     def decibels(self) -> float:
         return self.level_db
 
-    @override
-    def start(self, rate_hz: float | None) -> "LogMel":
-        assert rate_hz is not None
-        return LogMel(self, round(rate_hz))
+    @property
+    def corners_hz(self) -> np.ndarray:
+        """Band `n` is a triangle over corners `n` to `n + 2`, which are evenly spaced on HTK's mel scale."""
+        return 700 * np.expm1(np.linspace(np.log1p(self.low_hz / 700), np.log1p(self.high_hz / 700), self.bands + 2))
 
     @override
-    def push(self, state: "LogMel", chunk: Chunk) -> tuple["LogMel", Chunk]:
-        first, levels = state.frames, state.push(chunk.values)
-        if chunk.last:
-            levels = np.concatenate([levels, state.finish()])
-        hop_ns = self.hop_samples * 10**9 / self.rate_hz
-        edges_ns = np.rint(np.arange(first, state.frames + 1) * hop_ns).astype(np.int64)
-        return state, Chunk(edges_ns[:-1], levels, int(edges_ns[-1]), chunk.last)  # a frame's time is its hop's start
+    def start(self, rate_hz: float | None) -> "LogMel | FloatLogMel":
+        assert rate_hz is not None
+        return LogMel(self, round(rate_hz)) if self.integer else FloatLogMel(self, round(rate_hz))
+
+    @override
+    def push(self, state: "LogMel | FloatLogMel", chunk: Chunk) -> tuple["LogMel | FloatLogMel", Chunk]:
+        return state, state.push(chunk.values, chunk.last)
 
     @override
     def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
+        if self.integer:
+            return held_means(output.times_ns, output.values, edges_ns)
         return rounded(step_means(output.times_ns, output.values, edges_ns, True))
 
     @override
@@ -101,91 +107,53 @@ class LogMelEncoder(Encoder):
         return notes
 
 
-class Resampler:
-    """Changes a stream's sample rate with a causal polyphase filter."""
+class LogMel:
+    """Turns a stream of audio into frames of band levels, at its own rate. A band that it does not cover is silent."""
 
-    def __init__(self, from_hz: int, to_hz: int) -> None:
-        self._up, self._down = to_hz // gcd(from_hz, to_hz), from_hz // gcd(from_hz, to_hz)
-        self._kept, self._sent = np.zeros(0), 0  # recent input, and how much of the output for it has been returned
+    def __init__(self, encoder: LogMelEncoder, rate_hz: int) -> None:
+        corners, frame_ns = encoder.corners_hz.tolist(), round(encoder.frame_ms * 1e6)
+        triangles = zip(corners, corners[1:], corners[1:], corners[2:], strict=False)
+        analysis = Analysis(tuple(Band(triangle, frame_ns, 0.0) for triangle in triangles))
+        self._framer = Framer([analysis], round(encoder.hop_ms * 1e6), rate_hz)
+        self._encoder, self._rate_hz, self._count = encoder, rate_hz, 0
+        self._full_scale = round(10 * np.log10(FULL_SCALE**2 / 2) * LOG_PER_DB)  # a sine's log power
+        self._peak_and_background = np.array([MISSING, -MISSING])
 
-    def push(self, samples: np.ndarray) -> np.ndarray:
-        """Take the next samples, and return the output that they complete."""
-        if self._up == self._down or not len(samples):
-            return samples
-        taps, kept = _low_pass(self._up, self._down), np.r_[self._kept, samples]
-        ready = -(-len(kept) * self._up // self._down)
-        output = signal.upfirdn(taps, kept, self._up, self._down)[self._sent : ready]
-        cycles = max(len(kept) - len(taps) // self._up - 2, 0) // self._down  # after which the filter's phase repeats
-        self._kept, self._sent = kept[cycles * self._down :], ready - cycles * self._up
-        return np.asarray(output)
+    def push(self, sound: np.ndarray, last: bool) -> Chunk:
+        """Take the next mono samples, of full scale ±1, and return the frames that they complete."""
+        encoder, (seconds, rest) = self._encoder, divmod(self._count, self._rate_hz)
+        edges_ns = seconds * 10**9 + (rest + np.arange(len(sound) + 1)) * 10**9 // self._rate_hz
+        self._count += len(sound)
+        samples = np.rint(sound.clip(-LOUDEST, LOUDEST) * FULL_SCALE).astype(np.int64)
+        starts_ns, found = self._framer.push(edges_ns[:-1], samples[None], int(edges_ns[-1]), last)
+        logs = found[:, 0, :-1].astype(np.int64) - self._full_scale
+        if encoder.gain_control:
+            settings = encoder.peak_fall_db, encoder.background_rise_db, encoder.margin_db, encoder.quietest_db
+            _control_gain(logs, self._peak_and_background, *(round(db * LOG_PER_DB) for db in settings))
+        levels = _levels(logs, round(encoder.floor_db * LOG_PER_DB), level_gain(encoder.level_db))
+        return Chunk(starts_ns, levels, self._framer.done_ns, last)
 
 
-class GainControl:
-    """Follows a stream's loudness, so that levels can be measured against it, and not against full scale.
+@njit(cache=True)
+def _control_gain(logs: np.ndarray, followed: np.ndarray, fall: int, rise: int, margin: int, quietest: int) -> None:
+    """Measure log powers [frame, band] against the sound's loudness, and keep its peak and background up to date.
 
     The peak alone would raise the noise in a pause to the level of speech, so the background is followed too.
     """
-
-    def __init__(self, encoder: LogMelEncoder) -> None:
-        self._encoder, self._peak_db, self._background_db = encoder, -inf, inf
-
-    def push(self, powers: np.ndarray) -> np.ndarray:
-        """Take the total power of each of the next frames, and return each one's reference in decibels."""
-        encoder, references = self._encoder, []
-        for decibels in (10 * np.log10(powers.clip(min=10 ** (encoder.quietest_db / 10)))).tolist():
-            self._peak_db = max(decibels, self._peak_db - encoder.peak_fall_db)
-            self._background_db = min(decibels, self._background_db + encoder.background_rise_db)
-            references.append(max(self._peak_db, self._background_db + encoder.margin_db))
-        return np.array(references)
+    peak, background = followed
+    for frame in logs:
+        total = frame[0]
+        for band in frame[1:]:
+            total = log_sum(total, band)
+        total = max(total, quietest)
+        peak, background = max(total, peak - fall), min(total, background + rise)
+        frame -= max(peak, background + margin)
+    followed[0], followed[1] = peak, background
 
 
-class LogMel:
-    """Turns a stream of audio into frames of band levels. The pieces in which it arrives make no difference.
-
-    Frame `n` is the spectrum of the audio that ends with hop `n`. The stream is taken to begin after silence.
-    """
-
-    def __init__(self, encoder: LogMelEncoder, rate_hz: int) -> None:
-        self._encoder, self._rate_hz, self._resampler = encoder, rate_hz, Resampler(rate_hz, encoder.rate_hz)
-        self._kept = np.zeros(encoder.frame_samples - encoder.hop_samples)
-        self._gain_control = GainControl(encoder)
-        self.frames = 0  # that it has returned
-
-    def push(self, samples: np.ndarray) -> np.ndarray:
-        """Take the next mono samples, of full scale ±1, and return the levels [frame, band] that they complete."""
-        encoder, audio = self._encoder, np.r_[self._kept, self._resampler.push(samples)]
-        if len(audio) < encoder.frame_samples:
-            self._kept = audio
-            return np.zeros((0, encoder.bands), np.float32)
-        frames = sliding_window_view(audio, encoder.frame_samples)[:: encoder.hop_samples]
-        self._kept, (window, filters) = audio[len(frames) * encoder.hop_samples :], _analysis(encoder)
-        self.frames += len(frames)
-        centred = frames - frames.mean(axis=1, keepdims=True)  # a microphone's offset would leak into the low bands
-        power = np.abs(np.fft.rfft(centred * window, 2 * (len(filters) - 1))) ** 2 @ filters
-        if encoder.gain_control:
-            power /= 10 ** (self._gain_control.push(power.sum(axis=1))[:, None] / 10)
-        decibels = 10 * np.log10(1 + power / 10 ** (encoder.floor_db / 10))
-        return np.asarray(decibels / encoder.level_db, np.float32)
-
-    def finish(self) -> np.ndarray:
-        """Return the levels of the last hop, which silence completes."""
-        return self.push(np.zeros(self._encoder.hop_samples * self._rate_hz // self._encoder.rate_hz + 1))
-
-
-@cache
-def _low_pass(up: int, down: int) -> np.ndarray:
-    slower = max(up, down)
-    return np.asarray(up * signal.firwin(2 * ZERO_CROSSINGS * slower + 1, 1 / slower, window=("kaiser", 5.0)))
-
-
-@cache
-def _analysis(encoder: LogMelEncoder) -> tuple[np.ndarray, np.ndarray]:
-    """Return a Hann window, and triangular filters [frequency, band] that are evenly spaced on HTK's mel scale.
-
-    They are scaled so that the bands of a sine at full scale add up to a power of 1.
-    """
-    window, size = signal.get_window("hann", encoder.frame_samples), 1 << (encoder.frame_samples - 1).bit_length()
-    mels = np.linspace(np.log1p(encoder.low_hz / 700), np.log1p(encoder.high_hz / 700), encoder.bands + 2)
-    corners, frequencies = 700 * np.expm1(mels), np.fft.rfftfreq(size, 1 / encoder.rate_hz)
-    filters = np.stack([np.interp(frequencies, corners[n : n + 3], [0, 1, 0]) for n in range(encoder.bands)], axis=1)
-    return window, filters * 4 / (size * np.square(window).sum())
+@njit(cache=True)
+def _levels(logs: np.ndarray, floor: int, gain: int) -> np.ndarray:
+    levels = np.empty(logs.shape, np.int16)
+    for frame, band in np.ndindex(logs.shape):
+        levels[frame, band] = band_level(logs[frame, band] - floor, 0, gain)
+    return levels

@@ -3,9 +3,8 @@
 import numpy as np
 from numba import njit
 
+from fedta.encoders.fixed_point import FRAME_BITS
 from fedta_hardware.inputs import TOP_LEVEL
-
-FRAME_BITS = 8  # after the point, in the levels of a spectrum's frames
 
 
 def rounded(levels: np.ndarray, top: int = TOP_LEVEL) -> np.ndarray:

@@ -39,7 +39,7 @@ class SignalEncoder(Encoder):
     defaults: ClassVar = {"augment": dict.fromkeys(("time_stretch", "channel_stretch", "gain", "channel_gain"), 0.0)}
     per_column: ClassVar[tuple[str, ...]] = ()  # the fields that hold a number for each column
     skips_missing: ClassVar[bool] = False  # whether `push` takes NaN. If not, a missing value is interpolated first
-    keeps_missing: ClassVar[bool] = False  # whether a stream leaves NaN in too, since it shows a column's own rate
+    keeps_missing: ClassVar[bool] = False  # whether it needs each column's own samples, and NaN for any others
     clips: ClassVar[bool] = False  # whether a value is cut off at `TOP_LEVEL / LEVELS` usual scales from its offset
     # What a private run estimates for `with_usual`: the values' offset and scale, or the scale within a sample.
     scaled_by: ClassVar[Literal["signals", "changes"] | None] = None
@@ -68,6 +68,10 @@ class SignalEncoder(Encoder):
         """Return why columns with these sample rates cannot be encoded, or None. An unknown rate is None."""
         return None
 
+    def stream_objection(self, state: Any) -> str | None:
+        """Return why the stream that has led `push` to this state cannot be encoded, or None."""
+        return None
+
     def why_constant(self, levels: Sequence[int]) -> str:
         """Say why nearly all samples have these levels throughout, and what to do."""
         return "so check its settings and the signals' unit."
@@ -79,6 +83,8 @@ class SignalEncoder(Encoder):
 
     def bridged(self, times_ns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return values [column, row] as a chunk's, with the missing ones interpolated unless `push` skips them."""
+        if self.keeps_missing:
+            return values.T
         values = np.array(values.T, order="C")
         for column in () if self.skips_missing else np.flatnonzero(np.isnan(values).any(axis=0)):
             known = ~np.isnan(values[:, column])

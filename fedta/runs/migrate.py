@@ -35,6 +35,7 @@ ADDED_KEYS: dict[str, Any] = {
     "augment.rotation": 0.0,
     "data.check_signals": False,
     "data.gain_control": False,
+    "data.integer_audio": False,
     "augment.upper_bands": 0.0,
     "augment.pauses": 0.0,
     "training.freeze_statistics": None,

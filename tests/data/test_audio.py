@@ -26,7 +26,7 @@ from fedta_hardware.inputs import Selection
 soundfile = pytest.importorskip("soundfile")
 
 MS = 10**6
-DEFAULTS = Config.model_validate({"data": {"source": "audio", "path": "words"}})
+DEFAULTS = Config.model_validate({"data": {"source": "audio", "path": "words", "integer_audio": True}})
 READING = replace(DEFAULTS.reading(), role="scoring")
 
 
@@ -40,7 +40,7 @@ def word(size=0.1):
 
 
 def levels_of(sound):
-    return LogMel(READING.encoder, 16_000).push(sound)
+    return LogMel(READING.encoder, 16_000).push(sound, last=False).values / 256
 
 
 def samples_of(path, reading=READING, split="test"):
@@ -99,7 +99,8 @@ def test_loudness_changes_no_level(tmp_path, caplog, gain):
     for name, sound in (("a.wav", word()), ("b.wav", gain * word())):
         soundfile.write(tmp_path / name, sound, 16_000, "DOUBLE")
     usual = samples_of(tmp_path / "a.wav")
-    assert samples_of(tmp_path / "b.wav") == usual and np.max(usual) > 20 and not caplog.text
+    changes = np.abs(np.subtract(samples_of(tmp_path / "b.wav"), usual))  # a few are rounded the other way
+    assert changes.max() <= 1 and changes.mean() < 0.01 and np.max(usual) > 20 and not caplog.text
 
 
 @pytest.mark.parametrize("size", [1e-5, 1e-3, 0.1])
@@ -117,8 +118,8 @@ def test_a_bang_does_not_deafen_the_front_end():
 def test_the_gain_control_takes_pieces_of_any_size():
     sound, front_end = np.r_[word(), noise(8000, 0.003), word(0.01)], LogMel(READING.encoder, 16_000)
     edges = np.sort(np.random.default_rng(0).integers(0, len(sound), 200))
-    pieces = [front_end.push(piece) for piece in np.split(sound, edges)]
-    np.testing.assert_allclose(np.concatenate(pieces), levels_of(sound), atol=1e-5)
+    pieces = [front_end.push(piece, last=False).values / 256 for piece in np.split(sound, edges)]
+    np.testing.assert_array_equal(np.concatenate(pieces), levels_of(sound))
 
 
 def train_on_tones(folder, settings=None, **options):
@@ -129,15 +130,18 @@ def train_on_tones(folder, settings=None, **options):
         soundfile.write(person / f"{'lh'[number % 2]}_{number}.wav", tone + noise(3200, seed=number), 16_000)
     small = {"data.path": folder / "words", "federation.resolutions": [2], "federation.split": "even"}
     small |= {"model.hidden": [12], "federation.rounds": 2}
-    return fedta.run("keywords", folder / "run", settings=small | (settings or {}), export=False, **options)
+    small |= {"data.source": "audio", "data.files": "{person}/{label}_*.wav"}
+    return fedta.run({}, folder / "run", settings=small | (settings or {}), export=False, **options)
 
 
 def test_a_run_from_before_the_gain_control_keeps_its_front_end(tmp_path):
     stored = read_netx(Path(__file__).parents[1] / "fixtures/format-2/audio/r2.net").encoding.encoder
     assert restored(stored, "") == LogMelEncoder(floor_db=-80, gain_control=False)
-    old = train_on_tones(tmp_path / "old", {"data.gain_control": False, "augment.upper_bands": 0, "augment.pauses": 0})
+    added = {"data.gain_control": False, "data.integer_audio": False, "augment.upper_bands": 0, "augment.pauses": 0}
+    old = train_on_tones(tmp_path / "old", added)
     config = old.path / "config.toml"
-    config.write_text(re.sub("(gain_control|upper_bands|pauses) = .*", "", config.read_text("utf-8")), "utf-8")
+    lines = "(gain_control|integer_audio|upper_bands|pauses) = .*"
+    config.write_text(re.sub(lines, "", config.read_text("utf-8")), "utf-8")
     resumed = train_on_tones(tmp_path / "old", resume=True)
     for run in (resumed, train_on_tones(tmp_path / "new", start_from=old.path)):
         model = load_model(RunFolder(run.path).model_file).model

@@ -1,5 +1,7 @@
 """Graded input: the value encoder, the audio front end, and what training does with their values."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import soundfile
@@ -21,7 +23,7 @@ from fedta.encoders.value import ValueEncoder
 from fedta_export import read_netx
 from tests.support.networks import simulate_jobs
 
-MS, AUDIO = 10**6, LogMelEncoder()
+MS, AUDIO = 10**6, LogMelEncoder(integer=True)
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=20), st.integers(1, 40), st.booleans())
@@ -118,17 +120,21 @@ def tone(hertz, rate_hz=16_000, seconds=0.3, size=0.5):
     return size * np.sin(2 * np.pi * hertz * np.arange(int(seconds * rate_hz)) / rate_hz)
 
 
+def frames_of(sound, rate_hz=16_000, front_end=None):
+    return (front_end or LogMel(AUDIO, rate_hz)).push(sound, last=False).values / 256
+
+
 def test_a_gain_changes_levels_as_it_changes_the_sound():
     torch.manual_seed(1)
     sound = np.r_[np.zeros(800), np.random.default_rng(0).normal(0, 1e-3, 3200)]
-    levels = LogMel(AUDIO, 16_000).push(sound)
+    levels = frames_of(sound)
     louder = augment(batch_of([levels.tolist()], [len(levels)]), AugmentSpec(gain=2, encoder=AUDIO), (40,), MS).counts[
         0
     ]
     power = [10 ** (level[-1, -1].item() * AUDIO.level_db / 10) - 1 for level in (levels, louder)]
     gain = (power[1] / power[0]) ** 0.5
     assert abs(np.log(gain)) > 0.1
-    np.testing.assert_allclose(louder, LogMel(AUDIO, 16_000).push(gain * sound), atol=1e-3)
+    np.testing.assert_allclose(louder, frames_of(gain * sound), atol=0.1)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -137,17 +143,18 @@ def test_the_front_end_agrees_with_librosas_filters():
         sr=16_000, n_fft=512, n_mels=40, fmin=20, fmax=7600, htk=True, norm=None
     )
     sound = np.random.default_rng(0).normal(0, 0.1, 1600)
-    *_, power = signal.spectrogram(np.r_[np.zeros(240), sound], 16_000, "hann", 400, 240, 512)
+    weighted_mean = partial(np.average, axis=-1, weights=signal.get_window("hann", 400), keepdims=True)
+    *_, power = signal.spectrogram(sound[80:], 16_000, "hann", 400, 240, 512, lambda x: x - weighted_mean(x))
     wanted = 10 * np.log10(1 + 1e8 * 2 * (16_000 / 512) * filters @ power) / 2
-    np.testing.assert_allclose(LogMel(AUDIO, 16_000).push(sound), wanted.T, atol=1e-3)
+    np.testing.assert_allclose(frames_of(sound)[2:], wanted.T, atol=0.02)
 
 
 @pytest.mark.parametrize("rate_hz", [8_000, 16_000, 22_050, 48_000])
 def test_the_front_end_is_causal_and_takes_pieces_of_any_size(rate_hz):
     sound, front_end = np.random.default_rng(0).normal(0, 0.1, rate_hz // 5), LogMel(AUDIO, rate_hz)
     edges = [0, 1, 1, 7, rate_hz // 100, rate_hz // 10, rate_hz // 10 + 3]
-    pieces = [front_end.push(piece) for piece in np.split(sound, edges)]
-    np.testing.assert_allclose(np.concatenate(pieces), LogMel(AUDIO, rate_hz).push(sound), atol=1e-4)
+    pieces = [frames_of(piece, rate_hz, front_end) for piece in np.split(sound, edges)]
+    np.testing.assert_array_equal(np.concatenate(pieces), frames_of(sound, rate_hz))
     assert sum(map(len, pieces[:6])) == 10  # a frame comes as soon as its hop has
 
 
@@ -171,7 +178,8 @@ def test_any_form_of_a_sound_gives_the_same_levels(tmp_path, name, rate_hz, subt
     )
     plain, other = levels_of(tmp_path / "plain.wav")[3:], levels_of(tmp_path / name)[3:]
     assert 10 * np.log10((10 ** (plain[0] * 0.2)).sum()) - 80 == pytest.approx(20 * np.log10(0.5), abs=1)
-    assert plain.shape == other.shape and np.abs(plain - other)[:, :25].max() <= 1
+    allowed = np.where(plain < plain.max() - 10, 2, 1)  # far under a tone, it matters where the FFT's bins lie
+    assert plain.shape == other.shape and (np.abs(plain - other) <= allowed)[:, :25].all()
 
 
 @pytest.mark.parametrize(

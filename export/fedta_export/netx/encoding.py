@@ -18,6 +18,8 @@ OPTIONS = {  # the attribute of each of the options for reading
     "rate_hz": "signal_rate_hz",
     **{key: f"table_{key}" for key in ("skip_lines", "header", "time_column", "column_names", *GROUPING)},
 }
+# Attributes of formats 1 and 2 that look like an encoder's settings. Those of audio never had other values.
+NO_SETTINGS = ("signal_rate_hz", "audio_rate_hz", "audio_frame_samples", "audio_hop_samples")
 ENCODER = TypeAdapter(StoredEncoder)
 LABELS = TypeAdapter(dict[str, tuple[str, ...]])
 
@@ -132,7 +134,7 @@ def _old_encoder(attributes: h5py.AttributeManager) -> StoredEncoder:
     settings = {
         key.partition("_")[2]: np.asarray(value).tolist()
         for key, value in attributes.items()
-        if key.startswith(("signal_", "audio_")) and key != "signal_rate_hz"
+        if key.startswith(("signal_", "audio_")) and key not in NO_SETTINGS
     }
     if "thresholds" in settings:
         return StoredEncoder("delta", False, settings)

@@ -77,7 +77,8 @@ class SignalLoader(Loader):
         if span_ns:
             own = rows.select(slice(*np.searchsorted(rows.times_ns, span_ns)))
             rows = Rows(own.times_ns - span_ns[0], own.values)
-        times_ns, values = repaired(rows, self.encoder).rows
+        found = repaired(rows, self.encoder)
+        times_ns, values = found.measured if self.encoder.keeps_missing else found.rows
         whole = Chunk(times_ns, self.encoder.bridged(times_ns, values), last=True)
         return self.encoder.encoded([whole], self.reading.options.rate_hz)
 
