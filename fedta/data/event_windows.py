@@ -12,11 +12,8 @@ from fedta_sim.frames import Indices
 # changes which points are scored.
 LEAST_PAST_NS = 750_000_000
 SHIFTS = np.arange(-4, 5) / 8  # in windows: where training windows lie around a brief event
-ONLY_AT_POINTS = (
-    "The network knows only windows that are placed around points, and its answers for others would mean nothing. "
-    "Give the points, as annotations or with --intervals; or for a stream, train with a class for the time between "
-    'them, as in data.labels = { normal = [""] }.'
-)
+ONLY_AT_POINTS = "knows only windows that are placed around points, so that its other answers would mean nothing."
+FOR_A_STREAM = 'For a stream, train with a class for the time between them, as in data.labels = { normal = [""] }.'
 
 
 def around_points(times_ns: Indices, classes: Indices, stretches: Indices, selection: Selection) -> Spans:

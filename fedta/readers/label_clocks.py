@@ -26,14 +26,37 @@ class IntervalClock(NamedTuple):
 
     def spans(self, intervals: Sequence[Interval], timing: Timing) -> np.ndarray:
         """Return the intervals in nanoseconds from the recording's start."""
-        unit_ns = intervals[0].unit_ns or (self.own_unit and timing.unit_ns) or 1e9
-        if intervals[0].in_samples:
-            unit_ns = _row_ns(intervals[0], timing)
-        spans, zero = np.array([(row.start, row.end) for row in intervals]) * unit_ns, intervals[0].zero
-        spans[:, 1] += [row.lasts_ns for row in intervals]
-        if zero and (zero.dated or (self.own_origin and timing.start)):
-            return _since(_start(intervals[0], timing), zero, spans, timing.duration_ns)
-        return spans - timing.origin_ns if self.own_origin and not intervals[0].in_samples else spans
+        first = intervals[0]
+        if first.in_samples:
+            return _in_ns(intervals, _row_ns(first, timing))
+        unix_unit_ns = _unix_unit_ns(first) if self.own_origin and not self.own_unit else None
+        if unix_unit_ns and _is_unix(timing.origin_ns):
+            return _in_ns(intervals, unix_unit_ns) - timing.origin_ns
+        if unix_unit_ns and timing.start and timing.start.dated:
+            if timing.start.zone_ns is None:
+                raise InputError(
+                    f"{first.where}: the interval is in Unix time, and its recording's clock has no time zone. Give "
+                    "dates as that clock shows them, or seconds from the recording's start."
+                )
+            return _in_ns(intervals, unix_unit_ns) - timing.start.nanoseconds
+        spans = _in_ns(intervals, first.unit_ns or (self.own_unit and timing.unit_ns) or 1e9)
+        if first.zero and (first.zero.dated or (self.own_origin and timing.start)):
+            return _since(_start(first, timing), first.zero, spans, timing.duration_ns)
+        return spans - timing.origin_ns if self.own_origin else spans
+
+
+def _in_ns(intervals: Sequence[Interval], unit_ns: float) -> np.ndarray:
+    return np.array([(row.start * unit_ns, row.end * unit_ns + row.lasts_ns) for row in intervals])
+
+
+def _is_unix(nanoseconds: float) -> bool:
+    return UNIX_SECONDS[0] < nanoseconds / 1e9 < UNIX_SECONDS[1]
+
+
+def _unix_unit_ns(interval: Interval) -> float | None:
+    """Return the unit in which an interval starts at a Unix time of our age, if there is one."""
+    units = [interval.unit_ns] if interval.unit_ns else [1e9, 1e6, 1e3, 1]
+    return next((unit for unit in units if _is_unix(interval.start * unit)), None)
 
 
 def _row_ns(interval: Interval, timing: Timing) -> float:
@@ -64,7 +87,7 @@ def _start(interval: Interval, timing: Timing) -> WallTime:
     """Return when a recording starts, or refuse it if that cannot be compared with this interval's time."""
     assert interval.zero
     start = timing.start
-    if start is None and UNIX_SECONDS[0] < timing.origin_ns / 1e9 < UNIX_SECONDS[1]:
+    if start is None and _is_unix(timing.origin_ns):
         start = WallTime(round(timing.origin_ns / 1000) * 1000, dated=True, zone_ns=0)
         if interval.zero.zone_ns is None:
             raise InputError(

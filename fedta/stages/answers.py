@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fedta.data.event_windows import ONLY_AT_POINTS
+from fedta.data.event_windows import FOR_A_STREAM, ONLY_AT_POINTS
 from fedta.support.units import format_duration
 from fedta_hardware import Encoding, InputError, IntegerNetwork
 
@@ -32,7 +32,7 @@ def window_and_hop(encoding: Encoding, window_ns: int | None, hop_ns: int | None
         window, step = format_duration(length_ns), format_duration(encoding.dt_ns)
         raise InputError(f"a window of {window} is shorter than the network's time step of {step}")
     if trained.only_at_points and not hop_ns:
-        raise InputError(f"no window can be cut at a fixed hop. {ONLY_AT_POINTS}")
+        raise InputError(f"the network {ONLY_AT_POINTS} {FOR_A_STREAM}")
     if trained.only_at_points:
         log.warning(
             "The network knows only windows around points. Use only the answers for windows that are so placed."

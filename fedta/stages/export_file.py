@@ -7,6 +7,7 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.config.specs import privacy_of
+from fedta.data.event_windows import FOR_A_STREAM, ONLY_AT_POINTS
 from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.neurons import NEURONS
@@ -20,7 +21,7 @@ from fedta.stages.synthetic_input import synthetic_frames
 from fedta.targets.netx import NETX
 from fedta_export import read_netx
 from fedta_export.atomic import replacing
-from fedta_hardware import IntegerNetwork
+from fedta_hardware import InputError, IntegerNetwork
 from fedta_hardware.folded import FoldedNetwork
 from fedta_hardware.quantize import compare_decays
 from fedta_sim.frames import Binned
@@ -61,6 +62,8 @@ def continuous_entry(
 ) -> ContinuousEntry:
     """Do likewise for the network that never needs a reset, and compare it with the one that is reset each window."""
     config, dt_ns = model.config, model.config.step_ns(resolution)
+    if config.reading().selection.only_at_points:
+        raise InputError(f"a continuous network answers at any time, and this one {ONLY_AT_POINTS} {FOR_A_STREAM}")
     entry, windowed = ResolutionEntry.unmeasured(resolution, dt_ns), float_entry(model, resolution, test, CPU)
     measurer = _written(to_folded_network(model, dt_ns, continuous=True), staged, entry, config)
     baseline = Measurer(windowed, to_integer_network(model, dt_ns), config.chip.limits())

@@ -21,6 +21,9 @@ log = logging.getLogger(__name__)
 
 UNLABELLED = Note("have no label, and are left out")
 POINTS = Note("have labels that mark a point and no interval, which are left out", hint="data.before would use them.")
+NO_TRACK = Note(
+    "have no file of intervals, and are taken to hold no event", hint="If that is so, give them an empty file."
+)
 NEEDS_BEFORE = (
     "Set data.before, the part of a window that comes before its point. For heartbeats, that may be "
     'window = "1s" and before = "760ms".'
@@ -59,6 +62,8 @@ class Labelling:
         (recording, timing), reading = self._pairs[index], self._reading
         stated, notes = self._stated(index)
         labels = stated._replace(names=np.array([self._classes[label] for label in stated.names.tolist()], str))
+        if self.background and reading.selection.intervals and recording.intervals is None:
+            notes += (NO_TRACK,)
         unlabelled = notes if len(stated.names) else (UNLABELLED,)
         if reading.selection.before_ns is not None or self.background:
             return (

@@ -11,7 +11,7 @@ import numpy as np
 from fedta.data import Reading
 from fedta.data.cutting import apart_from, cut_spans, cut_windows, lie_within, usable_stretches
 from fedta.data.discretion import is_discreet, tellable
-from fedta.data.event_windows import ONLY_AT_POINTS, among_background, around_points
+from fedta.data.event_windows import FOR_A_STREAM, ONLY_AT_POINTS, among_background, around_points
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.labelling import Labelling, is_private
 from fedta.data.files.splits import BOTH
@@ -155,7 +155,10 @@ def _around_events(
         )
     if selection.only_at_points and not selection.hop_ns:
         if not len(classes):
-            raise InputError(f"{recording.name} has no labelled points. {ONLY_AT_POINTS}")
+            raise InputError(
+                f"{recording.name} has no labelled points, and the network {ONLY_AT_POINTS} Give the points, as "
+                f"annotations or with --intervals. {FOR_A_STREAM}"
+            )
         wanted = (classes != NO_LABEL) | reading.every_window
         return around_points(labels.spans[wanted, 0], classes[wanted], stretches, selection)
     events = (classes != background) | (classes == NO_LABEL)

@@ -38,7 +38,8 @@ def with_columns(
         return replace(encoder.with_columns(columns), steady=columns, gravity=0.0), []
     if reading.private or reading.role not in ("run", "client"):
         return encoder.with_columns(columns), []
-    leaks = label_leaks([name for name in columns if name not in (encoder.steady or ())], tables())
+    suspects = [name for name in columns if name not in (encoder.steady or ())]
+    leaks = label_leaks(suspects, tables(), bool(reading.selection.background))
     if leaks and (encoder.columns or len(leaks) == len(columns)):
         raise InputError(
             f"{where}: {listed(leaks)} {GIVES_LABEL}, since its value follows from the class. A network would learn "
@@ -59,7 +60,7 @@ def public_columns(
     if next(iter(tested()), None):
         columns = _common_columns(tested(), where)
         if reading.check_signals:
-            leaks = label_leaks(list(columns), tested())
+            leaks = label_leaks(list(columns), tested(), bool(reading.selection.background))
     else:
         columns = next((_named_as_signals(recording, reading.read_options) for _, recording in private), ())
     if not (signals := sorted((name for name in columns if name not in leaks), key=natural_order)):

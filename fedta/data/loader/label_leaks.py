@@ -17,8 +17,10 @@ PURE = 0.95  # the share of rows that must agree. An interval's edges may be a f
 ROWS_FOR_A_CHANGE = 50  # at least, in a column that changes more often than the label
 
 
-def label_leaks(columns: Sequence[str], tables: Iterable[tuple[RecordingFile, Recording]]) -> list[str]:
-    """Return those of the columns that give the label away in these recordings."""
+def label_leaks(
+    columns: Sequence[str], tables: Iterable[tuple[RecordingFile, Recording]], background: bool
+) -> list[str]:
+    """Return the columns that give the label away. With a `background`, the rows without a label are a class too."""
     evidence = Evidence(columns)
     for file, recording in tables:
         suspects = evidence.suspects
@@ -29,8 +31,11 @@ def label_leaks(columns: Sequence[str], tables: Iterable[tuple[RecordingFile, Re
         rows = Rows.of(recording, suspects)
         spans = np.searchsorted(labels.spans[:, 0], rows.times_ns, side="right") - 1
         labelled = (spans >= 0) & (rows.times_ns < labels.spans[spans, 1])
+        names = np.append(labels.names, "")
+        if background:
+            spans, labelled = np.where(labelled, spans, len(names) - 1), np.ones_like(labelled)
         for name, values in zip(suspects, rows.values, strict=True) if labelled.any() else ():
-            evidence.add(name, values[labelled], spans[labelled], labels.names)
+            evidence.add(name, values[labelled], spans[labelled], names)
     # Three axes that all hold still are a coarse sensor, whose direction tells postures apart.
     triples = ({columns[axis] for axis in triple} for triple in axis_triples(columns))
     axes = set().union(*(triple for triple in triples if triple <= set(evidence.suspects)))
