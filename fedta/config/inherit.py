@@ -8,6 +8,7 @@ from fedta.config.recipes import PRIVATE
 from fedta.config.schema import Config
 from fedta.config.sections import TrainingConfig
 from fedta.neurons import DEFAULT_NEURON
+from fedta.readers.annotations import OWN
 from fedta.readers.tables.headers import name_key
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
@@ -28,6 +29,7 @@ FIXED = (
 # Likewise, but these may change.
 INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", "data.steady", "data.gravity")
 INPUT = ("model.input_rms", "model.input_mean", "model.input_limits", "model.input_limits_dt", "export.input_peak")
+LABELS = ("labels", "leave_out", "before")  # of [data]. A run inherits all or none
 LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the model has learnt
 
 
@@ -84,6 +86,9 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
     unset = {key: value for key, value in stored.items() if key in fixed + inherited and key not in given}
     if own.data_paths == earlier.data_paths and earlier.data.test_people and "data.test_people" not in given:
         unset["data.test_people"] = earlier.data.test_people
+    if _labelled_alike(own, earlier):
+        data = earlier.data.model_dump(exclude_none=True)
+        unset |= {f"data.{key}": data[key] for key in LABELS if key in data}
     if "privacy" in table:  # which an inherited neuron must not change
         unset["privacy.trains"] = "readout" if new_readout else "all"
     training = {} if new_readout else _for_fitting(own, earlier, origin, fitted)
@@ -91,6 +96,16 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
     config = validate(Config, with_overrides(table, unset), origin)
     config.training.model_fields_set.difference_update(training)  # a run that resumes keeps its own
     return config
+
+
+def _labelled_alike(own: Config, earlier: Config) -> bool:
+    """Tell whether a run's recordings are labelled and cut as the earlier run's, and it says no more of the labels."""
+    ours, theirs = own.data, earlier.data
+    if any(getattr(ours, key) is not None for key in (*LABELS, "classes")):
+        return False
+    same = all(getattr(ours, key) == getattr(theirs, key) for key in ("source", "intervals", "window", "hop"))
+    in_names = {"{label}" in (data.files or "") for data in (ours, theirs)}
+    return same and len(in_names) == 1 and (ours.label_column or OWN) == (theirs.label_column or OWN)
 
 
 def _trains_readout(given: dict[str, Any]) -> bool:

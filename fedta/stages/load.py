@@ -152,7 +152,8 @@ def _unlisted(config: Config, dataset: Dataset) -> list[str]:
     unlisted = [name for name in names if name not in classes]
     merged = {name for name, _ in reading.selection.labels}
     is_plain = merged.isdisjoint(unlisted) and set(unlisted).isdisjoint(reading.selection.leave_out)
-    return unlisted if set(classes) <= set(names) and is_plain else []
+    found = respelled(map(Renaming(reading.selection).class_of, dataset.labels), classes)
+    return unlisted if set(classes) <= set(found) and is_plain else []
 
 
 def _check_labels(config: Config, name: str, datasets: Iterable[Dataset]) -> None:

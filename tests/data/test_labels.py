@@ -70,7 +70,7 @@ def test_listing_all_wanted_classes_leaves_out_the_others_but_a_misspelt_one_is_
     files = {"test/x.csv": ramp(labels=["0"] * 10 + ["1"] * 20 + ["2"] * 20)}
     dataset = opened(tmp_path, files, label_column="label", classes=[1, 2])
     assert scored(dataset) == [(200, "1"), (600, "2")] and dataset.reading.selection.leave_out == ("0",)
-    with pytest.raises(InputError, match=r"data\.classes lacks: 2\. To drop them"):
+    with pytest.raises(InputError, match=r"data\.classes lacks: 0\. To drop them"):
         opened(tmp_path, files, label_column="label", classes=[1, 3])
 
 
@@ -164,7 +164,7 @@ def test_an_export_reads_later_files_as_training_did(tmp_path):
     }
     data = {"intervals": "*.lab", "before": "0s", "labels": {"b.c": ["b", "c"]}, "leave_out": "+", "validation": 0}
     table = table_of(tmp_path / "data", files, data) | {"model": {"hidden": [4]}}
-    table |= {"federation": {"resolutions": [1], "rounds": 1, "local_epochs": 1}, "export": {"lava_samples": 0}}
+    table |= {"federation": {"resolutions": [1], "rounds": 1, "local_epochs": 1}}
     run(table, out=tmp_path / "run")
     file, expected = tmp_path / "run/export/r1.net", [(500, "a"), (1500, "b.c"), (2500, "b.c"), (3500, "a")]
     given = open_given(file, Given(str(tmp_path / "data")))
