@@ -44,8 +44,14 @@ FORMATS = [  # the first of a kind also reads any file with an unknown suffix
     Format("events", (".aedat", ".aedat4", ".es", ".raw", ".dat"), "fedta.readers.cameras"),
     Format("events", (".bin",), "fedta.readers.nmnist"),
     Format("signals", (".csv", ".tsv"), "fedta.readers.signal_tables"),
+    Format("signals", (".parquet", ".pq"), "fedta.readers.parquet"),
+    Format("signals", (".xlsx",), "fedta.readers.excel"),
+    Format("signals", (".edf", ".bdf"), "fedta.readers.edf"),
     Format("signals", (".hea",), "fedta.readers.wfdb_records"),
     Format("signals", (".mat",), "fedta.readers.matlab"),
+    Format("signals", (".npy", ".npz"), "fedta.readers.numpy_signals"),
+    Format("signals", (".json", ".cbor"), "fedta.readers.edge_impulse"),
+    Format("signals", (".wav",), "fedta.readers.wav_signals"),
     Format("audio", (".wav", ".flac"), "fedta.readers.audio"),
 ]
 

@@ -27,7 +27,7 @@ soundfile = import_extra("soundfile", "audio", "reading audio")
 
 def read(path: Path, options: ReadOptions) -> Recording:
     """Check all of a file's samples, and keep none of them."""
-    _check_wav_size(path)
+    check_wav_size(path)
     with _opened(path) as file:
         rate_hz, stated = file.samplerate, file.frames
         count, peak, sum_peak = 0, 0.0, 0.0
@@ -78,7 +78,7 @@ def _opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} is damaged or cut off, or is no WAV or FLAC file ({cause}).") from None
 
 
-def _check_wav_size(path: Path) -> None:
+def check_wav_size(path: Path) -> None:
     """Refuse a WAV file whose header states more or less audio than it holds. libsndfile would read it in silence."""
     with path.open("rb") as file:
         size, large = os.fstat(file.fileno()).st_size, 0

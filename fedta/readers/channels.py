@@ -1,22 +1,27 @@
 """Making one recording of a file's channels, which each have their own unit and sample rate."""
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from fedta.readers.column_patterns import matching
-from fedta.readers.limits import check_length, check_values
+from fedta.readers.limits import MAX_LABELS, check_length, check_values
 from fedta.readers.notes import Note, listed
-from fedta.readers.recording import Recording, TableSummary
+from fedta.readers.recording import DAY_NS, LABELS_USED, Recording, TableSummary, WallTime, period_of
 from fedta.readers.tables.headers import distinct_names
+from fedta.readers.tables.labels import labelled_spans
 from fedta_hardware import InputError
 from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
 OWN_RATE = "state a rate that differs from data.rate_hz, and their own wins"
 TRUST_RATE = 'To trust data.rate_hz, set data.time_column = "none".'
+OWN_CLOCK = "the file's sample rate"
+ANNOTATIONS = "annotations"  # as data.label_column
 NOT_CHOSEN = "not among the signals"
 
 
@@ -49,7 +54,10 @@ def wanted(path: Path, headers: Sequence[str], options: ReadOptions) -> list[int
             f"{path} has no channel called {lacking[0]}, and has {listed(list(headers))}. Name the signals that all "
             "files have in data.columns, or leave the file out with data.files."
         )
-    return sorted({channel for channels in found.values() for channel in channels}) or list(range(len(headers)))
+    if not found:
+        return list(range(len(headers)))
+    labels = matching(options.label_column, headers) if options.label_column else []
+    return sorted({channel for channels in (*found.values(), labels) for channel in channels})
 
 
 def settled_rate(path: Path, rate_hz: float, options: ReadOptions) -> tuple[float, tuple[Note, ...]]:
@@ -91,7 +99,39 @@ def recording_of(
     left_out = dict.fromkeys(distinct_names([header for header in headers if header not in own]), NOT_CHOSEN)
     recording = Recording.sampled(times_ns, values, distinct_names(own), notes=notes, joined=len(clocks) > 1)
     units = tuple(channel.unit for channel in channels)
-    return replace(recording, headers=tuple(own), units=units, table=TableSummary(str(path), left_out=left_out))
+    table = TableSummary(str(path), clock=OWN_CLOCK if options.time_column != NO_COLUMN else None, left_out=left_out)
+    recording = replace(recording, headers=tuple(own), units=units, table=table)
+    return recording if options.label_column in (None, ANNOTATIONS) else _labelled_by_channel(path, recording, options)
+
+
+def wall_time(day: datetime.date | None, time: datetime.time | None) -> WallTime | None:
+    """Return the start that a file's header states."""
+    if time is None:
+        return None
+    of_day_ns = ((time.hour * 60 + time.minute) * 60 + time.second) * 10**9 + time.microsecond * 1000
+    days = (day - datetime.date(1970, 1, 1)).days if day else 0
+    return WallTime(days * DAY_NS + of_day_ns, dated=bool(day))
+
+
+def _labelled_by_channel(path: Path, recording: Recording, options: ReadOptions) -> Recording:
+    """Take the labels from the channel that data.label_column names. They are whole numbers, but for calibration."""
+    assert recording.values is not None
+    found = matching(str(options.label_column), recording.headers)
+    if len(found) != 1:
+        if options.scoring:
+            return recording
+        raise InputError(
+            f"{path} has no single channel {options.label_column}. Set data.label_column to one of "
+            f'{listed(list(recording.headers))}, or to "{ANNOTATIONS}" for the file\'s own.'
+        )
+    known = np.isfinite(recording.values[found[0]])
+    classes = pl.Series(np.rint(recording.values[found[0], known])).cast(pl.Int64, strict=False).cast(pl.String)
+    if not 0 < classes.n_unique() <= MAX_LABELS or classes.has_nulls():
+        raise InputError(f"{path}: {options.label_column} is no channel of up to {MAX_LABELS:,} whole-numbered labels.")
+    times_ns = recording.times_ns[known]
+    own = recording.timing._replace(period_ns=period_of(times_ns))
+    timing = recording.timing._replace(labels=labelled_spans(classes, slice(None), times_ns, own))
+    return replace(recording, timing=timing, not_signals={recording.names[found[0]]: LABELS_USED})
 
 
 def _union(clocks: list[np.ndarray]) -> np.ndarray:

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from polars.exceptions import PanicException
+
 from fedta_hardware import InputError
 
 LFS_POINTER = b"version https://git-lfs"
+TEXT, ZIPS = (".hea", ".labels"), (".xlsx", ".npz")  # formats that have no signature of their own
 # How a file begins, what it then is, and the suffix under which it is read.
 SIGNATURES = (
-    (rb"0 {7}[ -~]{80}", "an EDF file", ".edf"),
+    (rb"0 {7}", "an EDF file", ".edf"),
     (rb"\xffBIOSEMI", "a BDF file", ".bdf"),
     (rb"MATLAB \d", "a MATLAB file", ".mat"),
     (rb"PAR1", "a Parquet file", ".parquet"),
@@ -51,8 +54,9 @@ def unreadable(path: Path, expected: str, cause: object) -> InputError:
     if not head:
         return InputError(f"{path} is empty. Copy it again, or remove it.")
     what, suffix = next((found for start, *found in SIGNATURES if re.match(start, head, re.DOTALL)), (None, None))
-    is_text = suffix == ".csv"
-    if what and suffix != path.suffix.lower() and not (is_text and (len(head) < 8 or path.suffix.lower() == ".hea")):
+    own = path.suffix.lower()
+    may_be_right = suffix == own or (suffix in (".csv", ".json") and own in TEXT) or (own in ZIPS and head[:2] == b"PK")
+    if what and not may_be_right and len(head) >= 16:
         hint = f" Give it the suffix {suffix}." if suffix else ""
         return InputError(f"{path} is not {expected}, but {what}.{hint}")
     detail = str(cause).partition("\n")[0].rstrip(".")[:200] or type(cause).__name__
@@ -67,5 +71,5 @@ def decoding(path: Path, expected: str) -> Iterator[None]:
             yield
     except (InputError, PermissionError):
         raise
-    except Exception as error:
+    except (Exception, PanicException) as error:
         raise unreadable(path, expected, error) from None

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from fedta.readers.annotations import Annotation, annotated
-from fedta.readers.channels import Channel, named, recording_of, wanted
+from fedta.readers.channels import ANNOTATIONS, Channel, named, recording_of, wall_time, wanted
 from fedta.readers.damage import check_not_pointer, cut_off, decoding
 from fedta.readers.limits import check_values
 from fedta.readers.notes import listed
-from fedta.readers.recording import DAY_NS, Recording, WallTime
+from fedta.readers.recording import Recording
 from fedta_hardware import InputError
 from fedta_hardware.errors import import_extra
 from fedta_hardware.read_options import ReadOptions
@@ -56,10 +56,11 @@ def read(path: Path, options: ReadOptions) -> Recording:
     channels = [_in_one(path, headers[own_names.index(key)], own) for key, own in parts.items() if own]
     if not channels:
         raise InputError(f"{path} states that it holds no samples. Leave it out with data.files.")
-    recording = recording_of(path, channels, options, headers)
+    by_channel = options.label_column in headers  # and otherwise it names an annotator
+    recording = recording_of(path, channels, options if by_channel else replace(options, label_column=None), headers)
 
-    timing = recording.timing._replace(start=_start(header))
-    if annotator := _annotator(path, options):
+    timing = recording.timing._replace(start=wall_time(header.base_date, header.base_time))
+    if not by_channel and (annotator := _annotator(path, options)):
         timing = annotated(timing, _annotations(annotator, header.fs, timing.duration_ns / 1e9))
     return replace(recording, timing=timing)
 
@@ -130,17 +131,9 @@ def _in_one(path: Path, header: str, parts: list[Channel]) -> Channel:
     return parts[0]._replace(header=header, values=np.concatenate([part.values for part in parts]), samples=samples)
 
 
-def _start(header: Any) -> WallTime | None:
-    if (time := header.base_time) is None:
-        return None
-    of_day_ns = ((time.hour * 60 + time.minute) * 60 + time.second) * 10**9 + time.microsecond * 1000
-    days = int(np.datetime64(header.base_date, "D").astype(int)) if header.base_date else 0
-    return WallTime(days * DAY_NS + of_day_ns, dated=bool(header.base_date))
-
-
 def _annotator(path: Path, options: ReadOptions) -> Path | None:
     """Return the file of annotations that data.label_column names by its suffix, or else the reference's, .atr."""
-    stated = None if options.label_column in (None, "annotations") else str(options.label_column).lstrip(".")
+    stated = None if options.label_column in (None, ANNOTATIONS) else str(options.label_column).lstrip(".")
     if (file := path.with_name(f"{path.stem}.{stated or 'atr'}")).is_file():
         return file
     if options.label_column is None:

@@ -19,8 +19,10 @@ class TypedTable(Table):
     """
 
     def __init__(self, path: Path, columns: list[pl.Series]) -> None:
-        self.path, self.headers, self._columns = path, [column.name for column in columns], columns
-        self.layout = Layout(",", self.headers, [], None, 1, len(columns))
+        self.path, self.headers = path, [column.name for column in columns]
+        units = ["ns" if column.dtype == pl.Duration else "" for column in columns]
+        self._columns = columns = [own.dt.total_nanoseconds() if own.dtype == pl.Duration else own for own in columns]
+        self.layout = Layout(",", self.headers, units, None, 1, len(columns))
         self.labels, self.no_class, self.notes, self.marks = None, (), (), ["."] * len(columns)
         self.lines = np.arange(1, len(columns[0]) + 1, dtype=np.int32)
         self.values = np.empty((len(columns), len(self.lines)))
