@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fedta.readers.annotations import OWN
 from fedta.readers.column_patterns import matching
 from fedta.readers.limits import MAX_LABELS, check_length, check_values
 from fedta.readers.notes import Note, listed
@@ -21,7 +22,6 @@ from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 OWN_RATE = "state a rate that differs from data.rate_hz, and their own wins"
 TRUST_RATE = 'To trust data.rate_hz, set data.time_column = "none".'
 OWN_CLOCK = "the file's sample rate"
-ANNOTATIONS = "annotations"  # as data.label_column
 NOT_CHOSEN = "not among the signals"
 
 
@@ -101,7 +101,7 @@ def recording_of(
     units = tuple(channel.unit for channel in channels)
     table = TableSummary(str(path), clock=OWN_CLOCK if options.time_column != NO_COLUMN else None, left_out=left_out)
     recording = replace(recording, headers=tuple(own), units=units, table=table)
-    return recording if options.label_column in (None, ANNOTATIONS) else _labelled_by_channel(path, recording, options)
+    return recording if options.label_column in (None, OWN) else _labelled_by_channel(path, recording, options)
 
 
 def wall_time(day: datetime.date | None, time: datetime.time | None) -> WallTime | None:
@@ -122,7 +122,7 @@ def _labelled_by_channel(path: Path, recording: Recording, options: ReadOptions)
             return recording
         raise InputError(
             f"{path} has no single channel {options.label_column}. Set data.label_column to one of "
-            f'{listed(list(recording.headers))}, or to "{ANNOTATIONS}" for the file\'s own.'
+            f'{listed(list(recording.headers))}, or to "{OWN}" for the file\'s own.'
         )
     known = np.isfinite(recording.values[found[0]])
     classes = pl.Series(np.rint(recording.values[found[0], known])).cast(pl.Int64, strict=False).cast(pl.String)

@@ -32,7 +32,18 @@ def matching(name: str, headers: Sequence[str], names: Sequence[str] = ()) -> li
         return found
     key = "".join(part if part in "*?" else name_key(part) for part in re.split(r"([*?])", name))
     found = [column for column, own in enumerate(keys) if fnmatchcase(own, key)]
-    return found or [column for column in fitting(f"{name}_[0-9]*") if lowered[column].rpartition("_")[2].isdigit()]
+    return found or [column for column in range(len(names)) if _is_numbered(lowered[column], name.lower())]
+
+
+def stand_for(entries: Sequence[str], columns: Sequence[str]) -> bool:
+    """Tell whether these entries of data.columns mean just these signals, in any spelling and order."""
+    found = [matching(entry, columns) for entry in entries]
+    return all(found) and len({column for own in found for column in own}) == len(columns)
+
+
+def _is_numbered(header: str, pattern: str) -> bool:
+    parts = re.fullmatch(r"(.+)[ _]\d+", header)
+    return bool(parts and fnmatchcase(parts[1], pattern))
 
 
 @lru_cache(maxsize=8)  # a wide table is asked for each of its columns, and most files have the same headers

@@ -120,7 +120,7 @@ def _companions(path: Path, header: Header) -> list[Path]:
         if start == header.start:
             rivals = (own for own in path.parent.iterdir() if own.suffix == path.suffix)
             rivals = (own for own in rivals if own not in annotation_files(path.parent))
-            shared = {own: len(os.path.commonprefix([own.name, other.name])) for own in rivals}
+            shared = {own: len(os.path.commonprefix([own.name, other.name])) for own in rivals}  # noqa: RUF071
             if shared[path] == max(shared.values()):
                 found.append(other)
     return found

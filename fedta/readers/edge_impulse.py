@@ -52,10 +52,18 @@ def read(path: Path, options: ReadOptions) -> Recording:
 def entry_of(path: Path) -> Entry | None:
     """Return what the export's list says of a recording. That is in its folder, or in the one above."""
     path = path.absolute()
-    for listing in (path.with_name("structured_labels.labels"), *(folder / "info.labels" for folder in path.parents[:2])):
+    for listing in (
+        path.with_name("structured_labels.labels"),
+        *(folder / "info.labels" for folder in path.parents[:2]),
+    ):
         if listing.is_file() and (entry := _entries(listing, listing.stat().st_mtime_ns).get(path)):
             return entry
     return None
+
+
+def label_in_name(path: Path) -> str | None:
+    """Return the label with which Edge Impulse begins a file's name, as in wave.3k1q0f.cbor."""
+    return path.name.partition(".")[0] if path.suffix.lower() in SUFFIXES and "." in path.stem else None
 
 
 def _payload(path: Path) -> Any:
@@ -87,6 +95,9 @@ def _entries(listing: Path, changed_ns: int) -> dict[Path, Entry]:
             name = str(label["label"]) if label.get("type") == "label" else None
             entry = Entry(SPLITS.get(file.get("category")), name, _segments(label.get("labels", [])))
             entries[listing.parent / file["path"].replace("\\", "/")] = entry
+    if any(entry.segments for entry in entries.values()):  # then all labels are annotations, and none is a file's
+        whole = {path: entry for path, entry in entries.items() if entry.label}
+        entries |= {path: Entry(entry.split, None, [(0, MAX_BYTES, str(entry.label))]) for path, entry in whole.items()}
     return entries
 
 

@@ -51,7 +51,9 @@ def _chosen_sheet(path: Path, book: Any, options: ReadOptions) -> tuple[str, pl.
     if options.sheet is not None:
         name = next((name for name in book.sheet_names if name.casefold() == options.sheet.casefold()), None)
         if name is None:
-            raise InputError(f"{path} has no sheet {options.sheet}. Set data.sheet to one of {listed(book.sheet_names)}.")
+            raise InputError(
+                f"{path} has no sheet {options.sheet}. Set data.sheet to one of {listed(book.sheet_names)}."
+            )
         return name, _cells(book, name, "float")
     sheets = {name: _cells(book, name, "float") for name in book.sheet_names}
     rows = {name: max((column.count() for column in sheet), default=0) for name, sheet in sheets.items()}

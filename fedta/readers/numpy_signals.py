@@ -22,7 +22,9 @@ def read(path: Path, options: ReadOptions) -> Recording | list[Recording]:
             with np.load(path) as named:
                 stored = dict(named)
         elif b"'|O'" in head_of(path).partition(b"\n")[0]:
-            raise InputError(f"{path} holds pickled objects, which are never opened, since they can run code. Save numbers.")
+            raise InputError(
+                f"{path} holds pickled objects, which are never opened, since they can run code. Save numbers."
+            )
         else:
             mapped = np.lib.format.open_memmap(path, mode="r")
             check_values(path, mapped.size)

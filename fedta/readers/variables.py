@@ -22,7 +22,7 @@ from fedta.support.units import UNITS_NS
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
-RATE = r"(fs|sr|sfreq|srate|fsample|fsamp|rate|samp(le|ling)?(rate|freq|frequency))(hz)?"
+RATE = r"(fs|sr|sfreq|srate|fsample|fsamp|rate|frequency|samp(le|ling)?(rate|freq|frequency))(hz)?"
 CHANNEL_NAMES = re.compile(r"(ch|chan|channel|column|signal)s?(names?|labels?)?|labels?|names")
 FEWEST_SAMPLES, LEAST_SHARE = 10, 0.02  # of the longest array's samples. A shorter array is a setting, and no signal
 

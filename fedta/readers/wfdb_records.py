@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fedta.readers.annotations import Annotation, annotated
-from fedta.readers.channels import ANNOTATIONS, Channel, named, recording_of, wall_time, wanted
+from fedta.readers.annotations import OWN, Annotation, annotated
+from fedta.readers.channels import Channel, named, recording_of, wall_time, wanted
 from fedta.readers.damage import check_not_pointer, cut_off, decoding
 from fedta.readers.limits import check_values
 from fedta.readers.notes import listed
@@ -133,7 +133,7 @@ def _in_one(path: Path, header: str, parts: list[Channel]) -> Channel:
 
 def _annotator(path: Path, options: ReadOptions) -> Path | None:
     """Return the file of annotations that data.label_column names by its suffix, or else the reference's, .atr."""
-    stated = None if options.label_column in (None, ANNOTATIONS) else str(options.label_column).lstrip(".")
+    stated = None if options.label_column in (None, OWN) else str(options.label_column).lstrip(".")
     if (file := path.with_name(f"{path.stem}.{stated or 'atr'}")).is_file():
         return file
     if options.label_column is None:

@@ -22,6 +22,8 @@ class ReadOptions:
     person_column: str | None = None
     trial_column: str | None = None  # with `NO_COLUMN`, a clock that goes back begins no trial either
     channel_column: str | None = None  # of a table that has a row for each channel and time
+    sheet: str | None = None  # of a workbook
+    units: tuple[str, ...] | None = None  # of the signals, to which a file that states others is converted
 
     # What the file is read for. The loader fills these in.
     kind: str = "events"  # or "signals" or "audio"

@@ -13,13 +13,14 @@ from fedta.data.files.trials import refuse_several_quantities
 from fedta.data.holdout import VALIDATION
 from fedta.data.patterns import compile_pattern, inside_the_folder
 from fedta.data.spelling import natural_order
-from fedta.readers import ReadOptions, Recording, read
+from fedta.readers import ReadOptions, Recording, edge_impulse, read
 from fedta.readers.label_files import Interval, intervals_of
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+EXPORTED = (".csv", ".wav")  # Edge Impulse lists these too, beside its own formats
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin", "icon\r"}
 
 
@@ -200,7 +201,10 @@ def _splits_of(
 
 
 def _placed(path: Path, root: Path, splits: Mapping[Path, str], has_class: bool) -> RecordingFile:
-    """Return a file's recording, with the split and, if it `has_class`, the class that its folders give it."""
+    """Return a file's recording, with the split and, if it `has_class`, the class that its folders give it.
+
+    Edge Impulse's exports have no class folders, and state each file's class in a list or in its name.
+    """
     folders = list(path.relative_to(root).parts[:-1])
     split = next((splits[folder] for folder in reversed(path.parents) if folder in splits), None)
     if _top_folder(path, root) in splits:
@@ -208,6 +212,9 @@ def _placed(path: Path, root: Path, splits: Mapping[Path, str], has_class: bool)
     label = _text(folders.pop(0)) if has_class and folders else None
     if SPLITS.get(root.resolve().name.lower()) == "test":
         split = split or "test"
+    if path.suffix.lower() in edge_impulse.SUFFIXES or (has_class and not label and path.suffix.lower() in EXPORTED):
+        entry = edge_impulse.entry_of(path) or edge_impulse.Entry(None, label or edge_impulse.label_in_name(path), [])
+        split, label = split or entry.split, entry.label if has_class else None
     return RecordingFile(str(path), "/".join([*folders, path.stem]), split, label)
 
 

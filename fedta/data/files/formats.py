@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from fedta.data import Reading
-from fedta.readers import read, wfdb_header
+from fedta.readers import edf_header, read, wfdb_header
 from fedta.readers.damage import head_of
 from fedta.readers.notes import listed
 from fedta_hardware import InputError
@@ -32,8 +32,9 @@ def recordings_among(files: list[Path], suffixes: Collection[str], reading: Read
 
 
 def one_of_each_record(files: list[Path]) -> list[Path]:
-    """Leave out the signal files and segments of those WFDB records whose headers are among the files."""
-    parts = set[Path]()
+    """Leave out the files that are read with another: a WFDB header's signals and segments, and EDF's annotations."""
+    folders = {path.parent for path in files if _suffix(path) in edf_header.SUFFIXES}
+    parts = {path for folder in folders for path in edf_header.annotation_files(folder)}
     for header in (path for path in files if _suffix(path) == ".hea"):
         lines = re.findall(r"(?m)^[ \t]*([-\w.]+)", header.read_text("ascii", "ignore"))
         parts |= {header.parent / f"{name}{suffix}" for name in lines[1:] for suffix in ("", ".hea")} - {header}
