@@ -161,6 +161,9 @@ def simulate(
         str | None, Option(metavar="NAME", help="As data.label_column. By default, the run's.")
     ] = None,
     intervals: Annotated[str | None, Option(metavar="FILE", help="As data.intervals. By default, the run's.")] = None,
+    person: Annotated[
+        str | None, Option(metavar="NAME", help="Take this person's recordings. By default, the test people's.")
+    ] = None,
     described: "TestData" = DATA_OPTIONS,
     chip: Chip = None,
     as_json: Json = False,
@@ -191,7 +194,7 @@ def simulate(
     target = load_chip_limits(chip)
     window_ns, hop_ns = _step_ns("--window", window), _step_ns("--hop", hop)
     test = described._replace(path=data, label_column=label_column, intervals=intervals, needs_labels=output is None)
-    given = open_given(file, test._replace(timeline=bool(timeline), window_ns=window_ns, hop_ns=hop_ns))
+    given = open_given(file, test._replace(person=person, timeline=bool(timeline), window_ns=window_ns, hop_ns=hop_ns))
     if outputs and len(given.network.classes) == 1:
         raise InputError(f"{file} has one output, and so no classes for a timeline. Save its values with --output.")
     if outputs:

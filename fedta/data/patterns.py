@@ -1,9 +1,9 @@
-"""The patterns of data.files, which choose the recordings and name each one's person and label."""
+"""The patterns of data.files, which choose the recordings and name each one's person, label and sensor."""
 
 import re
 from pathlib import PureWindowsPath
 
-FIELDS = ("person", "label")
+FIELDS = ("person", "label", "sensor")
 TOKEN = re.compile(r"\*\*/|\{[^{}/]*\}|\[!?[\w-]+\]|\*+|.", re.DOTALL)
 MOST_WILDCARDS = 6  # in one name, since matching takes time that grows with their number
 
@@ -29,7 +29,7 @@ def compile_pattern(pattern: str, longest: bool = False) -> re.Pattern[str]:
             parts.append(f"(?P={token[1:-1]})" if token in seen else f"(?P<{token[1:-1]}>[^/]{field})")
             seen.add(token)
         elif token[0] in "{}":
-            raise ValueError("may have only {person} and {label} in braces")
+            raise ValueError("may have only {person}, {label} and {sensor} in braces")
         elif token[0] == "[" and len(token) > 1:
             parts.append(token.replace("[!", "[^/"))
         elif token == "**/":

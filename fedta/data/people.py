@@ -15,7 +15,10 @@ from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
 
-NO_PEOPLE = "Name each recording's person with {person} in data.files, or give frames a person_train array."
+NO_PEOPLE = (
+    "Name each recording's person with {person} in data.files or with data.person_column, or give frames a "
+    "person_train array."
+)
 
 
 def names_of(people: np.ndarray | None) -> list[str]:

@@ -17,17 +17,29 @@ Then add a line to `FORMATS` below, after which such files are found in folders,
     Format("signals", (".raw16",), "fedta.readers.raw16"),
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from fedta.readers.damage import check_not_pointer, head_of
+from fedta.readers.joining import as_one, side_by_side
 from fedta.readers.recording import NO_EVENTS, Recording
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
-__all__ = ["FORMATS", "Format", "ReadOptions", "Recording", "read", "suffixes", "wfdb_header"]
+__all__ = [
+    "FORMATS",
+    "Format",
+    "ReadOptions",
+    "Recording",
+    "read",
+    "read_all",
+    "read_sensors",
+    "suffixes",
+    "wfdb_header",
+]
 
 
 class Format(NamedTuple):
@@ -68,13 +80,28 @@ def wfdb_header(path: Path) -> Path | None:
 
 
 def read(path: Path, options: ReadOptions) -> Recording:
-    """Read one recording of the kind that the options name, in the format that the file's suffix names."""
+    """Read a file as one recording."""
+    return as_one(read_all(path, options), options)
+
+
+def read_sensors(files: Mapping[str, Path], options: ReadOptions) -> list[Recording]:
+    """Read the file of each sensor, and join them by time."""
+    sensors = {}
+    for sensor, path in files.items():
+        own = [name.removeprefix(sensor).strip() for name in options.columns]  # as the file itself calls them
+        sensors[sensor] = read_all(path, replace(options, columns=tuple(filter(None, own)), one_sensor=True))
+    return side_by_side(sensors, options)
+
+
+def read_all(path: Path, options: ReadOptions) -> list[Recording]:
+    """Read a file's recordings, of the kind that the options name and in the format that its suffix names."""
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     if options.kind == "events" and not path.stat().st_size:  # in any format, it is a silent sensor's
-        return NO_EVENTS
+        return [NO_EVENTS]
     check_not_pointer(path)
     suffix = ".hea" if options.kind == "signals" and wfdb_header(path) else path.suffix.lower()
     formats = [entry for entry in FORMATS if entry.kind == options.kind]
     chosen = next((entry for entry in formats if suffix in entry.suffixes), formats[0])
-    return replace(import_module(chosen.module).read(path, options), source=str(path))
+    found = import_module(chosen.module).read(path, options)  # a table may hold several people or trials
+    return [replace(one, source=str(path)) for one in (found if isinstance(found, list) else [found])]

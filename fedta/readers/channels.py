@@ -48,7 +48,7 @@ def wanted(path: Path, headers: Sequence[str], options: ReadOptions) -> list[int
     """Return the channels that must be decoded, which are all until the signals are known."""
     if not headers:
         raise InputError(f"{path} holds no signal. Leave it out with data.files.")
-    found = {name: matching(name, headers) for name in options.columns}
+    found = {} if options.one_sensor else {name: matching(name, headers) for name in options.columns}
     if lacking := [name for name, channels in found.items() if not channels]:
         raise InputError(
             f"{path} has no channel called {lacking[0]}, and has {listed(list(headers))}. Name the signals that all "

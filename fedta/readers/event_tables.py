@@ -1,6 +1,7 @@
 """Reading a text table of events."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from fedta.readers.events import OR_SIGNALS, axis_columns, event_timing, invalid
 from fedta.readers.limits import MAX_CHANNELS
 from fedta.readers.recording import NO_EVENTS, Coordinates, Recording, TableSummary
 from fedta.readers.tables.clock import clock_times, full_header, read_clock, time_column, unwrapped
+from fedta.readers.tables.grouping import by_person, person_column
 from fedta.readers.tables.headers import distinct_names
 from fedta.readers.tables.labels import column_classes, label_column, labelled_spans, unused_labels
 from fedta.readers.tables.table import Table, read_table
@@ -21,13 +23,20 @@ POLARITIES = {"+": 1, "t": 1, "-": 0, "−": 0, "f": 0}  # besides numbers, and 
 NAME_THEM = 'Or name all columns in data.column_names, such as ["t_ms", "x"]; data.header = true replaces its own'
 
 
-def read(path: Path, options: ReadOptions) -> Recording:
-    """Return the events of a table that has a row for each."""
+def read(path: Path, options: ReadOptions) -> list[Recording]:
+    """Return each person's events, from a table that has a row for each event."""
     table = read_table(path, options)
     if table is None:
-        return NO_EVENTS
-    time, labels = time_column(table, options), label_column(table, options)
-    places = axis_columns(["" if n == labels else header for n, header in enumerate(table.headers)], time, path)
+        return [NO_EVENTS]
+    people = person_column(table, options)
+    return [replace(_events(rows, people, options), person=name) for name, rows in by_person(table, people, options)]
+
+
+def _events(table: Table, people: int | None, options: ReadOptions) -> Recording:
+    path, time, labels = table.path, time_column(table, options), label_column(table, options)
+    places = axis_columns(
+        ["" if n in (labels, people) else header for n, header in enumerate(table.headers)], time, path
+    )
     if time is None or "x" not in places:
         hint = "Name the time in data.time_column" if "x" in places else f"{OR_SIGNALS} {NAME_THEM}"
         raise InputError(
@@ -51,7 +60,7 @@ def read(path: Path, options: ReadOptions) -> Recording:
         spans = labelled_spans(column_classes(table, labels), order, times.nanoseconds[order], timing)
         timing = timing._replace(labels=spans, rows_ns=times.nanoseconds[order] if options.private else None)
 
-    names, used = distinct_names(table.headers), {time, labels, *places.values()}
+    names, used = distinct_names(table.headers), {time, labels, people, *places.values()}
     summary = TableSummary(
         file=str(path),
         header_line=table.layout.header_line,

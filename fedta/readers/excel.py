@@ -24,7 +24,7 @@ NO_DAY = r"^1899-12-3[01] "  # which Excel gives to a time of day
 fastexcel = import_extra("fastexcel", "signals", "reading Excel workbooks")
 
 
-def read(path: Path, options: ReadOptions) -> Recording | list[Recording]:
+def read(path: Path, options: ReadOptions) -> list[Recording]:
     """Return what the sheet would give as a CSV file with all its digits, whose lines are the sheet's rows."""
     with decoding(path, "an .xlsx workbook"):
         _check_size(path)

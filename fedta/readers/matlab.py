@@ -13,7 +13,7 @@ from fedta_hardware.read_options import ReadOptions
 pymatreader = import_extra("pymatreader", "signals", "reading .mat files")
 
 
-def read(path: Path, options: ReadOptions) -> Recording:
+def read(path: Path, options: ReadOptions) -> list[Recording]:
     """Return the signals among a file's variables."""
     with decoding(path, "a MATLAB file"):
         check_values(path, sum(prod(shape) for _, shape, kind in pymatreader.whosmat(path) if kind != "sparse"))

@@ -13,7 +13,7 @@ from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
 
-def read(path: Path, options: ReadOptions) -> Recording | list[Recording]:
+def read(path: Path, options: ReadOptions) -> list[Recording]:
     """Return the signals among a file's arrays. Nothing is ever unpickled."""
     with decoding(path, "a NumPy file of plain arrays"):
         if path.suffix.lower() == ".npz" and is_zipfile(path):

@@ -16,7 +16,7 @@ from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
 
-def read(path: Path, options: ReadOptions) -> Recording | list[Recording]:
+def read(path: Path, options: ReadOptions) -> list[Recording]:
     """Return what a text table with the same columns would give."""
     with decoding(path, "a Parquet file"):
         frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)

@@ -13,6 +13,8 @@ from fedta_hardware import InputError
 DAY_NS = 24 * 3600 * 10**9
 GAP_NS, GAP_SAMPLES = 250_000_000, 10  # a gap is long if it exceeds both
 CLOCK, LABELS_USED = "the clock", "the labels"  # what a column may be instead of a signal
+GROUPS = "the person, the trial or the channel"
+IN_USE = (CLOCK, LABELS_USED, GROUPS)  # such a column is not left out, though it is no signal
 NO_TIMES, NO_SPANS = np.zeros(0, np.int64), np.zeros((0, 2), np.int64)
 
 
@@ -71,6 +73,7 @@ class Timing(NamedTuple):
     points: Points | None = None  # from the file's own annotations
     annotated: bool = False  # its labels are annotations, which have their own times, and no column's
     rows: int = 0  # of sampled signals
+    trial_starts: np.ndarray = NO_TIMES  # of all but the first, where trials follow each other with a gap between
 
     @property
     def label_names(self) -> set[str]:
@@ -114,6 +117,9 @@ class Recording:
     source: str = "the array"  # what messages call it, which is a file's path
     lines: np.ndarray | None = None  # of each row or event, in a text file
     table: TableSummary | None = None
+    person: str | None = None  # whom a table's rows name
+    trial: str = ""  # likewise
+    named_by_rows: bool = False  # the names of its signals are cells of a long table, and no headers
 
     @classmethod
     def sampled(cls, times_ns: np.ndarray, values: np.ndarray, names: Sequence[str], **others: Any) -> Self:
@@ -134,7 +140,7 @@ class Recording:
         for name in names:
             alike = matching(name, self.headers or own, own)
             if len(alike) > 1:  # a pattern does not mean the clock or the labels
-                alike = [column for column in alike if self.not_signals.get(own[column]) not in (CLOCK, LABELS_USED)]
+                alike = [column for column in alike if self.not_signals.get(own[column]) not in IN_USE]
             if len(alike) != 1:
                 line = (self.table and self.table.header_line) or self.line(0)
                 where = f"{self.source}, line {line}" if line else self.source

@@ -8,8 +8,7 @@ import numpy as np
 
 from fedta.readers.notes import Note
 from fedta.readers.recording import (
-    CLOCK,
-    LABELS_USED,
+    IN_USE,
     NO_TIMES,
     Recording,
     TableSummary,
@@ -78,10 +77,10 @@ def _summary(recording: Recording, used: list[str], leaks: Collection[str]) -> T
     left_out, leak_keys = dict(recording.table.left_out if recording.table else {}), set(map(name_key, leaks))
     for name in recording.names:
         why = GIVES_LABEL if name_key(name) in leak_keys else recording.not_signals.get(name, "not among the signals")
-        if name not in used and why not in (CLOCK, LABELS_USED):
+        if name not in used and why not in IN_USE:
             left_out[name] = why
     steps = np.diff(recording.times_ns)
-    gaps = steps[is_gap(steps)]
+    gaps = steps[is_gap(steps) & ~np.isin(recording.times_ns[1:], recording.timing.trial_starts)]
     return replace(
         recording.table or TableSummary(recording.source),
         columns=used,

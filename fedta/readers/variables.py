@@ -27,7 +27,7 @@ CHANNEL_NAMES = re.compile(r"(ch|chan|channel|column|signal)s?(names?|labels?)?|
 FEWEST_SAMPLES, LEAST_SHARE = 10, 0.02  # of the longest array's samples. A shorter array is a setting, and no signal
 
 
-def from_variables(path: Path, stored: Mapping[str, Any], options: ReadOptions) -> Recording:
+def from_variables(path: Path, stored: Mapping[str, Any], options: ReadOptions) -> list[Recording]:
     """Return the arrays that data.columns chooses or, without it, the one matrix or the vectors of one length."""
     variables = dict(_flattened(stored, ""))
     arrays = _arrays(path, variables, options)
@@ -48,8 +48,9 @@ def from_variables(path: Path, stored: Mapping[str, Any], options: ReadOptions) 
         options = replace(options, rate_hz=rate_hz)
     if not (options.rate_hz or options.time_column or any(map(is_time, table.headers))):
         raise InputError(f"{path} holds neither a sample rate, such as fs, nor a time vector. Set data.rate_hz.")
-    recording = from_table(table, replace(options, time_unit=options.time_unit or _time_unit(table, options)))
-    return replace(recording, lines=None, units=_units(variables, chosen[0], table.headers))
+    recordings = from_table(table, replace(options, time_unit=options.time_unit or _time_unit(table, options)))
+    units = _units(variables, chosen[0], table.headers)
+    return [replace(one, lines=None, units=() if one.named_by_rows else units) for one in recordings]
 
 
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:

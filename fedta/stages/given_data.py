@@ -12,6 +12,7 @@ import numpy as np
 from fedta.data import RECORDED, Reading
 from fedta.data.dataset import Dataset
 from fedta.data.files.arrays import open_array
+from fedta.data.people import check_known, names_of
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
 from fedta.data.spelling import respelled
 from fedta.data.windows import NO_LABEL, Windows
@@ -43,6 +44,7 @@ class TestData(NamedTuple):
     files: str | None = None  # likewise
     label_column: str | None = None  # either of these replaces the training data's way of labelling
     intervals: str | None = None
+    person: str | None = None  # in place of the test people
     timeline: bool = False  # take every window of one recording, with a label or without
     window_ns: int | None = None  # of the timeline
     hop_ns: int | None = None
@@ -87,13 +89,20 @@ def open_given(path: Path, data: TestData) -> NetworkInput:
     if data.timeline and not alone:
         source_of(data.path, reading)  # which refuses a path that does not exist
         raise InputError(f"--timeline takes the file of one recording, and {data.path} is a data set")
-    trained_ns = reading.selection.window_ns
+    trained_ns, as_trained = reading.selection.window_ns, reading
     if alone and trained_ns and reading.selection.only_at_points and not (data.window_ns or data.hop_ns):
         reading = reading.for_every_window(trained_ns, hop_ns=None)
     elif data.timeline or (alone and trained_ns):
         lengths_ns = window_and_hop(encoding or Encoding((), dt_ns, 0, 0), data.window_ns, data.hop_ns)
         reading = reading.for_every_window(*lengths_ns)
     dataset = _open_data(data.path, reading, read_shape(path), foreign=encoding is None)
+    people = names_of(dataset.split("test").people)
+    if data.person:
+        check_known("--person", [data.person], people, data.path)
+    if data.timeline and len(people) > 1:
+        raise InputError(f"--timeline takes one recording, and {data.path} holds {listed(people)}. Add --person NAME.")
+    if reading.every_window and len(people) > 1:  # the file is a whole data set
+        reading, dataset = as_trained, _open_data(data.path, as_trained, read_shape(path), foreign=encoding is None)
     if not dt_ns and not dataset.split("test").step_ns:
         raise InputError(
             f"{path} does not record its step, which events and tables need. Give it with --dt, such as --dt 1ms."
@@ -191,4 +200,6 @@ def _reading(path: Path, encoding: Encoding | None, data: TestData, dt_ns: int) 
         stored = Reading(source_dt_ns, encoder, encoding.shape, encoding.options, selection=encoding.selection)
     if data.label_column or data.intervals:
         stored = stored.selecting(label_column=data.label_column, intervals=data.intervals)
+    if data.person:
+        stored = stored.selecting(test_people=(data.person,))
     return stored.for_scoring(data.options, data.files, data.frames_dt_ns)

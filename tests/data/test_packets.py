@@ -90,5 +90,5 @@ def test_a_file_in_packets_gives_the_frames_of_an_even_clock(tmp_path, spacing_m
 @pytest.mark.parametrize(("names", "apart"), [("acc gyro mag", 0), ("", 5)])
 def test_sensors_that_share_a_time_are_no_packet(tmp_path, names, apart):
     values = np.sin(TRUE / 1e9) + apart * (np.arange(ROWS) % 3)
-    with pytest.raises(InputError, match="several sensors"):
+    with pytest.raises(InputError, match="has acc, gyro, mag" if names else "several sensors"):
         frames(tmp_path / "a.csv", stamps([3])[0], values, names)

@@ -80,7 +80,7 @@ SAME = {  # the text, the settings, and words of the warning that it must give
     "a fraction of a unit": (text("t [1/250 s],ax,ay", t=lambda n: 5 * n), {}, ""),
     "a 16-bit clock": (text("t_ms,ax,ay", t=lambda n: (65300 + 20 * n) % 65536), {}, "a.csv, line 14"),
     "a signed clock": (text("t_us,ax,ay", t=lambda n: (20_000 * n - 99_999) % 2**32 - 2**31), {}, "wraps"),
-    "a restart, and a rate": (text(t=lambda n: n % 25 / 50), RATE, "not usable"),
+    "a restart, and a rate": (text(t=lambda n: n % 25 / 50), RATE | {"trial_column": "none"}, "not usable"),
     "reversed": (text(rows=ROWS[::-1]), {}, "sorted"),
     "shuffled": (text(rows=np.random.default_rng(0).permutation(40)), {}, "sorted"),
     "swapped rows": (text(rows=[1, 0, *range(2, 20), 21, 20, *range(22, 40)]), {}, "a.csv, line 3"),
@@ -141,8 +141,6 @@ def test_sensors_that_take_turns_are_named(read, caplog):
 @pytest.mark.parametrize(
     ("contents", "message", "cure"),
     [
-        (text(t=lambda n: n % 25 / 50), r"line 27: time \(s\) is '0.0', so the clock goes back", RATE),
-        (text(t=lambda n: (n + 500 * (n < 25)) / 50), "line 27: .* goes back", RATE),
         (text(t=lambda n: n // 10), "line 3: .* repeat a time", RATE),
         (text("T,U", "{ax},{ay}"), "line .*: T is .* goes back", RATE),
         (text("ax,ay", "{ax},{ay}"), "line 1: none of ax, ay is known to be the time", RATE),

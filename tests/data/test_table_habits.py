@@ -169,11 +169,12 @@ def test_a_row_number_is_not_taken_for_the_clock(saved):
         opened(saved(lines(values=np.c_[N, XYZ])), header=False, time_unit="ms")
 
 
-def test_sensors_that_take_turns_in_one_column_are_refused(saved):
+def test_sensors_that_take_turns_in_one_column_are_not_one_signal(saved):
     def table(header, row):
         rows = (row(n).format(n / 100, ["acc", "gyro"][n % 2], XYZ[n // 2, 0] + 9 * (n % 2)) + "\n" for n in N)
         return saved(header + "\n" + "".join(rows))
 
     with pytest.raises(InputError, match="line 3: kind is 'gyro', so the rows of several sensors take turns"):
-        opened(table("t_s,kind,x", lambda n: "{},{},{}"))
+        opened(table("t_s,kind,x", lambda n: "{},{},{}"), channel_column="none")
+    assert opened(table("t_s,kind,x", lambda n: "{},{},{}")).reading.encoder.columns == ("acc", "gyro")
     assert opened(table("t_s,kind,acc,gyro", lambda n: ["{},{},{},", "{},{},,{}"][n % 2])).shape == (2,)

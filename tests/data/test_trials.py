@@ -2,7 +2,6 @@
 
 import pytest
 
-from fedta import InputError
 from fedta.config.load import load_config
 from fedta.stages.load import open_data
 
@@ -14,7 +13,7 @@ def opened(root, layout, sensors, files=None):
             path = root / layout.format(label="ab"[trial % 2], trial=trial, sensor=sensor)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("time_ms,x\n" + "".join(f"{time},{trial}\n" for time in range(0, 50, 10)))
-    data = {"source": "signals", "path": root, "files": files, "scale": 4, "steady": ["x"]}
+    data = {"source": "signals", "path": root, "files": files, "scale": 4, "check_signals": False}
     return open_data(load_config({"data": data}))
 
 
@@ -22,9 +21,9 @@ LAYOUTS = ["{label}/{trial}_{sensor}.csv", "{label}/{trial}/{sensor}.csv", "{lab
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_file_for_each_quantity_is_refused(tmp_path, layout):
-    with pytest.raises(InputError, match=r"two sensors of one trial.*data\.files"):
-        opened(tmp_path, layout, ("Acc", "gyro"))
+def test_the_files_of_several_quantities_are_one_recording(tmp_path, layout):
+    joined = opened(tmp_path, layout, ("Acc", "gyro"))
+    assert (joined.reading.encoder.columns, len(joined.train), len(joined.test)) == (("acc x", "gyro x"), 8, 2)
     chosen = opened(tmp_path, layout, (), layout.format(label="{label}", trial="*", sensor="acc"))
     assert (len(chosen.train), len(chosen.test)) == (8, 2)
 

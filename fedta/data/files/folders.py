@@ -1,6 +1,7 @@
 """Finding which files of a folder are recordings, and the split, class and person of each."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,11 +10,11 @@ from unicodedata import normalize
 
 from fedta.data import Reading
 from fedta.data.files.formats import holdings, one_of_each_record, recordings_among, strays
-from fedta.data.files.trials import refuse_several_quantities
 from fedta.data.holdout import VALIDATION
 from fedta.data.patterns import compile_pattern, inside_the_folder
 from fedta.data.spelling import natural_order
-from fedta.readers import ReadOptions, Recording, edge_impulse, read
+from fedta.readers import ReadOptions, Recording, edge_impulse, read_all, read_sensors
+from fedta.readers.joining import as_one
 from fedta.readers.label_files import Interval, intervals_of
 from fedta_hardware import InputError
 
@@ -35,15 +36,24 @@ class RecordingFile(NamedTuple):
     intervals: Sequence[Interval] | None = None  # None where it has no file of intervals
     reader: Callable[[], Recording] | None = None  # of a recording that is no file of its own, such as an array
     stamp: str | None = None  # changes whenever the recording does; None turns the disk cache off
+    sensors: Mapping[str, Path] = {}  # the file of each, if the recording has one for each
+    file: Path | None = None  # of which the recording is a part
+    opened: Callable[[ReadOptions], Recording] | None = None  # returns it without reading its file once more
 
     def read(self, options: ReadOptions) -> Recording:
         """Return the recording."""
-        return self.reader() if self.reader else read(self.path, options)
+        if self.opened:
+            return self.opened(options)
+        return self.reader() if self.reader else as_one(self.parts(options), options)
+
+    def parts(self, options: ReadOptions) -> list[Recording]:
+        """Return a recording for each person and trial in its file or files."""
+        return read_sensors(self.sensors, options) if self.sensors else read_all(self.path, options)
 
     @property
     def path(self) -> Path:
         """The recording's file."""
-        return Path(self.name)
+        return self.file or Path(self.name)
 
     @property
     def trains(self) -> bool:
@@ -73,8 +83,6 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
             if selection.files
             else _by_folder(root, files, suffixes, reading)
         )
-    if reading.kind == "signals":
-        refuse_several_quantities((one.path, one.label, one.person) for one in found)
     if not intervals:
         return found
     labelled = intervals_of(root, intervals, [recording.path for recording in found], reading.named_labels)
@@ -135,7 +143,7 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
         own = _splits_of(path, root, splits, person, label)
         place = _placed(path, root, own, has_class=not (label or reading.selection.labels_inside))
         by_folder = place.label if place.label != person else None
-        found.append(place._replace(label=label or by_folder, person=person))
+        found.append(with_sensor(place._replace(label=label or by_folder, person=person), matches[0]))
     if depth and reading.role == "run" and found[0].person:
         log.warning("%s is taken to be the folder of one person, %s.", root, found[0].person)
     _refuse_merged_labels(found, [(short, long) for _, key, short, long in doubtful if key == "label"])
@@ -146,6 +154,15 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
             *(len({name for name, *_ in doubtful}), *doubtful[0]),
         )
     return found
+
+
+def with_sensor(file: RecordingFile, match: re.Match[str] | None) -> RecordingFile:
+    """Return a file with the sensor that its pattern names, if it does, and with a key that its whole trial shares."""
+    if match is None or "sensor" not in match.groupdict():
+        return file
+    sensor, before, after = match["sensor"], match.string[: match.start("sensor")], match.string[match.end("sensor") :]
+    after = after.replace(sensor, "*") if "(?P=sensor)" in match.re.pattern else after
+    return file._replace(key=f"{before}*{after}".rpartition(".")[0] or before, sensors={sensor.lower(): file.path})
 
 
 def _refuse_merged_labels(found: list[RecordingFile], doubtful: list[tuple[str, str]]) -> None:

@@ -97,8 +97,8 @@ def _cut(
 ) -> tuple[Spans, int, tuple[Note, ...]]:
     """Return one recording's samples, the length of its longest usable stretch, and notes for the user."""
     selection, notes = reading.selection, tuple[Note, ...]()
-    if len(timing.gaps):
-        start, end = timing.gaps[np.diff(timing.gaps).argmax()] / 1e9
+    if len(gaps := timing.gaps[~np.isin(timing.gaps[:, 1], timing.trial_starts)]):
+        start, end = gaps[np.diff(gaps).argmax()] / 1e9
         notes = (Note(GAPS if selection.cuts else GAPS_BRIDGED, (f"{end - start:.3g} s at {start:.4g} s",)),)
     if not selection.cuts:
         names = list(dict.fromkeys(labels.names.tolist()))

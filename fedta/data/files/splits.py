@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fedta.data import Reading
 from fedta.data.files.folders import RecordingFile
 from fedta.data.files.labelling import labels_in
-from fedta.data.files.trials import without_place
+from fedta.data.files.sensors import without_place
 from fedta.data.holdout import TEST_SHARE, by_hash, whole_recordings
 from fedta.data.people import is_all_private, split_by_people
 from fedta.data.renaming import Renaming

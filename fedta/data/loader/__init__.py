@@ -12,7 +12,9 @@ from fedta.data.cache import file_stamp
 from fedta.data.dataset import Dataset
 from fedta.data.files.folders import SPLITS, RecordingFile, find_recordings
 from fedta.data.files.labelling import without_left_out
+from fedta.data.files.parts import Shelf, divided
 from fedta.data.files.samples import plan_samples
+from fedta.data.files.sensors import with_sensors_joined
 from fedta.data.files.splits import assign_splits
 from fedta.data.loader.audio import AudioLoader
 from fedta.data.loader.base import Loader
@@ -30,7 +32,12 @@ def load(path: Path, reading: Reading) -> Dataset:
     files = find_recordings(path, suffixes(reading.kind), reading)
     if _takes_annotations(files, reading):
         return load(path, reading.selecting(label_column=annotations.OWN))
-    return load_recordings(str(path), [file._replace(stamp=file_stamp(file.path)) for file in files], reading)
+    if reading.kind == "signals":
+        files = with_sensors_joined(path, files, reading)
+    files, shelf = [file._replace(stamp=file_stamp(file.path)) for file in files], Shelf()
+    dataset = load_recordings(str(path), divided(str(path), files, reading, shelf), reading)
+    shelf.clear()  # the loader holds what it needs
+    return dataset
 
 
 def load_recordings(

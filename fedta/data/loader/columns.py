@@ -73,7 +73,7 @@ def public_columns(
 
 def _named_as_signals(recording: Recording, options: ReadOptions) -> tuple[str, ...]:
     """Return the columns whose headers suggest neither a clock, a counter nor a label. Unnamed ones might be any."""
-    names = recording.names
+    names = () if recording.named_by_rows else recording.names
     stated = {column_called(str(name), names) for name in (options.time_column, options.label_column) if name}
     others = [name for column, name in enumerate(names) if column not in stated and may_be_signal(name)]
     return () if all(map(says_nothing, others)) else tuple(others)

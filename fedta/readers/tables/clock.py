@@ -33,6 +33,7 @@ from fedta_hardware.read_options import ReadOptions
 
 COUNTER_PERIODS = (2**8, 2**16, 2**24, 2**32)
 NEAR_ROWS = 10  # by which a row may be out of place, and still be only slightly so
+LEAP_NS = 60 * 10**9
 EXACT = pl.Decimal(38, 12)
 WRAPPED = "have a clock that wraps around to zero, which is undone"
 
@@ -185,6 +186,20 @@ def restart(ticks: np.ndarray) -> int | None:
     crowded = np.diff(ticks[order], prepend=-np.inf, append=np.inf) < 0.6 * typical
     fills_a_hole = np.mean((crowded[:-1] | crowded[1:])[late[order]]) < 0.25
     return None if nearly_in_order or lone_rows or fills_a_hole else int(late.argmax())
+
+
+def restarts(clock: Clock) -> np.ndarray:
+    """Return the rows at which a clock starts anew. There are none if it is only out of order, or is no clock at all.
+
+    A clock that starts anew may also leap ahead, to a trial from another day.
+    """
+    steps = np.diff(clock.ticks)
+    if np.mean(steps < 0) > 0.3 or not (steps > 0).any() or restart(clock.ticks) is None:
+        return np.zeros(0, np.int64)
+    typical = np.median(steps[steps > 0])
+    back = steps < -np.clip(-steps.min() / 2, 2.5 * typical, NEAR_ROWS * typical)
+    ahead = steps > (max(LEAP_NS / clock.unit.size_ns, 100 * typical) if clock.unit else 10_000 * typical)
+    return np.flatnonzero((back | ahead) & back.any()) + 1
 
 
 def is_regular(ticks: np.ndarray) -> bool:

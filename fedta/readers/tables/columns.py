@@ -1,6 +1,7 @@
 """Telling a table's signals from its labels, counters and notes. The less a header says, the more the values must."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +10,22 @@ from fedta.readers.notes import Note
 from fedta.readers.recording import CLOCK, LABELS_USED, rate_of
 from fedta.readers.tables.clock_text import DATE
 from fedta.readers.tables.counting import steady_rise
-from fedta.readers.tables.headers import MENTION, is_label, is_time, plain_name, says_nothing, time_rank
+from fedta.readers.tables.headers import (
+    MENTION,
+    is_label,
+    is_time,
+    named_clock,
+    names_people,
+    names_trials,
+    plain_name,
+    says_nothing,
+    time_rank,
+)
 from fedta.readers.tables.numbers import BOOLEANS, MISSING
 from fedta.readers.tables.signal_times import RowTimes
 from fedta.readers.tables.table import Table
+from fedta_hardware import InputError
+from fedta_hardware.read_options import ReadOptions
 
 INDICES = {"", "index", "unnamed 0"}
 LABELS = {"label", "class", "subject", "user"}
@@ -25,13 +38,15 @@ DECIMAL = re.compile(r"(?<![\w.,])(?<!\d:)\d+[.,]\d+(?![\d:]|[.,]\d)")  # within
 NO_VALUES, CONSTANT, TEXT = "empty", "a constant label or count", "text"
 LABEL, COUNTS = "a label", "a counter or a second clock"
 MIXED = "seem to mix the rows of several sensors, since a column alternates"
-SEPARATE = "Give each sensor its own columns."
+SEPARATE = "If it names them, give it as data.channel_column."
+LEAST_WINDOW = 24  # values in a row that may be a window
 
 
 def why_no_signal(table: Table, column: int, times: RowTimes) -> str | None:
     """Return what a column is if it is not a signal, and otherwise None."""
     values, name = table.values[column], plain_name(table.headers[column])
     name = "activity" if name not in LABELS and is_label(name) else name
+    name = "subject" if names_people(name) or names_trials(name) else name
     numbers, texts = np.count_nonzero(np.isfinite(values)), np.count_nonzero(np.isinf(values))
     if column == table.labels:
         return LABELS_USED
@@ -66,7 +81,7 @@ def may_be_signal(header: str) -> bool:
     name = plain_name(header)
     if name in INDICES | LABELS | PERHAPS_LABELS or COUNTER.search(name):
         return False
-    return not is_label(name) and time_rank(header) in (None, MENTION)
+    return not (is_label(name) or names_people(name) or names_trials(name)) and time_rank(header) in (None, MENTION)
 
 
 def _hides_a_signal(table: Table, column: int) -> bool:
@@ -88,13 +103,31 @@ def _counts(table: Table, column: int, times: RowTimes) -> bool:
     return rise.counts_rows or (keeps_time and column == 0 and times.column is None)
 
 
-def mixed_sensors(table: Table) -> tuple[Note, ...]:
+def check_not_windows(table: Table, options: ReadOptions) -> None:
+    """Refuse a table in which time runs along the rows. Its columns are numbered, and resemble their neighbours."""
+    if options.columns or options.private or named_clock(table.headers, options) is not None:
+        return
+    numbered = [n for n, header in enumerate(table.headers) if header[-1:].isdigit() and n != table.labels]
+    values = table.values[numbered, :1000]
+    values = values[np.isfinite(values).all(axis=1)]
+    if len(values) < LEAST_WINDOW or values.shape[1] < 3:
+        return
+    along, down = (np.median(np.abs(np.diff(values, axis=axis))) for axis in (0, 1))
+    if along < 0.6 * down:
+        raise InputError(
+            f"{table.path} seems to have a row for each window, of {len(values)} samples. fedta.SpikingClassifier "
+            'takes those as an array: see "A row for each window" in docs/python.md. If each column is a signal, name '
+            'them in data.columns, which may be "*".'
+        )
+
+
+def mixed_sensors(table: Table, groups: Collection[int | None]) -> tuple[Note, ...]:
     """Return a note if a label keeps changing between a few values, as when sensors take turns by row.
 
     Refuse the table if a signal's values show that they do, since it would jump from one sensor's to another's.
     """
     for column, header in enumerate(table.headers):
-        if column == table.labels:
+        if column in (table.labels, *groups):
             continue
         if table.is_text(column) or {"id", "sensor", "device"} & set(plain_name(header).split()):
             cells = [
@@ -103,14 +136,14 @@ def mixed_sensors(table: Table) -> tuple[Note, ...]:
             if not _alternates(cells):
                 continue
             kinds = np.array(table.sample(column))
-            if any(_jumps_with(kinds, values[: len(kinds)]) for values in table.values):
+            if any(jumps_with(kinds, values[: len(kinds)]) for values in table.values):
                 row = int(np.argmax(kinds != kinds[0]))
                 raise table.refusal(row, column, f"so the rows of several sensors take turns. {SEPARATE}")
             return (Note(MIXED, (header,), hint=SEPARATE),)
     return ()
 
 
-def _jumps_with(kinds: np.ndarray, values: np.ndarray) -> bool:
+def jumps_with(kinds: np.ndarray, values: np.ndarray) -> bool:
     """Tell whether a signal is far rougher in the order of the rows than within the rows of each kind."""
     if not np.isfinite(values).all():
         return False

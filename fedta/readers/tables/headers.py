@@ -16,6 +16,11 @@ TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime",
 FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
 LONG_UNITS = {"min": "min", "mins": "min", "minutes": "min", "h": "h", "hr": "h", "hrs": "h", "hours": "h"}
 LABEL = re.compile("(label|class|activity|gesture|annotation|target|gt|groundtruth)(s|id|code|no|name)?")
+NUMBER = "(id|no|nr|num|number|name|code|index|idx)"
+PERSON = re.compile(f"(id)?(user|subject|subj|participant|person|volunteer|patient|proband)s?{NUMBER}?")
+TRIAL = re.compile(
+    f"(trial|repetition|session|recording|experiment|file){NUMBER}?|(rep|run|take|exp|series){NUMBER}|rep"
+)
 PLACEHOLDER = re.compile(r"(?:col|column|field|var|unnamed|data|value|ch|channel)?\d*|[cfvx]\d+")
 SIEMENS = re.compile(r"(?<![^\W_])[uµμmn]S(?![^\W_])")
 PREFIXED = re.compile(r"(?:(?i:(milli|micro|nano))[ _-]?|(?<![a-z])([muµμn]))(?i:sec(?:ond)?s?)(?![a-z])")
@@ -78,6 +83,16 @@ def is_label(header: str) -> bool:
     return bool(LABEL.fullmatch(name_key(header)))
 
 
+def names_people(header: str) -> bool:
+    """Tell whether a header is one that people give to a column of people, such as `subject` or `user_id`."""
+    return bool(PERSON.fullmatch(name_key(header)))
+
+
+def names_trials(header: str) -> bool:
+    """Tell whether a header is one that people give to a column of trials, such as `repetition` or `run_id`."""
+    return bool(TRIAL.fullmatch(name_key(header)))
+
+
 def says_nothing(header: str) -> bool:
     """Tell whether a header is empty, or only tells its column from the others, as `V1` or `Column 2` do."""
     return bool(PLACEHOLDER.fullmatch(name_key(header)))
@@ -134,6 +149,14 @@ def stated_column(headers: list[str], where: object, options: ReadOptions) -> in
     if (column := column_called(str(name), headers)) is None:
         raise InputError(f"{where} has no single column {name}. Set data.time_column to one of {', '.join(headers)}.")
     return column
+
+
+def named_clock(headers: Sequence[str], options: ReadOptions) -> int | None:
+    """Return the column that is stated as the time or whose header best names it, whatever its values are."""
+    if options.time_column is not None:
+        return None if options.time_column == NO_COLUMN else column_called(options.time_column, headers)
+    ranks = [(rank, column) for column, header in enumerate(headers) if (rank := time_rank(header)) is not None]
+    return min(ranks)[1] if ranks else None
 
 
 def _words(header: str) -> list[str]:

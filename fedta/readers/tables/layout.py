@@ -67,11 +67,11 @@ def find_layout(path: Path, lines: Sequence[str], options: ReadOptions) -> Layou
 
     def is_data(row: _Row) -> bool:
         cells = [row.cells[column] for column in numeric if column < len(row.cells)]
-        return not row.comment and any(cells) and not any(map(_is_text, cells))
+        return not row.comment and any(cells) and not any(map(is_text, cells))
 
     def is_note(row: _Row) -> bool:  # such as @DATA, or a rule under the header
-        holds_text = any(_is_text(row.cells[column]) for column in numeric if column < len(row.cells))
-        return row.comment or (holds_text and not any(map(_is_datum, row.cells)))
+        holds_text = any(is_text(row.cells[column]) for column in numeric if column < len(row.cells))
+        return row.comment or (holds_text and not any(map(is_datum, row.cells)))
 
     width, header, units = max(numeric) + 1, None, None
     cells = max((len(row.cells) for row in rows[-BODY_ROWS:] if is_data(row)), default=width)
@@ -84,7 +84,7 @@ def find_layout(path: Path, lines: Sequence[str], options: ReadOptions) -> Layou
             header, units = rows[0], None
     if header is None:
         # A private row with a time is a row, whatever its other cells hold.
-        data = (row for row in rows if is_data(row) or (options.private and any(map(_is_datum, row.cells))))
+        data = (row for row in rows if is_data(row) or (options.private and any(map(is_datum, row.cells))))
         first = rows[0] if options.skip_lines is not None else next(data, rows[0])
         if delimiter == "," and _has_decimal_commas_alone(rows, first):
             return Layout(";", rows[0].cells, [], rows[0].line, first.line, 1)
@@ -180,12 +180,14 @@ def _row(number: int, line: str, delimiter: str) -> _Row:
     return _Row(number, split_line(line.lstrip("#% ") if comment else line, delimiter), comment)
 
 
-def _is_datum(cell: str) -> bool:
+def is_datum(cell: str) -> bool:
+    """Tell whether a cell looks like a number, a time or a truth value."""
     return len(cell) < 64 and (bool(DATUM.fullmatch(cell)) or cell.lower() in ("true", "false"))
 
 
-def _is_text(cell: str) -> bool:
-    return not (_is_datum(cell) or cell.lower() in MISSING or cell.lower() in BOOLEANS)
+def is_text(cell: str) -> bool:
+    """Tell whether a cell is neither a value nor a missing one."""
+    return not (is_datum(cell) or cell.lower() in MISSING or cell.lower() in BOOLEANS)
 
 
 def _delimiter(lines: Sequence[str]) -> str:
@@ -195,10 +197,10 @@ def _delimiter(lines: Sequence[str]) -> str:
 
     def fit(mark: str) -> tuple[int, int]:
         rows = [split_line(line, mark) for line in last]
-        cells = [cell for row in rows if any(map(_is_datum, row)) for cell in row]
+        cells = [cell for row in rows if any(map(is_datum, row)) for cell in row]
         if mark == " " and any(OTHER_DELIMITER.search(cell) for cell in cells):
             return 0, 0
-        return sum(map(_is_datum, cells)), -sum(map(_is_text, cells))
+        return sum(map(is_datum, cells)), -sum(map(is_text, cells))
 
     def has_header(mark: str) -> bool:
         width = 2 if ONE_OR_TWO.fullmatch(last[-1]) else len(split_line(last[-1], mark))
@@ -217,10 +219,10 @@ def _delimiter(lines: Sequence[str]) -> str:
 def _numeric_columns(rows: Sequence[_Row]) -> list[int]:
     """Return the columns that mostly hold numbers or times, in the last rows that hold any."""
     body = [row.cells for row in reversed(rows) if not row.comment]
-    start = next((n for n, cells in enumerate(body) if any(map(_is_datum, cells))), len(body))
-    body = list(takewhile(lambda cells: not all(map(_is_text, filter(None, cells))), body[start : start + BODY_ROWS]))
+    start = next((n for n, cells in enumerate(body) if any(map(is_datum, cells))), len(body))
+    body = list(takewhile(lambda cells: not all(map(is_text, filter(None, cells))), body[start : start + BODY_ROWS]))
     columns = zip_longest(*body, fillvalue="")
-    return [n for n, cells in enumerate(columns) if sum(map(_is_datum, cells)) >= max(1, sum(map(_is_text, cells)))]
+    return [n for n, cells in enumerate(columns) if sum(map(is_datum, cells)) >= max(1, sum(map(is_text, cells)))]
 
 
 def _header(
@@ -252,13 +254,13 @@ def _could_be_headers(run: Sequence[_Row], width: int, options: ReadOptions, aft
 
     def has_clock(row: _Row) -> bool:
         stated = options.time_column and name_key(options.time_column)
-        return any(is_time(cell) or (name_key(cell) == stated and _is_text(cell)) for cell in row.cells)
+        return any(is_time(cell) or (name_key(cell) == stated and is_text(cell)) for cell in row.cells)
 
     def is_wide(row: _Row) -> bool:  # or it is a header that lacks names, and will be refused as such
-        return len(row.cells) >= width or (len(row.cells) > 1 and _names_time(row) and all(map(_is_text, row.cells)))
+        return len(row.cells) >= width or (len(row.cells) > 1 and _names_time(row) and all(map(is_text, row.cells)))
 
     wide = filter(is_wide, run)
-    found = [row for row in wide if has_clock(row) or not (after_data or any(map(_is_datum, row.cells)))]
+    found = [row for row in wide if has_clock(row) or not (after_data or any(map(is_datum, row.cells)))]
     if options.private and options.columns and not options.header:  # private cells such as ERR must not pass for one
         named = [row for row in found if set(map(name_key, row.cells)) & set(map(name_key, options.columns))]
         found = named if options.column_names else named or found
@@ -280,7 +282,7 @@ def _names_time(row: _Row) -> bool:
 
 def _holds_units(row: _Row, above: Sequence[_Row]) -> bool:
     """Tell whether a row gives the units of one of the rows above it."""
-    if not above or row.comment or any(is_time(cell) or _is_datum(cell) or cell.startswith("#") for cell in row.cells):
+    if not above or row.comment or any(is_time(cell) or is_datum(cell) or cell.startswith("#") for cell in row.cells):
         return False
     as_wide = [header for header in above if len(header.cells) == len(row.cells) and _has_distinct_cells(header)]
     if not _has_distinct_cells(row) and any(is_time(name) for header in as_wide for name in header.cells):

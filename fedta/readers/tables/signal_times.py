@@ -1,6 +1,7 @@
 """The times of a signal table's rows: from its clock if that is usable, and otherwise from the sample rate."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 from logging import INFO
 from typing import NamedTuple
@@ -18,14 +19,16 @@ from fedta.readers.tables.clock import (
     is_regular,
     read_clock,
     restart,
+    restarts,
     time_column,
     unwrapped,
 )
-from fedta.readers.tables.headers import is_time, name_key
+from fedta.readers.tables.headers import distinct_names, is_time, name_key
+from fedta.readers.tables.parts import Part
 from fedta.readers.tables.table import Table
 from fedta.readers.tables.times import unknown_unit
 from fedta_hardware import InputError
-from fedta_hardware.read_options import ReadOptions
+from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 from fedta_sim.frames import Indices
 
 MOST_REPEATS = 0.4  # the share of rows that may repeat a time. Phones give a few samples the same one
@@ -33,6 +36,9 @@ RATE_TOLERANCE = 0.05
 SET_RATE = "set data.rate_hz to take the rows as evenly spaced"
 SOURCE = re.compile(r"id\b|sensor|device|channel|axis|type|node|subject|user|person", re.IGNORECASE)
 PACKETS = "have rows that arrive in packets, which are spread evenly"
+RESTARTS = "have a clock that goes back, where a new trial begins"
+ONE_TRIAL = 'If the rows are one trial, set data.trial_column = "none" and data.rate_hz.'
+STRAY = "have rows whose time is far from those around them, which are left out"
 SORTED = "have rows that are out of order, which are sorted by their time"
 OTHER_RATE = "have a clock that differs from data.rate_hz, and the clock wins"
 TRUST_RATE = 'To trust the rate, set data.time_column = "none".'
@@ -51,6 +57,30 @@ class RowTimes(NamedTuple):
     notes: tuple[Note, ...]
     origin_ns: float = 0  # what the clock shows at the first row
     start: WallTime | None = None  # the same, if the clock shows the time of day
+
+
+class _RestartError(InputError):
+    """A clock goes back, and begins new stretches at these rows."""
+
+    def __init__(self, message: str, column: int, rows: Indices) -> None:
+        super().__init__(message)
+        self.column, self.rows = column, rows
+
+
+def timed_stretches(table: Table, options: ReadOptions) -> list[tuple[Table, RowTimes]]:
+    """Return the stretches in which a table's clock runs on, each with its rows' times."""
+    try:
+        return [(table, row_times(table, options))]
+    except _RestartError as error:
+        column, starts, whole = error.column, error.rows, Part.whole(table)
+    whole.notes += (Note(RESTARTS, line=int(table.lines[starts[0]]), hint=ONE_TRIAL, level=INFO),)
+    parts = np.split(np.arange(len(table.lines)), starts)
+    stray = [whole.cell(rows[0], column) == whole.cell(rows[-1], column) for rows in parts]  # such as a time of 0
+    if any(stray):
+        whole.notes += (Note(STRAY, line=int(table.lines[parts[stray.index(True)][0]])),)
+    options = replace(options, time_column=distinct_names(table.headers)[column], trial_column=NO_COLUMN)
+    stretches = [Part(whole, rows) for rows, wrong in zip(parts, stray, strict=True) if not wrong]
+    return [(stretch, row_times(stretch, options)) for stretch in stretches]
 
 
 def row_times(table: Table, options: ReadOptions) -> RowTimes:
@@ -77,6 +107,8 @@ def row_times(table: Table, options: ReadOptions) -> RowTimes:
         return _at_rate(table, options, column, (Note(NO_CLOCK, (header,), hint=hint),))
 
     back = clock.ticks[1:] < clock.ticks[:-1]
+    if back.any() and options.trial_column != NO_COLUMN and len(starts := restarts(clock)):
+        raise _RestartError(f"{table.path}, line {table.lines[starts[0]]}: the clock goes back here.", column, starts)
     order = clock.ticks.argsort(stable=True) if back.any() else slice(None)
     fault = _fault(clock.ticks, order)
     if doubtful and not table.is_text(column) and (fault or (back.any() and not is_regular(clock.ticks))):
@@ -126,7 +158,7 @@ def _fault(ticks: np.ndarray, order: Indices | slice) -> tuple[int, str] | None:
         return None
     return int(repeats.min()), (
         f"and {len(repeats)} rows repeat a time like this. If the clock is too coarse, {SET_RATE}. "
-        "If the rows are from several sensors, give each its own columns."
+        "If the rows are from several sensors, name the column that tells them apart in data.channel_column."
     )
 
 
@@ -187,7 +219,7 @@ def _at_rate(
     assert options.rate_hz
     if options.private and samples is None:  # what one row holds must not move the others
         table.count_every_line(options.skip_lines or 0)
-    samples, spacing = np.arange(len(table.lines)) if samples is None else samples, np.diff(table.lines)
+    samples, spacing = np.arange(len(table.lines)) if samples is None else samples, table.spacing
     if len(spacing) and np.ptp(spacing):
         line = int(table.lines[np.argmax(spacing > spacing.min())]) + 1
         notes += (Note(BLANK, line=line, hint="Write NaN for a missing sample."),)

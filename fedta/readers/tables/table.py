@@ -13,6 +13,8 @@ import polars as pl
 
 from fedta.readers.limits import MAX_TEXT_BYTES
 from fedta.readers.notes import Note
+from fedta.readers.tables.footers import MOST_LINES, footer_length
+from fedta.readers.tables.headers import named_clock
 from fedta.readers.tables.layout import COMMENT, DELIMITERS, Layout, find_layout, split_line, without_end
 from fedta.readers.tables.numbers import DOUBTFUL, EITHER_MARK, decimal_marks, stacked, to_floats
 from fedta.support.system import read_text
@@ -27,6 +29,7 @@ SPARE_COLUMNS = (1, 32)  # that show cells without a header. More are tried only
 COLUMNS_PER_ROW = 100  # at most, without a header. With more, time surely runs along the rows
 CELL_LINES = 10  # at most, in one quoted cell. A stray quote must not swallow the rows after it
 OWN_HEADER = "have a header of their own, so data.column_names is not used"
+FOOTER = "end in lines that are no rows of their table, which are left out"
 CUT = "end in a line that is cut short, which is left out"
 
 
@@ -39,8 +42,32 @@ class Table:
         self._line_step = 0  # from one row to the next, once every line counts whatever it holds
         self.labels: int | None = None  # the label column, once it is known
         self.no_class: Collection[str] = ()  # the words that stand for an empty cell in that column, such as NULL
+        self._too_long = list[int]()  # the lines that have more cells than the header
         self.notes = self._leave_out_cut_line()
         self._convert()
+
+    def leave_out_footer(self, clock: int | None) -> None:
+        """Leave out the lines under the rows. Any other line that has more cells than the header is refused."""
+        start, lines = self._end, self.lines[-MOST_LINES:].tolist()
+        line, starts = self._text.count("\n", 0, self._end) + 1, {}
+        while lines and line >= lines[0]:
+            starts[line] = self._text.rfind("\n", 0, start) + 1
+            start, line = max(starts[line] - 1, 0), line - 1
+        last = [self._text[starts[line] : _line_end(self._text, starts[line])] for line in lines]
+        steps = np.diff(self.lines[-MOST_LINES - 1 :], prepend=self.lines[:1])[-len(lines) :]
+        apart = steps > max(np.median(steps), 1)
+        if rows := footer_length(last, self.layout.delimiter, self.values, apart, clock, self._private):
+            self._end, self.notes = starts[lines[-rows]], (Note(FOOTER, line=lines[-rows]),)
+            self._too_long = [line for line in self._too_long if line < lines[-rows]]
+            self.values, self.lines = self.values[:, :-rows], self.lines[:-rows]
+            if self._first[2] > self._end:
+                del self._first
+        if self._too_long:
+            hint = "Decimal commas need semicolons or quotes. " if self.layout.delimiter == "," else ""
+            raise InputError(
+                f"{self.path}, line {min(self._too_long)}: it has more cells than the header's {len(self.headers)}. "
+                f"{hint}Fix that line, or name each column in the header."
+            )
 
     def count_every_line(self, skipped: int) -> None:
         """Make every line below the header and the `skipped` ones a row. One that was none becomes a missing sample.
@@ -50,7 +77,8 @@ class Table:
         first, top = int(self.lines[0]), self.layout.header_line or skipped
         step = self._line_step = 2 if len(self.lines) > 1 and np.diff(self.lines).min() == 2 else 1
         start = first - (first - top - 1) // step * step
-        self._text = "\n" * (first - 1) + self._text[_line_start(self._text, first) :]
+        end = self._end if any(note.text == FOOTER for note in self.notes) else len(self._text)
+        self._text = "\n" * (first - 1) + self._text[_line_start(self._text, first) : end]
         self.layout, self._start, self._end = replace(self.layout, first_line=start), start - 1, len(self._text)
         del self._first
         self._convert()
@@ -69,6 +97,11 @@ class Table:
                 values[:, part][self._doubtful(block, values[:, part])] = np.inf
             lines[part], rows = numbers, part.stop
         self.values, self.lines = values[:, :rows], lines[:rows]
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """The number of lines from each row to the next."""
+        return np.diff(self.lines)
 
     @property
     def where(self) -> str:
@@ -164,12 +197,7 @@ class Table:
         block = _read_csv(self.path, text, self.layout.delimiter, width, first_line)
         filled = stacked(block).is_not_null().to_numpy().reshape(block.width, -1)
         kept = self._without_remarks(block, text, np.asarray(filled.any(0)))
-        if (longer := kept & filled[width:].any(0)).any():
-            hint = "Decimal commas need semicolons or quotes. " if self.layout.delimiter == "," else ""
-            raise InputError(
-                f"{self.path}, line {first_line + longer.argmax()}: it has more cells than the header's {width}. "
-                f"{hint}Fix that line, or name each column in the header."
-            )
+        self._too_long += (first_line + np.flatnonzero(kept & filled[width:].any(0))[:1]).tolist()
         if self._line_step:
             block = block.select(pl.when(pl.Series(kept)).then(pl.col(name)).alias(name) for name in block.columns)
             kept = (first_line + np.arange(block.height) - self.layout.first_line) % self._line_step == 0
@@ -218,9 +246,12 @@ def table_of_text(path: Path, text: str, options: ReadOptions) -> Table | None:
             "each column really is a signal, name them in data.column_names."
         )
     table = Table(path, text, layout, options.private)
+    if not len(table.lines):
+        return None
+    table.leave_out_footer(named_clock(layout.headers, options))
     if layout.header_line and options.column_names and not options.header:
         table.notes += (Note(OWN_HEADER, line=layout.header_line, hint="data.header = true replaces it."),)
-    return table if len(table.lines) else None
+    return table
 
 
 def _read_csv(path: Path, text: str, delimiter: str, width: int, first_line: int) -> pl.DataFrame:
