@@ -15,6 +15,7 @@ def check_private(config: AnyConfig) -> AnyConfig:
         ),
         "augment.cutmix: it lets one sample change another's gradient": config.augment.cutmix,
         "training.activity_penalty: it is a mean over the batch's samples": config.training.activity_penalty,
+        "training.class_weights: private training weighs all classes alike": config.training.class_weights,
         "model.learn_delays: only the weights are clipped and trained": model.learn_delays,
     }
     for reason, asked in refused.items():

@@ -20,7 +20,13 @@ Recipe = dict[str, dict[str, Any]]
 PRIVATE: Recipe = {
     "model": {"neuron": "loihi", "hidden": [64, 256], "dropout": 0.0},
     "federation": {"local_epochs": 1},
-    "training": {"batch_size": 256, "learning_rate": 0.015, "weight_decay": 0.0, "coarser_views": 0.0},
+    "training": {
+        "batch_size": 256,
+        "learning_rate": 0.015,
+        "weight_decay": 0.0,
+        "coarser_views": 0.0,
+        "class_weights": {},  # found ones would reveal the classes' sizes
+    },
     "augment": dict.fromkeys(("time_stretch", "channel_jitter", "channel_stretch", "gain", "channel_gain"), 0.0),
 }
 
@@ -28,7 +34,7 @@ PRIVATE: Recipe = {
 PRIVATE_READOUT: Recipe = {
     "model": {"dropout": 0.0},
     "federation": {"rounds": 10, "local_epochs": 1, "aggregator": "fedavg"},
-    "training": {"coarser_views": 0.0, "quantization_aware": False},
+    "training": {"coarser_views": 0.0, "quantization_aware": False, "class_weights": {}},
     "augment": PRIVATE["augment"] | {"upper_bands": 0.0, "pauses": 0.0},
 }
 # The keys that such a run has no use for, by section. None stands for all. Its hidden layers come from a design.

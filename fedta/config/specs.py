@@ -53,8 +53,8 @@ def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> Networ
     )
 
 
-def training_spec(config: Config) -> TrainingSpec:
-    """Return the spec of a training step."""
+def training_spec(config: Config, class_weights: tuple[float, ...] = ()) -> TrainingSpec:
+    """Return the spec of a training step. The model has the `class_weights`, as it knows the classes' order."""
     export = config.export
     return _spec(
         TrainingSpec,
@@ -62,6 +62,7 @@ def training_spec(config: Config) -> TrainingSpec:
         optimizer=_spec(OptimizerSpec, config.training),
         augment=_spec(AugmentSpec, config.augment, encoder=config.encoder),
         freeze_statistics=bool(config.training.freeze_statistics),
+        class_weights=class_weights,
         quantization=QuantizationSpec(export.weight_bits, export.input_peak) if config.quantization_aware else None,
     )
 

@@ -12,7 +12,7 @@ class RoundRecord:
     seconds: float
     clients: dict[str, dict[str, float]]  # the metrics that each client reported, by name; empty ones if masked
     validation: dict[str, float] = field(default_factory=dict)  # the accuracy, by resolution
-    group: dict[str, float] | None = None  # the mean loss, the total cost, and the accuracy on all held-out samples
+    group: dict[str, float] | None = None  # the mean loss, the total cost, and the scores on all held-out samples
     left_out: dict[str, str] | None = None  # the reason, by client
     sent_bytes: int | None = None
     received_bytes: int | None = None

@@ -22,6 +22,7 @@ from fedta.federation.sums import Contribution, Pooled, fault_in, pool
 from fedta.federation.workers import Job, Workers
 from fedta.model.evaluate import evaluate
 from fedta.model.global_model import GlobalModel, initial_network
+from fedta.model.tally import tally_of
 from fedta.neurons.base import State
 from fedta.secure import OutOfRange
 from fedta.support.threads import thread_count
@@ -161,7 +162,8 @@ class LocalFederation(Federation[Model]):
             network = model.network_at(step_ns(resolution, model.spec.dt_ns), self.clients[0].samples.device)
             for number, part in enumerate(parts):
                 scored = evaluate(network, part, self.batch_size)
-                scores[f"{number} at {resolution}"] = Score(resolution, scored.accuracy, scored.loss, len(part))
+                tally = tally_of(part.labels, scored.predictions, len(model.class_weights))
+                scores[f"{number} at {resolution}"] = Score(resolution, scored.accuracy, scored.loss, len(part), tally)
         return scores
 
     @override

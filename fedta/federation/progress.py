@@ -31,6 +31,8 @@ class RoundProgress:
         outcome = "trained with noise" if loss is None else f"loss {loss:.3f}"
         if record.validation:
             outcome += "; validation " + ", ".join(f"r{name} {share:.1%}" for name, share in record.validation.items())
+        if record.group and "macro_f1" in record.group:
+            outcome += f", macro F1 {record.group['macro_f1']:.2f}"
         log.info("Round %d/%d: %s (%.1f s)", self.finished, self.rounds, outcome, record.seconds)
 
 

@@ -75,7 +75,8 @@ def with_discriminant(model: Model, moments: State) -> Model | None:
         return None
     means = means - overall[:, None]
     found = torch.cholesky_solve(means, factor)
-    logits = shares[present].log() - (found * means).sum(0) / 2  # of the overall mean rates
+    priors = shares * torch.tensor(model.class_weights or 1.0)
+    logits = priors[present].log() - (found * means).sum(0) / 2  # of the overall mean rates
     found, logits = found - found.mean(1, keepdim=True), logits - logits.mean()
 
     # The logits add up to zero, so a class that no client has never wins with a constant −1.

@@ -201,7 +201,8 @@ def _better(
 ) -> tuple[Model, RoundRecord]:
     """Return the refitted model and its record, unless it validates worse than the averaged one."""
     second = federation.review(refitted, record)
-    if (second.group or {}).get("accuracy", 0) < (record.group or {}).get("accuracy", 0):
+    measure = "macro_f1" if averaged.class_weights else "accuracy"
+    if (second.group or {}).get(measure, 0) < (record.group or {}).get(measure, 0):
         return averaged, federation.review(averaged, record)  # again, as devices record the last score that they gave
     log.info("The readout was fitted again, to all clients' classes at once.")
     return refitted, second

@@ -65,6 +65,11 @@ class GlobalModel:
     statistics: dict[int, State]  # by the time step they were measured at; one entry where they are averaged
     rounds: int  # the number of finished rounds
 
+    @property
+    def class_weights(self) -> tuple[float, ...]:
+        """What a miss of each class costs in training, or nothing if all cost the same."""
+        return ()
+
     def adapt(self, parameters: State, from_ns: int, to_ns: int) -> State:
         """Move parameters from one time step to another. Only the dynamics change, each by its neuron's rule."""
         if self.spec.adaptation == "none" or from_ns == to_ns:

@@ -32,6 +32,7 @@ ADDED_KEYS: dict[str, Any] = {
     "federation.split": "even",
     "data.validation_from": "share",
     "training.sparsity": 0.0,
+    "training.class_weights": {},
     "augment.rotation": 0.0,
     "data.check_signals": False,
     "data.gain_control": False,

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Self
 
+from typing_extensions import override
+
 from fedta.config import Config
 from fedta.config.specs import network_spec
 from fedta.model.fold import FIXED_FEATURES_LOGIT, fold_layers, fold_readout
@@ -39,6 +41,12 @@ class Model(GlobalModel):
     def sample_ns(self) -> int:
         """The usual duration of a training sample."""
         return self.config.data.window or self.config.data.duration or self.typical_ns or self.longest_ns
+
+    @property
+    @override
+    def class_weights(self) -> tuple[float, ...]:
+        weights = self.config.training.class_weights
+        return tuple(weights.get(name, 1.0) for name in self.classes) if weights else ()
 
     @classmethod
     def initial(

@@ -14,6 +14,7 @@ from fedta.data.people import names_of
 from fedta.data.spelling import natural_order
 from fedta.data.windows import Windows
 from fedta.federation.history import RoundRecord
+from fedta.model import tally
 from fedta.runs.confidence_intervals import Interval, noised_interval, samples_by_person, wilson_interval
 from fedta.runs.measures import Confusion, accuracy, are_unbalanced, balanced_accuracy, confusion_of, macro_f1
 from fedta.support.units import plain
@@ -540,18 +541,40 @@ class Environment(JsonRecord):
 class HeldOut(JsonRecord):
     """A number of samples that were not trained on, and how many of them each of two models gets right."""
 
+    absent_if_none = ("earlier_tally", "fitted_tally")
+
     samples: int = 0
     earlier: int = 0
     fitted: int = 0
     loss_change: float = 0.0  # from the earlier model to the fitted one, summed over the samples
+    # Where the classes are weighted: each one's samples, answers and right answers.
+    earlier_tally: list[tuple[int, int, int]] | None = None
+    fitted_tally: list[tuple[int, int, int]] | None = None
+
+    @property
+    def macro_f1s(self) -> tuple[float, float] | None:
+        """The earlier and the fitted model's macro F1, if they are compared by that."""
+        if self.earlier_tally and self.fitted_tally:
+            return tally.macro_f1(self.earlier_tally), tally.macro_f1(self.fitted_tally)
+        return None
+
+    @property
+    def gain(self) -> float:
+        """How many more samples the fitted model gets right, or its gain in macro F1 times the samples."""
+        if scores := self.macro_f1s:
+            return (scores[1] - scores[0]) * self.samples
+        return self.fitted - self.earlier
 
     @property
     def fitted_is_better(self) -> bool:
-        """Whether the fitted model gets more right. Few samples often tie, and then the lower loss decides."""
-        return self.fitted > self.earlier or (self.earlier == self.fitted < self.samples and self.loss_change < 0)
+        """Whether the fitted model does better. Few samples often tie, and then the lower loss decides."""
+        return self.gain > 0 or (self.gain == 0 and self.fitted < self.samples and self.loss_change < 0)
 
     def __add__(self, other: "HeldOut") -> "HeldOut":
-        return HeldOut(**{name: count + getattr(other, name) for name, count in self})
+        sums = {name: value + getattr(other, name) for name, value in self if name not in self.absent_if_none}
+        for name in self.absent_if_none:
+            sums[name] = tally.added([getattr(self, name), getattr(other, name)]) or None
+        return HeldOut(**sums)
 
 
 class Fitting(JsonRecord):
@@ -586,6 +609,8 @@ class Origin(JsonRecord):
         if held_out and held_out.samples:
             kept = f"The model of {self.run} is kept unchanged" if fitting.kept_earlier else "The fitted model is kept"
             counts = f"{held_out.earlier} were right before fitting, and {held_out.fitted} after"
+            if scores := held_out.macro_f1s:
+                counts = f"the macro F1 was {scores[0]:.2f} before fitting, and {scores[1]:.2f} after"
             note = f"{kept}. Of {held_out.samples} held-out samples, {counts}."
         if fitting.absent_classes:
             note += f" It keeps these classes, which have no new samples: {', '.join(fitting.absent_classes)}."

@@ -38,7 +38,8 @@ def make_clients(
         ledger = ledger_file(index) if ledger_file else None
         private = ledger, (respondents or {}).get(index), (held_out or {}).get(index)
         shares.append(Share(index, dt_ns, shards[index], views[dt_ns], names.get(index, ""), *private))
-    return privacy_of(config).clients(model, client_spec(config), training_spec(config), shares, device)
+    training = training_spec(config, model.class_weights)
+    return privacy_of(config).clients(model, client_spec(config), training, shares, device)
 
 
 def times_drawn(model: Model, clients: Sequence[Client]) -> Counter[str]:

@@ -12,12 +12,14 @@ from fedta.config.specs import privacy_of
 from fedta.data.folds import FOLDS
 from fedta.federation.retention import MASKED, blended, class_offsets
 from fedta.federation.rounds import Federation, Offsets, trial_rounds
+from fedta.model.tally import added
 from fedta.readers.notes import listed
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import Model
 from fedta.runs.model_file import save_model
 from fedta.runs.results import Fitting, HeldOut, Origin
 from fedta.stages.time_steps import needs_calibration
+from fedta.training.balance import logit_offsets
 from fedta_hardware import InputError
 
 log = logging.getLogger(__name__)
@@ -94,7 +96,10 @@ def _offsets(fitting: Fitting, federation: Federation[Model], model: Model) -> T
     """The clients count in every round, since they may come and go. Private ones only name their classes."""
     if privacy_of(model.config).secret:
         return torch.tensor([MASKED if name in fitting.absent_classes else 0.0 for name in model.classes])
-    return class_offsets(federation.class_counts(model))
+    offsets = class_offsets(federation.class_counts(model))
+    if model.class_weights:  # which correct for a part of the rarity already
+        return offsets.where(offsets == MASKED, (offsets - logit_offsets(model.class_weights)).clamp(max=0))
+    return offsets
 
 
 def cross_validate(federation: Federation[Model], start: Model, origin: Origin, folder: RunFolder) -> None:
@@ -112,7 +117,7 @@ def cross_validate(federation: Federation[Model], start: Model, origin: Origin, 
         trained = trial_rounds(part, start, partial(_offsets, fitting))
         cautious += _compared(part, start, trained, fitting.share)
         whole += _compared(part, start, trained, 1.0)
-    gain = whole.fitted - whole.earlier - max(cautious.fitted - cautious.earlier, 0)
+    gain = whole.gain - max(cautious.gain, 0)
     if gain >= CLEAR_GAIN and not fitting.absent_classes:  # no sample would show the harm to an absent class
         fitting.share, fitting.held_out = 1.0, whole
     else:
@@ -146,6 +151,8 @@ def _compared(federation: Federation[Model], start: Model, trained: Model, share
         earlier=sum(round(earlier[key].accuracy * earlier[key].samples) for key in both),
         fitted=sum(round(fitted[key].accuracy * fitted[key].samples) for key in both),
         loss_change=sum((fitted[key].loss - earlier[key].loss) * fitted[key].samples for key in both),
+        earlier_tally=list(added(earlier[key].tally for key in both)) or None,
+        fitted_tally=list(added(fitted[key].tally for key in both)) or None,
     )
 
 

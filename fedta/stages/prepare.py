@@ -25,6 +25,7 @@ from fedta.privacy.mechanism import Respondent, asking
 from fedta.privacy.questions import Ask
 from fedta.readers.limits import MAX_WEIGHTS
 from fedta.readers.notes import one_warning_of_a_kind
+from fedta.stages.balance import with_class_weights
 from fedta.stages.divide import client_numbers, validation_split, with_found_clients, with_found_unit
 from fedta.stages.estimate import lacks_reading, measures_of, with_input_estimates, with_reading_estimates
 from fedta.stages.load import open_data
@@ -137,8 +138,13 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
         warn_if_unlike(durations)
     typical_ns, longest_ns = overall(durations)
     validation = {r: parts for r, parts in sorted(validation.items()) if parts or dataset.clients}
-    config = config.for_duration(typical_ns)
+    config = with_class_weights(config.for_duration(typical_ns), dataset.classes, lambda: _class_sizes(shards, dataset))
     return Prepared(config, dataset, shards, validation, longest_ns, typical_ns, respondents, held_out)
+
+
+def _class_sizes(shards: Mapping[int, Samples], dataset: Dataset) -> list[int]:
+    labels = np.concatenate([shard.labels for shard in shards.values()])
+    return list(np.bincount(labels, minlength=len(dataset.classes)).tolist())
 
 
 def _own_data(dataset: Dataset, config: Config) -> dict[int, Dataset]:

@@ -16,6 +16,7 @@ from fedta.config import Config
 from fedta.config.load import read_config_table
 from fedta.data.dataset import Dataset
 from fedta.model.evaluate import evaluate
+from fedta.model.tally import macro_f1, tally_of
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_integer_network
 from fedta.runs.model_file import load_model
@@ -26,6 +27,7 @@ from fedta.stages.prepare import choose_device, samples_of
 from fedta.stages.train import train
 from fedta.sweep.jobs import Measurement, ScoringJob, data_fingerprint, jobs_of
 from fedta.sweep.spec import Sweep
+from fedta.training.balance import has_rare_class
 from fedta_export.atomic import write_text
 from fedta_hardware import InputError
 from fedta_hardware.errors import RunError
@@ -117,13 +119,19 @@ def _finish(jobs: list[ScoringJob], out: Path, dataset: Dataset, device: torch.d
     results = train(config, folder, device.type, resume=True, dataset=dataset)
     cost = results.training_cost.total if results.training_cost else Cost()
     notes = results.privacy.notes if results.privacy else []
+    # The data decide this, and not a run's weights, so that cells with other weights can be compared.
+    by_f1 = jobs[0].metric == "validation" and has_rare_class(np.bincount(dataset.split("train").labels).tolist())
+    if by_f1:
+        notes = [*notes, "a class is rare, so the score is the macro F1 and not the accuracy"]
     for job in jobs:
         if job.read_score(out) is None:
-            measured = Measurement(format=1, accuracy=_accuracy(job, out, dataset, device), notes=notes, **dict(cost))
+            measured = Measurement(
+                format=1, accuracy=_score(job, out, dataset, device, by_f1), notes=notes, **dict(cost)
+            )
             write_text(job.score_file(out), measured.model_dump_json())
 
 
-def _accuracy(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device) -> float:
+def _score(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device, by_f1: bool) -> float:
     model = load_model(job.folder(out).model_file).model
     config = model.config.changed("federation", adaptation=job.adaptation).model_copy(update={"export": job.export})
     model, dt_ns = replace(model, config=config), config.step_ns(job.resolution)
@@ -135,7 +143,10 @@ def _accuracy(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device
             scored = score(to_integer_network(model, dt_ns), test.frames(dt_ns, config.data.duration))
             return float(np.mean(scored.predictions == test.labels))
         samples = samples_of(test, config, job.resolution, device)
-    return evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size).accuracy
+    evaluation = evaluate(model.network_at(dt_ns, device), samples, config.training.batch_size)
+    if by_f1:
+        return macro_f1(tally_of(samples.labels, evaluation.predictions, len(model.classes)))
+    return evaluation.accuracy
 
 
 def _make_folder(out: Path) -> None:

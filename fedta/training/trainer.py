@@ -15,6 +15,7 @@ from fedta.model.fold import train_quantized
 from fedta.model.network import Network
 from fedta.model.spec import QuantizationSpec
 from fedta.neurons.base import State
+from fedta.training.balance import logit_offsets
 from fedta.training.graphs import Capture, Graphs, cuda_capture
 from fedta.training.optimizer import Optimizer, OptimizerSpec
 
@@ -33,6 +34,7 @@ class TrainingSpec:
     quantization: QuantizationSpec | None  # set for quantization-aware training
     freeze_statistics: bool = False
     sparsity: float = 0.0
+    class_weights: tuple[float, ...] = ()  # in the readout's order, if the classes are weighted
 
 
 class Step(NamedTuple):
@@ -90,7 +92,9 @@ class Trainer(BaseTrainer):
 
     def __init__(self, network: Network, spec: TrainingSpec, capture: Capture | None = None) -> None:
         trained: State = {name: value for name, value in network.named_parameters() if value.requires_grad}
-        on_gpu = network.readout.norm.scale.device.type != "cpu"
+        device = network.readout.norm.scale.device
+        self._offsets = logit_offsets(spec.class_weights).to(device) if spec.class_weights else None
+        on_gpu = device.type != "cpu"
         if on_gpu and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
         super().__init__(network, spec, Optimizer(network, trained, spec.optimizer))
@@ -126,6 +130,8 @@ class Trainer(BaseTrainer):
         self.optimizer.zero_grad()
         counts, borrowed = self.augmented(Batch(counts, lengths, labels))
         logits, events, _ = self.network(counts, lengths)
+        if self._offsets is not None:
+            logits = logits + self._offsets
         losses = cross_entropy(logits, labels, reduction="none")
         if borrowed is not None:
             losses = losses.lerp(cross_entropy(logits, labels.roll(1), reduction="none"), borrowed)

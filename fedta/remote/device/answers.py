@@ -31,6 +31,7 @@ from fedta.federation.history import RoundRecord
 from fedta.federation.requests import Request
 from fedta.federation.sums import fault_in
 from fedta.model.evaluate import evaluate
+from fedta.model.tally import tally_of
 from fedta.neurons.base import State, all_finite
 from fedta.privacy.answering import AnsweringClient
 from fedta.privacy.budget import Budget
@@ -290,15 +291,17 @@ class Device:
         return client.respondent, lambda: client.data_for(question.subject, model)
 
     def _validate(self, prepared: PreparedRun, task: Task, states: dict[int, State]) -> Validated:
+        tallied = len(prepared.model.class_weights)
         if not prepared.validation:
-            return Validated(accuracy=0, samples=0)
+            return Validated(accuracy=0, samples=0, tally=[(0, 0, 0)] * tallied)
         config, dt_ns = prepared.model.config, self.client_config.dt
         network = prepared.model.network_at(dt_ns, self.hardware)
         network.load(states[dt_ns], dt_ns)
         scored = evaluate(network, prepared.validation, config.training.batch_size)
         if self._last.index == task.rounds - 1:
             self._last.history[-1].validation[str(config.resolutions[0])] = scored.accuracy
-        return Validated(accuracy=scored.accuracy, samples=len(prepared.validation), loss=scored.loss)
+        tally = list(tally_of(prepared.validation.labels, scored.predictions, tallied))
+        return Validated(accuracy=scored.accuracy, samples=len(prepared.validation), loss=scored.loss, tally=tally)
 
     def _finish(self, prepared: PreparedRun, task: Task, tensors: State) -> Finished:
         assert self.folder is not None

@@ -40,7 +40,8 @@ def score_term(score: Validated, dt_ns: int, steps_ns: Sequence[int]) -> Term:
     """Return the score of a device with this time step on its held-out samples."""
 
     def to_mask(group: tuple[int, ...]) -> Vector:
-        return Vector(ScoreSheet(steps_ns, group).encode(dt_ns, score.accuracy, score.loss, score.samples, len(group)))
+        sheet = ScoreSheet(steps_ns, group, len(score.tally))
+        return Vector(sheet.encode(dt_ns, score.accuracy, score.loss, score.samples, len(group), score.tally))
 
     return Term(lambda: Payload(score, {}), to_mask)
 

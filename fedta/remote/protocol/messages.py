@@ -209,6 +209,7 @@ class Validated(WireRecord):
     accuracy: Probability
     samples: Count
     loss: NonNegative = 0.0  # the mean cross-entropy
+    tally: list[tuple[Count, Count, Count]] = Field(default_factory=list)  # by class, where the classes are weighted
 
 
 class DeviceScore(WireRecord):

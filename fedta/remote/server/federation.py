@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import fsum
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from fedta.federation.rounds import Federation
 from fedta.federation.scores import Score, ScoreSheet, with_scores
 from fedta.federation.server import draw_size, participants
 from fedta.federation.sums import Contribution, Pooled, Sheet, fault_in
+from fedta.model.tally import as_tally
 from fedta.neurons.base import State
 from fedta.privacy.questions import Question
 from fedta.privacy.validation import VALIDATION_SHARE, Tally
@@ -149,10 +151,15 @@ class RemoteFederation(Federation[Model]):
     @override
     def validate(self, model: Model) -> dict[str, Score]:
         steps_ns, base_ns = training_steps(model.config), model.config.data.dt
-        length = ScoreSheet(steps_ns, steps_ns).length  # which is the same for any group
+        tallied = len(model.class_weights)
+        length = ScoreSheet(steps_ns, steps_ns, tallied).length  # which is the same for any group
 
         def unmasked(_: Peer, reply: Payload) -> Part:
-            return Part(np.zeros(length, np.int64), record_in(Validated, reply).model_dump(exclude={"kind"}))
+            score = record_in(Validated, reply)
+            if len(score.tally) != tallied:
+                raise UnreadableError("did not count its answers by class")
+            counts = {f"tally {place}": count for place, count in enumerate(chain(*score.tally))}
+            return Part(np.zeros(length, np.int64), score.model_dump(exclude={"kind", "tally"}) | counts)
 
         ask = self._asker("validate", model, lambda peer: flattened({peer.dt_ns: model.state_at(peer.dt_ns)}))
         # All devices validate the last model, since that may decide which one the run keeps.
@@ -162,10 +169,14 @@ class RemoteFederation(Federation[Model]):
             return {}
         if opened.group:
             assert opened.total is not None
-            return ScoreSheet(steps_ns, opened.group).decode(opened.total, opened.steps_ns, base_ns)
+            return ScoreSheet(steps_ns, opened.group, tallied).decode(opened.total, opened.steps_ns, base_ns)
         return {
             name: Score(
-                resolution_of(opened.steps_ns[name], base_ns), own["accuracy"], own["loss"], int(own["samples"])
+                resolution_of(opened.steps_ns[name], base_ns),
+                own["accuracy"],
+                own["loss"],
+                int(own["samples"]),
+                as_tally(np.array([own[f"tally {place}"] for place in range(3 * tallied)])),
             )
             for name, own in opened.figures.items()
             if own["samples"]

@@ -1,9 +1,9 @@
 """`fedta serve`: wait for the devices, run the rounds, and hand out the result."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -32,6 +32,7 @@ from fedta.runs.model_file import load_checkpoint, save_checkpoint, save_model
 from fedta.runs.results import Origin, Results
 from fedta.runs.verdict import record_results
 from fedta.secure import Group
+from fedta.stages.balance import with_class_weights
 from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
 from fedta.stages.fixed_model import first_model, log_unused, with_structure_of
 from fedta.stages.load import with_agreed_encoder
@@ -116,6 +117,7 @@ def _trained(
 def _begin(roster: Roster, folder: RunFolder, hosting: Hosting, start: Path | None) -> Start:
     """Wait for the first devices, and build the initial model for their data."""
     earlier = earlier_model(start) if start else None
+    weights = roster.config.training.class_weights  # the devices' config has none where they are unset
     sums = Sums(roster, Journal(folder), hosting.rules.deadline_seconds)
     log_unused(roster.config)
     members, named = _first_members(sums, hosting, earlier)
@@ -135,12 +137,18 @@ def _begin(roster: Roster, folder: RunFolder, hosting: Hosting, start: Path | No
     notes["masked_throughout"] = roster.expects_masks and sums.masked
     if config.trains != "readout":
         check_network(config, layout.shape)
+
+    @cache
+    def class_sizes() -> list[int]:
+        fresh = Model.initial(roster.config.for_duration(typical_ns), *data)
+        return RemoteFederation(sums, hosting.rules, fresh, notes).class_counts(fresh).long().tolist()
+
+    config = with_class_weights(config.changed("training", class_weights=weights), layout.classes, class_sizes)
     if start and earlier:
         if config.trains == "readout":
             config, fitting = with_structure_of(config, earlier.config), None
         else:
-            fresh = Model.initial(config, *data)
-            present, counted = _present_classes(RemoteFederation(sums, hosting.rules, fresh, notes), fresh, named)
+            present, counted = _present_classes(config, layout.classes, named, class_sizes)
             samples = counted or sum(about.samples or 0 for about in trainers)
             config = with_frozen_statistics(config, earlier, present, samples)
             fitting = plan_fitting(config, earlier, present, samples)
@@ -211,15 +219,17 @@ def _log_masking(sums: Sums, trainers: int) -> None:
         log.warning("Masks need 3 devices that train. With %d, the server sees what each one sends.", trainers)
 
 
-def _present_classes(federation: RemoteFederation, model: Model, named: Sequence[str]) -> tuple[list[str], int]:
+def _present_classes(
+    config: Config, classes: Sequence[str], named: Sequence[str], count: Callable[[], Sequence[int]]
+) -> tuple[list[str], int]:
     """Return the classes that the devices have training samples of, and the number of those samples.
 
     Private devices tell only which classes they have `named`, and count nothing.
     """
-    if privacy_of(model.config).secret:
-        return respelled(named, model.classes), 0
-    counts = federation.class_counts(model)
-    return [name for name, count in zip(model.classes, counts, strict=True) if count], int(counts.sum())
+    if privacy_of(config).secret:
+        return respelled(named, classes), 0
+    sizes = count()
+    return [name for name, size in zip(classes, sizes, strict=True) if size], sum(sizes)
 
 
 def _resume(given: Config, folder: RunFolder, link: SuperLink, hosting: Hosting) -> Start:
