@@ -68,6 +68,23 @@ def hold_out_people(train: Windows, people: Sequence[str]) -> tuple[Windows, Win
     return train.select(~held), train.select(held)
 
 
+def most_typical(groups: Sequence[list[str]], train: Windows) -> list[str]:
+    """Return the group of people that is best held out.
+
+    It leaves at least half of each class to train on, has as many classes as it can, and has a like share of each.
+    """
+    names, persons = np.unique(np.asarray(train.people), return_inverse=True)
+    classes, labels = np.unique(train.labels, return_inverse=True)
+    sizes = np.zeros((len(names), len(classes)))
+    np.add.at(sizes, (persons, labels), 1)
+
+    def faults(group: list[str]) -> tuple[int, int, float]:
+        shares = sizes[np.isin(names, group)].sum(axis=0) / sizes.sum(axis=0)
+        return int((shares > 0.5).sum()), int((shares == 0).sum()), float(np.ptp(shares))
+
+    return min(groups, key=faults)
+
+
 def by_class(labels: Indices, rng: np.random.Generator) -> list[Indices]:
     """Return the indices of each class, shuffled."""
     return [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]

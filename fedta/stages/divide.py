@@ -7,18 +7,20 @@ import numpy as np
 
 from fedta.config import Config
 from fedta.data.dataset import Dataset
-from fedta.data.holdout import hold_out_people, hold_out_samples, hold_out_windows
+from fedta.data.holdout import hold_out_people, hold_out_samples, hold_out_windows, most_typical
 from fedta.data.people import NO_PEOPLE, check_known, names_of, people_to_validate, person_draws, taking_part
 from fedta.data.shards import MIN_SHARD, balanced_shards, dirichlet_shards, hashed_shards, own_draws
 from fedta.data.spelling import caseless, respelled
 from fedta.data.windows import Windows
 from fedta.readers.notes import listed
 from fedta.support.seeds import generator
+from fedta.training.balance import has_rare_class
 from fedta_hardware import InputError
 from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
 
+DRAWS = 30  # of people to validate on, if a class is rare: a few people often have none of it, or most
 NAMED_TWICE = "federation.people names a person twice, in upper and in lower case"
 
 
@@ -47,8 +49,12 @@ def validation_split(dataset: Dataset, config: Config, client: int | None = None
         return train.select(~held), train.select(held)
     names = names_of(train.people)
     clients = respelled(config.federation.people or (), names)
-    people = people_to_validate(names, share, generator(config.seed, "validation people"), clients)
+    rng = generator(config.seed, "validation people")
+    people = people_to_validate(names, share, rng, clients)
     if people and _validates_on_people(dataset, config):
+        if config.data.validation_from == "auto" and has_rare_class(np.bincount(train.labels).tolist()):
+            others = [people_to_validate(names, share, rng, clients) for _ in range(DRAWS)]
+            people = most_typical([people, *others], train)
         return hold_out_people(train, people)
     hold_out = hold_out_windows if train.window_ns else hold_out_samples
     return hold_out(train, share, generator(config.seed, "validation"))

@@ -166,6 +166,7 @@ def _fixed_settings(config: Config) -> dict[str, Any]:
     designed = ("conv", "hidden", "time_constant", "max_delay", "input_delay")
     found = [f"model.{key}" for key in designed if config.trains == "readout"]
     stated = flatten(config.model_dump(exclude_unset=True, exclude_none=True))
+    found.append("training.class_weights")  # stated ones have longer keys
     found += [key for key in (*INPUT, "data.validation", "privacy.unclear") if config.privacy and key not in stated]
     return {
         key: value

@@ -153,3 +153,18 @@ def test_a_class_that_left_with_its_device_is_not_forgotten(serve, arrays, caplo
     assert (
         "would forget" in caplog.text and load_file("server/model.safetensors")["parameters/readout.norm.scale"].all()
     )
+
+
+@pytest.mark.parametrize("names", ["ab", "abc"])  # without masks, and with them
+def test_devices_weigh_a_rare_class_as_one_process_does(serve, arrays, names):
+    for name in names:  # only the first has any of the class
+        kept = arrays["y_train"] != 0
+        kept[np.flatnonzero(~kept)[: 4 * (name == "a")]] = True
+        np.savez(name, **arrays | {key: arrays[key][kept] for key in ("x_train", "y_train")})
+    settings = {"federation.rounds": 1, "federation.local_epochs": 1}
+    served = serve(settings, names=names)["rounds"][0]["group"]
+    clients = [{"name": name, "path": f"{name}.npz", "dt": "10ms"} for name in names]
+    local = train(load_config("3.toml", settings | {"clients": clients}), RunFolder(Path("local"))).rounds[0].group
+    assert served["macro_f1"] == local["macro_f1"]
+    assert RunFolder(Path("server")).read_config().training.class_weights["0"] > 3
+    torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("server", "local")), rtol=0, atol=0)
