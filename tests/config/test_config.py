@@ -59,7 +59,9 @@ def test_init_prints_the_common_keys_and_those_that_are_set(fedta):
 def test_a_setting_for_events_does_not_switch_the_encoder(settings):
     with pytest.raises(InputError, match=r'set data\.encoder = "delta"'):
         load_config({"data": {"source": "signals"}}, settings)
-    config = load_config({"data": {"source": "signals", "encoder": "delta"}}, settings)
+    config = load_config(
+        {"data": {"source": "signals", "encoder": "delta"}, "training": {"class_weights": {}}}, settings
+    )
     stored = config.model_dump(exclude_none=True, exclude={"data": {"encoder"}})  # as release 1.1.0 did
     assert stored_config(stored, "a run") == config
 
