@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fedta.report.timeline import Signal, draw, write_csv
+from fedta.report.timeline import Found, Signal, draw, write_csv
 from fedta.stages.answers import Answer
 from fedta.stages.given_data import NetworkInput
 from fedta.stages.simulate import Simulation
@@ -44,7 +44,12 @@ def write_timeline(given: NetworkInput, result: Simulation, files: TimelineFiles
     write_csv(files.table, answers)
     if files.picture:
         labels = [result.classes[label] if label >= 0 else None for label in given.test.labels[: len(answers)]]
-        draw(files.picture, _signal(given, len(answers)), answers, labels, result.classes, result.threshold)
+        scores = result.events.classes if result.events else {}
+        found = {
+            name: Found(own.found, own.events, own.false_alarms_per_hour, own.false_alarm_spans_seconds)
+            for name, own in scores.items()
+        }
+        draw(files.picture, _signal(given, len(answers)), answers, labels, result.classes, result.threshold, found)
 
 
 def _signal(given: NetworkInput, windows: int) -> Signal:

@@ -25,6 +25,7 @@ from fedta.support.units import format_duration
 
 if TYPE_CHECKING:
     from fedta.readers.recording import TableSummary
+    from fedta.stages.alarms import EventScores
     from fedta.stages.check import ClientData, Forecast, Quantiles
     from fedta.stages.check_budget import BudgetForecast, ServerForecast
     from fedta.stages.simulate import Simulation
@@ -238,7 +239,38 @@ def _show_scores(entry: ResolutionEntry, result: "Simulation", confusion: Confus
     if result.audio:
         print(tables.FRONT_END)
     stdout.print("", tables.confusion_table(confusion, result.classes), "")
+    if result.events:
+        _show_events(result.events, result.recall or {})
+    elif entry.is_unbalanced:
+        stdout.print(tables.recall_summary([entry], result.classes), "")
     _show_people([entry])
+
+
+def _show_events(scores: "EventScores", recalls: dict[str, float]) -> None:
+    rows: list[list[object]] = []
+    for name in recalls | scores.classes:
+        cells: list[object] = [None] * 5  # the background has no events
+        if own := scores.classes.get(name):
+            cells = [
+                own.events,
+                own.found,
+                percent(own.recall),
+                own.false_alarms,
+                tables.hourly(own.false_alarms_per_hour),
+            ]
+        rows.append([name, percent(recalls.get(name)), *cells])
+    headers = [
+        "Class",
+        "Recall of\nwindows",
+        "Events",
+        "Found",
+        "Recall of\nevents",
+        "False\nalarms",
+        "False alarms\nan hour",
+    ]
+    meaning = "Each labelled point is an event." if scores.by_point else "A run of windows is one event, or one alarm."
+    stdout.print(Table(headers, rows).first(MAX_ROWS))
+    stdout.print(f"{meaning} The labels cover {_rough_time(3600 * scores.hours)}.", end="\n\n")
 
 
 def show_checks(result: "Simulation") -> None:

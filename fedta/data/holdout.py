@@ -88,3 +88,13 @@ def most_typical(groups: Sequence[list[str]], train: Windows) -> list[str]:
 def by_class(labels: Indices, rng: np.random.Generator) -> list[Indices]:
     """Return the indices of each class, shuffled."""
     return [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
+
+
+def thinned_by_class(labels: Indices, most: int, random: np.random.Generator) -> Indices:
+    """Return at most so many samples, in their order. The commonest classes lose theirs first."""
+    shuffled = random.permutation(len(labels))
+    rank = np.zeros(len(labels), np.int64)
+    for label in np.unique(labels):
+        own = shuffled[labels[shuffled] == label]
+        rank[own] = np.arange(len(own))
+    return np.sort(rank.argsort(stable=True)[:most])

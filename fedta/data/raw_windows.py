@@ -44,14 +44,19 @@ def raw_batches(windows: Windows) -> Iterator[RawBatch]:
             alike = np.flatnonzero(lengths == length)
             size = max(BATCH_VALUES // (length * len(values)), 1)
             for batch in np.split(alike, range(size, len(alike), size)):
-                # An uneven clock gives its nearest row, since interpolating would smooth the upper bands away.
-                starts_ns = recording.times_ns[_nearest(recording.times_ns, spans["start"][batch], period_ns)]
-                rows = _nearest(recording.times_ns, starts_ns[:, None] + np.arange(length) * period_ns, period_ns)
+                rows = _rows(recording.times_ns, spans["start"][batch], length, period_ns)
                 yield RawBatch(own[batch], values[:, rows].swapaxes(0, 1), 1e9 / period_ns, recording.names)
 
 
-def _nearest(times_ns: Indices, wanted_ns: Indices, period_ns: int) -> Indices:
-    return np.minimum(np.searchsorted(times_ns, wanted_ns - period_ns // 2), len(times_ns) - 1)
+def _rows(times_ns: Indices, starts_ns: Indices, length: int, period_ns: int) -> Indices:
+    """Return the rows [sample, row] that are nearest to an even clock. Interpolating would weaken the upper bands."""
+
+    def nearest(wanted_ns: Indices) -> Indices:
+        return np.minimum(np.searchsorted(times_ns, wanted_ns - period_ns // 2), len(times_ns) - 1)
+
+    # The clock starts on a row, so that rounding repeats none, unless the sample starts before the recording does.
+    first_ns = np.minimum(times_ns[nearest(starts_ns)], starts_ns + period_ns)
+    return nearest(first_ns[:, None] + np.arange(length) * period_ns)
 
 
 def _bridged(recording: Recording) -> np.ndarray:

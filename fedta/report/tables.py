@@ -157,7 +157,10 @@ def _parts_table(headers: list[str], columns: Sequence[tuple[ResolutionEntry, Sc
         samples = max(scores[name].samples for _, scores in columns if name in scores)
         cells = (score_cell(entry, scores[name]) if name in scores else None for entry, scores in columns)
         rows.append([name, samples, *cells])
-    steps = [f"{prefix}r = {entry.resolution}" if entry.resolution else "Accuracy" for entry, _ in columns]
+    steps = [
+        f"{prefix}r = {entry.resolution}" if entry.resolution else prefix.rstrip(", ") or "Accuracy"
+        for entry, _ in columns
+    ]
     return Table(headers + steps, rows)
 
 
@@ -243,6 +246,11 @@ def cell(value: object) -> str:
 def three_digits(size: float | None) -> str:
     """Format a number to three digits, or None as a dash."""
     return "-" if size is None else f"{size:.3g}"
+
+
+def hourly(rate: float) -> str:
+    """Format a number of events an hour."""
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
 
 
 def percent(share: float | None) -> str:

@@ -3,12 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from fedta.report.tables import hourly
 from fedta.support.own_files import save_picture
 from fedta.support.terminal import inert_cell
 from fedta_export.atomic import write_text
@@ -24,6 +25,15 @@ class Signal(NamedTuple):
     values: np.ndarray  # [step, channel], over the whole time axis; NaN in long gaps
     seconds: float
     names: Sequence[str]  # of the channels, if they are signals
+
+
+class Found(NamedTuple):
+    """What a picture shows of one class's events."""
+
+    found: int
+    events: int
+    false_alarms_per_hour: float
+    false_alarms: Sequence[tuple[float, float]]  # their starts and ends in seconds
 
 
 def write_csv(path: Path, windows: Sequence[Window]) -> None:
@@ -50,9 +60,11 @@ def draw(
     labels: Sequence[str | None],
     classes: Sequence[str],
     threshold: float | None,
+    found: Mapping[str, Found],
 ) -> None:
-    """Draw the signal, and under it the file's `labels`, the answers and their confidence."""
+    """Draw the signal, and under it the file's `labels`, the answers and their confidence. False alarms are marked."""
     from matplotlib import rc_context
+    from matplotlib.artist import Artist
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
@@ -65,7 +77,7 @@ def draw(
     colours |= {name: "#CCCCCC" for name in bands["Answer"] if name and name not in classes}
     spans_seconds = np.array([window[:2] for window in windows])
     with rc_context({"text.parse_math": False}):  # names stay text
-        figure = Figure((10, 4.8), layout="constrained")
+        figure = Figure((10, 4.8 + 0.1 * min(len(found), MOST_NAMED)), layout="constrained")
         top, middle, bottom = figure.subplots(3, sharex=True, height_ratios=[6, 0.7 * len(bands), 1.6])
         if 0 < len(signal.names) <= MOST_LINES:
             times = (np.arange(len(signal.values)) + 0.5) * signal.seconds / len(signal.values)
@@ -89,6 +101,16 @@ def draw(
         for panel in (top, middle, bottom):
             panel.spines[["top", "right"]].set_visible(False)
         named = list(colours)[:MOST_NAMED]
-        handles = [Patch(color=colours[name]) for name in named]
-        figure.legend(handles, [f" {name}" for name in named], loc="outside upper center", ncols=6, frameon=False)
+        handles: list[Artist] = [Patch(color=colours[name]) for name in named]
+        texts = [f" {name}{_scores(found.get(name))}" for name in named]
+        if middles := [np.mean(span) for own in found.values() for span in own.false_alarms]:
+            handles += middle.plot(middles, np.full(len(middles), -1.65), "^", color="#333333", markersize=4)
+            texts.append(" false alarm")
+        figure.legend(handles, texts, loc="outside upper center", ncols=2 if found else 6, frameon=False)
         save_picture(figure, path, dpi=130)
+
+
+def _scores(own: Found | None) -> str:
+    if own is None:
+        return ""
+    return f": {own.found} of {own.events} found, {hourly(own.false_alarms_per_hour)} false alarms an hour"

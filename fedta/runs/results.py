@@ -121,6 +121,17 @@ class Decay(JsonRecord):
     error: float | None  # the time constant's relative error, or None if it became infinite
 
 
+class Drift(JsonRecord):
+    """One way in which a column of the test signals differs from the training signals."""
+
+    column: str
+    kind: Literal["offset", "size", "spectrum", "sign"]
+    change: float  # what is added to the offset, or the factor on the deviation or the spectral centroid; -1 for a sign
+    spreads: float | None  # how many times the spread between the training people or recordings, if that is known
+    person: str | None  # or client, if only theirs have drifted
+    reaches_network: bool  # false if the encoder leaves it out
+
+
 class PersonScore(JsonRecord):
     """One test person's samples, or one client's, and the accuracy on them."""
 
@@ -188,7 +199,7 @@ class ResolutionEntry(Scored):
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("weight_bits", "decays", "calibrated", "conversion_loss", "sha256")
     absent_if_none += ("people", "people_by_class", "worst_person", "clients", "clients_by_class", "recall")
-    absent_if_none += ("effective_samples", "intervals", "test_in_training", "macro_f1", "balanced_accuracy")
+    absent_if_none += ("effective_samples", "intervals", "test_in_training", "macro_f1", "balanced_accuracy", "drift")
 
     resolution: Resolution | None  # a netx file outside a run has none
     dt_seconds: float | None
@@ -216,6 +227,7 @@ class ResolutionEntry(Scored):
     effective_samples: float | None = None  # the independent samples of these people that the test samples amount to
     intervals: dict[str, Interval] | None = None  # at 95%, for each figure in `accuracy`
     test_in_training: int | None = None  # the test samples that are copies of training data
+    drift: list[Drift] | None = None  # None if the signals were not compared
 
     @classmethod
     def unmeasured(cls, resolution: float | None, dt_ns: int) -> Self:
@@ -267,6 +279,7 @@ class ResolutionEntry(Scored):
         kept = self.unmeasured(self.resolution, round((self.dt_seconds or 0) * 1e9))
         kept.accuracy.float, kept.test_samples = self.accuracy.float, self.test_samples
         kept.effective_samples, kept.test_in_training = self.effective_samples, self.test_in_training
+        kept.drift = self.drift
         if self.accuracy.quantized is None:
             kept.record_people(self.people or {}, self.people_by_class or {})
             kept.record_clients(self.clients_by_class or {})
@@ -366,7 +379,7 @@ class ContinuousEntry(Scored):
     """What was measured of a network that runs without resets, beside the same model with a reset for each window."""
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("sha256", "effective_samples", "interval", "quantization_loss")
-    absent_if_none += ("test_in_training", "confusion", "people_by_class")
+    absent_if_none += ("test_in_training", "confusion", "people_by_class", "drift")
 
     resolution: Resolution
     dt_seconds: float
@@ -386,6 +399,7 @@ class ContinuousEntry(Scored):
     interval: Interval | None = None  # of `accuracy`, at 95%
     quantization_loss: float | None = None  # the float model's accuracy less `windowed_accuracy`
     test_in_training: int | None = None
+    drift: list[Drift] | None = None
     confusion: Confusion | None = None
     people_by_class: dict[str, ByClass] | None = None
 
@@ -645,7 +659,11 @@ class RivalScore(JsonRecord):
     @classmethod
     def figures(cls, confusion: Confusion) -> dict[str, Any]:
         """Return the three scores by name."""
-        return {measure.__name__: measure(confusion) for measure in (accuracy, macro_f1, balanced_accuracy)}
+        return {
+            "accuracy": accuracy(confusion),
+            "macro_f1": macro_f1(confusion),
+            "balanced_accuracy": balanced_accuracy(confusion),
+        }
 
 
 class AgainstForest(RivalScore):

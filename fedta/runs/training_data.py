@@ -12,6 +12,7 @@ import numpy as np
 from fedta.data.fingerprints import are_distinctive
 from fedta.data.marks import are_among
 from fedta.data.people import names_of
+from fedta.data.profile import Profile
 from fedta.data.windows import Windows
 from fedta.readers.arrays import read_arrays
 from fedta_export.atomic import write_bytes
@@ -33,6 +34,7 @@ class TrainingData:
     samples: np.ndarray  # of SAMPLE
     marks: np.ndarray | None = None  # release 1.1.0 recorded neither these nor the people
     people: Collection[str] = ()
+    profile: Profile | None = None  # of raw signals that are not private
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -45,7 +47,9 @@ class TrainingData:
                 raise InputError(f"{path} has a newer format than {FORMAT}. Upgrade fedta.")
             samples = rows_of(*(arrays[name] for name in SAMPLE.names or ()))
             people = arrays["people"].tolist() if "people" in arrays else ()
-            return cls(tuple(arrays["classes"].tolist()), samples, arrays.get("marks"), people)
+            return cls(
+                tuple(arrays["classes"].tolist()), samples, arrays.get("marks"), people, Profile.from_arrays(arrays)
+            )
         except KeyError as error:
             raise InputError(f"{path} is damaged, and lacks {error}. Restore it, or delete it.") from None
 
@@ -55,6 +59,8 @@ class TrainingData:
         if self.marks is not None:
             columns["marks"] = self.marks
         columns["people"] = np.array([*self.people], str)
+        if self.profile:
+            columns |= self.profile.as_arrays()
         content = BytesIO()
         np.savez_compressed(content, format=FORMAT, classes=self.classes, **columns)  # type: ignore[arg-type]
         write_bytes(path, content.getvalue())
@@ -66,11 +72,15 @@ class TrainingData:
         seen = earlier.samples[earlier.samples["client"] != HELD_OUT]
         inherited = rows_of(EARLIER_RUN, 0, seen["dt_ns"], seen["fingerprint"])
         marks = [part for part in (self.marks, earlier.marks) if part is not None]
+        profile = self.profile or earlier.profile
+        if self.profile and earlier.profile and self.profile.has_columns_of(earlier.profile):
+            profile = self.profile.joined(earlier.profile)
         return TrainingData(
             self.classes,
             np.concatenate([self.samples, inherited]),
             np.unique(np.concatenate(marks)) if marks else None,
             names_of(np.array([*self.people, *earlier.people], str)),
+            profile,
         )
 
     def count_in(self, test: Windows, duration_ns: int | None) -> int:

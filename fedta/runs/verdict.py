@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedta.readers.notes import listed
 from fedta.runs.confidence_intervals import wilson_interval
+from fedta.runs.drift import described, harmful_drift, harmless_drift
 from fedta.runs.evidence import MORE_DATA, PUBLIC_DATA, Evidence, Finding, findings, validation_findings
 from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.guarantee import guarantee_sentences, server_sentence
@@ -16,6 +17,7 @@ from fedta_hardware.fit import Fit
 
 MAX_LOSS = 0.03  # of accuracy, from one form of the network to the next
 LEADS = {"ready": "Ready.", "unproven": "Not ready: too little evidence.", "failed": "Not ready: a check failed."}
+CHECK_SENSOR = "Check that sensor's mounting, gain and unit, or train on recordings like these too."
 UNPROVEN_EPSILON = Finding(
     "unproven",
     "Privacy: ε is not proven, since a run from before fedta 1.2 publishes its exact sizes, and lets one sample "
@@ -57,7 +59,7 @@ def judge(results: Results, folder: RunFolder) -> Verdict:
     places |= {finding: [] for finding in _of_run(results, folder)}
     if results.privacy:
         places = _with_budget(places, results.privacy, results)
-    found = sorted(places, key=lambda finding: finding.status != "failed")
+    found = sorted(places, key=lambda finding: (finding.status != "failed", finding.advice != CHECK_SENSOR))
     reasons = [
         (f"At r = {', '.join(places[finding])}: " if places[finding] else "") + f"{finding.fault}. {finding.advice}"
         for finding in found
@@ -66,7 +68,9 @@ def judge(results: Results, folder: RunFolder) -> Verdict:
     summary = f"{LEADS[status]} {_accuracy(results, ready=not found)}"
     if not found:
         summary += " Every file fits the chip's limits, and passes the check in Lava."
-    summary = " ".join(filter(None, [summary, *_protection(results, proven=UNPROVEN_EPSILON not in places)]))
+    summary = " ".join(
+        filter(None, [summary, harmless_drift(results), *_protection(results, proven=UNPROVEN_EPSILON not in places)])
+    )
     return Verdict(ready=not found, status=status, summary=summary, reasons=reasons)
 
 
@@ -203,6 +207,9 @@ def _of_test_set(entry: ResolutionEntry | ContinuousEntry, results: Results) -> 
     elif entry.test_in_training is None and entry.sha256:
         fault = "the test samples could not be compared with the training samples"
         yield Finding("unproven", fault, "Export on a machine that has the training data.")
+    if harmful := harmful_drift(entry, results):
+        fault = f"the scores are low, and the test data have drifted from the training data: {described(harmful)}"
+        yield Finding("failed", fault, CHECK_SENSOR)
     yield from findings(entry, evidence, results.classes)
 
 

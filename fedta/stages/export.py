@@ -14,14 +14,14 @@ from fedta.data.windows import Windows
 from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.model import Model, to_folded_network
 from fedta.runs.rasters import save_raster
-from fedta.runs.results import ResolutionEntry, Results
+from fedta.runs.results import Drift, ResolutionEntry, Results
 from fedta.runs.trained import check_resolution, model_for, no_chip_form, open_spiking
 from fedta.runs.verdict import record_results
 from fedta.stages.calibrate import calibrate
 from fedta.stages.export_file import SYNTHETIC, continuous_entry, conversion_of, exported_entry
 from fedta.stages.load import missing_data, open_data
 from fedta.stages.time_steps import step_warnings, trial_steps
-from fedta.stages.training_data import count_test_in_training, recorded_or_found
+from fedta.stages.training_data import count_test_in_training, drift_of_test, recorded_or_found, training_profile
 from fedta.support.own_files import RASTER, REPORT
 from fedta.targets.base import ExportTarget
 from fedta.targets.netx import NETX
@@ -90,11 +90,16 @@ class _Export:
         config, dataset = self.trained.config, _test_data(self.trained, options)
         self.test: Windows | None = None
         self.test_in_training: int | None = None
+        self.drift: list[Drift] | None = None
         if dataset:
             self.test = matching_test_split(dataset, self.trained.shape, self.trained.classes)
             if training := recorded_or_found(folder, config, None if options.data else dataset):
                 self.test_in_training = count_test_in_training(training, self.test, config)
                 self.results.training_people = self.results.training_people or [*training.people] or None
+            profile = training.profile if training else None
+            if not (profile or options.data):  # neither a device nor an earlier release records one
+                profile = training_profile(dataset, config)
+            self.drift = drift_of_test(profile, self.test, self.trained.classes, config)
         changed = options.overrides or options.data or (dataset and not options.resolutions)
         self.renews_trials = bool(changed) and not options.continuous
 
@@ -104,6 +109,7 @@ class _Export:
         with replacing(path) as staged:
             entry, raster = exported_entry(model, resolution, path, staged, self.test)
             entry.calibrated, entry.test_in_training = model is not self.trained, self.test_in_training
+            entry.drift = self.drift
             # Release 1.0.0 recorded no hash, so its entries are taken to describe the file that is there.
             recorded = earlier and (earlier.sha256 or (path.is_file() and file_hash(path)))
             same_file = recorded == entry.sha256
@@ -126,7 +132,7 @@ class _Export:
         path = self.folder.continuous_file(resolution)
         with replacing(path) as staged:
             entry = continuous_entry(model, resolution, path, staged, self.test)
-            entry.test_in_training = self.test_in_training
+            entry.test_in_training, entry.drift = self.test_in_training, self.drift
             self.results.drop_continuous(resolution)
             record_results(self.folder, self.results)
         self.results.put_continuous(entry)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fedta.data.features import band_edges, frame_features, signal_features
+from fedta.data.holdout import thinned_by_class
 from fedta.data.raw_windows import are_signals, raw_batches
 from fedta.data.windows import Windows
 from fedta.support.seeds import generator
@@ -34,7 +35,7 @@ def forest_predictions(
         rate_hz = max(next(raw_batches(part)).rate_hz for part in train.by_source())
         features = partial(_of_signals, band_edges(float(np.median(train.durations_ns(dt_ns))) / 1e9, rate_hz))
     at_once = min(MOST_SAMPLES, MOST_VALUES // features(train.select(slice(1))).shape[1])
-    train = train.select(_thinned(train.labels, at_once, random))
+    train = train.select(thinned_by_class(train.labels, at_once, random))
     sizes = np.unique(train.labels, return_counts=True)[1]
     scaler = StandardScaler()  # a tree takes values within 1e-7 as equal, and signals in volts may be that small
     known = scaler.fit_transform(features(train))
@@ -51,16 +52,6 @@ def forest_predictions(
     forest.set_params(n_jobs=1)  # threads would add up the trees' votes in any order
     parts = (test.select(slice(first, first + at_once)) for first in range(0, len(test), at_once))
     return np.concatenate([forest.predict(scaler.transform(features(part))) for part in parts]), len(train)
-
-
-def _thinned(labels: Indices, most: int, random: np.random.Generator) -> Indices:
-    """Return at most so many samples, in their order. The commonest classes lose theirs first."""
-    shuffled = random.permutation(len(labels))
-    rank = np.zeros(len(labels), np.int64)
-    for label in np.unique(labels):
-        own = shuffled[labels[shuffled] == label]
-        rank[own] = np.arange(len(own))
-    return np.sort(rank.argsort(stable=True)[:most])
 
 
 def _of_signals(edges_hz: np.ndarray, windows: Windows) -> np.ndarray:

@@ -6,11 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from fedta.data.fingerprints import of_frames
+from fedta.data.raw_windows import are_signals
 from fedta.data.windows import Windows
-from fedta.encoders import encoder_class
+from fedta.encoders import encoder_class, restored
 from fedta.runs.confidence_intervals import Interval
+from fedta.runs.drift import drift_in, warn_of_drift
+from fedta.runs.folder import RunFolder
 from fedta.runs.measures import Confusion, balanced_accuracy, macro_f1
-from fedta.runs.results import Counts, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
+from fedta.runs.results import Counts, Drift, Energy, JsonRecord, LavaCheck, PersonScore, Power, ResolutionEntry
+from fedta.runs.training_data import TrainingData
+from fedta.stages.alarms import EventScores, event_scores
 from fedta.stages.answers import FAR_LONGER, to_answers
 from fedta.stages.given_data import NO_LABEL, NetworkInput
 from fedta.targets.netx import NETX
@@ -56,6 +61,9 @@ class Simulation(JsonRecord):
     interval: Interval | None  # of the accuracy, at 95%
     macro_f1: float | None
     balanced_accuracy: float | None
+    recall: dict[str, float] | None  # of each class's samples
+    events: EventScores | None  # of one labelled recording that is cut into windows
+    drift: list[Drift] | None  # of signals, from the training signals
     confusion: Confusion | None
     people: dict[str, PersonScore] | None
     worst_person: str | None
@@ -214,7 +222,11 @@ def simulate(
     hits = [
         n == label for n, label in zip(predictions, test.labels, strict=True) if n is not None and label != NO_LABEL
     ]
-    confusion = entry.confusion.get("quantized")
+    confusion, events = entry.confusion.get("quantized"), None
+    entry.record_derived(network.classes)
+    if spans and encoding.selection.window_ns:
+        answered = np.array([NO_LABEL if n is None else n for n in predictions])
+        events = event_scores(test.spans, answered, network.classes, encoding.selection)
     return entry, Simulation(
         backend=backend,
         samples=len(frames),
@@ -222,6 +234,9 @@ def simulate(
         interval=entry.interval("quantized") if confusion else None,
         macro_f1=macro_f1(confusion) if confusion else None,
         balanced_accuracy=balanced_accuracy(confusion) if confusion else None,
+        recall=entry.recall,
+        events=events,
+        drift=_drift(path, network, test) if classifies else None,
         confusion=confusion,
         people=entry.people,
         worst_person=entry.worst_person,
@@ -244,6 +259,18 @@ def simulate(
         profile=ChipProfile(**profile) if profile else None,
         audio=encoder_class(network.encoding.encoder.kind).takes == "audio",
     )
+
+
+def _drift(path: Path, network: IntegerNetwork, test: Windows) -> list[Drift] | None:
+    """Return how the signals have drifted, and warn of it. A file that is still in its run has the run's profile."""
+    if not (are_signals(test) and network.encoding.encoder.settings):  # a file from another tool has none
+        return None
+    folder = RunFolder(path.resolve().parent.parent)
+    in_run = folder.results_file.is_file() and path.resolve().parent == folder.export_file(1).parent
+    training = TrainingData.read(folder.training_data_file) if in_run else None
+    drifts = drift_in(test, network.classes, restored(network.encoding.encoder, path), training and training.profile)
+    warn_of_drift(drifts)
+    return drifts
 
 
 def outputs_of(network: IntegerNetwork, steps: Frames) -> np.ndarray:

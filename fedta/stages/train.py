@@ -46,6 +46,7 @@ from fedta.stages.training_data import (
     CHANGED,
     check_unchanged,
     count_test_in_training,
+    drift_of_test,
     earlier_training,
     open_again,
     training_data,
@@ -173,8 +174,9 @@ class RunStore(Store):
             results.privacy.rehearsal = rehearse(model, test, level, device)
         results.training_people = self.own_people
         results.record_origin(self.origin, self.samples.people)
+        drift = drift_of_test(self.samples.profile, test, model.classes, config)
         for entry in results.entries:
-            entry.test_in_training = self.test_in_training
+            entry.test_in_training, entry.drift = self.test_in_training, drift
         if self.privacy:  # it would tell anyone who has a sample whether that was trained on
             folder.training_data_file.unlink(missing_ok=True)
         record_results(folder, results)
@@ -188,7 +190,10 @@ class ResumedStore(RunStore):
     def _first_model(self, prepared: Prepared) -> Model:
         folder = self.folder
         check_unchanged(folder, self.samples)
-        self.samples = self.samples.after(TrainingData.read(folder.training_data_file))
+        began = TrainingData.read(folder.training_data_file)
+        if began and began.profile:  # which is of the same signals, and of any earlier run's
+            self.samples = replace(self.samples, profile=None)
+        self.samples = self.samples.after(began)
         if folder.start_file.is_file():
             first, self.origin = stored_start(folder, prepared.config)
             return first

@@ -1,8 +1,9 @@
 """Recording a run's training samples, and comparing the data of a later command with that record."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +12,15 @@ from fedta.config.specs import privacy_of
 from fedta.data.batches import Samples
 from fedta.data.dataset import Dataset
 from fedta.data.people import names_of, people_of
+from fedta.data.profile import Profile
 from fedta.data.windows import Windows
 from fedta.model.global_model import CPU
 from fedta.privacy.policy import Leak
 from fedta.readers.notes import listed
+from fedta.runs.drift import drift_in
 from fedta.runs.folder import RunFolder
 from fedta.runs.migrate import with_twin_classes
+from fedta.runs.results import Drift
 from fedta.runs.training_data import HELD_OUT, SAMPLE, TrainingData, rows_of
 from fedta.stages.divide import with_found_clients
 from fedta.stages.load import missing_data, open_data
@@ -40,7 +44,24 @@ def training_data(prepared: Prepared) -> TrainingData:
     for part in test.by_source() if test else ():
         if dt_ns := max(filter(part.at, map(config.step_ns, config.resolutions)), default=0):
             rows.append(rows_of(HELD_OUT, part.labels, dt_ns, part.fingerprints(dt_ns, config.data.duration)))
-    return record_of(prepared.dataset.classes, np.concatenate(rows), prepared.shards.values())
+    record = record_of(prepared.dataset.classes, np.concatenate(rows), prepared.shards.values())
+    return replace(record, profile=training_profile(prepared.dataset, config))
+
+
+def training_profile(dataset: Dataset, config: Config) -> Profile | None:
+    """Return the profile of the training signals. Private ones have none, since they may decide nothing."""
+    if privacy_of(config).secret or not dataset.train:
+        return None
+    return Profile.of_training(dataset.train, dataset.classes)
+
+
+def drift_of_test(
+    profile: Profile | None, test: Windows | None, classes: Sequence[str], config: Config
+) -> list[Drift] | None:
+    """Return how the test signals differ from the training signals, or None if the two cannot be compared."""
+    if not (profile and test) or privacy_of(config).secret:  # a private run may have the profile of an earlier one
+        return None
+    return drift_in(test, classes, config.encoder, profile)
 
 
 def record_of(classes: tuple[str, ...], rows: np.ndarray, shards: Iterable[Samples]) -> TrainingData:

@@ -170,3 +170,10 @@ def test_results_of_an_earlier_release_are_judged_on_what_they_hold(ready):
     entry["people"]["di"]["accuracy"] = 1 / 3
     results = RunFolder(ready.path).read_results().model_validate(stored)
     assert "chance for these test people: di (33%)" in judge(results, RunFolder(ready.path)).reasons[0]
+
+
+def test_a_model_that_finds_rare_classes_may_be_right_less_often_than_a_guess(ready):
+    balanced, guessing = [(900, 720), (50, 40), (50, 40)], [(900, 900), (50, 0), (50, 0)]
+    verdict = verdict_on(ready, cy=balanced, di=balanced)
+    assert verdict.ready and "The balanced accuracy is 80.0%" in verdict.summary
+    assert "no better than always guessing" in verdict_on(ready, cy=guessing, di=guessing).reasons[0]

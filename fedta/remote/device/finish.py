@@ -15,7 +15,7 @@ from fedta.runs.training_data import TrainingData, rows_of
 from fedta.runs.verdict import record_results
 from fedta.stages.export_file import final_entry
 from fedta.stages.summarize import History, new_results, privacy_spent
-from fedta.stages.training_data import count_test_in_training, record_of
+from fedta.stages.training_data import count_test_in_training, drift_of_test, record_of, training_profile
 
 
 def finish_on_device(
@@ -39,6 +39,7 @@ def finish_on_device(
     trained = trained_on(model.classes, client.samples, client.dt_ns) if client else None
     if test is not None:  # a private device has refused any copies before it trained
         entry.test_in_training = count_test_in_training(trained, test, config) if trained and not secret else 0
+        entry.drift = drift_of_test(training_profile(dataset, config), test, dataset.classes, config)
     elif not secret:
         entry.notes.append("this device has no test samples, so its file is not scored or checked in Lava")
     samples = (client.stated_size or None) if client else 0
