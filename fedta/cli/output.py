@@ -120,6 +120,8 @@ def show_forecast(forecast: "Forecast") -> None:
         stdout.print(f"The test people are {listed(forecast.test_people)}.", soft_wrap=True)
     for table in forecast.tables[:MAX_LISTED]:
         stdout.print(*_table_lines(table), sep="\n  ", soft_wrap=True)
+    if forecast.choice:
+        print(forecast.choice)
     if forecast.signals:
         from fedta.config.render import toml_value
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import prod
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from fedta.config.recipes import AnyConfig
@@ -28,6 +29,8 @@ def class_of_encoder(data: DataConfig) -> type[Encoder]:
         return encoder_class(data.encoder or "delta")
     if data.source == "audio" and data.encoder == "bands":
         return encoder_class("log-mel")  # which is the case of it for sound
+    if data.source == "signals" and not (data.encoder or data.scale or data.offset or data.shape):
+        return resolve_name("fedta.encoders.choice:Undecided")  # type: ignore[no-any-return]
     return encoder_class(data.encoder or DEFAULT_ENCODERS[_takes(data)])
 
 
@@ -41,6 +44,8 @@ def encoder_of(data: DataConfig) -> Encoder:
 def store_encoder(data: DataConfig, encoder: Encoder) -> None:
     """Write a fitted encoder into the section, so that `encoder_of` returns it."""
     settings = encoder.stored().settings
+    if encoder.takes == "signals" and not encoder.missing and type(encoder) is not class_of_encoder(data):
+        data.encoder = encoder.kind  # the data have chosen it
     for key, field in encoder.keys.items():
         if key not in PER_COLUMN or settings[field]:  # a private run has its columns before their scales
             setattr(data, key, settings[field])
@@ -121,6 +126,7 @@ def check_labels(selection: Selection, in_names: bool) -> None:
 def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
     """Return how to read the run's data or, with `client`, that client's data."""
     data, local = config.data, client or config.data
+    steps_ns = [config.step_ns(resolution) for resolution in config.federation.resolutions]
     return Reading(
         dt_ns=(client.data_dt or client.dt) if client else data.dt,
         encoder=config.encoder,
@@ -132,6 +138,7 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         role="run" if client is None else "tester" if client.test_only else "client",
         classes=tuple(data.classes or ()),
         check_signals=data.check_signals,
+        steps_ns=(client.dt, client.dt) if client else (min(steps_ns), max(steps_ns)),
         validation_folder=data.validation_from == "auto" and config.validation > 0 and not config.privacy,
     )
 

@@ -65,11 +65,16 @@ def dependent_keys() -> set[str]:
 
 def with_recipes(config: AnyConfig, info: ValidationInfo) -> AnyConfig:
     """Give a config the defaults that suit it. Keys that the user set stay as they are, and the others stay unset."""
-    trains = config.trains
-    if trains == "readout" and not (info.context or {}).get("stored"):  # a stored run has the network that it built
+    stored = (info.context or {}).get("stored")  # such a run has the network that it built
+    if config.trains == "readout" and not stored:
         _drop_unused(config)
+    return apply_recipes(config)
+
+
+def apply_recipes(config: AnyConfig) -> AnyConfig:
+    """Set the unset keys, in place. That is done again once the data have chosen an encoder."""
     _apply(config.encoder_class.defaults, config)
-    if trains:
+    if trains := config.trains:
         _apply(PRIVATE_READOUT if trains == "readout" else PRIVATE, config)
     if not config.shares_statistics:
         _apply(PLAIN_AVERAGING, config)

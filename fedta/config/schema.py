@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from fedta.config.fields import Section
 from fedta.config.private import check_private
 from fedta.config.reading import check_encoder, check_selection, class_of_encoder, encoder_of, reading_of, store_encoder
-from fedta.config.recipes import with_recipes
+from fedta.config.recipes import apply_recipes, with_recipes
 from fedta.config.sections import (
     AugmentConfig,
     ChipConfig,
@@ -371,7 +371,7 @@ class Config(Section):
         if reading is None:
             return filled
         if reading.encoder.shape:
-            store_encoder(filled.data, reading.encoder)
+            filled = self.with_encoder(reading.encoder)
         elif reading.shape:
             filled.data.shape = list(reading.shape)
         if not (reading.selection.test_people and self.data.test_people):  # a device may lack those stated
@@ -384,6 +384,8 @@ class Config(Section):
         """Return a copy with the encoder of signals on which the clients have agreed."""
         filled = self.model_copy(deep=True)
         store_encoder(filled.data, encoder)
+        if filled.encoder.kind != self.encoder.kind:
+            apply_recipes(filled)
         return filled
 
     def reading_at(self, dt_ns: int) -> Reading:

@@ -98,7 +98,7 @@ class DataConfig(Section):
     duration: PositiveDuration | None = None
     """Cut or pad every recording to this length. If unset, each keeps its length."""
     encoder: Annotated[str, one_of(ENCODERS)] | None = None
-    """For signals, value (the default) or delta. For still images, direct (the default), rate or latency."""
+    """For signals: value, bands or delta; if unset, the data decide. For images: direct (default), rate, latency."""
     encoder_settings: dict[str, JsonValue] | None = None
     """The encoder's settings that have no key of their own, such as { bands = 64 } for audio."""
     gain_control: bool = False

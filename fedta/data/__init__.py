@@ -87,6 +87,7 @@ class Reading:
     classes: tuple[str, ...] = ()  # where the user or a network names them. They settle doubts about labels
     check_signals: bool = True  # for another unit, a stuck sensor, and a column that gives the label away
     validation_folder: bool = False  # whether a val folder, or x_val, is read. It is never trained on
+    steps_ns: tuple[int, int] | None = None  # the finest and the coarsest time step, for which an encoder is chosen
 
     @property
     def kind(self) -> str:

@@ -11,13 +11,21 @@ def moments_of(values: np.ndarray) -> np.ndarray:
     They are NaN for a column without a value. Sentinels are judged within the sample, and left out.
     """
     found = np.full((3, len(values)), np.nan)
-    doubtful = (np.isin(values, CODES) | (np.abs(values) >= HUGE)).any(axis=1)
-    for column, signal in enumerate(values):
+    for column, signal in enumerate(without_codes(values)):
         known = signal[np.isfinite(signal)]
-        if doubtful[column]:
-            known = known[~sentinels(known)]
         if len(known):
             with np.errstate(all="ignore"):
                 middle = known[len(known) // 2]
                 found[:, column] = middle, middle + np.mean(known - middle), np.var(known - middle)
     return found
+
+
+def without_codes(values: np.ndarray) -> np.ndarray:
+    """Return one sample's values [column, row] with NaN for its sentinels, which are judged within the sample."""
+    doubtful = (np.isin(values, CODES) | (np.abs(values) >= HUGE)).any(axis=1)
+    if not doubtful.any():
+        return values
+    values = values.copy()
+    for column in np.flatnonzero(doubtful):
+        values[column, sentinels(values[column])] = np.nan
+    return values

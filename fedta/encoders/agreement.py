@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedta.encoders.choice import basis_of, chosen, is_surveyed, on_basis
 from fedta.encoders.medians import Add, Counts, columns_of, order_statistics, upper_median
 from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.encoders.units import NO_GRAVITY, OTHER_UNIT, accelerometer, factor_between, in_unit
@@ -17,24 +18,38 @@ UNLIKE_SIGNALS = 4  # times as large or as small as is usual. That may be a unit
 FAINT_SIGNAL = 100  # times less than is usual, at which a sensor gives only noise
 
 
-def agreed_here(encoder: SignalEncoder, summaries: Mapping[str, Summary]) -> SignalEncoder:
+def agreed_here(encoder: SignalEncoder, summaries: Mapping[str, Summary], private: bool = False) -> SignalEncoder:
     """Return the encoder for clients whose summaries are all at hand, by name."""
-    first_name, (first, _) = next(iter(summaries.items()))
-    for name, (own, _) in summaries.items():
+    first_name, (first, *_) = next(iter(summaries.items()))
+    for name, (own, *_) in summaries.items():
         if own.columns != first.columns:
             raise InputError(
                 f"{first_name} has the columns {', '.join(first.columns)}, but {name} has "
                 f"{', '.join(own.columns)}. Name those that all have in data.columns."
             )
-    if first.missing or len(summaries) == 1:  # private clients have found nothing, and are asked for estimates
-        return first
+    if first.missing or (private and is_surveyed(encoder)):  # they have found nothing, and are asked for estimates
+        return on_basis(encoder, first)
+    if len(summaries) == 1:
+        return fitted_alone(encoder, summaries[first_name])
     common = agreed(encoder.with_columns(first.columns), list(summaries.values()), lambda counts: counts)
     check_suits(common, summaries)
     return common
 
 
+def fitted_alone(encoder: SignalEncoder, summary: Summary, final: bool = True) -> SignalEncoder:
+    """Return the encoder for one client's summary. It is not `final` if others are still to agree on it."""
+    if is_surveyed(encoder):
+        return chosen(encoder, summary.encoder, [summary], lambda counts: counts, final)
+    return on_basis(encoder, summary.encoder)
+
+
 def agreed(encoder: SignalEncoder, summaries: Sequence[Summary], add: Add) -> SignalEncoder:
     """Fit an encoder, which has its columns, to all parties' summaries. This party holds `summaries`."""
+    basis = _agreed_basis(basis_of(encoder), summaries, add)
+    return chosen(encoder, basis, summaries, add) if is_surveyed(encoder) else on_basis(encoder, basis)
+
+
+def _agreed_basis(encoder: SignalEncoder, summaries: Sequence[Summary], add: Add) -> SignalEncoder:
     columns, own = encoder.columns, [summary.encoder for summary in summaries]
     dead, steady = _marks(columns, [one.dead_columns for one in summaries]), _marks(columns, [e.steady for e in own])
     tallies = [len(own), sum(one.steady is None for one in own), sum(one.gravity is None for one in own)]
@@ -84,7 +99,7 @@ class _PendingSum(Exception):
 
 def check_suits(common: SignalEncoder, summaries: Mapping[str, Summary]) -> None:
     """Compare clients with the common encoder. Refuse an accelerometer in another unit, and warn of unlike signals."""
-    for name, (own, _) in summaries.items():
+    for name, (own, *_) in summaries.items():
         if own.gravity and common.gravity and not 1 / OTHER_UNIT <= own.gravity / common.gravity <= OTHER_UNIT:
             axes = ", ".join(common.columns[axis] for axis in accelerometer(common.columns))
             raise InputError(
@@ -92,7 +107,7 @@ def check_suits(common: SignalEncoder, summaries: Mapping[str, Summary]) -> None
                 f"Multiply those of {name} by {factor_between(own.gravity, common.gravity):.4g}. {NO_GRAVITY}"
             )
     names, dead = list(summaries), _marks(common.columns, [one.dead_columns for one in summaries.values()])
-    ratios = _rows(common.columns, [own.usual()[1] for own, _ in summaries.values()]) / common.usual()[1]
+    ratios = _rows(common.columns, [own.usual()[1] for own, *_ in summaries.values()]) / common.usual()[1]
     if (faint := _faint(ratios, dead)).any():
         client, column = np.argwhere(faint)[0]
         log.warning("%s hardly changes on %s. Check that sensor.", common.columns[column], names[client])

@@ -1,7 +1,7 @@
 """The encoder "bands": each signal's log power in bands of frequency, and its level. docs/encoders.md defines it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from math import exp, pi
@@ -24,10 +24,9 @@ from fedta.encoders.fixed_point import (
 )
 from fedta.encoders.framing import Framer, measured_rate
 from fedta.encoders.means import held_means
-from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
+from fedta.encoders.signals import SignalEncoder, listed_sizes
 from fedta.encoders.spectrum import MISSING, Analysis, Band, reaches
 from fedta.encoders.units import axis_triples
-from fedta.encoders.value import ValueEncoder
 from fedta_hardware.inputs import LEVELS
 
 SCALE_BITS = 16  # a sample is counted in so small parts of its column's scale
@@ -37,7 +36,7 @@ LEVEL_HOPS = 4  # in the level's window, which then passes nothing above half th
 DRIFT_HZ = 0.5  # under which the changes of a level are taken for drift
 MOST_VALUES = 1 << 16  # that are encoded at once
 
-Milliseconds = Annotated[float, Field(ge=0.1, le=60_000)]
+Milliseconds = Annotated[float, Field(ge=0, le=60_000)]
 Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
 
 
@@ -65,8 +64,8 @@ class BandsEncoder(SignalEncoder):
     per_column, scaled_by = ("offsets", "scales", "levels", "lowest_rates_hz"), "signals"
 
     edges_hz: tuple[NonNegativeFloat, ...] = ()  # a band lies between each two
-    hop_ms: Annotated[float, Field(ge=0.1, le=250)] = 10.0
-    frame_ms: Milliseconds = 128.0  # of the narrowest bands. A wider band halves it, as long as it can
+    hop_ms: Annotated[float, Field(ge=0, le=250)] = 0.0  # this and the frame are 0 until they are fitted
+    frame_ms: Milliseconds = 0.0  # of the narrowest bands. A wider band halves it, as long as it can
     levels: tuple[Literal["whole", "changes", "none"], ...] = ()  # what each column sends of its level
     offsets: tuple[float, ...] = ()  # of each column, as for "value". They also turn its samples into whole numbers
     scales: tuple[PositiveFloat, ...] = ()
@@ -78,8 +77,8 @@ class BandsEncoder(SignalEncoder):
     def __post_init__(self) -> None:
         if len(self.edges_hz) == 1 or any(low >= high for low, high in pairwise(self.edges_hz)):
             raise ValueError("edges_hz must be two or more frequencies, in ascending order")
-        if self.frame_ms < self.hop_ms:
-            raise ValueError("a frame must be at least a hop")
+        if 0 < self.hop_ms < 0.1 or 0 < self.frame_ms < max(self.hop_ms, 0.1):
+            raise ValueError("a hop must be at least 0.1 ms, and a frame at least a hop")
         if self.scales and not self.offsets:
             object.__setattr__(self, "offsets", (0.0,) * len(self.scales))
 
@@ -116,7 +115,7 @@ class BandsEncoder(SignalEncoder):
     @property
     @override
     def missing(self) -> str | None:
-        fitted = self.edges_hz and self.scales and self.band_offsets_db and self.levels
+        fitted = all((self.edges_hz, self.scales, self.band_offsets_db, self.levels, self.hop_ms, self.frame_ms))
         return None if fitted else "its bands and their offsets"
 
     @property
@@ -190,25 +189,6 @@ class BandsEncoder(SignalEncoder):
                     "or train with recordings at this rate."
                 )
         return None
-
-    @override
-    def summarise(self, excerpts: Sequence[Excerpt]) -> Summary:
-        """Take octaves up to what the fastest recording covers, and give each its mean."""
-        value, dead = ValueEncoder(self.columns, self.offsets, self.scales).summarise(excerpts)
-        offsets, scales = value.usual()
-        rates_hz = np.array([column_rates(one.times_ns, one.values) for one in excerpts], float)
-        octaves = USABLE * np.nanmax(rates_hz) / 2 / 2.0 ** np.arange(8)[::-1]
-        encoder = replace(
-            self,
-            offsets=self.offsets or tuple(offsets.tolist()),
-            scales=self.scales or tuple(scales.tolist()),
-            edges_hz=self.edges_hz or tuple(octaves[octaves >= min(1000 / self.frame_ms, octaves[-2])].tolist()),
-            levels=self.levels or ("whole",) * len(self.columns),
-            lowest_rates_hz=tuple(np.nan_to_num(np.fmin.reduce(rates_hz)).tolist()),
-        )
-        decibels = np.ma.masked_invalid(np.concatenate([encoder.band_decibels(*one[2:4])[1] for one in excerpts]))
-        means = decibels.mean(axis=0).filled(0).ravel().round(1)
-        return Summary(replace(encoder, band_offsets_db=tuple(means.tolist())), dead)
 
     @override
     def why_constant(self, levels: Sequence[int]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Encoder
@@ -22,11 +22,29 @@ class Excerpt(NamedTuple):
     in_samples: np.ndarray  # marks the rows that lie in a training sample
 
 
+class Survey(NamedTuple):
+    """What one client finds about the frequencies in its training samples. Powers are given for each column."""
+
+    lowest_hz: tuple[NonNegativeFloat, ...]  # each column's lowest sample rate, or 0 if it has no values
+    highest_hz: PositiveFloat
+    finest_step: PositiveFloat  # in seconds
+    coarsest_step: PositiveFloat
+    sample_seconds: PositiveFloat
+    needs_bands: bool | None  # None if its classes or its rate cannot show that
+    needs_offsets: bool | None  # beside the bands; likewise
+    variances: tuple[NonNegativeFloat, ...]  # within a sample
+    between: tuple[NonNegativeFloat, ...]  # the variance of the samples' means
+    vibrations: tuple[NonNegativeFloat, ...]  # the power that is too fast both for the time step and for a movement
+    above_level: tuple[NonNegativeFloat, ...]  # the power that the level of "bands" would not pass
+    decibels: tuple[float | None, ...]  # each column's usual power in each cell of `periodogram.GRID_HZ`
+
+
 class Summary(NamedTuple):
     """What one client finds in its signals: the encoder that suits it, and the columns that never change there."""
 
     encoder: "SignalEncoder"
     dead_columns: tuple[str, ...] = ()
+    survey: Survey | None = None  # where bands are to be chosen or fitted
 
 
 @dataclass(frozen=True)

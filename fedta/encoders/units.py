@@ -148,7 +148,7 @@ class UnitCheck:
 
     def _judge_size(self, values: np.ndarray) -> str | None:
         encoder = self._encoder
-        if not encoder.clips:
+        if encoder.scaled_by != "signals":
             return None
         with np.errstate(over="ignore"):
             scales = (values - self._offsets[:, None]) / self._scales[:, None]

@@ -62,6 +62,9 @@ def frames_of(samples: Arrays, config: Config, rate_hz: float, dt_ns: int) -> Bi
         frames, duration_ns = _counts(samples, config).coarsen(rows_in_step(rate_hz, dt_ns)), config.data.duration
         return frames.with_length(-(-duration_ns // dt_ns)) if duration_ns else frames
     reading, ends_ns = replace(config.reading(), options=ReadOptions(rate_hz=rate_hz)), _lengths_ns(samples, rate_hz)
+    assert isinstance(reading.encoder, SignalEncoder)
+    if objection := reading.encoder.rate_objection([rate_hz] * len(reading.encoder.columns)):
+        raise InputError(f"X: {objection}")
     if reading.check_signals:
         _check_unit(samples, reading)
     if config.data.window:  # which drops a last step that is not complete

@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from fedta.estimator import inputs
 from fedta.estimator.arrays import doubts_about, frames_of, training_set
-from fedta.estimator.settings import COUNTS, checked_rate, checked_resolutions, config_of
+from fedta.estimator.settings import COUNTS, checked_rate, checked_resolutions, config_of, step_for_bands
 from fedta.runs.model import to_folded_network, to_integer_network
 from fedta.runs.noise import NoiseLevel, budget_warnings
 from fedta.stages import pipeline
@@ -43,7 +43,7 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
     ----------
     rate_hz : The rows of X in a second. If unset, a row lasts `dt`.
     dt : The time step of resolution 1, such as "20ms". If unset, one row, or as many as keep a sample within 200
-        steps. Without `rate_hz` too, 10 ms.
+        steps, or with "bands" about 10 ms. Without `rate_hz` too, 10 ms.
     hidden : The neurons in each hidden layer. If unset, [128, 128]. With `epsilon`, fixed layers take their place.
     resolutions : The time steps to train for, as multiples of `dt`. The clients take them in turn.
     seed : It decides every random draw, but for the noise of a private fit.
@@ -53,8 +53,9 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
     rounds : The rounds of local training and averaging. If unset, 20, or with `epsilon` 10.
     epochs : The passes over a client's samples in a round. If unset, from 10 for up to 1,100 samples down to 1 for
         10,000 or more. With `epsilon` it is not used.
-    encoder : "value" or "delta" for measured values, or "counts" for spikes. If unset, X is counts if it is boolean,
-        or holds whole numbers from 0 to 255 of which at least half are 0. With `epsilon`, only if it is boolean.
+    encoder : "value", "bands" or "delta" for measured values, or "counts" for spikes. If unset, X is counts if it is
+        boolean or, without `epsilon`, holds whole numbers from 0 to 255 of which at least half are 0. Otherwise the
+        data choose between "value" and "bands".
     columns : The channels' names, by which an export finds them in files and streams. If unset, those of a list of
         data frames, or else x0, x1, …
     scale : The usual size of the values: one number, or one for each channel. If unset, it is measured, as is their
@@ -108,6 +109,10 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         if clients is not None and config.unit != "person":  # a protected person may have any number
             inputs.check_sizes(clients)
         data, device = training_set(samples, labels, owners, config, rate_hz), choose_device(self.device)
+        if data.reading and (dt := step_for_bands(parameters, config, data.reading.encoder)):
+            config, rate_hz, dt_ns = config_of(parameters | {"dt": dt}, samples, inputs.class_names(classes), owners)
+            config = config.with_encoder(data.reading.encoder)
+            data = training_set(samples, labels, owners, config, rate_hz)
 
         with _progress_bar(config.federation.rounds, self.verbose) as bar:
             store = pipeline.Store(after_round=bar.update)
@@ -117,7 +122,7 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
                 warnings.warn(warning, stacklevel=2)
 
         self.classes_, self.history_, self.rate_hz_ = classes, list(store.history), rate_hz
-        self.encoder_, self.columns_ = config.data.encoder or COUNTS, config.data.columns
+        self.encoder_, self.columns_ = self.model_.config.data.encoder or COUNTS, config.data.columns
         self.epsilon_ = store.privacy and (store.privacy.epsilon if store.privacy.private else inf)
         self._dt_ns, self._resolution = dt_ns, checked_resolutions(self.resolutions)[0]
         self._shape, self._names = samples[0].shape[1:], columns

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from math import ceil, isclose
+from math import ceil, inf, isclose
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,10 @@ import numpy as np
 from fedta.config import Config
 from fedta.config.load import flatten, validate, with_overrides
 from fedta.encoders import DEFAULT_ENCODERS, ENCODERS, encoder_class
+from fedta.encoders.bands import BandsEncoder
+from fedta.encoders.base import Encoder
+from fedta.encoders.choice import is_surveyed
+from fedta.encoders.layout import hop_of, is_sampled_fast
 from fedta.estimator.inputs import Arrays, are_counts, check_axes
 from fedta.runs.trained import no_chip_form
 from fedta.support.units import format_duration, parse_length
@@ -37,6 +41,7 @@ KEYS = {
 ALSO_IN_SETTINGS = ("hidden", "rounds", "epochs", "scale")  # the others are needed before there is a config
 FOR_FILES = re.compile(
     r"clients|data\.(source|path|files|(label|person|trial|channel)_column|intervals|window|test_people)"
+    r"|data\.(labels|leave_out|before)"
     r"|federation\.(split|people)"
 )
 
@@ -51,8 +56,8 @@ VALIDATES_FROM = 200  # samples, of which a tenth suffice to scale the confidenc
 LEAST_TO_SHARE = 10  # samples that each client must have for some to be held out
 
 
-def choose_encoder(parameters: Mapping[str, Any], samples: Arrays) -> str:
-    """Return the encoder that was asked for, or else the one that suits X. Private values decide nothing."""
+def choose_encoder(parameters: Mapping[str, Any], samples: Arrays) -> str | None:
+    """Return the encoder that was asked for, or else `COUNTS` if X is that. With None, training chooses one."""
     if parameters["encoder"] is not None:
         kinds = [*(kind for kind in ENCODERS if encoder_class(kind).takes == "signals"), COUNTS]
         if parameters["encoder"] not in kinds:
@@ -60,12 +65,12 @@ def choose_encoder(parameters: Mapping[str, Any], samples: Arrays) -> str:
         return str(parameters["encoder"])
     if parameters["scale"] is not None or "data.scale" in _settings(parameters):
         return VALUES
-    if parameters["epsilon"] is not None:
-        return COUNTS if all(sample.dtype == bool for sample in samples) else VALUES
-    return COUNTS if are_counts(samples) else VALUES
+    if parameters["epsilon"] is not None:  # private values decide nothing
+        return COUNTS if all(sample.dtype == bool for sample in samples) else None
+    return COUNTS if are_counts(samples) else None
 
 
-def check_public(parameters: Mapping[str, Any], encoder: str, samples: Arrays) -> None:
+def check_public(parameters: Mapping[str, Any], encoder: str | None, samples: Arrays) -> None:
     """Ask, in one message, for all that a private fit would otherwise take from the data without noise."""
     settings, needs = _settings(parameters), []
     if parameters["classes"] is None:
@@ -147,7 +152,8 @@ def config_of(
         defaults |= UNORDERED_CHANNELS
     else:
         names = parameters["columns"] or [f"x{number}" for number in range(samples[0].shape[1])]
-        keys |= {"data.source": "signals", "data.encoder": encoder, "data.columns": names, "data.rate_hz": rate_hz}
+        keys |= {"data.source": "signals", "data.columns": names, "data.rate_hz": rate_hz}
+        keys |= {"data.encoder": encoder} if encoder else {}
         keys |= {"data.dt": format_duration(dt_ns), "federation.resolutions": resolutions}
         if len(set(map(len, samples))) == 1 and "data.duration" not in settings:
             keys["data.window"] = format_duration(longest_ns)  # so that an export cuts a stream into such samples
@@ -156,6 +162,18 @@ def config_of(
     if private:  # a client may as well be a site or a kind of device
         defaults["privacy.unit"] = "sample"
     return _validated(defaults | settings | keys), rate_hz, dt_ns
+
+
+def step_for_bands(parameters: Mapping[str, Any], config: Config, found: Encoder) -> str | None:
+    """Return the dt that suits bands, if X needs them and no dt is given. A step for each row would waste time."""
+    if parameters["dt"] is not None:
+        return None
+    if isinstance(found, BandsEncoder) and found.hop_ms:
+        return format_duration(max(round(found.hop_ms * 1e6), config.data.dt))
+    step = hop_of(config.data.dt / 1e9, (config.data.window or config.data.duration or inf) / 1e9)
+    if is_surveyed(found) and (isinstance(found, BandsEncoder) or is_sampled_fast(config.data.rate_hz or 0, step)):
+        return format_duration(round(step * 1e9))  # a private fit will choose them
+    return None
 
 
 def client_names(clients: Indices) -> list[str]:

@@ -17,6 +17,7 @@ from fedta.data.dataset import Dataset
 from fedta.data.discretion import for_the_owner
 from fedta.data.evidence import effective_samples
 from fedta.data.people import names_of
+from fedta.encoders.choice import Undecided, why_chosen
 from fedta.federation.client import view_factors
 from fedta.federation.local import worker_count
 from fedta.federation.readout import readout_shape
@@ -91,6 +92,7 @@ class Forecast(JsonRecord):
     test_samples: int
     test_people: list[str]
     signals: SignalEncoding | None
+    choice: str | None = None  # which encoder the data chose, and why
     tables: list[TableSummary]  # each client's first
     clients: list[ClientData]
     fit: ExpectedFit | None  # a network that sends no spikes has none
@@ -106,6 +108,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
     """Open the data, build the untrained model, and time a few training steps."""
     with recorded_warnings() as warnings:
         device = choose_device(device_name)
+        undecided = isinstance(config.encoder, Undecided)
         prepared = prepare(config, device)  # a private run's estimates are made in memory, and on no ledger
         log_unused(config)
         config, dataset, data = prepared.config, prepared.dataset, prepared.config.data
@@ -128,6 +131,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
                 test_samples=len(test or ()),
                 test_people=names_of(test.people) if test else [],
                 signals=SignalEncoding(**encoding) if data.columns else None,
+                choice=why_chosen(config.encoder) if undecided else None,
                 tables=list(dataset.tables),
                 clients=[_client(prepared, index) for index in prepared.shards],
                 fit=_fit(model, prepared, device) if config.spiking else None,

@@ -15,13 +15,23 @@ from fedta.data import FIXED_LENGTH
 from fedta.data.batches import Samples
 from fedta.data.people import person_numbers
 from fedta.data.windows import Windows
+from fedta.encoders.choice import basis_of, is_surveyed
 from fedta.encoders.images import DIRECT_LEVELS
 from fedta.encoders.signals import SignalEncoder
 from fedta.model import INPUT_PEAK
 from fedta.privacy.estimates import Measures
-from fedta.privacy.estimates.plans import DURATION_PART, PEAKS_PART, SIZE_PART, Estimates, FromPeople, FromSamples
+from fedta.privacy.estimates.plans import (
+    BANDS_PART,
+    DURATION_PART,
+    PEAKS_PART,
+    SIZE_PART,
+    Estimates,
+    FromPeople,
+    FromSamples,
+)
 from fedta.privacy.questions import Ask, People, by_unit
 from fedta.readers.limits import MAX_STEPS
+from fedta.stages.estimate_bands import chosen_privately
 from fedta_hardware.inputs import LEVELS
 
 PEAK_MARGIN = 2.0  # for the other samples, and for new people
@@ -83,7 +93,7 @@ def _lacks_duration(config: Config) -> bool:
 
 def _takes_standard_input(config: Config) -> bool:
     """Tell whether the encoder itself gives the input a known size and a known limit."""
-    return isinstance(config.encoder, SignalEncoder) and config.encoder.clips
+    return isinstance(config.encoder, SignalEncoder) and config.encoder.scaled_by == "signals"
 
 
 def _with_duration(config: Config, estimates: Estimates) -> Config:
@@ -95,15 +105,21 @@ def _with_duration(config: Config, estimates: Estimates) -> Config:
 
 
 def _with_encoder(config: Config, estimates: Estimates, part: float) -> Config:
-    encoder = config.encoder
-    assert isinstance(encoder, SignalEncoder) and encoder.scaled_by
-    count = len(encoder.columns)
-    stated = [0.0] * count if encoder.scaled_by == "changes" else config.data.offset
-    centres, scales = estimates.signals(encoder.scaled_by, encoder.columns, stated, part)
-    unclear = [f"the scale of {encoder.columns[column]}" for column in np.flatnonzero(np.isnan(scales))]
-    # A constant is to send nothing, although its offset is not exact.
-    scales = np.where(scales > 0, scales, np.where(centres == 0, 1, np.abs(centres)))
-    return _with_unclear(config.with_encoder(encoder.with_usual(centres.tolist(), scales.tolist())), unclear)
+    assert isinstance(config.encoder, SignalEncoder)
+    encoder, unclear = basis_of(config.encoder), list[str]()
+    if is_surveyed(config.encoder):
+        part -= BANDS_PART
+    if encoder.missing:
+        assert encoder.scaled_by
+        stated = [0.0] * len(encoder.columns) if encoder.scaled_by == "changes" else config.data.offset
+        centres, scales = estimates.signals(encoder.scaled_by, encoder.columns, stated, part)
+        unclear = [f"the scale of {encoder.columns[column]}" for column in np.flatnonzero(np.isnan(scales))]
+        # A constant is to send nothing, although its offset is not exact.
+        scales = np.where(scales > 0, scales, np.where(centres == 0, 1, np.abs(centres)))
+        encoder = encoder.with_usual(centres.tolist(), scales.tolist())
+    if is_surveyed(config.encoder):
+        encoder = chosen_privately(config, encoder, estimates)
+    return _with_unclear(config.with_encoder(encoder), unclear)
 
 
 def _with_size(config: Config, estimates: Estimates) -> Config:

@@ -92,7 +92,7 @@ def with_agreed_encoder(config: Config, summaries: Mapping[str, Summary | None])
     encoder, given = config.encoder, {name: summary for name, summary in summaries.items() if summary}
     if not (given and isinstance(encoder, SignalEncoder)):
         return config
-    return config.with_encoder(agreed_here(encoder, given))
+    return config.with_encoder(agreed_here(encoder, given, config.isolates_samples))
 
 
 def _open_alike(config: Config) -> dict[str, Dataset]:
@@ -116,7 +116,7 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
     for client in config.clients:
         dataset, wanted = datasets[client.name], config.reading(client).encoder
         grows = dataset.shape_is_least and dataset.shape != shape and len(dataset.shape) == len(shape)
-        if grows or (dataset.summary and dataset.summary.encoder != wanted):
+        if grows or (dataset.summary and dataset.reading and dataset.reading.encoder != wanted):
             datasets[client.name] = open_client(config, client, shape)
     return datasets
 

@@ -18,7 +18,7 @@ from fedta_hardware import Encoding
 MS = 10**6
 EDGES_HZ = (16, 32, 48, 80, 160, 400)
 ONE = BandsEncoder(
-    ("a",), EDGES_HZ, frame_ms=128, levels=("whole",), offsets=(0.0,), scales=(1.0,), band_offsets_db=(-10.0,) * 5
+    ("a",), EDGES_HZ, 10, frame_ms=128, levels=("whole",), offsets=(0.0,), scales=(1.0,), band_offsets_db=(-10.0,) * 5
 )
 TWO = replace(ONE, band_offsets_db=(-10.0,) * 10).with_columns(("a", "b"))
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from fedta.data.files.folders import RecordingFile
 from fedta.data.repair import SENTINEL, STUCK, Frozen, Rows, repaired
+from fedta.encoders.bands import column_rates
+from fedta.encoders.framing import FEWEST_SAMPLES
 from fedta.encoders.outliers import isolated
 from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.units import UnitCheck, pieces
@@ -69,6 +71,14 @@ def faults_of(file: RecordingFile, recording: Recording, encoder: SignalEncoder,
         hint = "If it only rests, train with its columns in data.steady."
         notes.append(Note(FROZEN, line=recording.line(int(frozen.marked.argmax())), hint=hint))
     return Faults(notes, frozen, units)
+
+
+def check_rates(file: RecordingFile, recording: Recording, encoder: SignalEncoder) -> None:
+    """Refuse a recording whose sample rate is lower than the encoder was trained for."""
+    if not encoder.keeps_missing or len(recording.times_ns) < FEWEST_SAMPLES:
+        return
+    if objection := encoder.rate_objection(column_rates(recording.times_ns, Rows.of(recording).values)):
+        raise InputError(f"{file.name}: {objection}")
 
 
 def _far_values(values: np.ndarray, offset: float, scale: float, clips: bool) -> Iterator[tuple[str, np.ndarray, str]]:

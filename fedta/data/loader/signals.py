@@ -15,12 +15,15 @@ from fedta.data.loader.base import Loader
 from fedta.data.loader.bursts import Bursts
 from fedta.data.loader.columns import public_columns, with_columns
 from fedta.data.loader.erased import check_not_erased
-from fedta.data.loader.faults import faults_of
+from fedta.data.loader.faults import check_rates, faults_of
+from fedta.data.loader.surveying import survey_of
 from fedta.data.moments import moments_of
 from fedta.data.passages import Passages, of_signals
 from fedta.data.repair import SENTINEL, Rows, repaired
 from fedta.data.windows import Spans, Windows
+from fedta.encoders.agreement import fitted_alone
 from fedta.encoders.base import Chunk
+from fedta.encoders.choice import basis_of, is_surveyed
 from fedta.encoders.outliers import sentinels
 from fedta.encoders.signals import Excerpt, SignalEncoder, Summary
 from fedta.encoders.units import UnitCheck
@@ -89,13 +92,14 @@ class SignalLoader(Loader):
 
     @override
     def dataset(self, plan: SamplePlan) -> Dataset:
-        summary = Summary(self.encoder)
+        summary = Summary(basis_of(self.encoder))
         if self.encoder.missing and self.reading.private:  # the server estimates it, and the data are opened again
             return replace(super().dataset(plan), summary=summary)
         if self.encoder.missing:
             spans = plan.splits["train"] if len(plan.splits["train"]) else plan.splits["test"]
-            summary = self.encoder.summarise(list(self._excerpts(spans)))
-            self.reading = replace(self.reading, encoder=summary.encoder)
+            summary = self._summarised(spans)
+            fitted = fitted_alone(self.encoder, summary, final=self.reading.role == "run")
+            self.reading = replace(self.reading, encoder=fitted)
         frozen = self._examine(plan.splits["test"])
         if not (self.encoder.graded or self.reading.private or self.reading.role == "scoring"):
             self._find_bursts()
@@ -132,6 +136,18 @@ class SignalLoader(Loader):
             if len(recording.times_ns):
                 yield self.files[index], recording
 
+    def _summarised(self, spans: Spans) -> Summary:
+        """Return what these samples show of all that the encoder lacks."""
+        basis = basis_of(self.encoder)
+        summary = basis.summarise(list(self._excerpts(spans))) if basis.missing else Summary(basis)
+        if not is_surveyed(self.encoder):
+            return summary
+        return summary._replace(survey=survey_of(spans, self.files, self._usable, self.reading))
+
+    def _usable(self, index: int) -> Rows:
+        recording = self.recording(index)
+        return Rows(recording.times_ns, self._without_sentinels(recording))
+
     def _excerpts(self, spans: Spans) -> Iterator[Excerpt]:
         """Yield some of the recordings that these samples are cut from."""
         parts = np.split(spans, np.unique(spans["recording"], return_index=True)[1][1:])
@@ -158,6 +174,8 @@ class SignalLoader(Loader):
             # Private values must not decide whether a run goes on.
             may_refuse = self.reading.check_signals and not self.is_private(index)
             faults = faults_of(file, self.recording(index), self.encoder, may_refuse)
+            if not self.is_private(index):
+                check_rates(file, self.recording(index), self.encoder)
             self.notes += [(file.name, note) for note in faults.notes]
             if people.setdefault(file.person, faults.units) is not faults.units:
                 people[file.person].include(faults.units)

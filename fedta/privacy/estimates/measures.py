@@ -1,7 +1,9 @@
 """The few numbers by which a client describes each of its samples. They stay with the client."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -9,10 +11,15 @@ import torch
 from torch import Tensor
 
 from fedta.data.batches import Samples
+from fedta.data.moments import without_codes
+from fedta.data.repair import Rows
 from fedta.data.windows import Windows
+from fedta.encoders.bands import column_rates
+from fedta.encoders.framing import measured_rate
+from fedta.encoders.periodogram import Periodogram, bridged, middle_rows
 from fedta_hardware import InputError
 
-Table = Literal["signals", "changes", "duration", "input", "peaks"]
+Table = Literal["signals", "changes", "duration", "rates", "input", "peaks"]
 BATCH = 32
 
 
@@ -52,6 +59,32 @@ class Measures:
     def duration(self) -> np.ndarray:
         """The duration in seconds."""
         return _of_single_values(self._recordings.durations_ns(self.dt_ns)[:, None] / 1e9)
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        """The lowest and the highest sample rate among the columns, in Hz."""
+        found = np.array([column_rates(*own) for own in self._raw()], float).reshape(len(self), -1)
+        return _of_single_values(np.c_[np.fmin.reduce(found, axis=1), np.fmax.reduce(found, axis=1)])
+
+    def periodograms(self) -> Iterator[tuple[Periodogram, np.ndarray]]:
+        """Yield the spectrum and the columns' means of each sample that has enough rows."""
+        for times_ns, values in self._raw():
+            if rate_hz := measured_rate(times_ns)[0]:
+                with np.errstate(all="ignore"):
+                    signals = bridged(without_codes(middle_rows(values)))
+                    found = Periodogram.of(signals, rate_hz), signals.mean(axis=1)
+                yield found
+
+    def _raw(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each sample's own times and values [column, row]."""
+        for part in self._recordings.by_source() if len(self) else ():
+            if not (read := part.sources[0].signals):
+                raise InputError("these data are no signals, so they cannot help to choose the bands")
+            for index, spans in groupby(part.spans, lambda span: int(span["recording"])):
+                rows = Rows.of(read(index))
+                for span in spans:
+                    own = slice(*np.searchsorted(rows.times_ns, [span["start"], span["end"]]))
+                    yield rows.times_ns[own], rows.values[:, own]
 
     @cached_property
     def input(self) -> np.ndarray:

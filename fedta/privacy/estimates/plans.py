@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from fedta.encoders.units import axis_triples
 from fedta.privacy.answer_ledger import ESTIMATES_SHARE
 from fedta.privacy.crowd import Crowd
 from fedta.privacy.estimates.bisection import UNCLEAR, Bisection, spread_among_people
+from fedta.privacy.estimates.frequencies import MOST_DECIBELS, BandPowers, Mostly
+from fedta.privacy.estimates.histograms import CLEAR, quantile, without_noise
 from fedta.privacy.estimates.measures import Table
 from fedta.privacy.estimates.search import Spread, spread_of, upper_ends
-from fedta.privacy.estimates.votes import Heads
-from fedta.privacy.questions import Ask, Vector
+from fedta.privacy.estimates.votes import Distances, Heads
+from fedta.privacy.questions import Answer, Ask, Vector
 
 # Parts of `ESTIMATES_SHARE`. The encoder gets what the others that are needed leave.
 DURATION_PART, SIZE_PART, PEAKS_PART = 0.15, 0.25, 0.2
@@ -25,6 +28,13 @@ STRENGTH = 50.0
 LEAST_SHARE = 0.005
 MOST_FOR_ENCODER, MOST_FOR_DURATION, MOST_FOR_SIZE, MOST_FOR_PEAKS = 0.35, 0.08, 0.12, 0.03  # of the whole budget
 DURATION_MARGIN, PEAK_MARGIN = 1.2, 1.5  # from the median person to most people
+
+# Shares of the whole budget. Only the choice is paid for by a run that keeps "value".
+CHOICE_SHARE, RATES_SHARE, POWERS_SHARE = 0.002, 0.006, 0.015
+BANDS_PART = (2 * CHOICE_SHARE + RATES_SHARE + POWERS_SHARE) / ESTIMATES_SHARE
+CHOICE_NUMBERS, MOST_FOR_CHOICE, MOST_FOR_RATES = 0.4, 0.05, 0.1  # from people
+USUAL_OCTAVE = 8.5  # of a fast sensor's rate
+SPECTRA_DB = 10.0  # by which spectra are likely to differ from a flat one
 
 
 @dataclass
@@ -49,6 +59,25 @@ class FromSamples:
     def peaks(self) -> Vector:
         """Return the input's largest value, and the largest length of a time step."""
         return upper_ends(self.ask, "peaks", 2, "headroom", PEAKS_PART * ESTIMATES_SHARE, WITHIN_PEAKS, per_octave=2)
+
+    def mostly(self, **fields: Any) -> bool:
+        """Tell whether most samples agree with a question `Mostly`."""
+        return _agree(self.ask(Mostly(purpose="encoder", share=CHOICE_SHARE, **fields)))
+
+    def rates(self) -> tuple[float, float]:
+        """Return the lowest and the highest usual sample rate, each rounded down."""
+        question = Distances(
+            purpose="encoder", share=RATES_SHARE, table="rates", columns=(0, 1), centres=(0, 0), per_octave=8
+        )
+        answer, found = self.ask(question), []
+        for counts, share in zip(answer.total.reshape(2, -1), (0.05, 0.9), strict=True):
+            clear = without_noise(counts, answer.deviation, widest=2)[1:]
+            found.append(quantile(clear, question.edges[:-1], share) if clear.any() else np.nan)
+        return found[0], found[1]
+
+    def band_shifts(self, edges_hz: tuple[float, ...], expected_db: tuple[float, ...]) -> Vector:
+        """Return the decibels by which each band's usual power lies above the expected one."""
+        return _band_shifts(self.ask, edges_hz, expected_db)
 
 
 @dataclass
@@ -83,6 +112,24 @@ class FromPeople:
         places, doubts = search.places("top", [[0], [1]], np.full(2, 2.0), width=3)
         return np.where(doubts < UNCLEAR / 2, PEAK_MARGIN * np.exp2(places), np.nan)
 
+    def mostly(self, **fields: Any) -> bool:
+        """Tell whether most people agree with a question `Mostly`."""
+        share = _share_for(CHOICE_NUMBERS, self._crowd.clarity, MOST_FOR_CHOICE)
+        return _agree(self.ask(Mostly(purpose="encoder", share=share, **fields)))
+
+    def rates(self) -> tuple[float, float]:
+        """Return the median person's lowest and highest sample rate, each rounded down."""
+        search = self._search("rates", "encoder", 3, MOST_FOR_RATES)
+        places, doubts = search.places("top", [[0], [1]], np.full(2, USUAL_OCTAVE), width=2)
+        lowest, highest = np.where(doubts < UNCLEAR / 2, np.exp2(places - doubts * [3, 1]), np.nan).tolist()
+        return lowest, highest
+
+    def band_shifts(self, edges_hz: tuple[float, ...], expected_db: tuple[float, ...]) -> Vector:
+        """Return the same as for samples. A run can do without, which few people must."""
+        if POWERS_SHARE * self._crowd.clarity**2 < len(expected_db) * (MOST_DECIBELS / SPECTRA_DB) ** 2:
+            return np.zeros(len(expected_db))
+        return _band_shifts(self.ask, edges_hz, expected_db)
+
     @cached_property
     def _crowd(self) -> Crowd:
         question = Crowd.question(Heads, self.one_each)
@@ -100,5 +147,19 @@ def usual_share(clarity: float) -> float:
     return _share_for(2 * 6 + 1, clarity, MOST_FOR_ENCODER)
 
 
-def _share_for(numbers: int, clarity: float, most: float) -> float:
+def _agree(answer: Answer) -> bool:
+    """Tell whether votes of ±1 are clearly for something. Noise alone seldom says so."""
+    return bool(answer.total[0] > 2 * answer.deviation)
+
+
+def _band_shifts(ask: Ask, edges_hz: tuple[float, ...], expected_db: tuple[float, ...]) -> Vector:
+    question = BandPowers(purpose="encoder", share=POWERS_SHARE, edges_hz=edges_hz, expected_db=expected_db)
+    answer = ask(question)
+    if answer.total[-1] < CLEAR * answer.deviation:
+        return np.zeros(len(expected_db))
+    unit = MOST_DECIBELS * question.count_vote / answer.total[-1]
+    return np.asarray(unit * answer.total[:-1] / (1 + (unit * answer.deviation / SPECTRA_DB) ** 2))
+
+
+def _share_for(numbers: float, clarity: float, most: float) -> float:
     return min(most, max(LEAST_SHARE, numbers * STRENGTH / clarity**2))

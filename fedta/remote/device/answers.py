@@ -25,6 +25,7 @@ from fedta.data.joined import with_classes
 from fedta.data.people import taking_part
 from fedta.data.spelling import caseless
 from fedta.encoders.agreement import check_suits
+from fedta.encoders.choice import basis_of
 from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.federation.client import Client, PlainClient, Update
 from fedta.federation.history import RoundRecord
@@ -153,13 +154,13 @@ class Device:
         summary, people = dataset.summary, taking_part(dataset) if privacy.secret else []
         if summary and hello.masked and not privacy.secret:  # a private one has no summary of its values
             assert isinstance(config.encoder, SignalEncoder)
-            self._summary, summary = summary, Summary(config.encoder.with_columns(summary.encoder.columns))
+            self._summary, summary = summary, Summary(basis_of(config.encoder).with_columns(summary.encoder.columns))
         return DeviceInfo(
             session=self.session,
             name=self.name,
             dt_ns=self.client_config.dt,
             data_dt_ns=self.client_config.data_dt,
-            shape=dataset.shape,
+            shape=(summary and summary.encoder.shape) or dataset.shape,  # bands would show what its data chose
             shape_is_least=dataset.shape_is_least,
             classes=dataset.classes,
             samples=None if hello.masked and dataset.train and not privacy.secret else size,  # DP-SGD's has noise

@@ -6,6 +6,7 @@ from typing import Any
 from fedta.config import Config
 from fedta.config.load import Table, validate
 from fedta.config.sections import ClientConfig
+from fedta.encoders.choice import is_surveyed
 from fedta.runs.migrate import stored_config
 from fedta_hardware import InputError
 
@@ -15,7 +16,7 @@ NOT_SHARED: dict[str, Any] = {"data": {"path"}, "clients": True, "federation": S
 # The keys of [data] that treat finished samples one by one, so that a server learns nothing by varying them.
 FOR_EACH_SAMPLE = ("source", "dt", "duration", "encoder")
 # The keys of [data] that make the network's input, on which a device's own config must agree with the server's.
-INPUT_KEYS = ("source", "window", "duration", "shape", "columns", "threshold", "scale", "offset")
+INPUT_KEYS = ("source", "window", "before", "duration", "shape", "columns", "threshold", "scale", "offset")
 # Those that a private run estimates, where they are unset. Each treats the samples one by one, whatever its value.
 ESTIMATED = ("duration", "threshold", "scale", "offset")
 
@@ -77,6 +78,8 @@ def _left_to_the_run(own: Config, asked: Table) -> Table:
     keys = [key for key in ESTIMATED if getattr(own.data, key) is None]
     if not own.encoder.missing:  # so an unset offset means none
         keys = [key for key in keys if key == "duration"]
+    elif is_surveyed(own.encoder):  # whichever bands the server asks for, they treat the samples one by one
+        keys += ["encoder_settings"] if own.data.encoder else ["encoder_settings", "encoder"]
     if own.data.window:
         keys = [key for key in keys if key != "duration"]
     return {key: asked[key] for key in ("dt", *keys) if key in asked}

@@ -17,7 +17,8 @@ from safetensors.torch import load, save
 
 from fedta.config.fields import Name, NonNegative, Probability
 from fedta.encoders import restored
-from fedta.encoders.signals import SignalEncoder, Summary
+from fedta.encoders.signals import SignalEncoder, Summary, Survey
+from fedta.encoders.survey import check_survey
 from fedta.neurons.base import State
 from fedta.runs.model_file import on_host, prefixed
 from fedta_hardware import InputError
@@ -114,6 +115,7 @@ class SignalSummary(WireRecord):
     encoder: StoredEncoder
     dead_columns: tuple[Text, ...]
     fitted: bool = True  # a private device has no scales before the estimates, so ones stand in for them
+    survey: Survey | None = None
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
@@ -121,7 +123,7 @@ class SignalSummary(WireRecord):
         encoder, fitted = summary.encoder, not summary.encoder.missing
         if not fitted:
             encoder = _with_each_column(encoder, (1.0,) * len(encoder.columns))
-        return cls(encoder=encoder.stored(), dead_columns=summary.dead_columns, fitted=fitted)
+        return cls(encoder=encoder.stored(), dead_columns=summary.dead_columns, fitted=fitted, survey=summary.survey)
 
     def summary(self) -> Summary:
         """Return what the record says. Raise ValueError if that is impossible, or too extreme to compute with."""
@@ -132,7 +134,9 @@ class SignalSummary(WireRecord):
         offsets, scales = encoder.usual()
         if (abs(offsets) > 1e100).any() or not ((scales > 1e-100) & (scales < 1e100)).all():
             raise ValueError("needs offsets and scales of a usual size")
-        return Summary(encoder if self.fitted else _with_each_column(encoder, ()), self.dead_columns)
+        if self.survey:
+            check_survey(self.survey, len(encoder.columns))
+        return Summary(encoder if self.fitted else _with_each_column(encoder, ()), self.dead_columns, self.survey)
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:

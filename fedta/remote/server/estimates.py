@@ -33,6 +33,8 @@ def with_estimates(config: Config, sums: Sums, quorum: int) -> Config:
         return answer_in(_opened(wanted, config, sums, quorum), question)
 
     config = with_reading_estimates(config, partial(ask, config))
+    assert sums.roster.layout is not None
+    sums.roster.layout = sums.roster.layout.for_encoder(config)
     return with_input_estimates(config, partial(ask, config))
 
 

@@ -12,6 +12,8 @@ from fedta.config import Config
 from fedta.config.sections import ClientConfig
 from fedta.data.durations import unlike_the_run
 from fedta.data.joined import common_classes, common_shape
+from fedta.encoders.choice import basis_of
+from fedta.encoders.signals import SignalEncoder
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, RunContext, Stop, UnreadableError
@@ -37,6 +39,11 @@ class DataLayout:
         shape = tuple(config.data.shape or common_shape([(about.shape, about.shape_is_least) for about in members]))
         return cls(shape, tuple(config.data.classes or common_classes(member.classes for member in members)))
 
+    def for_encoder(self, config: Config) -> Self:
+        """Return the layout with the shape that the config's encoder gives, once that is fitted to signals."""
+        encoder = config.encoder
+        return type(self)(encoder.shape, self.classes) if encoder.columns and encoder.shape else self
+
     def objection(self, about: DeviceInfo, may_grow: bool) -> str | None:
         """Return why a device does not fit this layout, or None if it does.
 
@@ -44,7 +51,8 @@ class DataLayout:
         """
         shapes = [(self.shape, may_grow), (about.shape, about.shape_is_least)]
         common = common_shape(shapes)
-        if any(shape != common and not (least and len(shape) == len(common)) for shape, least in shapes):
+        differs = any(shape != common and not (least and len(shape) == len(common)) for shape, least in shapes)
+        if differs and not (about.signals and about.signals.encoder.graded):  # whose columns are compared instead
             return f"its channels have the shape {list(about.shape)}, and the federation's {list(self.shape)}"
         if unknown := [name for name in about.classes if name not in self.classes]:
             return (
@@ -71,7 +79,8 @@ def _objection_to_signals(config: Config, about: DeviceInfo, others: Iterable[De
     encoder = config.encoder
     if about.signals is None and not (encoder.graded and encoder.takes == "signals"):
         return None  # it has events or frames
-    if about.signals is None or about.signals.encoder.kind != encoder.kind:
+    kind = basis_of(encoder).kind if isinstance(encoder, SignalEncoder) else encoder.kind
+    if about.signals is None or about.signals.encoder.kind != kind:
         return "it sent no summary of its signals. Check its --data, and that it has the server's release"
     own, *known = (one.signals.summary().encoder.columns for one in (about, *others) if one.signals)
     columns = encoder.columns or next(iter(known), own)

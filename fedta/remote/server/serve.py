@@ -204,6 +204,9 @@ def _first_members(sums: Sums, hosting: Hosting, earlier: Model | None) -> tuple
     if roster.preliminary:
         estimated, roster.preliminary = with_estimates(roster.config, sums, quorum), False
         roster.greet_again(estimated, rules.deadline_seconds)
+    elif roster.config.encoder.kind != config.encoder.kind:  # the devices' config states the earlier one's defaults
+        roster.config = with_clients(shared_table(config.with_encoder(roster.config.encoder)), roster.config.clients)
+    roster.layout = roster.layout.for_encoder(roster.config)
     return [peer.about for peer in peers], named
 
 
