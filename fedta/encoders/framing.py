@@ -147,10 +147,9 @@ class Column:
         firsts = np.searchsorted(ends_ns, [stretch.start_ns for stretch in stretches], side="right").tolist()
         for stretch, first, after in zip(stretches, firsts, [*firsts[1:], len(ends_ns)], strict=False):
             if first < after:
-                own = ends_ns[first:after]
-                latest_ns = stretch.times_ns[np.searchsorted(stretch.times_ns, own) - 1]
-                found[first:after] = stretch.measure(own)
-                found[first:after][own - latest_ns > self._gap_ns, :-1] = MISSING
+                found[first:after] = stretch.measure(ends_ns[first:after])
+                ended = ends_ns.searchsorted(stretch.times_ns[-1] + self._gap_ns, side="right")
+                found[max(first, ended) : after, :-1] = MISSING
         while len(stretches) > 1 and stretches[1].start_ns < ends_ns[-1]:
             self._brief = 0 if stretches.popleft().has_lasted else self._brief + 1
 

@@ -115,6 +115,9 @@ class LogMel:
         triangles = zip(corners, corners[1:], corners[1:], corners[2:], strict=False)
         analysis = Analysis(tuple(Band(triangle, frame_ns, 0.0) for triangle in triangles))
         self._framer = Framer([analysis], round(encoder.hop_ms * 1e6), rate_hz)
+        # A sound begins after silence, which is what the gain control first takes for its background.
+        before_ns = np.arange(-frame_ns * rate_hz // 10**9, 0) * 10**9 // rate_hz
+        self._framer.push(before_ns, np.zeros((1, len(before_ns)), np.int64), 0, last=False)
         self._encoder, self._rate_hz, self._count = encoder, rate_hz, 0
         self._full_scale = round(10 * np.log10(FULL_SCALE**2 / 2) * LOG_PER_DB)  # a sine's log power
         self._peak_and_background = np.array([MISSING, -MISSING])

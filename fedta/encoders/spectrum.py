@@ -1,10 +1,12 @@
 """What is measured in a signal, in seconds and hertz, and the tables with which that is done at one sample rate."""
 
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from fedta.encoders.fixed_point import FRACTION_BITS, log_gain, log_powers, window_means
 
@@ -21,13 +23,14 @@ class Band(NamedTuple):
     lowest_rate_hz: float  # under which it is missing
 
 
-class Analysis(NamedTuple):
+@dataclass(frozen=True)
+class Analysis:
     """What is measured in each hop: the power in some bands and, if `level_ns` is not 0, the mean over that time."""
 
     bands: tuple[Band, ...]
     level_ns: int = 0
 
-    @property
+    @cached_property
     def longest_ns(self) -> int:
         """How far back it looks."""
         return max(self.level_ns, *(band.frame_ns for band in self.bands))
@@ -53,10 +56,7 @@ class Window:
 
         Those that would begin before the signal's start are all its first whole frame, which spares them a transient.
         """
-        ends_ns = np.maximum(ends_ns, start_ns + self.length_ns)
-        stops = np.searchsorted(times_ns, ends_ns)
-        phases = (ends_ns - times_ns[stops - 1]) * self._per_ns + 0.51  # so that no usual rate has ties
-        return stops, np.minimum(phases, len(self.weights) - 1).astype(np.int64)
+        return _placed(times_ns, np.maximum(ends_ns, start_ns + self.length_ns), self._per_ns, len(self.weights) - 1)
 
 
 class Transform:
@@ -109,6 +109,19 @@ class Spectrum:
 def spectrum_at(analysis: Analysis, rate_hz: float) -> Spectrum:
     """Return the tables for a sample rate, which are computed once."""
     return Spectrum(analysis, rate_hz)
+
+
+@njit(cache=True)
+def _placed(times_ns: np.ndarray, ends_ns: np.ndarray, per_ns: float, places: int) -> tuple[np.ndarray, np.ndarray]:
+    """Count the samples before each end, and the places from the last of them to the end."""
+    stops, phases = np.empty_like(ends_ns), np.empty_like(ends_ns)
+    stop = np.searchsorted(times_ns, ends_ns[0]) if len(ends_ns) else 0
+    for frame, end_ns in enumerate(ends_ns):
+        while stop < len(times_ns) and times_ns[stop] < end_ns:
+            stop += 1
+        phase = (end_ns - times_ns[stop - 1]) * per_ns + 0.51  # rounded so that no usual rate has ties
+        stops[frame], phases[frame] = stop, int(min(phase, places))
+    return stops, phases
 
 
 def _fractions(values: np.ndarray) -> np.ndarray:

@@ -144,9 +144,11 @@ def test_the_front_end_agrees_with_librosas_filters():
     )
     sound = np.random.default_rng(0).normal(0, 0.1, 1600)
     weighted_mean = partial(np.average, axis=-1, weights=signal.get_window("hann", 400), keepdims=True)
-    *_, power = signal.spectrogram(sound[80:], 16_000, "hann", 400, 240, 512, lambda x: x - weighted_mean(x))
+    *_, power = signal.spectrogram(
+        np.r_[np.zeros(240), sound], 16_000, "hann", 400, 240, 512, lambda x: x - weighted_mean(x)
+    )
     wanted = 10 * np.log10(1 + 1e8 * 2 * (16_000 / 512) * filters @ power) / 2
-    np.testing.assert_allclose(frames_of(sound)[2:], wanted.T, atol=0.02)
+    np.testing.assert_allclose(frames_of(sound), wanted.T, atol=0.02)
 
 
 @pytest.mark.parametrize("rate_hz", [8_000, 16_000, 22_050, 48_000])
