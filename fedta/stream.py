@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fedta.data.live import LiveRecording, Steps
 from fedta.encoders import restored
-from fedta.readers.tables.headers import column_called
+from fedta.readers.column_patterns import matching
 from fedta.stages.answers import Answer, check_answers, to_answers, window_and_hop
 from fedta.support.units import parse_length
 from fedta_export import read_netx
@@ -114,7 +114,8 @@ class Stream:
         headers = list(map(str, keys))
         if headers != self._headers:  # matching names takes longer than the rest of a small push
             self._headers = headers
-            self._places = [column_called(name, headers, by_place=False) for name in self.columns]
+            found = [matching(name, headers) for name in self.columns]
+            self._places = [columns[0] if len(columns) == 1 else None for columns in found]
         places = self._places
         if lacking := [name for name, place in zip(self.columns, places, strict=True) if place is None]:
             raise InputError(f"the network needs the column {lacking[0]}, and the samples have {', '.join(headers)}")

@@ -50,6 +50,8 @@ def wanted(path: Path, headers: Sequence[str], options: ReadOptions) -> list[int
         raise InputError(f"{path} holds no signal. Leave it out with data.files.")
     found = {} if options.one_sensor else {name: matching(name, headers) for name in options.columns}
     if lacking := [name for name, channels in found.items() if not channels]:
+        if options.one_sensor:  # another file may have it
+            return list(range(len(headers)))
         raise InputError(
             f"{path} has no channel called {lacking[0]}, and has {listed(list(headers))}. Name the signals that all "
             "files have in data.columns, or leave the file out with data.files."
@@ -118,7 +120,7 @@ def _labelled_by_channel(path: Path, recording: Recording, options: ReadOptions)
     assert recording.values is not None
     found = matching(str(options.label_column), recording.headers)
     if len(found) != 1:
-        if options.scoring:
+        if options.scoring or options.one_sensor:
             return recording
         raise InputError(
             f"{path} has no single channel {options.label_column}. Set data.label_column to one of "

@@ -56,6 +56,7 @@ def unreadable(path: Path, expected: str, cause: object) -> InputError:
     what, suffix = next((found for start, *found in SIGNATURES if re.match(start, head, re.DOTALL)), (None, None))
     own = path.suffix.lower()
     may_be_right = suffix == own or (suffix in (".csv", ".json") and own in TEXT) or (own in ZIPS and head[:2] == b"PK")
+    may_be_right |= own == ".json" and b'"payload"' in head
     if what and not may_be_right and len(head) >= 16:
         hint = f" Give it the suffix {suffix}." if suffix else ""
         return InputError(f"{path} is not {expected}, but {what}.{hint}")

@@ -34,7 +34,7 @@ def read(path: Path, options: ReadOptions) -> Recording:
     """Return a recording's sensors, with its labelled segments as annotations."""
     payload = _payload(path)
     with decoding(path, "an Edge Impulse recording"):
-        sensors, rate_hz = payload["sensors"], 1000 / payload["interval_ms"]
+        sensors, rate_hz = payload["sensors"], 1000 / float(payload["interval_ms"])
         headers = named(path, [str(sensor["name"]) for sensor in sensors], options)
         units = [str(sensor.get("units") or "") for sensor in sensors]
         rows = np.array(payload["values"], float)

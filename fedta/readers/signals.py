@@ -19,6 +19,7 @@ from fedta.readers.recording import (
 )
 from fedta.readers.tables.headers import name_key
 from fedta.readers.tables.labels import unused_labels
+from fedta.readers.units import in_units
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
@@ -58,18 +59,26 @@ def select(
     if private:
         timing = timing._replace(rows_ns=np.unique(recording.times_ns[np.isfinite(values).any(axis=0)]))
     chosen = replace(recording, names=tuple(names), timing=timing, notes=tuple(notes), table=summary)
-    return replace(chosen, headers=(), not_signals={}, bad_cells={}).with_values(values)
+    units = tuple(recording.units[column] for column in columns) if recording.units else ()
+    return in_units(
+        replace(chosen, headers=(), units=units, not_signals={}, bad_cells={}).with_values(values), options.units
+    )
 
 
 def _on_own_rows(recording: Recording, columns: list[int]) -> Recording:
-    """Drop the rows that only other columns have, so that those make no difference to the signals."""
+    """Drop the rows that only other columns have, and take the period of the fastest signal for the recording's."""
     assert recording.values is not None
-    own = np.isfinite(recording.values[columns]).any(axis=0)
-    if own.all() or own.sum() < 2:
+    known = np.isfinite(recording.values[columns])
+    clocks = [recording.times_ns[own] for own in known if own.sum() > 1]
+    if not clocks:
         return recording
+    periods_ns, own = list(map(period_of, clocks)), known.any(axis=0)
     times_ns = recording.times_ns[own]
-    period_ns = period_of(times_ns)
-    timing = recording.timing._replace(period_ns=period_ns, duration_ns=int(times_ns[-1]) + period_ns)
+    end_ns = max(
+        int(times_ns[-1]) + 1, *(int(clock[-1]) + period for clock, period in zip(clocks, periods_ns, strict=True))
+    )
+    end_ns = min(end_ns, int(recording.times_ns[-1]) + min(periods_ns))
+    timing = recording.timing._replace(period_ns=min(periods_ns), duration_ns=end_ns, rows=len(times_ns))
     return replace(recording, times_ns=times_ns, values=recording.values[:, own], timing=timing)
 
 
@@ -79,13 +88,17 @@ def _summary(recording: Recording, used: list[str], leaks: Collection[str]) -> T
         why = GIVES_LABEL if name_key(name) in leak_keys else recording.not_signals.get(name, "not among the signals")
         if name not in used and why not in IN_USE:
             left_out[name] = why
-    steps = np.diff(recording.times_ns)
-    gaps = steps[is_gap(steps) & ~np.isin(recording.times_ns[1:], recording.timing.trial_starts)]
+    times_ns = recording.times_ns
+    if recording.joined and recording.values is not None:  # whose rows are uneven, so the fastest signal's count
+        known = np.isfinite(recording.values[list(map(recording.names.index, used))])
+        times_ns = times_ns[known[known.sum(axis=1).argmax()]]
+    steps = np.diff(times_ns)
+    gaps = steps[is_gap(steps) & ~np.isin(times_ns[1:], recording.timing.trial_starts)]
     return replace(
         recording.table or TableSummary(recording.source),
         columns=used,
         left_out=left_out,
-        rate_hz=rate_of(recording.times_ns) or None,
+        rate_hz=rate_of(times_ns) or None,
         gaps=len(gaps),
         longest_gap_seconds=int(gaps.max(initial=0)) / 1e9,
     )

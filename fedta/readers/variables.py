@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fedta.readers.channels import settled_rate
+from fedta.readers.channels import Channel, recording_of, settled_rate
 from fedta.readers.column_patterns import matching
 from fedta.readers.limits import check_values
 from fedta.readers.notes import listed
@@ -24,6 +24,8 @@ from fedta_hardware.read_options import ReadOptions
 
 RATE = r"(fs|sr|sfreq|srate|fsample|fsamp|rate|frequency|samp(le|ling)?(rate|freq|frequency))(hz)?"
 CHANNEL_NAMES = re.compile(r"(ch|chan|channel|column|signal)s?(names?|labels?)?|labels?|names")
+NUMBERS = "fiub"  # as kinds of NumPy's types
+MATLAB_OBJECT = 0xDD000000  # begins the numbers that stand for a table, a datetime or a string
 FEWEST_SAMPLES, LEAST_SHARE = 10, 0.02  # of the longest array's samples. A shorter array is a setting, and no signal
 
 
@@ -33,9 +35,10 @@ def from_variables(path: Path, stored: Mapping[str, Any], options: ReadOptions) 
     arrays = _arrays(path, variables, options)
     headers = {name: _headers(name, variables, arrays, options) for name in arrays}
     chosen = _chosen(path, arrays, headers, options)
-    rows = len(arrays[chosen[0]])
-    beside = [name for name, array in arrays.items() if array.shape == (rows, 1) and _describes(headers[name], options)]
-    used = [name for name in arrays if name in chosen or name in beside]
+    if len({len(arrays[name]) for name in chosen}) > 1:
+        return [_at_own_rates(path, {name: arrays[name] for name in chosen}, headers, variables, options)]
+    # Any vector of that length may be the clock, or name each row's label, person or trial.
+    used = [name for name, array in arrays.items() if name in chosen or array.shape == (len(arrays[chosen[0]]), 1)]
     check_values(path, sum(arrays[name].size for name in used))
     columns = [
         pl.Series(header, values.astype(values.dtype.newbyteorder("=")))
@@ -43,14 +46,37 @@ def from_variables(path: Path, stored: Mapping[str, Any], options: ReadOptions) 
         for header, values in zip(headers[name], arrays[name].T, strict=True)
     ]
     table = TypedTable(path, columns)
-    if rate_hz := _rate(path, chosen[0], variables):
+    if rate_hz := _rate(chosen[0], variables):
         rate_hz, table.notes = settled_rate(path, rate_hz, options)
         options = replace(options, rate_hz=rate_hz)
     if not (options.rate_hz or options.time_column or any(map(is_time, table.headers))):
         raise InputError(f"{path} holds neither a sample rate, such as fs, nor a time vector. Set data.rate_hz.")
     recordings = from_table(table, replace(options, time_unit=options.time_unit or _time_unit(table, options)))
-    units = _units(variables, chosen[0], table.headers)
+    units = tuple(unit for name in used for unit in _units(variables, name, len(headers[name])))
     return [replace(one, lines=None, units=() if one.named_by_rows else units) for one in recordings]
+
+
+def _at_own_rates(
+    path: Path,
+    arrays: dict[str, np.ndarray],
+    headers: dict[str, list[str]],
+    variables: dict[str, np.ndarray],
+    options: ReadOptions,
+) -> Recording:
+    """Join arrays of different lengths by time, if the rates that the file states make them last equally long."""
+    rates_hz = {name: _rate(name, variables) or np.nan for name in arrays}
+    seconds = np.array([len(array) / rates_hz[name] for name, array in arrays.items()])
+    if not seconds.min() > 0.9 * seconds.max():
+        raise InputError(
+            f"{path}: the signals differ in length: {_shapes(arrays)}. Choose arrays of one length with data.columns, "
+            f"or store the rate of each beside it, as fs_{_field(next(iter(arrays)))}."
+        )
+    channels = [
+        Channel(header, unit, rates_hz[name], values)
+        for name, array in arrays.items()
+        for header, unit, values in zip(headers[name], _units(variables, name, array.shape[1]), array.T, strict=True)
+    ]
+    return recording_of(path, channels, options)
 
 
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -63,6 +89,8 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, list) and not all(isinstance(own, str) for own in value):
         for place, own in enumerate(value, start=1):
             yield from _flattened(own, f"{name}_{place}")
+    elif isinstance(value, np.ndarray) and value.dtype == np.uint32 and value.size and value.flat[0] == MATLAB_OBJECT:
+        return
     elif isinstance(value, list | str | int | float | np.ndarray | np.generic):
         yield name, np.squeeze(value)
 
@@ -76,16 +104,16 @@ def _arrays(path: Path, variables: dict[str, np.ndarray], options: ReadOptions) 
             named_axes = [size == len(options.column_names or ()) for size in array.shape]
             turned = named_axes[0] if sum(named_axes) == 1 else array.shape[1] > array.shape[0]
             arrays[name] = array.T if turned else array
-    longest = max((len(array) for array in arrays.values() if array.dtype.kind != "U"), default=0)
-    blocks = {name: array for name, array in variables.items() if array.ndim > 2}
-    if not longest or (
-        not options.columns and any(array.size > longest * MOST_COLUMNS**0.5 for array in blocks.values())
-    ):
+    numeric = [array for array in arrays.values() if array.dtype.kind in NUMBERS and array.shape[1] <= MOST_COLUMNS]
+    largest = max((array.size for array in numeric), default=0)
+    in_blocks = any(array.ndim > 2 and array.size > largest for array in variables.values())
+    if not largest or (in_blocks and not options.columns):
         raise InputError(
-            f"{path} holds no vector or matrix of real numbers to take as signals. It holds {_shapes(variables)}. Save "
-            "each recording as a matrix with a row for each time, or give ready-cut samples to fedta.SpikingClassifier."
+            f"{path} holds no vector or matrix of real numbers to take as signals, but {_shapes(variables)}. Save each "
+            "recording as a matrix with a row for each time: in MATLAB, table2array makes one of a table. Ready-cut "
+            "samples are for fedta.SpikingClassifier."
         )
-    fewest = min(longest, max(FEWEST_SAMPLES, LEAST_SHARE * longest))
+    fewest = min(FEWEST_SAMPLES, max(map(len, numeric)))
     return {name: array for name, array in arrays.items() if len(array) >= fewest and array.shape[1] <= MOST_COLUMNS}
 
 
@@ -112,38 +140,38 @@ def _chosen(
     path: Path, arrays: dict[str, np.ndarray], headers: dict[str, list[str]], options: ReadOptions
 ) -> list[str]:
     """Return the arrays that hold the signals, or refuse the file if that is in doubt."""
-    numeric = {name: array for name, array in arrays.items() if array.dtype.kind in "fiub"}
+    numeric = {name: array for name, array in arrays.items() if array.dtype.kind in NUMBERS}
     owners = [(name, header) for name in numeric for header in headers[name]]
     found = {one: matching(one, [header for _, header in owners]) for one in options.columns}
-    if lacking := [one for one, columns in found.items() if not columns]:
+    if found and all(found.values()):
+        return list(dict.fromkeys(owners[column][0] for columns in found.values() for column in columns))
+    if found and not options.one_sensor:  # the file of another sensor may have the others
+        lacking = next(one for one, columns in found.items() if not columns)
         raise InputError(
-            f"{path} has no array or column called {lacking[0]}. It holds {_shapes(numeric)}, with the columns "
-            f"{listed([header for _, header in owners])}. Name the signals in data.columns. A * stands for any text."
+            f"{path} has no array or column for {lacking}. It holds {_shapes(arrays)}. Name the signals in "
+            "data.columns, where * stands for any text; data.column_names names the columns of a matrix."
         )
-    chosen = list(dict.fromkeys(owners[column][0] for columns in found.values() for column in columns))
-    if not options.columns:
-        chosen = [name for name in numeric if not _describes(headers[name], options)] or list(numeric)
-        in_cells = any(re.search(r"_\d+\.", name) for name in chosen)  # which may be trials as well as channels
-        if len(chosen) > 1 and (in_cells or {arrays[name].shape for name in chosen} != {(len(arrays[chosen[0]]), 1)}):
-            raise InputError(
-                f"{path} holds several arrays that may be the signals: {_shapes({n: arrays[n] for n in chosen})}. "
-                f'Choose among them with data.columns, such as ["{chosen[0]}"], where * stands for any text.'
-            )
-    if len({len(arrays[name]) for name in chosen}) != 1:
+    shortest = LEAST_SHARE * max(map(len, numeric.values()))
+    long = {name: array for name, array in numeric.items() if len(array) >= shortest}
+    chosen = {name: array for name, array in long.items() if not _describes(headers[name], options)} or long
+    shapes = {array.shape for array in chosen.values()}
+    in_cells = any(re.search(r"_\d+\.", name) for name in chosen)  # which may be trials as well as channels
+    if len(chosen) > 1 and (in_cells or len(shapes) > 1 or shapes.pop()[1] > 1):
         raise InputError(
-            f"{path}: the signals differ in length: {_shapes({name: arrays[name] for name in chosen})}. Choose arrays "
-            "of one length with data.columns."
+            f"{path} holds several arrays that may be the signals: {_shapes(chosen)}. Choose among them with "
+            f'data.columns, such as ["{next(iter(chosen))}"], where * stands for any text.'
         )
-    return chosen
+    return list(chosen)
 
 
 def _describes(headers: list[str], options: ReadOptions) -> bool:
-    """Tell whether an array is a vector of times or of labels, which belongs with signals of its length."""
-    stated = {name_key(name) for name in (options.time_column, options.label_column) if name}
-    return len(headers) == 1 and (is_time(headers[0]) or is_label(headers[0]) or name_key(headers[0]) in stated)
+    """Tell whether an array is a vector of times, labels, people or trials, and so is no signal."""
+    stated = (options.time_column, options.label_column, options.person_column, options.trial_column)
+    is_stated = name_key(headers[0]) in {name_key(name) for name in stated if name}
+    return len(headers) == 1 and (is_time(headers[0]) or is_label(headers[0]) or is_stated)
 
 
-def _rate(path: Path, signal: str, variables: dict[str, np.ndarray]) -> float | None:
+def _rate(signal: str, variables: dict[str, np.ndarray]) -> float | None:
     """Return the rate that the file states: the signal's own, such as fs_emg, or else that of its struct or file."""
     numbers = {name: float(own) for name, own in variables.items() if not own.ndim and own.dtype.kind in "fiu"}
     key = name_key(_field(signal))
@@ -167,9 +195,10 @@ def _time_unit(table: TypedTable, options: ReadOptions) -> str | None:
     return next(fits, None)
 
 
-def _units(variables: dict[str, np.ndarray], signal: str, headers: list[str]) -> tuple[str, ...]:
-    """Return each column's unit, if the file states one for all."""
-    return tuple(_texts(variables, signal, re.compile("units?"), 1) * len(headers))
+def _units(variables: dict[str, np.ndarray], signal: str, width: int) -> list[str]:
+    """Return the unit of each of an array's columns, from a variable such as units or emg_unit."""
+    called = re.compile(f"({name_key(_field(signal))})?units?")
+    return _texts(variables, signal, called, width) or (_texts(variables, signal, called, 1) or [""]) * width
 
 
 def _texts(variables: dict[str, np.ndarray], signal: str, called: re.Pattern[str], count: int) -> list[str]:

@@ -17,7 +17,7 @@ soundfile = import_extra("soundfile", "signals", "reading WAV files")
 def read(path: Path, options: ReadOptions) -> Recording:
     """Return all channels, at any rate. Integer samples have a full scale of 1."""
     check_wav_size(path)
-    with decoding(path, "a WAV file"), path.open("rb") as stream, soundfile.SoundFile(stream) as file:
+    with decoding(path, "a WAV file"), soundfile.SoundFile(path) as file:
         check_values(path, file.frames * file.channels)
         rate_hz, samples = file.samplerate, file.read(always_2d=True)
     if not len(samples):

@@ -2,6 +2,7 @@
 
 import glob
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,9 @@ SAMPLE_BITS = {
     "32": 32,
 }
 NO_FILE = "~"  # as a segment, it is a gap
+UNKNOWN_DEFINITION = re.compile(
+    rb"\x00\x58.\xfc## (?!time resolution: [1-9]|annotation type def|end of def)", re.DOTALL
+)
 CHANGES = {"+", '"'}  # the symbols of a change of rhythm and of a comment, whose text says what begins there
 
 wfdb = import_extra("wfdb", "signals", "reading WFDB records")
@@ -38,6 +42,8 @@ wfdb = import_extra("wfdb", "signals", "reading WFDB records")
 
 def read(path: Path, options: ReadOptions) -> Recording:
     """Return the record that this header or signal file belongs to, in physical units."""
+    if path.suffix in (".HEA", ".Hea"):
+        raise InputError(f"{path} needs its suffix in lower case, .hea, for the WFDB library to find it. Rename it.")
     path = path.absolute().with_suffix(".hea")  # the library would fetch a name that looks like an address
     if "::" in str(path):
         raise InputError(f"{path} has :: in its path, which the WFDB library takes for an address. Rename it.")
@@ -156,8 +162,10 @@ def _annotations(path: Path, rate_hz: float, seconds: float) -> list[Annotation]
     """Return each annotation's symbol as a point or, in a file of changes alone, its text as a span until the next."""
     check_not_pointer(path)
     with decoding(path, "a file of WFDB annotations"):
-        if not path.read_bytes().endswith(b"\0\0"):
+        if not (content := path.read_bytes()).endswith(b"\0\0"):
             raise ValueError("it lacks its end mark")
+        if UNKNOWN_DEFINITION.search(content):  # on which the library would never return
+            raise InputError(f"{path} begins with a comment after ## that cannot be read. Write it without that.")
         found = wfdb.rdann(str(path.with_suffix("")), path.suffix[1:])
     onsets = found.sample / (found.fs or rate_hz)
     texts = [text.strip("(\0 ") for text in found.aux_note]

@@ -206,6 +206,9 @@ def test_wfdb_segments_frames_invalid_samples_and_annotations(tmp_path):
     assert (rhythms.names.tolist(), (rhythms.spans / 1e9).tolist()) == (["N", "AFIB"], [[0, 3.1], [3.1, 4]])
     with pytest.raises(InputError, match="annotator's suffix: qrs, rhy"):
         signals(tmp_path / "r.hea", label_column="annotations")
+    wfdb.wrann("r", "odd", np.array([0, 9]), ['"', "N"], aux_note=["## by me", ""], write_dir=str(tmp_path))
+    with pytest.raises(InputError, match="comment"):
+        signals(tmp_path / "r.hea", label_column="odd")
     (tmp_path / "r.qrs").write_bytes((tmp_path / "r.qrs").read_bytes()[:-4])
     with pytest.raises(InputError, match=r"r\.qrs is cut off"):
         signals(tmp_path / "r.hea", label_column="qrs")
@@ -260,6 +263,16 @@ def test_several_matrices_need_a_choice_and_bring_their_labels(tmp_path):
     recording = read(path, ReadOptions(kind="signals", columns=("emg",), label_column="stimulus"))
     assert recording.headers == ("emg_1", "emg_2", "emg_3", "stimulus")
     assert recording.timing.labels.spans.tolist() == [[0, 2 * SECOND], [2 * SECOND, 4 * SECOND]]
+
+
+def test_arrays_at_their_own_rates_are_joined_by_time(tmp_path):
+    stored = {"emg": WAVES[:, 0], "acc": WAVES[:50, 1], "fs_emg": 200, "accFs": HZ}
+    scipy.io.savemat(path := tmp_path / "a.mat", stored)
+    recording = signals(path, ["emg", "acc"])
+    assert np.array_equal(recording.values[1, ::4], WAVES[:50, 1]) and recording.timing.duration_ns == SECOND
+    scipy.io.savemat(path, stored | {"accFs": 200})
+    with pytest.raises(InputError, match="differ in length"):
+        signals(path, ["emg", "acc"])
 
 
 def test_parquet_keeps_every_digit_of_its_times_and_values(tmp_path):

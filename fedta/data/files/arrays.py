@@ -39,6 +39,8 @@ def open_array(
     name = next((name for name in names if name in arrays), None)
     if name is None or arrays.keys() & {*unless, "t"} or _may_be_events(arrays[name], reading):
         return None
+    if _holds_signals(arrays[name], reading):
+        return None
     counts, where = _as_samples(arrays[name], shape), f"{path}: {name}" if len(arrays) > 1 else str(path)
     if reading.every_window and len(counts) == 1:
         test = _every_window(counts[0], where, reading)
@@ -91,6 +93,16 @@ def _may_be_events(values: np.ndarray, reading: Reading) -> bool:
     if reading.encoder.factor or (reading.every_window and values.shape[1:] == reading.shape):
         return False
     return values.ndim < 3 and values.shape[-1:] <= (EVENT_COLUMNS,)
+
+
+def _holds_signals(values: np.ndarray, reading: Reading) -> bool:
+    """Tell whether an array is a recording for a network of signals to encode, and not the frames that it takes."""
+    columns = reading.encoder.columns
+    if not columns or reading.encoder.factor or values.ndim > 2:
+        return False
+    trained_on_arrays = any(name.startswith("column ") for name in columns)
+    is_whole = values.dtype.kind != "f" or bool((values % 1 == 0).all())
+    return trained_on_arrays or not is_whole or values.shape[1:] not in (reading.shape, (prod(reading.shape or ()),))
 
 
 def _as_samples(values: np.ndarray, shape: tuple[int, ...] | None) -> np.ndarray:

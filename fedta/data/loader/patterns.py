@@ -12,7 +12,7 @@ from fedta.encoders.signals import SignalEncoder
 from fedta.readers import Recording
 from fedta.readers.column_patterns import matching
 from fedta.readers.notes import listed
-from fedta.readers.recording import CLOCK, LABELS_USED
+from fedta.readers.recording import IN_USE
 from fedta.readers.tables.columns import COUNTS, LABEL, TEXT
 from fedta_hardware import InputError
 
@@ -28,7 +28,7 @@ def expanded(encoder: SignalEncoder, tables: Callable[[], Tables], private: bool
     first = next((recording for _, recording in tables()), None) if encoder.columns else None
     if first is None:
         return encoder
-    no_signals = (CLOCK, LABELS_USED) if private else (CLOCK, LABELS_USED, COUNTS, LABEL, TEXT)
+    no_signals = IN_USE if private else (*IN_USE, COUNTS, LABEL, TEXT)
     groups = [
         _signals_of(name, islice(tables(), 1 if private else None), no_signals)
         if len(matching(name, first.headers or first.names, first.names)) > 1
