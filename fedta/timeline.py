@@ -66,6 +66,7 @@ def _signal(given: NetworkInput, windows: int) -> Signal:
     np.add.at(values, (rows.row, rows.col // group), rows.data)
     times_ns = (np.arange(len(values)) + 0.5) * dt_ns
     stretch_ends = np.maximum.accumulate(cuts["end"] + (encoding.selection.hop_ns or 0))
-    values[times_ns > stretch_ends[(np.searchsorted(cuts["start"], times_ns) - 1).clip(0)]] = np.nan
+    if not encoding.selection.only_at_points:  # the time between points is no gap
+        values[times_ns > stretch_ends[(np.searchsorted(cuts["start"], times_ns) - 1).clip(0)]] = np.nan
     columns = encoding.encoder.settings.get("columns", ())
     return Signal(values, end_ns / 1e9, tuple(columns) if len(columns) == rows.shape[1] else ())

@@ -106,6 +106,7 @@ def draw(
         if middles := [np.mean(span) for own in found.values() for span in own.false_alarms]:
             handles += middle.plot(middles, np.full(len(middles), -1.65), "^", color="#333333", markersize=4)
             texts.append(" false alarm")
+            middle.set_ylim(bottom=-1.9)
         figure.legend(handles, texts, loc="outside upper center", ncols=2 if found else 6, frameon=False)
         save_picture(figure, path, dpi=130)
 

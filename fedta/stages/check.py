@@ -25,6 +25,7 @@ from fedta.model.statistics import measure_statistics
 from fedta.privacy.readout.algorithm import STEPS
 from fedta.readers.notes import listed
 from fedta.readers.recording import TableSummary
+from fedta.runs.drift import warn_of_drift
 from fedta.runs.evidence import MIN_SAMPLES, NEW_SHARE, also_in
 from fedta.runs.model import Model, to_integer_network
 from fedta.runs.results import JsonRecord
@@ -32,7 +33,7 @@ from fedta.stages.check_budget import BudgetForecast, check_budget
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.fixed_model import first_model, log_unused
 from fedta.stages.prepare import Prepared, choose_device, prepare
-from fedta.stages.training_data import count_test_in_training, training_data
+from fedta.stages.training_data import count_test_in_training, drift_of_test, training_data
 from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
 from fedta_hardware.fit import Fit, check_fit
@@ -115,6 +116,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
         training, test = training_data(prepared), dataset.test
         if test:
             count_test_in_training(training, test, config)
+            warn_of_drift(drift_of_test(training.profile, test, dataset.classes, config))
             _warn_of_thin_test(dataset)
             _warn_of_trained_people(test.people, training.people)
         else:
