@@ -22,7 +22,7 @@ from fedta.readers import Recording
 from fedta_hardware import Encoding
 
 RATE_HZ, COLUMNS, STEP_NS, SECONDS = 1000, tuple("abcdefgh"), 10**7, 600
-EVEN = BandsEncoder(edges_hz=tuple(np.linspace(12, 420, 11)), frame_ms=40, levels=("none",), scales=(1.0,))
+EVEN = BandsEncoder(edges_hz=tuple(np.linspace(12, 420, 11)), hop_ms=10, frame_ms=40, levels=("none",), scales=(1.0,))
 OCTAVES = replace(EVEN, edges_hz=(12, 25, 50, 100, 200, 400), frame_ms=128, levels=("whole",))
 LAYOUTS = {"10 even bands, frames of 40 ms": EVEN, "5 octaves and the level, frames of 32 to 128 ms": OCTAVES}
 

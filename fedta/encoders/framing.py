@@ -14,7 +14,8 @@ from fedta.readers.recording import GAP_NS, GAP_SAMPLES, NO_TIMES, is_gap
 
 CHECKED_NS = 10**9  # after which a sample rate is measured again
 OTHER_RATE = 0.03  # the share by which it must then differ
-FEWEST_SAMPLES = 4  # from which a rate is measured
+FEWEST_SAMPLES, SURE_SAMPLES = 4, 10  # from which a rate is measured, and from which a stream may be refused for it
+LONGEST_FRAME = 1 << 18  # samples. At a rate that needs more, the times must be wrong, and the bands are missing
 MOST_DOUBT = 0.05  # by which a rate is rounded, however uneven its clock
 NEVER_NS = 1 << 62
 
@@ -51,16 +52,17 @@ class Stretch:
         # No frame is known before this time, since the first one needs a whole frame of samples, and their rate.
         self.ready_ns = self._due_ns = start_ns + max(analysis.longest_ns, 0 if self._is_stated else GAP_NS)
         self.times_ns, self._samples, self._analysis = NO_TIMES, np.zeros(0, np.int32), analysis
+        self._count = 0
 
     @property
-    def has_lasted(self) -> bool:
-        """Whether it has outlasted the time in which its rate was first measured."""
-        return bool(self.times_ns[-1] >= self.ready_ns)
+    def is_sure(self) -> bool:
+        """Whether it has enough samples, or has lasted long enough, to be judged by its rate."""
+        return bool(self._count >= SURE_SAMPLES or self.times_ns[-1] >= self.ready_ns)
 
     def extend(self, times_ns: np.ndarray, samples: np.ndarray) -> None:
         """Take the next samples."""
         self.times_ns = np.concatenate([self.times_ns, times_ns])
-        self._samples = np.concatenate([self._samples, samples])
+        self._samples, self._count = np.concatenate([self._samples, samples]), self._count + len(samples)
 
     def measure(self, ends_ns: np.ndarray) -> np.ndarray:
         """Return what `Spectrum.measure` finds in the frames with these ends, and forget the samples before them."""
@@ -100,7 +102,9 @@ class Stretch:
 
     def _adopt(self, rate_hz: float) -> None:
         """Go on at this rate from the present block. Its mirror image fills a frame for which it is too short."""
-        self.rate_hz, self._spectrum, block = rate_hz, spectrum_at(self._analysis, rate_hz), self._block()
+        possible = self._is_stated or rate_hz * self._analysis.longest_ns / 1e9 <= LONGEST_FRAME
+        self.rate_hz, block = rate_hz, self._block()
+        self._spectrum = spectrum_at(self._analysis, rate_hz if possible else 0.0)
         own, added = self._samples[block], self._spectrum.history
         mirrored = np.resize(np.concatenate([own, own[::-1]]), added)[::-1]
         self._samples = np.concatenate([mirrored, self._samples[block.start :]])
@@ -119,7 +123,7 @@ class Column:
     @property
     def rate_hz(self) -> float | None:
         """The sample rate of the last frame, or None while that is unsure. It is 0 if all is gaps."""
-        if self._stretches and self._stretches[0].has_lasted:
+        if self._stretches and self._stretches[0].is_sure:
             return self._stretches[0].rate_hz
         return 0.0 if self._brief >= GAP_SAMPLES else None
 
@@ -151,7 +155,7 @@ class Column:
                 ended = ends_ns.searchsorted(stretch.times_ns[-1] + self._gap_ns, side="right")
                 found[max(first, ended) : after, :-1] = MISSING
         while len(stretches) > 1 and stretches[1].start_ns < ends_ns[-1]:
-            self._brief = 0 if stretches.popleft().has_lasted else self._brief + 1
+            self._brief = 0 if stretches.popleft().is_sure else self._brief + 1
 
 
 class Framer:
