@@ -14,6 +14,7 @@ def check_private(config: AnyConfig) -> AnyConfig:
             model.batch_norm and not (config.trains == "readout" and config.training.freeze_statistics)
         ),
         "augment.cutmix: it lets one sample change another's gradient": config.augment.cutmix,
+        "augment.swap_waves: it lets one sample change another's gradient": config.augment.swap_waves,
         "training.activity_penalty: it is a mean over the batch's samples": config.training.activity_penalty,
         "training.class_weights: private training weighs all classes alike": config.training.class_weights,
         "model.learn_delays: only the weights are clipped and trained": model.learn_delays,

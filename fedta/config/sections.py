@@ -98,7 +98,7 @@ class DataConfig(Section):
     duration: PositiveDuration | None = None
     """Cut or pad every recording to this length. If unset, each keeps its length."""
     encoder: Annotated[str, one_of(ENCODERS)] | None = None
-    """For signals: value, bands or delta; if unset, the data decide. For images: direct (default), rate, latency."""
+    """For signals: value, bands, rhythm or delta; if unset, the data decide. For images: direct, rate or latency."""
     encoder_settings: dict[str, JsonValue] | None = None
     """The encoder's settings that have no key of their own, such as { bands = 64 } for audio."""
     gain_control: bool = False
@@ -362,6 +362,8 @@ class AugmentConfig(Section):
     """The probability of replacing audio's upper bands, which low sample rates lack. For audio, the default is 0.4."""
     pauses: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """In half of the audio samples, make up to this share of each end a pause. For audio, the default is 0.25."""
+    swap_waves: Probability | None = None
+    """With rhythm: the chance of another sample's waveform. If unset, 0.8 with data.before and rare classes, else 0."""
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     """Turn signals whose names differ only in x, y and z about a random axis, by up to this many degrees."""
     drop_time: Duration = 0

@@ -20,6 +20,7 @@ from fedta.training.optimizer import OptimizerSpec
 from fedta.training.trainer import TrainingSpec
 
 Spec = TypeVar("Spec")
+SWAPPED_WAVES = 0.8  # of the samples, where single pulses are labelled and some kinds are rare
 SKEWED = 0.25  # the `class_skew` from which a readout that is fitted in closed form tends to beat the averaged one
 
 
@@ -60,11 +61,19 @@ def training_spec(config: Config, class_weights: tuple[float, ...] = ()) -> Trai
         TrainingSpec,
         config.training,
         optimizer=_spec(OptimizerSpec, config.training),
-        augment=_spec(AugmentSpec, config.augment, encoder=config.encoder),
+        augment=_spec(AugmentSpec, config.augment, encoder=config.encoder, swap_waves=_swapped_waves(config)),
         freeze_statistics=bool(config.training.freeze_statistics),
         class_weights=class_weights,
         quantization=QuantizationSpec(export.weight_bits, export.input_peak) if config.quantization_aware else None,
     )
+
+
+def _swapped_waves(config: Config) -> float:
+    if not config.encoder.waves:
+        return 0.0
+    if config.augment.swap_waves is not None:
+        return config.augment.swap_waves
+    return SWAPPED_WAVES if config.data.before is not None and config.training.class_weights else 0.0
 
 
 def client_spec(config: Config) -> ClientSpec:

@@ -19,6 +19,7 @@ ENCODERS = {
     "events": "fedta.encoders.events:EventEncoder",
     "value": "fedta.encoders.value:ValueEncoder",
     "bands": "fedta.encoders.bands:BandsEncoder",
+    "rhythm": "fedta.encoders.rhythm:RhythmEncoder",
     "delta": "fedta.encoders.delta:DeltaEncoder",
     "log-mel": "fedta.encoders.log_mel:LogMelEncoder",
     "direct": "fedta.encoders.images:DirectEncoder",

@@ -244,7 +244,7 @@ class BandsEncoder(SignalEncoder):
     @cached_property
     def _scaling(self) -> tuple[np.ndarray, np.ndarray, int, int]:
         """The last arguments of `_levels`."""
-        offsets_db = np.reshape(self.band_offsets_db, (len(self.columns), -1)) - self._unit_db[:, None]
+        offsets_db = np.reshape(self.band_offsets_db, (len(self.columns), self.bands)) - self._unit_db[:, None]
         offsets, floor = np.rint(offsets_db * LOG_PER_DB).astype(np.int64), round(self.floor_db * LOG_PER_DB)
         return np.array(self.leveled, np.int64), offsets, level_gain(self.level_db), floor
 

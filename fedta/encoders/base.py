@@ -99,6 +99,11 @@ class Encoder:
         """The channels that `augment.rotation` turns, three by three, each with its offset and the size of a level."""
         return []
 
+    @property
+    def waves(self) -> list[int]:
+        """The channels that hold the waveform of pulses, which other channels measure. See `augment.swap_waves`."""
+        return []
+
     def start(self, rate_hz: float | None) -> Any:
         """Return the state before a recording's first sample. The sample rate is always known for audio."""
         return None

@@ -1,4 +1,4 @@
-"""Letting the data choose between "value" and "bands", and fitting the bands. docs/encoders.md has the rules.
+"""Letting the data choose "value", "bands" or "rhythm", and fitting the bands. docs/encoders.md has the rules.
 
 The columns' offsets and scales are found first, as for "value". The rest follows from sums over the clients' surveys,
 so it is the same for one data set, for clients in one process and for devices.
@@ -15,6 +15,7 @@ from fedta.encoders.base import Encoder
 from fedta.encoders.layout import RESOLVED, Timescales, check_covered, is_sampled_fast, laid_out
 from fedta.encoders.medians import Add, columns_of, order_statistics, upper_median
 from fedta.encoders.periodogram import GRID_HZ
+from fedta.encoders.rhythm import RhythmEncoder
 from fedta.encoders.signals import SignalEncoder, Summary, Survey
 from fedta.encoders.units import axis_triples
 from fedta.encoders.value import ValueEncoder
@@ -31,7 +32,7 @@ LEVELS: tuple[Level, ...] = ("none", "changes", "whole")  # each shows more than
 
 @dataclass(frozen=True)
 class Undecided(ValueEncoder):
-    """The encoder of signals while none is set. Fitting turns it into "value" or "bands"."""
+    """The encoder of signals while none is set. Fitting turns it into "value", "bands" or "rhythm"."""
 
 
 def is_surveyed(encoder: Encoder) -> bool:
@@ -65,6 +66,8 @@ def chosen(
     """
     columns, (offsets, _) = len(basis.columns), basis.usual()
     own = [(one.survey, (one.encoder.usual()[0] - offsets) ** 2) for one in summaries if one.survey]
+    if isinstance(encoder, Undecided) and (pulsed := _pulsed(basis.columns, [survey for survey, _ in own], add)):
+        return RhythmEncoder.from_settings(basis.stored().settings | {"pulsed": pulsed})
     votes = add(sum((_votes(*one) for one in own), np.zeros(7 + 2 * columns, np.int64)))
     (surveys, probed, for_bands, unlabelled, suspected, weighed, for_offsets), by_column = votes[:7], votes[7:]
     needed = _carried(for_bands, probed) if probed else _carried(suspected, unlabelled)
@@ -100,6 +103,8 @@ def with_levels(bands: BandsEncoder, wanted: np.ndarray) -> BandsEncoder:
 
 def why_chosen(encoder: Encoder) -> str:
     """Say in one line what the data have chosen, and why."""
+    if isinstance(encoder, RhythmEncoder):
+        return f'The data chose the encoder "rhythm", since these come in pulses: {", ".join(encoder.pulsed)}.'
     if not isinstance(encoder, BandsEncoder):
         return 'The data chose the encoder "value", since nothing that matters is faster than the time steps.'
     return (
@@ -107,6 +112,15 @@ def why_chosen(encoder: Encoder) -> str:
         f"{encoder.bands} bands from {encoder.edges_hz[0]:g} to {encoder.edges_hz[-1]:g} Hz, and the level of "
         f"{len(encoder.leveled)} of {len(encoder.columns)} columns."
     )
+
+
+def _pulsed(columns: tuple[str, ...], surveys: Sequence[Survey], add: Add) -> tuple[str, ...]:
+    """Return the columns that come in pulses in most recordings, if they are at least half of all."""
+    counts = np.array([(one.judged, *one.pulsed) for one in surveys], np.int64).reshape(-1, 1 + len(columns))
+    judged, *found = add(counts.sum(axis=0)).tolist()
+    axes = {column for triple in axis_triples(columns) for column in triple}  # a walk has pulses too
+    pulsed = tuple(name for n, name in enumerate(columns) if 2 * found[n] > judged and n not in axes)
+    return pulsed if 2 * len(pulsed) >= len(columns) else ()
 
 
 def _votes(survey: Survey, shifts: np.ndarray) -> np.ndarray:

@@ -1,152 +1,141 @@
-"""The rhythm of a signal that comes in pulses, as a heart's does. It is causal, and computed in integers.
+"""The encoder "rhythm", for signals such as an ECG: their levels, and how each pulse differs from the usual one.
 
-An odd beat is early, or has another shape, by the standard of its own recording. A window of a second does not show
-that standard, and a few people cannot teach it. So a detector keeps the usual interval and the usual shape, and says of
-each pulse how it differs from them. Every output is a ratio, so neither the signal's size nor its baseline matters.
+docs/encoders.md defines it. The levels are those of "bands", and `pulses` finds and measures the pulses in them.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
-from numba import njit
+from typing_extensions import override
 
-TICK_NS = 10_000_000  # from one sample to the next. All times below are in ticks
-SAMPLE_BITS = 15  # a sample lies within ±2^15, and then all sums and products fit 32 bits
-CHANNELS = 6
-WAVE, PULSE, EARLY, UNLIKE, WIDER, IRREGULAR = range(CHANNELS)
-TOP = 64  # the largest output, as an input level
-SHOWN = 10  # for so long a pulse's measures are sent. If they were held, a window's earlier pulses would drown its last
+from fedta.encoders import bands, pulses
+from fedta.encoders.base import Chunk, Steps
+from fedta.encoders.fixed_point import FRAME_BITS
+from fedta.encoders.means import held_means
+from fedta.encoders.spectrum import reaches
+from fedta.encoders.value import ValueEncoder
 
-SLOPE_TICKS = 8  # over which the steepness is summed
-WAIT = 9  # a peak of the steepness is a pulse if no higher one follows so soon
-REFRACTORY = 20
-ECHO = 36  # until then a pulse must be steeper, since a heartbeat has a second, slower wave
-LOST = 150  # without a pulse for so long, the detector lowers its threshold
-LONGEST = 300  # a longer interval counts as this
-SHAPE, SHAPE_END, SHIFTS = 16, 2, 5  # a shape's length, the least ticks from its end to now, and the places tried
-HISTORY = 32
-FINE = 4  # the bits after the point of the running means
-ONE = 1 << 8  # of a ratio
-
-# The state is these numbers, and then the last outputs, the usual shape, and the last samples from the oldest on.
-SEEN, PULSES, SINCE, PEAK, PEAK_AGE, HEIGHT, INTERVAL, LAST_INTERVAL, UNREST, BASELINE, SIZE, OUTPUTS = range(12)
-USUAL = OUTPUTS + CHANNELS
-PAST = USUAL + SHAPE
+LOWEST_HZ = 1e9 / pulses.TICK_NS
+# By these a column is found to come in pulses.
+JUDGED_NS = 8 * 10**9, 30 * 10**9  # the least and the most of a recording
+PULSES_HZ = 0.4, 4.0
+PEAKED = 8  # times the median slope, which the steepest fiftieth reaches. A sine has 1.4, and noise 3.4
+MOST_UNLIKE = pulses.TOP // 2  # of the median pulse
 
 
-def start() -> np.ndarray:
-    """Return one signal's state before its first sample."""
-    return np.zeros(PAST + HISTORY, np.int32)
+class State(NamedTuple):
+    """What is remembered of a recording."""
+
+    levels: bands.State
+    detectors: list[np.ndarray]
+    last_ns: int  # the time of the last frame
 
 
-@njit(cache=True)
-def push(state: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """Take a signal's next samples, change the state in place, and return the input levels [tick, channel]."""
-    levels, past = np.zeros((len(samples), CHANNELS), np.int32), state[PAST:]
-    for tick, sample in enumerate(samples):
-        if not state[SEEN]:
-            past[:], state[BASELINE], state[SINCE], state[SEEN] = sample, sample << FINE, LONGEST, 1
-        for place in range(HISTORY - 1):
-            past[place] = past[place + 1]
-        past[-1] = sample
-        if _detect(state):
-            _measure_interval(state)
-            _measure_shape(state)
-            state[SINCE] = WAIT
-        if state[PULSES] and state[SINCE] < WAIT + SHOWN:
-            levels[tick] = state[OUTPUTS:USUAL]
-        wave = (sample << FINE) - state[BASELINE]
-        state[BASELINE] += wave >> 4
-        if state[SIZE]:
-            levels[tick, WAVE] = _limited(wave * (TOP // 12) // state[SIZE])
-    return levels
+@dataclass(frozen=True)
+class RhythmEncoder(ValueEncoder):
+    """The channels are the columns' levels, and then `pulses.CHANNELS` for each column that comes in pulses.
+
+    Offsets and scales are fitted as for "value". A pulsed column's baseline is drift, and is taken from its level.
+    """
+
+    kind = "rhythm"
+    keeps_missing, clips = True, False
+
+    pulsed: tuple[str, ...] = ()  # if there are none, all columns are
+
+    @property
+    @override
+    def waves(self) -> list[int]:
+        return [column for column, name in enumerate(self.columns) if name in (self.pulsed or self.columns)]
+
+    @property
+    @override
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.columns) + len(self.waves) * pulses.CHANNELS,)
+
+    @property
+    @override
+    def axes(self) -> list[tuple[int, float, float]]:
+        return [] if any(column in self.waves for column, *_ in super().axes) else super().axes
+
+    @override
+    def start(self, rate_hz: float | None) -> State:
+        return State(self._levels.start(rate_hz), [pulses.start() for _ in self.waves], 0)
+
+    @override
+    def push(self, state: State, chunk: Chunk) -> tuple[State, Chunk]:
+        levels, output = self._levels.push(state.levels, chunk)
+        ticks, frames = np.diff(output.times_ns, prepend=state.last_ns) // pulses.TICK_NS, [output.values]
+        for column, detector in zip(self.waves, state.detectors, strict=True):
+            measures = pulses.push(detector, output.values[:, column].astype(np.int32), ticks)
+            frames.append((measures << FRAME_BITS).astype(np.int16))
+        last_ns = int(output.times_ns[-1]) if len(ticks) else state.last_ns
+        return State(levels, state.detectors, last_ns), output._replace(values=np.hstack(frames))
+
+    @override
+    def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
+        return held_means(output.times_ns, output.values, edges_ns)
+
+    @override
+    def stream_objection(self, state: State) -> str | None:
+        return self.rate_objection([column.rate_hz for column in state.levels.framer.columns])
+
+    @override
+    def rate_objection(self, rates_hz: Sequence[float | None]) -> str | None:
+        for column in self.waves:
+            if (rate_hz := rates_hz[column]) is not None and not reaches(rate_hz, LOWEST_HZ):
+                return (
+                    f"{self.columns[column]} is sampled at {rate_hz:.5g} Hz, but its pulses need a sample rate of at "
+                    f"least {LOWEST_HZ:g} Hz. Check the rate and the times' unit, or train with another data.encoder."
+                )
+        return None
+
+    @override
+    def check_fitted(self) -> None:
+        super().check_fitted()
+        if not set(self.pulsed) <= set(self.columns):
+            raise ValueError("its pulsed columns are not all among its columns")
+
+    @cached_property
+    def _levels(self) -> bands.BandsEncoder:
+        hop_ms = pulses.TICK_NS / 1e6
+        return bands.BandsEncoder(
+            self.columns,
+            hop_ms=hop_ms,
+            frame_ms=hop_ms,
+            levels=tuple("changes" if column in self.waves else "whole" for column in range(len(self.columns))),
+            offsets=self.offsets,
+            scales=self.scales,
+        )
 
 
-@njit(cache=True)
-def _detect(state: np.ndarray) -> bool:
-    """Follow the signal's steepness, and tell whether it peaked `WAIT` ticks ago (after Pan and Tompkins 1985)."""
-    past, steepness = state[PAST:], 0
-    for place in range(HISTORY - SLOPE_TICKS, HISTORY):
-        steepness += abs(past[place] - past[place - 1])
-    state[SINCE] = min(state[SINCE] + 1, LONGEST + WAIT)
-    state[PEAK_AGE] = min(state[PEAK_AGE] + 1, WAIT)
-    if state[SINCE] > LOST:
-        state[HEIGHT] -= state[HEIGHT] >> 7
-    share = 10 if state[SINCE] <= ECHO else 7  # in sixteenths of the usual height
-    if state[SINCE] > REFRACTORY and steepness > max(state[PEAK], state[HEIGHT] * share >> (4 + FINE)):
-        state[PEAK], state[PEAK_AGE] = steepness, 0
-    if not state[PEAK] or state[PEAK_AGE] < WAIT:
+def pulsed_columns(times_ns: np.ndarray, values: np.ndarray) -> np.ndarray | None:
+    """Mark the signals [column, row] that come in pulses, by a recording's start. None means that it is too short."""
+    if not len(times_ns) or times_ns[-1] - times_ns[0] < JUDGED_NS[0]:
+        return None
+    rows = int(np.searchsorted(times_ns, times_ns[0] + JUDGED_NS[1]))
+    times_ns, values = times_ns[:rows], values[:, :rows]
+    return np.array([_is_pulsed(times_ns[np.isfinite(own)], own[np.isfinite(own)]) for own in values])
+
+
+def _is_pulsed(times_ns: np.ndarray, values: np.ndarray) -> bool:
+    """Tell whether a signal has steep pulses of one shape, at a heart's pace, and little that is faster than a tick."""
+    seconds = np.ptp(times_ns) / 1e9 if len(values) else 0
+    if seconds < 1 or not reaches(len(values) / seconds, LOWEST_HZ):
         return False
-    height = state[PEAK] << FINE
-    if height > 4 * state[HEIGHT] and state[PULSES] < 8:  # what came before was noise, or a smaller wave
-        state[PULSES] = 0
-    elif state[PULSES] >= 8:
-        height = min(height, 2 * state[HEIGHT] + (1 << FINE))
-    state[PULSES] = min(state[PULSES] + 1, 255)
-    state[HEIGHT] += (height - state[HEIGHT]) // min(state[PULSES], 8)
-    state[PEAK] = 0
-    return True
-
-
-@njit(cache=True)
-def _measure_interval(state: np.ndarray) -> None:
-    """Compare the new interval with the usual one, and with the one before."""
-    outputs, interval, count = state[OUTPUTS:USUAL], (state[SINCE] - WAIT) << FINE + 4, state[PULSES] - 1
-    if count <= 1:
-        state[INTERVAL], state[LAST_INTERVAL], state[UNREST] = interval, interval, 0
-    outputs[PULSE] = TOP // 4
-    outputs[EARLY] = _limited(_contrast(state[INTERVAL], interval) * 3 * TOP // ONE)
-    outputs[IRREGULAR] = _limited(state[UNREST] * 6 * TOP // (ONE << FINE))
-    change = min(abs(_contrast(interval, state[LAST_INTERVAL])), ONE // 6) << FINE
-    state[UNREST] += (change - state[UNREST]) // min(max(count, 1), 16)
-    state[INTERVAL] += (interval - state[INTERVAL]) // min(max(count, 1), 32)
-    state[LAST_INTERVAL] = interval
-
-
-@njit(cache=True)
-def _measure_shape(state: np.ndarray) -> None:
-    """Compare the new pulse with the usual shape, at the place where they agree best, and add it to that shape."""
-    outputs, usual, count = state[OUTPUTS:USUAL], state[USUAL:PAST], state[PULSES]
-    shape = _shape_at(state, SHIFTS // 2)
-    if count == 1:
-        usual[:] = shape
-    for shift in range(SHIFTS):
-        other = _shape_at(state, shift)
-        if _distance(other, usual) < _distance(shape, usual):
-            shape = other
-    outputs[UNLIKE] = _limited(_distance(shape, usual) * 3 * TOP // (2 * ONE))
-    outputs[WIDER] = _limited(_contrast(_width(shape), _width(usual)) * 3 * TOP // ONE)
-    if count <= 4:
-        usual += (shape - usual) // count
-    elif outputs[EARLY] < TOP // 6:  # an early pulse is often an odd one, even where every second pulse is early
-        usual += np.minimum(np.maximum(shape - usual, -state[SIZE]), state[SIZE]) // min(count, 16)
-    state[SIZE] = max(np.abs(usual).sum() // SHAPE, 1 << FINE)
-
-
-@njit(cache=True)
-def _shape_at(state: np.ndarray, shift: int) -> np.ndarray:
-    end = PAST + HISTORY - SHAPE_END - shift
-    shape = state[end - SHAPE : end] << FINE
-    return np.asarray(shape - shape.sum() // SHAPE, np.int32)
-
-
-@njit(cache=True)
-def _distance(shape: np.ndarray, other: np.ndarray) -> int:
-    """Return how far two shapes differ, from 0 to `ONE`."""
-    return int((np.abs(shape - other).sum() >> FINE) * ONE // ((np.abs(shape).sum() + np.abs(other).sum() >> FINE) + 1))
-
-
-@njit(cache=True)
-def _width(shape: np.ndarray) -> int:
-    """Return a shape's area over the way that it goes up and down."""
-    way = np.abs(shape[1:] - shape[:-1]).sum() >> FINE
-    return int((np.abs(shape).sum() >> FINE) * ONE // (way + 1))
-
-
-@njit(cache=True)
-def _contrast(first: int, second: int) -> int:
-    """Return about half the logarithm of the ratio of two sizes, from −`ONE` to `ONE`."""
-    return (first - second) * ONE // (first + second + 1)
-
-
-@njit(cache=True)
-def _limited(level: int) -> int:
-    return min(max(level, -TOP), TOP)
+    _, ticks = np.unique((times_ns - times_ns[0]) // pulses.TICK_NS, return_inverse=True)
+    with np.errstate(all="ignore"):
+        means, scale = np.bincount(ticks, values) / np.bincount(ticks), float(values.std())
+        slopes, fast = np.abs(means[2:] - means[:-2]), (values - means[ticks]).std()
+        peaked = len(slopes) and np.quantile(slopes, 0.98) > PEAKED * np.median(slopes)
+    if not (peaked and fast < scale / 2 < np.inf):
+        return False
+    encoder = RhythmEncoder(("signal",), (float(values.mean()),), (scale,))
+    measures = encoder.encoded([Chunk(times_ns, values[:, None], last=True)], None).values[:, 1:] >> FRAME_BITS
+    found = measures[np.diff(measures[:, pulses.PULSE], prepend=0) > 0]
+    if not PULSES_HZ[0] <= len(found) / seconds <= PULSES_HZ[1]:
+        return False
+    return bool(np.median(found[:, pulses.UNLIKE]) < MOST_UNLIKE)

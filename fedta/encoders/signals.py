@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Encoder
 from fedta.encoders.medians import Add, medians
+
+Count = Annotated[int, Field(ge=0, le=1000)]
 
 
 class Excerpt(NamedTuple):
@@ -37,6 +39,8 @@ class Survey(NamedTuple):
     vibrations: tuple[NonNegativeFloat, ...]  # the power that is too fast both for the time step and for a movement
     above_level: tuple[NonNegativeFloat, ...]  # the power that the level of "bands" would not pass
     decibels: tuple[float | None, ...]  # each column's usual power in each cell of `periodogram.GRID_HZ`
+    judged: Count = 0  # recordings that are long enough to show pulses
+    pulsed: tuple[Count, ...] = ()  # of those, in how many each column has them
 
 
 class Summary(NamedTuple):

@@ -33,7 +33,7 @@ class Analysis:
     @cached_property
     def longest_ns(self) -> int:
         """How far back it looks."""
-        return max(self.level_ns, *(band.frame_ns for band in self.bands))
+        return max([self.level_ns, *(band.frame_ns for band in self.bands)])
 
 
 def reaches(rate_hz: float | np.ndarray, needed_hz: float | np.ndarray) -> np.ndarray:

@@ -76,12 +76,13 @@ def surveyed(samples: Iterable[Sample], steps_seconds: tuple[float, float], samp
         *(tuple(rates_hz.tolist()), float(highest_hz), finest, step, sample_seconds, needs_bands, needs_offsets),
         *(tuple(powers.tolist()) for powers in (variance, between, vibration, above_level)),
         decibels=tuple(decibels.ravel().tolist()),
+        pulsed=(0,) * len(rates_hz),
     )
 
 
 def check_survey(survey: Survey, columns: int) -> None:
     """Raise ValueError if a device's survey does not fit its columns, or is too extreme to compute with."""
-    each = (survey.lowest_hz, survey.variances, survey.between, survey.vibrations, survey.above_level)
+    each = (survey.lowest_hz, survey.variances, survey.between, survey.vibrations, survey.above_level, survey.pulsed)
     if {*map(len, each)} != {columns} or len(survey.decibels) != columns * (len(GRID_HZ) - 1):
         raise ValueError("needs a survey of each column")
     sizes = (survey.highest_hz, survey.finest_step, survey.coarsest_step, survey.sample_seconds)

@@ -34,6 +34,7 @@ ADDED_KEYS: dict[str, Any] = {
     "training.sparsity": 0.0,
     "training.class_weights": {},
     "augment.rotation": 0.0,
+    "augment.swap_waves": None,
     "data.check_signals": False,
     "data.gain_control": False,
     "data.integer_audio": False,

@@ -10,6 +10,7 @@ from fedta.data.augment.bands import with_other_bands
 from fedta.data.augment.draw import AugmentSpec as AugmentSpec, draw_changes
 from fedta.data.augment.rotation import rotated
 from fedta.data.augment.sound import with_other_upper_bands, with_pauses
+from fedta.data.augment.waves import with_swapped_waves
 from fedta.data.batches import Batch
 
 
@@ -19,6 +20,8 @@ def augment(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int)
     if spectra := encoder.spectra:  # its channels are no single row, so these four act on each column's bands
         batch = batch._replace(counts=with_other_bands(batch.counts, batch.lengths, spectra, spec))
         spec = replace(spec, gain=0, channel_gain=0, channel_stretch=0, channel_jitter=0)
+    if spec.swap_waves:
+        batch = batch._replace(counts=with_swapped_waves(batch, encoder.waves, spec.swap_waves))
     counts, changes = batch.counts, draw_changes(batch, spec, shape, dt_ns)
     if not encoder.graded:
         return apply_changes(counts, changes)

@@ -39,6 +39,7 @@ class AugmentSpec:
     drop_channels: float = 0
     drop_chance: float = 0
     noise_hz: float = 0
+    swap_waves: float = 0
     rotation: float = 0
     encoder: Encoder = field(default_factory=EventEncoder)
 

@@ -11,9 +11,11 @@ from fedta.data.windows import Spans
 from fedta.encoders.bands import column_rates
 from fedta.encoders.framing import measured_rate
 from fedta.encoders.periodogram import middle_rows
+from fedta.encoders.rhythm import pulsed_columns
 from fedta.encoders.signals import Survey
 from fedta.encoders.survey import Sample, surveyed
 
+JUDGED = 16  # recordings, at the most, in which pulses are looked for
 SAMPLES, LEAST_OF_A_CLASS = 480, 24  # that are surveyed, if there are as many. Rare classes count like the others
 
 
@@ -29,9 +31,15 @@ def survey_of(
         return None
     chosen, are_clips = spans[np.unique(places)], len(np.unique(spans["recording"])) == len(spans)
 
+    judged: list[np.ndarray] = []  # which columns come in pulses, for some recordings
+    recordings = np.unique(chosen["recording"]).tolist()
+    to_judge = recordings[:: -(-len(recordings) // JUDGED)]
+
     def samples() -> Iterator[Sample]:
-        for index in np.unique(chosen["recording"]).tolist():
+        for index in recordings:
             rows = rows_of(index)
+            if index in to_judge and (pulsed := pulsed_columns(*rows[:2])) is not None:
+                judged.append(pulsed)
             rate_hz = measured_rate(rows.times_ns[:100_000])[0]
             rates_hz = np.nan_to_num(np.array(column_rates(*rows[:2]), float))
             for span in chosen[chosen["recording"] == index]:
@@ -42,4 +50,7 @@ def survey_of(
 
     finest_ns, coarsest_ns = reading.steps_ns or (reading.dt_ns, reading.dt_ns)
     sample_ns = reading.selection.window_ns or max(float(np.median(chosen["end"] - chosen["start"])), 1)
-    return surveyed(samples(), (finest_ns / 1e9, coarsest_ns / 1e9), sample_ns / 1e9)
+    survey = surveyed(samples(), (finest_ns / 1e9, coarsest_ns / 1e9), sample_ns / 1e9)
+    if survey and judged:
+        return survey._replace(judged=len(judged), pulsed=tuple(np.sum(judged, axis=0).tolist()))
+    return survey
