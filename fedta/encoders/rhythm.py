@@ -18,7 +18,7 @@ from fedta.encoders.means import held_means
 from fedta.encoders.spectrum import reaches
 from fedta.encoders.value import ValueEncoder
 
-LOWEST_HZ = 1e9 / pulses.TICK_NS
+LOWEST_HZ = 80.0  # twice the highest frequency that the level passes much of
 # By these a column is found to come in pulses.
 JUDGED_NS = 8 * 10**9, 30 * 10**9  # the least and the most of a recording
 PULSES_HZ = 0.4, 4.0
