@@ -88,8 +88,8 @@ def read_options(
     if names and len(set(names)) < len(names):
         raise InputError(f"--column-names {column_names}: it must not hold a name twice")
     given = time_column, person_column, trial_column, channel_column
-    clock, *grouping = (NO_COLUMN if name == "" else name for name in given)
-    return ReadOptions(skip_lines, header, clock, names, time_unit and time_unit.value, rate_hz, *grouping)
+    clock, person, trial, channel = (NO_COLUMN if name == "" else name for name in given)
+    return ReadOptions(skip_lines, header, clock, names, time_unit and time_unit.value, rate_hz, person, trial, channel)
 
 
 class Group(NamedTuple):

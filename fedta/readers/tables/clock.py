@@ -9,7 +9,7 @@ import polars as pl
 
 from fedta.readers.column_patterns import matching
 from fedta.readers.notes import Note
-from fedta.readers.recording import DAY_NS, WallTime
+from fedta.readers.recording import DAY_NS, NO_TIMES, WallTime
 from fedta.readers.tables.clock_text import clock_text, is_clock_text
 from fedta.readers.tables.counting import steady_rise
 from fedta.readers.tables.headers import (
@@ -194,12 +194,14 @@ def restarts(clock: Clock) -> np.ndarray:
     A clock that starts anew may also leap ahead, to a trial from another day.
     """
     steps = np.diff(clock.ticks)
-    if np.mean(steps < 0) > 0.3 or not (steps > 0).any() or restart(clock.ticks) is None:
-        return np.zeros(0, np.int64)
+    if np.mean(steps < 0) > 0.3 or not (steps > 0).any():
+        return NO_TIMES
     typical = np.median(steps[steps > 0])
     back = steps < -np.clip(-steps.min() / 2, 2.5 * typical, NEAR_ROWS * typical)
-    ahead = steps > (max(LEAP_NS / clock.unit.size_ns, 100 * typical) if clock.unit else 10_000 * typical)
-    return np.flatnonzero((back | ahead) & back.any()) + 1
+    leap = max(LEAP_NS / clock.unit.size_ns, 100 * typical) if clock.unit else 10_000 * typical
+    rows = np.flatnonzero(back | (steps > leap)) + 1
+    in_long_runs = np.diff(np.r_[0, rows, len(clock.ticks)]).min() > NEAR_ROWS and steps.min() < -leap
+    return rows if back.any() and (in_long_runs or restart(clock.ticks) is not None) else NO_TIMES
 
 
 def is_regular(ticks: np.ndarray) -> bool:
@@ -210,8 +212,12 @@ def is_regular(ticks: np.ndarray) -> bool:
 
 
 def _ticks(values: np.ndarray) -> bool:
-    """Tell whether a column rises in even steps, as a clock does."""
-    return bool(np.isfinite(values).all() and is_regular(values) and np.mean(values[1:] >= values[:-1]) > 0.9)
+    """Tell whether a column rises in even steps, as a clock does, throughout or until it first starts anew."""
+    first_run = values[: np.argmax(np.r_[values[1:] < values[:-1], True]) + 1]
+    regular = np.isfinite(values).all() and (
+        is_regular(values) or (len(first_run) > NEAR_ROWS and is_regular(first_run))
+    )
+    return bool(regular and np.mean(values[1:] >= values[:-1]) > 0.9)
 
 
 def _from_earliest(table: Table, column: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Some of a table's rows as a table of their own, such as one person's. No other row affects how it is read."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -63,8 +64,14 @@ def named_rows(table: Table, column: int) -> tuple[list[str], Indices]:
     """Return the names in a column in the order of their first rows, and each row's place among them."""
     cells = pl.concat(table.cells(column))
     distinct, numbers = cells.unique(maintain_order=True), dict[str, int]()
-    places = [numbers.setdefault(class_name(cell), len(numbers)) for cell in distinct]
+    places = [numbers.setdefault(_name(cell), len(numbers)) for cell in distinct]
     return list(numbers), cells.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()
+
+
+def _name(cell: str) -> str:
+    """Return the name in a cell. A program that saves all columns as floats writes 5 as 5.0000 or 5.0e+00."""
+    is_float = re.fullmatch(r"\d+\.0+|\d\.\d+e\+0\d", cell) and float(cell).is_integer()
+    return str(int(float(cell))) if is_float else class_name(cell)
 
 
 def grouped(numbers: Indices) -> list[Indices]:

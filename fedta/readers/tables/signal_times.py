@@ -73,13 +73,15 @@ def timed_stretches(table: Table, options: ReadOptions) -> list[tuple[Table, Row
         return [(table, row_times(table, options))]
     except _RestartError as error:
         column, starts, whole = error.column, error.rows, Part.whole(table)
-    whole.notes += (Note(RESTARTS, line=int(table.lines[starts[0]]), hint=ONE_TRIAL, level=INFO),)
     parts = np.split(np.arange(len(table.lines)), starts)
     stray = [whole.cell(rows[0], column) == whole.cell(rows[-1], column) for rows in parts]  # such as a time of 0
-    if any(stray):
-        whole.notes += (Note(STRAY, line=int(table.lines[parts[stray.index(True)][0]])),)
     options = replace(options, time_column=distinct_names(table.headers)[column], trial_column=NO_COLUMN)
     stretches = [Part(whole, rows) for rows, wrong in zip(parts, stray, strict=True) if not wrong]
+    if not stretches:
+        raise table.refusal(int(starts[0]), column, f"so the clock goes back, and never runs on. {ONE_TRIAL}")
+    stretches[0].notes += (Note(RESTARTS, line=int(table.lines[starts[0]]), hint=ONE_TRIAL, level=INFO),)
+    if any(stray):
+        stretches[0].notes += (Note(STRAY, line=int(table.lines[parts[stray.index(True)][0]])),)
     return [(stretch, row_times(stretch, options)) for stretch in stretches]
 
 

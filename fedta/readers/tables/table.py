@@ -13,7 +13,7 @@ import polars as pl
 
 from fedta.readers.limits import MAX_TEXT_BYTES
 from fedta.readers.notes import Note
-from fedta.readers.tables.footers import MOST_LINES, footer_length
+from fedta.readers.tables.footers import MOST_LINES, LastLine, footer_length
 from fedta.readers.tables.headers import named_clock
 from fedta.readers.tables.layout import COMMENT, DELIMITERS, Layout, find_layout, split_line, without_end
 from fedta.readers.tables.numbers import DOUBTFUL, EITHER_MARK, decimal_marks, stacked, to_floats
@@ -36,6 +36,9 @@ CUT = "end in a line that is cut short, which is left out"
 class Table:
     """A table's columns as floats, in which NaN is a missing value and infinity is a cell that is no number."""
 
+    values: np.ndarray  # [column, row]
+    lines: np.ndarray  # of each row, counted from 1
+
     def __init__(self, path: Path, text: str, layout: Layout, private: bool) -> None:
         self.path, self.layout, self.headers, self._text, self._private = path, layout, layout.headers, text, private
         self._start, self._end = _line_start(text, layout.first_line), len(text)
@@ -48,20 +51,15 @@ class Table:
 
     def leave_out_footer(self, clock: int | None) -> None:
         """Leave out the lines under the rows. Any other line that has more cells than the header is refused."""
-        start, lines = self._end, self.lines[-MOST_LINES:].tolist()
-        line, starts = self._text.count("\n", 0, self._end) + 1, {}
-        while lines and line >= lines[0]:
-            starts[line] = self._text.rfind("\n", 0, start) + 1
-            start, line = max(starts[line] - 1, 0), line - 1
-        last = [self._text[starts[line] : _line_end(self._text, starts[line])] for line in lines]
-        steps = np.diff(self.lines[-MOST_LINES - 1 :], prepend=self.lines[:1])[-len(lines) :]
-        apart = steps > max(np.median(steps), 1)
-        if rows := footer_length(last, self.layout.delimiter, self.values, apart, clock, self._private):
-            self._end, self.notes = starts[lines[-rows]], (Note(FOOTER, line=lines[-rows]),)
-            self._too_long = [line for line in self._too_long if line < lines[-rows]]
+        ends_in_row = np.isfinite(self.values[slice(None) if clock is None else clock, -1]).all()
+        last = {} if ends_in_row else self._last_lines()
+        if rows := footer_length(list(last.values()), self.values, clock, self._private):
+            first = int(self.lines[-rows])
+            self._end, self.notes = len(self._text[: list(last)[-rows]].rstrip("\n")), (Note(FOOTER, line=first),)
+            self._too_long = [line for line in self._too_long if line < first]
             self.values, self.lines = self.values[:, :-rows], self.lines[:-rows]
             if self._first[2] > self._end:
-                del self._first
+                self._first = self._parse(self._start, self.layout.first_line)
         if self._too_long:
             hint = "Decimal commas need semicolons or quotes. " if self.layout.delimiter == "," else ""
             raise InputError(
@@ -159,6 +157,17 @@ class Table:
             return ()
         self._end = start
         return (Note(CUT, line=self._text.count("\n") + 1),)
+
+    def _last_lines(self) -> dict[int, LastLine]:
+        """Return the last rows as they are written, by their places in the text."""
+        lines, last = self.lines[-MOST_LINES:], {}
+        steps, start, line = np.diff(lines, prepend=lines[0]), self._end + 1, self._text.count("\n", 0, self._end) + 2
+        for back in range(1, len(lines) + 1):
+            while line > lines[-back]:
+                start, line = self._text.rfind("\n", 0, start - 1) + 1, line - 1
+            cells = split_line(self._text[start : _line_end(self._text, start)], self.layout.delimiter)
+            last[start] = LastLine(cells, self.values[:, -back], bool(steps[-back] > max(steps[1:2].sum(), 1)))
+        return dict(reversed(last.items()))
 
     def _marks(self) -> list[str] | None:
         if self._private:  # no cell may decide how another is read
