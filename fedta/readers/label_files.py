@@ -155,6 +155,8 @@ def _read(path: Path, by_file: bool) -> list[tuple[str, Interval]]:
     if (backwards := (ends < starts.values) | (lasts_ns < 0)).any():
         line = table.lines[backwards.argmax()]
         raise InputError(f"{path}, line {line}: the interval must end after it starts. Fix or delete that line.")
+    if (timeless := np.isnan(starts.values)).any():
+        log.warning("%s: rows without a time are left out. The first is line %d.", path, table.lines[timeless][0])
     names = pl.concat(table.cells(columns["file"])) if by_file else [""] * len(ends)
     labels = column_classes(table, columns["label"]) if "label" in columns else [NAMELESS] * len(ends)
     unit_ns = starts.unit_ns or (_times(table, columns["end"]).unit_ns if "end" in columns else None)

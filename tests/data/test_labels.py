@@ -6,12 +6,17 @@ import numpy as np
 import pytest
 
 from fedta import InputError, Stream, run
-from fedta.config.load import load_config
+from fedta.config.load import ConfigOrigin, load_config
 from fedta.readers.annotations import annotated, without_overlap
 from fedta.readers.recording import Timing
+from fedta.runs.folder import RunFolder
+from fedta.runs.model import to_integer_network
+from fedta.runs.model_file import load_model
 from fedta.stages.divide import validation_split
 from fedta.stages.given_data import TestData as Given, open_given
 from fedta.stages.load import open_data
+from fedta.stages.start import config_from
+from fedta_export.netx import write_netx
 
 MS = 10**6
 RAMP = {"source": "signals", "encoder": "value", "dt": "20ms", "scale": 0.8, "window": "400ms"}
@@ -165,8 +170,10 @@ def test_an_export_reads_later_files_as_training_did(tmp_path):
     data = {"intervals": "*.lab", "before": "0s", "labels": {"b.c": ["b", "c"]}, "leave_out": "+", "validation": 0}
     table = table_of(tmp_path / "data", files, data) | {"model": {"hidden": [4]}}
     table |= {"federation": {"resolutions": [1], "rounds": 1, "local_epochs": 1}}
-    run(table, out=tmp_path / "run")
-    file, expected = tmp_path / "run/export/r1.net", [(500, "a"), (1500, "b.c"), (2500, "b.c"), (3500, "a")]
+    run(table, out=tmp_path / "run", export=False)
+    model, file = load_model(RunFolder(tmp_path / "run").model_file).model, tmp_path / "r1.net"
+    write_netx(to_integer_network(model, 20 * MS), file)
+    expected = [(500, "a"), (1500, "b.c"), (2500, "b.c"), (3500, "a")]
     given = open_given(file, Given(str(tmp_path / "data")))
     assert samples(given.network.classes, given.test) == expected
     given = open_given(file, Given(str(tmp_path / "data/test/y.csv"), timeline=True))
@@ -177,6 +184,10 @@ def test_an_export_reads_later_files_as_training_did(tmp_path):
         open_given(file, Given(str(tmp_path / "data/test/y.csv"), timeline=True))
     with pytest.raises(InputError, match="knows only windows that are placed around points"):
         Stream(file)
+
+    table["data"] = {key: value for key, value in table["data"].items() if key not in ("before", "labels", "leave_out")}
+    later = config_from(tmp_path / "run", table, ConfigOrigin("the config"))
+    assert later.reading().selection == model.config.reading().selection
 
 
 @pytest.mark.parametrize("data", [FALLS, {"intervals": "*.lab", "before": "100ms"}])
