@@ -36,7 +36,7 @@ def table_of(root, files, data):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    return {"data": {key: value for key, value in (RAMP | data).items() if value is not None} | {"path": root}}
+    return {"data": {key: value for key, value in (RAMP | data).items() if value is not None} | {"path": str(root)}}
 
 
 def opened(root, files, /, **data):
