@@ -187,7 +187,7 @@ TABLE, HEAD = {"intervals": "l.csv"}, "file,start,end,label\n"
         ({"files": "{person}/{label}/*/*.csv"}, "", "matches no recording"),
         (TABLE, "x,0,1,a\nx,1,2,b\n", "needs the header file, start, end and label"),
         ({"files": "../*.csv"}, "", "stay within that folder"),
-        ({"files": "{who}/*"}, "", "only .person. and .label."),
+        ({"files": "{who}/*"}, "", "only .person., .label."),
         ({"label_column": "class"}, "", "x.csv has no single column class, and has time"),
         ({"label_column": "label", "window": "3s"}, "", "3s is longer than every recording .* lasts 2 s"),
         ({"label_column": "label", "window": "1.5s"}, "", "longer than every labelled stretch .* lasts 1.2 s"),
