@@ -34,6 +34,7 @@ USABLE = 0.8  # of the Nyquist rate. Above that, a device's own anti-alias filte
 FRAME_CYCLES = 4  # of a band's width that its frame should last, so that its power is steady and its edges are sharp
 LEVEL_HOPS = 4  # in the level's window, which then passes nothing above half the rate of the hops
 DRIFT_HZ = 0.5  # under which the changes of a level are taken for drift
+FAINT_DB = 10  # above the floor, up to which a band is as good as silent
 MOST_VALUES = 1 << 16  # that are encoded at once
 
 Milliseconds = Annotated[float, Field(ge=0, le=60_000)]
@@ -189,6 +190,10 @@ class BandsEncoder(SignalEncoder):
                     "or train with recordings at this rate."
                 )
         return None
+
+    @override
+    def without_faint(self, steps: np.ndarray) -> np.ndarray:
+        return np.maximum(steps, round((self.floor_db + FAINT_DB) / self.level_db))
 
     @override
     def why_constant(self, levels: Sequence[int]) -> str:

@@ -94,6 +94,10 @@ class SignalEncoder(Encoder):
         """Return why the stream that has led `push` to this state cannot be encoded, or None."""
         return None
 
+    def without_faint(self, steps: np.ndarray) -> np.ndarray:
+        """Return a sample's input [step, channel] with one value for all levels that are as good as silence."""
+        return steps
+
     def why_constant(self, levels: Sequence[int]) -> str:
         """Say why nearly all samples have these levels throughout, and what to do."""
         return "so check its settings and the signals' unit."

@@ -74,6 +74,7 @@ def write_clips(path, values, labels):
 
 SOURCES = {
     "value": (write_signals, LOG | {"scale": 1.0}),
+    "bands": (write_signals, LOG | {"encoder": "bands"}),
     "delta": (write_signals, LOG | {"encoder": "delta", "threshold": 0.3}),
     "clips": (write_clips, {"source": "signals", "columns": ["x", "y"], "scale": 1.0, "duration": "200ms"}),
     "events": (write_events, {"source": "events", "shape": [4], "window": "200ms", "label_column": "label"}),

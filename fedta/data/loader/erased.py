@@ -31,26 +31,26 @@ def check_not_erased(dataset: Dataset, encoder: SignalEncoder) -> None:
         groups = {"": np.arange(len(samples))}
         groups |= {f" of {name}": np.flatnonzero(samples.people == name) for name in names_of(samples.people)}
         for whose, indices in groups.items():
-            levels = _one_constant(samples, indices, reading.dt_ns)
+            levels = _one_constant(samples, indices, reading.dt_ns, encoder)
             is_everyone = samples is splits[0] and not whose
             if levels and (is_everyone or max(map(abs, levels)) < TOP_LEVEL):
                 cause = encoder.why_constant(levels)
                 raise InputError(f"{dataset.name}: the encoder erases nearly every sample{whose}, {cause}")
 
 
-def _one_constant(samples: Windows, indices: Indices, dt_ns: int) -> tuple[int, ...] | None:
+def _one_constant(samples: Windows, indices: Indices, dt_ns: int, encoder: SignalEncoder) -> tuple[int, ...] | None:
     """Return the levels that nearly all of these samples hold throughout, in each of several classes, if they do."""
     members = [indices[samples.labels[indices] == label] for label in set(samples.labels[indices]) - {-1}]
-    if len(members) < 2 or not _constants(samples, indices[:3], dt_ns):
+    if len(members) < 2 or not _constants(samples, indices[:3], dt_ns, encoder):
         return None
     tried = [own[:: -(-len(own) // TRIED)] for own in members]
-    found = [_constants(samples, own, dt_ns) for own in tried]
+    found = [_constants(samples, own, dt_ns, encoder) for own in tried]
     levels = max(found[0], key=found[0].__getitem__, default=())
     erased = all(counts[levels] >= NEARLY_ALL * len(own) for counts, own in zip(found, tried, strict=True))
     return levels if erased else None
 
 
-def _constants(samples: Windows, indices: Indices, dt_ns: int) -> Counter[tuple[int, ...]]:
+def _constants(samples: Windows, indices: Indices, dt_ns: int, encoder: SignalEncoder) -> Counter[tuple[int, ...]]:
     """Count those of the samples whose input never changes, by that input."""
-    inputs = (one.sample(0) for one in samples.select(indices).frames(dt_ns).chunks(1))
+    inputs = (encoder.without_faint(one.sample(0)) for one in samples.select(indices).frames(dt_ns).chunks(1))
     return Counter(tuple(steps[0].tolist()) for steps in inputs if (steps == steps[0]).all())

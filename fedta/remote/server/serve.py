@@ -201,12 +201,15 @@ def _first_members(sums: Sums, hosting: Hosting, earlier: Model | None) -> tuple
         roster.config = with_summed_encoder(roster.config, columns, sums, quorum)
     else:
         roster.config = with_agreed_encoder(roster.config, summaries)
+    found = with_estimates(roster.config, sums, quorum) if roster.preliminary else roster.config
+    # The devices' config states every default, but those of an encoder that the data have chosen are others.
+    own = config.with_encoder(found.encoder) if found.encoder.kind != config.encoder.kind else found
+    for section, keys in found.encoder.defaults.items():
+        found = found.changed(section, **{key: getattr(getattr(own, section), key) for key in keys})
+    roster.config, roster.layout = found, roster.layout.for_encoder(found)
     if roster.preliminary:
-        estimated, roster.preliminary = with_estimates(roster.config, sums, quorum), False
-        roster.greet_again(estimated, rules.deadline_seconds)
-    elif roster.config.encoder.kind != config.encoder.kind:  # the devices' config states the earlier one's defaults
-        roster.config = with_clients(shared_table(config.with_encoder(roster.config.encoder)), roster.config.clients)
-    roster.layout = roster.layout.for_encoder(roster.config)
+        roster.preliminary = False
+        roster.greet_again(found, rules.deadline_seconds)
     return [peer.about for peer in peers], named
 
 
