@@ -34,7 +34,8 @@ USABLE = 0.8  # of the Nyquist rate. Above that, a device's own anti-alias filte
 FRAME_CYCLES = 4  # of a band's width that its frame should last, so that its power is steady and its edges are sharp
 LEVEL_HOPS = 4  # in the level's window, which then passes nothing above half the rate of the hops
 DRIFT_HZ = 0.5  # under which the changes of a level are taken for drift
-FAINT_DB = 10  # above the floor, up to which a band is as good as silent
+MOST_DOUBLINGS = 7
+FAINT_DB = 40  # under its usual power, at which a column is as good as silent
 MOST_VALUES = 1 << 16  # that are encoded at once
 
 Milliseconds = Annotated[float, Field(ge=0, le=60_000)]
@@ -70,6 +71,7 @@ class BandsEncoder(SignalEncoder):
     levels: tuple[Literal["whole", "changes", "none"], ...] = ()  # what each column sends of its level
     offsets: tuple[float, ...] = ()  # of each column, as for "value". They also turn its samples into whole numbers
     scales: tuple[PositiveFloat, ...] = ()
+    level_doublings: tuple[Annotated[int, Field(ge=0, le=MOST_DOUBLINGS)], ...] = ()  # of a level that is faint
     band_offsets_db: tuple[Decibels, ...] = ()  # of each column's bands in turn. 0 dB is a variance of 1
     level_db: Annotated[float, Field(ge=0.1, lt=1000)] = 1.0
     floor_db: Decibels = -50.0  # from a band's offset. This power is added, so that faint noise counts for little
@@ -129,12 +131,12 @@ class BandsEncoder(SignalEncoder):
     @property
     @override
     def axes(self) -> list[tuple[int, float, float]]:
-        axes = []
+        axes, units = [], (np.array(self.scales) / LEVELS / 2**self._doublings).tolist()
         for triple in axis_triples(self.columns):
             sent = {self.levels[n] for n in triple}
             if sent in ({"whole"}, {"changes"}):
                 offsets = {n: self.offsets[n] if sent == {"whole"} else 0.0 for n in triple}
-                axes += [(self.leveled.index(n), offsets[n], self.scales[n] / LEVELS) for n in triple]
+                axes += [(self.leveled.index(n), offsets[n], units[n]) for n in triple]
         return axes
 
     @override
@@ -193,7 +195,11 @@ class BandsEncoder(SignalEncoder):
 
     @override
     def without_faint(self, steps: np.ndarray) -> np.ndarray:
-        return np.maximum(steps, round((self.floor_db + FAINT_DB) / self.level_db))
+        usual = 10 ** (np.reshape(self.band_offsets_db, self.band_channels.shape) / 10)
+        powers = (usual * 10 ** (steps[:, self.band_channels] * self.level_db / 10)).mean(axis=0)
+        if self.bands and (powers.sum(axis=1) < usual.sum(axis=1) * 10 ** (-FAINT_DB / 10)).all():
+            return np.zeros_like(steps)
+        return steps
 
     @override
     def why_constant(self, levels: Sequence[int]) -> str:
@@ -218,6 +224,10 @@ class BandsEncoder(SignalEncoder):
                 end_ns, last = int(times_ns[-1]), False
             samples = _whole_samples(np.ascontiguousarray(values.T), offsets, (1 << SCALE_BITS) / scales)
             yield framer.push(times_ns, samples, end_ns, last)
+
+    @property
+    def _doublings(self) -> np.ndarray:
+        return np.resize(np.array(self.level_doublings, np.int64), len(self.columns))
 
     @property
     def _hop_ns(self) -> int:
@@ -247,11 +257,12 @@ class BandsEncoder(SignalEncoder):
         return tuple(bands)
 
     @cached_property
-    def _scaling(self) -> tuple[np.ndarray, np.ndarray, int, int]:
+    def _scaling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
         """The last arguments of `_levels`."""
         offsets_db = np.reshape(self.band_offsets_db, (len(self.columns), self.bands)) - self._unit_db[:, None]
         offsets, floor = np.rint(offsets_db * LOG_PER_DB).astype(np.int64), round(self.floor_db * LOG_PER_DB)
-        return np.array(self.leveled, np.int64), offsets, level_gain(self.level_db), floor
+        shifts = SCALE_BITS - FRAME_BITS - self._doublings
+        return np.array(self.leveled, np.int64), shifts, offsets, level_gain(self.level_db), floor
 
 
 def column_rates(times_ns: np.ndarray, values: np.ndarray) -> list[float | None]:
@@ -286,14 +297,16 @@ def _high_pass(levels: np.ndarray, baseline: int, fraction: int) -> int:
 
 
 @njit(cache=True)
-def _levels(found: np.ndarray, leveled: np.ndarray, offsets: np.ndarray, gain: int, floor: int) -> np.ndarray:
+def _levels(
+    found: np.ndarray, leveled: np.ndarray, shifts: np.ndarray, offsets: np.ndarray, gain: int, floor: int
+) -> np.ndarray:
     """Turn what was measured [frame, column, band + 1] into frames [frame, channel]."""
     columns, bands = offsets.shape
     frames = np.zeros((len(found), len(leveled) + columns * bands), np.int16)
     for frame in range(len(found)):
         for channel, column in enumerate(leveled):
             if found[frame, column, bands] != MISSING:
-                frames[frame, channel] = clipped(found[frame, column, bands] * LEVELS >> (SCALE_BITS - FRAME_BITS))
+                frames[frame, channel] = clipped(found[frame, column, bands] * LEVELS >> shifts[column])
         for column in range(columns):
             for band in range(bands):
                 if found[frame, column, band] != MISSING:

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from fedta.encoders.bands import BandsEncoder
+from fedta.encoders.bands import MOST_DOUBLINGS, BandsEncoder
 from fedta.encoders.base import Encoder
 from fedta.encoders.layout import RESOLVED, Timescales, check_covered, is_sampled_fast, laid_out
 from fedta.encoders.medians import Add, columns_of, order_statistics, upper_median
@@ -82,6 +82,7 @@ def chosen(
     has_offset, has_changes = _carried(by_column.reshape(2, -1), surveys)
     whole = has_offset & (_carried(for_offsets, weighed) if weighed else True)
     bands = with_levels(bands, np.where(whole, 2, has_changes))
+    bands = replace(bands, level_doublings=bands.level_doublings or _doublings(bands, own, add))
     return replace(bands, band_offsets_db=bands.band_offsets_db or _offsets_db(bands, [one for one, _ in own], add))
 
 
@@ -126,13 +127,14 @@ def _pulsed(columns: tuple[str, ...], surveys: Sequence[Survey], add: Add) -> tu
 def _votes(survey: Survey, shifts: np.ndarray) -> np.ndarray:
     """Return a client's counts. `shifts` are the squared distances of its offsets from the common ones."""
     variance, above_level = np.array(survey.variances), np.array(survey.above_level)
-    power = variance + survey.between + shifts
+    power, needed = variance + survey.between + shifts, np.array(survey.needed_levels)
     unlabelled = survey.needs_bands is None and survey.highest_hz * survey.coarsest_step > RESOLVED
     suspected = is_sampled_fast(survey.highest_hz, survey.coarsest_step) or (survey.vibrations > power / 2).any()
     tallies = [1, survey.needs_bands is not None, bool(survey.needs_bands), unlabelled, unlabelled and suspected]
     tallies += [survey.needs_offsets is not None, bool(survey.needs_offsets)]
-    slow = [above_level <= (1 - SLOW_SHARE) * power, above_level < (1 - SLOW_SHARE) * variance]
-    return np.concatenate([tallies, *slow]).astype(np.int64)
+    has_offset = (above_level <= (1 - SLOW_SHARE) * power) | (needed == 2)
+    has_changes = (above_level < (1 - SLOW_SHARE) * variance) | (needed == 1)
+    return np.concatenate([tallies, has_offset, has_changes]).astype(np.int64)
 
 
 def _carried(votes: np.ndarray, voters: int) -> np.ndarray:
@@ -150,6 +152,18 @@ def _timescales(surveys: Sequence[Survey], columns: int, add: Add) -> Timescales
     ]
     highest_hz, step, sample, *lowest_hz = np.nan_to_num(order_statistics(wanted, add)).tolist()
     return Timescales(tuple(lowest_hz), highest_hz, step, sample)
+
+
+def _doublings(bands: BandsEncoder, own: Sequence[tuple[Survey, np.ndarray]], add: Add) -> tuple[int, ...]:
+    """Return how often each level is doubled, so that a vibration or a drift, which set the scale, do not dwarf it."""
+    if not bands.leveled:
+        return ()
+    whole = np.array(bands.levels) == "whole"
+    powers = [np.subtract(one.variances, one.above_level) + whole * (one.between + shifts) for one, shifts in own]
+    sizes = np.sqrt(np.reshape(powers, (-1, len(whole))).clip(0))
+    usual = order_statistics(columns_of(sizes, sizes > 0, upper_median), add)
+    doublings = np.nan_to_num(np.log2(bands.scales / usual)).clip(0, MOST_DOUBLINGS).astype(int)
+    return tuple(np.where(np.array(bands.levels) == "none", 0, doublings).tolist())
 
 
 def _offsets_db(bands: BandsEncoder, surveys: Sequence[Survey], add: Add) -> tuple[float, ...]:

@@ -34,6 +34,7 @@ class Survey(NamedTuple):
     sample_seconds: PositiveFloat
     needs_bands: bool | None  # None if its classes or its rate cannot show that
     needs_offsets: bool | None  # beside the bands; likewise
+    needed_levels: tuple[Literal[0, 1, 2], ...]  # its changes (1) or all of it (2), where the classes clearly need that
     variances: tuple[NonNegativeFloat, ...]  # within a sample
     between: tuple[NonNegativeFloat, ...]  # the variance of the samples' means
     vibrations: tuple[NonNegativeFloat, ...]  # the power that is too fast both for the time step and for a movement
@@ -95,7 +96,7 @@ class SignalEncoder(Encoder):
         return None
 
     def without_faint(self, steps: np.ndarray) -> np.ndarray:
-        """Return a sample's input [step, channel] with one value for all levels that are as good as silence."""
+        """Return a sample's input [step, channel], or zeros if it is as good as silence."""
         return steps
 
     def why_constant(self, levels: Sequence[int]) -> str:

@@ -1,7 +1,7 @@
 """What one client finds out about the frequencies in its training samples. `choice` decides from such surveys."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def surveyed(samples: Iterable[Sample], steps_seconds: tuple[float, float], samp
             _usual, (found.variance, found.vibration, found.aliased, found.above_level, found.slow.sum(axis=2))
         )
         between = _usual((found.mean - np.median(found.mean, axis=0)) ** 2)
-        needs_bands, needs_offsets = _probed(kept, found, vibration > variance / 2)
+        needs_bands, needs_offsets, levels = _probed(kept, found, vibration > variance / 2)
     if highest_hz * step <= RESOLVED:
         needs_bands = None
     elif (aliased > ALIASED * (slow + between)).any():
@@ -74,6 +74,7 @@ def surveyed(samples: Iterable[Sample], steps_seconds: tuple[float, float], samp
     decibels = np.ma.masked_invalid(found.decibels).mean(axis=0, dtype=float).round(1)
     return Survey(
         *(tuple(rates_hz.tolist()), float(highest_hz), finest, step, sample_seconds, needs_bands, needs_offsets),
+        levels,
         *(tuple(powers.tolist()) for powers in (variance, between, vibration, above_level)),
         decibels=tuple(decibels.ravel().tolist()),
         pulsed=(0,) * len(rates_hz),
@@ -83,7 +84,8 @@ def surveyed(samples: Iterable[Sample], steps_seconds: tuple[float, float], samp
 def check_survey(survey: Survey, columns: int) -> None:
     """Raise ValueError if a device's survey does not fit its columns, or is too extreme to compute with."""
     each = (survey.lowest_hz, survey.variances, survey.between, survey.vibrations, survey.above_level, survey.pulsed)
-    if {*map(len, each)} != {columns} or len(survey.decibels) != columns * (len(GRID_HZ) - 1):
+    lengths = {*map(len, each), len(survey.needed_levels), len(survey.decibels) / (len(GRID_HZ) - 1)}
+    if lengths != {columns}:
         raise ValueError("needs a survey of each column")
     sizes = (survey.highest_hz, survey.finest_step, survey.coarsest_step, survey.sample_seconds)
     if not all(1e-10 < size < 1e10 for size in sizes) or not all(abs(db or 0) < 2500 for db in survey.decibels):
@@ -114,8 +116,10 @@ def _usual(powers: np.ndarray) -> np.ndarray:
     return np.asarray(np.minimum(powers, np.quantile(powers, 0.98, axis=0, method="lower")).mean(axis=0))
 
 
-def _probed(samples: list[Sample], found: _Measured, vibrates: np.ndarray) -> tuple[bool | None, bool | None]:
-    """Tell whether the classes need the fast bands, and the columns' offsets beside those. None means too few classes.
+def _probed(
+    samples: list[Sample], found: _Measured, vibrates: np.ndarray
+) -> tuple[bool | None, bool | None, tuple[Literal[0, 1, 2], ...]]:
+    """Return the survey's `needs_bands`, `needs_offsets` and `needed_levels`. None means too few classes.
 
     An offset that drifts tells the recordings apart, and so their classes too, until a new recording comes. So it
     counts only if it holds across people or recordings, or if there is nothing else to go by.
@@ -123,7 +127,7 @@ def _probed(samples: list[Sample], found: _Measured, vibrates: np.ndarray) -> tu
     labels, people, recordings = (np.array(field) for field in list(zip(*samples, strict=True))[:3])
     enough = (labels >= 0) & (np.bincount(labels + 1)[labels + 1] >= LEAST_IN_CLASS)
     if len(set(labels[enough])) < 2:
-        return None, None
+        return None, None, (0,) * len(vibrates)
     folds, across = folds_of(labels[enough], people[enough], recordings[enough])
     clear = max(CLEAR_GAIN, 2 / np.sqrt(enough.sum()))
 
@@ -139,4 +143,11 @@ def _probed(samples: list[Sample], found: _Measured, vibrates: np.ndarray) -> tu
         gain = error(*changes) - without_offsets
     needs_bands = gain > clear or (vibrates.any() and error(found.fast[:, vibrates]) < min(TELLING, 1 - clear))
     needs_offsets = by_offsets < TELLING and without_offsets - with_offsets > (SMALL_GAIN if across else clear)
-    return bool(needs_bands), bool(needs_offsets)
+    levels: list[Literal[0, 1, 2]] = []
+    needs_changes = error(found.fast) - without_offsets > clear
+    for column in range(len(vibrates)):
+        if without_offsets - with_offsets > clear and error(found.mean[:, column]) < TELLING:
+            levels.append(2)
+        else:
+            levels.append(1 if needs_changes and error(*(part[:, column] for part in changes)) < TELLING else 0)
+    return bool(needs_bands), bool(needs_offsets), tuple(levels)

@@ -54,7 +54,7 @@ def drifting(t, label, rng):
 
 
 def posture(t, label, rng):
-    return 30 * tone(t, 60, rng) + 40 * label
+    return 30 * tone(t, 60, rng) + 3 * label
 
 
 def write(root, signal, rates=(400,) * 4, seconds=4):
@@ -87,6 +87,9 @@ def test_bands_are_chosen_for_what_is_fast_and_a_level_is_kept_where_it_is_signa
     encoder = chosen(write(tmp_path, signal))
     assert encoder.kind == ("bands" if level else "value")
     assert not level or encoder.levels == (level, "none")
+    if signal in (slow_under_mains, posture):  # the level is not dwarfed by the hum
+        samples = open_data(load_config({"data": DATA | {"path": str(tmp_path)}})).train.frames(10**7)
+        assert np.std([one.sample(0)[:, 0] for one in samples.chunks(1)]) > 3
 
 
 def test_a_stated_scale_keeps_values_and_bands_are_centred(tmp_path):
@@ -127,7 +130,7 @@ def test_devices_at_different_rates_get_the_bands_and_model_of_one_process(tmp_p
     clients = [{"name": f"p{n}", "path": str(tmp_path / f"p{n}"), "dt": "20ms"} for n in range(len(rates))]
     table = SMALL | {"data": {"source": "signals", "files": "{label}.csv", "window": "250ms", "classes": ["c0", "c1"]}}
     if private:
-        table["privacy"] = {"epsilon": 1000, "repeatable": True, "unit": "sample"}
+        table["privacy"] = {"epsilon": 100, "repeatable": True, "unit": "sample"}
     with ExitStack() as held:
         devices = [
             Device(ClientConfig(**c), Budget(tmp_path / "b" / c["name"], None), None, CPU, held) for c in clients
@@ -158,7 +161,7 @@ def test_a_run_keeps_its_bands_when_it_resumes_and_in_one_that_starts_from_it(tm
     fedta.run(table, tmp_path / "first", export=False)
     fedta.run(table, tmp_path / "first", export=False, resume=True)
     table["data"]["path"] = str(write(tmp_path / "slow", slow))
-    fedta.run(table, tmp_path / "second", export=False, start=tmp_path / "first")
+    fedta.run(table, tmp_path / "second", export=False, start_from=tmp_path / "first")
     first, second = (RunFolder(tmp_path / run).read_config() for run in ("first", "second"))
     assert first.data.encoder == "bands" and second.encoder == first.encoder
 
