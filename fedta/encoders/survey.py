@@ -14,6 +14,7 @@ MOVEMENT_HZ = 20.0  # below this, much power is no sign of a vibration: a walk h
 ALIASED = 0.5  # of the slow power, at which aliases spoil a mean. White noise has 0.3
 SLOW_EDGES = np.array([0, 1 / 8, 1 / 4, 1 / 2, 1])  # as shares of the fastest frequency that a time step shows
 FAST_BANDS, PARTS = 8, 4  # the features of a column: its powers above that frequency, and its means over time
+STANDS_OUT = 10  # times the power
 LEAST_IN_CLASS = 6  # samples, for the probe
 # The probe's errors are 1 at chance.
 TELLING = 0.75  # the error below which features tell something
@@ -144,10 +145,12 @@ def _probed(
     needs_bands = gain > clear or (vibrates.any() and error(found.fast[:, vibrates]) < min(TELLING, 1 - clear))
     needs_offsets = by_offsets < TELLING and without_offsets - with_offsets > (SMALL_GAIN if across else clear)
     levels: list[Literal[0, 1, 2]] = []
-    needs_changes = error(found.fast) - without_offsets > clear
+    # A slow signal stands out from the band above it, whereas the low end of a muscle's noise does not.
+    moves = _usual(found.slow.sum(axis=2)) > STANDS_OUT * _usual(found.fast[..., 0])
+    moves |= error(found.fast) - without_offsets > clear
     for column in range(len(vibrates)):
         if without_offsets - with_offsets > clear and error(found.mean[:, column]) < TELLING:
             levels.append(2)
         else:
-            levels.append(1 if needs_changes and error(*(part[:, column] for part in changes)) < TELLING else 0)
+            levels.append(1 if moves[column] and error(*(part[:, column] for part in changes)) < TELLING else 0)
     return bool(needs_bands), bool(needs_offsets), tuple(levels)

@@ -142,7 +142,7 @@ def test_devices_at_different_rates_get_the_bands_and_model_of_one_process(tmp_p
     train(load_config(table | {"clients": clients}), RunFolder(tmp_path / "local"))
     served, local = (RunFolder(tmp_path / run).read_config() for run in ("server", "local"))
     assert served.encoder == local.encoder and served.augment == local.augment and served.data.encoder == "bands"
-    assert 350 < served.encoder.edges_hz[-1] <= 450 and served.encoder.covered(200) >= 4
+    assert 350 < served.encoder.edges_hz[-1] <= 450 and served.encoder.covered(min(rates)) >= 4
     torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("local", "server")), rtol=0, atol=0)
 
 
