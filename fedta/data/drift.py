@@ -170,4 +170,4 @@ def _weights(profile: Profile) -> np.ndarray:
 
 def _weighted_mean(traits: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the mean over cells, leaving out those without a value."""
-    return np.asarray(np.ma.average(np.ma.masked_invalid(traits), axis=0, weights=weights).filled(np.nan))
+    return np.ma.filled(np.ma.average(np.ma.masked_invalid(traits), axis=0, weights=weights), np.nan)

@@ -61,7 +61,7 @@ def frame_features(frames: Frames, shape: tuple[int, ...], still: bool = False) 
     entries = frames.counts.tocoo()
     sample = np.searchsorted(frames.offsets, entries.row, side="right") - 1
     part = (entries.row - frames.starts[sample]) * parts // frames.lengths[sample]
-    place = (sample * parts + part) * channels + np.ravel_multi_index(channel, pooled)[entries.col]
+    place = (sample * parts + part) * channels + np.ravel_multi_index(channel[:, entries.col], pooled)
     sums = np.bincount(place, entries.data, len(frames) * parts * channels).reshape(len(frames), parts, channels)
     if not still:
         sums = np.concatenate([sums, sums.mean(1, keepdims=True)], 1)

@@ -10,7 +10,6 @@ import numpy as np
 from fedta.data.holdout import thinned_by_class
 from fedta.data.raw_windows import are_signals, raw_batches
 from fedta.data.windows import Windows
-from fedta.support.seeds import generator
 
 # A sample's traits, for each column: its mean, the logarithms of its deviation and of its spectral centroid, its
 # skewness, and then its correlation with each of the next columns.
@@ -119,7 +118,7 @@ def _traits(values: np.ndarray, rate_hz: float) -> np.ndarray:
 
 def _some(windows: Windows) -> Windows:
     """Return enough samples for a profile. The choice is the same in every run."""
-    random, recordings = generator(0, "profile"), windows.recordings
+    random, recordings = np.random.default_rng(0), windows.recordings
     windows = windows.select(np.isin(recordings, random.permutation(recordings.max() + 1)[:MOST_RECORDINGS]))
     windows = windows.select(thinned_by_class(windows.labels, MOST_SAMPLES, random))
     return windows.select(np.lexsort([windows.spans["start"], windows.recordings]))

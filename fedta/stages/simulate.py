@@ -268,7 +268,8 @@ def _drift(path: Path, network: IntegerNetwork, test: Windows) -> list[Drift] | 
     folder = RunFolder(path.resolve().parent.parent)
     in_run = folder.results_file.is_file() and path.resolve().parent == folder.export_file(1).parent
     training = TrainingData.read(folder.training_data_file) if in_run else None
-    drifts = drift_in(test, network.classes, restored(network.encoding.encoder, path), training and training.profile)
+    profile = training.profile if training else None
+    drifts = drift_in(test, network.classes, restored(network.encoding.encoder, path), profile)
     warn_of_drift(drifts)
     return drifts
 
