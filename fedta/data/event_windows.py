@@ -19,9 +19,7 @@ FOR_A_STREAM = 'For a stream, train with a class for the time between them, as i
 def around_points(times_ns: Indices, classes: Indices, stretches: Indices, selection: Selection) -> Spans:
     """Return a window for each point that has room for one. Windows that overlap share their time steps."""
     assert selection.window_ns and selection.before_ns is not None
-    points = np.unique(np.c_[times_ns, classes], axis=0)
-    has_class = np.isin(points[:, 0], points[points[:, 1] != NO_LABEL, 0])
-    times_ns, classes = points[(points[:, 1] != NO_LABEL) | ~has_class].T
+    times_ns, classes = np.unique(np.c_[times_ns, classes], axis=0).T
     windows = (times_ns - selection.before_ns)[:, None] + [0, selection.window_ns]
     fits = lie_within(windows.clip(min=0), stretches) & (times_ns >= min(selection.before_ns, LEAST_PAST_NS))
     cuts = cut_spans(windows[fits], classes[fits])

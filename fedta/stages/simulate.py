@@ -118,6 +118,8 @@ class Measurer:
         network, energy, selection = self.network, self.entry.energy, self.network.encoding.selection
         if not (energy.simulated_45nm and energy.simulated_loihi and network.encoding.dt_ns):
             return None
+        if selection.only_at_points and not selection.hop_ns:  # its windows come as often as the points do
+            return None
         steps = self.entry.counts.of("simulated")[0].neuron_updates / network.layers[0].outputs
         hop_ns = None if network.output.continuous else selection.hop_ns or selection.window_ns
         seconds = (hop_ns or steps * network.encoding.dt_ns) / 1e9

@@ -177,7 +177,10 @@ def test_an_export_reads_later_files_as_training_did(tmp_path):
     given = open_given(file, Given(str(tmp_path / "data")))
     assert samples(given.network.classes, given.test) == expected
     given = open_given(file, Given(str(tmp_path / "data/test/y.csv"), timeline=True))
-    assert samples(given.network.classes, given.test) == sorted([*expected, (1000, None)])
+    assert samples(given.network.classes, given.test) == expected
+    (tmp_path / "data/test/y.lab").write_text("time,label\n1,+")
+    given = open_given(file, Given(str(tmp_path / "data/test/y.csv"), timeline=True))
+    assert samples(given.network.classes, given.test) == [(1000, None)]
 
     (tmp_path / "data/test/y.lab").unlink()
     with pytest.raises(InputError, match="has no labelled points"):

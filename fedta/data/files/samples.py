@@ -159,7 +159,9 @@ def _around_events(
                 f"{recording.name} has no labelled points, and the network {ONLY_AT_POINTS} Give the points, as "
                 f"annotations or with --intervals. {FOR_A_STREAM}"
             )
-        wanted = (classes != NO_LABEL) | reading.every_window
+        wanted = classes != NO_LABEL
+        if reading.every_window and not wanted.any():  # such as a detector's points, which have no classes
+            wanted = ~wanted
         return around_points(labels.spans[wanted, 0], classes[wanted], stretches, selection)
     events = (classes != background) | (classes == NO_LABEL)
     trains = recording.trains and reading.role != "scoring" and not reading.every_window
