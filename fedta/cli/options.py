@@ -82,6 +82,7 @@ def read_options(
     channel_column: Annotated[
         str | None, Option(metavar="NAME", help="As data.channel_column: a long table's column of channels, or none.")
     ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="As data.sheet: the sheet of an Excel workbook.")] = None,
 ) -> ReadOptions:
     """Gather the options that say how files are read."""
     names = tuple(name.strip() for name in column_names.split(",")) if column_names else None
@@ -89,7 +90,8 @@ def read_options(
         raise InputError(f"--column-names {column_names}: it must not hold a name twice")
     given = time_column, person_column, trial_column, channel_column
     clock, person, trial, channel = (NO_COLUMN if name == "" else name for name in given)
-    return ReadOptions(skip_lines, header, clock, names, time_unit and time_unit.value, rate_hz, person, trial, channel)
+    unit = time_unit and time_unit.value
+    return ReadOptions(skip_lines, header, clock, names, unit, rate_hz, person, trial, channel, sheet)
 
 
 class Group(NamedTuple):

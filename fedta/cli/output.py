@@ -386,7 +386,8 @@ def _table_lines(table: "TableSummary") -> Iterator[str]:
     yield f"From {table.file}, as an example:"
     yield f"Header: line {table.header_line}" if table.header_line else "Header: none"
     unit = f"in units of {format_duration(round(table.unit_seconds * 1e9))}" if table.unit_seconds else "as clock times"
-    yield f"Time: {table.clock}, {unit}" if table.clock else "Time: from data.rate_hz"
+    rate = "the file's own rate" if table.own_rate else "data.rate_hz"
+    yield f"Time: {table.clock}, {unit}" if table.clock else f"Time: from {rate}"
     if table.rate_hz:
         gaps = f"gaps: {table.gaps}, the longest of {table.longest_gap_seconds:.3g} s" if table.gaps else "no gaps"
         yield f"Rate: {table.rate_hz:.4g} Hz; {gaps}"

@@ -9,7 +9,7 @@ from fedta.config.schema import Config
 from fedta.config.sections import TrainingConfig
 from fedta.neurons import DEFAULT_NEURON
 from fedta.readers.annotations import OWN
-from fedta.readers.tables.headers import name_key
+from fedta.readers.column_patterns import stand_for
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 
@@ -46,12 +46,13 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
         fixed = tuple(key for key in fixed if key.startswith("data."))
         inherited = ("data.steady", "data.gravity", *INPUT)
     columns = given.get("data.columns")
-    if isinstance(columns, list) and not given.keys() & set(ENCODER[2:]):
-        # Columns are matched by name, so their spelling and order do not matter.
-        names = sorted(name_key(str(column)) for column in columns)
-        if names == sorted(map(name_key, earlier.data.columns or ())):
-            table = with_overrides(table, {"data.columns": earlier.data.columns})
-            given = flatten(table)
+    # Columns are matched by name, so their spelling and order do not matter.
+    same_columns = isinstance(columns, list) and stand_for(list(map(str, columns)), earlier.data.columns or ())
+    if same_columns and not given.keys() & set(ENCODER[2:]):
+        table = with_overrides(table, {"data.columns": earlier.data.columns})
+        given = flatten(table)
+    if earlier.data.units and "data.units" not in given:  # the model's scales are in these
+        table = with_overrides(table, {"data.units": earlier.data.units})
     source = given.get("data.source", "frames")
     kind, wanted = _input_kind(str(source).lower()), _input_kind(earlier.data.source)
     if kind != wanted:

@@ -376,6 +376,7 @@ class Config(Section):
             filled.data.shape = list(reading.shape)
         if not (reading.selection.test_people and self.data.test_people):  # a device may lack those stated
             filled.data.test_people = list(reading.selection.test_people or ()) or None
+        filled.data.units = list(reading.options.units or ()) or self.data.units
         filled.data.label_column = reading.selection.label_column
         filled.data.leave_out = list(reading.selection.leave_out) or None
         return filled

@@ -116,7 +116,9 @@ class DataConfig(Section):
     shape: Annotated[list[Count], Field(min_length=1, max_length=3)] | None = None
     """The event sensor's shape: [x], [polarity, x] or [polarity, y, x]. If unset, the smallest that fits the data."""
     columns: ColumnNames | None = None
-    """The headers of the signal columns to use. If unset, every numeric column but times, labels and counters."""
+    """The signals, by name or by a pattern such as "emg*". If unset, all numbers but times, labels and counters."""
+    units: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)] | None = None
+    """The unit to which files that state theirs are converted: one, or one per column. If unset, the first file's."""
     offset: Annotated[list[float], BeforeValidator(_listed), Field(min_length=1)] | None = None
     """What is subtracted from a signal: one number, or one per column. If unset, its mean, or 0 with data.scale."""
     scale: Annotated[list[Positive], BeforeValidator(_listed), Field(min_length=1)] | None = None
@@ -131,6 +133,8 @@ class DataConfig(Section):
     """Whether the run's own signals are checked for another unit, a stuck sensor and a column that holds the label."""
     rate_hz: Positive | None = None
     """The sample rate in Hz, for signals that have no usable time column with a known unit."""
+    sheet: ColumnName | None = None
+    """The name of the sheet to read in an Excel workbook. If unset, the only one with data."""
     skip_lines: Annotated[int, Field(ge=0)] | None = None
     """The number of lines above a table, which are skipped. If unset, the table is found."""
     header: bool | None = None
@@ -166,6 +170,8 @@ class ClientConfig(Section):
     """Overrides data.time_unit for this client."""
     rate_hz: Positive | None = None
     """Overrides data.rate_hz for this client."""
+    sheet: ColumnName | None = None
+    """Overrides data.sheet for this client."""
     skip_lines: Annotated[int, Field(ge=0)] | None = None
     """Overrides data.skip_lines for this client."""
     header: bool | None = None

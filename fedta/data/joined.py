@@ -27,6 +27,8 @@ def join(datasets: Mapping[str, Dataset], classes: tuple[str, ...]) -> Dataset:
     if not train:
         raise InputError("no client has training samples")
     reading = next((dataset.reading for dataset in clients.values() if dataset.reading), None)
+    units = (one.reading.options.units for one in clients.values() if one.reading)  # which the first may not state
+    reading = reading and replace(reading, options=replace(reading.options, units=next(filter(None, units), None)))
     tables = tuple(table for dataset in clients.values() for table in dataset.tables)
     return Dataset(
         "the clients' data", first.shape, classes, train, test, reading=reading, tables=tables, clients=clients

@@ -105,8 +105,8 @@ class SignalEncoder(Encoder):
 
     def with_columns(self, columns: tuple[str, ...]) -> Self:
         """Return the encoder for these columns. A setting that is a single number is repeated for each."""
-        single = [name for name in self.per_column if len(getattr(self, name)) == 1]
-        return replace(self, columns=columns, **{name: getattr(self, name) * len(columns) for name in single})
+        single = [name for name in self.per_column if len(set(getattr(self, name))) == 1]
+        return replace(self, columns=columns, **{name: getattr(self, name)[:1] * len(columns) for name in single})
 
     def bridged(self, times_ns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return values [column, row] as a chunk's, with the missing ones interpolated unless `push` skips them."""

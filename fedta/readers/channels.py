@@ -21,7 +21,6 @@ from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
 OWN_RATE = "state a rate that differs from data.rate_hz, and their own wins"
 TRUST_RATE = 'To trust data.rate_hz, set data.time_column = "none".'
-OWN_CLOCK = "the file's sample rate"
 NOT_CHOSEN = "not among the signals"
 
 
@@ -101,7 +100,7 @@ def recording_of(
     left_out = dict.fromkeys(distinct_names([header for header in headers if header not in own]), NOT_CHOSEN)
     recording = Recording.sampled(times_ns, values, distinct_names(own), notes=notes, joined=len(clocks) > 1)
     units = tuple(channel.unit for channel in channels)
-    table = TableSummary(str(path), clock=OWN_CLOCK if options.time_column != NO_COLUMN else None, left_out=left_out)
+    table = TableSummary(str(path), left_out=left_out, own_rate=options.time_column != NO_COLUMN)
     recording = replace(recording, headers=tuple(own), units=units, table=table)
     return recording if options.label_column in (None, OWN) else _labelled_by_channel(path, recording, options)
 

@@ -31,6 +31,7 @@ class TableSummary:
     rate_hz: float | None = None  # this and the gaps are for signals only
     gaps: int = 0
     longest_gap_seconds: float = 0.0
+    own_rate: bool = False  # the file states the sample rate that gives its times
 
 
 class Labels(NamedTuple):

@@ -45,6 +45,7 @@ def select(
         if name in recording.bad_cells and not private:  # a private cell must not decide whether the others are read
             raise InputError(recording.bad_cells[name])
 
+    recording = in_units(recording, names, options.units)
     if recording.joined:
         recording = _on_own_rows(recording, columns)
     summary, notes = _summary(recording, used, leaks), list(recording.notes)
@@ -59,10 +60,7 @@ def select(
     if private:
         timing = timing._replace(rows_ns=np.unique(recording.times_ns[np.isfinite(values).any(axis=0)]))
     chosen = replace(recording, names=tuple(names), timing=timing, notes=tuple(notes), table=summary)
-    units = tuple(recording.units[column] for column in columns) if recording.units else ()
-    return in_units(
-        replace(chosen, headers=(), units=units, not_signals={}, bad_cells={}).with_values(values), options.units
-    )
+    return replace(chosen, headers=(), units=(), not_signals={}, bad_cells={}).with_values(values)
 
 
 def _on_own_rows(recording: Recording, columns: list[int]) -> Recording:

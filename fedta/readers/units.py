@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from fedta.readers.notes import listed
 from fedta.readers.recording import Recording
 from fedta_hardware import InputError
 
@@ -67,12 +68,15 @@ def unit_called(name: str) -> Unit | None:
     return None
 
 
-def in_units(recording: Recording, units: Sequence[str] | None) -> Recording:
-    """Return a recording of the chosen signals in these units. One for which either unit is unknown stays as it is."""
+def in_units(recording: Recording, names: Sequence[str], units: Sequence[str] | None) -> Recording:
+    """Return a recording with these signals in these units. One for which either unit is unknown stays as it is."""
     if not (units and any(recording.units)) or recording.values is None or not recording.values.size:
         return recording
-    factors, shifts = np.ones((len(units), 1)), np.zeros((len(units), 1))
-    for column, (name, stated, wanted) in enumerate(zip(recording.names, recording.units, units, strict=True)):
+    if len(units) != len(names):
+        raise InputError(f"data.units must be one unit, or one for each of the signals: {listed(list(names))}")
+    factors, shifts = np.ones((len(recording.names), 1)), np.zeros((len(recording.names), 1))
+    for name, column, wanted in zip(names, recording.columns_of(names), units, strict=True):
+        stated = recording.units[column]
         own, other = unit_called(stated), unit_called(wanted)
         if not (own and other):
             continue
@@ -84,4 +88,4 @@ def in_units(recording: Recording, units: Sequence[str] | None) -> Recording:
         factors[column], shifts[column] = own.size / other.size, (own.zero - other.zero) / other.size
     if (factors == 1).all() and not shifts.any():
         return recording
-    return replace(recording, values=recording.values * factors + shifts, units=tuple(units))
+    return replace(recording, values=recording.values * factors + shifts, units=())

@@ -20,7 +20,7 @@ from fedta.readers.tables.headers import is_label, is_time, name_key, unit_ns_of
 from fedta.readers.tables.layout import MOST_COLUMNS
 from fedta.support.units import UNITS_NS
 from fedta_hardware import InputError
-from fedta_hardware.read_options import ReadOptions
+from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
 RATE = r"(fs|sr|sfreq|srate|fsample|fsamp|rate|frequency|samp(le|ling)?(rate|freq|frequency))(hz)?"
 CHANNEL_NAMES = re.compile(r"(ch|chan|channel|column|signal)s?(names?|labels?)?|labels?|names")
@@ -53,7 +53,16 @@ def from_variables(path: Path, stored: Mapping[str, Any], options: ReadOptions) 
         raise InputError(f"{path} holds neither a sample rate, such as fs, nor a time vector. Set data.rate_hz.")
     recordings = from_table(table, replace(options, time_unit=options.time_unit or _time_unit(table, options)))
     units = tuple(unit for name in used for unit in _units(variables, name, len(headers[name])))
-    return [replace(one, lines=None, units=() if one.named_by_rows else units) for one in recordings]
+    own_rate = bool(rate_hz) and options.time_column != NO_COLUMN
+    return [
+        replace(
+            one,
+            lines=None,
+            units=() if one.named_by_rows else units,
+            table=one.table and replace(one.table, own_rate=own_rate),
+        )
+        for one in recordings
+    ]
 
 
 def _at_own_rates(

@@ -17,6 +17,7 @@ from fedta.config.reading import PER_COLUMN
 from fedta.config.recipes import is_unused
 from fedta.config.render import render_config
 from fedta.config.schema import PATHS
+from fedta.readers.column_patterns import stand_for
 from fedta.runs.migrate import stored_config, upgraded
 from fedta.runs.results import FORMAT, Results
 from fedta.support.locks import locked
@@ -171,7 +172,9 @@ def _changed_keys(began: Config, given: Config, exclude: Any) -> dict[str, tuple
     asked = flatten(given.model_dump(exclude_unset=True, exclude_none=True, exclude=exclude))
     if not given.privacy:  # as when ε came from --set. With [privacy], such keys have been dropped already
         asked = {key: value for key, value in asked.items() if not is_unused(began, key)}
-    for key in (f"data.{name}" for name in PER_COLUMN):
+    if len(asked.get("data.columns", ())) < len(signals := began.data.columns or []):  # it stores what patterns fit
+        asked |= {"data.columns": signals} if stand_for(asked.get("data.columns", ()), signals) else {}
+    for key in (f"data.{name}" for name in (*PER_COLUMN, "units")):
         if len(asked.get(key, ())) == 1:  # a run stores one for each column
             asked[key] *= len(began.data.columns or [None])
     for client, found in zip(asked.get("clients", ()), stored.get("clients", ()), strict=False):

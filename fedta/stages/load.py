@@ -1,7 +1,7 @@
 """Opening the data that a config names."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,13 +95,21 @@ def with_agreed_encoder(config: Config, summaries: Mapping[str, Summary | None])
     return config.with_encoder(agreed_here(encoder, given, config.isolates_samples))
 
 
+def with_units(config: Config, units: Sequence[str] | None) -> Config:
+    """Return the config with the units of a client's files, unless it has some. The others are converted to them."""
+    return config.changed("data", units=list(units)) if units and not config.data.units else config
+
+
 def _open_alike(config: Config) -> dict[str, Dataset]:
     """Open each client's data with the shape and the encoder that suit all clients.
 
     Clients agree in two turns, since the people who are held out change what the encoder is fitted to. After each
     turn, only a client whose reading has changed is opened again.
     """
-    datasets = {client.name: open_client(config, client) for client in config.clients}
+    datasets = {}
+    for client in config.clients:
+        datasets[client.name] = dataset = open_client(config, client)
+        config = with_units(config, dataset.reading and dataset.reading.options.units)
     held = _held_out(datasets)
     if len(datasets) > 1 and held and held != config.data.test_people:
         # A person whom one client holds out must not be trained on by another.

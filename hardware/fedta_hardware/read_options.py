@@ -5,7 +5,7 @@ from typing import Any
 
 NO_COLUMN = "none"  # as the time column, or as one of the `GROUPING`: the table has none
 GROUPING = ("person_column", "trial_column", "channel_column")  # the columns that say where a row belongs
-STATED = ("skip_lines", "header", "time_column", "column_names", "time_unit", "rate_hz", *GROUPING)
+STATED = ("skip_lines", "header", "time_column", "column_names", "time_unit", "rate_hz", "sheet", "units", *GROUPING)
 
 
 @dataclass(frozen=True)

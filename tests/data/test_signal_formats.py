@@ -145,6 +145,14 @@ def test_edf_channels_at_other_rates_keep_their_own_times(tmp_path):
     assert (both.timing.points.times.tolist(), both.timing.points.names.tolist()) == ([1_750_000_000], ["step"])
 
 
+def test_a_slower_channel_lacks_no_values(tmp_path, caplog):
+    for number, name in enumerate(["train/a", "train/b", "test/a"]):
+        channels = [signal(WAVES[:, number], "fast"), signal(WAVES[:160, number - 1], "slow", 40)]
+        edfio.Edf(channels).write(placed(tmp_path, f"{name}/r.edf"))
+    (table,) = opened(tmp_path).tables
+    assert (table.rate_hz, table.gaps) == (HZ, 0) and "lack" not in caplog.text
+
+
 def test_a_discontinuous_edf_file_keeps_its_gap(tmp_path):
     whole = edfio.Edf([signal(WAVES[:, 0], "x")], annotations=[edfio.EdfAnnotation(8.5, None, "late")]).to_bytes()
     whole = (
@@ -331,6 +339,40 @@ def test_what_lies_beside_the_recordings_is_no_recording(tmp_path):
     for name in ("train/a", "train/b", "test/a"):  # tables that were read before other formats were, still are
         pl.DataFrame({"time_s": TIMES, "x": WAVES[:, 0]}).write_csv(tmp_path / name / "channels.tsv", separator="\t")
     assert opened(tmp_path).reading.encoder.columns == ("x",)
+
+
+def write_in_units(root, units):
+    """Write the same three recordings of two classes, each in one of these units of acceleration or voltage."""
+    sizes = {"g": 1, "m/s^2": 9.80665, "mg": 1000, "mV": 1, "uV": 1000}
+    for number, (name, unit) in enumerate(zip(["train/a", "train/b", "test/a"], units, strict=True)):
+        values = np.roll(WAVES, number, axis=1) / (np.pi + 4 * (number % 2)) + [0, 0, 1]
+        placed(root, f"{name}/r.json").write_text(json.dumps(impulse(values * sizes[unit], unit)))
+    return root
+
+
+def inputs(dataset):
+    return [split.frames(20_000_000).counts.toarray() for split in (dataset.train, dataset.test)]
+
+
+@pytest.mark.parametrize("units", [("g", "m/s^2", "mg"), ("mV", "uV", "uV")])
+def test_files_in_other_units_give_the_same_input(tmp_path, units):
+    usual, mixed = write_in_units(tmp_path / "usual", [units[0]] * 3), write_in_units(tmp_path / "mixed", units)
+    assert all(map(np.array_equal, inputs(opened(usual)), inputs(opened(mixed))))
+    assert opened(mixed, units=units[1]).reading.encoder.offsets[2] == pytest.approx(
+        1000 if "uV" in units else 9.8, 0.1
+    )
+
+    def of_clients(other):
+        clients = [{"name": name, "path": str(path), "dt": "20ms"} for name, path in (("a", usual), ("b", other))]
+        return open_data(load_config({"data": {"source": "signals", "encoder": "value"}, "clients": clients}))
+
+    other = write_in_units(tmp_path / "other", [units[1]] * 3)
+    assert all(map(np.array_equal, inputs(of_clients(usual)), inputs(of_clients(other))))
+
+
+def test_a_unit_of_another_quantity_is_refused(tmp_path):
+    with pytest.raises(InputError, match="x in mV, which cannot be converted to the g"):
+        opened(write_in_units(tmp_path, ["g", "g", "mV"]))
 
 
 def test_a_folder_without_recordings_says_what_it_holds(tmp_path):

@@ -1,7 +1,9 @@
 """Devices with one person's continuous logs each. They answer in this process."""
 
+import json
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -66,6 +68,31 @@ def test_masked_people_keep_their_scales_and_get_the_model_of_one_process(tmp_pa
     assert all((one.samples, one.signals) == (None, told[0].signals) for one in told[:4])
     assert not private or results.privacy.unit == "person"
     train(load_config(TABLE | {"clients": clients}, settings), RunFolder(tmp_path / "local"))
+    torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("local", "server")), rtol=0, atol=0)
+
+
+def test_devices_whose_files_state_other_units_agree_on_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    noise = np.random.default_rng(0).normal(size=(3, 2, 300, 2))
+    for device, (unit, size) in enumerate([("mV", 1), ("uV", 1000), ("V", 0.001)]):
+        (folder := tmp_path / f"p{device}").mkdir()
+        for label, values in zip("ab", noise[device], strict=True):
+            sensors = [{"name": name, "units": unit} for name in ("emg1", "emg2")]
+            payload = {"interval_ms": 20, "sensors": sensors, "values": (size * values).tolist()}
+            (folder / f"{label}.1.json").write_text(json.dumps({"payload": payload}))
+    clients = [{"name": f"p{n}", "path": str(tmp_path / f"p{n}"), "dt": "20ms"} for n in range(3)]
+    data = {"source": "signals", "encoder": "value", "columns": ["emg*"], "window": "400ms", "dt": "20ms"}
+    table = {"data": data, "model": {"hidden": [4]}, "federation": {"rounds": 1, "local_epochs": 1}}
+    with ExitStack() as held:
+        devices = [Device(ClientConfig(**c), Budget(tmp_path / c["name"], None), None, CPU, held) for c in clients]
+        link = Link(devices, lambda _, task: task.kind == "finish" and (Declined(reason="is busy"), {}))
+        monkeypatch.setattr(serving, "SuperLink", lambda _: link)
+        hosting = serving.Hosting(None, None, 3, RoundPolicy(None, 60))
+        serving.serve(load_config(table), folder := RunFolder(tmp_path / "server"), hosting, False)
+    found = folder.read_config().data
+    assert (found.columns, found.units) == (["emg1", "emg2"], ["mV", "mV"])
+    assert found.scale == pytest.approx([1, 1], abs=0.15)
+    train(load_config(table | {"clients": clients}), RunFolder(tmp_path / "local"))
     torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("local", "server")), rtol=0, atol=0)
 
 

@@ -16,7 +16,8 @@ FORMAT = 3  # 2 added graded input, the selection and continuous networks; 3 mad
 OPTIONS = {  # the attribute of each of the options for reading
     "time_unit": "time_unit",
     "rate_hz": "signal_rate_hz",
-    **{key: f"table_{key}" for key in ("skip_lines", "header", "time_column", "column_names", *GROUPING)},
+    "units": "signal_units",
+    **{key: f"table_{key}" for key in ("skip_lines", "header", "time_column", "column_names", "sheet", *GROUPING)},
 }
 # Attributes of formats 1 and 2 that look like an encoder's settings. Those of audio never had other values.
 NO_SETTINGS = ("signal_rate_hz", "audio_rate_hz", "audio_frame_samples", "audio_hop_samples")

@@ -21,32 +21,51 @@ from fedta.readers.recording import Labels
 from fedta.readers.signals import GIVES_LABEL
 from fedta.readers.tables.columns import CONSTANT, NO_VALUES, may_be_signal
 from fedta.readers.tables.headers import column_called, name_key, says_nothing
+from fedta.readers.units import in_units, unit_called
 from fedta_hardware import InputError
 from fedta_hardware.read_options import ReadOptions
 
 
-def with_columns(
-    encoder: SignalEncoder, tables: Callable[[], Tables], reading: Reading, where: str
-) -> tuple[SignalEncoder, list[str]]:
-    """Return the encoder with its columns and their habits, and the columns that are left out for giving the label."""
+def with_columns(tables: Callable[[], Tables], reading: Reading, where: str) -> tuple[Reading, list[str]]:
+    """Return the reading with its signals, their units and habits; and the columns left out for giving the label."""
+    encoder, leaks = reading.encoder, list[str]()
+    assert isinstance(encoder, SignalEncoder)
     if reading.role != "scoring":
         encoder = expanded(encoder, tables, reading.private)
     columns = encoder.columns or _common_columns(tables(), where)
     if not (encoder.columns or encoder.factor):  # another tool's network knows its inputs only by their places
         columns = tuple(sorted(columns, key=natural_order))  # so that devices agree
-    if not reading.check_signals:
-        return replace(encoder.with_columns(columns), steady=columns, gravity=0.0), []
-    if reading.private or reading.role not in ("run", "client"):
-        return encoder.with_columns(columns), []
-    suspects = [name for name in columns if name not in (encoder.steady or ())]
-    leaks = label_leaks(suspects, tables(), bool(reading.selection.background))
+    examined = reading.check_signals and not reading.private and reading.role in ("run", "client")
+    if examined:
+        suspects = [name for name in columns if name not in (encoder.steady or ())]
+        leaks = label_leaks(suspects, tables(), bool(reading.selection.background))
     if leaks and (encoder.columns or len(leaks) == len(columns)):
         raise InputError(
             f"{where}: {listed(leaks)} {GIVES_LABEL}, since its value follows from the class. A network would learn "
             "that, and not the sensors. Name only measured signals in data.columns. If it is a real switch, name it in "
             "data.steady."
         )
-    return _with_habits(encoder.with_columns(tuple(name for name in columns if name not in leaks)), tables()), leaks
+    columns = tuple(name for name in columns if name not in leaks)
+    encoder, units = encoder.with_columns(columns), _units(columns, tables(), reading)
+    if examined:
+        encoder = _with_habits(encoder, ((file, in_units(one, columns, units)) for file, one in tables()))
+    elif not reading.check_signals:
+        encoder = replace(encoder, steady=columns, gravity=0.0)
+    return replace(reading, encoder=encoder, options=replace(reading.options, units=units)), leaks
+
+
+def _units(columns: tuple[str, ...], tables: Tables, reading: Reading) -> tuple[str, ...] | None:
+    """Return each signal's unit: that of data.units, or else the first that a file states. None if no file does."""
+    if stated := reading.options.units:
+        return stated * len(columns) if len(stated) == 1 else stated
+    units = [""] * len(columns)
+    for _, recording in tables:
+        for place, column in enumerate(recording.columns_of(columns) if any(recording.units) else ()):
+            if not units[place] and unit_called(recording.units[column]):
+                units[place] = recording.units[column]
+        if all(units) or recording.lines is not None or reading.private:  # tables state none
+            break
+    return tuple(units) if any(units) else None
 
 
 def public_columns(

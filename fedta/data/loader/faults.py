@@ -14,6 +14,7 @@ from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.units import UnitCheck, pieces
 from fedta.readers import Recording
 from fedta.readers.notes import Note
+from fedta.readers.recording import is_gap
 from fedta_hardware import InputError
 from fedta_hardware.inputs import LEVELS, TOP_LEVEL
 
@@ -54,7 +55,7 @@ def faults_of(file: RecordingFile, recording: Recording, encoder: SignalEncoder,
 
     notes, (offsets, scales) = [], encoder.usual()
     for column, (name, raw) in enumerate(zip(encoder.columns, rows.values, strict=True)):
-        lacking = np.isnan(raw)
+        lacking = _lacking(rows.times_ns, raw, recording.joined)
         for text, marked, hint in (
             (ABSENT if lacking.all() else LACKING, lacking, ""),
             (BRIDGED, marks[column] & SENTINEL, ""),
@@ -79,6 +80,16 @@ def check_rates(file: RecordingFile, recording: Recording, encoder: SignalEncode
         return
     if objection := encoder.rate_objection(column_rates(recording.times_ns, Rows.of(recording).values)):
         raise InputError(f"{file.name}: {objection}")
+
+
+def _lacking(times_ns: np.ndarray, values: np.ndarray, joined: bool) -> np.ndarray:
+    """Mark the rows in which a signal lacks a value. Among several clocks' rows, only a gap in its own counts."""
+    lacking, own = np.isnan(values), np.flatnonzero(~np.isnan(values))
+    if joined and len(own):
+        after_gap = np.zeros(len(values) + 1, bool)
+        after_gap[own[:-1][is_gap(np.diff(times_ns[own]))] + 1] = True
+        return lacking & after_gap[:-1]
+    return lacking
 
 
 def _far_values(values: np.ndarray, offset: float, scale: float, clips: bool) -> Iterator[tuple[str, np.ndarray, str]]:

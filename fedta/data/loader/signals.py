@@ -45,15 +45,16 @@ class SignalLoader(Loader):
         super().__init__(name, files, reading)
         self._peeked = dict[int, Recording]()
         if reading.private and not self.encoder.columns:
-            public = partial(self._tables, [n for n in range(len(files)) if not self.is_private(n)])
-            columns, self._leaks = public_columns(public, self._tables(range(len(files))), reading, name)
+            tested = [n for n in range(len(files)) if not self.is_private(n)]
+            public, private = partial(self._tables, tested), partial(self._tables, range(len(files)))
+            columns, self._leaks = public_columns(public, private(), reading, name)
             self.reading = reading = replace(reading, encoder=self.encoder.with_columns(columns))
             self.options, self._peeked = reading.read_options, {}  # they are read as if the columns were stated
-            encoder, _ = with_columns(self.encoder, public, reading, name)
+            self.reading, _ = with_columns(public if tested else private, reading, name)
         else:
             training = [n for n, file in enumerate(files) if file.trains] or range(len(files))
-            encoder, self._leaks = with_columns(self.encoder, partial(self._tables, training), reading, name)
-        self.reading = replace(reading, encoder=encoder)
+            self.reading, self._leaks = with_columns(partial(self._tables, training), reading, name)
+        self.options = replace(self.options, units=self.reading.options.units)
 
     @property
     def encoder(self) -> SignalEncoder:

@@ -168,6 +168,7 @@ class Device:
             longest_ns=longest_ns,
             budget=privacy.budget,
             signals=SignalSummary.of(summary) if summary else None,
+            units=dataset.reading.options.units if dataset.reading else None,
             tests=bool(dataset.test),
             validates=not self.budget.total,
             key=self.identity.public,

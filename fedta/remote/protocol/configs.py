@@ -7,6 +7,7 @@ from fedta.config import Config
 from fedta.config.load import Table, validate
 from fedta.config.sections import ClientConfig
 from fedta.encoders.choice import is_surveyed
+from fedta.readers.column_patterns import stand_for
 from fedta.runs.migrate import stored_config
 from fedta_hardware import InputError
 
@@ -82,6 +83,8 @@ def _left_to_the_run(own: Config, asked: Table) -> Table:
         keys += ["encoder_settings"] if own.data.encoder else ["encoder_settings", "encoder"]
     if own.data.window:
         keys = [key for key in keys if key != "duration"]
+    if not own.data.units:  # a conversion treats the samples one by one too
+        keys.append("units")
     return {key: asked[key] for key in ("dt", *keys) if key in asked}
 
 
@@ -90,6 +93,8 @@ def _check_same_input(own: Config, asked: Config) -> None:
     ours, theirs = _input_settings(own), _input_settings(asked)
     for key, value in ours.items():
         if key in ("columns", "shape") and theirs[key] == "unset":  # the server has yet to learn it from the devices
+            continue
+        if key == "columns" and len(value) > len(theirs[key]) and stand_for(theirs[key], value):  # it has patterns
             continue
         if value != theirs[key]:
             raise InputError(f"data.{key} is {value!r} in its own config, and {theirs[key]!r} in the server's")

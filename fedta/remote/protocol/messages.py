@@ -165,6 +165,7 @@ class DeviceInfo(WireRecord):
     longest_ns: Size | None
     budget: tuple[NonNegative, Probability] | None  # ε and δ for this run
     signals: SignalSummary | None = None
+    units: tuple[Text, ...] | None = None  # of its signals, if its files state any
     tests: bool = True  # whether it has a test set
     validates: bool = True  # whether it holds out samples if the config says so
     key: PublicKey | None = None  # with which it signs its keys for each masked sum

@@ -14,6 +14,7 @@ from fedta.data.durations import unlike_the_run
 from fedta.data.joined import common_classes, common_shape
 from fedta.encoders.choice import basis_of
 from fedta.encoders.signals import SignalEncoder
+from fedta.readers.column_patterns import stand_for
 from fedta.remote.flower_link.superlink import Call, Connection, SuperLink
 from fedta.remote.protocol.configs import shared_table, with_clients
 from fedta.remote.protocol.messages import Declined, DeviceInfo, Hello, RunContext, Stop, UnreadableError
@@ -83,7 +84,8 @@ def _objection_to_signals(config: Config, about: DeviceInfo, others: Iterable[De
     if about.signals is None or about.signals.encoder.kind != kind:
         return "it sent no summary of its signals. Check its --data, and that it has the server's release"
     own, *known = (one.signals.summary().encoder.columns for one in (about, *others) if one.signals)
-    columns = encoder.columns or next(iter(known), own)
+    is_open = not encoder.columns or (len(own) > len(encoder.columns) and stand_for(encoder.columns, own))  # patterns
+    columns = next(iter(known), own) if is_open else encoder.columns
     if own == columns:
         return None
     return (

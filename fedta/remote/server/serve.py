@@ -35,7 +35,7 @@ from fedta.secure import Group
 from fedta.stages.balance import with_class_weights
 from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
 from fedta.stages.fixed_model import first_model, log_unused, with_structure_of
-from fedta.stages.load import with_agreed_encoder
+from fedta.stages.load import with_agreed_encoder, with_units
 from fedta.stages.prepare import NOISED_VALIDATION, check_network
 from fedta.stages.start import NEEDS_FROM, earlier_model, origin_of, started_from, stored_start, with_inherited_classes
 from fedta.stages.training_data import earlier_training
@@ -176,7 +176,11 @@ def _first_members(sums: Sums, hosting: Hosting, earlier: Model | None) -> tuple
     roster.expects_masks = config.federation.secure_aggregation and Group(hosting.clients).masked
     log.info("Waiting for %d client%s.", hosting.clients, "s" if hosting.clients > 1 else "")
     roster.poll_until(lambda: len(roster.ready()) >= hosting.clients and bool(roster.trainers()))
-    peers, given = roster.ready(), config
+    given, units = config, [peer.about.units for peer in roster.ready() if peer.about.units]
+    config = with_units(config, next(iter(units), None))
+    if len(set(units)) > 1:  # some must convert their signals before they describe them
+        roster.greet_again(config, rules.deadline_seconds)
+    peers = roster.ready()
     members, trainers = [peer.about for peer in peers], [peer.about for peer in roster.trainers()]
     named = DataLayout.of(config, members).classes
     if earlier and config.trains != "readout":
