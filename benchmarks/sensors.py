@@ -107,6 +107,7 @@ if __name__ == "__main__":
         parser.add_argument(f"--{preset}", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--runs", nargs="+", choices=[*RUNS, "forest"], default=[*RUNS, "forest"])
+    parser.add_argument("--no-jitter", action="store_true", help="do not tell training that the electrodes form a ring")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     columns = ("full", *HALVINGS, "r = 2", "r = 4")
@@ -117,13 +118,10 @@ if __name__ == "__main__":
         source, folder = source.absolute(), options.out.absolute() / preset
         if not (folder / "data").exists():
             write_versions(source, folder / "data", test_people)
+        common = {"data.test_people": test_people} | ({"augment.channel_jitter": 0.0} if options.no_jitter else {})
         for name in options.runs:
-            runs = [
-                figures_of(
-                    name, preset, source, folder / f"{name}-{seed}", {"data.test_people": test_people, "seed": seed}
-                )
-                for seed in range(options.seeds)
-            ]
+            outs = [folder / f"{name}{'-no-jitter' * options.no_jitter}-{seed}" for seed in range(options.seeds)]
+            runs = [figures_of(name, preset, source, out, common | {"seed": seed}) for seed, out in enumerate(outs)]
             scores = ([100 * run[column] for run in runs if column in run] for column in columns)
             cells = [f"{np.mean(each):.1f} ± {np.std(each):.1f}" if each else "" for each in scores]
             mismatches = "" if name == "forest" else sum(run["mismatches"] for run in runs)

@@ -61,7 +61,14 @@ class BandsEncoder(SignalEncoder):
     graded = skips_missing = keeps_missing = True
     keys: ClassVar = SignalEncoder.keys | {"offset": "offsets", "scale": "scales"}
     defaults: ClassVar = {
-        "augment": {"time_stretch": 0.0, "channel_stretch": 0.04, "gain": 0.4, "channel_gain": 0.9, "upper_bands": 0.35}
+        "augment": {
+            "time_stretch": 0.0,
+            "channel_stretch": 0.04,
+            "gain": 0.4,
+            "channel_gain": 0.9,
+            "upper_bands": 0.35,
+        },
+        "training": {"weight_decay": 0.3},  # a few people or machines give many samples that are much alike
     }
     per_column, scaled_by = ("offsets", "scales", "levels", "lowest_rates_hz"), "signals"
 
