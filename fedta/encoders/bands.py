@@ -151,6 +151,10 @@ class BandsEncoder(SignalEncoder):
         return np.array(self.offsets), np.array(self.scales)
 
     @override
+    def sends_offset(self, column: int) -> bool:
+        return self.levels[column] == "whole"
+
+    @override
     def start(self, rate_hz: float | None) -> State:
         """Return the state. The rate is always learned from the times, so that stating it makes no difference."""
         level_ns = LEVEL_HOPS * self._hop_ns

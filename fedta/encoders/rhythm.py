@@ -62,6 +62,10 @@ class RhythmEncoder(ValueEncoder):
         return [] if any(column in self.waves for column, *_ in super().axes) else super().axes
 
     @override
+    def sends_offset(self, column: int) -> bool:
+        return column not in self.waves
+
+    @override
     def start(self, rate_hz: float | None) -> State:
         return State(self._levels.start(rate_hz), [pulses.start() for _ in self.waves], 0)
 

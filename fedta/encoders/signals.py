@@ -79,6 +79,10 @@ class SignalEncoder(Encoder):
         """Return each signal's usual value, or NaN, and its usual distance from that. Faults are judged by them."""
         raise NotImplementedError
 
+    def sends_offset(self, column: int) -> bool:
+        """Tell whether a constant that is added to this column would change the network's input."""
+        return not np.isnan(self.usual()[0][column])
+
     def with_usual(self, offsets: Sequence[float], scales: Sequence[float]) -> Self:
         """Return the encoder that is fitted to signals of these usual values and distances. See `scaled_by`."""
         raise NotImplementedError

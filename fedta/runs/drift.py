@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from math import isnan
 
 from fedta.data.drift import Shift, shifts, shifts_from_usual
 from fedta.data.people import names_of
@@ -31,9 +30,9 @@ def drift_in(test: Windows, classes: Sequence[str], encoder: Encoder, train: Pro
         return None
 
     def recorded(shift: Shift, person: str | None = None) -> Drift:
-        ignored = shift.kind == "offset" and isnan(encoder.usual()[0][shift.column])
-        about = shift._asdict() | {"column": encoder.columns[shift.column]}
-        return Drift(**about, person=person, reaches_network=not ignored)
+        ignored = shift.kind == "offset" and not encoder.sends_offset(shift.column)
+        about = {"column": encoder.columns[shift.column], "person": person, "reaches_network": not ignored}
+        return Drift.model_validate(shift._asdict() | about)
 
     if not train:
         return list(map(recorded, shifts_from_usual(*encoder.usual(), whole)))

@@ -32,11 +32,14 @@ def write(root, change=lambda values: values, people=range(1, 7), seconds=(8, 8)
     return str(root)
 
 
-def drifts(path):
-    dataset = open_data(validate(Config, *config_table({"data": DATA | {"path": path}}, None)))
+def drift_of(data):
+    dataset = open_data(validate(Config, *config_table({"data": data}, None)))
     profile = Profile.of_training(dataset.train, dataset.classes)
-    found = drift_in(dataset.test, dataset.classes, dataset.reading.encoder, profile)
-    return [(each.column, each.kind, each.change) for each in found]
+    return drift_in(dataset.test, dataset.classes, dataset.reading.encoder, profile)
+
+
+def drifts(path):
+    return [(each.column, each.kind, each.change) for each in drift_of(DATA | {"path": path})]
 
 
 def faster(values):
@@ -56,6 +59,12 @@ def faster(values):
 )
 def test_a_change_is_named_with_its_size(tmp_path, change, expected):
     assert drifts(write(tmp_path, change)) == [(*expected[:2], pytest.approx(expected[2], rel=0.15))]
+
+
+def test_an_offset_does_not_reach_a_network_that_gets_no_level(tmp_path):
+    data = DATA | {"path": write(tmp_path, lambda values: values + np.array([2, 2, 0])), "encoder": "bands"}
+    data["encoder_settings"] = {"levels": ["none", "whole", "whole"]}
+    assert {each.column: each.reaches_network for each in drift_of(data)} == {"a": False, "b": True}
 
 
 def test_another_mix_of_classes_is_no_drift(tmp_path):
