@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import wfdb
 
 import fedta
 from fedta.config.load import load_config, parse_overrides
@@ -43,6 +44,14 @@ def forest(settings: dict) -> np.ndarray:
     return matrix_of(confusion_of(data.test.labels, answers), data.classes)
 
 
+def by_rare_beats(folder: Path) -> list[str]:
+    """Return the folder's records, in order of how many S beats they have."""
+    symbols, sizes = load_config("heart").data.labels["S"], {}
+    for file in sorted(folder.glob("*.hea")):
+        sizes[file.stem] = np.isin(wfdb.rdann(str(file.with_suffix("")), "atr").symbol, symbols).sum()
+    return sorted(sizes, key=sizes.get)
+
+
 def described(matrix: np.ndarray) -> str:
     hits, sizes, answers = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
     each = zip(CLASSES, hits / sizes, hits / answers.clip(1), strict=True)
@@ -58,7 +67,7 @@ if __name__ == "__main__":
     parser.add_argument("--folds", type=int, help="cross-validate the float network over train/")
     parser.add_argument("--set", action="append", default=[], help="a setting, as for `fedta run`")
     arguments = parser.parse_args()
-    records = sorted(file.stem for file in arguments.data.glob("train/*.hea"))
+    records = by_rare_beats(arguments.data / "train")  # dealt to the folds in turn, so that each has some
     for seed in range(arguments.seeds):
         common = parse_overrides(arguments.set) | {"seed": seed}
         if arguments.folds:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 RARE = 5  # times a class's samples, which the commonest class must have for any to be weighted
 # The power of its rarity that a class weighs. At 1, where all classes count alike, false alarms outnumber the finds.
-STRENGTH = 0.65
+STRENGTH = 0.7
 
 
 def has_rare_class(sizes: Sequence[int]) -> bool:

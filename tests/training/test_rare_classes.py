@@ -51,7 +51,7 @@ def test_validation_takes_people_who_have_some_of_the_rare_class(table, seed):
     prepared = prepare(load_config(table, {"seed": seed}), CPU)
     rare = prepared.dataset.classes.index("rare")
     assert np.count_nonzero(prepared.validation[1][0].labels == rare) == 4
-    assert prepared.config.training.class_weights == {"rare": pytest.approx((1044 / 36) ** 0.65, 0.01), "usual": 1}
+    assert prepared.config.training.class_weights == {"rare": pytest.approx((1044 / 36) ** 0.7, 0.01), "usual": 1}
 
 
 def test_private_and_stored_runs_weigh_nothing(table):
