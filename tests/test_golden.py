@@ -12,6 +12,7 @@ import soundfile
 import fedta
 from tests.support.logs import CONTINUOUS, write_people
 
+FLOAT_AUDIO = {"source": "audio", "integer_audio": False}  # as in stored runs
 CLASSES = ("low", "high")
 EVERY_THIRD = [f"s{n:02}" for n in range(3, 22, 3)]
 
@@ -84,10 +85,11 @@ MADE_UP = {
     "clips as events": (clips, {"source": "signals", "threshold": 0.2, "duration": "900ms"}, {}, "28 b6dd2b7b0b03"),
     "events": (events, {"source": "events"}, {"resolutions": [1, 2.5]}, "26 7fea7e734dd3"),
     "windows of events": (events, {"source": "events", "window": "400ms", "hop": "200ms"}, {}, "84 4c3dbe800a48"),
-    "audio": (sounds, {"source": "audio", "intervals": "*.txt"}, {}, "20 3ef372be274b"),
+    "audio": (sounds, FLOAT_AUDIO | {"intervals": "*.txt"}, {}, "20 3ef372be274b"),
+    "audio in whole numbers": (sounds, {"source": "audio", "intervals": "*.txt"}, {}, "20 9f64a3635304"),
     "audio without gain control": (
         sounds,
-        {"source": "audio", "intervals": "*.txt", "window": "200ms", "gain_control": False},
+        FLOAT_AUDIO | {"intervals": "*.txt", "window": "200ms", "gain_control": False},
         {},
         "40 4bdc25a58832",
     ),
@@ -103,7 +105,7 @@ REAL = {
         CONTINUOUS | {"files": "{person}/*_01_sw.csv", "window": "960ms", "hop": "480ms", "test_people": EVERY_THIRD},
         "610 30fab84cf796",
     ),
-    "words.tar.xz": ("words", {"source": "audio", "files": "{person}/{label}_3.wav"}, "140 0d70f5d1e7f9"),
+    "words.tar.xz": ("words", FLOAT_AUDIO | {"files": "{person}/{label}_3.wav"}, "140 0d70f5d1e7f9"),
 }
 
 

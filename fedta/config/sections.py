@@ -104,7 +104,7 @@ class DataConfig(Section):
     gain_control: bool = False
     """Make audio's levels independent of its loudness. For audio the default is true; use false if loudness matters."""
     integer_audio: bool = False
-    """Encode audio in whole numbers at its own rate, as a microcontroller can. Otherwise it is resampled, in floats."""
+    """Encode audio in whole numbers. For audio the default is true; runs from before 1.2 resample it, in floats."""
     validation: Share | None = None
     """The share of the people or samples that is held out and scored each round. If unset, 0.1 (0 with [privacy])."""
     validation_from: Annotated[Literal["auto", "share"], stored_only("auto")] = "auto"

@@ -32,7 +32,7 @@ class LogMelEncoder(Encoder):
     keys: ClassVar = {"gain_control": "gain_control", "integer_audio": "integer"}
     # Microphones differ in loudness, colour and sample rate, far more than a cochlea's spike counts do.
     defaults: ClassVar = {
-        "data": {"gain_control": True},
+        "data": {"gain_control": True, "integer_audio": True},
         "augment": {"gain": 1.0, "channel_gain": 0.9, "upper_bands": 0.4, "pauses": 0.25},
     }
 

@@ -26,7 +26,7 @@ from fedta_hardware.inputs import Selection
 soundfile = pytest.importorskip("soundfile")
 
 MS = 10**6
-DEFAULTS = Config.model_validate({"data": {"source": "audio", "path": "words", "integer_audio": True}})
+DEFAULTS = Config.model_validate({"data": {"source": "audio", "path": "words"}})
 READING = replace(DEFAULTS.reading(), role="scoring")
 
 
@@ -130,8 +130,7 @@ def train_on_tones(folder, settings=None, **options):
         soundfile.write(person / f"{'lh'[number % 2]}_{number}.wav", tone + noise(3200, seed=number), 16_000)
     small = {"data.path": folder / "words", "federation.resolutions": [2], "federation.split": "even"}
     small |= {"model.hidden": [12], "federation.rounds": 2}
-    small |= {"data.source": "audio", "data.files": "{person}/{label}_*.wav"}
-    return fedta.run({}, folder / "run", settings=small | (settings or {}), export=False, **options)
+    return fedta.run("keywords", folder / "run", settings=small | (settings or {}), export=False, **options)
 
 
 def test_a_run_from_before_the_gain_control_keeps_its_front_end(tmp_path):
