@@ -20,6 +20,7 @@ FEWEST_SAMPLES = 10  # of a test set, and of a cell that counts in full
 FALSE_ALARMS = 0.002  # the share of test sets without drift that may show some, were the differences Gaussian
 LEAST_SPREADS, MOST_SPREADS = 2.0, 7.0  # that a difference must exceed, however many or few the groups are
 LEAST_FACTOR = 1.3  # of a size or a spectrum
+SAME_RATE = 1.1  # the factor within which two sample rates are alike
 LEAST_OFFSET = 0.02  # of the signal's deviation
 LEAST_SHAPE = 0.05  # the spread of a skewness or a correlation, at least
 MANY_COLUMNS = 4  # of which the median one is still sound if another has changed
@@ -108,6 +109,10 @@ def _moved(usual: _Usual, test: Profile) -> Iterator[Shift]:
     quantile = stdtrit(usual.groups - 1, 1 - FALSE_ALARMS / (2 * len(KINDS) * len(change)))
     needed = np.clip(quantile * _standard_error(usual, test), LEAST_SPREADS, MOST_SPREADS)
     large = (np.abs(change) > least) & (least > 0)
+    # A lower sample rate loses the upper bands, which lowers the size and the centroid. A higher one raises them.
+    faster = log(np.median(test.rates_hz) / np.median(usual.train.rates_hz))
+    if abs(faster) > log(SAME_RATE):
+        large[:, [SIZE, SPECTRUM]] &= change[:, [SIZE, SPECTRUM]] * faster < 0
     clear = large & (spreads > needed)
     for column in range(len(change)):
         offset, factor = change[column, OFFSET], np.exp(change[column, SIZE])

@@ -28,6 +28,7 @@ class Profile:
     groups: np.ndarray  # numbers
     classes: np.ndarray  # names; "" for samples without a label
     samples: np.ndarray
+    rates_hz: np.ndarray  # the mean sample rate
     means: np.ndarray  # [cell, column, trait], with NaN where a trait has no value
     variances: np.ndarray  # likewise, among the cell's samples
 
@@ -56,17 +57,21 @@ class Profile:
 
     @classmethod
     def _of(cls, windows: Windows, classes: Sequence[str], groups: np.ndarray) -> Self | None:
-        batches = [(each.places, _traits(each.values, each.rate_hz), each.columns) for each in raw_batches(windows)]
+        batches = [
+            (each.places, _traits(each.values, each.rate_hz), each.rate_hz, each.columns)
+            for each in raw_batches(windows)
+        ]
         if not batches:
             return None
-        places, parts, columns = zip(*batches, strict=True)
+        places, parts, rates, columns = zip(*batches, strict=True)
         traits, keys = np.concatenate(parts), np.c_[groups, windows.labels][np.concatenate(places)]
         cells, cell, samples = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
         by_cell = np.split(traits[cell.ravel().argsort(stable=True)], samples.cumsum()[:-1])
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a trait may have no value at all
             means, variances = (np.array([of(own, axis=0) for own in by_cell]) for of in (np.nanmean, np.nanvar))
+        rates_hz = np.bincount(cell.ravel(), np.repeat(rates, list(map(len, places)))) / samples
         names = np.array([*classes, ""])[cells[:, 1]]
-        return cls(np.array(columns[0], str), cells[:, 0], names, samples, means, variances)
+        return cls(np.array(columns[0], str), cells[:, 0], names, samples, rates_hz, means, variances)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self | None:
@@ -90,6 +95,7 @@ class Profile:
             np.r_[self.groups, other.groups + self.groups.max() + 1],
             np.r_[self.classes, other.classes],
             np.r_[self.samples, other.samples],
+            np.r_[self.rates_hz, other.rates_hz],
             np.r_[self.means, other.means],
             np.r_[self.variances, other.variances],
         )

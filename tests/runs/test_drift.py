@@ -67,6 +67,17 @@ def test_an_offset_does_not_reach_a_network_that_gets_no_level(tmp_path):
     assert {each.column: each.reaches_network for each in drift_of(data)} == {"a": False, "b": True}
 
 
+def test_what_a_lower_sample_rate_loses_is_no_drift(tmp_path):
+    def opened(name, rate_hz, change):
+        data = DATA | {"path": write(tmp_path / name, change), "rate_hz": rate_hz}
+        return open_data(validate(Config, *config_table({"data": data}, None)))
+
+    full = opened("full", 100, lambda values: values)
+    half = opened("half", 50, lambda values: (values[::2] + values[1::2]) / 2)
+    profile = Profile.of_training(full.train, full.classes)
+    assert drift_in(half.test, half.classes, full.reading.encoder, profile) == []
+
+
 def test_another_mix_of_classes_is_no_drift(tmp_path):
     assert drifts(write(tmp_path, seconds=(1, 30))) == []
 
