@@ -68,7 +68,6 @@ class BandsEncoder(SignalEncoder):
             "channel_gain": 0.9,
             "upper_bands": 0.35,
         },
-        "training": {"weight_decay": 0.3},  # a few people or machines give many samples that are much alike
     }
     per_column, scaled_by = ("offsets", "scales", "levels", "lowest_rates_hz"), "signals"
 
