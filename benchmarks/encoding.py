@@ -21,7 +21,7 @@ from fedta.encoders.base import Chunk
 from fedta.readers import Recording
 from fedta_hardware import Encoding
 
-RATE_HZ, COLUMNS, STEP_NS, SECONDS = 1000, tuple("abcdefgh"), 10**7, 600
+RATE_HZ, COLUMNS, STEP_NS, SECONDS = 1000, tuple("abcdefgh"), 10**7, 300
 EVEN = BandsEncoder(edges_hz=tuple(np.linspace(12, 420, 11)), hop_ms=10, frame_ms=40, levels=("none",), scales=(1.0,))
 OCTAVES = replace(EVEN, edges_hz=(12, 25, 50, 100, 200, 400), frame_ms=128, levels=("whole",))
 LAYOUTS = {"10 even bands, frames of 40 ms": EVEN, "5 octaves and the level, frames of 32 to 128 ms": OCTAVES}
@@ -33,11 +33,13 @@ def noise(seconds: int, start: int = 0) -> Chunk:
     return Chunk(times_ns, values.T, last=True)
 
 
-def encode_file(encoder: BandsEncoder, whole: Chunk) -> int:
-    """Encode a whole recording down to its time steps, and return the bytes of the results."""
+def encode_file(encoder: BandsEncoder, whole: Chunk) -> None:
+    encoder.steps(encoder.encoded([whole], None), np.arange(0, whole.times_ns[-1], STEP_NS), 0)
+
+
+def frame_bytes(encoder: BandsEncoder, whole: Chunk) -> int:
     frames = encoder.encoded([whole], None)
-    steps = encoder.steps(frames, np.arange(0, whole.times_ns[-1], STEP_NS), 0)
-    return frames.times_ns.nbytes + frames.values.nbytes + steps.nbytes
+    return frames.times_ns.nbytes + frames.values.nbytes
 
 
 def encode_stream(encoder: BandsEncoder, piece: Chunk, seconds: int) -> int:
@@ -72,14 +74,14 @@ if __name__ == "__main__":
     for name, layout in LAYOUTS.items():
         encoder = replace(layout, band_offsets_db=(-10.0,) * len(COLUMNS) * layout.bands).with_columns(COLUMNS)
         print(f"{name}\n  a file: {speed(partial(encode_file, encoder, whole))}")
-        peaks = [peak(partial(encode_file, encoder, noise(seconds))) for seconds in (60, 600, 3600)]
-        print(f"    beside its samples and results, for 1, 10 and 60 minutes: {', '.join(peaks)}")
+        peaks = [peak(partial(frame_bytes, encoder, noise(seconds))) for seconds in (60, 1200)]
+        print(f"    beside its samples and frames, for 1 and 20 minutes: {', '.join(peaks)}")
         for length in (10, 1):
             print(
                 f"  a stream in pieces of {length} s: {speed(partial(encode_stream, encoder, noise(length), 200), 200)}"
             )
-        peaks = [peak(partial(encode_stream, encoder, noise(10), seconds)) for seconds in (60, 600, 3600)]
-        print(f"    in pieces of 10 s, for 1, 10 and 60 minutes: {', '.join(peaks)}")
+        peaks = [peak(partial(encode_stream, encoder, noise(10), seconds)) for seconds in (60, 1200)]
+        print(f"    in pieces of 10 s, for 1 and 20 minutes: {', '.join(peaks)}")
     recording = Recording.sampled(whole.times_ns, whole.values.T, COLUMNS)
     file = RecordingFile("noise.csv", "noise", None, None)
     print(f"Repairing a file: {speed(partial(repaired, Rows.of(recording), encoder))}")

@@ -22,7 +22,7 @@ from fedta.encoders.fixed_point import (
     clipped,
     level_gain,
 )
-from fedta.encoders.framing import Framer, measured_rate
+from fedta.encoders.framing import LONGEST_FRAME, MOST_DOUBT, Framer, measured_rate
 from fedta.encoders.means import held_means
 from fedta.encoders.signals import SignalEncoder, listed_sizes
 from fedta.encoders.spectrum import MISSING, Analysis, Band, reaches
@@ -162,29 +162,19 @@ class BandsEncoder(SignalEncoder):
 
     @override
     def push(self, state: State, chunk: Chunk) -> tuple[State, Chunk]:
-        times_ns, frames = [], []
+        most, count = state.framer.most_frames(chunk.times_ns), 0
+        times_ns, frames = np.empty(most, np.int64), np.empty((most, *self.shape), np.int16)
         for starts_ns, found in self._measured(state.framer, chunk):
             for column, level in enumerate(self.levels):
                 if level == "changes":
                     state.baselines[column] = _high_pass(found[:, column, -1], state.baselines[column], self._drift)
-            times_ns.append(starts_ns)
-            frames.append(_levels(found, *self._scaling))
-        return state, Chunk(np.concatenate(times_ns), np.concatenate(frames), state.framer.done_ns, chunk.last)
+            own, count = slice(count, count + len(found)), count + len(found)
+            times_ns[own], frames[own] = starts_ns, _levels(found, *self._scaling)
+        return state, Chunk(times_ns[:count], frames[:count], state.framer.done_ns, chunk.last)
 
     @override
     def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
         return held_means(output.times_ns, output.values, edges_ns)
-
-    def band_decibels(self, times_ns: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the hops' starts, and the power [frame, column, band] of signals [column, row], or NaN if missing.
-
-        It needs only the columns with their offsets and scales, and the bands, so the rest can be fitted to it.
-        """
-        whole = Chunk(times_ns, values.T, last=True)
-        starts_ns, found = zip(*self._measured(self.start(None).framer, whole), strict=True)
-        logs = np.concatenate(found)[..., :-1]
-        decibels = logs / LOG_PER_DB + self._unit_db[:, None]
-        return np.concatenate(starts_ns), np.where(logs == MISSING, np.nan, decibels)
 
     @override
     def stream_objection(self, state: State) -> str | None:
@@ -193,7 +183,14 @@ class BandsEncoder(SignalEncoder):
     @override
     def rate_objection(self, rates_hz: Sequence[float | None]) -> str | None:
         for name, rate_hz, lowest_hz in zip(self.columns, rates_hz, self.lowest_rates_hz, strict=True):
-            if rate_hz is not None and self.covered(rate_hz) < self.covered(lowest_hz):
+            if rate_hz is None:
+                continue
+            if rate_hz * self.frame_ms / 1000 > LONGEST_FRAME:
+                return (
+                    f"{name} is sampled at {rate_hz:.5g} Hz, which is too fast for frames of {self.frame_ms:g} ms. "
+                    "Check the rate and the times' unit."
+                )
+            if rate_hz < (1 - MOST_DOUBT) * lowest_hz and self.covered(rate_hz) < self.covered(lowest_hz):
                 needed_hz = self.needed_rates_hz[self.covered(lowest_hz) - 1]
                 found = f"is sampled at {rate_hz:.5g} Hz" if rate_hz else "has only a few samples a second"
                 return (

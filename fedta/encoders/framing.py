@@ -15,7 +15,7 @@ from fedta.readers.recording import GAP_NS, GAP_SAMPLES, NO_TIMES, is_gap
 CHECKED_NS = 10**9  # after which a sample rate is measured again
 OTHER_RATE = 0.03  # the share by which it must then differ
 FEWEST_SAMPLES, SURE_SAMPLES = 4, 10  # from which a rate is measured, and from which a stream may be refused for it
-LONGEST_FRAME = 1 << 18  # samples. At a rate that needs more, the times must be wrong, and the bands are missing
+LONGEST_FRAME = 1 << 18  # samples. At a rate that needs more, the times must be wrong
 MOST_DOUBT = 0.05  # by which a rate is rounded, however uneven its clock
 NEVER_NS = 1 << 62
 
@@ -166,6 +166,11 @@ class Framer:
         self.done_ns = 0  # the frames that are still to come are those of later hops
         self._hop_ns, self._width = hop_ns, len(analyses[0].bands) + 1
         self._hops = NO_TIMES  # the numbers of those that have a row, and no frame yet
+
+    def most_frames(self, times_ns: np.ndarray) -> int:
+        """Return how many frames rows with these times can complete, at most."""
+        hops = int(times_ns[-1] - times_ns[0]) // self._hop_ns + 2 if len(times_ns) else 0
+        return len(self._hops) + min(len(times_ns), hops)
 
     def push(self, times_ns: np.ndarray, samples: np.ndarray, now_ns: int, last: bool) -> tuple[np.ndarray, np.ndarray]:
         """Take the next rows [column, row] of whole numbers or MISSING. No row before `now_ns` is still to come.

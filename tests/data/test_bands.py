@@ -43,7 +43,10 @@ def hum(seconds, top_hz=90):
 
 
 def decibels(seconds, values, encoder=ONE):
-    return encoder.band_decibels(nanoseconds(seconds), values[None])[1][:, 0]
+    """Return the power [frame, band] before it is rounded to a level, or NaN for a missing band."""
+    raw = replace(encoder, levels=("none",), band_offsets_db=(-40.0,) * encoder.bands, floor_db=-200)
+    frames = raw.encoded([Chunk(nanoseconds(seconds), values[:, None], last=True)], None).values
+    return np.where(frames == 0, np.nan, frames / 256 - 40)
 
 
 def steps(seconds, values, encoder=ONE, dt_ns=10 * MS):
@@ -165,13 +168,14 @@ def test_a_troubled_file_and_its_stream_give_the_same_frames(tmp_path, seed):
     assert not in_file.sample(0)[90:100, encoder.band_channels[0]].any()  # while it is stuck
 
 
-def test_a_stream_that_is_slower_than_training_prepared_for_is_refused():
+def test_a_stream_that_has_a_rate_that_training_did_not_prepare_for_is_refused():
     encoder = replace(ONE, lowest_rates_hz=(200.0,))
     assert streamed(clock(170), hum(clock(170))[:, None], encoder, 5)
     for seconds, rate_hz, words in (
         (clock(100, 0.1), 100, "a is sampled at 100 Hz, .* at least 160 Hz"),
         (clock(100), None, "a is sampled at 100 Hz, .* at least 160 Hz"),
         (np.r_[clock(200), 3 + clock(100, 4)], None, "at least 160 Hz"),
+        (clock(10**8, 1e-6), 10**8, "too fast for frames of 128 ms"),
         (clock(1, 30), None, "a has only a few samples a second"),
     ):
         with pytest.raises(InputError, match=words):
