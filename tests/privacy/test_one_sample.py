@@ -24,7 +24,8 @@ from fedta.stages.prepare import prepare
 
 SAMPLES, CLASSES = 12, ["a", "b"]  # in each file; a sample lasts 200 ms
 LOG = {"source": "signals", "columns": ["x", "y"], "window": "200ms", "label_column": "label"}
-ESTIMATED = ("columns", "scale", "threshold", "shape", "duration")
+ESTIMATED = ("columns", "scale", "threshold", "shape", "duration", "encoder_settings")
+BANDS = {"edges_hz": [5, 25], "hop_ms": 20, "frame_ms": 100, "levels": ["changes"], "band_offsets_db": [-10, -10]}
 # What may become of one sample's values, which are about 1 otherwise.
 CHANGES = {
     "noise": lambda x, rng: rng.normal(0, 1, x.shape),
@@ -74,7 +75,7 @@ def write_clips(path, values, labels):
 
 SOURCES = {
     "value": (write_signals, LOG | {"scale": 1.0}),
-    "bands": (write_signals, LOG | {"encoder": "bands"}),
+    "bands": (write_signals, LOG | {"encoder": "bands", "scale": 1.0, "encoder_settings": BANDS}),
     "delta": (write_signals, LOG | {"encoder": "delta", "threshold": 0.3}),
     "clips": (write_clips, {"source": "signals", "columns": ["x", "y"], "scale": 1.0, "duration": "200ms"}),
     "events": (write_events, {"source": "events", "shape": [4], "window": "200ms", "label_column": "label"}),
