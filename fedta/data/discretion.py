@@ -34,5 +34,6 @@ def tellable(
     notes: Iterable[tuple[str, Note]], files: Sequence[RecordingFile], reading: Reading
 ) -> list[tuple[str, Note]]:
     """Return those of the notes, each with its recording's name, that may be logged."""
-    secret = {file.name for file in files if file.split != "test"} if is_discreet(reading.private) else set()
+    paths = {file.path for file in files if file.split != "test"} if is_discreet(reading.private) else set()
+    secret = {file.name for file in files if file.path in paths}  # a line's number counts the private rows above it
     return [(name, note) for name, note in notes if name not in secret]

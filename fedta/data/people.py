@@ -76,7 +76,8 @@ def _people_to_test(name: str, known: list[str], has_test: bool, reading: Readin
         check_known("data.test_people", stated, known, name)
     others = [person for person in known if person not in found]
     if found and others and reading.role == "scoring":
-        log.info("%s: only the run's test people are used. For one of %s, give their folder.", name, listed(others))
+        hint = "give their folder, or simulate with --person"
+        log.info("%s: only the test people are used. For one of %s, %s.", name, listed(others), hint)
     if found or has_test or not known or is_all_private(reading):
         return found
     if reading.role == "tester":

@@ -14,6 +14,7 @@ from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 from fedta_sim.frames import Indices
 
 LEAST_ROWS = 10  # of an average trial. A column that changes more often numbers rows or packets
+MOST_FRACTIONS = 100
 NOBODY = "have rows that name no person, which are left out"
 
 
@@ -27,6 +28,8 @@ def stated_as(key: str, table: Table, options: ReadOptions) -> int | None:
             f"{table.path} has no single column {name}, and has {listed(table.headers)}. Set data.{key} to one of "
             "those, or leave the file out with data.files."
         )
+    if column is not None and key != "label_column" and _is_measured(table.values[column]):
+        raise InputError(f"{table.path}: {name} holds measured values, and no names. Check data.{key}.")
     return column
 
 
@@ -94,6 +97,12 @@ def _called(fits: Callable[[str], bool], table: Table, options: ReadOptions) -> 
     """Return the columns with such a header that hold names or whole numbers. Private values do not count."""
     found = [column for column in unclaimed(table, options) if fits(table.headers[column])]
     return [column for column in found if options.private or not (np.nan_to_num(table.values[column]) % 1).any()]
+
+
+def _is_measured(values: np.ndarray) -> bool:
+    """Tell whether a column has so many different fractions that they cannot be names, such as 1.1 and 1.2."""
+    known = values[np.isfinite(values)]
+    return len(np.unique(known[known % 1 > 0])) > MOST_FRACTIONS
 
 
 def _filled_in(names: list[str], numbers: Indices) -> tuple[list[str], Indices]:
