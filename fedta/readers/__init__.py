@@ -1,4 +1,4 @@
-"""Reading one file into a `Recording`. Readers only read: they do not cut, split or encode.
+"""Reading files into recordings. Readers only read: they do not cut, split or encode.
 
 To add a file format, write one module with a function `read(path, options)`:
 

@@ -39,9 +39,10 @@ def footer_length(last: list[LastLine], values: np.ndarray, clock: int | None, p
             only_words = not np.isfinite(line.values).any() and not (fills_a_row and numeric.sum() > 1)
             if line.apart or only_words or SUMMARY.search(next(filter(None, line.cells))):
                 return len(last) - place
-        if clock is not None and not np.isinf(np.delete(line.values, clock)).any():  # it has no label
-            if SUMMARY.search("".join(line.cells[clock : clock + 1])) or _sums_up(line.values, body):
-                return len(last) - place
+        if clock is None or np.isinf(np.delete(line.values, clock)).any():  # a label shows that it is a row
+            continue
+        if SUMMARY.search("".join(line.cells[clock : clock + 1])) or _sums_up(line.values, body):
+            return len(last) - place
     return 0
 
 

@@ -17,7 +17,7 @@ FILLERS = {"in", "stamp", "date", "unix", "utc", "event", "spike", "sample"}
 LONG_UNITS = {"min": "min", "mins": "min", "minutes": "min", "h": "h", "hr": "h", "hrs": "h", "hours": "h"}
 LABEL = re.compile("(label|class|activity|gesture|annotation|target|gt|groundtruth)(s|id|code|no|name)?")
 NUMBER = "(id|no|nr|num|number|name|code|index|idx)"
-PERSON = re.compile(f"(id)?(user|subject|subj|participant|person|volunteer|patient|proband)s?{NUMBER}?")
+PERSON = re.compile(f"(id)?(user|subject|subj|sub|participant|person|volunteer|patient|proband)s?{NUMBER}?")
 TRIAL = re.compile(
     f"(trial|repetition|session|recording|experiment|file){NUMBER}?|(rep|run|take|exp|series){NUMBER}|rep"
 )
