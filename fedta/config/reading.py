@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import prod
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedta.config.recipes import AnyConfig
 from fedta.config.sections import ClientConfig, DataConfig
