@@ -168,7 +168,7 @@ def _takes(data: DataConfig) -> str:
 
 
 def _options(section: DataConfig | ClientConfig) -> ReadOptions:
-    stated = {key: getattr(section, key, None) for key in STATED}  # a client has the run's units
+    stated: dict[str, Any] = {key: getattr(section, key, None) for key in STATED}  # a client has the run's units
     stated |= {key: None for key in GROUPING if stated[key] == "auto"}
     stated |= {key: tuple(stated[key] or ()) or None for key in ("column_names", "units")}
     return ReadOptions(**stated)

@@ -23,7 +23,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from fedta.readers.damage import check_not_pointer, head_of
+from fedta.readers.damage import check_not_binary, check_not_pointer, head_of
 from fedta.readers.joining import as_one, side_by_side
 from fedta.readers.recording import NO_EVENTS, Recording
 from fedta_hardware import InputError
@@ -103,5 +103,7 @@ def read_all(path: Path, options: ReadOptions) -> list[Recording]:
     suffix = ".hea" if options.kind == "signals" and wfdb_header(path) else path.suffix.lower()
     formats = [entry for entry in FORMATS if entry.kind == options.kind]
     chosen = next((entry for entry in formats if suffix in entry.suffixes), formats[0])
+    if options.kind == "signals" and chosen == formats[0]:
+        check_not_binary(path)
     found = import_module(chosen.module).read(path, options)  # a table may hold several people or trials
     return [replace(one, source=str(path)) for one in (found if isinstance(found, list) else [found])]

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,18 @@ def check_not_pointer(path: Path) -> None:
         raise InputError(f"{path} is a Git LFS pointer, and not the file itself. Fetch that with: git lfs pull")
 
 
+def check_not_binary(path: Path) -> None:
+    """Refuse a file that would be read as a text table of signals, if it can be said what it is instead."""
+    head = head_of(path)
+    if not re.search(rb"[\0-\x08]", head.rstrip(b"\0")) or head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return
+    what, suffix = _recognised(head)
+    if not what and path.suffix.lower() == ".dat" and len(set(head) & set(range(9))) > 2:  # UTF-16 has zeros
+        what = f"perhaps a WFDB signal file. That needs its header {path.stem}.hea beside it, or in data.files"
+    if what and suffix != ".json":
+        raise InputError(f"{path} is a binary file, and not a text table, but {what}.")
+
+
 def head_of(path: Path, size: int = 4096) -> bytes:
     """Return a file's first bytes."""
     with path.open("rb") as file:
@@ -53,15 +66,21 @@ def unreadable(path: Path, expected: str, cause: object) -> InputError:
     head = head_of(path)
     if not head:
         return InputError(f"{path} is empty. Copy it again, or remove it.")
-    what, suffix = next((found for start, *found in SIGNATURES if re.match(start, head, re.DOTALL)), (None, None))
-    own = path.suffix.lower()
+    (what, suffix), own = _recognised(head), path.suffix.lower()
     may_be_right = suffix == own or (suffix in (".csv", ".json") and own in TEXT) or (own in ZIPS and head[:2] == b"PK")
     may_be_right |= own == ".json" and b'"payload"' in head
     if what and not may_be_right and len(head) >= 16:
-        hint = f" Give it the suffix {suffix}." if suffix else ""
-        return InputError(f"{path} is not {expected}, but {what}.{hint}")
+        return InputError(f"{path} is not {expected}, but {what}.")
     detail = str(cause).partition("\n")[0].rstrip(".")[:200] or type(cause).__name__
     return InputError(f"{path} is cut off or damaged, or is not {expected} ({detail}). Copy or export it again.")
+
+
+def _recognised(head: bytes) -> tuple[str | None, str | None]:
+    """Return what a file that begins so is and what to do with it, and the suffix under which it is read."""
+    for start, what, suffix in SIGNATURES:
+        if re.match(start, head, re.DOTALL):
+            return f"{what}. Give it the suffix {suffix}" if suffix else what, suffix
+    return None, None
 
 
 @contextmanager

@@ -35,7 +35,6 @@ def select(
 
     `leaks` are the columns that are left out because they give the label away.
     """
-    assert recording.values is not None
     if not len(recording.times_ns):
         values, timing = np.zeros((len(names), 0)), Timing(0, rows_ns=NO_TIMES)
         return replace(recording, values=values, names=tuple(names), timing=timing, notes=(NO_ROWS,))
@@ -56,6 +55,7 @@ def select(
     headers = recording.headers or recording.names
     notes += unused_labels([header for n, header in enumerate(headers) if n not in columns], options)
 
+    assert recording.values is not None
     values, timing = np.ascontiguousarray(recording.values[columns]), recording.timing
     if private:
         timing = timing._replace(rows_ns=np.unique(recording.times_ns[np.isfinite(values).any(axis=0)]))

@@ -109,7 +109,7 @@ def _open_alike(config: Config) -> dict[str, Dataset]:
     datasets = {}
     for client in config.clients:
         datasets[client.name] = dataset = open_client(config, client)
-        config = with_units(config, dataset.reading and dataset.reading.options.units)
+        config = with_units(config, dataset.reading.options.units if dataset.reading else None)
     held = _held_out(datasets)
     if len(datasets) > 1 and held and held != config.data.test_people:
         # A person whom one client holds out must not be trained on by another.

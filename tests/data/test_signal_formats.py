@@ -122,6 +122,16 @@ def test_a_file_past_the_limit_is_refused(tmp_path, name, monkeypatch):
         signals(path, **NEEDS.get(name, {}))
 
 
+def test_a_binary_file_that_no_reader_takes_is_named(tmp_path):
+    (tmp_path / "a.xls").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(range(200)))
+    WRITERS["a.parquet"](tmp_path / "a.csv")
+    write_wfdb(tmp_path / "a.dat")
+    (tmp_path / "a.hea").unlink()
+    for name, cause in (("a.xls", r"Save it as \.xlsx"), ("a.csv", r"suffix \.parquet"), ("a.dat", r"header a\.hea")):
+        with pytest.raises(InputError, match=cause):
+            signals(tmp_path / name)
+
+
 def test_a_pickle_is_not_opened(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{"x": 1}]))
     with pytest.raises(InputError, match="pickled"):
@@ -338,6 +348,7 @@ def test_what_lies_beside_the_recordings_is_no_recording(tmp_path):
     assert opened(tmp_path).reading.encoder.columns == ("eeg",)
     for name in ("train/a", "train/b", "test/a"):  # tables that were read before other formats were, still are
         pl.DataFrame({"time_s": TIMES, "x": WAVES[:, 0]}).write_csv(tmp_path / name / "channels.tsv", separator="\t")
+        (tmp_path / name / "r.edf").rename(placed(tmp_path, f"{name}/raw/r.edf"))
     assert opened(tmp_path).reading.encoder.columns == ("x",)
 
 

@@ -93,7 +93,7 @@ def find_recordings(root: Path, suffixes: Collection[str], reading: Reading) -> 
 
 def _by_folder(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[RecordingFile]:
     """Take the split and the class from the folders: train/CLASS/FILE, or CLASS/FILE."""
-    usable, inside = recordings_among(files, suffixes, reading), reading.selection.labels_inside
+    usable, inside = recordings_among(root, files, suffixes, reading), reading.selection.labels_inside
     splits = _split_folders(root, files)
     placed = [_placed(path, root, splits, has_class=not inside) for path in usable]
     found = [one for one in placed if _top_folder(one.path, root) in splits and (inside or one.label)]
@@ -127,7 +127,7 @@ def _by_pattern(root: Path, files: list[Path], suffixes: Collection[str], readin
         if depth and reading.role == "run":  # else a pattern that is too deep would take people for classes
             matched = [path for path in matched if path.parent == root]
         if not Path(pattern).suffix[1:].isalnum():  # the pattern names no suffix
-            matched = recordings_among(matched, suffixes, reading)
+            matched = recordings_among(root, matched, suffixes, reading)
         matched = one_of_each_record(matched)
         if matched:
             break

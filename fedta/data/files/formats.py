@@ -17,7 +17,7 @@ TRIED = 3  # text tables, at most, to see whether they are recordings
 LISTS = re.compile(r"RECORDS.*|ANNOTATORS|SHA\d+SUMS.*|MD5SUMS|.*\.labels")
 
 
-def recordings_among(files: list[Path], suffixes: Collection[str], reading: Reading) -> list[Path]:
+def recordings_among(root: Path, files: list[Path], suffixes: Collection[str], reading: Reading) -> list[Path]:
     """Return the files that are recordings. Those ending in .txt count only where there is no .csv or .tsv.
 
     Text tables of signals come before all other formats, which are then taken for their sources or for notes.
@@ -27,8 +27,11 @@ def recordings_among(files: list[Path], suffixes: Collection[str], reading: Read
     if reading.kind != "signals":
         return known or plain
     tables = [path for path in known if _suffix(path) in TEXT] or plain
-    others = _without_notes(one_of_each_record([path for path in known if _suffix(path) not in TEXT]))
-    return others if others and not _are_recordings(tables, others, reading) else tables
+    whole = one_of_each_record([path for path in known if _suffix(path) not in TEXT])
+    others = _without_notes(whole)
+    if not tables:
+        return others or whole  # of which reading the first says why it is no recording
+    return others if others and not _are_recordings(root, tables, others, reading) else tables
 
 
 def one_of_each_record(files: list[Path]) -> list[Path]:
@@ -54,10 +57,10 @@ def holdings(files: Sequence[Path]) -> str:
     return f"It holds these files: {listed([f'{n} {suffix}' for suffix, n in counts])}" if files else "It is empty"
 
 
-def _are_recordings(tables: list[Path], others: list[Path], reading: Reading) -> bool:
+def _are_recordings(root: Path, tables: list[Path], others: list[Path], reading: Reading) -> bool:
     """Tell whether text tables are the recordings, and not lists of subjects or events beside those."""
-    by_folders = not reading.selection.labels_inside and reading.role != "scoring"
-    if not tables or (by_folders and max(len(path.parts) for path in tables) < min(len(path.parts) for path in others)):
+    by_folders = not (reading.selection.labels_inside or reading.selection.files) and reading.role != "scoring"
+    if by_folders and all(path.parent == root for path in tables):  # where they would have no class
         return False
     if len(tables) >= len(others) and not any(_suffix(path) in ONLY_RECORDINGS for path in others):
         return True

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from fedta.data.files.folders import RecordingFile
 from fedta.data.spelling import natural_order
@@ -39,7 +40,7 @@ def expanded(encoder: SignalEncoder, tables: Callable[[], Tables], private: bool
     for place, group in enumerate(groups):
         places |= {name: place for name in group if name not in places}
     stated = [field for field in encoder.per_column if len(getattr(encoder, field)) == len(groups)]
-    repeated = {field: tuple(getattr(encoder, field)[place] for place in places.values()) for field in stated}
+    repeated: dict[str, Any] = {field: tuple(getattr(encoder, field)[n] for n in places.values()) for field in stated}
     return replace(encoder, columns=tuple(places), **repeated)
 
 
