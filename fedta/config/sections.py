@@ -359,13 +359,13 @@ class AugmentConfig(Section):
     channel_jitter: Share | None = None
     """Shift the channels by up to this share. Use 0 if their order means nothing. If unset, 0.06, or 0 for signals."""
     channel_stretch: Share = 0.08
-    """Stretch a row of channels about its middle, as time_stretch does. For signals, the default is 0."""
+    """Stretch a row of channels about its middle, as time_stretch does. The default is 0 for signals, 0.04 as bands."""
     gain: Annotated[float, Field(ge=0, le=3)] = 0.2
-    """Scale each sample, by up to e to this power. The default is 1 for audio, 0 for signals."""
+    """Scale each sample, by up to e to this power. The default is 1 for audio, 0 for signals, and 0.4 as bands."""
     channel_gain: Share = 0.3
-    """Like gain, with a factor that changes smoothly along a row of channels. Audio's default is 0.9, signals' 0."""
+    """Like gain, but it varies along the channels. The default is 0.9 for audio and bands, 0 for other signals."""
     upper_bands: Probability = 0.0
-    """The probability of replacing audio's upper bands, which low sample rates lack. For audio, the default is 0.4."""
+    """The probability of losing the bands that low sample rates lack. The default is 0.4 for audio, 0.35 for bands."""
     pauses: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """In half of the audio samples, make up to this share of each end a pause. For audio, the default is 0.25."""
     swap_waves: Probability | None = None
