@@ -25,7 +25,7 @@ from fedta.data.joined import with_classes
 from fedta.data.people import taking_part
 from fedta.data.spelling import caseless
 from fedta.encoders.agreement import check_suits
-from fedta.encoders.choice import basis_of
+from fedta.encoders.choice import basis_of, is_surveyed
 from fedta.encoders.signals import SignalEncoder, Summary
 from fedta.federation.client import Client, PlainClient, Update
 from fedta.federation.history import RoundRecord
@@ -155,12 +155,14 @@ class Device:
         if summary and hello.masked and not privacy.secret:  # a private one has no summary of its values
             assert isinstance(config.encoder, SignalEncoder)
             self._summary, summary = summary, Summary(basis_of(config.encoder).with_columns(summary.encoder.columns))
+        # The shape of bands that are fitted to this device alone would show what its data chose.
+        shape = (len(summary.encoder.columns),) if summary and is_surveyed(config.encoder) else dataset.shape
         return DeviceInfo(
             session=self.session,
             name=self.name,
             dt_ns=self.client_config.dt,
             data_dt_ns=self.client_config.data_dt,
-            shape=(summary and summary.encoder.shape) or dataset.shape,  # bands would show what its data chose
+            shape=shape,
             shape_is_least=dataset.shape_is_least,
             classes=dataset.classes,
             samples=None if hello.masked and dataset.train and not privacy.secret else size,  # DP-SGD's has noise
