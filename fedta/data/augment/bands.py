@@ -4,7 +4,7 @@ A band's level is a logarithm, so a gain adds to it. A missing band sends 0 thro
 """
 
 from functools import cache
-from math import log
+from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from fedta.support.seeds import thread_generator
 
 DB_PER_NEPER = 20 / log(10)
 BANDS_A_KNOT = 8  # of a random frequency response, which is straight between its knots
+MANY_BANDS = 22  # in a column. Over more, random gains average out, so they grow with the root of the number
 LOWEST_RATE_SHARE = 0.6  # of the samples that lose bands. The others get a rate between that and the highest
 ALIASED_SHARE = 0.3  # of those samples too. They are at the lowest rate, and from a device without an anti-alias filter
 
@@ -77,7 +78,7 @@ def _responses(size: int, columns: int, bands: int) -> Tensor:
     """
     knots = _signed(size, columns, 1 + bands // BANDS_A_KNOT)
     curve = interpolate(knots, bands, mode="linear", align_corners=True)
-    strength = torch.rand(size, 1, 1, generator=thread_generator())
+    strength = torch.rand(size, 1, 1, generator=thread_generator()) * sqrt(max(bands / MANY_BANDS, 1))
     return (strength * (_signed(size, columns, 1) + curve + _signed(size, columns, bands)))[:, None]
 
 
