@@ -190,7 +190,7 @@ def changed(array, place, value):
         ({}, (X[..., None], Y), r"must be \[time, channel\]"),
         ({}, (X.astype(str), Y), "real numbers"),
         ({}, (X * 0, Y), "only zeros"),
-        ({"encoder": "spikes"}, (X, Y), "one of value, delta, .*counts"),
+        ({"encoder": "spikes"}, (X, Y), "one of value, .*delta, .*counts"),
         ({"device": "gpu"}, (X, Y), "device must be"),
         ({}, ([], []), "no samples"),
         ({}, (X, Y[1:]), "y has 59 values, and X has 60"),

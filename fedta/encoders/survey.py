@@ -74,9 +74,18 @@ def surveyed(samples: Iterable[Sample], steps_seconds: tuple[float, float], samp
     rates_hz = np.ma.masked_equal(found.rates_hz, 0).min(axis=0).filled(0)
     decibels = np.ma.masked_invalid(found.decibels).mean(axis=0, dtype=float).round(1)
     return Survey(
-        *(tuple(rates_hz.tolist()), float(highest_hz), finest, step, sample_seconds, needs_bands, needs_offsets),
-        levels,
-        *(tuple(powers.tolist()) for powers in (variance, between, vibration, above_level)),
+        lowest_hz=tuple(rates_hz.tolist()),
+        highest_hz=float(highest_hz),
+        finest_step=finest,
+        coarsest_step=step,
+        sample_seconds=sample_seconds,
+        needs_bands=needs_bands,
+        needs_offsets=needs_offsets,
+        needed_levels=levels,
+        variances=tuple(variance.tolist()),
+        between=tuple(between.tolist()),
+        vibrations=tuple(vibration.tolist()),
+        above_level=tuple(above_level.tolist()),
         decibels=tuple(decibels.ravel().tolist()),
         pulsed=(0,) * len(rates_hz),
     )
@@ -128,7 +137,7 @@ def _probed(
     labels, people, recordings = (np.array(field) for field in list(zip(*samples, strict=True))[:3])
     enough = (labels >= 0) & (np.bincount(labels + 1)[labels + 1] >= LEAST_IN_CLASS)
     if len(set(labels[enough])) < 2:
-        return None, None, (0,) * len(vibrates)
+        return None, None, tuple(0 for _ in vibrates)
     folds, across = folds_of(labels[enough], people[enough], recordings[enough])
     clear = max(CLEAR_GAIN, 2 / np.sqrt(enough.sum()))
 

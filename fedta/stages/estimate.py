@@ -107,7 +107,7 @@ def _with_duration(config: Config, estimates: Estimates) -> Config:
 def _with_encoder(config: Config, estimates: Estimates, part: float) -> Config:
     assert isinstance(config.encoder, SignalEncoder)
     encoder, unclear = basis_of(config.encoder), list[str]()
-    if is_surveyed(config.encoder):
+    if is_surveyed(config.encoder) and config.trains == "all":  # DP-SGD allows the estimates no more in all
         part -= BANDS_PART
     if encoder.missing:
         assert encoder.scaled_by
