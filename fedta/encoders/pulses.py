@@ -28,7 +28,7 @@ INTERVAL_BITS = 8  # likewise, of an interval
 ONE = 1 << 8  # of a ratio
 
 # The state is these numbers, and then the last outputs, the usual and the new shape, and the last samples.
-SEEN, PULSES, SINCE, PEAK, PEAK_AGE, HEIGHT, INTERVAL, LAST_INTERVAL, UNREST, OUTPUTS = range(10)
+SEEN, PULSES, SINCE, PEAK, PEAK_AGE, HEIGHT, INTERVAL, LAST, BEFORE_LAST, UNREST, OUTPUTS = range(11)
 USUAL = OUTPUTS + CHANNELS
 NEW = USUAL + SHAPE
 PAST = NEW + SHAPE
@@ -99,17 +99,21 @@ def _detect(state: np.ndarray) -> bool:
 
 @njit(cache=True)
 def _measure_interval(state: np.ndarray) -> None:
-    """Compare the new interval with the usual one, and with the one before."""
+    """Compare the new interval with the usual one, and follow how irregular the intervals are.
+
+    Where all are irregular, an early pulse means nothing. Frequent early pulses must not pass for that, be they every
+    second one or come in runs. So the measure is a running median of the change from the nearer of two intervals.
+    """
     outputs, interval, count = state[OUTPUTS:USUAL], (state[SINCE] - WAIT) << INTERVAL_BITS, state[PULSES] - 1
     if count <= 1:
-        state[INTERVAL], state[LAST_INTERVAL], state[UNREST] = interval, interval, 0
+        state[INTERVAL], state[LAST], state[BEFORE_LAST], state[UNREST] = interval, interval, interval, 0
     outputs[PULSE] = TOP // 4
     outputs[EARLY] = _limited(_contrast(state[INTERVAL], interval) * 3 * TOP // ONE)
-    outputs[IRREGULAR] = _limited(state[UNREST] * 6 * TOP // (ONE << FINE))
-    change = min(abs(_contrast(interval, state[LAST_INTERVAL])), ONE // 6) << FINE
-    state[UNREST] += (change - state[UNREST]) // min(max(count, 1), 16)
+    outputs[IRREGULAR] = _limited(state[UNREST] * 12 * TOP // ONE)
+    change = min(abs(_contrast(interval, state[LAST])), abs(_contrast(interval, state[BEFORE_LAST])), ONE // 12)
+    state[UNREST] += np.sign(change - state[UNREST])
     state[INTERVAL] += (interval - state[INTERVAL]) // min(max(count, 1), 32)
-    state[LAST_INTERVAL] = interval
+    state[LAST], state[BEFORE_LAST] = interval, state[LAST]
 
 
 @njit(cache=True)

@@ -13,7 +13,7 @@ ENCODER = RhythmEncoder(("ecg",), (0.0,), (0.2,))
 
 def beats(kinds, period, rate_hz=250, size=1.0):
     """Return a recording's times and values, and its beats' seconds. S and V come a third early, and V is wide."""
-    at = np.cumsum([period * (1 if kind == "N" else 2 / 3) for kind in kinds])
+    at = np.cumsum(period * np.array([1 if kind == "N" else 2 / 3 for kind in kinds]))
     seconds = np.arange(0, at[-1] + 1, 1 / rate_hz)
     values = 0.3 * np.sin(seconds) + np.random.default_rng(len(seconds)).normal(0, 0.005, len(seconds))
     for kind, time in zip(kinds, at, strict=True):
@@ -43,6 +43,14 @@ def test_a_beat_is_measured_against_its_own_recording(period, rate_hz, size):
     assert found[:, pulses.EARLY] == pytest.approx(np.where(kinds == "N", 0, third), abs=8)
     for channel in (pulses.UNLIKE, pulses.WIDER):
         assert found[kinds == "V", channel] > found[kinds != "V", channel].max() + 10
+
+
+def test_frequent_early_beats_are_not_an_irregular_rhythm():
+    def irregular(*recording):
+        return encoded(*beats(*recording)[:2]).values[-300:, 1 + pulses.IRREGULAR].max() // 256
+
+    assert irregular("NS" * 20, 0.9) < 10 and irregular("NSSS" * 10, 0.9) < 10
+    assert irregular("N" * 40, np.random.default_rng(0).uniform(0.5, 1.1, 40)) > 20
 
 
 def test_only_steep_and_alike_pulses_count():
