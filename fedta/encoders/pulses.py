@@ -19,8 +19,8 @@ SLOPE_TICKS = 8  # over which the steepness is summed
 WAIT = 9  # a peak of the steepness is a pulse if no higher one follows so soon
 REFRACTORY = 20
 ECHO = 36  # until then a pulse must be steeper, since a heartbeat has a second, slower wave
-LOST = 150  # without a pulse for so long, the detector lowers its threshold
-LONGEST = 300  # a longer interval counts as this
+GAP = 150  # without a sample for longer, the detector begins anew
+LONGEST = 300  # a longer interval counts as this, and lowers the threshold. A shorter one may be a pause
 SHAPE, SHAPE_END, SHIFTS = 16, 2, 5  # a shape's length, the least ticks from its end to now, and the places tried
 HISTORY = 32
 FINE = 4  # the bits after the point of the running means
@@ -47,7 +47,7 @@ def push(state: np.ndarray, samples: np.ndarray, ticks: np.ndarray) -> np.ndarra
     """
     levels, past = np.zeros((len(samples), CHANNELS), np.int32), state[PAST:]
     for row, sample in enumerate(samples):
-        if not state[SEEN] or ticks[row] > LOST:
+        if not state[SEEN] or ticks[row] > GAP:
             state[:] = 0
             past[:], state[SINCE], state[SEEN] = sample, LONGEST, 1
         else:
@@ -79,7 +79,7 @@ def _detect(state: np.ndarray) -> bool:
         steepness += abs(past[place] - past[place - 1])
     state[SINCE] = min(state[SINCE] + 1, LONGEST + WAIT)
     state[PEAK_AGE] = min(state[PEAK_AGE] + 1, WAIT)
-    if state[SINCE] > LOST:
+    if state[SINCE] > LONGEST:
         state[HEIGHT] -= state[HEIGHT] >> 7
     share = 10 if state[SINCE] <= ECHO else 7  # in sixteenths of the usual height
     if state[SINCE] > REFRACTORY and steepness > max(state[PEAK], state[HEIGHT] * share >> (4 + FINE)):
@@ -108,7 +108,8 @@ def _measure_interval(state: np.ndarray) -> None:
     if count <= 1:
         state[INTERVAL], state[LAST], state[BEFORE_LAST], state[UNREST] = interval, interval, interval, 0
     outputs[PULSE] = TOP // 4
-    outputs[EARLY] = _limited(_contrast(state[INTERVAL], interval) * 3 * TOP // ONE)
+    # From a fifth early on, all are alike. Otherwise a network takes the earliest for the kind that usually is.
+    outputs[EARLY] = _limited(_contrast(state[INTERVAL], interval) * 8 * TOP // ONE)
     outputs[IRREGULAR] = _limited(state[UNREST] * 12 * TOP // ONE)
     change = min(abs(_contrast(interval, state[LAST])), abs(_contrast(interval, state[BEFORE_LAST])), ONE // 12)
     state[UNREST] += np.sign(change - state[UNREST])
@@ -133,7 +134,7 @@ def _measure_shape(state: np.ndarray) -> None:
     _cut_shape(state, best)
     outputs[UNLIKE] = _limited(least * 3 * TOP // (2 * ONE))
     outputs[WIDER] = _limited(_contrast(_width(shape), _width(usual)) * 3 * TOP // ONE)
-    if count > 4 and outputs[EARLY] >= TOP // 6:  # it may be an odd one, even where every second pulse is early
+    if count > 4 and outputs[EARLY] >= 3 * TOP // 8:  # it may be an odd one, even where every second pulse is early
         return
     size = max(_area(usual) // SHAPE, 1) << FINE
     for place in range(SHAPE):

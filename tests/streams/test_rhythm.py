@@ -39,8 +39,7 @@ def test_a_beat_is_measured_against_its_own_recording(period, rate_hz, size):
     delays = output.times_ns[starts] / 1e9 - at[-25:]
     assert delays.min() > 0.1 and delays.max() < 0.2
     found, kinds = measures[starts], np.array([*kinds[-25:]])
-    third = 192 * (1 - 2 / 3) / (1 + 2 / 3)
-    assert found[:, pulses.EARLY] == pytest.approx(np.where(kinds == "N", 0, third), abs=8)
+    assert found[:, pulses.EARLY] == pytest.approx(np.where(kinds == "N", 0, pulses.TOP), abs=16)
     for channel in (pulses.UNLIKE, pulses.WIDER):
         assert found[kinds == "V", channel] > found[kinds != "V", channel].max() + 10
 
