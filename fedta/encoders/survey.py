@@ -14,6 +14,9 @@ MOVEMENT_HZ = 20.0  # below this, much power is no sign of a vibration: a walk h
 ALIASED = 0.5  # of the slow power, at which aliases spoil a mean. White noise has 0.3
 SLOW_EDGES = np.array([0, 1 / 8, 1 / 4, 1 / 2, 1])  # as shares of the fastest frequency that a time step shows
 FAST_BANDS, PARTS = 8, 4  # the features of a column: its powers above that frequency, and its means over time
+# A time step may show an oscillation whose frequency a network still hardly learns, as that of a brain rhythm. That is
+# one which is faster than a gait and has several cycles in a sample, or else has very many.
+GAIT_HZ, SEVERAL_CYCLES, MANY_CYCLES = 4.0, 5, 40
 STANDS_OUT = 10  # times the power
 LEAST_IN_CLASS = 6  # samples, for the probe
 # The probe's errors are 1 at chance.
@@ -40,6 +43,8 @@ class _Measured(NamedTuple):
     shape: np.ndarray  # the means of its parts, less its own
     slow: np.ndarray  # powers in bands that the coarsest time step shows
     fast: np.ndarray  # and in those that it does not
+    calm: np.ndarray  # powers in bands below the oscillations
+    oscillations: np.ndarray  # and in theirs, up to the Nyquist rate
     variance: np.ndarray
     vibration: np.ndarray  # the power that is too fast both for the time step and for a movement
     aliased: np.ndarray
@@ -60,14 +65,16 @@ def surveyed(samples: Iterable[Sample], steps_seconds: tuple[float, float], samp
         return None
     highest_hz, level_hz = max(one.column_rates_hz.max() for one in kept), 0.25 / hop_of(finest, sample_seconds)
     with np.errstate(all="ignore"):
-        each = [_measured(one, step, highest_hz, level_hz, vibration_hz(step, sample_seconds)) for one in kept]
+        each = [_measured(one, step, highest_hz, level_hz, sample_seconds) for one in kept]
         found = _Measured(*(np.array(field) for field in zip(*each, strict=True)))
         variance, vibration, aliased, above_level, slow = map(
             _usual, (found.variance, found.vibration, found.aliased, found.above_level, found.slow.sum(axis=2))
         )
         between = _usual((found.mean - np.median(found.mean, axis=0)) ** 2)
-        needs_bands, needs_offsets, levels = _probed(kept, found, vibration > variance / 2)
-    if highest_hz * step <= RESOLVED:
+        needs_bands, oscillates, needs_offsets, levels = _probed(kept, found, vibration > variance / 2)
+    if oscillates:
+        needs_bands = True
+    elif highest_hz * step <= RESOLVED:
         needs_bands = None
     elif (aliased > ALIASED * (slow + between)).any():
         needs_bands = True
@@ -102,18 +109,22 @@ def check_survey(survey: Survey, columns: int) -> None:
         raise ValueError("needs rates and powers of a usual size")
 
 
-def _measured(sample: Sample, step: float, highest_hz: float, level_hz: float, vibration_hz: float) -> _Measured:
+def _measured(sample: Sample, step: float, highest_hz: float, level_hz: float, sample_seconds: float) -> _Measured:
     values, shown_hz, nyquist = bridged(sample.values), 0.5 / step, sample.column_rates_hz[:, None] / 2
     spectrum, mean = Periodogram.of(values, sample.rate_hz), values.mean(axis=1)
     fast_edges = np.geomspace(shown_hz, max(highest_hz / 2, shown_hz), FAST_BANDS + 1)
+    calm_hz = float(np.clip(GAIT_HZ * sample_seconds, SEVERAL_CYCLES, MANY_CYCLES)) / sample_seconds
+    oscillation_edges = np.geomspace(calm_hz, max(highest_hz / 2, calm_hz), FAST_BANDS + 1)
     return _Measured(
         sample.column_rates_hz,
         mean,
         np.stack([part.mean(axis=1) - mean for part in np.array_split(values, PARTS, axis=1)], axis=1),
         spectrum.between(shown_hz * SLOW_EDGES),
         np.where(fast_edges[:-1] < nyquist, spectrum.between(fast_edges), np.nan),
+        spectrum.between(calm_hz * SLOW_EDGES),
+        np.where(oscillation_edges[:-1] < nyquist, spectrum.between(oscillation_edges), np.nan),
         spectrum.powers.sum(axis=1),
-        spectrum.above(vibration_hz),
+        spectrum.above(vibration_hz(step, sample_seconds)),
         spectrum.aliased(step),
         spectrum.above(level_hz),
         np.where(GRID_HZ[1:] <= nyquist, 10 * np.log10(spectrum.between(GRID_HZ)), np.nan).astype(np.float32),
@@ -128,8 +139,10 @@ def _usual(powers: np.ndarray) -> np.ndarray:
 
 def _probed(
     samples: list[Sample], found: _Measured, vibrates: np.ndarray
-) -> tuple[bool | None, bool | None, tuple[Literal[0, 1, 2], ...]]:
-    """Return the survey's `needs_bands`, `needs_offsets` and `needed_levels`. None means too few classes.
+) -> tuple[bool | None, bool, bool | None, tuple[Literal[0, 1, 2], ...]]:
+    """Return whether the classes need what is fast, the oscillations and the offsets, and the `needed_levels`.
+
+    None means too few classes.
 
     An offset that drifts tells the recordings apart, and so their classes too, until a new recording comes. So it
     counts only if it holds across people or recordings, or if there is nothing else to go by.
@@ -137,7 +150,7 @@ def _probed(
     labels, people, recordings = (np.array(field) for field in list(zip(*samples, strict=True))[:3])
     enough = (labels >= 0) & (np.bincount(labels + 1)[labels + 1] >= LEAST_IN_CLASS)
     if len(set(labels[enough])) < 2:
-        return None, None, tuple(0 for _ in vibrates)
+        return None, False, None, tuple(0 for _ in vibrates)
     folds, across = folds_of(labels[enough], people[enough], recordings[enough])
     clear = max(CLEAR_GAIN, 2 / np.sqrt(enough.sum()))
 
@@ -152,6 +165,10 @@ def _probed(
     else:
         gain = error(*changes) - without_offsets
     needs_bands = gain > clear or (vibrates.any() and error(found.fast[:, vibrates]) < min(TELLING, 1 - clear))
+    calm = (found.shape, found.calm)
+    without_oscillations = min(error(*calm), error(found.mean, *calm)) if across else error(*calm)
+    # "value" loses none of them, so their gain must be twice as sure.
+    oscillates = without_oscillations - error(*calm, found.oscillations) > max(CLEAR_GAIN, 4 / np.sqrt(enough.sum()))
     needs_offsets = by_offsets < TELLING and without_offsets - with_offsets > (SMALL_GAIN if across else clear)
     levels: list[Literal[0, 1, 2]] = []
     # A slow signal stands out from the band above it, whereas the low end of a muscle's noise does not.
@@ -162,4 +179,4 @@ def _probed(
             levels.append(2)
         else:
             levels.append(1 if moves[column] and error(*(part[:, column] for part in changes)) < TELLING else 0)
-    return bool(needs_bands), bool(needs_offsets), tuple(levels)
+    return bool(needs_bands), bool(oscillates), bool(needs_offsets), tuple(levels)

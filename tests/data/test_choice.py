@@ -92,6 +92,12 @@ def test_bands_are_chosen_for_what_is_fast_and_a_level_is_kept_where_it_is_signa
         assert np.std([one.sample(0)[:, 0] for one in samples.chunks(1)]) > 3
 
 
+@pytest.mark.parametrize(("frequencies_hz", "kind"), [((1.5, 3), "value"), ((10, 11.5), "bands")])
+def test_a_brain_rhythm_gets_bands_although_the_time_step_shows_it(tmp_path, frequencies_hz, kind):
+    write(tmp_path, lambda t, label, rng: tone(t, frequencies_hz[label], rng), rates=(100,) * 4, seconds=30)
+    assert chosen(tmp_path, window="2s").kind == kind
+
+
 def test_a_stated_scale_keeps_values_and_bands_are_centred(tmp_path):
     assert chosen(write(tmp_path, vibration), scale=1.0).kind == chosen(tmp_path, offset=0.0).kind == "value"
     dataset = open_data(load_config({"data": DATA | {"path": str(tmp_path)}}))
