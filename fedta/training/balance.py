@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-RARE = 5  # times a class's samples, which the commonest class must have for any to be weighted
+RARE = 8  # times a class's samples, which the commonest class must have for any to be weighted
 # The power of its rarity that a class weighs. At 1, where all classes count alike, false alarms outnumber the finds.
 STRENGTH = 0.7
 
