@@ -154,6 +154,14 @@ class BandsEncoder(SignalEncoder):
         return self.levels[column] == "whole"
 
     @override
+    def settings_objection(self) -> str | None:
+        if len(self.level_doublings) not in (0, 1, len(self.columns)):
+            return "level_doublings needs one entry, or one for each column"
+        if len(self.band_offsets_db) not in (0, self.band_channels.size):
+            return "band_offsets_db needs edges_hz, and an entry for each band of each column"
+        return super().settings_objection()
+
+    @override
     def start(self, rate_hz: float | None) -> State:
         """Return the state. The rate is always learned from the times, so that stating it makes no difference."""
         level_ns = LEVEL_HOPS * self._hop_ns
@@ -191,7 +199,7 @@ class BandsEncoder(SignalEncoder):
                     "Check the rate and the times' unit."
                 )
             if rate_hz < (1 - MOST_DOUBT) * lowest_hz and self.covered(rate_hz) < self.covered(lowest_hz):
-                needed_hz = self.needed_rates_hz[self.covered(lowest_hz) - 1]
+                needed_hz = min(self.needed_rates_hz[self.covered(lowest_hz) - 1], lowest_hz)
                 found = f"is sampled at {rate_hz:.5g} Hz" if rate_hz else "has only a few samples a second"
                 return (
                     f"{name} {found}, but the network needs a sample rate of at least {needed_hz:.5g} Hz, for its "

@@ -161,7 +161,8 @@ class Encoder:
             problem = error.errors()[0]
             if problem["type"] == "unexpected_keyword_argument":
                 names = ", ".join(field.name for field in fields(cls))
-                raise ValueError(f'"{cls.kind}" has no setting {problem["loc"][0]}, only {names}') from None
+                unknown = f'"{cls.kind}" has no setting {problem["loc"][0]}, only {names}'
+                raise ValueError(f"{unknown}. Other settings need another data.encoder") from None
             place = " ".join([f'"{cls.kind}"', *map(str, problem["loc"][:1])])
             raise ValueError(f"{place}: {problem['msg'].removeprefix('Value error, ')}") from None
         return encoder

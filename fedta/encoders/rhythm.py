@@ -66,6 +66,12 @@ class RhythmEncoder(ValueEncoder):
         return column not in self.waves
 
     @override
+    def settings_objection(self) -> str | None:
+        if unknown := [name for name in self.pulsed if name not in self.columns]:
+            return f"pulsed names {unknown[0]}, which is no column"
+        return super().settings_objection()
+
+    @override
     def start(self, rate_hz: float | None) -> State:
         return State(self._levels.start(rate_hz), [pulses.start() for _ in self.waves], 0)
 

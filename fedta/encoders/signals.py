@@ -112,6 +112,13 @@ class SignalEncoder(Encoder):
         single = [name for name in self.per_column if len(set(getattr(self, name))) == 1]
         return replace(self, columns=columns, **{name: getattr(self, name)[:1] * len(columns) for name in single})
 
+    def settings_objection(self) -> str | None:
+        """Say which stated setting does not suit the columns, once those are known."""
+        for name in self.per_column:
+            if len(getattr(self, name)) not in (0, len(self.columns)):
+                return f"{name} needs one entry, or one for each column"
+        return None
+
     def bridged(self, times_ns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return values [column, row] as a chunk's, with the missing ones interpolated unless `push` skips them."""
         if self.keeps_missing:

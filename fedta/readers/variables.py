@@ -22,7 +22,8 @@ from fedta.support.units import UNITS_NS
 from fedta_hardware import InputError
 from fedta_hardware.read_options import NO_COLUMN, ReadOptions
 
-RATE = r"(fs|sr|sfreq|srate|fsample|fsamp|rate|frequency|samp(le|ling)?(rate|freq|frequency))(hz)?"
+SURE_RATE = r"(fs|sr|sfreq|srate|fsample|fsamp|samp(le|ling)?(rate|freq|frequency))(hz)?"
+RATE = rf"({SURE_RATE}|(rate|frequency)(hz)?)"  # beside a sure name, these may be of a shaft or of the mains
 CHANNEL_NAMES = re.compile(r"(ch|chan|channel|column|signal)s?(names?|labels?)?|labels?|names")
 NUMBERS = "fiub"  # as kinds of NumPy's types
 MATLAB_OBJECT = 0xDD000000  # begins the numbers that stand for a table, a datetime or a string
@@ -184,7 +185,7 @@ def _rate(signal: str, variables: dict[str, np.ndarray]) -> float | None:
     """Return the rate that the file states: the signal's own, such as fs_emg, or else that of its struct or file."""
     numbers = {name: float(own) for name, own in variables.items() if not own.ndim and own.dtype.kind in "fiu"}
     key = name_key(_field(signal))
-    for pattern in (f"{key}{RATE}|{RATE}{key}", RATE):
+    for pattern in (f"{key}{RATE}|{RATE}{key}", SURE_RATE, RATE):
         rates = {name: own for name, own in numbers.items() if re.fullmatch(pattern, name_key(_field(name)))}
         rates = {name: own for name, own in rates.items() if _struct(name) == _struct(signal)} or rates
         if len(set(rates.values())) == 1:

@@ -106,6 +106,20 @@ def test_a_stated_scale_keeps_values_and_bands_are_centred(tmp_path):
     assert np.abs(noise.mean(axis=0)).max() < 2.5  # decibels
 
 
+@pytest.mark.parametrize(
+    ("encoder", "name", "value"),
+    [
+        ("bands", "levels", ["whole", "none", "none"]),
+        ("bands", "level_doublings", [1, 2, 3]),
+        ("bands", "band_offsets_db", [0, 0]),
+        ("rhythm", "pulsed", ["ecg"]),
+    ],
+)
+def test_settings_that_do_not_suit_the_columns_are_refused(tmp_path, encoder, name, value):
+    with pytest.raises(InputError, match=rf"data\.encoder_settings\.{name} .* are a, b"):
+        chosen(write(tmp_path, vibration, seconds=1), encoder=encoder, encoder_settings={name: value})
+
+
 def test_check_says_what_was_chosen(tmp_path):
     forecast = check(load_config(SMALL | {"data": DATA | {"path": str(write(tmp_path, vibration))}}), "cpu")
     assert forecast.choice.startswith('The data chose the encoder "bands"')

@@ -60,7 +60,9 @@ WRITERS = {
     "a.edf": lambda path: edfio.Edf([signal(COLUMNS[name], name) for name in AXES]).write(path),
     "a.bdf": lambda path: edfio.Bdf([signal(COLUMNS[name], name, kind=edfio.BdfSignal) for name in AXES]).write(path),
     "a.dat": write_wfdb,
-    "vectors.mat": lambda path: scipy.io.savemat(path, COLUMNS | {"Fs": HZ, "rpm": 900, "gains": [1, 2, 3]}),
+    "vectors.mat": lambda path: scipy.io.savemat(
+        path, COLUMNS | {"Fs": HZ, "rate": 15, "rpm": 900, "gains": [1, 2, 3]}
+    ),
     "struct.mat": lambda path: scipy.io.savemat(path, {"rec": {"acc": WAVES.T, "t": TIMES, "channels": AXES}}),
     "new.mat": lambda path: write_mat73(path, acc=WAVES, fs=float(HZ)),
     "a.parquet": lambda path: pl.DataFrame({"time_s": TIMES} | COLUMNS).write_parquet(path),
