@@ -30,7 +30,7 @@ def class_of_encoder(data: DataConfig) -> type[Encoder]:
     if data.source == "audio" and data.encoder == "bands":
         return encoder_class("log-mel")  # which is the case of it for sound
     if data.source == "signals" and not (data.encoder or data.scale or data.offset or data.shape):
-        return resolve_name("fedta.encoders.choice:Undecided")  # type: ignore[no-any-return]
+        return resolve_name("fedta.encoders.choice:Undecided")
     return encoder_class(data.encoder or DEFAULT_ENCODERS[_takes(data)])
 
 

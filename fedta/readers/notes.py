@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from typing import NamedTuple
@@ -45,7 +45,7 @@ def log_notes(name: str, summary: Iterable[tuple[int, str, str]]) -> None:
         log.log(level, "%s: %s", name, message, extra={"kind": kind})
 
 
-def listed(names: list[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     """Join the first few names, and count the rest."""
     first = ", ".join(names[:MOST_NAMED])
     return f"{first} and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else first
