@@ -48,7 +48,7 @@ def with_columns(tables: Callable[[], Tables], reading: Reading, where: str) -> 
     columns = tuple(name for name in columns if name not in leaks)
     encoder, units = encoder.with_columns(columns), _units(columns, tables(), reading)
     if objection := encoder.settings_objection():
-        raise InputError(f"data.encoder_settings.{objection}. The columns of {where} are {listed(columns)}.")
+        raise InputError(f"data.encoder_settings.{objection}. The columns of {where} are {listed(list(columns))}.")
     if examined:
         encoder = _with_habits(encoder, ((file, in_units(one, columns, units)) for file, one in tables()))
     elif not reading.check_signals:
