@@ -19,6 +19,7 @@ from fedta.stages.forest import forest_predictions
 from fedta.stages.prepare import prepare
 
 CLASSES = ("N", "S", "V")
+WHOLE_WINDOW = {"data.encoder": "rhythm", "data.encoder_settings": {"labelled_pulses": False}}
 
 
 def matrix_of(confusion: list, classes: tuple[str, ...]) -> np.ndarray:
@@ -38,7 +39,8 @@ def network(settings: dict, out: Path, export: bool) -> tuple[np.ndarray, int]:
 
 
 def forest(settings: dict) -> np.ndarray:
-    config = load_config("heart", settings)
+    """Return the forest's counts. It has no encoder to carry the past, so it gets the whole window."""
+    config = load_config("heart", settings | WHOLE_WINDOW)
     data = prepare(config, torch.device("cpu")).dataset
     answers, _ = forest_predictions(data.train, data.test, data.shape, config.data.dt, seed=config.seed)
     return matrix_of(confusion_of(data.test.labels, answers), data.classes)

@@ -122,6 +122,8 @@ def show_forecast(forecast: "Forecast") -> None:
         stdout.print(*_table_lines(table), sep="\n  ", soft_wrap=True)
     if forecast.choice:
         print(forecast.choice)
+    if forecast.narrowed:
+        print(forecast.narrowed)
     if forecast.signals:
         from fedta.config.render import toml_value
 

@@ -140,7 +140,7 @@ def reading_of(config: "Config", client: ClientConfig | None) -> Reading:
         check_signals=data.check_signals,
         steps_ns=(client.dt, client.dt) if client else (min(steps_ns), max(steps_ns)),
         validation_folder=data.validation_from == "auto" and config.validation > 0 and not config.privacy,
-    )
+    ).narrowed()
 
 
 def _selection(data: DataConfig, files: str | None) -> Selection:

@@ -135,6 +135,23 @@ class Reading:
         """Return the reading with other values for these fields of its `selection`."""
         return replace(self, selection=replace(self.selection, **changes))
 
+    def narrowed(self) -> "Reading":
+        """Return the reading with windows cut down to their point's own part, if the encoder carries the rest.
+
+        A readout averages over a window, and so cannot tell a labelled heartbeat from its neighbours. A window that
+        ends near its point concerns what led up to it, and a private one is encoded without its past.
+        """
+        selection, around_ns = self.selection, self.encoder.around_point_ns
+        if not (around_ns and self.steps_ns and selection.only_at_points) or self.private:
+            return self
+        assert selection.window_ns and selection.before_ns is not None
+        window_ns = -(-sum(around_ns) // self.steps_ns[1]) * self.steps_ns[1]  # a partial step would be dropped
+        after_ns = selection.window_ns - selection.before_ns
+        if window_ns >= selection.window_ns or after_ns < around_ns[1] // 2:
+            return self
+        before_ns = max(min(selection.before_ns, around_ns[0]), window_ns - after_ns)
+        return self.selecting(window_ns=window_ns, before_ns=before_ns)
+
     def for_every_window(self, window_ns: int, hop_ns: int | None) -> "Reading":
         """Return how to read the same recordings as windows from their start to their end, labelled or not.
 

@@ -104,6 +104,11 @@ class Encoder:
         """The channels that hold the waveform of pulses, which other channels measure. See `augment.swap_waves`."""
         return []
 
+    @property
+    def around_point_ns(self) -> tuple[int, int] | None:
+        """The time before and after a labelled point in which it sends all about that point, if it carries the past."""
+        return None
+
     def start(self, rate_hz: float | None) -> Any:
         """Return the state before a recording's first sample. The sample rate is always known for audio."""
         return None

@@ -66,8 +66,8 @@ def chosen(
     """
     columns, (offsets, _) = len(basis.columns), basis.usual()
     own = [(one.survey, (one.encoder.usual()[0] - offsets) ** 2) for one in summaries if one.survey]
-    if isinstance(encoder, Undecided) and (pulsed := _pulsed(basis.columns, [survey for survey, _ in own], add)):
-        return RhythmEncoder.from_settings(basis.stored().settings | {"pulsed": pulsed})
+    if isinstance(encoder, Undecided) and (rhythm := _rhythm(basis, [survey for survey, _ in own], add)):
+        return rhythm
     votes = add(sum((_votes(*one) for one in own), np.zeros(7 + 2 * columns, np.int64)))
     (surveys, probed, for_bands, unlabelled, suspected, weighed, for_offsets), by_column = votes[:7], votes[7:]
     needed = _carried(for_bands, probed) if probed else _carried(suspected, unlabelled)
@@ -115,13 +115,17 @@ def why_chosen(encoder: Encoder) -> str:
     )
 
 
-def _pulsed(columns: tuple[str, ...], surveys: Sequence[Survey], add: Add) -> tuple[str, ...]:
-    """Return the columns that come in pulses in most recordings, if they are at least half of all."""
-    counts = np.array([(one.judged, *one.pulsed) for one in surveys], np.int64).reshape(-1, 1 + len(columns))
-    judged, *found = add(counts.sum(axis=0)).tolist()
+def _rhythm(basis: SignalEncoder, surveys: Sequence[Survey], add: Add) -> RhythmEncoder | None:
+    """Return "rhythm" for the columns that come in pulses in most recordings, if they are at least half of all."""
+    columns = basis.columns
+    counts = np.array([(one.judged, one.paced, *one.pulsed) for one in surveys], np.int64).reshape(-1, 2 + len(columns))
+    judged, paced, *found = add(counts.sum(axis=0)).tolist()
     axes = {column for triple in axis_triples(columns) for column in triple}  # a walk has pulses too
     pulsed = tuple(name for n, name in enumerate(columns) if 2 * found[n] > judged and n not in axes)
-    return pulsed if 2 * len(pulsed) >= len(columns) else ()
+    if 2 * len(pulsed) < len(columns):
+        return None
+    settings = {"pulsed": pulsed, "labelled_pulses": 2 * paced > judged}
+    return RhythmEncoder.from_settings(basis.stored().settings | settings)
 
 
 def _votes(survey: Survey, shifts: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from fedta.encoders.spectrum import reaches
 from fedta.encoders.value import ValueEncoder
 
 LOWEST_HZ = 80.0  # twice the highest frequency that the level passes much of
+ONE_PULSE_NS = 160_000_000, 240_000_000  # before and after it: its waveform and its measures, and none of a neighbour
 # By these a column is found to come in pulses.
 JUDGED_NS = 8 * 10**9, 30 * 10**9  # the least and the most of a recording
 PULSES_HZ = 0.4, 4.0
@@ -45,6 +46,7 @@ class RhythmEncoder(ValueEncoder):
     keeps_missing, clips = True, False
 
     pulsed: tuple[str, ...] = ()  # if there are none, all columns are
+    labelled_pulses: bool = True  # whether a labelled point is one pulse, and not the start of an episode
 
     @property
     @override
@@ -60,6 +62,11 @@ class RhythmEncoder(ValueEncoder):
     @override
     def axes(self) -> list[tuple[int, float, float]]:
         return [] if any(column in self.waves for column, *_ in super().axes) else super().axes
+
+    @property
+    @override
+    def around_point_ns(self) -> tuple[int, int] | None:
+        return ONE_PULSE_NS if self.labelled_pulses else None
 
     @override
     def sends_offset(self, column: int) -> bool:
@@ -129,6 +136,11 @@ def pulsed_columns(times_ns: np.ndarray, values: np.ndarray) -> np.ndarray | Non
     rows = int(np.searchsorted(times_ns, times_ns[0] + JUDGED_NS[1]))
     times_ns, values = times_ns[:rows], values[:, :rows]
     return np.array([_is_pulsed(times_ns[np.isfinite(own)], own[np.isfinite(own)]) for own in values])
+
+
+def at_pace_of_pulses(points_ns: np.ndarray) -> bool:
+    """Tell whether a recording's labelled points follow each other as pulses do, and so are no starts of episodes."""
+    return len(points_ns) > 1 and bool(np.median(np.diff(np.sort(points_ns))) < 1e9 / PULSES_HZ[0])
 
 
 def _is_pulsed(times_ns: np.ndarray, values: np.ndarray) -> bool:

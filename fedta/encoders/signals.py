@@ -42,6 +42,7 @@ class Survey(NamedTuple):
     decibels: tuple[float | None, ...]  # each column's usual power in each cell of `periodogram.GRID_HZ`
     judged: Count = 0  # recordings that are long enough to show pulses
     pulsed: tuple[Count, ...] = ()  # of those, in how many each column has them
+    paced: Count = 0  # and in how many the samples follow each other as pulses do
 
 
 class Summary(NamedTuple):

@@ -40,7 +40,8 @@ class Model(GlobalModel):
     @property
     def sample_ns(self) -> int:
         """The usual duration of a training sample."""
-        return self.config.data.window or self.config.data.duration or self.typical_ns or self.longest_ns
+        window_ns = self.config.reading().selection.window_ns
+        return window_ns or self.config.data.duration or self.typical_ns or self.longest_ns
 
     @property
     @override

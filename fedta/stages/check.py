@@ -36,6 +36,7 @@ from fedta.stages.prepare import Prepared, choose_device, prepare
 from fedta.stages.training_data import count_test_in_training, drift_of_test, training_data
 from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
+from fedta.support.units import format_duration
 from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
 
@@ -94,6 +95,7 @@ class Forecast(JsonRecord):
     test_people: list[str]
     signals: SignalEncoding | None
     choice: str | None = None  # which encoder the data chose, and why
+    narrowed: str | None = None  # which part of a window the network gets, if not all
     tables: list[TableSummary]  # each client's first
     clients: list[ClientData]
     fit: ExpectedFit | None  # a network that sends no spikes has none
@@ -134,6 +136,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
                 test_people=names_of(test.people) if test else [],
                 signals=SignalEncoding(**encoding) if data.columns else None,
                 choice=why_chosen(config.encoder) if undecided else None,
+                narrowed=_narrowed(config),
                 tables=list(dataset.tables),
                 clients=[_client(prepared, index) for index in prepared.shards],
                 fit=_fit(model, prepared, device) if config.spiking else None,
@@ -161,6 +164,15 @@ def _warn_of_trained_people(people: np.ndarray | None, training_people: Collecti
     seen = also_in(names_of(people), training_people)
     if people is not None and seen and np.mean(~np.isin(people, seen)) <= NEW_SHARE:
         log.warning("These test people are also trained on, so the run cannot be called ready: %s", listed(seen))
+
+
+def _narrowed(config: Config) -> str | None:
+    selection = config.reading(config.clients[0] if config.clients else None).selection
+    if selection.window_ns == config.data.window:
+        return None
+    assert selection.window_ns and selection.before_ns is not None
+    before, after = map(format_duration, (selection.before_ns, selection.window_ns - selection.before_ns))
+    return f"The network gets each labelled pulse from {before} before to {after} after. The encoder carries its past."
 
 
 def _client(prepared: Prepared, index: int) -> ClientData:

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import fedta as api
+from fedta.config import load_config
 from fedta.encoders import pulses
 from fedta.encoders.base import Chunk
 from fedta.encoders.rhythm import RhythmEncoder, pulsed_columns
+from fedta.stages.prepare import open_tested
 
 ENCODER = RhythmEncoder(("ecg",), (0.0,), (0.2,))
 
@@ -61,17 +63,39 @@ def test_only_steep_and_alike_pulses_count():
     assert "at least 80 Hz" in ENCODER.rate_objection([50.0])
 
 
-def test_early_beats_are_found_in_a_new_person_whose_usual_beats_are_as_fast(tmp_path):
+def recorded(folder, every=1):
+    """Write four people's beats, label every so many, and return the data section that reads them."""
     kinds = ("N" * 9 + "S") * 8
     for person, period in {"a": 0.9, "b": 1.0, "c": 1.2, "new": 0.6}.items():
         times_ns, values, at = beats(kinds, period)
         rows = map("{:.3f},{:.3f}".format, times_ns / 1e9, values)
-        (tmp_path / f"{person}.csv").write_text("\n".join(["time_s,ecg", *rows]))
-        points = map("{0:.3f}\t{0:.3f}\t{1}".format, at, kinds)
-        (tmp_path / f"{person}.txt").write_text("\n".join(points))
-    data = {"source": "signals", "path": str(tmp_path), "files": "{person}.csv", "intervals": "*.txt", "dt": "20ms"}
-    data |= {"window": "400ms", "before": "100ms", "test_people": ["new"]}
-    table = {"data": data, "model": {"hidden": [16]}, "federation": {"resolutions": [1], "rounds": 2}}
+        (folder / f"{person}.csv").write_text("\n".join(["time_s,ecg", *rows]))
+        points = map("{0:.3f}\t{0:.3f}\t{1}".format, at[::every], kinds[::every])
+        (folder / f"{person}.txt").write_text("\n".join(points))
+    data = {"source": "signals", "path": str(folder), "files": "{person}.csv", "intervals": "*.txt", "dt": "20ms"}
+    return data | {"window": "3s", "before": "2500ms", "test_people": ["new"]}
+
+
+def test_early_beats_are_found_in_a_new_person_whose_usual_beats_are_as_fast(tmp_path):
+    table = {"data": recorded(tmp_path), "model": {"hidden": [16]}, "federation": {"resolutions": [1], "rounds": 2}}
     run = api.run(table, tmp_path / "run", export=False)
     assert 'encoder = "rhythm"' in (run.path / "config.toml").read_text()
     assert run.results["resolutions"][0]["macro_f1"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("every", "settings", "before_ms", "after_ms"),
+    [
+        (1, {}, 160, 240),
+        (1, {"dt": "30ms"}, 160, 320),  # four steps of 120 ms
+        (1, {"before": "3s"}, 3000, 0),  # what leads up to a beat
+        (9, {}, 2500, 500),  # starts of episodes
+    ],
+)
+def test_only_a_labelled_pulse_loses_its_neighbours(tmp_path, every, settings, before_ms, after_ms):
+    config = load_config({"data": recorded(tmp_path, every) | settings})
+    dataset = open_tested(config)
+    at = beats(("N" * 9 + "S") * 8, 0.6)[2][::every]
+    span, point_ms = dataset.test.spans[-5], round(1000 * at[-5])
+    assert (span["start"] / 1e6, span["end"] / 1e6) == pytest.approx((point_ms - before_ms, point_ms + after_ms))
+    assert config.with_found(dataset.reading).reading().selection == dataset.reading.selection  # as an export has it

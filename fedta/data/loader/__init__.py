@@ -52,13 +52,17 @@ def load_recordings(
     if assign:
         files, reading = assign_splits(name, without_left_out(name, files, reading), reading)
     loader = LOADERS[reading.kind](name, files, reading)
-    plan = plan_samples(name, files, loader.survey(), reading, classes)
+    timings = loader.survey()
+    plan = plan_samples(name, files, timings, reading, classes)
+    loader.fit(plan)
+    if (narrowed := loader.reading.narrowed()) is not loader.reading:  # by the encoder that the data just chose
+        loader.reading, plan = narrowed, plan_samples(name, files, timings, narrowed, classes)
     dataset = replace(loader.dataset(plan), labels=plan.labels | in_paths)
     if not loader.reading.encoder.missing:
         return dataset
 
     def reopen(encoder: SignalEncoder) -> Dataset:
-        return load_recordings(name, files, replace(reading, encoder=encoder), classes, assign=False)
+        return load_recordings(name, files, replace(reading, encoder=encoder).narrowed(), classes, assign=False)
 
     return replace(dataset, reopen=reopen)
 

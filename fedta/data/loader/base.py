@@ -59,6 +59,9 @@ class Loader:
         self.log_notes()
         return timings
 
+    def fit(self, plan: SamplePlan) -> None:
+        """Find from these samples what the encoder lacks."""
+
     def dataset(self, plan: SamplePlan) -> Dataset:
         """Return the data set with these samples."""
         shape, tables = self.reading.encoder.shape or self.reading.shape, (self.table,) if self.table else ()

@@ -44,6 +44,7 @@ class SignalLoader(Loader):
     def __init__(self, name: str, files: Sequence[RecordingFile], reading: Reading) -> None:
         super().__init__(name, files, reading)
         self._peeked = dict[int, Recording]()
+        self._summary: Summary | None = None  # from which the encoder was fitted
         if reading.private and not self.encoder.columns:
             tested = [n for n in range(len(files)) if not self.is_private(n)]
             public, private = partial(self._tables, tested), partial(self._tables, range(len(files)))
@@ -92,15 +93,18 @@ class SignalLoader(Loader):
         return of_signals(recording.times_ns, self._without_sentinels(recording))
 
     @override
+    def fit(self, plan: SamplePlan) -> None:
+        if self.encoder.missing and not self.reading.private:
+            spans = plan.splits["train"] if len(plan.splits["train"]) else plan.splits["test"]
+            self._summary = self._summarised(spans)
+            fitted = fitted_alone(self.encoder, self._summary, final=self.reading.role == "run")
+            self.reading = replace(self.reading, encoder=fitted)
+
+    @override
     def dataset(self, plan: SamplePlan) -> Dataset:
-        summary = Summary(basis_of(self.encoder))
+        summary = self._summary or Summary(basis_of(self.encoder))
         if self.encoder.missing and self.reading.private:  # the server estimates it, and the data are opened again
             return replace(super().dataset(plan), summary=summary)
-        if self.encoder.missing:
-            spans = plan.splits["train"] if len(plan.splits["train"]) else plan.splits["test"]
-            summary = self._summarised(spans)
-            fitted = fitted_alone(self.encoder, summary, final=self.reading.role == "run")
-            self.reading = replace(self.reading, encoder=fitted)
         frozen = self._examine(plan.splits["test"])
         if not (self.encoder.graded or self.reading.private or self.reading.role == "scoring"):
             self._find_bursts()

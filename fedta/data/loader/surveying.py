@@ -11,7 +11,7 @@ from fedta.data.windows import Spans
 from fedta.encoders.bands import column_rates
 from fedta.encoders.framing import measured_rate
 from fedta.encoders.periodogram import middle_rows
-from fedta.encoders.rhythm import pulsed_columns
+from fedta.encoders.rhythm import at_pace_of_pulses, pulsed_columns
 from fedta.encoders.signals import Survey
 from fedta.encoders.survey import Sample, surveyed
 
@@ -32,6 +32,7 @@ def survey_of(
     chosen, are_clips = spans[np.unique(places)], len(np.unique(spans["recording"])) == len(spans)
 
     judged: list[np.ndarray] = []  # which columns come in pulses, for some recordings
+    paced: list[bool] = []  # for the same recordings, whether each pulse may have a sample
     recordings = np.unique(chosen["recording"]).tolist()
     to_judge = recordings[:: -(-len(recordings) // JUDGED)]
 
@@ -40,6 +41,7 @@ def survey_of(
             rows = rows_of(index)
             if index in to_judge and (pulsed := pulsed_columns(*rows[:2])) is not None:
                 judged.append(pulsed)
+                paced.append(at_pace_of_pulses(spans["start"][spans["recording"] == index]))
             rate_hz = measured_rate(rows.times_ns[:100_000])[0]
             rates_hz = np.nan_to_num(np.array(column_rates(*rows[:2]), float))
             for span in chosen[chosen["recording"] == index]:
@@ -52,5 +54,5 @@ def survey_of(
     sample_ns = reading.selection.window_ns or max(float(np.median(chosen["end"] - chosen["start"])), 1)
     survey = surveyed(samples(), (finest_ns / 1e9, coarsest_ns / 1e9), sample_ns / 1e9)
     if survey and judged:
-        return survey._replace(judged=len(judged), pulsed=tuple(np.sum(judged, axis=0).tolist()))
+        return survey._replace(judged=len(judged), paced=sum(paced), pulsed=tuple(np.sum(judged, axis=0).tolist()))
     return survey
