@@ -1,0 +1,1 @@
+"""The target "c": a folder of plain C for a microcontroller."""
