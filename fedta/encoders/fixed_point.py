@@ -19,8 +19,9 @@ GAIN_BITS = 16  # after the point, in what turns a log power into a level
 FRAME_BITS = 8  # after the point, in the levels of a frame
 LANES = 32
 
-_LOG2 = np.rint(np.log2(1 + (np.arange(256) + 0.5) / 256) * (1 << LOG_BITS)).astype(np.int32)
-_SOFT = np.rint(np.log2(1 + 2 ** -((np.arange(512) + 0.5) / 32)) * (1 << LOG_BITS)).astype(np.int32)
+# log2 of the eight bits after a number's highest, and what a smaller power adds to a log power, by their distance.
+LOG2 = np.rint(np.log2(1 + (np.arange(256) + 0.5) / 256) * (1 << LOG_BITS)).astype(np.int32)
+LOG_SUMS = np.rint(np.log2(1 + 2 ** -((np.arange(512) + 0.5) / 32)) * (1 << LOG_BITS)).astype(np.int32)
 
 
 @njit(cache=True, inline="always")
@@ -39,14 +40,14 @@ def _log2(power: int) -> int:
     power = max(power, 1)
     whole = _bit_length(power) - 1
     leading = power >> (whole - 8) if whole >= 8 else power << (8 - whole)
-    return int((whole << LOG_BITS) + _LOG2[leading - 256])
+    return int((whole << LOG_BITS) + LOG2[leading - 256])
 
 
 @njit(cache=True, inline="always")
 def log_sum(first: int, second: int) -> int:
     """Return the log of the sum of two powers, from their logs."""
     distance = abs(first - second) >> (LOG_BITS - 5)
-    return int(max(first, second) + (_SOFT[distance] if distance < len(_SOFT) else 0))
+    return int(max(first, second) + (LOG_SUMS[distance] if distance < len(LOG_SUMS) else 0))
 
 
 def level_gain(level_db: float) -> int:
@@ -113,7 +114,7 @@ def log_powers(
             for n in range(length):
                 parts[places[n], lane] = frame[n]
         _transform(parts, sines, lanes)
-        _square(parts, sines, lanes, bins[:, 0].min(), bins[:, 1].max(), powers)
+        _square(parts, sines, lanes, powers)
         for band in range(len(weights)):
             total[:] = 0
             for k in range(bins[band, 0], bins[band, 1]):
@@ -144,7 +145,7 @@ def _prepare(samples: np.ndarray, window: np.ndarray, size: int, frame: np.ndarr
     grown = SAMPLE_BITS - _bit_length(largest)
     up, down, headroom = max(grown, 0), max(-grown, 0), _bit_length(size)
     for n in range(len(window)):
-        frame[n] = _times((samples[n] - mean) << up >> down, window[n]) >> headroom
+        frame[n] = _product((samples[n] - mean) << up >> down, window[n]) >> (FRACTION_BITS + headroom)
     return grown
 
 
@@ -159,8 +160,17 @@ def _places(size: int) -> np.ndarray:
 
 
 @njit(cache=True, inline="always")
-def _times(value: int, fraction: int) -> int:
-    return int((np.int64(np.int32(value)) * np.int64(fraction)) >> FRACTION_BITS)
+def _product(value: int, factor: int) -> int:
+    return int(np.int64(np.int32(value)) * np.int64(np.int32(factor)))
+
+
+@njit(cache=True, inline="always")
+def _rotated(real: int, imaginary: int, cosine: int, sine: int) -> tuple[int, int]:
+    """Return a complex number turned clockwise by an angle."""
+    return (
+        (_product(real, cosine) + _product(imaginary, sine)) >> FRACTION_BITS,
+        (_product(imaginary, cosine) - _product(real, sine)) >> FRACTION_BITS,
+    )
 
 
 @njit(cache=True)
@@ -174,8 +184,7 @@ def _transform(parts: np.ndarray, sines: np.ndarray, lanes: int) -> None:
             for a in range(offset, size, 2 * span):
                 b = a + span
                 for lane in range(lanes):
-                    real = _times(parts[b, lane], cosine) + _times(parts[b + 1, lane], sine)
-                    imaginary = _times(parts[b + 1, lane], cosine) - _times(parts[b, lane], sine)
+                    real, imaginary = _rotated(parts[b, lane], parts[b + 1, lane], cosine, sine)
                     old_real, old_imaginary = parts[a, lane], parts[a + 1, lane]
                     parts[a, lane], parts[a + 1, lane] = old_real + real, old_imaginary + imaginary
                     parts[b, lane], parts[b + 1, lane] = old_real - real, old_imaginary - imaginary
@@ -183,15 +192,22 @@ def _transform(parts: np.ndarray, sines: np.ndarray, lanes: int) -> None:
 
 
 @njit(cache=True)
-def _square(parts: np.ndarray, sines: np.ndarray, lanes: int, first: int, after: int, powers: np.ndarray) -> None:
-    """Untangle twice the real frame's spectrum from that of its pairs of samples, and fill in some bins' powers."""
+def _square(parts: np.ndarray, sines: np.ndarray, lanes: int, powers: np.ndarray) -> None:
+    """Untangle twice the real frame's spectrum from that of its pairs of samples, and fill in the bins' powers.
+
+    One rotation serves a bin and its mirror image about the middle one.
+    """
     size = len(parts)
-    for k in range(first, after):
-        a, b = 2 * k % size, (size - 2 * k) % size
+    for k in range(size // 4 + 1):
+        a, b = 2 * k, (size - 2 * k) % size
         sine, cosine = sines[k], sines[k + size // 4]
         for lane in range(lanes):
-            odd_real, odd_imaginary = parts[a + 1, lane] + parts[b + 1, lane], parts[b, lane] - parts[a, lane]
-            real = parts[a, lane] + parts[b, lane] + _times(odd_real, cosine) + _times(odd_imaginary, sine)
-            imaginary = parts[a + 1, lane] - parts[b + 1, lane] + _times(odd_imaginary, cosine) - _times(odd_real, sine)
-            real, imaginary = np.int64(np.int32(real)), np.int64(np.int32(imaginary))
-            powers[k, lane] = (real * real + imaginary * imaginary) >> POWER_SHIFT
+            real, imaginary = parts[a, lane] + parts[b, lane], parts[a + 1, lane] - parts[b + 1, lane]
+            odd = _rotated(parts[a + 1, lane] + parts[b + 1, lane], parts[b, lane] - parts[a, lane], cosine, sine)
+            powers[k, lane] = _power(real + odd[0], imaginary + odd[1])
+            powers[size // 2 - k, lane] = _power(real - odd[0], imaginary - odd[1])
+
+
+@njit(cache=True, inline="always")
+def _power(real: int, imaginary: int) -> int:
+    return (_product(real, real) + _product(imaginary, imaginary)) >> POWER_SHIFT

@@ -42,21 +42,30 @@ def reaches(rate_hz: float | np.ndarray, needed_hz: float | np.ndarray) -> np.nd
 
 
 class Window:
-    """A Hann window of a length in time. It has a row of weights for each place of its end between two samples."""
+    """A Hann window of a length in time. It has a row of weights for each place of its end between two samples.
+
+    Its width is a whole number of places, so that all rows are taken from one symmetric table.
+    """
 
     def __init__(self, length_ns: int, rate_hz: float) -> None:
-        self.length_ns, self.samples = length_ns, length_ns * rate_hz / 1e9
-        places = ceil(FINEST_PLACE / self.samples)
-        self._per_ns = places * rate_hz / 1e9
-        ages = np.arange(places + 1)[:, None] / places + np.arange(ceil(self.samples - 1e-6))[::-1]
-        self.weights = _fractions(np.sin(np.pi * np.minimum(ages / self.samples, 1)) ** 2)
+        samples = length_ns * rate_hz / 1e9
+        self.length_ns, self.places = length_ns, ceil(FINEST_PLACE / samples)
+        self.width, self.place_ns = round(samples * self.places), max(round(1e9 / rate_hz / self.places), 1)
+        self.length = -(-self.width // self.places)  # in samples
+        ages = np.arange(self.places + 1)[:, None] + self.places * np.arange(self.length)[::-1]
+        from_middle = np.abs(2 * ages - self.width) // 2
+        halves = 2 * np.arange(from_middle.max() + 1) + self.width % 2
+        self.half = _fractions(np.cos(np.pi / 2 * np.minimum(halves / self.width, 1)) ** 2)  # from the middle outwards
+        self.weights = self.half[from_middle]
+        self.rounding_ns = self.place_ns * 51 // 100  # not a half, at which usual rates would have ties
 
     def frames(self, times_ns: np.ndarray, ends_ns: np.ndarray, start_ns: int) -> tuple[np.ndarray, np.ndarray]:
         """Return where the frames with these ends stop among the samples, and each one's row of weights.
 
         Those that would begin before the signal's start are all its first whole frame, which spares them a transient.
         """
-        return _placed(times_ns, np.maximum(ends_ns, start_ns + self.length_ns), self._per_ns, len(self.weights) - 1)
+        ends_ns = np.maximum(ends_ns, start_ns + self.length_ns)
+        return _placed(times_ns, ends_ns, self.rounding_ns, self.place_ns, self.places)
 
 
 class Transform:
@@ -64,7 +73,7 @@ class Transform:
 
     def __init__(self, bands: dict[int, Band], frame_ns: int, rate_hz: float) -> None:
         self.numbers, self.window = list(bands), Window(frame_ns, rate_hz)
-        size = max(1 << (self.window.weights.shape[1] - 1).bit_length(), 8)
+        self.size = size = max(1 << (self.window.length - 1).bit_length(), 8)
         self.sines = _fractions(np.sin(2 * np.pi * np.arange(3 * size // 4 + 1) / size))
         frequencies = np.fft.rfftfreq(size, 1 / rate_hz)
         weights = np.array([np.interp(frequencies, band.corners_hz, [0, 1, 1, 0]) for band in bands.values()])
@@ -72,7 +81,7 @@ class Transform:
         self.weights = _fractions(weights)
         used = self.weights > 0
         self.bins = np.c_[used.argmax(axis=1), len(frequencies) - used[:, ::-1].argmax(axis=1)]
-        self.log_gain = log_gain(size, 3 / 8 * self.window.samples)
+        self.log_gain = log_gain(size, 3 / 8 * self.window.width / self.window.places)
 
 
 class Spectrum:
@@ -112,15 +121,16 @@ def spectrum_at(analysis: Analysis, rate_hz: float) -> Spectrum:
 
 
 @njit(cache=True)
-def _placed(times_ns: np.ndarray, ends_ns: np.ndarray, per_ns: float, places: int) -> tuple[np.ndarray, np.ndarray]:
+def _placed(
+    times_ns: np.ndarray, ends_ns: np.ndarray, rounding_ns: int, place_ns: int, places: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Count the samples before each end, and the places from the last of them to the end."""
     stops, phases = np.empty_like(ends_ns), np.empty_like(ends_ns)
     stop = np.searchsorted(times_ns, ends_ns[0]) if len(ends_ns) else 0
     for frame, end_ns in enumerate(ends_ns):
         while stop < len(times_ns) and times_ns[stop] < end_ns:
             stop += 1
-        phase = (end_ns - times_ns[stop - 1]) * per_ns + 0.51  # rounded so that no usual rate has ties
-        stops[frame], phases[frame] = stop, int(min(phase, places))
+        stops[frame], phases[frame] = stop, min((end_ns - times_ns[stop - 1] + rounding_ns) // place_ns, places)
     return stops, phases
 
 
