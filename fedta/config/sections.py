@@ -414,6 +414,12 @@ class ExportConfig(Section):
     """Without batch norm: the first layer's headroom, in thresholds. If unset, 96; [privacy] estimates it."""
     lava_samples: Annotated[int, Field(ge=8)] = 8
     """The number of test samples that Lava runs at each resolution."""
+    flash_bytes: Positive | None = None
+    """The most flash that a C export may take. The verdict holds each C export to this and the next two."""
+    ram_bytes: Positive | None = None
+    """The most RAM that a C export may take, with its stack."""
+    instructions_per_second: Positive | None = None
+    """The most Cortex-M4 instructions that a C export may take for each second of input."""
 
 
 class ChipConfig(Section):

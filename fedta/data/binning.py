@@ -14,6 +14,7 @@ from fedta.data.images import Images
 from fedta.data.marks import MARKS, lowest, marks_within
 from fedta.data.passages import Passages, of_steps
 from fedta.data.windows import Binner, FrameSource, Spans, Windows
+from fedta.encoders.base import Chunk
 from fedta.encoders.images import DirectEncoder, ImageEncoder
 from fedta.readers.limits import check_steps
 from fedta.support.units import format_duration, whole_factor
@@ -94,7 +95,8 @@ def from_events(
         stored = cached_values("\n".join(["marks", *map(stamp, numbers)]), found) if stamp else found()
         return np.array(stored["marks"], np.uint64)[spans["recording"]]
 
-    return Windows.whole(FrameSource(binned, marks if passages else None, read_late=True), labels, people)
+    source = FrameSource(binned, marks if passages else None, read_late=True, events=lambda n: Chunk(*read(n)))
+    return Windows.whole(source, labels, people)
 
 
 def from_spans(

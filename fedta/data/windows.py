@@ -11,7 +11,8 @@ from scipy import sparse
 from fedta.data.fingerprints import of_frames, of_images
 from fedta.data.images import Images
 from fedta.data.marks import MARKS
-from fedta.readers.recording import Recording
+from fedta.encoders.base import Chunk
+from fedta.readers.recording import Recording, Sound
 from fedta.support.units import format_duration
 from fedta_hardware import InputError
 from fedta_sim.frames import Binned, Frames, Indices, OverlappingFrames
@@ -44,6 +45,8 @@ class FrameSource:
     read_late: bool = False  # a damaged recording shows only when it is binned
     moments: Callable[[Spans], np.ndarray] | None = None  # of signals, as `Windows.moments` returns them
     signals: Callable[[int], Recording] | None = None  # reads recording `n`, if the recordings are sampled signals
+    sound: Callable[[int], Sound] | None = None  # likewise, if they are audio
+    events: Callable[[int], Chunk] | None = None  # likewise, if they are lists of events
 
     def suits(self, dt_ns: int) -> bool:
         """Tell whether the recordings can be binned at this time step."""

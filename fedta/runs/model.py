@@ -1,6 +1,7 @@
 """`Model`: the trained weights with their classes and config, and the networks for the chip that come from them."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Self
@@ -33,6 +34,7 @@ class Model(GlobalModel):
     longest_ns: int  # of the training recordings; the integer readout leaves headroom for it
     typical_ns: int | None = None  # their median duration
     temperature: float | None = None  # of the confidence, if there were validation data to fit it to
+    rates_hz: Sequence[tuple[int, float]] = ()  # the clients' time steps, each with the sample rate of their files
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "spec", network_spec(self.config, self.shape, len(self.classes)))
@@ -42,6 +44,11 @@ class Model(GlobalModel):
         """The usual duration of a training sample."""
         window_ns = self.config.reading().selection.window_ns
         return window_ns or self.config.data.duration or self.typical_ns or self.longest_ns
+
+    def rate_at(self, dt_ns: int) -> float | None:
+        """Return the sample rate of the client whose time step is nearest to this one, if any is known."""
+        nearest = min(self.rates_hz, key=lambda pair: max(pair[0] / dt_ns, dt_ns / pair[0]), default=None)
+        return nearest[1] if nearest else None
 
     @property
     @override
@@ -100,6 +107,7 @@ def to_folded_network(model: Model, dt_ns: int, continuous: bool = False) -> Fol
         read.selection,
         model.sample_ns or None,
         model.longest_ns or None,
+        model.rate_at(dt_ns),
     )
     steps = model.sample_ns / dt_ns if continuous else -(-model.longest_ns // dt_ns)
     least_logit = FIXED_FEATURES_LOGIT if config.trains == "readout" else 0

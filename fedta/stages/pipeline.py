@@ -19,7 +19,7 @@ from fedta.runs.results import Privacy
 from fedta.stages.clients import make_clients
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.fixed_model import first_model, log_unused
-from fedta.stages.prepare import Prepared, prepare
+from fedta.stages.prepare import Prepared, prepare, sample_rates
 from fedta.stages.summarize import History, privacy_spent, with_temperature
 
 log = logging.getLogger(__name__)
@@ -71,5 +71,6 @@ def fit(data: Dataset, settings: Config, store: Store | None = None, device: tor
         last = store.run_rounds(first, federation)
         temperature = with_temperature(last.model, prepared.validation, device).temperature
         model = replace(last.model, temperature=temperature or last.model.temperature)
+        model = replace(model, rates_hz=sample_rates(prepared.config, prepared.dataset))
         store.finish(replace(last, model=model), federation)
     return model

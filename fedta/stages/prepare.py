@@ -18,6 +18,7 @@ from fedta.data.discretion import is_discreet
 from fedta.data.durations import Durations, overall, warn_if_unlike
 from fedta.data.joined import with_encoder
 from fedta.data.people import person_numbers
+from fedta.data.rates import usual_rate_hz
 from fedta.data.shards import MIN_SHARD
 from fedta.data.windows import Windows
 from fedta.encoders.signals import SignalEncoder
@@ -140,6 +141,24 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     validation = {r: parts for r, parts in sorted(validation.items()) if parts or dataset.clients}
     config = with_class_weights(config.for_duration(typical_ns), dataset.classes, lambda: _class_sizes(shards, dataset))
     return Prepared(config, dataset, shards, validation, longest_ns, typical_ns, respondents, held_out)
+
+
+def sample_rates(config: Config, dataset: Dataset) -> list[tuple[int, float]]:
+    """Return each client's time step with the sample rate of its files. The first client at a time step decides.
+
+    An export publishes the rate, so a private run takes it from the test set, or else states only a configured one.
+    """
+    owners = [(client.dt, client, dataset.clients.get(client.name)) for client in config.clients]
+    rates: dict[int, float] = {}
+    for dt_ns, client, own in owners or [(config.data.dt, None, dataset)]:
+        if dt_ns in rates or own is None:
+            continue
+        windows = own.test if config.privacy else own.train or own.test
+        if config.privacy and not windows and own.train and own.train.step_ns:  # frames have the configured step
+            windows = own.train
+        if rate_hz := (windows and usual_rate_hz(windows)) or config.reading(client).options.rate_hz:
+            rates[dt_ns] = rate_hz
+    return sorted(rates.items())
 
 
 def _class_sizes(shards: Mapping[int, Samples], dataset: Dataset) -> list[int]:

@@ -157,8 +157,7 @@ class RunStore(Store):
         model, history = last.model, last.history
         folder, config, clients = self.folder, model.config, federation.clients
         device, test = clients[0].samples.device, self.prepared.dataset.test
-        if self.origin or model.temperature != load_model(folder.model_file).model.temperature:
-            save_model(folder.model_file, model)
+        save_model(folder.model_file, model)  # with what was found after the last round
         results = new_results(
             model,
             history,

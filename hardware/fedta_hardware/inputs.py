@@ -71,6 +71,7 @@ class Encoding:
     selection: Selection = WHOLE_FILES
     typical_ns: int | None = None  # the median and the longest duration of the training samples
     longest_ns: int | None = None
+    rate_hz: float | None = None  # of the training files' signals, sound or frames, where that is known
 
     @property
     def graded(self) -> bool:

@@ -47,6 +47,7 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output
         "leave_out": selection.leave_out or None,
         "typical_seconds": encoding.typical_ns and encoding.typical_ns / 1e9,
         "longest_seconds": encoding.longest_ns and encoding.longest_ns / 1e9,
+        "training_rate_hz": encoding.rate_hz,
         "continuous": output.continuous or None,
         "logit_scale": output.logit_scale,
         "logit_scale_calibrated": output.calibrated or None,
@@ -77,6 +78,7 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
         options=_options(attributes),
         typical_ns=_nanoseconds(attributes.get("typical_seconds")),
         longest_ns=_nanoseconds(attributes.get("longest_seconds")),
+        rate_hz=float(attributes["training_rate_hz"]) if "training_rate_hz" in attributes else None,
         selection=Selection(
             files=_text(attributes.get("files")),
             label_column=_text(attributes.get("label_column")),
@@ -92,6 +94,8 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
     sizes = *encoding.shape, encoding.dt_ns + 1, encoding.source_dt_ns + 1
     if not (encoding.shape and all(0 < size < 2**62 for size in sizes)):
         raise ValueError("its shape or steps are impossible")
+    if encoding.rate_hz is not None and not 0 < encoding.rate_hz < inf:
+        raise ValueError("its sample rate is impossible")
     return encoding
 
 

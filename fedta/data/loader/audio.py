@@ -7,8 +7,10 @@ from itertools import chain
 import numpy as np
 from typing_extensions import override
 
+from fedta.data.files.samples import SamplePlan
 from fedta.data.loader.base import Loader
 from fedta.data.passages import Passages, concatenated, of_rows
+from fedta.data.windows import Windows
 from fedta.encoders.base import Chunk
 from fedta.readers import Recording
 from fedta.readers.recording import NO_TIMES, Sound
@@ -39,6 +41,11 @@ class AudioLoader(Loader):
         if index not in self._outputs and self.has_room_for(*output):
             self._outputs[index] = output
         return output
+
+    @override
+    def windows(self, plan: SamplePlan, split: str) -> Windows:
+        windows = super().windows(plan, split)
+        return replace(windows, sources=(replace(windows.sources[0], sound=lambda n: _sound(self.recording(n))),))
 
     @override
     def passages(self, index: int) -> Passages:

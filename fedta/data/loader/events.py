@@ -1,6 +1,7 @@
 """Loading events: finding the sensor's shape, and keeping what whole files gave in the disk cache."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -74,7 +75,8 @@ class EventLoader(Loader):
     @override
     def windows(self, plan: SamplePlan, split: str) -> Windows:
         if self.reading.selection.cuts:
-            return super().windows(plan, split)
+            windows = super().windows(plan, split)
+            return replace(windows, sources=(replace(windows.sources[0], events=partial(self.output, split)),))
         chosen, labels = plan.splits[split]["recording"].tolist(), plan.splits[split]["label"]
         settings = f"{self.reading}{self.most_events if split == 'train' else None}"
 
