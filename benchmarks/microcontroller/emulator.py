@@ -27,7 +27,7 @@ CORES = {  # the compiler's flags, and the emulator's model. The M0+ has the ins
     "m4": (["-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard"], arm_const.UC_CPU_ARM_CORTEX_M4),
     "m0plus": (["-mcpu=cortex-m0plus"], arm_const.UC_CPU_ARM_CORTEX_M0),
 }
-STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+STRICT = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic")
 RETURN, FLASH, RAM, INPUT, OUTPUT = 0x100, 0x1000, 0x2000_0000, 0x6000_0000, 0x8000_0000  # addresses
 MB = 1 << 20
 RAM_BYTES, OUTPUT_BYTES = 4 * MB, 16 * MB
