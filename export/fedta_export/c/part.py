@@ -100,7 +100,7 @@ class Part:
 
     @property
     def members(self) -> list[Field]:
-        """The fields in the order of the struct: the widest first, and then the shortest, which are reached quickest."""
+        """The fields in the order of the struct: the widest first, then the shortest, as near ones are cheapest."""
         return sorted(self.fields, key=lambda field: (-field.item_bytes, field.bytes))
 
     @property

@@ -1,0 +1,56 @@
+"""The C runtime against our simulator, spike for spike, on seeded random networks. Run it from the repository's root.
+
+The programs are compiled as strict C99, with the address and undefined-behaviour sanitizers.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from fedta_sim import Simulator
+
+sys.path.append(str(Path(__file__).parent.parent))
+
+from tests.support.c_networks import KINDS, SANITIZERS, random_case, run_in_c, simulated
+
+# The programs take these in turn. The second multiplies as a Cortex-M0+ does.
+BUILDS = (["-O2"], ["-Os", "-DFEDTA_LONG_MULTIPLY=0"])
+
+
+def main():
+    """Print the networks of each kind that differ in any spike or score, and exit with 1 if there are any."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", type=int, default=200)
+    parser.add_argument("--kinds", nargs="+", default=list(KINDS), choices=KINDS)
+    options = parser.parse_args()
+
+    totals = Counter()
+    for number, kind in enumerate(options.kinds):
+        seeds, found = range(number, options.networks, len(options.kinds)), Counter()
+        for turn, flags in enumerate(BUILDS):
+            cases = [random_case(seed, kind) for seed in seeds[turn :: len(BUILDS)]]
+            if not cases:
+                continue
+            with tempfile.TemporaryDirectory() as folder:
+                outputs = run_in_c(cases, Path(folder), [*flags, *SANITIZERS])
+            for (network, frames), printed in zip(cases, outputs, strict=True):
+                trace = Simulator(network).run(frames)
+                found.update(
+                    networks=1,
+                    steps=int(frames.lengths.sum()),
+                    spikes=sum(layer.counts.nnz for layer in trace.spikes),
+                    overflows=int(trace.overflows.sum()),
+                    mismatches=int(not np.array_equal(printed, simulated(network, frames))),
+                )
+        totals.update(found)
+        print(f"{kind:>14}: {dict(found)}", flush=True)
+    print(f"{'all':>14}: {dict(totals)}")
+    sys.exit(bool(totals["mismatches"]))
+
+
+if __name__ == "__main__":
+    main()
