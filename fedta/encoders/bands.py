@@ -17,19 +17,20 @@ from fedta.encoders.fixed_point import (
     FRACTION_BITS,
     FRAME_BITS,
     LOG_PER_DB,
-    SAMPLE_BITS,
     band_level,
     clipped,
     level_gain,
 )
 from fedta.encoders.framing import LONGEST_FRAME, MOST_DOUBT, Framer, measured_rate
 from fedta.encoders.means import held_means
+from fedta.encoders.scaling import Scaling
 from fedta.encoders.signals import SignalEncoder, listed_sizes
 from fedta.encoders.spectrum import MISSING, Analysis, Band, reaches
 from fedta.encoders.units import axis_triples
 from fedta_hardware.inputs import LEVELS
 
-SCALE_BITS = 16  # a sample is counted in so small parts of its column's scale
+SCALE_BITS = 16  # a sample is counted in so small parts of its column's scale, or up to half that size
+LEVEL_GAIN_BITS = 28  # after the point, in what turns a mean of samples into a level
 USABLE = 0.8  # of the Nyquist rate. Above that, a device's own anti-alias filter weakens the signal
 FRAME_CYCLES = 4  # of a band's width that its frame should last, so that its power is steady and its edges are sharp
 LEVEL_HOPS = 4  # in the level's window, which then passes nothing above half the rate of the hops
@@ -47,6 +48,15 @@ class State(NamedTuple):
 
     framer: Framer
     baselines: np.ndarray  # the drift of each column's level
+
+
+class Gains(NamedTuple):
+    """What turns means and log powers into the levels of a frame."""
+
+    of_levels: np.ndarray  # for each column
+    offsets: np.ndarray  # the log power [column, band] that sends 0
+    of_bands: int
+    floor: int
 
 
 @dataclass(frozen=True)
@@ -164,9 +174,7 @@ class BandsEncoder(SignalEncoder):
     @override
     def start(self, rate_hz: float | None) -> State:
         """Return the state. The rate is always learned from the times, so that stating it makes no difference."""
-        level_ns = LEVEL_HOPS * self._hop_ns
-        analyses = [Analysis(self._bands, level_ns * (n in self.leveled)) for n in range(len(self.columns))]
-        return State(Framer(analyses, self._hop_ns), np.full(len(self.columns), MISSING, np.int64))
+        return State(Framer(self.analyses, self.hop_ns), np.full(len(self.columns), MISSING, np.int64))
 
     @override
     def push(self, state: State, chunk: Chunk) -> tuple[State, Chunk]:
@@ -175,9 +183,9 @@ class BandsEncoder(SignalEncoder):
         for starts_ns, found in self._measured(state.framer, chunk):
             for column, level in enumerate(self.levels):
                 if level == "changes":
-                    state.baselines[column] = _high_pass(found[:, column, -1], state.baselines[column], self._drift)
+                    state.baselines[column] = _high_pass(found[:, column, -1], state.baselines[column], self.drift)
             own, count = slice(count, count + len(found)), count + len(found)
-            times_ns[own], frames[own] = starts_ns, _levels(found, *self._scaling)
+            times_ns[own], frames[own] = starts_ns, _levels(found, np.array(self.leveled, np.int64), *self.gains)
         return state, Chunk(times_ns[:count], frames[:count], state.framer.done_ns, chunk.last)
 
     @override
@@ -232,31 +240,35 @@ class BandsEncoder(SignalEncoder):
     def _measured(self, framer: Framer, chunk: Chunk) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Pass a chunk through the framer in pieces, so that a whole file needs no large arrays."""
         count, size = len(chunk.times_ns), max(MOST_VALUES // len(self.columns), 4096)
-        offsets, scales = self.usual()
         for first in range(0, max(count, 1), size):
             times_ns, values, end_ns, last = chunk.select(slice(first, first + size))
             if first + size < count:
                 end_ns, last = int(times_ns[-1]), False
-            samples = _whole_samples(np.ascontiguousarray(values.T), offsets, (1 << SCALE_BITS) / scales)
-            yield framer.push(times_ns, samples, end_ns, last)
+            yield framer.push(times_ns, self.scaling.whole(values).T, end_ns, last)
 
     @property
     def _doublings(self) -> np.ndarray:
         return np.resize(np.array(self.level_doublings, np.int64), len(self.columns))
 
     @property
-    def _hop_ns(self) -> int:
+    def hop_ns(self) -> int:
+        """The time from one frame to the next."""
         return round(self.hop_ms * 1e6)
 
     @property
-    def _drift(self) -> int:
+    def drift(self) -> int:
         """The fraction of its distance from the level by which a baseline moves in a hop."""
         return round((1 - exp(-2 * pi * DRIFT_HZ * self.hop_ms / 1000)) * (1 << FRACTION_BITS))
 
+    @cached_property
+    def scaling(self) -> Scaling:
+        """How samples become the whole numbers with which all else is computed."""
+        return Scaling.of(self.offsets, self.scales, SCALE_BITS)
+
     @property
-    def _unit_db(self) -> np.ndarray:
-        """The power of one step of each column's whole numbers."""
-        return np.asarray(20 * np.log10(np.array(self.scales) / (1 << SCALE_BITS)))
+    def analyses(self) -> list[Analysis]:
+        """What is measured in each column."""
+        return [Analysis(self._bands, 0 if level == "none" else LEVEL_HOPS * self.hop_ns) for level in self.levels]
 
     @cached_property
     def _bands(self) -> tuple[Band, ...]:
@@ -272,12 +284,17 @@ class BandsEncoder(SignalEncoder):
         return tuple(bands)
 
     @cached_property
-    def _scaling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
-        """The last arguments of `_levels`."""
-        offsets_db = np.reshape(self.band_offsets_db, (len(self.columns), self.bands)) - self._unit_db[:, None]
-        offsets, floor = np.rint(offsets_db * LOG_PER_DB).astype(np.int64), round(self.floor_db * LOG_PER_DB)
-        shifts = SCALE_BITS - FRAME_BITS - self._doublings
-        return np.array(self.leveled, np.int64), shifts, offsets, level_gain(self.level_db), floor
+    def gains(self) -> Gains:
+        """What turns the measures of those whole numbers into levels."""
+        unit_db = -20 * np.log10(2) * np.array(self.scaling.shifts)
+        offsets_db = np.reshape(self.band_offsets_db, (len(self.columns), self.bands)) - unit_db[:, None]
+        of_levels = (LEVELS << FRAME_BITS + LEVEL_GAIN_BITS + self._doublings) / self.scaling.units(self.scales)
+        return Gains(
+            np.rint(of_levels.clip(max=np.iinfo(np.int32).max)).astype(np.int64),
+            np.rint(offsets_db * LOG_PER_DB).astype(np.int64),
+            level_gain(self.level_db),
+            round(self.floor_db * LOG_PER_DB),
+        )
 
 
 def column_rates(times_ns: np.ndarray, values: np.ndarray) -> list[float | None]:
@@ -286,17 +303,6 @@ def column_rates(times_ns: np.ndarray, values: np.ndarray) -> list[float | None]
     known = np.isfinite(values[:, first])
     common_hz = measured_rate(times_ns[first])[0]
     return [common_hz if own.all() else measured_rate(times_ns[first][own])[0] if own.any() else None for own in known]
-
-
-@njit(cache=True)
-def _whole_samples(values: np.ndarray, offsets: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """Return values [column, row] as the whole numbers with which all else is computed."""
-    samples, top = np.empty(values.shape, np.int32), (1 << SAMPLE_BITS) - 1.0
-    for column in range(len(samples)):
-        for row in range(values.shape[1]):
-            value = (values[column, row] - offsets[column]) * factors[column]
-            samples[column, row] = MISSING if np.isnan(value) else np.rint(min(max(value, -top), top))
-    return samples
 
 
 @njit(cache=True)
@@ -313,7 +319,7 @@ def _high_pass(levels: np.ndarray, baseline: int, fraction: int) -> int:
 
 @njit(cache=True)
 def _levels(
-    found: np.ndarray, leveled: np.ndarray, shifts: np.ndarray, offsets: np.ndarray, gain: int, floor: int
+    found: np.ndarray, leveled: np.ndarray, gains: np.ndarray, offsets: np.ndarray, gain: int, floor: int
 ) -> np.ndarray:
     """Turn what was measured [frame, column, band + 1] into frames [frame, channel]."""
     columns, bands = offsets.shape
@@ -321,7 +327,7 @@ def _levels(
     for frame in range(len(found)):
         for channel, column in enumerate(leveled):
             if found[frame, column, bands] != MISSING:
-                frames[frame, channel] = clipped(found[frame, column, bands] * LEVELS >> shifts[column])
+                frames[frame, channel] = clipped(found[frame, column, bands] * gains[column] >> LEVEL_GAIN_BITS)
         for column in range(columns):
             for band in range(bands):
                 if found[frame, column, band] != MISSING:

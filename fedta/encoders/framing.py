@@ -43,6 +43,11 @@ def measured_rate(times_ns: np.ndarray) -> tuple[float, float]:
     return round_hz, doubt
 
 
+def gap_ns(analysis: Analysis) -> int:
+    """Return the time without a sample after which a column begins anew."""
+    return max(GAP_NS, analysis.longest_ns // 2)
+
+
 class Stretch:
     """One column's samples from one long gap to the next."""
 
@@ -116,7 +121,7 @@ class Column:
 
     def __init__(self, analysis: Analysis, rate_hz: float | None) -> None:
         self._analysis, self._stated_hz = analysis, rate_hz
-        self._gap_ns = max(GAP_NS, analysis.longest_ns // 2)
+        self._gap_ns = gap_ns(analysis)
         self._stretches = deque[Stretch]()
         self._brief = 0  # how many stretches in a row have ended before their rate was sure
 

@@ -17,8 +17,9 @@ from fedta.encoders.means import held_means, rounded, step_means
 from fedta.encoders.spectrum import MISSING, Analysis, Band
 from fedta.readers.notes import Note
 
-FULL_SCALE = 1 << 24
+FULL_SCALE_BITS = 24
 LOUDEST = 1 << 16  # times full scale. Only floats can exceed it, such as 16-bit samples that were saved unscaled
+FULL_SCALE_LOG = round(10 * np.log10(4**FULL_SCALE_BITS / 2) * LOG_PER_DB)  # a sine's log power
 GAIN_CONTROLLED_FLOOR_DB = -60.0
 
 Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
@@ -45,8 +46,8 @@ class LogMelEncoder(Encoder):
     level_db: Annotated[float, Field(ge=0.1, lt=1000)] = 2.0
     # With gain control, the reference is the recent peak of the sound, and at least a margin above its background.
     gain_control: bool = False
-    peak_fall_db: Decibels = 1.0  # in each hop
-    background_rise_db: Decibels = 0.1  # likewise
+    peak_fall_db: Annotated[float, Field(ge=0, lt=1000)] = 1.0  # in each hop
+    background_rise_db: Annotated[float, Field(ge=0, lt=1000)] = 0.1  # likewise
     margin_db: Decibels = 25.0
     quietest_db: Decibels = -90.0  # a quieter sound is amplified no further
     integer: bool = False  # if not, the audio is resampled, and its spectrum is computed in floats
@@ -80,6 +81,24 @@ class LogMelEncoder(Encoder):
         """Band `n` is a triangle over corners `n` to `n + 2`, which are evenly spaced on HTK's mel scale."""
         return 700 * np.expm1(np.linspace(np.log1p(self.low_hz / 700), np.log1p(self.high_hz / 700), self.bands + 2))
 
+    @property
+    def analysis(self) -> Analysis:
+        """What is measured in each hop."""
+        corners, frame_ns = self.corners_hz.tolist(), round(self.frame_ms * 1e6)
+        triangles = zip(corners, corners[1:], corners[1:], corners[2:], strict=False)
+        return Analysis(tuple(Band(triangle, frame_ns, 0.0) for triangle in triangles))
+
+    @property
+    def hop_ns(self) -> int:
+        """The time from one frame to the next."""
+        return round(self.hop_ms * 1e6)
+
+    @property
+    def gain_logs(self) -> tuple[int, ...]:
+        """The gain control's fall, rise, margin and quietest sound, as log powers."""
+        settings = self.peak_fall_db, self.background_rise_db, self.margin_db, self.quietest_db
+        return tuple(round(db * LOG_PER_DB) for db in settings)
+
     @override
     def start(self, rate_hz: float | None) -> "LogMel | FloatLogMel":
         assert rate_hz is not None
@@ -111,15 +130,12 @@ class LogMel:
     """Turns a stream of audio into frames of band levels, at its own rate. A band that it does not cover is silent."""
 
     def __init__(self, encoder: LogMelEncoder, rate_hz: int) -> None:
-        corners, frame_ns = encoder.corners_hz.tolist(), round(encoder.frame_ms * 1e6)
-        triangles = zip(corners, corners[1:], corners[1:], corners[2:], strict=False)
-        analysis = Analysis(tuple(Band(triangle, frame_ns, 0.0) for triangle in triangles))
-        self._framer = Framer([analysis], round(encoder.hop_ms * 1e6), rate_hz)
+        analysis = encoder.analysis
+        self._framer = Framer([analysis], encoder.hop_ns, rate_hz)
         # A sound begins after silence, which is what the gain control first takes for its background.
-        before_ns = np.arange(-frame_ns * rate_hz // 10**9, 0) * 10**9 // rate_hz
+        before_ns = np.arange(-analysis.longest_ns * rate_hz // 10**9, 0) * 10**9 // rate_hz
         self._framer.push(before_ns, np.zeros((1, len(before_ns)), np.int64), 0, last=False)
         self._encoder, self._rate_hz, self._count = encoder, rate_hz, 0
-        self._full_scale = round(10 * np.log10(FULL_SCALE**2 / 2) * LOG_PER_DB)  # a sine's log power
         self._peak_and_background = np.array([MISSING, -MISSING])
 
     def push(self, sound: np.ndarray, last: bool) -> Chunk:
@@ -127,12 +143,11 @@ class LogMel:
         encoder, (seconds, rest) = self._encoder, divmod(self._count, self._rate_hz)
         edges_ns = seconds * 10**9 + (rest + np.arange(len(sound) + 1)) * 10**9 // self._rate_hz
         self._count += len(sound)
-        samples = np.rint(sound.clip(-LOUDEST, LOUDEST) * FULL_SCALE).astype(np.int64)
+        samples = np.floor(sound.clip(-LOUDEST, LOUDEST) * (1 << FULL_SCALE_BITS)).astype(np.int64)
         starts_ns, found = self._framer.push(edges_ns[:-1], samples[None], int(edges_ns[-1]), last)
-        logs = found[:, 0, :-1].astype(np.int64) - self._full_scale
+        logs = found[:, 0, :-1].astype(np.int64) - FULL_SCALE_LOG
         if encoder.gain_control:
-            settings = encoder.peak_fall_db, encoder.background_rise_db, encoder.margin_db, encoder.quietest_db
-            _control_gain(logs, self._peak_and_background, *(round(db * LOG_PER_DB) for db in settings))
+            _control_gain(logs, self._peak_and_background, *encoder.gain_logs)
         levels = _levels(logs, round(encoder.floor_db * LOG_PER_DB), level_gain(encoder.level_db))
         return Chunk(starts_ns, levels, self._framer.done_ns, last)
 

@@ -80,11 +80,11 @@ class RhythmEncoder(ValueEncoder):
 
     @override
     def start(self, rate_hz: float | None) -> State:
-        return State(self._levels.start(rate_hz), [pulses.start() for _ in self.waves], 0)
+        return State(self.of_levels.start(rate_hz), [pulses.start() for _ in self.waves], 0)
 
     @override
     def push(self, state: State, chunk: Chunk) -> tuple[State, Chunk]:
-        levels, output = self._levels.push(state.levels, chunk)
+        levels, output = self.of_levels.push(state.levels, chunk)
         ticks, frames = np.diff(output.times_ns, prepend=state.last_ns) // pulses.TICK_NS, [output.values]
         for column, detector in zip(self.waves, state.detectors, strict=True):
             measures = pulses.push(detector, output.values[:, column].astype(np.int32), ticks)
@@ -117,7 +117,8 @@ class RhythmEncoder(ValueEncoder):
             raise ValueError("its pulsed columns are not all among its columns")
 
     @cached_property
-    def _levels(self) -> bands.BandsEncoder:
+    def of_levels(self) -> bands.BandsEncoder:
+        """The encoder of the first channels."""
         hop_ms = pulses.TICK_NS / 1e6
         return bands.BandsEncoder(
             self.columns,

@@ -33,6 +33,9 @@ SAMPLES_HEADER = RUNTIME / "fedta_samples.h"
 PARTS = {
     "events": "fedta.targets.c.events:part",
     "value": "fedta.targets.c.value:part",
+    "bands": "fedta.targets.c.bands:part",
+    "rhythm": "fedta.targets.c.bands:part",
+    "log-mel": "fedta.targets.c.log_mel:part",
     "delta": "fedta.targets.c.delta:part",
     "direct": "fedta.targets.c.images:part",
     "rate": "fedta.targets.c.images:part",

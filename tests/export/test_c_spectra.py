@@ -1,0 +1,119 @@
+"""The encoders of spectra and pulses give the same time steps in C as in Python."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fedta.encoders.bands import BandsEncoder
+from fedta.encoders.log_mel import LogMelEncoder
+from fedta.encoders.rhythm import RhythmEncoder
+from fedta_hardware import InputError
+from tests.support.c_networks import SANITIZERS
+from tests.support.c_spectra import Case, Program
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+
+MS = 10**6
+WORDS = LogMelEncoder.from_settings({"integer": True, "gain_control": True})
+MUSCLE = BandsEncoder(
+    ("a", "b", "c"),
+    edges_hz=(4, 10, 20, 40, 80),
+    hop_ms=20,
+    frame_ms=320,
+    levels=("changes", "none", "whole"),
+    offsets=(0, 512, -9.81),
+    scales=(0.003, 47, 1),
+    level_doublings=(3, 0, 0),
+    band_offsets_db=tuple(db + band for db in (-60, 20, -10) for band in range(4)),
+    lowest_rates_hz=(100,) * 3,
+)
+BEARING = BandsEncoder(("a",), (50, 400, 1500, 5000), 5, 20, ("none",), (0,), (1,), band_offsets_db=(-10, -9, -8))
+HEART = RhythmEncoder(("breath", "ecg"), (0, 1024), (1, 80), pulsed=("ecg",))
+CASES = {
+    "words": Case(WORDS, 16_000, 10 * MS),
+    "bands above the Nyquist rate": Case(WORDS, 8000, 40 * MS),
+    "hops between two samples": Case(replace(WORDS, hop_ms=12.5), 44_100, 5 * MS),
+    "no gain control": Case(LogMelEncoder(integer=True), 48_000, 33_333_333),
+    "several frames": Case(MUSCLE, 360, 50 * MS),
+    "half the rate": Case(replace(MUSCLE, hop_ms=4), 102.4, 10 * MS),
+    "bearing": Case(BEARING, 12_000, 20 * MS),
+    "heart": Case(HEART, 360, 20 * MS),
+    "ticks without a sample": Case(HEART, 85, 10 * MS),
+}
+
+
+def recording(case, seconds):
+    """Noise with silence, a burst at full scale, a step, and for a heart pulses of several kinds."""
+    rng, encoder = np.random.default_rng(0), case.encoder
+    count, audio = round(seconds * case.rate_hz), encoder.takes == "audio"
+    values = 0.05 * rng.normal(size=(count, len(encoder.columns) or 1))
+    if encoder is HEART:
+        for time in rng.choice([0.8, 0.8, 0.8, 0.5, 0.3, 1.1, 3.5], 60).cumsum():
+            distances = (np.arange(count) / case.rate_hz - time) / rng.choice([0.015, 0.015, 0.03])
+            values[:, 1] += rng.choice([4, 4, 4, -6, 20]) * np.exp(-(distances**2))
+    _, silence, _, burst, *_ = np.array_split(values, 12)
+    silence[:], burst[:] = 0, rng.choice([-1, 1], burst.shape) * (1 if audio else 1e30)
+    values[3 * count // 4 :] += 0.5
+    return values if audio else values * encoder.scales + encoder.offsets
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return Program(list(CASES.values()), tmp_path_factory.mktemp("spectra"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_c_gives_the_steps_of_python_from_the_first_to_the_last(program, name):
+    case = CASES[name]
+    longest = {"log-mel": 0.5, "bands": 2, "rhythm": 50}[case.encoder.kind]
+    recordings = [recording(case, seconds) for seconds in (longest, 0.213, 0.047)]  # even shorter than a frame
+    if case.encoder.takes == "signals":
+        recordings[0][[-90, -40, -39], 0] = np.nan
+        recordings[1][:, -1] = np.inf
+    for whole in (False, True):
+        found = program.steps(case, recordings, whole)
+        for values, steps in zip(recordings, found, strict=True):
+            np.testing.assert_array_equal(steps, case.in_python(values, whole))
+        assert np.ptp(found[0], axis=0).astype(bool).mean() > 0.7
+
+
+def test_products_of_32_bits_give_the_same_steps(tmp_path):
+    case = CASES["several frames"]
+    values = recording(case, 2)
+    (steps,) = Program([case], tmp_path, [*SANITIZERS, "-DFEDTA_SHORT_PRODUCTS=1"]).steps(case, [values], True)
+    np.testing.assert_array_equal(steps, case.in_python(values, True))
+
+
+def test_a_column_that_stops_has_no_bands_and_is_soon_right_again(program):
+    case = CASES["bearing"]
+    values = recording(case, 1.5)
+    values[6000:12_000] = np.nan
+    (steps,), expected = program.steps(case, [values], True), case.in_python(values, True)
+    assert not steps[38:50].any()
+    np.testing.assert_array_equal(np.delete(steps, 50, axis=0), np.delete(expected, 50, axis=0))
+
+
+def test_nan_in_a_sound_is_silence(program):
+    case = CASES["words"]
+    values = recording(case, 0.2)
+    values[1000:2000] = np.nan
+    np.testing.assert_array_equal(program.steps(case, [values], True)[0], case.in_python(np.nan_to_num(values), True))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "rate_hz", "message"),
+    [
+        (LogMelEncoder(), 16_000, "fedta 1.1.0.*data.integer_audio = true"),
+        (WORDS, 500, "from 1,000 to 768,000 Hz, and not 500 Hz"),
+        (WORDS, 16_000.5, "a whole sample rate"),
+        (MUSCLE, 50, "a is sampled at 50 Hz, but the network needs a sample rate of at least 80 Hz"),
+        (MUSCLE, 300_000, '"bands" has 96,000 samples'),
+        (BEARING, 10, '"bands" have too few samples'),
+        (HEART, 50, "ecg is sampled at 50 Hz, but its pulses need"),
+    ],
+)
+def test_what_c_cannot_encode_is_refused(encoder, rate_hz, message):
+    with pytest.raises(InputError, match=message):
+        Case(encoder, rate_hz, 10 * MS).part()
