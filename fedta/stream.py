@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedta.data.live import LiveRecording, Steps
+from fedta.data.stream_windows import window_and_hop
 from fedta.encoders import restored
 from fedta.readers.column_patterns import matching
-from fedta.stages.answers import Answer, check_answers, to_answers, window_and_hop
+from fedta.stages.answers import Answer, check_answers, to_answers
 from fedta.support.units import parse_length
 from fedta_export import read_netx
 from fedta_hardware import InputError

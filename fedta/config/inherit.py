@@ -24,6 +24,7 @@ FIXED = (
     "data.shape",
     "data.gain_control",
     "data.integer_audio",
+    "data.integer_signals",
     *(f"model.{key}" for key in (*STRUCTURE, "time_constant", "current_time_constant")),
 )
 # Likewise, but these may change.

@@ -105,6 +105,8 @@ class DataConfig(Section):
     """Make audio's levels independent of its loudness. For audio the default is true; use false if loudness matters."""
     integer_audio: bool = False
     """Encode audio in whole numbers. For audio the default is true; runs from before 1.2 resample it, in floats."""
+    integer_signals: bool = True
+    """Compute "value" and "delta" in whole numbers, as a C export does. Runs from before 1.2 use floats."""
     validation: Share | None = None
     """The share of the people or samples that is held out and scored each round. If unset, 0.1 (0 with [privacy])."""
     validation_from: Annotated[Literal["auto", "share"], stored_only("auto")] = "auto"

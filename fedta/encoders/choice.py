@@ -44,8 +44,9 @@ def basis_of(encoder: SignalEncoder) -> SignalEncoder:
     """Return the encoder by which the columns are summarised. For "bands" and an undecided one, that is "value"."""
     if not isinstance(encoder, Undecided | BandsEncoder):
         return encoder
+    integer = not isinstance(encoder, Undecided) or encoder.integer
     return ValueEncoder(
-        encoder.columns, encoder.offsets, encoder.scales, steady=encoder.steady, gravity=encoder.gravity
+        encoder.columns, encoder.offsets, encoder.scales, integer, steady=encoder.steady, gravity=encoder.gravity
     )
 
 

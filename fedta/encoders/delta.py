@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from pydantic import PositiveFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Chunk
+from fedta.encoders.crossings import GAIN_BITS, LEAP, THRESHOLD_BITS, crossings, float_heights, whole_heights
 from fedta.encoders.outliers import moments, pooled_deviation
+from fedta.encoders.scaling import Scaling
 from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
 from fedta.readers.limits import MAX_RECORDING_EVENTS
 
 THRESHOLD_SHARE = 0.25  # of a column's deviation, which is its default threshold
-LEAP = 10_000  # thresholds from one sample to the next. That is a glitch, so the level follows without any event
 
 
 class Level(NamedTuple):
@@ -35,10 +36,11 @@ class DeltaEncoder(SignalEncoder):
     """
 
     kind, skips_missing = "delta", True
-    keys: ClassVar = SignalEncoder.keys | {"threshold": "thresholds"}
+    keys: ClassVar = SignalEncoder.keys | {"threshold": "thresholds", "integer_signals": "integer"}
     per_column, scaled_by = ("thresholds",), "changes"
 
     thresholds: tuple[PositiveFloat, ...] = ()
+    integer: bool = True  # if not, it computes in floats, as the runs and exports from before release 1.2 do
 
     @property
     @override
@@ -50,6 +52,18 @@ class DeltaEncoder(SignalEncoder):
     def missing(self) -> str | None:
         return None if self.thresholds else "data.threshold"
 
+    @cached_property
+    def scaling(self) -> Scaling:
+        """How its samples become whole numbers. They are wide, since a signal may lie far from 0."""
+        return Scaling.of([0.0] * len(self.thresholds), self.thresholds, THRESHOLD_BITS, wide=True)
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """Each column's thresholds in one of those numbers, with `GAIN_BITS` after the point."""
+        return np.asarray(
+            np.rint(2.0**GAIN_BITS / self.scaling.units(self.thresholds).clip(2**THRESHOLD_BITS)), np.int64
+        )
+
     @override
     def start(self, rate_hz: float | None) -> dict[int, Level]:
         return {}  # a column is added with its first value
@@ -57,16 +71,20 @@ class DeltaEncoder(SignalEncoder):
     @override
     def push(self, state: dict[int, Level], chunk: Chunk) -> tuple[dict[int, Level], Chunk]:
         parts, state = [(np.zeros(0, np.int64), np.zeros(0, np.int32))], dict(state)
+        samples = self.scaling.whole(chunk.values) if self.integer else chunk.values
         for column, (signal, threshold) in enumerate(zip(chunk.values.T, self.thresholds, strict=True)):
             known = np.isfinite(signal)
-            times_ns, values = chunk.times_ns[known], signal[known]
+            times_ns, values = chunk.times_ns[known], samples[known, column]
             # A column that would flood the memory sends nothing. Unless it is private, it has been refused before.
-            if not len(values) or self._floods(values, threshold):
+            if not len(values) or self._floods(signal[known], threshold):
                 continue
             before = state.get(column) or Level(values[0], times_ns[0], values[0], 0)
-            with np.errstate(over="ignore"):
-                heights = (np.concatenate([[before.value], values]) - before.first) / threshold
-            event_times, rises, level = _crossings(np.concatenate([[before.time_ns], times_ns]), heights, before.level)
+            moved = np.concatenate([[before.value], values])
+            if self.integer:
+                heights = whole_heights(moved - before.first, self.gains[column])
+            else:
+                heights = float_heights(moved, before.first, threshold)
+            event_times, rises, level = crossings(np.concatenate([[before.time_ns], times_ns]), heights, before.level)
             state[column] = Level(before.first, times_ns[-1], values[-1], level)
             parts.append((event_times, rises.astype(np.int32) * len(self.columns) + column))
         times_ns, channels = map(np.concatenate, zip(*parts, strict=True))
@@ -116,36 +134,3 @@ class DeltaEncoder(SignalEncoder):
         with np.errstate(over="ignore"):
             events = np.minimum(np.abs(np.diff(values)) / threshold, LEAP).sum()
         return bool(events > MAX_RECORDING_EVENTS / len(self.columns))
-
-
-def _crossings(times_ns: np.ndarray, heights: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the events of a signal that is given in thresholds, from this level on, and the level after them.
-
-    An event is a time, and 1 for a rise or 0 for a fall. It rounds `heights` in place.
-    """
-    heights.clip(-(2**50), 2**50, out=heights)
-    heights.round(9, out=heights)  # so that 0.3 reaches three thresholds of 0.1
-    count, last = _cross(times_ns, heights, level, np.empty(0, np.int64), np.empty(0, np.int8))
-    times, rises = np.empty(count, np.int64), np.empty(count, np.int8)
-    _cross(times_ns, heights, level, times, rises)
-    return times, rises, last
-
-
-@njit(cache=True)
-def _cross(
-    times_ns: np.ndarray, heights: np.ndarray, level: int, times: np.ndarray, rises: np.ndarray
-) -> tuple[int, int]:
-    """Count the whole thresholds that the signal crosses, and fill in each crossing if the arrays have room."""
-    count = 0
-    for n in range(1, len(heights)):
-        if abs(heights[n] - heights[n - 1]) > LEAP:
-            level = int(np.rint(heights[n]))
-        while abs(heights[n] - level) >= 1:
-            rise = heights[n] > level
-            level += 1 if rise else -1
-            if count < len(times):
-                share = (level - heights[n - 1]) / (heights[n] - heights[n - 1])
-                times[count] = times_ns[n - 1] + int(np.rint(share * (times_ns[n] - times_ns[n - 1])))
-                rises[count] = rise
-            count += 1
-    return count, level

@@ -6,6 +6,11 @@ from numba import njit
 from fedta.encoders.fixed_point import FRAME_BITS
 from fedta_hardware.inputs import TOP_LEVEL
 
+MISSING = np.iinfo(np.int32).min  # as `Scaling` gives it
+TIME_BITS = 31  # of a time within a step. A longer step counts in units of several nanoseconds
+SHARE_BITS = 30  # after the point, in how far a time lies between two samples
+LEVEL_BITS = 12  # after the point, in the size of a level
+
 
 def rounded(levels: np.ndarray, top: int = TOP_LEVEL) -> np.ndarray:
     """Round levels to the whole numbers that the chip receives. A signal that is missing sends nothing."""
@@ -45,6 +50,67 @@ def step_means(times_ns: np.ndarray, values: np.ndarray, edges_ns: np.ndarray, h
                 means[step, column] += weight * (signal[before] + share * (signal[after] - signal[before]))
                 now = until
     return means
+
+
+def time_shift(dt_ns: int) -> int:
+    """Return the bits that times within a step of this length lose, so that `step_levels` needs only 64."""
+    return max(dt_ns.bit_length() - TIME_BITS + 1, 0)
+
+
+@njit(cache=True)
+def step_levels(
+    times_ns: np.ndarray, samples: np.ndarray, edges_ns: np.ndarray, shift: int, level_sizes: np.ndarray
+) -> np.ndarray:
+    """Return the means of `step_means` as levels, in whole numbers throughout. fedta_value.h does the same in C.
+
+    The samples are as `Scaling` gives them, and `level_sizes` is one level of each column in their unit.
+    """
+    levels, count = np.zeros((len(edges_ns) - 1, samples.shape[1]), np.int32), len(times_ns)
+    first, round_up = np.searchsorted(times_ns, edges_ns[0]), (1 << shift) - 1
+    for column, signal in enumerate(samples.T):
+        previous, following = first - 1, first
+        while previous >= 0 and signal[previous] == MISSING:
+            previous -= 1
+        for step in range(len(levels)):
+            start, end = edges_ns[step], edges_ns[step + 1]
+            now, area, length = start, 0, 0  # twice the area under the signal
+            while now < end:
+                while following < count and (times_ns[following] <= now or signal[following] == MISSING):
+                    if signal[following] != MISSING:
+                        previous = following
+                    following += 1
+                before = previous if previous >= 0 else following
+                if before == count:
+                    break
+                after = following if following < count else before
+                until = min(times_ns[following], end) if following < count else end
+                low, high, span = np.int64(signal[before]), np.int64(signal[after]), times_ns[after] - times_ns[before]
+                left = _between(low, high, now - times_ns[before], span)
+                right = _between(low, high, until - times_ns[before], span)
+                reached = (until - start + round_up) >> shift
+                area, length, now = area + (left + right) * (reached - length), reached, until
+            if length:
+                levels[step, column] = _nearest(area, level_sizes[column] * length >> (LEVEL_BITS - 1))
+    return levels
+
+
+@njit(cache=True, inline="always")
+def _between(low: int, high: int, part: int, span: int) -> int:
+    """Return the value that lies `part` of the way along the `span` from `low` to `high`."""
+    if part <= 0 or part >= span:
+        return low if part <= 0 else high
+    while span >> 32:
+        part, span = part >> 1, span >> 1
+    share = (part << SHARE_BITS) // span
+    return low + (((high - low) * share + (1 << (SHARE_BITS - 1))) >> SHARE_BITS)
+
+
+@njit(cache=True, inline="always")
+def _nearest(total: int, divisor: int) -> int:
+    """Return the level that is nearest to a quotient. A half goes to the even one."""
+    level, rest = divmod(abs(total), divisor)
+    level = min(level + (2 * rest + level % 2 > divisor), TOP_LEVEL)
+    return level if total >= 0 else -level
 
 
 @njit(cache=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import floor, log10
 from typing import ClassVar, Self
 
@@ -10,12 +11,15 @@ from pydantic import PositiveFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Chunk, Steps
-from fedta.encoders.means import rounded, step_means
+from fedta.encoders.means import LEVEL_BITS, rounded, step_levels, step_means, time_shift
 from fedta.encoders.medians import Add, columns_of, lower_median, medians, order_statistics, upper_median
 from fedta.encoders.outliers import moments, pooled_deviation
+from fedta.encoders.scaling import Scaling
 from fedta.encoders.signals import Excerpt, SignalEncoder, Summary, listed_sizes
 from fedta.encoders.units import axis_triples
 from fedta_hardware.inputs import LEVELS, TOP_LEVEL
+
+SCALE_BITS = 21  # a sample is counted in so small parts of its scale, and is cut off at 256 to 512 scales
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,14 @@ class ValueEncoder(SignalEncoder):
 
     kind = "value"
     graded = clips = skips_missing = True
-    keys: ClassVar = SignalEncoder.keys | {"offset": "offsets", "scale": "scales"}
+    keys: ClassVar = SignalEncoder.keys | {"offset": "offsets", "scale": "scales", "integer_signals": "integer"}
     per_column, scaled_by = ("offsets", "scales"), "signals"
     top_level: ClassVar[int] = TOP_LEVEL
     holds: ClassVar[bool] = False  # whether a value lasts until the next, or changes towards it
 
     offsets: tuple[float, ...] = ()
     scales: tuple[PositiveFloat, ...] = ()
+    integer: bool = True  # if not, it computes in floats, as the runs and exports from before release 1.2 do
 
     def __post_init__(self) -> None:
         if self.scales and not self.offsets:  # whoever states the scales has the data decide nothing
@@ -51,8 +56,26 @@ class ValueEncoder(SignalEncoder):
     def axes(self) -> list[tuple[int, float, float]]:
         return [(n, self.offsets[n], self.scales[n] / LEVELS) for triple in axis_triples(self.columns) for n in triple]
 
+    @cached_property
+    def scaling(self) -> Scaling:
+        """How its samples become whole numbers."""
+        return Scaling.of(self.offsets, self.scales, SCALE_BITS)
+
+    @cached_property
+    def level_sizes(self) -> np.ndarray:
+        """One level of each column in those numbers, with `LEVEL_BITS` after the point."""
+        sizes = self.scaling.units(self.scales) / LEVELS * 2**LEVEL_BITS
+        return np.asarray(np.rint(sizes).clip(min=2**LEVEL_BITS), np.int64)
+
+    @override
+    def push(self, state: None, chunk: Chunk) -> tuple[None, Chunk]:
+        return state, chunk._replace(values=self.scaling.whole(chunk.values)) if self.integer else chunk
+
     @override
     def steps(self, output: Chunk, edges_ns: np.ndarray, channels: int) -> Steps:
+        if self.integer:
+            shift = time_shift(int(np.diff(edges_ns[:2]).sum()))
+            return step_levels(output.times_ns, output.values, edges_ns, shift, self.level_sizes)
         means = step_means(output.times_ns, output.values, edges_ns, self.holds)
         with np.errstate(over="ignore"):
             return rounded(LEVELS * (means - self.offsets) / self.scales, self.top_level)
@@ -123,7 +146,7 @@ class ScaledValues(ValueEncoder):
     @classmethod
     def of(cls, factor: float) -> Self:
         """Return the encoder that multiplies by this factor."""
-        return cls(scales=(LEVELS / factor,), times=factor)
+        return cls(scales=(LEVELS / factor,), times=factor, integer=False)
 
     @property
     @override

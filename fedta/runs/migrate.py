@@ -40,6 +40,7 @@ ADDED_KEYS: dict[str, Any] = {
     "data.check_signals": False,
     "data.gain_control": False,
     "data.integer_audio": False,
+    "data.integer_signals": False,
     "augment.upper_bands": 0.0,
     "augment.pauses": 0.0,
     "training.freeze_statistics": None,

@@ -15,11 +15,11 @@ from fedta.data.files.arrays import open_array
 from fedta.data.people import check_known, names_of
 from fedta.data.sources import check_shape, matching_test_split, open_path, source_of
 from fedta.data.spelling import respelled
+from fedta.data.stream_windows import window_and_hop
 from fedta.data.windows import NO_LABEL, Windows
 from fedta.encoders import restored
 from fedta.encoders.value import ScaledValues
 from fedta.readers.notes import listed
-from fedta.stages.answers import window_and_hop
 from fedta.support.units import format_duration
 from fedta_export.netx import read_encoding, read_netx, read_shape
 from fedta_export.netx.read import NetworkShape

@@ -142,7 +142,7 @@ def _old_encoder(attributes: h5py.AttributeManager) -> StoredEncoder:
         if key.startswith(("signal_", "audio_")) and key not in NO_SETTINGS
     }
     if "thresholds" in settings:
-        return StoredEncoder("delta", False, settings)
+        return StoredEncoder("delta", False, settings | {"integer": False})
     if settings:
-        return StoredEncoder("log-mel" if "bands" in settings else "value", True, settings)
+        return StoredEncoder("log-mel" if "bands" in settings else "value", True, settings | {"integer": False})
     return StoredEncoder(str(attributes.get("encoder", "events")))

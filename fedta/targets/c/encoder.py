@@ -75,6 +75,11 @@ class Device:
         assert self.rate_hz
         return Clock.at(self.rate_hz)
 
+    @property
+    def time_type(self) -> str:
+        """The C type that holds a time step and a period together, in nanoseconds."""
+        return "int32_t" if self.encoding.dt_ns + self.clock.period_ns + 2 < 2**31 else "int64_t"
+
 
 @dataclass(frozen=True)
 class EncoderPart:
@@ -83,7 +88,8 @@ class EncoderPart:
     part: Part
     # That of `step`. With None, `take` has no such argument, and counts by `NAME_add(state, channel, count)` instead.
     step_type: str | None = "int8_t"
-    scaling: Scaling | None = None  # of signals and audio. Other encoders define their public functions themselves
+    scaling: Scaling | None = None  # of signals and audio
+    declarations: str = ""  # of the public functions that any other encoder defines
     finds_points: bool = False  # then `take` returns 2 for a step with which the window around a point ends
 
 
