@@ -1,0 +1,37 @@
+"""The runs of train.py as netx files and as C."""
+
+from pathlib import Path
+
+from classifier import Classifier
+from fedta.targets.c.sources import c_sources
+
+from fedta.runs.folder import RunFolder
+from fedta.runs.model import to_folded_network
+from fedta.runs.trained import open_spiking
+from fedta.targets.netx import NETX
+from fedta_export import read_netx
+
+RATES_HZ = {"signals": 100, "audio": 16_000}
+
+
+def netx_file(run: Path, resolution: float, continuous: bool = False) -> Path:
+    """Write the file that `fedta export` would, without its slow check in Lava, in a folder beside the runs."""
+    model = open_spiking(RunFolder(run), {})
+    file = run.parent / "exports" / f"{run.name}-r{resolution}{'-continuous' if continuous else ''}" / "net.net"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    folded = to_folded_network(model, model.config.step_ns(resolution), continuous=continuous)
+    NETX.write(folded, file, model.config.export.weight_bits)
+    return file
+
+
+def in_c(file: Path, takes: str) -> Classifier:
+    """Write what an export has in src/ beside the netx file."""
+    network, folder = read_netx(file), file.parent
+    sources = c_sources(network, "net", RATES_HZ.get(takes))
+    for name, text in sources.files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return Classifier(folder / "net.c", takes, sources.row_size, len(network.classes))
+
+
+def data_of(run: Path) -> Path:
+    return Path(RunFolder(run).read_config().data.path)
