@@ -29,6 +29,8 @@ LONGEST_LITERAL = 4095  # bytes that C99 promises for a string
 class CSources:
     """A network with its encoder in C, and what its users must know."""
 
+    name: str
+    rate_hz: float | None  # of signals and audio
     files: dict[str, str]  # by their names
     network: IntegerNetwork  # with the encoder that computes in Python what the C does
     takes: Takes  # an export of "events" takes frames too, if a whole number of them makes a time step
@@ -81,6 +83,8 @@ def c_sources(
     files = {f"{name}.h": header, f"{name}.c": source} | {path.name: path.read_text("utf-8") for path in headers}
     name_bytes = sum(len(text) + 5 for text in classes + columns) + 4 * len(classes)  # with pointers of 32 bits
     return CSources(
+        name,
+        rate_hz if takes in RATES_HZ else None,
         files,
         network,
         takes,
