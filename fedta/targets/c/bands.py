@@ -22,7 +22,7 @@ COLUMN_STATE = 4  # numbers before a column's ring, as in fedta_columns.h
 LONGEST_PERIOD_NS = 4 * 10**9  # which has 32 bits
 # In place of a level's window, for a signal that is too slow to need one.
 LAST_SAMPLE = SimpleNamespace(
-    length_ns=0, half=[1 << FRACTION_BITS], length=1, width=0, places=0, place_ns=1, rounding_ns=0
+    length_ns=0, half=[1 << FRACTION_BITS] * 2, length=1, width=2, places=1, place_ns=1, rounding_ns=0
 )
 
 

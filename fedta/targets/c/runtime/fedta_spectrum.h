@@ -8,8 +8,6 @@
 #include "fedta_hann.h"
 
 #define FEDTA_SAMPLE_BITS 30
-#define FEDTA_POWER_SHIFT 14 /* makes room for a band's weights in 64 bits */
-#define FEDTA_POWER_SPLIT 30 /* the bits in the lower of the two words that hold a power */
 #define FEDTA_LOG_BITS 12
 #define FEDTA_GAIN_BITS 16
 
@@ -32,6 +30,9 @@ typedef struct {
 
 static inline int fedta_bit_length(uint32_t number)
 {
+#if defined(__ARM_FEATURE_CLZ) && defined(__GNUC__)
+    return number ? 32 - __builtin_clz(number) : 0;
+#else
     int bits = 0, step;
     for (step = 16; step; step >>= 1) {
         if (number >> step) {
@@ -40,6 +41,7 @@ static inline int fedta_bit_length(uint32_t number)
         }
     }
     return bits + (int)number;
+#endif
 }
 
 /* Put a frame into `parts` without its mean, windowed, and as large as the FFT allows. Return the bits that it grew by.
@@ -48,21 +50,25 @@ FEDTA_INLINE int fedta_prepare(const fedta_transform *transform, fedta_frame fra
 {
     const fedta_hann *window = &transform->window;
     const int32_t size = INT32_C(1) << transform->bits;
-    int32_t largest, weight, n, place = 0;
+    int32_t largest, place = 0;
     const int32_t mean = fedta_frame_mean(window, frame, &largest);
     const int grown = FEDTA_SAMPLE_BITS - fedta_bit_length((uint32_t)largest), down = grown < 0;
     const int32_t factor = INT32_C(1) << (grown + down);
     memset(parts, 0, (size_t)size * sizeof *parts);
-    for (n = 0; n < window->length; n++) {
-        const int32_t sample = (fedta_next_sample(window, &frame, &weight) - mean) * factor >> down;
-        parts[place + (n & 1)] = fedta_mixed(sample, weight, 0, 0) >> (transform->bits + 1);
-        if (n & 1) {
-            int32_t bit = size >> 1;
-            for (; place & bit; bit >>= 1) {
-                place ^= bit;
+    while (frame.left) {
+        fedta_run run = fedta_next_run(window, &frame);
+        do {
+            const int32_t sample = (*run.sample++ - mean) * factor >> down;
+            parts[place] = fedta_mixed(sample, window->half[run.index], 0, 0) >> (transform->bits + 1);
+            run.index += run.stride;
+            place ^= 1;
+            if (!(place & 1)) { /* count on, with the carry going down */
+                int32_t bit = size >> 1;
+                while (!((place ^= bit) & bit) && bit > 2) {
+                    bit >>= 1;
+                }
             }
-            place |= bit;
-        }
+        } while (run.sample != run.end);
     }
     return grown;
 }
@@ -76,40 +82,37 @@ FEDTA_INLINE void fedta_butterfly(int32_t *a, int32_t *b, int32_t real, int32_t 
     b[1] = old_imaginary - imaginary;
 }
 
-/* Do a radix-2 FFT in place. Turns by nothing and by a quarter need no product. */
+/* Turn b clockwise by an angle before the butterfly. */
+FEDTA_INLINE void fedta_turned_butterfly(int32_t *a, int32_t *b, int32_t cosine, int32_t sine)
+{
+    fedta_butterfly(a, b, fedta_mixed(b[0], cosine, b[1], sine), fedta_mixed(b[1], cosine, b[0], -sine));
+}
+
+/* Do a radix-2 FFT in place. Angles of nothing and of a quarter need no product, and any other shares its sine and
+ * cosine with the one that is a quarter larger. */
 FEDTA_INLINE void fedta_fft(const fedta_transform *transform, int32_t *parts)
 {
     const int32_t size = INT32_C(1) << transform->bits, quarter = transform->quarter;
-    int32_t span, offset, a, stride = 2 * quarter;
-    for (span = 2; span < size; span *= 2, stride /= 2) {
-        for (offset = 0; offset < span; offset += 2) {
-            const int32_t turn = offset / 2 * stride;
-            if (turn == 0) {
-                for (a = offset; a < size; a += 2 * span) {
-                    fedta_butterfly(parts + a, parts + a + span, parts[a + span], parts[a + span + 1]);
-                }
-            } else if (turn == quarter) {
-                for (a = offset; a < size; a += 2 * span) {
-                    fedta_butterfly(parts + a, parts + a + span, parts[a + span + 1], -parts[a + span]);
-                }
-            } else {
-                const int32_t sine = transform->sines[turn < quarter ? turn : 2 * quarter - turn];
-                const int32_t cosine = turn < quarter ? transform->sines[quarter - turn] : -transform->sines[turn - quarter];
-                for (a = offset; a < size; a += 2 * span) {
-                    const int32_t x = parts[a + span], y = parts[a + span + 1];
-                    fedta_butterfly(parts + a, parts + a + span, fedta_mixed(x, cosine, y, sine),
-                                    fedta_mixed(y, cosine, x, -sine));
-                }
+    int32_t *a, *const end = parts + size;
+    int32_t half, offset, turn, stride = quarter;
+    for (a = parts; a != end; a += 8) { /* the first two stages have no other angles */
+        fedta_butterfly(a, a + 2, a[2], a[3]);
+        fedta_butterfly(a + 4, a + 6, a[6], a[7]);
+        fedta_butterfly(a, a + 4, a[4], a[5]);
+        fedta_butterfly(a + 2, a + 6, a[7], -a[6]);
+    }
+    for (half = 4; 2 * half < size; half *= 2) { /* of the distance between a butterfly's two numbers */
+        stride /= 2;
+        for (a = parts; a != end; a += 4 * half) {
+            fedta_butterfly(a, a + 2 * half, a[2 * half], a[2 * half + 1]);
+            fedta_butterfly(a + half, a + 3 * half, a[3 * half + 1], -a[3 * half]);
+            for (offset = 2, turn = stride; offset < half; offset += 2, turn += stride) {
+                const int32_t sine = transform->sines[turn], cosine = transform->sines[quarter - turn];
+                fedta_turned_butterfly(a + offset, a + offset + 2 * half, cosine, sine);
+                fedta_turned_butterfly(a + offset + half, a + offset + 3 * half, -sine, cosine);
             }
         }
     }
-}
-
-FEDTA_INLINE void fedta_store_power(int32_t *words, int32_t real, int32_t imaginary)
-{
-    const uint64_t power = fedta_squares(real, imaginary) >> FEDTA_POWER_SHIFT;
-    words[0] = (int32_t)(power & ((UINT32_C(1) << FEDTA_POWER_SPLIT) - 1));
-    words[1] = (int32_t)(power >> FEDTA_POWER_SPLIT);
 }
 
 /* Untangle twice the real frame's spectrum from that of its pairs of samples, and replace each bin by its power.
@@ -151,14 +154,15 @@ static inline void fedta_log_powers(const fedta_transform *transform, const fedt
     for (left = transform->band_count; left; left--, band += 3) {
         const int32_t *power = parts + 2 * (int32_t)band[1];
         const uint16_t *end = weight + band[2];
-        int64_t low = 0;
-        int32_t high = 0; /* all the powers of a frame add up to less than 2^45 */
+        uint64_t total;
+        fedta_products low = {0, 0};
+        int32_t high = 0; /* all the powers of a frame add up to less than 2^44 */
         for (; weight < end; weight++, power += 2) {
-            low += fedta_product(power[0], *weight);
+            fedta_add_product(&low, power[0], *weight);
             high += power[1] * *weight;
         }
-        found[band[0]] = fedta_log2(logs, ((uint64_t)high << FEDTA_POWER_SPLIT) + (uint64_t)low) -
-                         grown * (INT32_C(2) << FEDTA_LOG_BITS);
+        total = ((uint64_t)high << FEDTA_POWER_SPLIT) + (uint64_t)fedta_sum_of_products(low);
+        found[band[0]] = fedta_log2(logs, total) - grown * (INT32_C(2) << FEDTA_LOG_BITS);
     }
 }
 
