@@ -50,16 +50,35 @@ class Run:
         model = model_for(self._folder, trained, resolution)
         return Classifier(model.network_at(model.config.step_ns(resolution))).eval()
 
-    def export(self, resolution: float, *, continuous: bool = False) -> Path:
-        """Write this resolution's netx file, score it and check it in Lava, as `fedta export` does.
+    def export(
+        self,
+        resolution: float,
+        *,
+        continuous: bool = False,
+        target: Literal["netx", "c"] = "netx",
+        rate_hz: float | None = None,
+        window: str | None = None,
+        hop: str | None = None,
+    ) -> Path:
+        """Write and check this resolution's netx file or its folder of C, as `fedta export` does, and return the path.
 
-        A `continuous` network runs without resets.
+        A `continuous` network runs without resets. C is for a device with this `rate_hz`, `window` and `hop`, such as
+        "960ms". By default, those are training's.
         """
         from fedta.stages.export import ExportOptions, export_netx
+        from fedta.stages.export_c import export_c
+        from fedta.targets import target_named
+        from fedta.targets.base import DeviceOptions
 
-        results = export_netx(self._folder, ExportOptions([resolution], continuous=continuous))
+        if target not in ("netx", "c"):
+            raise InputError(f'target must be "netx" or "c", and is {target!r}')
+        options, device = ExportOptions([resolution], continuous=continuous), DeviceOptions.of(rate_hz, window, hop)
+        target_named(target).for_device(device)  # which netx refuses
+        results = export_c(self._folder, options, device) if target == "c" else export_netx(self._folder, options)
         self.report()
         results.check_agreement()
+        if target == "c":
+            return self._folder.c_folder(resolution)
         return self._folder.continuous_file(resolution) if continuous else self._folder.export_file(resolution)
 
     def predict(self, recording: AnyPath, resolution: float) -> str:

@@ -20,7 +20,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        _replace(temporary, path)
+        rename(temporary, path)
         _sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
@@ -48,8 +48,8 @@ def remove_unfinished(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _replace(source: Path, target: Path) -> None:
-    """Rename a file, retrying for a while: Windows refuses while a reader or a virus scanner has either one open."""
+def rename(source: Path, target: Path) -> None:
+    """Rename, retrying for a while: Windows refuses while a reader or a virus scanner has either one open."""
     for seconds in RETRY_SECONDS:
         with suppress(PermissionError):
             source.replace(target)

@@ -1,6 +1,7 @@
 """The commands that start from a trained run or an exported file."""
 
 import re
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +15,7 @@ from fedta_hardware.read_options import GUESSED, ReadOptions
 
 if TYPE_CHECKING:
     from fedta.stages.given_data import TestData
+    from fedta.targets.base import DeviceOptions
 
 
 class Backend(StrEnum):
@@ -24,7 +26,7 @@ class Backend(StrEnum):
     loihi = "loihi"
 
 
-Format = StrEnum("Format", {name: name for name in TARGETS})  # type: ignore[misc]  # of `export --format`
+Format = StrEnum("Format", {name: name for name in TARGETS})  # type: ignore[misc]  # of `export --target`
 
 
 class Input(StrEnum):
@@ -78,7 +80,7 @@ DATA_OPTIONS: Any = Group(data_options)
 
 
 def export(
-    run: RunPath,
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder; or a netx file, with --target c.")],
     resolution: Annotated[
         list[float] | None,
         Option(
@@ -94,12 +96,19 @@ def export(
     kind: Annotated[
         Format,
         Option(
-            "--format", help="netx holds integers, for Lava. nir holds floats, and nir-snntorch suits that importer."
+            "--target",
+            "--format",
+            help="netx is for Lava, and c is a folder for a microcontroller. nir holds floats, and nir-snntorch suits "
+            "that importer.",
         ),
     ] = Format("netx"),  # noqa: B008
     continuous: Annotated[
         bool, Option("--continuous", help="Write networks that run on a stream without resets, as r1-continuous.net.")
     ] = False,
+    window: Annotated[str | None, Option(metavar="TIME", help="For C: the window. By default, training's.")] = None,
+    hop: Annotated[
+        str | None, Option(metavar="TIME", help="For C: the time between answers. By default, training's.")
+    ] = None,
     data: Annotated[str | None, Option(metavar="PATH", help="The test data, if they have moved or are new.")] = None,
     settings: Annotated[
         list[str] | None,
@@ -107,30 +116,59 @@ def export(
     ] = None,
     strict: Strict = False,
 ) -> None:
-    """Write a netx file for each resolution, score it, check that it fits the chip, and check it in Lava."""
+    """Write a netx file for each resolution, score it, and check it in Lava; or write and check C for a device.
+
+    With --target c, --rate-hz is the device's sample rate. By default, it is that of the training files.
+    """
     from fedta.cli.output import show_summary
     from fedta.config.load import parse_overrides
     from fedta.runs.folder import RunFolder
+    from fedta.targets.base import DeviceOptions
 
-    folder, overrides = RunFolder(run), parse_overrides(settings or [])
-    folder.read_results()  # refuse a wrong folder before the wait for torch
-
-    from fedta.stages.export import ExportOptions, export_netx, export_unscored
-
-    options = ExportOptions(
-        resolution or (), data, calibrate, _step_ns("--data-dt", data_dt), overrides, reading, continuous
-    )
-    if reading != GUESSED and not (data or calibrate):
+    folder, overrides, data_dt_ns = RunFolder(run), parse_overrides(settings or []), _step_ns("--data-dt", data_dt)
+    device = DeviceOptions.of(reading.rate_hz if kind == "c" else None, window, hop)
+    target = target_named(kind).for_device(device)
+    if replace(reading, rate_hz=None if kind == "c" else reading.rate_hz) != GUESSED and not (data or calibrate):
         raise InputError(
             "--time-unit, --rate-hz and the options for tables describe the files of --data or --calibrate, "
             "and there are none. The run's own data are read as its config says."
         )
-    if kind != "netx" and strict:
-        raise InputError("--strict is for netx files. A NIR graph is not checked, and so has no verdict.")
-    if kind != "netx":
-        print(*(f"Wrote {path}" for path in export_unscored(folder, options, target_named(kind))), sep="\n")
-    else:
+    if run.is_file() or (run.suffix == ".net" and not run.exists()):
+        if kind != "c":
+            raise InputError(f"{run} is not a run folder. A netx file can be exported only with --target c.")
+        if resolution or calibrate or continuous or settings or strict:
+            raise InputError(
+                "--resolution, --continuous, --calibrate, --set and --strict need a run. A netx file is one network."
+            )
+        _export_file(run, device, data, reading, data_dt_ns)
+        return
+    folder.read_results()  # refuse a wrong folder before the wait for torch
+
+    from fedta.stages.export import ExportOptions, export_netx, export_unscored
+    from fedta.stages.export_c import export_c
+
+    options = ExportOptions(resolution or (), data, calibrate, data_dt_ns, overrides, reading, continuous)
+    if kind == "netx":
         show_summary(folder, export_netx(folder, options), strict=strict)
+    elif kind == "c":
+        show_summary(folder, export_c(folder, options, device), strict=strict)
+    elif strict:
+        raise InputError("--strict is for netx files and C. A NIR graph is not checked, and so has no verdict.")
+    else:
+        print(*(f"Wrote {path}" for path in export_unscored(folder, options, target)), sep="\n")
+
+
+def _export_file(
+    file: Path, device: "DeviceOptions", data: str | None, reading: ReadOptions, data_dt_ns: int | None
+) -> None:
+    from fedta.cli.output import show_c_exports
+    from fedta.report import c_exports
+    from fedta.stages.c_from_netx import export_beside
+    from fedta.stages.given_data import TestData
+
+    test = None if data is None else TestData(data, data_dt_ns, None, reading, needs_labels=False)
+    entry = export_beside(file, device, test)
+    show_c_exports([entry], c_exports.table([entry]))
 
 
 def simulate(

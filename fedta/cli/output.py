@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from typer import Exit
 
 from fedta.readers.notes import listed
-from fedta.report import comparison, privacy, tables
+from fedta.report import c_exports, comparison, privacy, tables
 from fedta.report.tables import MODELLED, Table, joules, percent
 from fedta.runs.folder import RunFolder
 from fedta.runs.measures import Confusion
 from fedta.runs.noise import cost_sentence, rounded
-from fedta.runs.results import JsonRecord, Power, ResolutionEntry, Results, Verdict
+from fedta.runs.results import CEntry, JsonRecord, Power, ResolutionEntry, Results, Verdict
 from fedta.runs.verdict import judge
 from fedta.stages.price import EnergyReport, PricedEntry
 from fedta.support.system import command_line
@@ -78,6 +78,9 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
         stdout.print(tables.POWER)
     if config.data.source == "audio":
         print(tables.FRONT_END)
+    if results.c_exports:
+        stdout.print()
+        show_c_exports(results.c_exports, c_exports.table_of_run(results, config.export))
     if results.privacy:
         stdout.print(f"\n{privacy.headline(results.privacy)}", soft_wrap=True)
         for heading, text in privacy.statements(results.privacy, results, config).items():
@@ -92,6 +95,13 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
     show_verdict(verdict, folder)
     results.check_agreement()
     exit_if_not_ready(verdict, strict)
+
+
+def show_c_exports(entries: list[CEntry], table: Table) -> None:
+    """Print the table of C exports, and how each was checked."""
+    stdout.print(table, c_exports.MEANING)
+    for entry in entries:
+        stdout.print(c_exports.check_sentence(entry), soft_wrap=True, style=None if entry.check else "yellow")
 
 
 def show_verdict(verdict: Verdict, folder: RunFolder) -> None:

@@ -27,6 +27,7 @@ from fedta.stages.prepare import choose_device
 from fedta.stages.time_steps import step_warnings
 from fedta.support.units import resolution_of, step_ns
 from fedta.targets import target_named
+from fedta.targets.base import DeviceOptions
 from fedta_hardware import InputError
 from fedta_hardware.fit import check_fit
 from fedta_hardware.placement import place
@@ -152,14 +153,27 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
             accuracy_score(inputs.one_for_each("y", y, len(predicted)), predicted, sample_weight=sample_weight)
         )
 
-    def export(self, path: str | PathLike[str], resolution: float | None = None, *, target: str = "netx") -> Path:
-        """Write the network with which `predict` answers, warn if it does not fit the chip, and return the path."""
-        dt_ns, file, writer = self._step_ns(resolution), Path(path).expanduser(), target_named(target)
+    def export(
+        self,
+        path: str | PathLike[str],
+        resolution: float | None = None,
+        *,
+        target: str = "netx",
+        rate_hz: float | None = None,
+    ) -> Path:
+        """Write the network with which `predict` answers, and return the path.
+
+        With the target "c" that is a folder, for a device at `rate_hz` or else at the rate of training. Other targets
+        warn if the network does not fit the chip.
+        """
+        dt_ns, file = self._step_ns(resolution), Path(path).expanduser()
+        writer = target_named(target).for_device(DeviceOptions(None if rate_hz is None else checked_rate(rate_hz)))
         writer.check(file)
         config, folded = self.model_.config, to_folded_network(self.model_, dt_ns)
-        network, chip = quantize(folded, config.export.weight_bits), config.chip.limits()
-        for problem in check_fit(network, place(network, chip), chip).problems:
-            warnings.warn(f"{file} does not fit the chip: {problem.message}", stacklevel=2)
+        if target != "c":
+            network, chip = quantize(folded, config.export.weight_bits), config.chip.limits()
+            for problem in check_fit(network, place(network, chip), chip).problems:
+                warnings.warn(f"{file} does not fit the chip: {problem.message}", stacklevel=2)
         writer.write(folded, file, config.export.weight_bits)
         return file
 

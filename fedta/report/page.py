@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fedta.config import Config
 from fedta.config.render import render_config
 from fedta.federation.history import RoundRecord
-from fedta.report import comparison, figures, privacy, tables
+from fedta.report import c_exports, comparison, figures, privacy, tables
 from fedta.report.figures import COLOURS, Curve
 from fedta.runs.folder import RunFolder
 from fedta.runs.rasters import Raster, load_raster
@@ -61,6 +61,7 @@ def _page(folder: RunFolder, results: Results) -> str:
         max_rows=MAX_CLIENT_ROWS,
         max_matrix_classes=MAX_MATRIX_CLASSES,
         tables=tables,
+        c_exports=c_exports,
         comparison=comparison,
         privacy=privacy,
         learning=_learning(results),

@@ -54,6 +54,10 @@ class RunFolder:
         """Return the path of the netx file that runs without resets at this resolution."""
         return self.path / "export" / f"r{plain(resolution)}-continuous.net"
 
+    def c_folder(self, resolution: float) -> Path:
+        """Return the path of the C export for this resolution, whether that is continuous or not."""
+        return self.path / "export" / f"r{plain(resolution)}-c"
+
     def raster_file(self, resolution: float) -> Path:
         """Return the path of one sample's spikes at this resolution, which the report draws."""
         return self.path / "rasters" / f"r{plain(resolution)}.npz"

@@ -684,6 +684,42 @@ class Forest(RivalScore):
     networks: list[AgainstForest]
 
 
+class CCheck(JsonRecord):
+    """What a C export and Python agreed on. An export that differs in anything is not written."""
+
+    compiler: str
+    recordings: int
+    answers: int
+    steps: int  # of the network
+    spikes: int
+    silent_layers: list[int]  # which never fired, so that the layer after them is hardly checked
+
+
+class CEntry(JsonRecord):
+    """A C export. Work is for each second of input, and None if the network has no time step."""
+
+    resolution: Resolution | None  # a netx file outside a run has none
+    continuous: bool
+    folder: str  # its name
+    name: str  # with which its identifiers begin
+    options: list[str]  # of the command that writes it again
+    rate_hz: float | None
+    table_bytes: int
+    state_bytes: int
+    flash_bytes: int  # the tables and the code
+    ram_bytes: int  # the state and the stack
+    neuron_updates_per_second: float | None
+    synaptic_operations_per_second: float | None
+    instructions_per_second: float | None  # of a Cortex-M4
+    estimated: list[str]  # the names of those figures that are estimates
+    input: Literal["test", "synthetic"]  # on which it was checked, and its work counted
+    test_recordings: int | None  # of which a long check takes only some
+    check: CCheck | None
+    unchecked: str | None  # why there is no check
+    sha256: str  # of the files in src/
+    network_sha256: str  # of the netx file that it was made from
+
+
 class Verdict(JsonRecord):
     """Whether a run's files are ready for a device. Each of the reasons against it says what to do."""
 
@@ -698,6 +734,7 @@ class Results(JsonRecord):
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("other_resolutions", "trial_steps", "continuous", "started_from")
     absent_if_none += ("verdict", "comparison", "forest", "training_people", "secure_aggregation", "role")
+    absent_if_none += ("c_exports",)
 
     format: int = FORMAT
     verdict: Verdict | None = None  # release 1.0.0 stored none
@@ -713,6 +750,7 @@ class Results(JsonRecord):
     other_resolutions: list[ResolutionEntry] | None = None  # those that were exported later
     trial_steps: list[TrialStep] | None = None  # further time steps that were scored, and have no file
     continuous: list[ContinuousEntry] | None = None
+    c_exports: list[CEntry] | None = None
     started_from: Origin | None = None
     comparison: list[Compared] | None = None
     forest: Forest | None = None
@@ -764,6 +802,20 @@ class Results(JsonRecord):
     def drop_continuous(self, resolution: float) -> None:
         """Remove the entry of this resolution's continuous network, if there is one."""
         self.continuous = [old for old in self.continuous or () if old.resolution != resolution] or None
+
+    def put_c(self, entry: CEntry) -> None:
+        """Add a C export's entry, in place of any of the same resolution."""
+        others = [old for old in self.c_exports or () if old.resolution != entry.resolution]
+        self.c_exports = sorted([entry, *others], key=lambda each: each.resolution or 0)
+
+    def netx_hash(self, resolution: float | None, continuous: bool) -> str | None:
+        """Return the hash of the netx file that is on record at this resolution, if there is one."""
+        entries: Sequence[ResolutionEntry | ContinuousEntry] = (self.continuous or []) if continuous else self.entries
+        return next((entry.sha256 for entry in entries if entry.resolution == resolution), None)
+
+    def is_outdated(self, entry: CEntry) -> bool:
+        """Tell whether a later export has replaced the netx file that a C export was made from."""
+        return self.netx_hash(entry.resolution, entry.continuous) != entry.network_sha256
 
     def check_agreement(self) -> None:
         """Raise `RunError` if Lava disagreed with our simulator on any exported file."""

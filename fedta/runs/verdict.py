@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedta.readers.notes import listed
+from fedta.runs import c_exports
 from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.drift import described, harmful_drift, harmless_drift
 from fedta.runs.evidence import MORE_DATA, PUBLIC_DATA, Evidence, Finding, findings, validation_findings
@@ -56,7 +57,10 @@ def judge(results: Results, folder: RunFolder) -> Verdict:
     for stream in results.continuous or ():
         for finding in _of_stream(stream, results, folder):
             places.setdefault(finding, []).append(f"{stream.resolution} (continuous)")
-    places |= {finding: [] for finding in _of_run(results, folder)}
+    for export in results.c_exports or ():
+        for finding in c_exports.findings_of(export, results, folder):
+            places.setdefault(finding, []).append(str(export.resolution))
+    places |= {finding: [] for finding in (*_of_run(results, folder), *c_exports.findings_of_run(results, folder))}
     if results.privacy:
         places = _with_budget(places, results.privacy, results)
     found = sorted(places, key=lambda finding: (finding.status != "failed", finding.advice != CHECK_SENSOR))
@@ -68,6 +72,8 @@ def judge(results: Results, folder: RunFolder) -> Verdict:
     summary = f"{LEADS[status]} {_accuracy(results, ready=not found)}"
     if not found:
         summary += " Every file fits the chip's limits, and passes the check in Lava."
+        if results.c_exports:
+            summary += " Every C export equals the simulator, and is within any budget that is stated."
     summary = " ".join(
         filter(None, [summary, harmless_drift(results), *_protection(results, proven=UNPROVEN_EPSILON not in places)])
     )

@@ -62,22 +62,13 @@ def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
     folder.read_results()  # refuse a wrong folder before taking its lock
     REPORT.check_replaceable(folder.report_file)  # which every caller writes afterwards
     with folder.held(wait=True):
-        export = _Export(folder, options)
-        for resolution in options.resolutions or export.trained.config.resolutions:
-            if options.continuous:
-                NETX.check(folder.continuous_file(resolution))
-            else:
-                NETX.check(folder.export_file(resolution))
-                RASTER.check_replaceable(folder.raster_file(resolution))
-        for resolution, model in _models(folder, export.trained, options).items():
-            (export.continuous if options.continuous else export.windowed)(model, resolution)
-        if export.renews_trials and export.test:
-            export.results.trial_steps = trial_steps(export.trained, export.test) or None
-            record_results(folder, export.results)
+        export = Export(folder, options)
+        export.check_paths()
+        export.write(models_of(folder, export.trained, options))
         return export.results
 
 
-class _Export:
+class Export:
     """One export of a run, which replaces its netx files together with their entries.
 
     A file is written and checked under a hidden name. Then the old entry is withdrawn, the file takes its place, and
@@ -88,6 +79,7 @@ class _Export:
         self.folder, self.options, self._keeps_settings = folder, options, bool(options.overrides)
         self.results, self.trained = folder.read_results(), _opened(folder, options)
         config, dataset = self.trained.config, _test_data(self.trained, options)
+        self.dataset, self.resolutions = dataset, sorted(set(options.resolutions)) or config.resolutions
         self.test: Windows | None = None
         self.test_in_training: int | None = None
         self.drift: list[Drift] | None = None
@@ -103,7 +95,26 @@ class _Export:
         changed = options.overrides or options.data or (dataset and not options.resolutions)
         self.renews_trials = bool(changed) and not options.continuous
 
-    def windowed(self, model: Model, resolution: float) -> None:
+    def path_at(self, resolution: float) -> Path:
+        """Return the path of the netx file that this export writes for a resolution."""
+        return (self.folder.continuous_file if self.options.continuous else self.folder.export_file)(resolution)
+
+    def check_paths(self) -> None:
+        """Raise `InputError` if writing would replace a user's file."""
+        for resolution in self.resolutions:
+            NETX.check(self.path_at(resolution))
+            if not self.options.continuous:
+                RASTER.check_replaceable(self.folder.raster_file(resolution))
+
+    def write(self, models: Mapping[float, Model]) -> None:
+        """Write and check each resolution's file, and then score the time steps that have none."""
+        for resolution, model in models.items():
+            (self._continuous if self.options.continuous else self._windowed)(model, resolution)
+        if models and self.renews_trials and self.test:
+            self.results.trial_steps = trial_steps(self.trained, self.test) or None
+            record_results(self.folder, self.results)
+
+    def _windowed(self, model: Model, resolution: float) -> None:
         """Replace the file that is reset for each sample."""
         path, earlier = self.folder.export_file(resolution), self.results.entry_at(resolution)
         with replacing(path) as staged:
@@ -125,9 +136,9 @@ class _Export:
             if raster:
                 save_raster(self.folder.raster_file(resolution), raster)
         self.results.put(entry)
-        self._record(path)
+        self.record(path)
 
-    def continuous(self, model: Model, resolution: float) -> None:
+    def _continuous(self, model: Model, resolution: float) -> None:
         """Replace the file that runs without resets."""
         path = self.folder.continuous_file(resolution)
         with replacing(path) as staged:
@@ -136,9 +147,10 @@ class _Export:
             self.results.drop_continuous(resolution)
             record_results(self.folder, self.results)
         self.results.put_continuous(entry)
-        self._record(path)
+        self.record(path)
 
-    def _record(self, path: Path) -> None:
+    def record(self, path: Path) -> None:
+        """Store the results, now that `path` is written, and any settings that were changed for it."""
         record_results(self.folder, self.results)
         log.info("Wrote %s", path)
         if self._keeps_settings:  # only now, so that an export that is stopped early changes nothing
@@ -151,14 +163,14 @@ def export_unscored(folder: RunFolder, options: ExportOptions, target: ExportTar
     """Write a file for each resolution that the run's results do not describe, and return the paths."""
     if options.data or options.overrides or options.continuous:
         raise InputError(
-            "--data, --set and --continuous are for netx files. A NIR graph is neither quantized nor scored."
+            "--data, --set and --continuous are for netx and C. A NIR graph is neither quantized nor scored."
         )
     paths, trained = [], _opened(folder, options)
     config = trained.config
     for resolution in options.resolutions or config.resolutions:
         target.check(folder.export_file(resolution, target.suffix))
     with folder.held(wait=True):
-        for resolution, model in _models(folder, trained, options).items():
+        for resolution, model in models_of(folder, trained, options).items():
             for warning in step_warnings(model, resolution):
                 log.warning("Resolution %g: %s", resolution, warning)
             paths.append(folder.export_file(resolution, target.suffix))
@@ -167,7 +179,7 @@ def export_unscored(folder: RunFolder, options: ExportOptions, target: ExportTar
     return paths
 
 
-def _models(folder: RunFolder, trained: Model, options: ExportOptions) -> dict[float, Model]:
+def models_of(folder: RunFolder, trained: Model, options: ExportOptions) -> dict[float, Model]:
     """Return the model to export at each resolution, after calibrating it if that was asked for."""
     resolutions = sorted(set(options.resolutions)) or trained.config.resolutions
     if options.unlabelled is not None:

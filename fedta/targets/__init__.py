@@ -1,7 +1,7 @@
 """The targets of an export. Nothing here imports torch.
 
 To add one, write a subclass of `base.ExportTarget` in a module of its own, and add a line to `TARGETS`.
-`fedta export --format` then takes its name.
+`fedta export --target` then takes its name.
 """
 
 from pkgutil import resolve_name
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Targets are named and not imported, so that `--help` is quick.
 TARGETS = {
     "netx": "fedta.targets.netx:NETX",
+    "c": "fedta.targets.c.target:C_FOLDER",
     "nir": "fedta.targets.nir:NIR",
     "nir-snntorch": "fedta.targets.nir:NIR_FOR_SNNTORCH",
 }

@@ -46,7 +46,7 @@ def assert_entries_describe_their_files(folder):
 
 
 def test_an_export_that_is_stopped_at_any_write_leaves_true_entries(exported, tmp_path, monkeypatch):
-    whole, outcomes = atomic._replace, set()
+    whole, outcomes = atomic.rename, set()
     for stop in range(1, 8):
         folder, writes = RunFolder(shutil.copytree(exported, tmp_path / str(stop))), iter(range(1, 99))
 
@@ -55,7 +55,7 @@ def test_an_export_that_is_stopped_at_any_write_leaves_true_entries(exported, tm
                 raise KeyboardInterrupt
             whole(source, target)
 
-        monkeypatch.setattr(atomic, "_replace", interrupted)
+        monkeypatch.setattr(atomic, "rename", interrupted)
         with pytest.raises(KeyboardInterrupt):
             export_netx(folder, ExportOptions(overrides={"export.weight_bits": 2}))
         assert_entries_describe_their_files(folder)
