@@ -1,0 +1,200 @@
+"""`fedta export --target c`, as a user meets it: the folder, its example, the check and the verdict."""
+
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fedta as api
+from fedta.data.rates import nominal_rate_hz
+from fedta.targets.c import target
+from fedta_export import read_netx, write_netx
+from fedta_sim import Simulator
+from tests.support.networks import random_case, simulate_jobs
+
+pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("cc", "make"))), reason="needs cc and make")
+FIXTURES = Path(__file__).parents[1] / "fixtures/format-2"
+STRICT = "-Wall -Wextra -Werror -pedantic"
+FOLDER = Path("run/export/r1-c")
+ARDUINO = """
+#include <stdio.h>
+static struct { void begin(long) {} void println(const char *text) { puts(text); } } Serial;
+enum { A0 };
+static unsigned long now;
+static unsigned long micros() { return now; }
+static int analogRead(int) { return 1; }
+void setup(), loop();
+int main() { for (setup(); now < 1100000; now += 1000) loop(); }
+"""
+
+
+@pytest.fixture(autouse=True)
+def quick(project, monkeypatch):
+    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
+    monkeypatch.setattr("fedta.report.page._page", lambda *_: "<!doctype html>\n<title>: fedta report</title>")
+    monkeypatch.delenv("CC", raising=False)
+
+
+@pytest.fixture
+def no_compiler(quick, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+
+
+def made(folder):
+    subprocess.run(["make", "-s", "-C", folder, f"CFLAGS={STRICT}"], check=True)
+    return lambda text: subprocess.run([Path(folder, "classify")], input=text.encode(), capture_output=True)
+
+
+def lines(rows, end="\n"):
+    return end.join(",".join(map(str, row)) for row in np.asarray(rows).tolist())
+
+
+def reasons():
+    return " ".join(api.load("run").results["verdict"]["reasons"])
+
+
+def test_a_run_becomes_a_program_that_answers_as_its_netx_file(fedta):
+    done = fedta("export", "run", "--target", "c")
+    (entry,) = api.load("run").results["c_exports"]
+    assert done.returncode == 0 and "equals the encoder and the simulator" in done.stdout
+    assert (entry["rate_hz"], entry["input"], entry["check"]["silent_layers"]) == (40, "test", [])
+    assert "r1-c" not in reasons() and "**40 Hz**" in (FOLDER / "README.md").read_text("utf-8")
+
+    rows = np.loadtxt("logs/e/log.csv", delimiter=",", skiprows=1, usecols=(1, 2))
+    stream = api.Stream("run/export/r1.net", columns=["x", "y"], rate_hz=40)
+    wanted = [answer.label for answer in stream.push(rows) + stream.finish()]
+    classify = made(FOLDER)
+    assert len(set(wanted)) > 1 and entry["check"]["answers"] == len(wanted)
+    for text in (lines(rows) + "\n\n", "\ufeff" + lines(rows, "\r\n")):
+        assert classify(text).stdout.decode().split() == wanted
+    for text, fault in (("1,2\n3\n", b"line 2: it has 1 values"), ("x,y\n", b"line 1"), ("1,2\n1,2\n1,2e\n", b"line 3")):
+        refused = classify(text)
+        assert (refused.returncode, refused.stdout) == (2, b"") and fault in refused.stderr
+
+
+def test_the_folder_is_an_arduino_library_and_a_cmake_project(fedta, no_compiler, monkeypatch):
+    if not all(map(shutil.which, ("c++", "cmake"))):
+        pytest.skip("needs c++ and cmake")
+    assert fedta("export", "run/export/r1-continuous.net", "--target", "c", "--rate-hz", 40).returncode == 0
+    monkeypatch.delenv("CC")
+    folder, name = Path("run/export/r1-continuous-c"), "net_r1_continuous"
+    assert f"includes={name}.h" in (folder / "library.properties").read_text()
+    Path("Arduino.h").write_text(ARDUINO)
+    Path("sketch.cpp").write_text(f'#include "Arduino.h"\n#include "{folder}/examples/Classify/Classify.ino"\n')
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.13)\nset(CMAKE_C_COMPILER_WORKS 1)\nset(CMAKE_CXX_COMPILER_WORKS 1)\n"
+        f"project(board C CXX)\nadd_compile_options({STRICT})\nadd_subdirectory({folder})\n"
+        f"add_executable(sketch sketch.cpp)\ntarget_link_libraries(sketch PRIVATE {name})\n"
+    )
+    for command in ("cmake -B build", "cmake --build build"):
+        subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
+    printed = subprocess.run(["build/sketch"], capture_output=True, text=True).stdout.split()
+    assert len(printed) == 3 and set(printed) <= set(api.load("run").classes)  # at 0.5, 0.75 and 1 s
+
+
+def test_whole_recordings_of_frames_or_events_with_any_class_names(fedta):
+    network, frames = random_case(0, "axonal")
+    network = replace(network, classes=('*/ "a" \\ ??/ %s', "<b>|`é`", "$(x) {{ y }}"))
+    write_netx(network, Path("9 lives.net"))
+    assert "synthetic recordings" in fedta("export", "9 lives.net", "--format", "c").stdout
+    samples, classify = [frames.sample(n) for n in range(len(frames))], made("9 lives-c")
+    for sample in samples:
+        sample[-1, 0] += 1  # events end with the last one
+    frames = frames.from_rows(np.concatenate(samples), frames.lengths)
+    wanted = [network.classes[n] for n in Simulator(network).run(frames).predictions(network)]
+    events = [np.repeat(np.argwhere(sample) * [10_000, 1], sample[sample > 0], axis=0) for sample in samples]
+    for recordings in (samples, events):
+        assert classify("\n\n".join(map(lines, recordings))).stdout.decode().splitlines() == wanted
+    assert b"line 2: times" in classify("5,0\n4,0").stderr
+    readme = Path("9 lives-c/README.md").read_text("utf-8")
+    assert "<b>" not in readme and all(name in unescape(readme) for name in network.classes)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "fault"),
+    [
+        ("FEDTA_TRACE(1, neuron, 1)", "FEDTA_TRACE(1, neuron / 2, 1)", "layer 1's spikes"),
+        ("_row_offsets[column]", "_row_offsets[0]", "the encoder's output"),
+    ],
+)
+def test_the_check_can_fail(fedta, monkeypatch, right, wrong, fault):
+    def spoilt(*arguments):
+        sources = whole(*arguments)
+        return replace(sources, files={name: text.replace(right, wrong) for name, text in sources.files.items()})
+
+    whole = target.c_sources
+    monkeypatch.setattr(target, "c_sources", spoilt)
+    done = fedta("export", "run/export/r1.net", "--target", "c", "--rate-hz", 40)
+    assert done.returncode == 1 and fault in done.stderr and not FOLDER.exists()
+
+
+def test_the_verdict_knows_an_unchecked_export_a_budget_and_a_later_network(fedta, no_compiler, monkeypatch):
+    budget = "--set", "export.flash_bytes=1000", "--set", "export.ram_bytes=1e6"
+    done = fedta("export", "run", "--target", "c", "--rate-hz", 80, *budget, "--strict")
+    (entry,) = json.loads(Path("run/results.json").read_text())["c_exports"]
+    assert done.returncode == 1 and "UNCHECKED" in done.stdout and "unchecked**" in (FOLDER / "README.md").read_text()
+    assert entry["check"] is None and "no-such-compiler" in entry["unchecked"] and "r1-c is unchecked" in reasons()
+    assert "export.flash_bytes allows 1,000" in reasons() and "ram_bytes" not in reasons()
+    # The 20 neurons and the readout run 10 steps for each of nearly four windows a second.
+    assert entry["neuron_updates_per_second"] == pytest.approx(40 * (20 + len(api.load("run").classes)), rel=0.1)
+
+    assert "OUTDATED" in fedta("export", "run", "--resolution", 1, "--set", "export.weight_bits=4").stdout
+    assert "outdated" in reasons() and "--target c --resolution 1 --rate-hz 80" in reasons()
+    assert api.load("run").export(1, target="c", continuous=True) == FOLDER.absolute() and "outdated" not in reasons()
+    with (FOLDER / "src/run_r1_continuous.c").open("a") as source:
+        source.write("\n")
+    assert "r1-c/src has changed" in reasons() and not (FOLDER / "src/run_r1.c").exists()
+
+
+def test_exporting_again_loses_nothing_of_the_users(fedta, no_compiler):
+    command = "export", "run/export/r1.net", "--target", "c", "--rate-hz"
+    assert fedta(*command, 40).returncode == 0
+    for name in ("classify", "notes.txt", "src/mine.c"):
+        (FOLDER / name).write_text("mine")
+    assert fedta(*command, 50).returncode == 0 and "**50 Hz**" in (FOLDER / "README.md").read_text()
+    assert (FOLDER / "notes.txt").exists() and (FOLDER / "src/mine.c").exists() and not (FOLDER / "classify").exists()
+
+    (FOLDER / "Makefile").write_text("mine")
+    assert "Makefile was edited" in fedta(*command, 60).stderr and "**50 Hz**" in (FOLDER / "README.md").read_text()
+    (FOLDER / "fedta.json").unlink()
+    assert "is no export from fedta" in fedta(*command, 60).stderr and (FOLDER / "Makefile").read_text() == "mine"
+    assert not [name for name in os.listdir(FOLDER.parent) if name.startswith(".")]
+
+
+def test_a_refusal_writes_nothing(fedta):
+    shutil.copy(FIXTURES / "audio/r2.net", "audio.net")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for arguments, message in (
+        (["run/export/r1.net"], "--rate-hz"),
+        (["run", "--resolution", 2, "--window", "1ms"], "shorter than the network's time step"),
+        (["run/export/r1.net", "--continuous"], "need a run"),
+        (["audio.net", "--rate-hz", 5], "impossible"),
+    ):
+        done = fedta("export", *arguments, "--target", "c")
+        assert done.returncode == 2 and message in done.stderr
+    assert 'target "c"' in fedta("export", "run", "--hop", "1s").stderr
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert not list(Path().rglob("*-c"))
+
+
+def test_the_estimator_exports_for_the_rate_of_its_training():
+    y = np.arange(40) % 2
+    X = np.random.default_rng(0).normal(2 * y[:, None, None], 0.5, (40, 20, 2))
+    clf = api.SpikingClassifier(rate_hz=51.2, hidden=[8], rounds=2, epochs=3, encoder="value").fit(X, y)
+    assert read_netx(clf.export("watch.net")).encoding.rate_hz == 51.2
+    printed = made(clf.export("watch", target="c"))("\n\n".join(map(lines, X))).stdout
+    assert list(map(int, printed.split())) == clf.predict(X).tolist() and len(set(printed.split())) == 2
+
+
+def test_a_clock_gives_its_nominal_rate():
+    rng = np.random.default_rng(0)
+    hasty_ms = np.cumsum(rng.choice([10, 10, 10, 5, 11], 3000) + (np.arange(3000) % 900 < 300) * rng.integers(2, size=3000))
+    assert nominal_rate_hz(hasty_ms * 10**6) == 100 and np.diff(hasty_ms).mean() < 9.7
+    for rate_hz in (12.5, 104, 128, 360):  # as a clock in milliseconds shows them
+        assert nominal_rate_hz(np.rint(np.arange(3000) * 1000 / rate_hz).astype(int) * 10**6) == rate_hz
