@@ -40,6 +40,7 @@ def written_entry(
         "resolution": resolution and plain(resolution),
         "continuous": continuous,
         "folder": path.name,
+        "name": sources.name,
         "options": options + device.arguments,
         "sha256": OwnFolder(path).hash_of("src"),
         "network_sha256": file_hash(file),

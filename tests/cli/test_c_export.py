@@ -1,7 +1,6 @@
 """`fedta export --target c`, as a user meets it: the folder, its example, the check and the verdict."""
 
 import json
-import os
 import shutil
 import subprocess
 from dataclasses import replace
@@ -73,7 +72,11 @@ def test_a_run_becomes_a_program_that_answers_as_its_netx_file(fedta):
     assert len(set(wanted)) > 1 and entry["check"]["answers"] == len(wanted)
     for text in (lines(rows) + "\n\n", "\ufeff" + lines(rows, "\r\n")):
         assert classify(text).stdout.decode().split() == wanted
-    for text, fault in (("1,2\n3\n", b"line 2: it has 1 values"), ("x,y\n", b"line 1"), ("1,2\n1,2\n1,2e\n", b"line 3")):
+    for text, fault in (
+        ("1,2\n3\n", b"line 2: it has 1 values"),
+        ("x,y\n", b"line 1"),
+        ("1,2\n1,2\n1,2e\n", b"line 3"),
+    ):
         refused = classify(text)
         assert (refused.returncode, refused.stdout) == (2, b"") and fault in refused.stderr
 
@@ -164,7 +167,7 @@ def test_exporting_again_loses_nothing_of_the_users(fedta, no_compiler):
     assert "Makefile was edited" in fedta(*command, 60).stderr and "**50 Hz**" in (FOLDER / "README.md").read_text()
     (FOLDER / "fedta.json").unlink()
     assert "is no export from fedta" in fedta(*command, 60).stderr and (FOLDER / "Makefile").read_text() == "mine"
-    assert not [name for name in os.listdir(FOLDER.parent) if name.startswith(".")]
+    assert not list(FOLDER.parent.glob(".*"))
 
 
 def test_a_refusal_writes_nothing(fedta):
@@ -194,7 +197,9 @@ def test_the_estimator_exports_for_the_rate_of_its_training():
 
 def test_a_clock_gives_its_nominal_rate():
     rng = np.random.default_rng(0)
-    hasty_ms = np.cumsum(rng.choice([10, 10, 10, 5, 11], 3000) + (np.arange(3000) % 900 < 300) * rng.integers(2, size=3000))
+    hasty_ms = np.cumsum(
+        rng.choice([10, 10, 10, 5, 11], 3000) + (np.arange(3000) % 900 < 300) * rng.integers(2, size=3000)
+    )
     assert nominal_rate_hz(hasty_ms * 10**6) == 100 and np.diff(hasty_ms).mean() < 9.7
     for rate_hz in (12.5, 104, 128, 360):  # as a clock in milliseconds shows them
         assert nominal_rate_hz(np.rint(np.arange(3000) * 1000 / rate_hz).astype(int) * 10**6) == rate_hz

@@ -68,7 +68,9 @@ def work_of(sources: CSources, recordings: Sequence[Encoded]) -> Work:
     raws = [recording.raw for recording in recordings]
     return Work(
         seconds=sum(recording.steps.shape[0] - silence for recording in recordings) * sources.schedule.dt_ns / 1e9,
-        raw_values=sum(len(raw.rows) if raw.form == "events" else raw.rows.size for raw in raws if raw.form != "frames"),
+        raw_values=sum(
+            len(raw.rows) if raw.form == "events" else raw.rows.size for raw in raws if raw.form != "frames"
+        ),
         frame_values=sum(raw.rows.size for raw in raws if raw.form == "frames"),
         neuron_updates=steps * sum(layer.outputs for layer in network.layers),
         synaptic_operations=operations,

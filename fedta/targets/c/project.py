@@ -52,7 +52,7 @@ def usual_form(sources: CSources) -> str:
     return "frames" if sources.takes == "events" and has_rate else sources.takes
 
 
-def render_project(name: str, sources: CSources, **more: Any) -> str:
+def render_project(file: str, sources: CSources, **more: Any) -> str:
     """Fill in the template of a file outside src/."""
     encoding = sources.network.encoding
     polarities, height, _ = sensor_of(encoding) or (1, 1, 1)
@@ -62,7 +62,7 @@ def render_project(name: str, sources: CSources, **more: Any) -> str:
     if polarities > 1:
         event_fields.append("p")
     return render(
-        f"project/{name}.j2",
+        f"project/{file}.j2",
         src=sources,
         name=sources.name,
         NAME=sources.name.upper(),

@@ -44,7 +44,6 @@ class Checked:
 class Figures:
     """What is known of a written export. `CEntry` in results.json explains each."""
 
-    name: str
     rate_hz: float | None
     table_bytes: int
     state_bytes: int
@@ -85,11 +84,9 @@ class C(ExportTarget):
         rate_hz, window_ns, hop_ns = self.device
         name, trained_hz = identifier(title, network, resolution), network.encoding.rate_hz
         sources = c_sources(network, name, rate_hz or trained_hz, window_ns, hop_ns)
-        if sources.takes in ("signals", "audio"):
-            return sources
-        if rate_hz and (usual_form(sources) != "frames" or rate_hz != trained_hz):
+        if rate_hz and not sources.rate_hz and (usual_form(sources) != "frames" or rate_hz != trained_hz):
             raise InputError(f"a sample rate is for signals and audio, and this network takes {usual_form(sources)}")
-        return replace(sources, rate_hz=None)
+        return sources
 
     def export(self, sources: CSources, path: Path, test: Windows | None = None) -> Figures:
         """Check the C on the test samples' recordings, or else on synthetic ones, and then write its folder.
@@ -106,7 +103,6 @@ class C(ExportTarget):
             checked, unchecked = None, str(error)
         work = footprint.work_of(sources, recordings)
         figures = Figures(
-            name=sources.name,
             rate_hz=sources.rate_hz,
             table_bytes=sources.table_bytes,
             state_bytes=sources.state_bytes,
