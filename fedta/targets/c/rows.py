@@ -19,6 +19,10 @@ def with_rows(encoder: EncoderPart, device: Device, takes: str) -> EncoderPart:
     if not scaling.wide:
         tables.append(Table.of(f"{name}_row_offsets", scaling.offsets))
     values = {"name": name, "NAME": name.upper(), "functions": FUNCTIONS[takes], "audio": takes == "audio"}
-    rows = Part(tables=tuple(tables), code=render("rows.c.j2", **values, wide=scaling.wide), headers=(SAMPLES_HEADER,))
+    rows = Part(
+        tables=tuple(tables),
+        code=render("rows.c.j2", **values, wide=scaling.wide, columns=len(scaling.shifts)),
+        headers=(SAMPLES_HEADER,),
+    )
     declarations = render("rows.h.j2", **values, rate_hz=f"{device.rate_hz:.15g}")
     return replace(encoder, part=encoder.part + rows, declarations=declarations)

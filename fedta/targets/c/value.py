@@ -1,40 +1,53 @@
 """The encoder "value" in C."""
 
+import numpy as np
+
 from fedta.encoders.means import LEVEL_BITS, time_shift
 from fedta.encoders.value import ValueEncoder
-from fedta.targets.c.encoder import CLOCK_HEADER, RUNTIME, Device, EncoderPart, render
+from fedta.targets.c.encoder import CLOCK_HEADER, RUNTIME, SAMPLES_HEADER, Device, EncoderPart, render
 from fedta_export.c import Field, Part, Table
 
-DIVISOR_BITS = 23  # that the first estimate of a level keeps
+RECIPROCAL_BITS = 48  # after the point, as `fedta_quick_level` takes them
 
 
 def part(encoder: ValueEncoder, device: Device) -> EncoderPart:
     """Return the encoder's C, which sums the area under each signal as its rows come."""
     columns, dt_ns, clock = len(encoder.columns), device.encoding.dt_ns, device.clock
-    shift, time_type = time_shift(dt_ns), device.time_type
-    largest_divisor = int(encoder.level_sizes.max()) * ((dt_ns >> shift) + 1) >> (LEVEL_BITS - 1)
-    fields = (
-        Field("enc_time", time_type, comment="of the last row"),
-        Field("enc_span", time_type, comment="since the row before it, and 0 until there is a row"),
+    aligned = clock.period_ns.denominator == 1 and dt_ns % clock.period_ns == 0  # then each step ends with a row
+    fields = [
+        Field("enc_time", device.time_type, comment="of the last row"),
+        Field("enc_span", device.time_type, comment="since the row before it"),
         Field("enc_phase", "uint32_t"),
         Field("enc_ticks", "int32_t", comment="the time up to which the areas are summed"),
         Field("enc_left", "int32_t", columns, "the signals at that time"),
         Field("enc_area", "int64_t", columns, "twice the area under them"),
-        Field("enc_row", "int32_t", columns),
-        Field("enc_before", "int32_t", columns, "the row before it"),
+        Field("enc_begun", "uint8_t"),
         Field("enc_ended", "uint8_t", comment="whether a partial step counts"),
-    )
+    ]
+    if not aligned:
+        fields += [
+            Field("enc_before", "int32_t", columns, "the rows before and after the step's end"),
+            Field("enc_row", "int32_t", columns),
+        ]
+    shift = time_shift(dt_ns)
+    ticks = -(-dt_ns >> shift)
+    dropped = ticks.bit_length()  # from an area, which then has 32 bits
+    reciprocals = np.rint(2.0 ** (RECIPROCAL_BITS + dropped) / (encoder.level_sizes * ticks >> (LEVEL_BITS - 1)))
+    quick = reciprocals.max() < 2**31  # but where an offset is so large that a level has few bits
+    tables = [Table.of(f"{device.name}_level_sizes", encoder.level_sizes)]
+    if quick:
+        tables.append(Table.of(f"{device.name}_reciprocals", reciprocals, "int32_t"))
     code = render(
         "value.c.j2",
         name=device.name,
         columns=columns,
         dt_ns=dt_ns,
         clock=clock,
-        aligned=clock.period_ns.denominator == 1 and dt_ns % clock.period_ns == 0,
-        time_type=time_type,
+        aligned=aligned,
+        time_type=device.time_type,
         time_shift=shift,
-        level_bits=LEVEL_BITS,
-        dropped=max(largest_divisor.bit_length() - DIVISOR_BITS, 0),
+        quick=quick,
+        dropped=dropped,
     )
-    sizes = Table.of(f"{device.name}_level_sizes", encoder.level_sizes)
-    return EncoderPart(Part(fields, (sizes,), code, (CLOCK_HEADER, RUNTIME / "fedta_value.h")), scaling=encoder.scaling)
+    headers = CLOCK_HEADER, SAMPLES_HEADER, RUNTIME / "fedta_value.h"
+    return EncoderPart(Part(tuple(fields), tuple(tables), code, headers), scaling=encoder.scaling)

@@ -10,6 +10,13 @@
 #define FEDTA_LIMIT INT32_C(0x3FFFFFFF) /* so that the sum of two samples has 32 bits */
 #define FEDTA_WIDE_LIMIT (INT64_C(1) << 61)
 
+/* A function that is seldom called, and so should not be copied into its callers. */
+#if defined(__GNUC__)
+#define FEDTA_RARE static __attribute__((noinline, unused))
+#else
+#define FEDTA_RARE static inline
+#endif
+
 typedef char fedta_floats_have_32_bits[sizeof(float) == 4 ? 1 : -1];
 
 /* floor(number * 2^shift), up to the limit. */
@@ -30,7 +37,7 @@ static inline int64_t fedta_shifted(int64_t number, int shift)
 }
 
 /* A float is a whole number of 24 bits times a power of two. */
-FEDTA_INLINE int64_t fedta_from_float(const void *sample, int shift)
+static inline int64_t fedta_from_float(const void *sample, int shift)
 {
     uint32_t bits;
     int32_t number;
@@ -45,11 +52,7 @@ FEDTA_INLINE int64_t fedta_from_float(const void *sample, int shift)
     if (bits >> 31) {
         number = -number;
     }
-    shift += exponent - 150;
-    if (shift <= 7 && shift > -25) { /* all usual samples, for which 32 bits are enough */
-        return (number * 128) >> (7 - shift);
-    }
-    return fedta_shifted(number, shift);
+    return fedta_shifted(number, shift + exponent - 150);
 }
 
 static inline int64_t fedta_from_double(const double *sample, int shift)
@@ -96,6 +99,24 @@ FEDTA_INLINE int32_t fedta_narrow(int64_t scaled, int64_t offset)
         return scaled > 0 ? FEDTA_LIMIT : -FEDTA_LIMIT;
     }
     return (int32_t)scaled;
+}
+
+FEDTA_RARE int32_t fedta_narrow_any_float(const float *sample, int shift, int64_t offset)
+{
+    return fedta_narrow(fedta_from_float(sample, shift), offset);
+}
+
+/* The same, in a few instructions for the usual sample: one that, like the offset, is within half of the limit. */
+FEDTA_INLINE int32_t fedta_narrow_float(const float *sample, int shift, int64_t offset)
+{
+    uint32_t bits, dropped;
+    memcpy(&bits, sample, sizeof bits);
+    dropped = (uint32_t)(155 - shift) - (bits >> 23 & 0xFF); /* from a number of 29 bits */
+    if (dropped < 32 && shift > -100 && shift < 124 && offset < FEDTA_LIMIT / 2 && offset > -FEDTA_LIMIT / 2) {
+        const int32_t number = (int32_t)((bits << 8 | UINT32_C(0x80000000)) >> 3), sign = (int32_t)bits >> 31;
+        return (((number ^ sign) - sign) >> dropped) - (int32_t)offset;
+    }
+    return fedta_narrow_any_float(sample, shift, offset);
 }
 
 #endif

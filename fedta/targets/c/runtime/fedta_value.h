@@ -3,9 +3,11 @@
 #ifndef FEDTA_VALUE_H
 #define FEDTA_VALUE_H
 
-#include "fedta_base.h"
+#include "fedta_samples.h"
 
 #define FEDTA_TOP_LEVEL 127
+#define FEDTA_NEAR_A_HALF 128
+#define FEDTA_LEVEL_BITS 12 /* after the point, in the size of a level */
 #define FEDTA_SHARE_BITS 30
 
 /* The share of a span that a part of it is. */
@@ -25,21 +27,44 @@ FEDTA_INLINE int32_t fedta_between(int32_t from, int32_t to, int32_t share)
     return from + (int32_t)(moved >> FEDTA_SHARE_BITS);
 }
 
-/* The level that is nearest to total / divisor, with a half going to the even one. Without its lowest `dropped` bits
- * the divisor has at most 24, so a division of 32 bits comes close, and is far quicker than one of 64. */
-FEDTA_INLINE int8_t fedta_nearest_level(int64_t total, int64_t divisor, int dropped)
+/* Add twice the area under the line from `left` to the next sample. A missing sample repeats the one before it. */
+FEDTA_INLINE void fedta_add_area(int64_t *area, int32_t *left, int32_t sample, int32_t ticks)
 {
-    int64_t rest = total < 0 ? -total : total;
-    int32_t level = FEDTA_TOP_LEVEL;
-    if (rest < FEDTA_TOP_LEVEL * divisor) {
-        level = (int32_t)((uint32_t)(rest >> dropped) / ((uint32_t)(divisor >> dropped) + 1));
-        rest = 2 * (rest - level * divisor);
-        while (rest + (level & 1) > divisor) {
-            rest -= 2 * divisor;
-            level++;
+    if (sample == FEDTA_MISSING) {
+        sample = *left;
+    }
+    *area += (int64_t)(*left + sample) * ticks;
+    *left = sample;
+}
+
+/* The level that is nearest to the mean over so many ticks. A half goes to the even one. */
+FEDTA_RARE int8_t fedta_exact_level(int64_t area, int64_t level_size, int32_t ticks)
+{
+    const int64_t divisor = level_size * ticks >> (FEDTA_LEVEL_BITS - 1);
+    int64_t rest = area < 0 ? -area : area;
+    int level = 0;
+    for (int bit = 64; bit; bit /= 2) {
+        if (rest >= bit * divisor) {
+            rest -= bit * divisor;
+            level += bit;
         }
     }
-    return (int8_t)(total < 0 ? -level : level);
+    if (level < FEDTA_TOP_LEVEL && 2 * rest + level % 2 > divisor) {
+        level++;
+    }
+    return (int8_t)(area < 0 ? -level : level);
+}
+
+/* The same by one product, or FEDTA_NEAR_A_HALF where that cannot tell. Without its lowest `dropped` bits, the area
+ * times the reciprocal is the level with 48 bits after the point, and the 16 that are kept are off by less than 2. */
+FEDTA_INLINE int32_t fedta_quick_level(int64_t area, int dropped, int32_t reciprocal)
+{
+    int32_t level = (int32_t)((int64_t)(int32_t)(area >> dropped) * reciprocal >> 32) + INT32_C(0x8004);
+    if (!(level & 0xFFF8)) {
+        return FEDTA_NEAR_A_HALF;
+    }
+    level >>= 16;
+    return level > FEDTA_TOP_LEVEL ? FEDTA_TOP_LEVEL : level < -FEDTA_TOP_LEVEL ? -FEDTA_TOP_LEVEL : level;
 }
 
 #endif
