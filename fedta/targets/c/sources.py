@@ -40,8 +40,6 @@ class CSources:
     finds_points: bool  # whether it answers by itself, if the schedule is "points"
     state_bytes: int
     table_bytes: int  # with the names
-    name: str
-    rate_hz: float | None  # of signals and audio
 
 
 def c_sources(
@@ -96,8 +94,6 @@ def c_sources(
         front.finds_points,
         part.ram_bytes,
         part.flash_bytes + name_bytes,
-        name,
-        rate_hz if takes in RATES_HZ else None,
     )
 
 
