@@ -155,7 +155,7 @@ def test_check_shows_what_it_took_from_a_table(fedta, tmp_path):
         "Time: time (s), in units of 1s",
         "Rate: 50 Hz; gaps: 1, the longest of 0.52 s",
         "Columns used: ax",
-        "Left out: subject (a label)",
+        "Left out: subject (the person, the trial or the channel)",
     ):
         assert words in shown
     assert json.loads(fedta(*options, "--json").stdout)["tables"][0]["columns"] == ["ax"]
