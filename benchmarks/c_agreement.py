@@ -1,6 +1,6 @@
 """The C runtime against our simulator, spike for spike, on seeded random networks. Run it from the repository's root.
 
-The programs are compiled as strict C99, with the address and undefined-behaviour sanitizers.
+Each network is compiled twice as strict C99: with the address and undefined-behaviour sanitizers, and optimised.
 """
 
 import argparse
@@ -17,8 +17,8 @@ sys.path.append(str(Path(__file__).parent.parent))
 
 from tests.support.c_networks import KINDS, SANITIZERS, random_case, run_in_c, simulated
 
-# The programs take these in turn. The second multiplies as a Cortex-M0+ does.
-BUILDS = (["-O2"], ["-Os", "-DFEDTA_LONG_MULTIPLY=0"])
+# Half of the networks take each of these. The second multiplies as a Cortex-M0+ does.
+BUILDS = (("-O2", "-DFEDTA_LONG_MULTIPLY=1"), ("-Os", "-DFEDTA_LONG_MULTIPLY=0"))
 
 
 def main():
@@ -31,20 +31,20 @@ def main():
     totals = Counter()
     for number, kind in enumerate(options.kinds):
         seeds, found = range(number, options.networks, len(options.kinds)), Counter()
-        for turn, flags in enumerate(BUILDS):
+        for turn, (level, multiply) in enumerate(BUILDS):
             cases = [random_case(seed, kind) for seed in seeds[turn :: len(BUILDS)]]
             if not cases:
                 continue
             with tempfile.TemporaryDirectory() as folder:
-                outputs = run_in_c(cases, Path(folder), [*flags, *SANITIZERS])
-            for (network, frames), printed in zip(cases, outputs, strict=True):
-                trace = Simulator(network).run(frames)
+                builds = [run_in_c(cases, Path(folder), [*flags, multiply]) for flags in (SANITIZERS, [level])]
+            for (network, frames), *outputs in zip(cases, *builds, strict=True):
+                trace, expected = Simulator(network).run(frames), simulated(network, frames)
                 found.update(
                     networks=1,
                     steps=int(frames.lengths.sum()),
                     spikes=sum(layer.counts.nnz for layer in trace.spikes),
                     overflows=int(trace.overflows.sum()),
-                    mismatches=int(not np.array_equal(printed, simulated(network, frames))),
+                    mismatches=int(not all(np.array_equal(printed, expected) for printed in outputs)),
                 )
         totals.update(found)
         print(f"{kind:>14}: {dict(found)}", flush=True)

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from fedta_export.c.neurons import cuba_neurons
+from fedta_export.c.neurons import add_input, cuba_neurons
 from fedta_export.c.part import Field, Part, Table
 from fedta_export.c.record import Record, words_for
 from fedta_export.c.synapses import conv_synapses, delayed_synapses, matrix_synapses, sparse_synapses
 from fedta_hardware import Cuba, InputError, IntegerNetwork, Layer
 from fedta_hardware.network import InputLayer
 from fedta_hardware.neurons.base import Integers
+from fedta_hardware.target import FORMATS
 
 MOST_VALUES = 1 << 26  # in one array, so that the state's size and every index stay far within 32 bits
-CONV_SUM_BITS = 24  # Lava wraps a conv's sums of graded input at this width
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Stage:
     size: int
     connections: list[Connection]
     neurons: Record
-    wrapped_bits: int | None  # of its stored sums
+    wraps: bool  # whether its input is wrapped at 24 bits, as Lava does for a conv with graded input
 
 
 def network_part(network: IntegerNetwork, name: str) -> Part:
@@ -102,13 +102,12 @@ def _stage(network: IntegerNetwork, index: int, name: str) -> Stage:
 
     is_read = index == len(network.layers) - 1 and not layer.neuron.fires
     neurons = cuba_neurons(name, f"layer{index}", layer, not connections[0].has_values, is_read)
-    keeps_drive = connections[0].before is not None
-    neurons.members |= {"weight_shift": shift, "keeps_drive": int(keeps_drive)}
-    drive = Field(f"net_layer{index}_drive" if keeps_drive else "net_drive", "uint32_t", layer.outputs)
-    for record in (neurons, *(each.synapses for each in connections)):
-        record.point_to("drive", drive)
     wraps = layer.geometry is not None and network.receives_values(index)
-    return Stage(layer.outputs, connections, neurons, CONV_SUM_BITS - shift if wraps else None)
+    sums = add_input(neurons, layer.outputs, lasts=connections[0].before is not None, apart=wraps)
+    for each in connections:
+        each.synapses.members["shift"] = FORMATS.state_shift + shift
+        each.synapses.point_to("sums", sums)
+    return Stage(layer.outputs, connections, neurons, wraps)
 
 
 def _connection(network: IntegerNetwork, index: int, name: str, sender: int | None, weight: Integers) -> Connection:
@@ -128,7 +127,7 @@ def _connection(network: IntegerNetwork, index: int, name: str, sender: int | No
     elif delay is not None and at_synapses:
         synapses = delayed_synapses(name, owner, weight, delay)
     else:
-        synapses = matrix_synapses(name, owner, weight)
+        synapses = matrix_synapses(name, owner, weight, has_values)
 
     ring = delays = before = arrived = None
     if delay is not None or (sender is None and not has_values):
@@ -144,7 +143,7 @@ def _connection(network: IntegerNetwork, index: int, name: str, sender: int | No
 def _sends_changes(sender: Layer, receiver: Layer) -> bool:
     """Tell whether a layer's spikes come in runs, so that their changes are less work. That takes a lasting drive."""
     in_runs = isinstance(sender.neuron, Cuba) and sender.neuron.reset_free
-    return in_runs and receiver.recurrent is None and receiver.geometry is None
+    return in_runs and receiver.recurrent is None
 
 
 def _rows(layer: Layer) -> int:

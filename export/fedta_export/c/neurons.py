@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from fedta_export.c.part import Field
 from fedta_export.c.record import Record, words_for
 from fedta_hardware import Cuba, Layer
 from fedta_hardware.target import FORMATS
+
+LARGEST_SHORT_BIAS = (1 << 15) - 1  # of a neuron that stores only a remainder; the chip's own are smaller still
 
 
 def cuba_neurons(name: str, owner: str, layer: Layer, takes_spikes: bool, is_read: bool) -> Record:
@@ -23,8 +26,8 @@ def cuba_neurons(name: str, owner: str, layer: Layer, takes_spikes: bool, is_rea
 
     if current_keep.any():
         record.members["has_current"] = 1
-        record.add_state("current", "int32_t", layer.outputs)
-    if is_read or not neuron.reset_free:
+        record.add_state("current", "uint32_t", layer.outputs)
+    if is_read or not neuron.reset_free or np.abs(layer.bias).max() > LARGEST_SHORT_BIAS:
         record.members["stores"] = "FEDTA_WHOLE_VOLTAGE"
         record.add_state("voltage", "int32_t", layer.outputs)
     elif voltage_keep.any():
@@ -32,6 +35,23 @@ def cuba_neurons(name: str, owner: str, layer: Layer, takes_spikes: bool, is_rea
         record.add_state("remainder", "int16_t", layer.outputs)
     record.add_state("spikes", "uint32_t", words_for(layer.outputs))
     return record
+
+
+def add_input(neurons: Record, size: int, lasts: bool, apart: bool) -> Field:
+    """Give the neurons a place for their input, and return it.
+
+    That is their current, unless they have none, the input `lasts` from step to step, or it must be summed `apart`.
+    """
+    if lasts:
+        kind, member, field = "LASTING", "drive", f"net_{neurons.owner}_drive"
+    elif apart or "current" not in neurons.members:
+        kind, member, field = "DRIVE", "drive", "net_drive"
+    else:
+        kind, member, field = "CURRENT", "current", f"net_{neurons.owner}_current"
+    sums = Field(field, "uint32_t", size)
+    neurons.members["input"] = f"FEDTA_INTO_{kind}"
+    neurons.point_to(member, sums)
+    return sums
 
 
 def _may_overflow(layer: Layer, neuron: Cuba) -> bool:

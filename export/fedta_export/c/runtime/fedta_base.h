@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* A function that is copied into its caller, even under -Os, so that its constant arguments shape its loops. */
-#if defined(__GNUC__)
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
 #define FEDTA_INLINE static inline __attribute__((always_inline))
 #else
 #define FEDTA_INLINE static inline

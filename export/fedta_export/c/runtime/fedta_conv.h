@@ -12,42 +12,56 @@ typedef struct {
     fedta_axis y, x;
     size_t group_inputs, group_outputs; /* the channels of one group */
     fedta_table weights;                /* [input channel][y][x][output channel of its group] */
-    uint32_t *drive;                    /* the synaptic input of each neuron, which wraps at 32 bits */
+    unsigned shift;                     /* from a stored weight to a neuron's state */
+    uint32_t *sums;                     /* of each neuron. They wrap at 32 bits */
 } fedta_conv;
+
+/* With a stride and no dilation, only every stride-th tap can meet an input. */
+FEDTA_INLINE size_t fedta_tap_step(fedta_axis axis)
+{
+    return axis.dilation == 1 ? axis.stride : 1;
+}
+
+FEDTA_INLINE size_t fedta_first_tap(fedta_axis axis, size_t input)
+{
+    return (input + axis.padding) % fedta_tap_step(axis);
+}
 
 /* Return the output that a tap of the kernel joins to this input. It is past the last if there is none. */
 FEDTA_INLINE size_t fedta_axis_output(fedta_axis axis, size_t input, size_t tap)
 {
     size_t padded = input + axis.padding, reach = tap * axis.dilation;
-    if (padded < reach || (padded - reach) % axis.stride) return axis.outputs;
+    if (padded < reach || (axis.dilation > 1 && (padded - reach) % axis.stride)) return axis.outputs;
     return (padded - reach) / axis.stride;
 }
 
 FEDTA_INLINE void fedta_conv_add(fedta_conv layer, size_t source, int32_t value)
 {
     size_t line = source / layer.x.inputs, channel = line / layer.y.inputs;
+    size_t in_y = line % layer.y.inputs, in_x = source % layer.x.inputs;
     size_t positions = layer.y.outputs * layer.x.outputs;
-    uint32_t *group = layer.drive + channel / layer.group_inputs * layer.group_outputs * positions;
-    for (size_t tap_y = 0; tap_y < layer.y.kernel; tap_y++) {
-        size_t y = fedta_axis_output(layer.y, line % layer.y.inputs, tap_y);
+    uint32_t *group = layer.sums + channel / layer.group_inputs * layer.group_outputs * positions;
+    uint32_t scaled = (uint32_t)value << layer.shift;
+    for (size_t tap_y = fedta_first_tap(layer.y, in_y); tap_y < layer.y.kernel; tap_y += fedta_tap_step(layer.y)) {
+        size_t y = fedta_axis_output(layer.y, in_y, tap_y);
         if (y >= layer.y.outputs) continue;
-        for (size_t tap_x = 0; tap_x < layer.x.kernel; tap_x++) {
-            size_t x = fedta_axis_output(layer.x, source % layer.x.inputs, tap_x);
+        for (size_t tap_x = fedta_first_tap(layer.x, in_x); tap_x < layer.x.kernel; tap_x += fedta_tap_step(layer.x)) {
+            size_t x = fedta_axis_output(layer.x, in_x, tap_x);
             size_t first = ((channel * layer.y.kernel + tap_y) * layer.x.kernel + tap_x) * layer.group_outputs;
             if (x >= layer.x.outputs) continue;
             for (size_t output = 0; output < layer.group_outputs; output++) {
                 uint32_t weight = (uint32_t)fedta_at(layer.weights, first + output);
-                group[output * positions + y * layer.x.outputs + x] += (uint32_t)value * weight;
+                group[output * positions + y * layer.x.outputs + x] += scaled * weight;
             }
         }
     }
 }
 
-/* Keep the lowest `bits` of each sum, with their sign. Lava does that where a conv layer takes graded input. */
-FEDTA_INLINE void fedta_conv_wrap(uint32_t *drive, size_t neurons, unsigned bits)
+/* Wrap each input at 24 bits, as Lava does where a conv layer takes graded input. A drive holds 64 times that. */
+FEDTA_INLINE void fedta_conv_wrap(uint32_t *drive, size_t neurons)
 {
     for (size_t neuron = 0; neuron < neurons; neuron++) {
-        drive[neuron] = (uint32_t)((int32_t)(drive[neuron] << (32 - bits)) >> (32 - bits));
+        drive[neuron] = (uint32_t)((int32_t)(drive[neuron] << 2) >> 2);
     }
 }
 

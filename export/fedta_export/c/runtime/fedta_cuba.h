@@ -23,20 +23,26 @@
 
 #define FEDTA_STATE_LIMIT (INT32_C(1) << 23)
 
-/* What a layer stores of its voltages. A reset-free neuron keeps a 4096th, which fits 16 bits and can decide a spike. */
+/* What a layer stores of its voltage. A reset-free neuron keeps a 4096th, which is small but can decide a spike. */
 typedef enum { FEDTA_NO_VOLTAGE, FEDTA_REMAINDER, FEDTA_WHOLE_VOLTAGE } fedta_voltage;
+
+/* Where the synapses add 64 times their input. */
+typedef enum {
+    FEDTA_INTO_CURRENT, /* which is stored after its decay, and so needs no second array */
+    FEDTA_INTO_DRIVE,   /* which is cleared at each step */
+    FEDTA_INTO_LASTING  /* a drive that is never cleared, as only its changes arrive */
+} fedta_input;
 
 typedef struct {
     size_t channels, positions;                              /* a dense layer has one position */
     fedta_table current_keep, voltage_keep, threshold, bias; /* [channel] */
-    unsigned weight_shift;                                   /* the stored weights lack this many low bits */
     int may_overflow;                                        /* 0 where the weights prove that no state can */
-    int keeps_drive;                                         /* whether the drive lasts, as only its changes arrive */
     int has_current;
     fedta_voltage stores;
-    uint32_t *drive;
-    int32_t *current, *voltage;
-    int16_t *remainder;
+    fedta_input input;
+    uint32_t *drive, *current;
+    int32_t *voltage;
+    int16_t *remainder; /* Only layers whose biases fit 16 bits store these */
     uint32_t *spikes;
 } fedta_cuba;
 
@@ -69,41 +75,96 @@ FEDTA_INLINE int32_t fedta_saturate_voltage(int32_t voltage)
     return voltage;
 }
 
+FEDTA_INLINE int fedta_within_half(int32_t voltage)
+{
+    return (uint32_t)voltage + FEDTA_STATE_LIMIT / 2 < (uint32_t)FEDTA_STATE_LIMIT;
+}
+
+/* Return a neuron's new current, before it is wrapped. */
+FEDTA_INLINE int32_t fedta_cuba_current(fedta_cuba layer, size_t channel, size_t neuron)
+{
+    uint32_t drive;
+    if (layer.input == FEDTA_INTO_CURRENT) return (int32_t)layer.current[neuron];
+    drive = layer.drive[neuron];
+    if (layer.input == FEDTA_INTO_DRIVE) layer.drive[neuron] = 0;
+    if (!layer.has_current) return (int32_t)drive;
+    return fedta_decay_and_add((int32_t)layer.current[neuron], fedta_at(layer.current_keep, channel), drive);
+}
+
+FEDTA_INLINE void fedta_cuba_store_current(fedta_cuba layer, size_t channel, size_t neuron, int32_t current)
+{
+    if (layer.input == FEDTA_INTO_CURRENT) {
+        current = fedta_decay_and_add(current, fedta_at(layer.current_keep, channel), 0);
+    }
+    if (layer.has_current) layer.current[neuron] = (uint32_t)current;
+}
+
+FEDTA_INLINE void fedta_cuba_store_voltage(fedta_cuba layer, size_t neuron, int32_t voltage, int32_t keep)
+{
+    if (layer.stores == FEDTA_WHOLE_VOLTAGE) layer.voltage[neuron] = voltage;
+    if (layer.stores == FEDTA_REMAINDER) {
+        int32_t toward_zero = (int32_t)((uint32_t)(voltage >> 31) >> 20); /* 4095 if it is negative */
+        layer.remainder[neuron] = (int16_t)(((voltage + toward_zero) >> 12) * keep);
+    }
+}
+
 /* Advance one neuron by a time step, and tell whether it fires. */
 FEDTA_INLINE int fedta_cuba_neuron(fedta_cuba layer, size_t channel, size_t neuron)
 {
-    int32_t current = (int32_t)(layer.drive[neuron] << (6 + layer.weight_shift)), voltage;
-    int32_t voltage_keep = fedta_at(layer.voltage_keep, channel);
-    uint32_t added;
-    int fires;
+    int32_t current = fedta_cuba_current(layer, channel, neuron), voltage;
+    int32_t keep = fedta_at(layer.voltage_keep, channel), threshold = fedta_at(layer.threshold, channel) * 64;
+    uint32_t others = (uint32_t)fedta_at(layer.bias, channel) << 6; /* all of the voltage but the current */
 
-    if (!layer.keeps_drive) layer.drive[neuron] = 0;
-    if (layer.has_current) {
-        current = fedta_decay_and_add(layer.current[neuron], fedta_at(layer.current_keep, channel), (uint32_t)current);
-    }
-    if (layer.may_overflow) current = fedta_wrap_current(current);
-    if (layer.has_current) layer.current[neuron] = current;
-
-    added = (uint32_t)current + ((uint32_t)fedta_at(layer.bias, channel) << 6);
+    if (layer.stores == FEDTA_REMAINDER) others += (uint32_t)layer.remainder[neuron];
     if (layer.stores == FEDTA_WHOLE_VOLTAGE) {
-        voltage = fedta_decay_and_add(layer.voltage[neuron], voltage_keep, added);
-    } else if (layer.stores == FEDTA_REMAINDER) {
-        voltage = (int32_t)(added + (uint32_t)layer.remainder[neuron]);
-    } else {
-        voltage = (int32_t)added;
+        others = (uint32_t)fedta_decay_and_add(layer.voltage[neuron], keep, others);
     }
-    if (layer.may_overflow) voltage = fedta_saturate_voltage(voltage);
+    voltage = (int32_t)(others + (uint32_t)current);
 
-    fires = voltage > fedta_at(layer.threshold, channel) * 64;
-    if (fires) voltage = 0;
-    if (layer.stores == FEDTA_WHOLE_VOLTAGE) layer.voltage[neuron] = voltage;
-    if (layer.stores == FEDTA_REMAINDER) layer.remainder[neuron] = (int16_t)(voltage * voltage_keep / 4096);
-    return fires;
+    /* A reset-free neuron's `others` are small. So if its voltage is within half of the range, nothing overflowed. */
+    if (layer.may_overflow && (layer.stores != FEDTA_REMAINDER || !fedta_within_half(voltage))) {
+        others = (uint32_t)voltage - (uint32_t)current;
+        current = fedta_wrap_current(current);
+        voltage = fedta_saturate_voltage((int32_t)(others + (uint32_t)current));
+    }
+    fedta_cuba_store_current(layer, channel, neuron, current);
+    if (voltage > threshold) {
+        fedta_cuba_store_voltage(layer, neuron, 0, keep);
+        return 1;
+    }
+    fedta_cuba_store_voltage(layer, neuron, voltage, keep);
+    return 0;
 }
 
-/* Advance a layer by a time step: take its drive, and write its spikes. */
+/* Advance four neurons of a dense layer, or as many as are left, and put their spikes in the top of `word`. */
+FEDTA_INLINE uint32_t fedta_cuba_four(fedta_cuba layer, size_t first, size_t left, uint32_t word)
+{
+    word >>= 4;
+    if (fedta_cuba_neuron(layer, first, first)) word |= UINT32_C(1) << 28;
+    if (left > 1 && fedta_cuba_neuron(layer, first + 1, first + 1)) word |= UINT32_C(1) << 29;
+    if (left > 2 && fedta_cuba_neuron(layer, first + 2, first + 2)) word |= UINT32_C(1) << 30;
+    if (left > 3 && fedta_cuba_neuron(layer, first + 3, first + 3)) word |= UINT32_C(1) << 31;
+    return word;
+}
+
+/* Advance a layer by a time step: take its input, and write its spikes. */
 FEDTA_INLINE void fedta_cuba_step(fedta_cuba layer)
 {
+    if (layer.positions == 1) {
+        size_t whole = layer.channels / 4 * 4, last = layer.channels - 1;
+        uint32_t word = 0;
+        for (size_t first = 0; first < whole;) {
+            size_t index = first / 32, end = whole % 32 && whole - first < 32 ? whole : first + 32;
+            do {
+                word = fedta_cuba_four(layer, first, 4, word);
+                first += 4;
+            } while (first != end);
+            layer.spikes[index] = word;
+        }
+        if (layer.channels % 4) word = fedta_cuba_four(layer, whole, layer.channels % 4, word);
+        if (layer.channels % 32) layer.spikes[last / 32] = word >> (31 - last % 32) / 4 * 4;
+        return;
+    }
     memset(layer.spikes, 0, FEDTA_WORDS(layer.channels * layer.positions) * sizeof(uint32_t));
     for (size_t channel = 0; channel < layer.channels; channel++) {
         for (size_t position = 0; position < layer.positions; position++) {

@@ -6,7 +6,7 @@
 
 #define FEDTA_WORDS(bits) (((bits) + 31) / 32)
 
-/* Takes one message: a spike, whose value is 1, or a count or level of the input. */
+/* Takes one message: a spike, whose value is 1, or a count or level of the input, which is never 0. */
 typedef void fedta_receiver(void *state, size_t source, int32_t value);
 
 /* Return the position of the lowest bit that is set, by de Bruijn's sequence. */
@@ -35,7 +35,8 @@ FEDTA_INLINE void fedta_send(const uint32_t *bits, const int32_t *values, size_t
     for (size_t word = 0; word < FEDTA_WORDS(size); word++) {
         for (uint32_t left = bits[word]; left; left &= left - 1) {
             size_t source = 32 * word + fedta_lowest_bit(left);
-            receive(state, first + source, values ? values[source] : 1);
+            int32_t value = values ? values[source] : 1;
+            if (value) receive(state, first + source, value);
         }
     }
 }
