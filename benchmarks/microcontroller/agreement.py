@@ -2,6 +2,7 @@
 
 FOLDER is that of train.py. The C code runs on the host with warnings as errors and with the address and
 undefined-behaviour sanitizers, and on both emulated cores. An answer mismatches if its class or any score differs.
+The export's own check also compares every spike, on the same input.
 """
 
 import argparse
@@ -15,13 +16,16 @@ from typing import NamedTuple
 import numpy as np
 from classifier import Answers
 from emulator import CORES
-from exports import data_of, in_c, netx_file
+from exports import data_of, in_c, netx_file, sources_of
 from watch import RATE_HZ, WINDOW, Watch
 from words import test_words
 
 import fedta
 from fedta.readers.nmnist import decode
 from fedta.stages.given_data import TestData, open_given
+from fedta.targets.c.check import Comparison, compare
+from fedta.targets.c.raw_input import RawInput
+from fedta.targets.c.reference import encoded
 from fedta_export import read_netx
 from fedta_sim.score import confidences, score
 
@@ -57,6 +61,19 @@ def against_stream(case: Case, answers: Answers) -> int:
     return int(np.sum(~(same_class & np.isclose(ours, [answer.confidence for answer in theirs], 1e-14, 0))))
 
 
+def spike_for_spike(case: Case) -> Comparison:
+    sources = sources_of(case.file, case.takes)
+    recordings = [rows.reshape(len(rows), -1) for rows in case.recordings]
+    if case.takes == "audio":
+        recordings = [rows / 2**15 for rows in recordings]
+    elif case.takes == "events":
+        shape = sources.network.encoding.shape
+        recordings = [np.c_[rows[:, 0], np.ravel_multi_index(rows[:, :0:-1].T, shape)] for rows in recordings]
+    elif case.takes == "signals":
+        recordings = [rows.astype(float) for rows in recordings]
+    return compare(sources, (encoded(sources, RawInput(case.takes, rows)) for rows in recordings), ["-O2"])
+
+
 def watch_cases(out: Path, resolution: int) -> Iterator[Case]:
     recordings = Watch.of(out / "watch-0").test.recordings
     joined = np.concatenate(recordings)
@@ -87,12 +104,23 @@ def check(case: Case, resolution: int, emulated_share: int) -> int:
     export = in_c(case.file, case.takes)
     answers = export.on_host(case.recordings)
     mismatches = [(against_simulator if case.paths else against_stream)(case, answers)]
+    spikes = spike_for_spike(case)
+    assert spikes.answers == len(answers.classes)
+    mismatches.append(len(spikes.differences))
     # Of one long recording, its first part is emulated.
     part = case.recordings[::emulated_share]
     part = part if len(case.recordings) > 1 else [part[0][: len(part[0]) // emulated_share]]
     expected = export.on_host(part) if emulated_share > 1 else answers
     mismatches += [export.emulated(part, core)[0].differences(expected) for core in CORES]
-    cells = [case.name, resolution, len(answers.classes), mismatches[0], len(expected.classes), *mismatches[1:]]
+    cells = [
+        case.name,
+        resolution,
+        len(answers.classes),
+        mismatches[0],
+        f"{spikes.layer_spikes.sum():,}",
+        mismatches[1],
+    ]
+    cells += [len(expected.classes), *mismatches[2:]]
     print("", *cells, "", sep=" | ", flush=True)
     return sum(mismatches)
 
@@ -107,7 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("--emulate-one-in", type=int, default=10, metavar="N")
     options = parser.parse_args()
     logging.disable(logging.INFO)
-    print("| Data | r | Answers | Mismatches with Python | Answers emulated | Mismatches: M4 | M0+ |")
+    print("| Data | r | Answers | Mismatches | Spikes | Differences | Answers emulated | Mismatches: M4 | M0+ |")
     found = 0
     for resolution, name in product(options.resolutions, options.only):
         for case in DATA[name](options.folder, resolution):

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from classifier import Classifier
-from fedta.targets.c.sources import c_sources
 
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_folded_network
 from fedta.runs.trained import open_spiking
+from fedta.targets.c.sources import CSources, c_sources
 from fedta.targets.netx import NETX
 from fedta_export import read_netx
 
@@ -24,13 +24,19 @@ def netx_file(run: Path, resolution: float, continuous: bool = False) -> Path:
     return file
 
 
+def sources_of(file: Path, takes: str) -> CSources:
+    return c_sources(read_netx(file), "net", RATES_HZ.get(takes))
+
+
 def in_c(file: Path, takes: str) -> Classifier:
-    """Write what an export has in src/ beside the netx file."""
-    network, folder = read_netx(file), file.parent
-    sources = c_sources(network, "net", RATES_HZ.get(takes))
+    return written(sources_of(file, takes), takes, file.parent)
+
+
+def written(sources: CSources, takes: str, folder: Path) -> Classifier:
+    """Write what an export has in src/."""
     for name, text in sources.files.items():
         (folder / name).write_text(text, encoding="utf-8")
-    return Classifier(folder / "net.c", takes, sources.row_size, len(network.classes))
+    return Classifier(folder / f"{sources.name}.c", takes, sources.row_size, len(sources.network.classes))
 
 
 def data_of(run: Path) -> Path:
