@@ -7,8 +7,9 @@ from fedta.report.tables import Table
 from fedta.runs.results import CEntry, Results
 
 MEANING = (
-    "Tables and state are exact, and synaptic operations are counted in the simulator. ~ marks an estimate for a "
-    "Cortex-M4: flash adds the code, and RAM the stack. Work is for each second of input. No board ran this code."
+    "Flash, RAM and instructions are for a Cortex-M4, with the code and the stack. ~ marks an estimate. Flash is "
+    "measured where arm-none-eabi-gcc is installed. Synaptic operations are counted in the simulator. Work is for each "
+    "second of input. No board ran this code."
 )
 
 

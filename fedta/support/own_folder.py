@@ -65,7 +65,6 @@ class OwnFolder(NamedTuple):
                 write_text(staged / name, text)
             hashes = {name: _hash(text.encode()) for name, text in sorted(files.items())}
             write_text(staged / MANIFEST, json.dumps({"format": FORMAT, "files": hashes}, indent=1) + "\n")
-            _remove_empty(staged, {Path(name).parent for name in self._manifest() or ()})
             if path.is_dir():
                 rename(path, old)
             rename(staged, path)
@@ -106,9 +105,3 @@ def _hash_of(file: Path) -> str:
 def _remove(*folders: Path) -> None:
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _remove_empty(root: Path, folders: Collection[Path]) -> None:
-    for folder in (root / name for name in folders):
-        if folder.is_dir() and not any(folder.iterdir()):
-            folder.rmdir()

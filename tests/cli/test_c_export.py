@@ -12,7 +12,7 @@ import pytest
 
 import fedta as api
 from fedta.data.rates import nominal_rate_hz
-from fedta.targets.c import target
+from fedta.targets.c import cortex, target
 from fedta_export import read_netx, write_netx
 from fedta_sim import Simulator
 from tests.support.networks import random_case, simulate_jobs
@@ -38,6 +38,7 @@ def quick(project, monkeypatch):
     monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     monkeypatch.setattr("fedta.report.page._page", lambda *_: "<!doctype html>\n<title>: fedta report</title>")
     monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setattr(target, "measured_flash", lambda *_: None)
 
 
 @pytest.fixture
@@ -193,6 +194,15 @@ def test_the_estimator_exports_for_the_rate_of_its_training():
     assert read_netx(clf.export("watch.net")).encoding.rate_hz == 51.2
     printed = made(clf.export("watch", target="c"))("\n\n".join(map(lines, X))).stdout
     assert list(map(int, printed.split())) == clf.predict(X).tolist() and len(set(printed.split())) == 2
+
+
+@pytest.mark.skipif(not shutil.which(cortex.GCC), reason=f"needs {cortex.GCC}")
+def test_flash_is_measured_with_the_tables_in_it():
+    network, _ = random_case(0, "plain")
+    named = replace(network, classes=("a" * 2000, *network.classes[1:]))
+    sources = [target.C_FOLDER.sources(each, "net") for each in (network, named)]
+    short, long = (cortex.measured_flash(each, "events") for each in sources)
+    assert sources[0].table_bytes < short and long - short == pytest.approx(2000, abs=20)
 
 
 def test_a_clock_gives_its_nominal_rate():

@@ -14,6 +14,7 @@ from fedta.targets.base import DeviceOptions, ExportTarget
 from fedta.targets.c import footprint
 from fedta.targets.c.check import compare
 from fedta.targets.c.compiler import NoCompilerError
+from fedta.targets.c.cortex import measured_flash
 from fedta.targets.c.project import PRODUCTS, identifier, project_files, usual_form
 from fedta.targets.c.raw_input import RawInput, made_up, recordings_of
 from fedta.targets.c.reference import Encoded, effort_of, encoded
@@ -25,7 +26,7 @@ from fedta_hardware.quantize import quantize
 
 MOST_EFFORT = 3 * 10**8  # of a check, as `effort_of` counts. That takes some seconds
 MOST_RECORDINGS = 3000  # since each takes a little time, however short it is
-ESTIMATED = ("flash_bytes", "ram_bytes", "instructions_per_second")
+ESTIMATED = ("ram_bytes", "instructions_per_second")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Figures:
     test_recordings: int | None
     check: Checked | None
     unchecked: str | None
-    estimated: tuple[str, ...] = ESTIMATED
+    estimated: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -101,12 +102,12 @@ class C(ExportTarget):
             checked, unchecked = _checked(sources, recordings, path), None
         except NoCompilerError as error:
             checked, unchecked = None, str(error)
-        work = footprint.work_of(sources, recordings)
+        work, flash_bytes = footprint.work_of(sources, recordings), measured_flash(sources, usual_form(sources))
         figures = Figures(
             rate_hz=sources.rate_hz,
             table_bytes=sources.table_bytes,
             state_bytes=sources.state_bytes,
-            flash_bytes=sources.table_bytes + footprint.code_bytes(sources),
+            flash_bytes=flash_bytes or sources.table_bytes + footprint.code_bytes(sources),
             ram_bytes=sources.state_bytes + footprint.stack_bytes(sources),
             neuron_updates_per_second=work.per_second(work.neuron_updates),
             synaptic_operations_per_second=work.per_second(work.synaptic_operations),
@@ -115,6 +116,7 @@ class C(ExportTarget):
             test_recordings=int(test.recordings.max()) + 1 if test and real else None,
             check=checked,
             unchecked=unchecked,
+            estimated=ESTIMATED if flash_bytes else ("flash_bytes", *ESTIMATED),
         )
         OwnFolder(path, PRODUCTS).write(project_files(sources, **asdict(figures)))
         return figures
