@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Template
 
 from fedta_export.c import Part, network_part
-from fedta_hardware import Cuba
+from fedta_hardware import Cuba, Layer
 from fedta_hardware.inputs import StoredEncoder
 from fedta_hardware.network import InputLayer, Output
 from fedta_hardware.neurons.cuba import INTEGRATOR
@@ -16,6 +16,8 @@ from tests.support.networks import network_of, random_conv, random_layer
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+PLAIN = Cuba(2000, 500, 400)
 
 # Each kind's hidden layers, and what else marks it. A tuple is a choice, and "a+b" has the traits of both.
 DELAYS = ("plain", "axonal", "synaptic")
@@ -28,7 +30,7 @@ KINDS = {
     "delayed counts": (["synaptic", "axonal+pruned"], "counts"),
     "binary": ([DELAYS, "free"], "binary"),
     "few bits": (["2 bits", "free+4 bits", "3 bits", "odd"], "counts"),
-    "conv": (["conv", "free+pool", "conv"], "huge graded"),
+    "conv": (["conv+wide", "free+pool", ("conv", "free+conv+wide")], "huge graded"),
     "recurrent": (["recurrent", "recurrent+axonal", "recurrent+synaptic"], "counts"),
     "continuous": (["free", "free+axonal", ("recurrent", "synaptic")], "graded continuous"),
     "spike counts": (["input", "free"], "counts fires"),
@@ -78,14 +80,28 @@ int main(void) { {% for name, part, network in cases %}{{ name }}_run(); {% endf
 END = -(2**31)  # follows each network's output, and is no score
 
 
+def _size(rng, widest):
+    """Draw a layer's size. It is often at the edge of a quad, a block or a word of bits."""
+    return int(rng.choice([2, 4, 16, 17, 31, 32, 33, 64]) if rng.random() < 0.3 else rng.integers(3, widest))
+
+
 def _layer(rng, traits, shape, widest):
     inputs = int(np.prod(shape))
     if "input" in traits:
         return InputLayer.of(shape, Cuba(int(rng.integers(500, 4097)), int(rng.integers(0, 2000)), 4))
-    outputs = inputs if traits > {"recurrent"} else int(rng.integers(3, widest))
+    outputs = inputs if traits > {"recurrent"} else _size(rng, widest)
     base = next((kind for kind in ("saturating", "axonal", "synaptic", "varied", "ties") if kind in traits), "plain")
     if traits & {"conv", "pool"}:
         layer = random_conv(rng, shape, "pool" in traits)
+        if "wide" in traits:
+            geometry = replace(layer.geometry, channels=3 * layer.geometry.channels)
+            layer = Layer(
+                rng.permutation(np.vstack(3 * [layer.weight])),
+                rng.permutation(np.tile(layer.bias, 3)),
+                PLAIN,
+                None,
+                geometry,
+            )
     else:
         layer = random_layer(rng, inputs, outputs, base)
     weight = layer.weight
@@ -111,7 +127,7 @@ def random_case(seed, kind):
     while True:
         widest, layers = int(rng.choice([20, 40, 150])), []
         hidden = [set(str(rng.choice(np.ravel(each))).split("+")) for each in recipe]
-        shape = (2, 7, 10) if hidden[0] & {"conv", "pool"} else (int(rng.integers(3, widest)),)
+        shape = (2, 7, 10) if hidden[0] & {"conv", "pool"} else (_size(rng, widest) - 1,)
         for traits in [*hidden, {"plain"}]:
             layers.append(_layer(rng, traits, layers[-1].shape if layers else shape, widest))
         if "fires" not in marks:

@@ -42,7 +42,7 @@ typedef struct {
     fedta_input input;
     uint32_t *drive, *current;
     int32_t *voltage;
-    int16_t *remainder; /* Only layers whose biases fit 16 bits store these */
+    int16_t *remainder; /* only in layers whose biases fit 16 bits */
     uint32_t *spikes;
 } fedta_cuba;
 
@@ -123,7 +123,6 @@ FEDTA_INLINE int fedta_cuba_neuron(fedta_cuba layer, size_t channel, size_t neur
 
     /* A reset-free neuron's `others` are small. So if its voltage is within half of the range, nothing overflowed. */
     if (layer.may_overflow && (layer.stores != FEDTA_REMAINDER || !fedta_within_half(voltage))) {
-        others = (uint32_t)voltage - (uint32_t)current;
         current = fedta_wrap_current(current);
         voltage = fedta_saturate_voltage((int32_t)(others + (uint32_t)current));
     }
@@ -150,7 +149,7 @@ FEDTA_INLINE uint32_t fedta_cuba_four(fedta_cuba layer, size_t first, size_t lef
 /* Advance a layer by a time step: take its input, and write its spikes. */
 FEDTA_INLINE void fedta_cuba_step(fedta_cuba layer)
 {
-    if (layer.positions == 1) {
+    if (layer.positions == 1) { /* a word of spikes is filled from the top, and stored once */
         size_t whole = layer.channels / 4 * 4, last = layer.channels - 1;
         uint32_t word = 0;
         for (size_t first = 0; first < whole;) {

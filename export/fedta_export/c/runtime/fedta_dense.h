@@ -1,4 +1,4 @@
-/* Dense synapses, of which one 32-bit multiplication serves two.
+/* Dense synapses. One 32-bit multiplication serves two of them.
  *
  * Messages wait in a queue. They are then summed for 16 neurons at a time, in eight words that stay in registers, each
  * of which holds two 16-bit sums. The queue is emptied before any sum could leave 16 bits, so all are exact. */
