@@ -142,9 +142,11 @@ def test_a_run_from_before_the_gain_control_keeps_its_front_end(tmp_path):
     lines = "(gain_control|integer_audio|upper_bands|pauses) = .*"
     config.write_text(re.sub(lines, "", config.read_text("utf-8")), "utf-8")
     resumed = train_on_tones(tmp_path / "old", resume=True)
-    for run in (resumed, train_on_tones(tmp_path / "new", start_from=old.path)):
+    converted = train_on_tones(tmp_path / "for c", {"data.integer_audio": True}, start_from=old.path)
+    for run in (resumed, train_on_tones(tmp_path / "new", start_from=old.path), converted):
         model = load_model(RunFolder(run.path).model_file).model
-        assert restored(to_integer_network(model, 20 * MS).encoding.encoder, "") == restored(stored, "")
+        encoder = restored(to_integer_network(model, 20 * MS).encoding.encoder, "")
+        assert encoder == LogMelEncoder(floor_db=-80, gain_control=False, integer=run is converted)
 
 
 def test_training_sees_the_upper_bands_kept_silent_and_changed():

@@ -9,9 +9,12 @@ import pytest
 from fedta.encoders.bands import BandsEncoder
 from fedta.encoders.log_mel import LogMelEncoder
 from fedta.encoders.rhythm import RhythmEncoder
-from fedta_hardware import InputError
+from fedta.targets.c.sources import c_sources
+from fedta_hardware import Encoding, InputError
+from fedta_hardware.neurons.cuba import INTEGRATOR
 from tests.support.c_networks import SANITIZERS
 from tests.support.c_spectra import Case, Program
+from tests.support.networks import network_of, random_layer
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
@@ -57,6 +60,13 @@ def recording(case, seconds):
     silence[:], burst[:] = 0, rng.choice([-1, 1], burst.shape) * (1 if audio else 1e30)
     values[3 * count // 4 :] += 0.5
     return values if audio else values * encoder.scales + encoder.offsets
+
+
+def readout(encoder):
+    layer = replace(random_layer(np.random.default_rng(0), encoder.shape[0], 3, "plain"), neuron=INTEGRATOR)
+    return replace(
+        network_of([layer]), encoding=Encoding(encoder.shape, 10 * MS, 10 * MS, 16, encoder=encoder.stored())
+    )
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +115,8 @@ def test_nan_in_a_sound_is_silence(program):
 @pytest.mark.parametrize(
     ("encoder", "rate_hz", "message"),
     [
-        (LogMelEncoder(), 16_000, "fedta 1.1.0.*data.integer_audio = true"),
-        (WORDS, 500, "from 1,000 to 768,000 Hz, and not 500 Hz"),
-        (WORDS, 16_000.5, "a whole sample rate"),
+        (LogMelEncoder(), 16_000, "fedta 1.1.0.*data.integer_audio=true"),
+        (WORDS, 16_000.5, "a whole number as its sample rate"),
         (MUSCLE, 50, "a is sampled at 50 Hz, but the network needs a sample rate of at least 80 Hz"),
         (MUSCLE, 300_000, '"bands" has 96,000 samples'),
         (BEARING, 10, '"bands" have too few samples'),
@@ -116,4 +125,4 @@ def test_nan_in_a_sound_is_silence(program):
 )
 def test_what_c_cannot_encode_is_refused(encoder, rate_hz, message):
     with pytest.raises(InputError, match=message):
-        Case(encoder, rate_hz, 10 * MS).part()
+        c_sources(readout(encoder), "refused", rate_hz)

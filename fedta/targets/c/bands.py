@@ -28,19 +28,17 @@ LAST_SAMPLE = SimpleNamespace(
 
 def part(encoder: BandsEncoder | RhythmEncoder, device: Device) -> EncoderPart:
     """Return the C that turns signals into levels, row by row."""
-    assert device.rate_hz
-    if objection := encoder.rate_objection([device.rate_hz] * len(encoder.columns)):
-        raise InputError(objection)
     if isinstance(encoder, RhythmEncoder):
         return _part(encoder.kind, encoder.of_levels, device, encoder.waves)
     return _part(encoder.kind, encoder, device, [])
 
 
 def _part(kind: str, encoder: BandsEncoder, device: Device, pulsed: Sequence[int]) -> EncoderPart:
-    name, columns = device.name, len(encoder.columns)
+    name, rate_hz, columns = device.name, device.rate_hz, len(encoder.columns)
+    assert rate_hz
     longest = max(encoder.analyses, key=lambda analysis: analysis.level_ns)  # they differ in nothing else
-    spectrum = spectrum_at(longest, _measured_hz(kind, encoder, device.rate_hz or 0))
-    check_frames(kind, spectrum, device.rate_hz or 0)
+    spectrum = spectrum_at(longest, _measured_hz(kind, encoder, rate_hz))
+    check_frames(kind, spectrum, rate_hz)
     hops, stride = Hops.of(device, encoder.hop_ns, longest.longest_ns), COLUMN_STATE + spectrum.history
     fields = (
         Field("enc_last_ns", "int64_t", comment="the time of the last row"),

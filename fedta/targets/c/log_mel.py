@@ -9,7 +9,6 @@ from fedta.targets.c.spectra import Hops, check_frames, logs, transforms_part
 from fedta_export.c import Field, Part
 from fedta_hardware import InputError
 
-RATES_HZ = 1000, 768_000
 SCALING = Scaling((FULL_SCALE_BITS,), (0,))  # it clips at 64 times full scale, far beyond what a stream accepts
 
 
@@ -18,13 +17,11 @@ def part(encoder: LogMelEncoder, device: Device) -> EncoderPart:
     if not encoder.integer:
         raise InputError(
             "this network's audio front end computes in floats, as that of fedta 1.1.0 does, and C has only the one in "
-            "whole numbers. Train it again with data.integer_audio = true, which may start --from its run."
+            "whole numbers. Get that with: fedta run CONFIG --from RUN --set data.integer_audio=true"
         )
     rate_hz = round(device.rate_hz or 0)
-    if rate_hz != device.rate_hz or not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:
-        raise InputError(
-            f"audio needs a whole sample rate from 1,000 to 768,000 Hz, and not {device.rate_hz or 0:g} Hz"
-        )
+    if rate_hz != device.rate_hz:
+        raise InputError(f"audio needs a whole number as its sample rate, and not {device.rate_hz} Hz")
     spectrum = spectrum_at(encoder.analysis, rate_hz)
     check_frames(encoder.kind, spectrum, rate_hz)
     (transform,) = spectrum.transforms

@@ -7,9 +7,9 @@
 
 /* Set a column's levels in the bands of one transform, for the hop with this end. A band sends 0 at its offset, and
  * while the column has no samples. */
-FEDTA_INLINE void fedta_band_levels(const fedta_columns *columns, const fedta_transform *transform, const fedta_logs *logs,
-                                    int32_t *column, int64_t last_ns, int64_t end_ns, const int32_t *offsets,
-                                    int32_t *parts, int32_t *found, int16_t *levels)
+FEDTA_INLINE void fedta_band_levels(const fedta_columns *columns, const fedta_transform *transform,
+                                    const fedta_logs *logs, int32_t *column, int64_t last_ns, int64_t end_ns,
+                                    const int32_t *offsets, int32_t *parts, int32_t *found, int16_t *levels)
 {
     const int missing = !column[FEDTA_FILLED] || end_ns - last_ns > columns->gap_ns;
     int32_t n;

@@ -1,6 +1,7 @@
 /* The recent samples of each signal, and their levels. Its twins in Python are fedta.encoders.framing and .bands.
  *
- * A missing sample is passed over. After a long gap a column begins anew, and unlike Python does not wait for a frame. */
+ * A missing sample is passed over. After a long gap a column begins anew. Python then waits for a whole frame,
+ * whereas this mirrors the samples that it has. */
 #ifndef FEDTA_COLUMNS_H
 #define FEDTA_COLUMNS_H
 
@@ -50,7 +51,8 @@ static inline int32_t fedta_rows_before(const fedta_columns *columns, int64_t en
 }
 
 /* Tell whether there was a row in the hop with this end. If not, the frame before it holds. */
-FEDTA_INLINE int fedta_hop_has_row(const fedta_columns *columns, const fedta_hops *hops, int64_t last_ns, int64_t end_ns)
+FEDTA_INLINE int fedta_hop_has_row(const fedta_columns *columns, const fedta_hops *hops, int64_t last_ns,
+                                   int64_t end_ns)
 {
     if (last_ns >= end_ns) {
         fedta_rows_before(columns, end_ns, &last_ns);
@@ -60,8 +62,8 @@ FEDTA_INLINE int fedta_hop_has_row(const fedta_columns *columns, const fedta_hop
 
 /* Return a column's frame for the hop with this end. The column must have had a sample.
  *
- * The frames that would begin before the recording are all its first whole one, so the first ones lie in the past. Where
- * there are too few samples, their mirror image comes before them. */
+ * The frames that would begin before the recording are all its first whole one, so the first ones lie in the past.
+ * Where there are too few samples, their mirror image comes before them. */
 static inline fedta_frame fedta_column_frame(const fedta_columns *columns, const fedta_hann *window, int32_t *column,
                                              int64_t last_ns, int64_t end_ns)
 {
@@ -83,7 +85,8 @@ static inline fedta_frame fedta_column_frame(const fedta_columns *columns, const
     return fedta_frame_at(window, ring, columns->size, stop, end_ns - last_ns);
 }
 
-/* Return a column's level for a hop. With a `drift`, a baseline moves by that fraction towards it, and is taken from it. */
+/* Return a column's level for a hop. With a `drift`, a baseline moves by that fraction towards it, and is taken
+ * from it. */
 static inline int16_t fedta_column_level(const fedta_columns *columns, const fedta_hann *window, int32_t *column,
                                          int64_t last_ns, int64_t end_ns, int32_t gain, int32_t drift)
 {

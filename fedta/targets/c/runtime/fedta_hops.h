@@ -48,9 +48,12 @@ FEDTA_INLINE void fedta_add_frame(const fedta_hops *hops, const int16_t *frame, 
 {
     int32_t channel;
     for (channel = 0; channel < hops->channels; channel++, total += hops->words) {
-        const uint64_t sum = fedta_hop_total(hops, total) + (uint64_t)(frame[channel] + FEDTA_LEVEL_BIAS) * units;
-        total[0] = (uint32_t)sum;
-        if (hops->words > 1) {
+        const uint32_t level = (uint32_t)(frame[channel] + FEDTA_LEVEL_BIAS);
+        if (hops->words == 1) {
+            total[0] += level * units;
+        } else {
+            const uint64_t sum = fedta_hop_total(hops, total) + (uint64_t)level * units;
+            total[0] = (uint32_t)sum;
             total[1] = (uint32_t)(sum >> 32);
         }
     }
@@ -62,6 +65,7 @@ FEDTA_INLINE int8_t fedta_step_level(uint32_t mean)
     return (int8_t)(((int32_t)mean - FEDTA_LEVEL_BIAS + (1 << (FEDTA_FRAME_BITS - 1))) >> FEDTA_FRAME_BITS);
 }
 
+/* Set the means of a time step, and clear the totals. */
 FEDTA_INLINE void fedta_end_step(const fedta_hops *hops, uint32_t *total, int8_t *step)
 {
     const uint64_t units = (uint64_t)hops->step_ns / hops->unit_ns;
@@ -77,11 +81,12 @@ FEDTA_INLINE void fedta_end_step(const fedta_hops *hops, uint32_t *total, int8_t
 FEDTA_INLINE void fedta_end_partial_step(const fedta_hops *hops, const int64_t *state, int64_t end_ns,
                                          const int16_t *frame, const uint32_t *total, int8_t *step)
 {
-    const uint64_t rest_ns = (uint64_t)(end_ns - state[FEDTA_SUMMED]), all_ns = (uint64_t)(end_ns - state[FEDTA_STEP_START]);
+    const uint64_t rest_ns = (uint64_t)(end_ns - state[FEDTA_SUMMED]);
+    const uint64_t all_ns = (uint64_t)(end_ns - state[FEDTA_STEP_START]);
     int32_t channel;
     for (channel = 0; channel < hops->channels; channel++, total += hops->words) {
-        const uint64_t sum = fedta_hop_total(hops, total) * hops->unit_ns + (uint64_t)(frame[channel] + FEDTA_LEVEL_BIAS) * rest_ns;
-        step[channel] = fedta_step_level((uint32_t)(sum / all_ns));
+        const uint64_t rest = (uint64_t)(frame[channel] + FEDTA_LEVEL_BIAS) * rest_ns;
+        step[channel] = fedta_step_level((uint32_t)((fedta_hop_total(hops, total) * hops->unit_ns + rest) / all_ns));
     }
 }
 
@@ -117,6 +122,7 @@ FEDTA_INLINE int fedta_next_step(const fedta_hops *hops, int64_t *state, int64_t
     return FEDTA_NO_STEP;
 }
 
+/* Let the rest of a recording be measured. A whole one ends with its last partial step. */
 FEDTA_INLINE void fedta_end_hops(int64_t *state, int whole)
 {
     state[FEDTA_ENDING] = whole ? FEDTA_ENDS_WHOLE : FEDTA_ENDS_STREAM;

@@ -23,7 +23,8 @@ FEDTA_INLINE void fedta_start_gain_control(int32_t *state)
 FEDTA_INLINE int32_t fedta_loudness(const fedta_gain_control *control, const fedta_logs *logs, const int32_t *found,
                                     int32_t bands, int32_t *state)
 {
-    const int32_t fallen = state[FEDTA_PEAK] - control->peak_fall, risen = state[FEDTA_BACKGROUND] + control->background_rise;
+    const int32_t fallen = state[FEDTA_PEAK] - control->peak_fall;
+    const int32_t risen = state[FEDTA_BACKGROUND] + control->background_rise;
     int32_t band, least, total = found[0];
     for (band = 1; band < bands; band++) {
         total = fedta_log_sum(logs, total, found[band]);

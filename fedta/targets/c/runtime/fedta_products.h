@@ -1,7 +1,7 @@
 /* Products of 32-bit values and 15-bit fractions, which are most of the work in a spectrum.
  *
- * A Cortex-M0 has no instruction for a product of 64 bits, and the library's is slow. With FEDTA_SHORT_PRODUCTS set to 1,
- * the same numbers are put together from products of 32 bits. */
+ * A Cortex-M0 has no instruction for a product of 64 bits, and the library's is slow. With FEDTA_SHORT_PRODUCTS set
+ * to 1, the same numbers are put together from products of 32 bits. */
 #ifndef FEDTA_PRODUCTS_H
 #define FEDTA_PRODUCTS_H
 
@@ -42,7 +42,7 @@ FEDTA_INLINE int64_t fedta_sum_of_products(fedta_products sum)
     return FEDTA_SHORT_PRODUCTS ? (int64_t)(((uint64_t)sum.high << 15) + sum.low) : sum.high;
 }
 
-/* (x * a + y * b) >> 15, where the fractions a and b are no longer than 1 as a vector, and x and y lie within +-2^30. */
+/* (x * a + y * b) >> 15, for x and y within +-2^30, and fractions a and b that are no longer than 1 as a vector. */
 FEDTA_INLINE int32_t fedta_mixed(int32_t x, int32_t a, int32_t y, int32_t b)
 {
 #if FEDTA_SHORT_PRODUCTS

@@ -119,13 +119,14 @@ static inline int fedta_detect_pulse(int32_t *state)
     const int32_t steepness = fedta_distances(recent, recent - 1, FEDTA_SLOPE_TICKS);
     const int32_t since = fedta_lesser(state[FEDTA_SINCE] + 1, FEDTA_LONGEST_INTERVAL + FEDTA_PULSE_WAIT);
     const int32_t sixteenths = since <= FEDTA_ECHO ? 10 : 7; /* of the usual height */
-    int32_t *usual = state + FEDTA_PULSE_HEIGHT, height;
+    int32_t *usual = state + FEDTA_PULSE_HEIGHT, threshold, height;
     state[FEDTA_SINCE] = since;
     state[FEDTA_STEEPEST_AGE] = fedta_lesser(state[FEDTA_STEEPEST_AGE] + 1, FEDTA_PULSE_WAIT);
     if (since > FEDTA_LONGEST_INTERVAL) {
         *usual -= *usual >> 7;
     }
-    if (since > FEDTA_REFRACTORY && steepness > fedta_greater(state[FEDTA_STEEPEST], *usual * sixteenths >> (4 + FEDTA_FINE))) {
+    threshold = fedta_greater(state[FEDTA_STEEPEST], *usual * sixteenths >> (4 + FEDTA_FINE));
+    if (since > FEDTA_REFRACTORY && steepness > threshold) {
         state[FEDTA_STEEPEST] = steepness;
         state[FEDTA_STEEPEST_AGE] = 0;
     }
@@ -147,7 +148,8 @@ static inline int fedta_detect_pulse(int32_t *state)
 /* Compare the new interval with the usual one, and follow how irregular the intervals are. */
 static inline void fedta_measure_interval(int32_t *state)
 {
-    const int32_t interval = (state[FEDTA_SINCE] - FEDTA_PULSE_WAIT) << FEDTA_RATIO_BITS, count = state[FEDTA_PULSES] - 1;
+    const int32_t interval = (state[FEDTA_SINCE] - FEDTA_PULSE_WAIT) << FEDTA_RATIO_BITS;
+    const int32_t count = state[FEDTA_PULSES] - 1;
     int32_t *outputs = state + FEDTA_MEASURES, change;
     if (count <= 1) {
         state[FEDTA_INTERVAL] = state[FEDTA_LAST_INTERVAL] = state[FEDTA_EARLIER_INTERVAL] = interval;

@@ -142,7 +142,7 @@ static inline int32_t fedta_log2(const fedta_logs *logs, uint64_t power)
     return ((int32_t)whole << FEDTA_LOG_BITS) + logs->log2[leading & 0xFF];
 }
 
-/* Set the log power of each of a transform's bands in `found`, by its number. `parts` has the FFT's size, and two more. */
+/* Set the log power of each of a transform's bands in `found`, by its number. `parts` has the FFT's size + 2. */
 static inline void fedta_log_powers(const fedta_transform *transform, const fedta_logs *logs, fedta_frame frame,
                                     int32_t *parts, int32_t *found)
 {
