@@ -55,6 +55,12 @@ def check_sentence(entry: CEntry) -> str:
     return sentence
 
 
+def columns_sentence(entries: Sequence[CEntry]) -> str | None:
+    """Give the order of a row's signals, which need not be that of the training files."""
+    columns = entries[0].columns
+    return f"A row holds these columns, in this order: {', '.join(columns)}." if len(columns) > 1 else None
+
+
 def _marked(entry: CEntry, key: str, unit: str = "") -> str | None:
     text = _size(getattr(entry, key), unit)
     return f"~{text}" if text and key in entry.estimated else text

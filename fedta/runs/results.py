@@ -704,6 +704,7 @@ class CEntry(JsonRecord):
     name: str  # with which its identifiers begin
     options: list[str]  # of the command that writes it again
     rate_hz: float | None
+    columns: list[str]  # of signals, in the order of a row
     table_bytes: int
     state_bytes: int
     flash_bytes: int  # the tables and the code

@@ -41,6 +41,7 @@ def written_entry(
         "continuous": continuous,
         "folder": path.name,
         "name": sources.name,
+        "columns": sources.columns,
         "options": options + device.arguments,
         "sha256": OwnFolder(path).hash_of("src"),
         "network_sha256": file_hash(file),
