@@ -11,7 +11,9 @@ from fedta.encoders.log_mel import LogMelEncoder
 from fedta.encoders.rhythm import RhythmEncoder
 from fedta.targets.c.sources import c_sources
 from fedta_hardware import Encoding, InputError
+from fedta_hardware.inputs import WHOLE_FILES, Selection
 from fedta_hardware.neurons.cuba import INTEGRATOR
+from tests.support.c_inputs import Run, run_exports
 from tests.support.c_networks import SANITIZERS
 from tests.support.c_spectra import Case, Program
 from tests.support.networks import network_of, random_layer
@@ -62,10 +64,11 @@ def recording(case, seconds):
     return values if audio else values * encoder.scales + encoder.offsets
 
 
-def readout(encoder):
+def readout(encoder, selection=WHOLE_FILES):
     layer = replace(random_layer(np.random.default_rng(0), encoder.shape[0], 3, "plain"), neuron=INTEGRATOR)
     return replace(
-        network_of([layer]), encoding=Encoding(encoder.shape, 10 * MS, 10 * MS, 16, encoder=encoder.stored())
+        network_of([layer]),
+        encoding=Encoding(encoder.shape, 10 * MS, 10 * MS, 16, encoder=encoder.stored(), selection=selection),
     )
 
 
@@ -103,6 +106,17 @@ def test_a_column_that_stops_has_no_bands_and_is_soon_right_again(program):
     (steps,), expected = program.steps(case, [values], True), case.in_python(values, True)
     assert not steps[38:50].any()
     np.testing.assert_array_equal(np.delete(steps, 50, axis=0), np.delete(expected, 50, axis=0))
+
+
+def test_an_export_answers_by_itself_when_the_window_around_a_pulse_ends(tmp_path):
+    encoder, beats = RhythmEncoder(("ecg",), (0,), (1,)), np.array([0.5, 1.3, 2.1, 2.45, 3.4])
+    values = 4 * np.exp(-(((np.arange(1440)[:, None] / 360 - beats) / 0.015) ** 2)).sum(axis=1, keepdims=True)
+    sources = c_sources(readout(encoder, Selection(window_ns=800 * MS, before_ns=300 * MS)), "heart", 360)
+    (seen,) = run_exports({"heart": sources}, [Run("heart", "NAME_push_double(state, row)", [values])], tmp_path, [])
+    peaks = seen.steps[:, 0].reshape(len(beats), 80).argmax(axis=1)
+    assert np.abs(peaks - 31).max() <= 2  # 300 ms, and the delay of a level
+    too_short = readout(encoder, Selection(window_ns=400 * MS, before_ns=300 * MS))
+    assert not c_sources(too_short, "heart", 360).finds_points
 
 
 def test_nan_in_a_sound_is_silence(program):

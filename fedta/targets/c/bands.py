@@ -16,10 +16,12 @@ from fedta.readers.recording import GAP_NS
 from fedta.targets.c.encoder import CLOCK_HEADER, RUNTIME, Device, EncoderPart, render
 from fedta.targets.c.spectra import Hops, check_frames, logs, transforms_part
 from fedta_export.c import Field, Part, Table
-from fedta_hardware import InputError
+from fedta_hardware import Encoding, InputError
 
 COLUMN_STATE = 4  # numbers before a column's ring, as in fedta_columns.h
 LONGEST_PERIOD_NS = 4 * 10**9  # which has 32 bits
+PULSE_FOUND_NS = 155_000_000  # after a heartbeat's R wave: the median in the training half of the MIT-BIH records
+MOST_WAITING_TICKS = 62  # for which a pulse is remembered, in 64 bits
 # In place of a level's window, for a signal that is too slow to need one.
 LAST_SAMPLE = SimpleNamespace(
     length_ns=0, half=[1 << FRACTION_BITS] * 2, length=1, width=2, places=1, place_ns=1, rounding_ns=0
@@ -29,11 +31,11 @@ LAST_SAMPLE = SimpleNamespace(
 def part(encoder: BandsEncoder | RhythmEncoder, device: Device) -> EncoderPart:
     """Return the C that turns signals into levels, row by row."""
     if isinstance(encoder, RhythmEncoder):
-        return _part(encoder.kind, encoder.of_levels, device, encoder.waves)
-    return _part(encoder.kind, encoder, device, [])
+        return _part(encoder.kind, encoder.of_levels, device, encoder.waves, _wait_ns(encoder, device.encoding))
+    return _part(encoder.kind, encoder, device, [], None)
 
 
-def _part(kind: str, encoder: BandsEncoder, device: Device, pulsed: Sequence[int]) -> EncoderPart:
+def _part(kind: str, encoder: BandsEncoder, device: Device, pulsed: Sequence[int], wait_ns: int | None) -> EncoderPart:
     name, rate_hz, columns = device.name, device.rate_hz, len(encoder.columns)
     assert rate_hz
     longest = max(encoder.analyses, key=lambda analysis: analysis.level_ns)  # they differ in nothing else
@@ -58,6 +60,8 @@ def _part(kind: str, encoder: BandsEncoder, device: Device, pulsed: Sequence[int
         whole += Part(
             (Field("enc_pulses", "int32_t", len(pulsed) * pulse_state),), headers=(RUNTIME / "fedta_pulses.h",)
         )
+    if wait_ns is not None:
+        whole += Part((Field("enc_waiting", "uint64_t", comment="marks the pulses whose windows have not ended"),))
     code = render(
         "bands.c.j2",
         name=name,
@@ -74,8 +78,19 @@ def _part(kind: str, encoder: BandsEncoder, device: Device, pulsed: Sequence[int
         bands=encoder.bands,
         pulsed=pulsed,
         pulse_state=pulse_state,
+        wait_ns=wait_ns,
     )
-    return EncoderPart(whole + Part(code=code), scaling=encoder.scaling)
+    return EncoderPart(whole + Part(code=code), scaling=encoder.scaling, finds_points=wait_ns is not None)
+
+
+def _wait_ns(encoder: RhythmEncoder, encoding: Encoding) -> int | None:
+    """Return the time from finding a pulse to the end of its window, or None if the device cannot answer by itself."""
+    selection = encoding.selection
+    if not (selection.only_at_points and encoder.labelled_pulses):
+        return None
+    assert selection.window_ns and selection.before_ns is not None
+    wait_ns = selection.window_ns - selection.before_ns - PULSE_FOUND_NS
+    return wait_ns if -pulses.TICK_NS <= wait_ns <= MOST_WAITING_TICKS * pulses.TICK_NS - encoding.dt_ns else None
 
 
 def _measured_hz(kind: str, encoder: BandsEncoder, rate_hz: float) -> float:

@@ -199,8 +199,8 @@ static inline void fedta_measure_shape(int32_t *state)
     }
 }
 
-/* Take the signal's level for the next tick. The state starts as zeros. */
-static inline void fedta_pulse_tick(int32_t *state, int32_t level)
+/* Take the signal's level for the next tick, and tell whether a pulse is found. The state starts as zeros. */
+static inline int fedta_pulse_tick(int32_t *state, int32_t level)
 {
     int32_t *past = state + FEDTA_PAST;
     int place;
@@ -215,11 +215,25 @@ static inline void fedta_pulse_tick(int32_t *state, int32_t level)
         past[place - 1] = past[place];
     }
     past[FEDTA_PULSE_HISTORY - 1] = level;
-    if (fedta_detect_pulse(state)) {
-        fedta_measure_interval(state);
-        fedta_measure_shape(state);
-        state[FEDTA_SINCE] = FEDTA_PULSE_WAIT;
+    if (!fedta_detect_pulse(state)) {
+        return 0;
     }
+    fedta_measure_interval(state);
+    fedta_measure_shape(state);
+    state[FEDTA_SINCE] = FEDTA_PULSE_WAIT;
+    return 1;
+}
+
+/* Tell whether the time step that has just ended is the nearest to the end of a pulse's window, which lies `wait_ns`
+ * after the tick in which it was found. Bit n of `waiting` marks a pulse that was found n ticks ago. */
+FEDTA_INLINE int fedta_ends_pulse_window(const fedta_hops *hops, const int64_t *times, int32_t wait_ns,
+                                         uint64_t *waiting)
+{
+    const int32_t ahead_ns = (int32_t)(times[FEDTA_HOP_END] - times[FEDTA_STEP_START] - hops->step_ns / 2) + wait_ns;
+    const uint32_t age = ahead_ns > 0 ? ((uint32_t)ahead_ns - 1) / hops->hop_ns + 1 : 0;
+    const uint64_t due = *waiting >> age << age;
+    *waiting ^= due;
+    return due != 0;
 }
 
 /* Set a frame's channels to the measures of the last pulse if that is recent, and else to 0. */
