@@ -24,7 +24,7 @@ from fedta.encoders.fixed_point import (
 from fedta.encoders.framing import LONGEST_FRAME, MOST_DOUBT, Framer, measured_rate
 from fedta.encoders.means import held_means
 from fedta.encoders.scaling import Scaling
-from fedta.encoders.signals import SignalEncoder, listed_sizes
+from fedta.encoders.signals import SignalEncoder
 from fedta.encoders.spectrum import MISSING, Analysis, Band, reaches
 from fedta.encoders.units import axis_triples
 from fedta_hardware.inputs import LEVELS
@@ -227,7 +227,7 @@ class BandsEncoder(SignalEncoder):
     @override
     def why_constant(self, levels: Sequence[int]) -> str:
         return (
-            f"since the signals hardly change between {listed_sizes(self.edges_hz[:: self.bands])} Hz, or lie far "
+            f"since the signals hardly change between {self.edges_hz[0]:g} and {self.edges_hz[-1]:g} Hz, or lie far "
             "from their offsets. Check their unit and their sample rate."
         )
 

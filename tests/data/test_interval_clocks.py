@@ -30,7 +30,7 @@ def spans(tmp_path):
             return WRITTEN[form](START + timedelta(seconds=seconds))
 
         (tmp_path / "test").mkdir(exist_ok=True)
-        rows = "".join(f"{at(clock, n * step)},{n % 3}\n" for n in range(100))
+        rows = "".join(f"{at(clock, n * step)},{n // 7 % 3}\n" for n in range(100))
         (tmp_path / "test/a.csv").write_text("time,x\n" + rows)
         rows = "".join(f"{at(edges, start)},{at(edges, end)},{label}\n" for start, end, label in intervals)
         (tmp_path / "test/a.lab").write_text("start,end,label\n" + rows)
