@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -11,7 +12,10 @@ import torch
 from hypothesis import settings
 
 from fedta.remote import STAY_HOME
+from fedta.targets import netx
 from fedta_sim.lava.install import LavaUnavailableError, find_lava
+from fedta_sim.lava.runner import run_jobs
+from tests.support.networks import simulate_jobs
 
 os.environ.update(STAY_HOME)  # before any test imports Flower, or starts it
 # A shell starts a background job with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
@@ -22,6 +26,23 @@ if not torch.cuda.is_available():
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+# Imports and compiling make millions of objects that stay, which the garbage collector would search again and again.
+gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Lava takes seconds to start, so our simulator stands in for it, unless a test asks for the fixture `lava`."""
+    netx.run_jobs = run_jobs if "lava" in item.fixturenames else simulate_jobs
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """A run flushes hundreds of files, which matters only in a power cut."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

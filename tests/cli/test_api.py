@@ -31,7 +31,7 @@ def example(monkeypatch, capsys):
     NEURONS.update(before)
 
 
-def test_run_and_load(example, lava, tmp_path):
+def test_run_and_load(example, tmp_path):
     example("make_recordings.py", tmp_path / "recordings")
     printed = example("run_and_load.py", tmp_path / "recordings/door", tmp_path / "run")
     assert "r4.net\nout/0.csv is: out\n" in printed and printed.endswith("sensor 7: in\n")

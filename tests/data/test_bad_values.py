@@ -9,7 +9,6 @@ from fedta import InputError
 from fedta.config.load import load_config
 from fedta.stages.load import open_data
 from fedta_export import read_netx
-from tests.support.networks import simulate_jobs
 
 MS = 10**6
 
@@ -163,7 +162,6 @@ def test_check_shows_what_it_took_from_a_table(fedta, tmp_path):
 
 def test_an_export_keeps_the_tables_settings_and_simulate_overrules_them(fedta, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     write(tmp_path / "data", header="1,2,3")
     (tmp_path / "a.toml").write_text(
         '[data]\nsource = "signals"\npath = "data"\nskip_lines = 1\nheader = false\ntime_column = "at"\n'

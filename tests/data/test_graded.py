@@ -21,7 +21,6 @@ from fedta.encoders.means import step_means
 from fedta.encoders.units import axis_triples
 from fedta.encoders.value import ValueEncoder
 from fedta_export import read_netx
-from tests.support.networks import simulate_jobs
 
 MS, AUDIO = 10**6, LogMelEncoder(integer=True)
 
@@ -214,8 +213,7 @@ def test_a_wav_from_a_pipe_states_no_size_and_is_whole(tmp_path):
     assert levels_of(path).tolist() == whole.tolist()
 
 
-def test_from_wav_files_to_one_recordings_word(fedta, tmp_path, monkeypatch):
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
+def test_from_wav_files_to_one_recordings_word(fedta, tmp_path):
     for person, rate_hz in enumerate((16_000, 44_100, 22_050, 16_000)):
         (folder := tmp_path / f"words/p{person}").mkdir(parents=True)
         for n, (word, hertz) in enumerate([("low", 300), ("high", 2000)] * 4):

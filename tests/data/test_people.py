@@ -16,7 +16,6 @@ from fedta.stages.load import open_data
 from fedta.stages.prepare import prepare
 from fedta_export import read_netx
 from tests.support.logs import CONTINUOUS, write_log, write_people
-from tests.support.networks import simulate_jobs
 
 CPU = torch.device("cpu")
 SMALL = {"model.hidden": [12], "federation.rounds": 3, "federation.local_epochs": 4, "training.batch_size": 8}
@@ -127,9 +126,7 @@ def run(tmp_path_factory):
     for path in (root / "p2").iterdir():
         path.write_text(re.sub("sit|lie", lambda word: {"sit": "lie", "lie": "sit"}[word[0]], path.read_text()))
     table = {"data": CONTINUOUS | {"path": root, "test_people": ["p1", "p2"]}, "federation": {"split": "person"}}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-        return api.run(table, root.parent / "run", settings=SMALL)
+    return api.run(table, root.parent / "run", settings=SMALL)
 
 
 def test_each_persons_score_and_the_worst_are_reported(run, fedta):

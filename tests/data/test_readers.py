@@ -8,7 +8,6 @@ import pytest
 
 from fedta import InputError
 from fedta.readers import FORMATS, Format, ReadOptions, read
-from tests.support.networks import simulate_jobs
 
 MS = 10**6
 SIGNALS = ReadOptions(kind="signals")
@@ -52,7 +51,6 @@ def test_dates_that_fit_two_formats_or_none_are_refused(saved):
 def test_a_new_format_is_found_trained_on_and_simulated(fedta, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("fedta.readers.FORMATS", [*FORMATS, Format("signals", (".raw16",), "tests.support.raw16")])
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     random = np.random.default_rng(0)
     for folder in ("train/up", "train/down", "test/up", "test/down"):
         (tmp_path / "data" / folder).mkdir(parents=True)

@@ -5,6 +5,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -21,10 +22,9 @@ from fedta.encoders.delta import DeltaEncoder
 from fedta.stages.load import open_data
 from fedta.sweep.jobs import ScoringJob
 from fedta_export import read_netx
-from tests.support.networks import simulate_jobs
 
 MS = 10**6
-SMALL = {"model.hidden": [24], "federation.rounds": 3, "federation.local_epochs": 3}
+SMALL = {"model.hidden": [24], "federation.rounds": 3, "federation.local_epochs": 3, "training.batch_size": 10}
 
 
 def write(root, files):
@@ -37,9 +37,11 @@ def write(root, files):
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
     root = tmp_path_factory.mktemp("own") / "recordings"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "argv", ["", str(root)])
-        runpy.run_path(Path(__file__).parents[2] / "examples/make_recordings.py", run_name="__main__")
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/make_recordings.py")
+    example["SIZES"].update(train=20, test=5)
+    example["write"](root / "door", ["in", "out", "turns back"], example["passing"])
+    for name, rate_hz in (("watch", 100), ("band", 40)):
+        example["write"](root / name, ["walk", "run", "stir"], partial(example["moving"], rate_hz=rate_hz))
     return root
 
 
@@ -178,8 +180,7 @@ def test_clients_are_matched_by_class_name_and_grow_to_one_shape(tmp_path):
 
 
 @pytest.mark.parametrize("encoder", ["value", "delta"])
-def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, monkeypatch, encoder):
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
+def test_signals_from_two_devices_to_one_recordings_class(recordings, tmp_path, encoder):
     clients = [{"name": name, "path": recordings / name, "dt": dt} for name, dt in (("watch", "7ms"), ("band", "25ms"))]
     run = api.run({"data": {"source": "signals", "encoder": encoder}, "clients": clients}, tmp_path, settings=SMALL)
     assert [(e["dt_seconds"], e["accuracy"]["quantized"] > 0.9) for e in run.results["resolutions"]] == [
@@ -207,7 +208,7 @@ def test_check_says_what_a_run_would_meet(fedta, recordings, tmp_path, monkeypat
     before = set(tmp_path.rglob("*"))
     found = json.loads(fedta("check", "a.toml", "--json", "--set", "model.hidden=[16]").stdout)
     few, door = found["clients"]
-    assert door["classes"] == {"in": 54, "out": 54, "turns back": 54} and not door["warnings"]
+    assert door["classes"] == {"in": 18, "out": 18, "turns back": 18} and not door["warnings"]
     assert (few["duration_seconds"]["most"], few["events_per_second"]["most"]) == pytest.approx((0.51, 4 / 0.51))
     assert "has no samples of out, turns back" in few["warnings"] and "has no test split" in str(found["warnings"])
     assert found["fit"]["fits"] and found["estimated_seconds"] > 0

@@ -79,13 +79,13 @@ def test_a_burst_within_one_fine_step_overflows_nothing(coarse, arrays, finer):
 
 
 @pytest.mark.parametrize(("resolution", "words"), [(11, "too coarse for what the model learnt"), (0.05, "clamped")])
-def test_a_step_that_is_too_coarse_or_too_fine_is_named(lava, fedta, coarse, resolution, words):
+def test_a_step_that_is_too_coarse_or_too_fine_is_named(fedta, coarse, resolution, words):
     done = fedta("export", coarse.path, "--resolution", resolution)
     entry = next(entry for entry in coarse.results["other_resolutions"] if entry["resolution"] == resolution)
     assert done.returncode == 0 and done.stderr.count(words) == 1 and any(words in note for note in entry["notes"])
 
 
-def test_trial_steps_are_what_an_export_then_gives(lava, fedta, coarse):
+def test_trial_steps_are_what_an_export_then_gives(fedta, coarse):
     assert fedta("export", coarse.path).returncode == 0
     trials = {step["resolution"]: step for step in coarse.results["trial_steps"]}
     assert list(trials) == [1, 2, 8] and not (coarse.path / "export/r2.net").exists()
@@ -97,7 +97,7 @@ def test_trial_steps_are_what_an_export_then_gives(lava, fedta, coarse):
 
 
 def test_calibrating_refuses_one_sided_samples_and_keeps_what_it_replaces(fedta, small_config, arrays, tmp_path):
-    pytest.importorskip("nir")  # whose export does not wait for Lava
+    pytest.importorskip("nir")
 
     def calibrated(samples):
         np.save(tmp_path / "x.npy", samples)

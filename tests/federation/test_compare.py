@@ -20,7 +20,7 @@ def people(tmp_path, arrays):
     return {"data.path": tmp_path / "people.npz", "federation.split": "person", "data.validation": 0}
 
 
-def test_the_terminal_and_the_report_show_each_persons_gain(fedta, small_config, people, tmp_path, lava):
+def test_the_terminal_and_the_report_show_each_persons_gain(fedta, small_config, people, tmp_path):
     settings = [f"--set={key}={value}" for key, value in people.items()]
     ended = fedta(
         "run", small_config, *settings, "--set=federation.resolutions=[2]", "--compare", "--out", tmp_path / "run"

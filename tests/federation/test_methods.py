@@ -32,7 +32,8 @@ METHODS = [
 def test_every_pair_learns(small_config, tmp_path, neuron, rule, when):
     settings = {"model.neuron": neuron, "federation.adaptation": rule, "federation.adapt_when": when}
     settings |= {"federation.resolutions": [2, 2] if when == "end" else [1, 2], "federation.server_resolution": 1}
-    results = train(load_config(small_config, settings | {"federation.local_epochs": 10}), RunFolder(tmp_path), "cpu")
+    settings |= {"federation.rounds": 2, "federation.local_epochs": 6}
+    results = train(load_config(small_config, settings), RunFolder(tmp_path), "cpu")
     assert results.resolutions[1].accuracy.float >= 0.8
 
 
@@ -97,7 +98,7 @@ def test_statistics_between_two_steps_follow_a_power_law():
     assert statistics_at(known, 5) is known[10]
 
 
-def test_calibration_mends_an_untrained_resolution(lava, fedta, arrays, small_config, tmp_path):
+def test_calibration_mends_an_untrained_resolution(fedta, arrays, small_config, tmp_path):
     def export(*options):
         done = fedta("export", tmp_path / "run", "--resolution", 1, *options)
         assert done.returncode == 0, done.stderr

@@ -8,7 +8,6 @@ import tomlkit
 
 from fedta.privacy.mechanism import Respondent
 from tests.support.logs import CONTINUOUS, write_log, write_people
-from tests.support.networks import simulate_jobs
 
 TIMES = re.compile(rb'[\d.]+ s\b|seconds": [\d.e-]+')
 
@@ -47,7 +46,6 @@ def test_other_private_data_with_the_same_answers_give_the_same_run(config, fedt
         return {name: TIMES.sub(b"", content) for name, content in found.items()}
 
     monkeypatch.setattr(Respondent, "answer", first_answer)
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     monkeypatch.setattr("fedta.privacy.readout.algorithm.STEPS", 2)
     first = published()
     spoil(tmp_path / "data")

@@ -65,6 +65,7 @@ def test_a_private_run_keeps_its_budget_and_passes_lava(lava, fedta, small_confi
     assert done.returncode == 2 and "is private" in done.stderr
 
 
+@pytest.mark.usefixtures("any_noise")
 def test_with_its_input_stated_only_the_weights_depend_on_the_training_data(small_config, arrays, tmp_path):
     np.savez(tmp_path / "other.npz", **arrays | {"x_train": arrays["x_train"] * 3})
     found = []
@@ -94,7 +95,7 @@ def test_the_seed_decides_the_noise_only_when_asked(small_config, tmp_path, repe
 
 
 @pytest.fixture
-def interrupted(small_config, tmp_path, monkeypatch):
+def interrupted(small_config, tmp_path, monkeypatch, any_noise):
     """Client 0 has sent its update of round 2, which is lost."""
     honest = PrivateClient.train
 

@@ -10,16 +10,14 @@ import fedta as api
 from fedta.runs.folder import RunFolder
 from fedta.runs.results import NoisedScore, Results
 from fedta.runs.verdict import judge
-from tests.support.networks import simulate_jobs
 
 TOO_SMALL = "The privacy budget is too small"
 
 
 @pytest.fixture(autouse=True)
-def seeded_and_without_lava(monkeypatch):
+def seeded(monkeypatch):
     rng = np.random.default_rng(0)
     monkeypatch.setattr("fedta.privacy.mechanism.secret_generator", lambda: rng)
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
 
 
 @pytest.fixture

@@ -29,7 +29,6 @@ from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.remote.server.serve import Hosting, serve
 from fedta.runs.folder import RunFolder
 from fedta.stages.train import train
-from tests.support.networks import simulate_jobs
 from tests.support.relay import Relay
 
 PATIENCE_SECONDS = 180
@@ -69,7 +68,6 @@ def federate(site, monkeypatch, tasks_done):
     """Run a federation, with short time limits. `addresses` says where each device finds the server."""
     monkeypatch.setenv("FEDTA_CACHE", "cache")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)  # another test may have made Lava importable
     for name in ("flower_link.fleet_client.HOLD", "flower_link.gate.HOLD"):
         monkeypatch.setattr(f"fedta.remote.{name}_SECONDS", 0.3)
     for name in ("flower_link.fleet_client.SILENCE", "device.reach.SILENCE"):

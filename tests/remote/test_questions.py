@@ -30,7 +30,6 @@ from fedta.runs.model import Model
 from fedta.runs.model_file import model_parts, prefixed
 from tests.support.direct_link import Link
 from tests.support.logs import write_log
-from tests.support.networks import simulate_jobs
 
 DATA = {"source": "signals", "label_column": "label", "window": "400ms", "dt": "20ms"}
 TABLE = {"data": DATA, "federation": {"rounds": 2}, "privacy": {"epsilon": 50, "repeatable": True}}
@@ -57,7 +56,6 @@ def serve(site, monkeypatch):
         for split, seconds in (("train", 20), ("test", 2)):
             write_log(Path(name, split, f"{name}-{split}.csv"), seconds=seconds, seed=10 * number + seconds)
     monkeypatch.setenv("FEDTA_CACHE", "cache")
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     monkeypatch.setattr("fedta.privacy.readout.algorithm.STEPS", 8)
 
     def run(settings=None, meddle=lambda name, task: None, resume=False, late=None, total=None):

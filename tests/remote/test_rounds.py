@@ -20,13 +20,11 @@ from fedta.remote.server.federation import RemoteFederation, RoundPolicy
 from fedta.runs.folder import RunFolder
 from fedta.stages.train import train
 from tests.support.direct_link import Link
-from tests.support.networks import simulate_jobs
 
 
 @pytest.fixture
 def serve(site, monkeypatch):
     monkeypatch.setenv("FEDTA_CACHE", "cache")
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)  # another test may have made Lava importable
 
     def run(settings, meddle=lambda name, task: None, names="abc", resume=False):
         with ExitStack() as held:

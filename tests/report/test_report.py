@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import fedta as api
-from tests.support.networks import simulate_jobs
 
 CLASSES = ["<img src=x onerror=alert(1)>", "$\\frac$ & {{7*7}}", "歩く"]
 CLIENT = '</td><script>alert("x")</script>'
@@ -23,9 +22,7 @@ def run(arrays, tmp_path_factory):
         for name, dt in ((CLIENT, "10ms"), ("b", "20ms"))
     ]
     config = {"model": {"hidden": [24, 16]}, "federation": {"rounds": 3, "local_epochs": 2}, "clients": clients}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-        finished = api.run(config, folder / "<b>run")
+    finished = api.run(config, folder / "<b>run")
     (folder / "frames.npz").unlink()
     return finished
 

@@ -11,7 +11,6 @@ from fedta.config.schema import Config
 from fedta.data.profile import Profile
 from fedta.runs.drift import drift_in
 from fedta.stages.load import open_data
-from tests.support.networks import simulate_jobs
 
 DATA = {"source": "signals", "files": "{person}/{label}.csv", "rate_hz": 100, "window": "400ms", "dt": "20ms"}
 DATA |= {"encoder": "value", "test_people": ["p5", "p6"]}
@@ -87,9 +86,7 @@ def shifted(tmp_path_factory):
     """A run whose test people have an offset that makes one class look like the other."""
     folder = tmp_path_factory.mktemp("drift")
     data = DATA | {"path": write(folder / "data", lambda values: values + np.array([4, 0, 0])), "columns": ["a"]}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-        yield api.run(SMALL | {"data": data, "training": {"batch_size": 10}}, folder / "run")
+    return api.run(SMALL | {"data": data, "training": {"batch_size": 10}}, folder / "run")
 
 
 def test_drift_fails_a_run_only_with_low_scores(shifted, fedta, tmp_path):

@@ -21,17 +21,9 @@ from fedta.runs.rasters import load_raster
 from fedta.runs.verdict import judge
 from tests.support.direct_link import Link
 from tests.support.logs import CONTINUOUS, write_log, write_people
-from tests.support.networks import simulate_jobs
 
 SMALL = {"model": {"hidden": [16]}, "federation": {"rounds": 2, "local_epochs": 4}, "training": {"batch_size": 10}}
 ONE = {"federation.resolutions": [2]}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def without_lava():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-        yield
 
 
 def with_people(arrays, path, train, test, **changes):
@@ -40,7 +32,7 @@ def with_people(arrays, path, train, test, **changes):
 
 
 @pytest.fixture(scope="module")
-def ready(arrays, tmp_path_factory, without_lava):
+def ready(arrays, tmp_path_factory):
     """Three classes, trained on ann and bob, and tested on cy and di."""
     folder = tmp_path_factory.mktemp("people")
     data = {"path": with_people(arrays, folder / "data.npz", ["ann", "bob"], ["cy", "di"])}

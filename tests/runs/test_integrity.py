@@ -16,18 +16,10 @@ from fedta.runs.folder import RunFolder
 from fedta.stages import train as train_stage
 from fedta.stages.export import ExportOptions, export_netx
 from fedta_export import atomic, read_netx
-from tests.support.networks import simulate_jobs
-
-
-@pytest.fixture(scope="module", autouse=True)
-def without_lava():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-        yield
 
 
 @pytest.fixture(scope="module")
-def exported(small_config, tmp_path_factory, without_lava):
+def exported(small_config, tmp_path_factory):
     settings = {"federation.resolutions": [4], "federation.rounds": 1}
     return api.run(small_config, tmp_path_factory.mktemp("exported"), settings=settings).path
 

@@ -7,16 +7,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.networks import simulate_jobs
+import fedta as api
+
+
+@pytest.fixture(scope="module")
+def moved(small_config, tmp_path_factory):
+    first = shutil.copytree(small_config.parent, tmp_path_factory.mktemp("project") / "first")
+    api.run(first / "small.toml", first / "run", export=False)
+    return first.rename(first.with_name("moved"))
 
 
 @pytest.fixture
-def project(fedta, small_config, tmp_path, monkeypatch):
+def project(moved, tmp_path, monkeypatch):
     """A config, its data and its trained run, moved away from where they were."""
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-    first = shutil.copytree(small_config.parent, tmp_path / "first")
-    assert fedta("train", first / "small.toml", "--out", first / "run").returncode == 0
-    monkeypatch.chdir(first.rename(tmp_path / "second"))
+    monkeypatch.chdir(shutil.copytree(moved, tmp_path / "second"))
 
 
 def results():

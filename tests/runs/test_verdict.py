@@ -14,20 +14,12 @@ from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.folder import RunFolder
 from fedta.runs.results import Results
 from fedta.runs.verdict import judge
-from tests.support.networks import simulate_jobs
 
 TWO = {"federation.resolutions": [1, 2]}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def without_lava():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-        yield
-
-
 @pytest.fixture(scope="module")
-def ready(small_config, tmp_path_factory, without_lava):
+def ready(small_config, tmp_path_factory):
     return api.run(small_config, tmp_path_factory.mktemp("ready"), settings=TWO)
 
 

@@ -2,18 +2,10 @@ import pytest
 
 import fedta
 from tests.support.logs import CONTINUOUS, write_people
-from tests.support.networks import simulate_jobs
-
-
-@pytest.fixture(scope="package", autouse=True)
-def without_lava():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
-        yield
 
 
 @pytest.fixture(scope="package")
-def run(tmp_path_factory, without_lava):
+def run(tmp_path_factory):
     """A run on synthetic postures, exported at 20 and 60 ms, with and without resets."""
     root = write_people(tmp_path_factory.mktemp("streams") / "data")
     table = {
