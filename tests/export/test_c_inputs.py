@@ -19,6 +19,7 @@ from fedta.encoders.delta import DeltaEncoder
 from fedta.encoders.events import EventEncoder
 from fedta.encoders.scaling import Scaling
 from fedta.encoders.value import ValueEncoder
+from fedta.runs.folder import RunFolder
 from fedta.stages.given_data import TestData as Given, open_given
 from fedta.targets.c.sources import c_sources
 from fedta_export import read_netx, write_netx
@@ -228,6 +229,14 @@ def test_whole_numbers_give_what_floats_do_on_an_uneven_clock(encoder):
         for each in (encoder, replace(encoder, integer=False))
     )
     assert abs(whole).sum() > 1000 and abs(whole - floats).sum() == 0
+
+
+def test_what_was_stored_with_floats_keeps_them_but_in_c():
+    """A few levels in a million differ, and a run with other samples would not resume."""
+    network = read_netx(FIXTURES / "format-2/finished/export/r1.net")
+    assert not restored(network.encoding.encoder, "").integer
+    assert not RunFolder(FIXTURES / "format-2/finished").read_config().encoder.integer
+    assert restored(c_sources(network, "old", 50).network.encoding.encoder, "").integer
 
 
 def test_names_stay_text(tmp_path):

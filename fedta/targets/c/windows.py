@@ -64,7 +64,7 @@ def joined_by_windows(network: IntegerNetwork, name: str, schedule: Schedule, en
         Field("win_scores", "int32_t", len(network.classes), "of the last answer"),
         Field("win_status", "uint8_t"),
     ]
-    hop_steps = hop_rest = parts = 0
+    hop_steps = hop_rest = parts = slots = 0
     if schedule.hop_ns:
         unit = gcd(schedule.hop_ns, schedule.dt_ns)
         parts = schedule.dt_ns // unit
@@ -77,14 +77,16 @@ def joined_by_windows(network: IntegerNetwork, name: str, schedule: Schedule, en
         fields.append(Field("win_steps", narrowest_type(0, steps or 1), comment="so far, up to those of a recording"))
     if schedule.overlaps:
         assert steps
-        if steps * channels > LARGEST_RING:
+        slots = steps - hop_steps + 1
+        if slots * channels > LARGEST_RING:
             raise InputError(
                 f"overlapping windows of {steps:,} time steps of {channels:,} channels are too large to keep in a "
                 "microcontroller. Export with --continuous, or with a hop as long as the window."
             )
         fields += [
-            Field("win_ring", encoder.step_type or COUNT_TYPE, (steps + 1) * channels, "a window, and the next step"),
-            Field("win_slot", narrowest_type(0, steps + 1), comment="of that step"),
+            Field("win_ring", encoder.step_type or COUNT_TYPE, slots * channels, "the overlap, and the next step"),
+            Field("win_slot", narrowest_type(0, slots), comment="of that step"),
+            Field("win_run", narrowest_type(0, steps), comment="the window's steps that the network has run"),
         ]
     elif encoder.step_type:
         fields.append(Field("win_step", encoder.step_type, channels))
@@ -93,7 +95,7 @@ def joined_by_windows(network: IntegerNetwork, name: str, schedule: Schedule, en
         "NAME": name.upper(),
         "mode": schedule.mode,
         "steps": steps,
-        "ring": schedule.overlaps,
+        "slots": slots,
         "dense": encoder.step_type is not None,
         "step_type": encoder.step_type or COUNT_TYPE,
         "finds_points": encoder.finds_points,

@@ -10,11 +10,11 @@
 #define FEDTA_LIMIT INT32_C(0x3FFFFFFF) /* so that the sum of two samples has 32 bits */
 #define FEDTA_WIDE_LIMIT (INT64_C(1) << 61)
 
-/* A function that is seldom called, and so should not be copied into its callers. */
+/* A function that is not copied into its callers, since it is seldom needed or would deepen their stack. */
 #if defined(__GNUC__)
-#define FEDTA_RARE static __attribute__((noinline, unused))
+#define FEDTA_APART static __attribute__((noinline, unused))
 #else
-#define FEDTA_RARE static inline
+#define FEDTA_APART static inline
 #endif
 
 typedef char fedta_floats_have_32_bits[sizeof(float) == 4 ? 1 : -1];
@@ -101,7 +101,7 @@ FEDTA_INLINE int32_t fedta_narrow(int64_t scaled, int64_t offset)
     return (int32_t)scaled;
 }
 
-FEDTA_RARE int32_t fedta_narrow_any_float(const float *sample, int shift, int64_t offset)
+FEDTA_APART int32_t fedta_narrow_any_float(const float *sample, int shift, int64_t offset)
 {
     return fedta_narrow(fedta_from_float(sample, shift), offset);
 }

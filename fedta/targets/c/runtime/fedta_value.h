@@ -38,7 +38,7 @@ FEDTA_INLINE void fedta_add_area(int64_t *area, int32_t *left, int32_t sample, i
 }
 
 /* The level that is nearest to the mean over so many ticks. A half goes to the even one. */
-FEDTA_RARE int8_t fedta_exact_level(int64_t area, int64_t level_size, int32_t ticks)
+FEDTA_APART int8_t fedta_exact_level(int64_t area, int64_t level_size, int32_t ticks)
 {
     const int64_t divisor = level_size * ticks >> (FEDTA_LEVEL_BITS - 1);
     int64_t rest = area < 0 ? -area : area;
