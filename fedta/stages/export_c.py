@@ -56,13 +56,21 @@ def _planned(export: Export, model: Model, resolution: float, device: DeviceOpti
     """Return the C of the netx file that this export would write, or raise an `InputError`."""
     config, path, continuous = model.config, export.path_at(resolution), export.options.continuous
     dt_ns = config.step_ns(resolution)
+    rate_hz = model.rate_at(dt_ns)
+    if not rate_hz and export.dataset and not export.options.data:  # a device or an earlier release trained it
+        rate_hz = replace(model, rates_hz=sample_rates(config, export.dataset)).rate_at(dt_ns)
+
+    def sources_of(file: Path) -> CSources:
+        network = read_netx(file)
+        network = replace(network, encoding=replace(network.encoding, rate_hz=rate_hz))
+        return C_FOLDER.for_device(device).sources(network, export.folder.path.resolve().name, resolution)
+
     with TemporaryDirectory(prefix="fedta-") as name:
         file = Path(name, path.name)
         NETX.write(to_folded_network(model, dt_ns, continuous), file, config.export.weight_bits)
-        network, sha256 = read_netx(file), file_hash(file)
-    if not model.rates_hz and export.dataset and not export.options.data:  # a device or an earlier release trained it
-        rate_hz = replace(model, rates_hz=sample_rates(config, export.dataset)).rate_at(dt_ns)
-        network = replace(network, encoding=replace(network.encoding, rate_hz=rate_hz))
-    sources = C_FOLDER.for_device(device).sources(network, export.folder.path.resolve().name, resolution)
-    is_recorded = export.results.netx_hash(resolution, continuous) == sha256
-    return _Plan(sources, is_recorded and path.is_file() and file_hash(path) == sha256)
+        sources, sha256 = sources_of(file), file_hash(file)
+    recorded = export.results.netx_hash(resolution, continuous)
+    if not (path.is_file() and file_hash(path) == recorded):
+        return _Plan(sources, False)
+    # A file in an earlier format may hold the same network. It is then kept, and so are its scores.
+    return _Plan(sources, sha256 == recorded or sources_of(path).files == sources.files)

@@ -60,7 +60,9 @@ def reasons():
 
 
 def test_a_run_becomes_a_program_that_answers_as_its_netx_file(fedta):
+    stored = Path("run/export/r1.net").read_bytes()
     done = fedta("export", "run", "--target", "c")
+    assert Path("run/export/r1.net").read_bytes() == stored
     (entry,) = api.load("run").results["c_exports"]
     assert done.returncode == 0 and "equals the encoder and the simulator" in done.stdout
     assert (entry["rate_hz"], entry["input"], entry["check"]["silent_layers"]) == (40, "test", [])

@@ -16,7 +16,8 @@ from fedta.targets.c.raw_input import RawInput
 from fedta.targets.c.sources import CSources
 from fedta_sim.frames import Frames, Indices, OverlappingFrames
 
-BATCH_VALUES = 1 << 22  # of raw input and of neurons' steps, that are in memory at once
+BATCH_EFFORT = 1 << 22  # that is in memory at once
+RAW_VALUE_EFFORT = 8
 
 
 class Encoded(NamedTuple):
@@ -65,10 +66,10 @@ def encoded(sources: CSources, raw: RawInput) -> Encoded:
 
 
 def effort_of(sources: CSources, recording: Encoded) -> int:
-    """Return the values that a check of this recording handles, by which its time and memory are bounded."""
+    """Return the time and the memory that a check of this recording takes, counted in updates of a neuron."""
     schedule, neurons = sources.schedule, sum(layer.outputs for layer in sources.network.layers)
     steps = len(recording.ends) * (schedule.steps or 0) if schedule.overlaps else recording.steps.shape[0]
-    return int(recording.raw.rows.size + steps * neurons)
+    return int(RAW_VALUE_EFFORT * recording.raw.rows.size + steps * neurons)
 
 
 def in_batches(sources: CSources, recordings: Iterable[Encoded]) -> Iterator[list[Encoded]]:
@@ -77,7 +78,7 @@ def in_batches(sources: CSources, recordings: Iterable[Encoded]) -> Iterator[lis
     for recording in recordings:
         batch.append(recording)
         size += effort_of(sources, recording)
-        if size >= BATCH_VALUES:
+        if size >= BATCH_EFFORT:
             yield batch
             batch, size = [], 0
     if batch:

@@ -25,6 +25,8 @@ from fedta_hardware.folded import FoldedNetwork
 from fedta_hardware.quantize import quantize
 
 MOST_EFFORT = 3 * 10**8  # of a check, as `effort_of` counts. That takes some seconds
+MOST_EFFORT_EACH = 5 * 10**7  # of one recording, which is simulated at once. A longer one is cut
+FEWEST_WINDOWS = 10  # to which it is cut
 MOST_RECORDINGS = 3000  # since each takes a little time, however short it is
 ESTIMATED = ("ram_bytes", "instructions_per_second")
 
@@ -126,8 +128,13 @@ def _some(sources: CSources, recordings: Iterable[RawInput]) -> list[Encoded]:
     """Encode as many recordings as can be checked in some seconds."""
     chosen, effort = list[Encoded](), 0
     for raw in recordings:
-        chosen.append(encoded(sources, raw))
-        effort += effort_of(sources, chosen[-1])
+        recording = encoded(sources, raw)
+        share = MOST_EFFORT_EACH / effort_of(sources, recording)
+        if share < 1 and len(recording.ends) > FEWEST_WINDOWS:
+            rows = round(len(raw.rows) * max(share, FEWEST_WINDOWS / len(recording.ends)))
+            recording = encoded(sources, raw._replace(rows=raw.rows[: max(rows, 1)]))
+        chosen.append(recording)
+        effort += effort_of(sources, recording)
         if effort > MOST_EFFORT or len(chosen) == MOST_RECORDINGS:
             break
     return chosen
