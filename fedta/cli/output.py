@@ -102,8 +102,8 @@ def show_c_exports(entries: list[CEntry], table: Table) -> None:
     stdout.print(table, c_exports.MEANING)
     for entry in entries:
         stdout.print(c_exports.check_sentence(entry), soft_wrap=True, style=None if entry.check else "yellow")
-    if columns := c_exports.columns_sentence(entries):
-        stdout.print(columns, soft_wrap=True, style="bold")
+    if sentence := c_exports.input_sentence(entries):
+        stdout.print(sentence, soft_wrap=True, style="bold")
 
 
 def show_verdict(verdict: Verdict, folder: RunFolder) -> None:

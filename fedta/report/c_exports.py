@@ -26,12 +26,11 @@ def table(entries: Sequence[CEntry], outdated: Collection[object] = (), budget: 
         sizes = _marked(entry, "flash_bytes", "B"), _size(entry.table_bytes, "B"), _marked(entry, "ram_bytes", "B")
         work = _marked(entry, "instructions_per_second"), _size(entry.synaptic_operations_per_second)
         check = "OUTDATED" if entry.resolution in outdated else "exact" if entry.check else "UNCHECKED"
-        rate = entry.rate_hz and f"{entry.rate_hz:g} Hz"
-        rows.append([entry.folder, rate, *sizes, _size(entry.state_bytes, "B"), *work, check])
+        rows.append([entry.folder, *sizes, _size(entry.state_bytes, "B"), *work, check])
     if budget and (budget.flash_bytes or budget.ram_bytes or budget.instructions_per_second):
         flash, ram = _size(budget.flash_bytes, "B"), _size(budget.ram_bytes, "B")
-        rows.append(["Budget", "", flash, "", ram, "", _size(budget.instructions_per_second), "", ""])
-    headers = ["C export", "Rate", "Flash", "Its\ntables", "RAM", "Its\nstate"]
+        rows.append(["Budget", flash, "", ram, "", _size(budget.instructions_per_second), "", ""])
+    headers = ["C export", "Flash", "Its\ntables", "RAM", "Its\nstate"]
     return Table([*headers, "Instr. a\nsecond", "Synapses\na second", "Check"], rows)
 
 
@@ -55,10 +54,12 @@ def check_sentence(entry: CEntry) -> str:
     return sentence
 
 
-def columns_sentence(entries: Sequence[CEntry]) -> str | None:
-    """Give the order of a row's signals, which need not be that of the training files."""
+def input_sentence(entries: Sequence[CEntry]) -> str:
+    """Give each export's sample rate, and the order of a row's signals, which need not be that of the files."""
+    rates = [f"{entry.folder} takes {entry.rate_hz:g} Hz." for entry in entries if entry.rate_hz]
     columns = entries[0].columns
-    return f"A row holds these columns, in this order: {', '.join(columns)}." if len(columns) > 1 else None
+    order = [f"A row holds these columns, in this order: {', '.join(columns)}."] if len(columns) > 1 else []
+    return " ".join(rates + order)
 
 
 def _marked(entry: CEntry, key: str, unit: str = "") -> str | None:

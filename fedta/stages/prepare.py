@@ -148,9 +148,9 @@ def sample_rates(config: Config, dataset: Dataset) -> list[tuple[int, float]]:
 
     An export publishes the rate, so a private run takes it from the test set, or else states only a configured one.
     """
-    owners = [(client.dt, client, dataset.clients.get(client.name)) for client in config.clients]
     rates: dict[int, float] = {}
-    for dt_ns, client, own in owners or [(config.data.dt, None, dataset)]:
+    for client in config.clients or (None,):
+        dt_ns, own = (client.dt, dataset.clients.get(client.name)) if client else (config.data.dt, dataset)
         if dt_ns in rates or own is None:
             continue
         windows = own.test if config.privacy else own.train or own.test
