@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import floor, log10
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -68,7 +68,7 @@ class ValueEncoder(SignalEncoder):
         return np.asarray(np.rint(sizes).clip(min=2**LEVEL_BITS), np.int64)
 
     @override
-    def push(self, state: None, chunk: Chunk) -> tuple[None, Chunk]:
+    def push(self, state: Any, chunk: Chunk) -> tuple[Any, Chunk]:
         return state, chunk._replace(values=self.scaling.whole(chunk.values)) if self.integer else chunk
 
     @override
