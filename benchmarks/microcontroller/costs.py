@@ -14,12 +14,12 @@ from classifier import Classifier
 from exports import RATES_HZ, data_of, in_c, netx_file
 from table import HEADER, row
 from train import SEEDS
-from watch import TIMED, Watch
+from watch import Watch
 from words import test_words
 
 from fedta_export import read_netx
 
-TIMED_WORDS = 10  # one in this many
+TIMED_WORDS = 21  # one in this many
 
 
 def print_profile(classifier: Classifier, recordings: Sequence[np.ndarray], core: str, optimization: str) -> None:
@@ -39,7 +39,7 @@ def watch_rows(out: Path, resolutions: Sequence[int], seeds: Sequence[int], prof
         name = f"Watch, {'continuous' if continuous else 'windowed'}, r = {resolution}"
         print(row(name, [test.measure(export) for export in exports]), flush=True)
         if profile:
-            print_profile(exports[0], test.recordings[::TIMED], *profile)
+            print_profile(exports[0], [test.stream()], *profile)
 
 
 def words_rows(out: Path, resolutions: Sequence[int], profile: list[str] | None) -> None:

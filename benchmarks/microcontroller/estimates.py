@@ -31,7 +31,8 @@ def as_pushed(raw: RawInput, shape: tuple[int, ...]) -> np.ndarray:
 def measured(argument: str) -> tuple[CSources, footprint.Work, Program, Outcome]:
     file, _, rate_hz = argument.partition("@")
     network = read_netx(file)
-    sources = c_sources(network, "net", float(rate_hz) if rate_hz else network.encoding.rate_hz)
+    hop_ns = 10**9 if network.encoding.selection.only_at_points else None  # driver.c asks for no answers
+    sources = c_sources(network, "net", float(rate_hz) if rate_hz else network.encoding.rate_hz, hop_ns=hop_ns)
     shape = network.encoding.shape
     form = "frames" if sources.takes == "events" and len(shape) < 3 else sources.takes
     raws = [raw for raw, size in zip(made_up(form, sources), SIZES, strict=True) if size == 1]

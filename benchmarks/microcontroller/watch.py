@@ -14,7 +14,7 @@ from fedta.stages.load import open_data
 
 RATE_HZ, WINDOW, HOP, COLUMNS = 100, 96, 48, 6  # the window and the hop are in rows
 PERIOD_NS = 10**9 // RATE_HZ
-TIMED = 5  # one test recording in this many is emulated
+TIMED = 10  # one test recording in this many is emulated
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Split:
         """Return [window, row, column]."""
         return np.stack([self.recordings[recording][n * HOP :][:WINDOW] for recording, n in self.places])
 
+    def stream(self) -> np.ndarray:
+        """Return some recordings joined, since a device's cost for a second is that of a stream without ends."""
+        return np.concatenate(self.recordings[::TIMED])
+
     def accuracy(self, answers: Answers) -> float:
         every_window = [(len(rows) - WINDOW) // HOP + 1 for rows in self.recordings]
         assert np.bincount(answers.recordings).tolist() == every_window
@@ -51,7 +55,7 @@ class Split:
 
     def measure(self, classifier: Classifier) -> dict:
         accuracy = self.accuracy(classifier.on_host(self.recordings))
-        return {"accuracy": accuracy, **classifier.costs(self.recordings[::TIMED], RATE_HZ)}
+        return {"accuracy": accuracy, **classifier.costs([self.stream()], RATE_HZ)}
 
 
 @dataclass(frozen=True)
