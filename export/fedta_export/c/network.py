@@ -66,8 +66,8 @@ def network_part(network: IntegerNetwork, name: str) -> Part:
     if counts_spikes:
         part += Part((Field("net_counts", "uint32_t", len(network.classes)),))
     # Layers share the drive and the queue, which are as long as the longest that any needs.
-    fields = {field.name: field for field in sorted(part.fields, key=lambda field: field.bytes)}
-    part = replace(part, fields=tuple(fields.values()))
+    longest = {field.name: field for field in sorted(part.fields, key=lambda field: field.bytes)}
+    part = replace(part, fields=tuple(longest.values()))
 
     # Each connection takes a step on the chip, so a layer has had that many when the first input of a stream arrives.
     head_starts = [0] * len(stages) if network.resets else network.latencies
