@@ -1,6 +1,7 @@
 """The encoders of spectra and pulses give the same time steps in C as in Python."""
 
 import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,14 @@ import pytest
 from fedta.encoders.bands import BandsEncoder
 from fedta.encoders.log_mel import LogMelEncoder
 from fedta.encoders.rhythm import RhythmEncoder
+from fedta.targets.c.encoder import RUNTIME
 from fedta.targets.c.sources import c_sources
+from fedta_export.c import BASE_HEADER
 from fedta_hardware import Encoding, InputError
 from fedta_hardware.inputs import WHOLE_FILES, Selection
 from fedta_hardware.neurons.cuba import INTEGRATOR
 from tests.support.c_inputs import Run, run_exports
-from tests.support.c_networks import SANITIZERS
+from tests.support.c_networks import SANITIZERS, STRICT
 from tests.support.c_spectra import Case, Program
 from tests.support.networks import network_of, random_layer
 
@@ -117,6 +120,12 @@ def test_an_export_answers_by_itself_when_the_window_around_a_pulse_ends(tmp_pat
     assert np.abs(peaks - 31).max() <= 2  # 300 ms, and the delay of a level
     too_short = readout(encoder, Selection(window_ns=400 * MS, before_ns=300 * MS))
     assert not c_sources(too_short, "heart", 360).finds_points
+
+
+def test_no_two_headers_of_the_runtime_use_one_name(tmp_path):
+    folders, source = (BASE_HEADER.parent, RUNTIME), tmp_path / "all.c"
+    source.write_text("".join(f'#include "{header.name}"\n' for folder in folders for header in folder.glob("*.h")))
+    subprocess.run(["cc", *STRICT, *(f"-I{folder}" for folder in folders), "-c", source], cwd=tmp_path, check=True)
 
 
 def test_nan_in_a_sound_is_silence(program):

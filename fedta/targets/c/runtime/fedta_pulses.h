@@ -54,7 +54,7 @@ FEDTA_INLINE int32_t fedta_within(int32_t number, int32_t limit)
 }
 
 /* Divide by a positive number, and round down. */
-static inline int32_t fedta_share(int64_t number, int32_t divisor)
+static inline int32_t fedta_floor_divide(int64_t number, int32_t divisor)
 {
     return (int32_t)(number < 0 ? ~(~(uint64_t)number / (uint32_t)divisor) : (uint64_t)number / (uint32_t)divisor);
 }
@@ -62,7 +62,7 @@ static inline int32_t fedta_share(int64_t number, int32_t divisor)
 /* Return about half the logarithm of the ratio of two sizes. */
 static inline int32_t fedta_contrast(int32_t first, int32_t second)
 {
-    return fedta_share((int64_t)(first - second) * FEDTA_RATIO_ONE, first + second + 1);
+    return fedta_floor_divide((int64_t)(first - second) * FEDTA_RATIO_ONE, first + second + 1);
 }
 
 /* Return the output for a ratio, which reaches its limit at `1 / factor`. */
@@ -140,7 +140,7 @@ static inline int fedta_detect_pulse(int32_t *state)
         state[FEDTA_PULSES] = 0;
     }
     state[FEDTA_PULSES] = fedta_lesser(state[FEDTA_PULSES] + 1, 255);
-    *usual += fedta_share(height - *usual, fedta_lesser(state[FEDTA_PULSES], 8));
+    *usual += fedta_floor_divide(height - *usual, fedta_lesser(state[FEDTA_PULSES], 8));
     state[FEDTA_STEEPEST] = 0;
     return 1;
 }
@@ -161,7 +161,8 @@ static inline void fedta_measure_interval(int32_t *state)
     change = fedta_lesser(fedta_magnitude(fedta_contrast(interval, state[FEDTA_LAST_INTERVAL])),
                           fedta_magnitude(fedta_contrast(interval, state[FEDTA_EARLIER_INTERVAL])));
     state[FEDTA_UNREST] += fedta_within(fedta_lesser(change, FEDTA_RATIO_ONE / 12) - state[FEDTA_UNREST], 1);
-    state[FEDTA_INTERVAL] += fedta_share(interval - state[FEDTA_INTERVAL], fedta_lesser(fedta_greater(count, 1), 32));
+    state[FEDTA_INTERVAL] +=
+        fedta_floor_divide(interval - state[FEDTA_INTERVAL], fedta_lesser(fedta_greater(count, 1), 32));
     state[FEDTA_EARLIER_INTERVAL] = state[FEDTA_LAST_INTERVAL];
     state[FEDTA_LAST_INTERVAL] = interval;
 }
@@ -195,7 +196,7 @@ static inline void fedta_measure_shape(int32_t *state)
     /* Once there is a usual shape, an odd pulse moves it little. */
     limit = count > 4 ? fedta_greater(fedta_shape_area(usual) / FEDTA_SHAPE, 1) << FEDTA_FINE : INT32_MAX;
     for (place = 0; place < FEDTA_SHAPE; place++) {
-        usual[place] += fedta_share(fedta_within(shape[place] - usual[place], limit), fedta_lesser(count, 16));
+        usual[place] += fedta_floor_divide(fedta_within(shape[place] - usual[place], limit), fedta_lesser(count, 16));
     }
 }
 
