@@ -10,7 +10,7 @@ def part(encoder: DeltaEncoder, device: Device) -> EncoderPart:
     columns = len(encoder.columns)
     fields = (
         Field("enc_time", "int64_t", comment="of the last row"),
-        Field("enc_span", "int64_t", comment="since the row before it, and 0 until there is a row"),
+        Field("enc_span", "int64_t", comment="between the last two rows, and 0 until there is a row"),
         Field("enc_phase", "uint32_t"),
         Field("enc_first", "int64_t", columns, "the first samples, from which heights are counted"),
         Field("enc_from", "int64_t", columns, "the heights of the last two rows"),

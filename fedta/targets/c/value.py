@@ -16,18 +16,18 @@ def part(encoder: ValueEncoder, device: Device) -> EncoderPart:
     aligned = clock.period_ns.denominator == 1 and dt_ns % clock.period_ns == 0  # then each step ends with a row
     fields = [
         Field("enc_time", device.time_type, comment="of the last row"),
-        Field("enc_span", device.time_type, comment="since the row before it"),
+        Field("enc_span", device.time_type, comment="between the last two rows"),
         Field("enc_phase", "uint32_t"),
         Field("enc_ticks", "int32_t", comment="the time up to which the areas are summed"),
-        Field("enc_left", "int32_t", columns, "the signals at that time"),
-        Field("enc_area", "int64_t", columns, "twice the area under them"),
+        Field("enc_left", "int32_t", columns, "the signals at enc_ticks"),
+        Field("enc_area", "int64_t", columns, "twice the area under each signal"),
         Field("enc_begun", "uint8_t"),
         Field("enc_ended", "uint8_t", comment="whether a partial step counts"),
     ]
     if not aligned:
         fields += [
-            Field("enc_before", "int32_t", columns, "the rows before and after the step's end"),
-            Field("enc_row", "int32_t", columns),
+            Field("enc_before", "int32_t", columns, "the row before the end of the step"),
+            Field("enc_row", "int32_t", columns, "the row after it"),
         ]
     shift = time_shift(dt_ns)
     ticks = -(-dt_ns >> shift)

@@ -72,9 +72,9 @@ def joined_by_windows(network: IntegerNetwork, name: str, schedule: Schedule, en
         longest = max(steps or 0, hop_steps + 1)
         fields.append(Field("win_until", narrowest_type(0, longest), comment="time steps until the next window ends"))
         if hop_rest:
-            fields.append(Field("win_phase", narrowest_type(0, 2 * parts), comment="of its start, in parts of a step"))
+            fields.append(Field("win_phase", narrowest_type(0, 2 * parts), comment="of a window, in parts of a step"))
     elif schedule.mode == "recordings":
-        fields.append(Field("win_steps", narrowest_type(0, steps or 1), comment="so far, up to those of a recording"))
+        fields.append(Field("win_steps", narrowest_type(0, steps or 1), comment="of the recording, up to a limit"))
     if schedule.overlaps:
         assert steps
         slots = steps - hop_steps + 1
@@ -85,7 +85,7 @@ def joined_by_windows(network: IntegerNetwork, name: str, schedule: Schedule, en
             )
         fields += [
             Field("win_ring", encoder.step_type or COUNT_TYPE, slots * channels, "the overlap, and the next step"),
-            Field("win_slot", narrowest_type(0, slots), comment="of that step"),
+            Field("win_slot", narrowest_type(0, slots), comment="of the next step, in the ring"),
             Field("win_run", narrowest_type(0, steps), comment="the window's steps that the network has run"),
         ]
     elif encoder.step_type:
