@@ -51,7 +51,7 @@ class Classifier:
 
     def costs(self, recordings: Sequence[np.ndarray], rate_hz: float) -> dict[str, dict[str, float]]:
         """Return each core's flash, RAM and instructions for a second of input. It must answer as the host does."""
-        expected, seconds, costs = self.on_host(recordings), sum(map(len, recordings)) / rate_hz, {}
+        expected, seconds, costs = self.on_host(recordings, ["-O1"]), sum(map(len, recordings)) / rate_hz, {}
         for core in CORES:
             answers, program, outcome = self.emulated(recordings, core)
             assert not answers.differences(expected), f"{self.source} answers differently on the {core}"

@@ -19,7 +19,7 @@ from words import test_words
 
 from fedta_export import read_netx
 
-TIMED_WORDS = 21  # one in this many
+TIMED_WORDS = 11  # one in this many
 
 
 def print_profile(classifier: Classifier, recordings: Sequence[np.ndarray], core: str, optimization: str) -> None:
