@@ -157,7 +157,9 @@ class RunStore(Store):
         model, history = last.model, last.history
         folder, config, clients = self.folder, model.config, federation.clients
         device, test = clients[0].samples.device, self.prepared.dataset.test
-        save_model(folder.model_file, model)  # with what was found after the last round
+        stored = load_model(folder.model_file).model  # which may lack what was found after the last round
+        if self.origin or (model.temperature, model.rates_hz) != (stored.temperature, stored.rates_hz):
+            save_model(folder.model_file, model)
         results = new_results(
             model,
             history,
