@@ -6,19 +6,23 @@ INSTALL := $(BIN)/python $(PIP) --editable
 # TORCH_INDEX=URL takes torch from another index, such as that of its CPU builds. The rest still comes from pip's own.
 torch_into = $(if $(TORCH_INDEX),$(1)/bin/python $(PIP) --no-deps --index-url "$(TORCH_INDEX)" torch)
 
-.PHONY: setup demo test resolve gpu-check bench docs
+.PHONY: setup demo test lint pytest resolve gpu-check bench docs
 
 setup: .venv/.dev
 
 demo: .venv/.core
 	$(BIN)/fedta run demo
 
-# The tests share the cores, so an idle thread must sleep and not spin. Reordering would start the slowest file last.
-test: .venv/.dev
+test: lint pytest
+
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The tests share the cores, so an idle thread must sleep and not spin. Reordering would start the slowest file last.
+pytest: .venv/.dev
 	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 resolve: .venv/.dev

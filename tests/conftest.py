@@ -31,6 +31,11 @@ settings.load_profile("quick")
 gc.set_threshold(50_000)
 
 
+def pytest_collection_modifyitems(items):
+    """The pretend GPU is slowest, and needs few of numba's kernels, which another worker compiles meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_pretend_gpu.py")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Lava takes seconds to start, so our simulator stands in for it, unless a test asks for the fixture `lava`."""
