@@ -15,7 +15,7 @@ from fedta.data.rates import nominal_rate_hz
 from fedta.targets.c import cortex, target
 from fedta_export import read_netx, write_netx
 from fedta_sim import Simulator
-from tests.support.networks import random_case, simulate_jobs
+from tests.support.networks import random_case
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("cc", "make"))), reason="needs cc and make")
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-2"
@@ -35,7 +35,6 @@ int main() { for (setup(); now < 1100000; now += 1000) loop(); }
 
 @pytest.fixture(autouse=True)
 def quick(project, monkeypatch):
-    monkeypatch.setattr("fedta.targets.netx.run_jobs", simulate_jobs)
     monkeypatch.setattr("fedta.report.page._page", lambda *_: "<!doctype html>\n<title>: fedta report</title>")
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setattr(target, "measured_flash", lambda *_: None)

@@ -146,7 +146,7 @@ def test_check_shows_what_it_took_from_a_table(fedta, tmp_path):
         rows[30:, 0] += 0.5
         rows[:, 2] = 7
 
-    write(tmp_path, late, header="A logger\n\ntime (s),ax,subject")
+    write(tmp_path, late, header="A logger\n\ntime (s),ax,id")
     options = "check", "demo", "--set", "data.source=signals", "--set", f"data.path={tmp_path}"
     shown = fedta(*options).stdout
     for words in (
@@ -154,7 +154,7 @@ def test_check_shows_what_it_took_from_a_table(fedta, tmp_path):
         "Time: time (s), in units of 1s",
         "Rate: 50 Hz; gaps: 1, the longest of 0.52 s",
         "Columns used: ax",
-        "Left out: subject (the person, the trial or the channel)",
+        "Left out: id (a constant label or count)",
     ):
         assert words in shown
     assert json.loads(fedta(*options, "--json").stdout)["tables"][0]["columns"] == ["ax"]

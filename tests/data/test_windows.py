@@ -42,11 +42,11 @@ def samples(dataset, split="test"):
 
 def test_windows_take_the_commonest_label_and_avoid_unlabelled_rows_and_long_gaps(tmp_path, caplog):
     labels = ["a"] * 15 + [None] * 5 + ["a"] * 7 + ["b"] * 13 + [""] * 3 + ["b"] * 22 + [None] * 14 + ["a"] * 21
-    dataset = opened(tmp_path, {"test/x.csv": ramp(labels)}, label_column="label")
+    dataset = opened(tmp_path, {"test/x.csv": ramp(labels)}, label_column="label", scale=0.4)
     assert samples(dataset) == [(0, 400, "a"), (200, 600, "a"), (400, 800, "b"), (860, 1260, "b"), (1580, 1980, "a")]
     assert "long gaps, which are left out: 0.28 s at 1.3 s" in caplog.text
     # The mean of a ramp is its value in the middle of the step, also within the short gap.
-    assert dataset.test.select(np.array([1])).frames(100 * MS).select([0]).sample(0).ravel().tolist() == [2, 4, 4, 6]
+    assert dataset.test.select(np.array([1])).frames(100 * MS).select([0]).sample(0).ravel().tolist() == [5, 7, 9, 11]
 
 
 def test_a_slow_sensor_has_no_gap_between_its_samples(tmp_path):
