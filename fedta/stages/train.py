@@ -158,7 +158,7 @@ class RunStore(Store):
         folder, config, clients = self.folder, model.config, federation.clients
         device, test = clients[0].samples.device, self.prepared.dataset.test
         stored = load_model(folder.model_file).model  # which may lack what was found after the last round
-        if self.origin or (model.temperature, model.rates_hz) != (stored.temperature, stored.rates_hz):
+        if self.origin or model.temperature != stored.temperature or dict(model.rates_hz) != dict(stored.rates_hz):
             save_model(folder.model_file, model)
         results = new_results(
             model,
