@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from fedta.model.fixed import common_axes_of
 from fedta.remote import STAY_HOME
+from fedta.report import figures
+from fedta.report.figures import _data_url as drawn_picture
 from fedta.targets import netx
 from fedta_sim.lava.install import LavaUnavailableError, find_lava
 from fedta_sim.lava.runner import run_jobs
@@ -38,8 +42,36 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    """Lava takes seconds to start, so our simulator stands in for it, unless a test asks for the fixture `lava`."""
+    """Lava and a report's pictures take seconds, so they have stand-ins unless a test asks for `lava` or `pictures`."""
     netx.run_jobs = run_jobs if "lava" in item.fixturenames else simulate_jobs
+    figures._data_url = drawn_picture if "pictures" in item.fixturenames else empty_picture
+
+
+def empty_picture(figure, kind="svg"):
+    return f"data:image/{kind};base64,"
+
+
+@pytest.fixture(scope="session")
+def pictures():
+    """For tests in which the report's figures are drawn, and not only put together."""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def common_axes_found_once():
+    """Every private run of a readout finds them on synthetic input, and many tests have the same fixed layers."""
+    known = {}
+
+    def remembered(network):
+        state = b"".join(value.numpy().tobytes() for value in network.snapshot().values())
+        key = repr(network.spec), network.dt_ns, sha256(state).digest()
+        if key not in known:
+            known[key] = common_axes_of(network)
+        return known[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("fedta.stages.rehearse", "fedta.privacy.readout.rounds"):
+            patch.setattr(f"{module}.common_axes_of", remembered)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -85,7 +85,7 @@ def test_a_step_that_is_too_coarse_or_too_fine_is_named(fedta, coarse, resolutio
     assert done.returncode == 0 and done.stderr.count(words) == 1 and any(words in note for note in entry["notes"])
 
 
-def test_trial_steps_are_what_an_export_then_gives(fedta, coarse):
+def test_trial_steps_are_what_an_export_then_gives(fedta, coarse, pictures):
     assert fedta("export", coarse.path).returncode == 0
     trials = {step["resolution"]: step for step in coarse.results["trial_steps"]}
     assert list(trials) == [1, 2, 8] and not (coarse.path / "export/r2.net").exists()

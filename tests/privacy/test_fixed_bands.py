@@ -6,7 +6,7 @@ import torch
 
 from fedta.config import Config
 from fedta.kernels.delayed import delayed
-from fedta.model.fixed import bands
+from fedta.model.fixed import bands, common_axes_of
 from fedta.stages.fixed_model import first_model
 from fedta_hardware.folded import FoldedLayer
 from fedta_hardware.quantize import quantize_spiking
@@ -68,3 +68,10 @@ def test_weights_of_one_size_lose_nothing_to_tight_headroom():
     sizes, thresholds = np.abs(layer.weight).max(1), layer.neuron.fields["vThMant"] - layer.bias
     assert sizes.max() < 16
     np.testing.assert_allclose(thresholds / sizes, 200 / np.abs(weight).max(1), rtol=2e-3)
+
+
+def test_the_common_axes_are_the_same_each_time(monkeypatch):
+    monkeypatch.setattr(bands, "FOR_COUNTS", bands.FOR_COUNTS._replace(neurons=32))
+    config = Config.model_validate({"privacy": {"epsilon": 8}}).for_duration(8 * DT_NS)
+    network = first_model(config, (6,), ("up", "down"), 8 * DT_NS).network_at(DT_NS)
+    np.testing.assert_array_equal(common_axes_of(network).axes, common_axes_of(network).axes)

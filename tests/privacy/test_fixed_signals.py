@@ -101,5 +101,7 @@ def test_shrinking_the_common_axes_makes_order_stand_out_against_offset_and_size
 
 def test_the_design_knows_no_directions_of_layers_that_were_trained():
     network = fixed_network((2,))
-    assert common_axes_of(network).axes.shape == (network.layers[1].synapses.outputs, 2 * signals.COMMON_DIRECTIONS)
+    axes = common_axes_of(network).axes
+    assert axes.shape == (network.layers[1].synapses.outputs, 2 * signals.COMMON_DIRECTIONS)
+    np.testing.assert_array_equal(common_axes_of(network).axes, axes)
     assert common_axes_of(initial_network(network.spec).eval()) is None

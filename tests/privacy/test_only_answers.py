@@ -30,7 +30,7 @@ def config(tmp_path):
     return tmp_path / "run.toml"
 
 
-def test_other_private_data_with_the_same_answers_give_the_same_run(config, fedta, tmp_path, monkeypatch):
+def test_other_private_data_with_the_same_answers_give_the_same_run(config, fedta, pictures, tmp_path, monkeypatch):
     honest, answers, folder = Respondent.answer, {}, tmp_path / "run"
 
     def first_answer(respondent, *question):

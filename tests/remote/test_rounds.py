@@ -73,7 +73,7 @@ def test_a_task_that_reached_a_replaced_process_is_sent_again(serve):
     assert not strays and not any(entry["left_out"] for entry in rounds)
 
 
-def test_spent_budgets_end_the_run_with_its_last_model(serve):
+def test_spent_budgets_end_the_run_with_its_last_model(serve, any_noise):
     def spent(name, task):
         return (name, task.kind, task.rounds) == ("a", "train", 2) and (Declined(reason="spent", cause="budget"), {})
 

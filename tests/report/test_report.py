@@ -9,6 +9,8 @@ import pytest
 
 import fedta as api
 
+pytestmark = pytest.mark.usefixtures("pictures")
+
 CLASSES = ["<img src=x onerror=alert(1)>", "$\\frac$ & {{7*7}}", "歩く"]
 CLIENT = '</td><script>alert("x")</script>'
 

@@ -100,7 +100,7 @@ def test_data_that_do_not_match_are_refused(fedta, small_config, arrays, tmp_pat
 
 
 @pytest.mark.usefixtures("any_noise")
-def test_privacy_is_not_inherited(fedta, small_config, tmp_path):
+def test_privacy_is_not_inherited(fedta, small_config, tmp_path, any_noise):
     private = "--set", "privacy.epsilon=5", "--set", "privacy.trains=all", "--set", "federation.rounds=1"
     assert fedta("train", small_config, "--out", tmp_path / "a", *private).returncode == 0
     plain = fedta("train", small_config, "--out", tmp_path / "b", "--from", tmp_path / "a")

@@ -127,7 +127,7 @@ def test_a_files_confidence_is_the_float_models_at_its_temperature(run):
         assert np.abs(found - wanted).mean() < 0.03 < wanted.std()
 
 
-def test_the_report_draws_a_test_recording_with_its_labels(run):
+def test_the_report_draws_a_test_recording_with_its_labels(run, pictures):
     section = run.report().read_text(encoding="utf-8").split('id="timeline"')[1].split("</section>")[0]
     assert "<img " in section and all(f"<bdi>{name}</bdi>" in section for name in run.classes)
 
