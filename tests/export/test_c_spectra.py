@@ -11,6 +11,7 @@ from fedta.encoders.bands import BandsEncoder
 from fedta.encoders.log_mel import LogMelEncoder
 from fedta.encoders.rhythm import RhythmEncoder
 from fedta.targets.c.encoder import RUNTIME
+from fedta.targets.c.project import render_project
 from fedta.targets.c.sources import c_sources
 from fedta_export.c import BASE_HEADER
 from fedta_hardware import Encoding, InputError
@@ -126,6 +127,23 @@ def test_no_two_headers_of_the_runtime_use_one_name(tmp_path):
     folders, source = (BASE_HEADER.parent, RUNTIME), tmp_path / "all.c"
     source.write_text("".join(f'#include "{header.name}"\n' for folder in folders for header in folder.glob("*.h")))
     subprocess.run(["cc", *STRICT, *(f"-I{folder}" for folder in folders), "-c", source], cwd=tmp_path, check=True)
+
+
+def test_classify_tells_a_sounds_full_scale_by_its_values_and_not_their_spelling(tmp_path):
+    sources = c_sources(readout(WORDS), "sound", 16_000)
+    spy = '#include "sound.c"\n#define sound_push_double(state, x) (printf("%g ", (x) * 32768), SOUND_NONE)\n'
+    for name, text in {**sources.files, "main.c": spy + render_project("classify.c", sources)}.items():
+        (tmp_path / name).write_text(text)
+    subprocess.run(["cc", *STRICT, "main.c", "-o", "classify"], cwd=tmp_path, check=True)
+    for samples, pushed, status in (
+        ("0.0 1.0e+00 -1.0 7.0 -32768", "0 1 -1 7 -32768", 0),
+        ("1 nan -1 0.5 1", "32768 0 -32768 16384 32768", 0),
+        ("1 -1  0.25", "1 -1 8192", 0),  # two recordings
+        ("2 0.5", "2", 2),
+        ("0.5 300", "16384", 2),
+    ):
+        done = subprocess.run([tmp_path / "classify"], input=samples.replace(" ", "\n"), capture_output=True, text=True)
+        assert (done.stdout.strip(), done.returncode) == (pushed, status)
 
 
 def test_nan_in_a_sound_is_silence(program):
