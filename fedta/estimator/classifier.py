@@ -160,14 +160,18 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         *,
         target: str = "netx",
         rate_hz: float | None = None,
+        window: str | None = None,
+        hop: str | None = None,
     ) -> Path:
         """Write the network with which `predict` answers, and return the path.
 
-        With the target "c" that is a folder, for a device at `rate_hz` or else at the rate of training. Other targets
-        warn if the network does not fit the chip.
+        With the target "c" that is a folder, for a device at `rate_hz` or else at the rate of training. It answers
+        for each `window` and after each `hop`, such as "960ms", or else as in training. Other targets warn if the
+        network does not fit the chip.
         """
         dt_ns, file = self._step_ns(resolution), Path(path).expanduser()
-        writer = target_named(target).for_device(DeviceOptions(None if rate_hz is None else checked_rate(rate_hz)))
+        device = DeviceOptions.of(None if rate_hz is None else checked_rate(rate_hz), window, hop)
+        writer = target_named(target).for_device(device)
         writer.check(file)
         config, folded = self.model_.config, to_folded_network(self.model_, dt_ns)
         if target != "c":
