@@ -12,6 +12,8 @@ import pytest
 
 import fedta as api
 from fedta.data.rates import nominal_rate_hz
+from fedta.report import page
+from fedta.report.page import _page as whole_page
 from fedta.targets.c import cortex, target
 from fedta_export import read_netx, write_netx
 from fedta_sim import Simulator
@@ -35,7 +37,7 @@ int main() { for (setup(); now < 1100000; now += 1000) loop(); }
 
 @pytest.fixture(autouse=True)
 def quick(project, monkeypatch):
-    monkeypatch.setattr("fedta.report.page._page", lambda *_: "<!doctype html>\n<title>: fedta report</title>")
+    monkeypatch.setattr(page, "_page", lambda *_: "<!doctype html>\n<title>: fedta report</title>")
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setattr(target, "measured_flash", lambda *_: None)
 
@@ -148,6 +150,12 @@ def test_the_verdict_knows_an_unchecked_export_a_budget_and_a_later_network(fedt
     assert "export.flash_bytes allows 1,000" in reasons() and "ram_bytes" not in reasons()
     # The 20 neurons and the readout run 10 steps for each of nearly four windows a second.
     assert entry["neuron_updates_per_second"] == pytest.approx(40 * (20 + len(api.load("run").classes)), rel=0.1)
+    for figure in ("raster", "curves", "energy", "against_time_step", "timeline"):
+        monkeypatch.setattr(page.figures, figure, lambda *_, **__: "")
+    with monkeypatch.context() as patch:
+        patch.setattr(page, "_page", whole_page)
+        report = api.load("run").report().read_text("utf-8")
+    assert "r1-c is UNCHECKED" in report and "takes 80 Hz" in report and "<td>1 kB</td>" in report
 
     assert "OUTDATED" in fedta("export", "run", "--resolution", 1, "--set", "export.weight_bits=4").stdout
     assert "outdated" in reasons() and "--target c --resolution 1 --rate-hz 80" in reasons()
