@@ -55,7 +55,7 @@ def check_sentence(entry: CEntry) -> str:
 
 
 def input_sentence(entries: Sequence[CEntry]) -> str:
-    """Give each export's sample rate, and the order of a row's signals, which need not be that of the files."""
+    """Give each export's sample rate, and the order of a row's signals."""
     rates = [f"{entry.folder} takes {entry.rate_hz:g} Hz." for entry in entries if entry.rate_hz]
     columns = entries[0].columns
     order = [f"A row holds these columns, in this order: {', '.join(columns)}."] if len(columns) > 1 else []

@@ -35,6 +35,7 @@ class Model(GlobalModel):
     typical_ns: int | None = None  # their median duration
     temperature: float | None = None  # of the confidence, if there were validation data to fit it to
     rates_hz: Sequence[tuple[int, float]] = ()  # the clients' time steps, each with the sample rate of their files
+    column_order: Sequence[str] = ()  # the signals as the first training file has them, unless the config listed them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "spec", network_spec(self.config, self.shape, len(self.classes)))
@@ -108,6 +109,7 @@ def to_folded_network(model: Model, dt_ns: int, continuous: bool = False) -> Fol
         model.sample_ns or None,
         model.longest_ns or None,
         model.rate_at(dt_ns),
+        tuple(model.column_order) or None,
     )
     steps = model.sample_ns / dt_ns if continuous else -(-model.longest_ns // dt_ns)
     least_logit = FIXED_FEATURES_LOGIT if config.trains == "readout" else 0

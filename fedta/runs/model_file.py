@@ -23,7 +23,7 @@ from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 
 FORMAT = 1
-OPTIONAL = ("typical_ns", "temperature", "rates_hz")  # in the header
+OPTIONAL = ("typical_ns", "temperature", "rates_hz", "column_order")  # in the header
 AGGREGATOR = "aggregator"  # the group of a checkpoint's tensors that is the aggregator's state
 
 

@@ -19,7 +19,7 @@ from fedta.runs.results import Privacy
 from fedta.stages.clients import make_clients
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.fixed_model import first_model, log_unused
-from fedta.stages.prepare import Prepared, prepare, sample_rates
+from fedta.stages.prepare import Prepared, column_order, prepare, sample_rates
 from fedta.stages.summarize import History, privacy_spent, with_temperature
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,8 @@ def fit(data: Dataset, settings: Config, store: Store | None = None, device: tor
     if settings.isolates_samples:
         log.info("Faults in private data are not reported here, as that would reveal them. fedta check lists them.")
     first = store.first_model(prepared)
+    if not settings.data.columns:  # the encoder has sorted them. A resumed run has their order in its checkpoint
+        first = replace(first, column_order=column_order(prepared.dataset))
     clients = make_clients(
         first, prepared.shards, store.ledger_file, device, (), prepared.respondents, prepared.held_out
     )

@@ -143,6 +143,12 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     return Prepared(config, dataset, shards, validation, longest_ns, typical_ns, respondents, held_out)
 
 
+def column_order(dataset: Dataset) -> tuple[str, ...]:
+    """Return the signals in the order of the files of the first client that trains on any."""
+    parts = dataset.clients.values() or [dataset]
+    return next((part.column_order() for part in parts if part.train and part.column_order), ())
+
+
 def sample_rates(config: Config, dataset: Dataset) -> list[tuple[int, float]]:
     """Return each client's time step with the sample rate of its files. The first client at a time step decides.
 

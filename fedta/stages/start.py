@@ -118,6 +118,7 @@ def started_from(fresh: Model, earlier: Model, name: str) -> Model:
         for dt_ns in (steps if earlier.statistics else ())
     }
     temperature = None if new else earlier.temperature
+    fresh = replace(fresh, column_order=earlier.column_order)  # as it has the earlier one's encoder
     return replace(fresh, parameters=parameters, statistics=statistics, temperature=temperature)
 
 

@@ -72,6 +72,7 @@ class Encoding:
     typical_ns: int | None = None  # the median and the longest duration of the training samples
     longest_ns: int | None = None
     rate_hz: float | None = None  # of the training files' signals, sound or frames, where that is known
+    column_order: tuple[str, ...] | None = None  # the signals as those files had them, if the encoder sorted them
 
     @property
     def graded(self) -> bool:

@@ -17,6 +17,7 @@ from fedta.report.page import _page as whole_page
 from fedta.targets.c import cortex, target
 from fedta_export import read_netx, write_netx
 from fedta_sim import Simulator
+from tests.support.logs import CONTINUOUS, write_log
 from tests.support.networks import random_case
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("cc", "make"))), reason="needs cc and make")
@@ -83,6 +84,20 @@ def test_a_run_becomes_a_program_that_answers_as_its_netx_file(fedta):
     ):
         refused = classify(text)
         assert (refused.returncode, refused.stdout) == (2, b"") and fault in refused.stderr
+
+
+def test_rows_keep_the_order_of_the_training_files(monkeypatch):
+    monkeypatch.setattr("fedta.stages.export.trial_steps", lambda *_: [])
+    for log in (write_log(Path(f"own/p{n}/0.csv"), seed=n) for n in range(3)):
+        log.write_text(log.read_text().replace("ax,ay,az", "up,aft,side"))
+    data = CONTINUOUS | {"path": "own", "test_people": ["p2"], "encoder": "value"}
+    training = {"resolutions": [1], "rounds": 2, "local_epochs": 3}
+    run = api.run({"data": data, "model": {"hidden": [12]}, "federation": training}, "own-run", export=False)
+    classify, rows = made(run.export(1, target="c")), np.loadtxt(log, delimiter=",", skiprows=1, usecols=(0, 1, 2))
+    stream = api.Stream("own-run/export/r1.net", columns=["up", "aft", "side"], rate_hz=50)
+    wanted = [answer.label for answer in stream.push(rows) + stream.finish()]
+    assert stream.columns == ("aft", "side", "up") and run.results["c_exports"][0]["columns"] == ["up", "aft", "side"]
+    assert classify(lines(rows)).stdout.decode().split() == wanted and len(set(wanted)) == 3
 
 
 def test_the_folder_is_an_arduino_library_and_a_cmake_project(fedta, no_compiler, monkeypatch):

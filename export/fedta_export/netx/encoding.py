@@ -48,6 +48,7 @@ def write_encoding(attributes: h5py.AttributeManager, encoding: Encoding, output
         "typical_seconds": encoding.typical_ns and encoding.typical_ns / 1e9,
         "longest_seconds": encoding.longest_ns and encoding.longest_ns / 1e9,
         "training_rate_hz": encoding.rate_hz,
+        "column_order": encoding.column_order,
         "continuous": output.continuous or None,
         "logit_scale": output.logit_scale,
         "logit_scale_calibrated": output.calibrated or None,
@@ -79,6 +80,7 @@ def encoding_of(attributes: h5py.AttributeManager) -> Encoding | None:
         typical_ns=_nanoseconds(attributes.get("typical_seconds")),
         longest_ns=_nanoseconds(attributes.get("longest_seconds")),
         rate_hz=float(attributes["training_rate_hz"]) if "training_rate_hz" in attributes else None,
+        column_order=_texts(attributes.get("column_order")),
         selection=Selection(
             files=_text(attributes.get("files")),
             label_column=_text(attributes.get("label_column")),

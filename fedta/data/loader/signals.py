@@ -104,7 +104,7 @@ class SignalLoader(Loader):
     def dataset(self, plan: SamplePlan) -> Dataset:
         summary = self._summary or Summary(basis_of(self.encoder))
         if self.encoder.missing and self.reading.private:  # the server estimates it, and the data are opened again
-            return replace(super().dataset(plan), summary=summary)
+            return replace(super().dataset(plan), summary=summary, column_order=self._column_order)
         frozen = self._examine(plan.splits["test"])
         if not (self.encoder.graded or self.reading.private or self.reading.role == "scoring"):
             self._find_bursts()
@@ -112,7 +112,8 @@ class SignalLoader(Loader):
         dataset = super().dataset(plan)
         if self.reading.check_signals:
             check_not_erased(dataset, self.encoder)
-        return replace(dataset, test=dataset.test and replace(dataset.test, frozen=frozen), summary=summary)
+        test = dataset.test and replace(dataset.test, frozen=frozen)
+        return replace(dataset, test=test, summary=summary, column_order=self._column_order)
 
     @override
     def windows(self, plan: SamplePlan, split: str) -> Windows:
@@ -121,6 +122,15 @@ class SignalLoader(Loader):
     def with_moments(self, windows: Windows) -> Windows:
         """Let these samples of the loader's recordings give their raw signals, and the moments of those."""
         return replace(windows, sources=(replace(windows.sources[0], moments=self._moments, signals=self.recording),))
+
+    def _column_order(self) -> tuple[str, ...]:
+        """Return the signals in the order of the first training file or, under privacy, of a public one."""
+        columns, files = self.encoder.columns, self.files
+        for index in sorted(range(len(files)), key=lambda n: (self.is_private(n), not files[n].trains)):
+            recording = files[index].read(self.options)
+            if len(recording.times_ns):
+                return tuple(name for _, name in sorted(zip(recording.columns_of(columns), columns, strict=True)))
+        return columns
 
     def _moments(self, spans: Spans) -> np.ndarray:
         found = np.empty((len(spans), 3, len(self.encoder.columns)))

@@ -81,13 +81,14 @@ def render_project(file: str, sources: CSources, **more: Any) -> str:
 
 
 def _signals(sources: CSources) -> list[tuple[str, str, float, float]]:
-    """Return each column's name, unit, usual value and usual distance from that."""
+    """Return each column's name, unit, usual value and usual distance from that, in the order of a row."""
     encoding = sources.network.encoding
     encoder = restored(encoding.encoder, "the network")
     if not isinstance(encoder, SignalEncoder):
         return []
     units = encoding.options.units or ("",)
-    return list(zip(encoder.columns, cycle(units), *encoder.usual()))
+    signals = zip(encoder.columns, cycle(units), *encoder.usual())
+    return sorted(signals, key=lambda signal: sources.columns.index(signal[0]))
 
 
 def _markdown(text: str) -> str:

@@ -56,6 +56,7 @@ def made_up(form: str, sources: CSources) -> list[RawInput]:
         if form in ("signals", "audio"):
             assert rate_hz
             rows = _waves(encoding, size, max(round(seconds * rate_hz), 2), rng)
+            rows = _in_row_order(rows, sources) if form == "signals" else rows
         elif form == "images":
             rows = np.minimum(100 * size * rng.random((1, channels)) ** 2, 255).astype(np.uint8)
         else:
@@ -74,7 +75,7 @@ def made_up(form: str, sources: CSources) -> list[RawInput]:
 def _recording(source: FrameSource, spans: Spans, sources: CSources) -> RawInput | None:
     number, rate_hz, encoding = int(spans["recording"][0]), sources.rate_hz, sources.network.encoding
     if source.signals:
-        return RawInput("signals", _evenly_spaced(source.signals(number), rate_hz))
+        return RawInput("signals", _in_row_order(_evenly_spaced(source.signals(number), rate_hz), sources))
     if source.sound:
         sound = source.sound(number)
         samples = np.concatenate([np.zeros(0), *sound.blocks()])
@@ -89,6 +90,11 @@ def _recording(source: FrameSource, spans: Spans, sources: CSources) -> RawInput
     if not (source.suits(frame_ns) and frames_per_step(encoding)):
         return None
     return RawInput("frames", source.binned(spans[:1], frame_ns, None).counts.toarray())
+
+
+def _in_row_order(signals: np.ndarray, sources: CSources) -> np.ndarray:
+    """Return signals [row, column] that are in the encoder's order as the device is given them."""
+    return signals[:, np.argsort(sources.places)]
 
 
 def _evenly_spaced(recording: Recording, rate_hz: float | None) -> np.ndarray:

@@ -49,7 +49,8 @@ def encoded(sources: CSources, raw: RawInput) -> Encoded:
         rows = raw.rows if whole else raw.rows[: len(raw.rows) // factor * factor]
         steps = Frames.from_rows(rows, [len(rows)]).coarsen(factor).counts
     else:
-        output, end_ns = _output(encoder, raw, sources.rate_hz, whole)
+        given = raw._replace(rows=raw.rows[:, sources.places]) if raw.form == "signals" else raw
+        output, end_ns = _output(encoder, given, sources.rate_hz, whole)
         edges_ns = np.arange(0, end_ns + 1, schedule.dt_ns)
         if whole and edges_ns[-1] < end_ns:
             edges_ns = np.append(edges_ns, end_ns)

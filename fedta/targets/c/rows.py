@@ -11,17 +11,23 @@ FUNCTIONS = {  # each with the type that it takes
 }
 
 
-def with_rows(encoder: EncoderPart, device: Device, takes: str) -> EncoderPart:
-    """Return an encoder of signals or audio with the functions that turn raw samples into its whole numbers."""
+def with_rows(encoder: EncoderPart, device: Device, takes: str, places: list[int]) -> EncoderPart:
+    """Return an encoder of signals or audio with the functions that turn raw samples into its whole numbers.
+
+    `places` says where a row holds each of the encoder's columns.
+    """
     scaling, name = encoder.scaling, device.name
     assert scaling is not None
     tables = [Table.of(f"{name}_row_shifts", scaling.shifts)]
     if not scaling.wide:
         tables.append(Table.of(f"{name}_row_offsets", scaling.offsets))
+    permuted = places != sorted(places)
+    if permuted:
+        tables.append(Table.of(f"{name}_row_places", places))
     values = {"name": name, "NAME": name.upper(), "functions": FUNCTIONS[takes], "audio": takes == "audio"}
     rows = Part(
         tables=tuple(tables),
-        code=render("rows.c.j2", **values, wide=scaling.wide, columns=len(scaling.shifts)),
+        code=render("rows.c.j2", **values, wide=scaling.wide, columns=len(scaling.shifts), permuted=permuted),
         headers=(SAMPLES_HEADER,),
     )
     declarations = render("rows.h.j2", **values, rate_hz=f"{device.rate_hz:.15g}")

@@ -34,7 +34,8 @@ class CSources:
     files: dict[str, str]  # by their names
     network: IntegerNetwork  # with the encoder that computes in Python what the C does
     takes: Takes  # an export of "events" takes frames too, if a whole number of them makes a time step
-    columns: tuple[str, ...]
+    columns: tuple[str, ...]  # in the order of a row
+    places: list[int]  # in a row, of each of the encoder's columns
     row_size: int
     schedule: Schedule
     finds_points: bool  # whether it answers by itself, if the schedule is "points"
@@ -57,12 +58,16 @@ def c_sources(
     _check_rate(encoder, rate_hz)
     schedule, device = schedule_of(network, encoder, window_ns, hop_ns), Device(name, encoding, rate_hz)
     front = encoder_part(encoder, device)
+    order = encoding.column_order or encoder.columns
+    if sorted(order) != sorted(encoder.columns):
+        raise InputError("the network is damaged: its order of columns does not match its encoder. Export it again.")
+    places = [order.index(column) for column in encoder.columns]
     if takes in RATES_HZ:
-        front = with_rows(front, device, takes)
+        front = with_rows(front, device, takes, places)
     part = network_part(network, name) + joined_by_windows(network, name, schedule, front)
     headers = tuple(dict.fromkeys((BASE_HEADER, *part.headers)))
     row_size = {"signals": len(encoder.columns), "audio": 1}.get(takes, network.inputs)
-    classes, columns = ([_encoded(text) for text in texts] for texts in (network.classes, encoder.columns))
+    classes, columns = ([_encoded(text) for text in texts] for texts in (network.classes, order))
     names = {"name": name, "NAME": name.upper(), "columns": columns}
     header = render(
         "public.h.j2",
@@ -88,7 +93,8 @@ def c_sources(
         files,
         network,
         takes,
-        encoder.columns,
+        order,
+        places,
         row_size,
         schedule,
         front.finds_points,
