@@ -61,7 +61,7 @@ def against_stream(case: Case, answers: Answers) -> int:
     return int(np.sum(~(same_class & np.isclose(ours, [answer.confidence for answer in theirs], 1e-14, 0))))
 
 
-def spike_for_spike(case: Case) -> Comparison:
+def spike_for_spike(case: Case, order: Sequence[int]) -> Comparison:
     sources = sources_of(case.file, case.takes)
     recordings = [rows.reshape(len(rows), -1) for rows in case.recordings]
     if case.takes == "audio":
@@ -70,7 +70,7 @@ def spike_for_spike(case: Case) -> Comparison:
         shape = sources.network.encoding.shape
         recordings = [np.c_[rows[:, 0], np.ravel_multi_index(rows[:, :0:-1].T, shape)] for rows in recordings]
     elif case.takes == "signals":
-        recordings = [rows.astype(float) for rows in recordings]
+        recordings = [rows[:, order].astype(float) for rows in recordings]
     return compare(sources, (encoded(sources, RawInput(case.takes, rows)) for rows in recordings), ["-O2"])
 
 
@@ -104,7 +104,7 @@ def check(case: Case, resolution: int, emulated_share: int) -> int:
     export = in_c(case.file, case.takes)
     answers = export.on_host(case.recordings)
     mismatches = [(against_simulator if case.paths else against_stream)(case, answers)]
-    spikes = spike_for_spike(case)
+    spikes = spike_for_spike(case, export.order)
     assert spikes.answers == len(answers.classes)
     mismatches.append(len(spikes.differences))
     # Of one long recording, its first part is emulated.

@@ -33,6 +33,7 @@ class Classifier:
     row_size: int
     classes: int
     flags: Sequence[str] = STRICT
+    order: Sequence[int] = ()  # which of a recording's columns each value of a row is, if they are signals
 
     def on_host(self, recordings: Sequence[np.ndarray], flags: Sequence[str] = SANITIZED) -> Answers:
         given = self._packed(recordings)
@@ -66,7 +67,8 @@ class Classifier:
     def _packed(self, recordings: Sequence[np.ndarray]) -> bytes:
         parts = []
         for recording in recordings:
-            items = recording.astype(ITEM_TYPES[self.takes]).tobytes()
+            rows = recording[:, self.order] if self.order else recording
+            items = rows.astype(ITEM_TYPES[self.takes]).tobytes()
             parts += [np.uint32(len(recording)).tobytes(), items, bytes(-len(items) % 4)]
         return b"".join(parts)
 

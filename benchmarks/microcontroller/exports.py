@@ -1,9 +1,11 @@
 """The runs of train.py as netx files and as C."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from classifier import Classifier
 
+from fedta.encoders import restored
 from fedta.runs.folder import RunFolder
 from fedta.runs.model import to_folded_network
 from fedta.runs.trained import open_spiking
@@ -29,7 +31,10 @@ def sources_of(file: Path, takes: str) -> CSources:
 
 
 def in_c(file: Path, takes: str) -> Classifier:
-    return written(sources_of(file, takes), takes, file.parent)
+    """Return C that takes signals in the encoder's order, as a run's recordings have them."""
+    sources = sources_of(file, takes)
+    columns = restored(sources.network.encoding.encoder, file).columns
+    return replace(written(sources, takes, file.parent), order=[columns.index(name) for name in sources.columns])
 
 
 def written(sources: CSources, takes: str, folder: Path) -> Classifier:

@@ -36,6 +36,8 @@ def trained(rival: ModuleType, size: object, watch: Watch, samples: tuple, seed:
 
 
 def cross_validated(rival: ModuleType, size: object, watch: Watch, folder: Path) -> float:
+    if (file := folder / "held-out.txt").exists():
+        return float(file.read_text())
     splits = watch.train, watch.validation
     windows, labels = np.concatenate([one.windows() for one in splits]), np.concatenate([one.labels for one in splits])
     folds = np.unique(np.concatenate([one.people for one in splits]), return_inverse=True)[1] % FOLDS
@@ -44,6 +46,7 @@ def cross_validated(rival: ModuleType, size: object, watch: Watch, folder: Path)
         held = folds == fold
         classifier = trained(rival, size, watch, (windows[~held], labels[~held]), fold, folder / f"fold-{fold}")
         hits += np.sum(classifier.on_host(windows[held], ["-O1"]).classes == labels[held])
+    file.write_text(str(hits / len(labels)))
     return hits / len(labels)
 
 
