@@ -11,6 +11,7 @@ from fedta.stages.given_data import TestData, open_given
 from fedta.support.own_folder import OwnFolder
 from fedta.support.units import plain
 from fedta.targets.base import DeviceOptions
+from fedta.targets.c.project import title_of
 from fedta.targets.c.sources import CSources
 from fedta.targets.c.target import C_FOLDER
 from fedta_export import read_netx
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 def export_beside(file: Path, device: DeviceOptions, data: TestData | None) -> CEntry:
     """Write the C of FILE.net to the folder FILE-c, after checking it on these data or else on synthetic input."""
     target, path = C_FOLDER.for_device(device), file.with_name(f"{file.stem}-c")
-    sources = target.sources(read_netx(file), file.stem)
+    sources = target.sources(read_netx(file), title_of(file))
     target.check(path)
     entry = written_entry(sources, file, path, data and open_given(file, data).test, None, device)
     log.info("Wrote %s", path)

@@ -15,6 +15,7 @@ from fedta.data.rates import nominal_rate_hz
 from fedta.report import page
 from fedta.report.page import _page as whole_page
 from fedta.targets.c import cortex, target
+from fedta.targets.c.project import identifier, title_of
 from fedta_export import read_netx, write_netx
 from fedta_sim import Simulator
 from tests.support.logs import CONTINUOUS, write_log
@@ -105,7 +106,7 @@ def test_the_folder_is_an_arduino_library_and_a_cmake_project(fedta, no_compiler
         pytest.skip("needs c++ and cmake")
     assert fedta("export", "run/export/r1-continuous.net", "--target", "c", "--rate-hz", 40).returncode == 0
     monkeypatch.delenv("CC")
-    folder, name = Path("run/export/r1-continuous-c"), "net_r1_continuous"
+    folder, name = Path("run/export/r1-continuous-c"), "run_r1_continuous"
     assert f"includes={name}.h" in (folder / "library.properties").read_text()
     Path("Arduino.h").write_text(ARDUINO)
     Path("sketch.cpp").write_text(f'#include "Arduino.h"\n#include "{folder}/examples/Classify/Classify.ino"\n')
@@ -227,6 +228,14 @@ def test_flash_is_measured_with_the_tables_in_it():
     sources = [target.C_FOLDER.sources(each, "net") for each in (network, named)]
     short, long = (cortex.measured_flash(each, "events") for each in sources)
     assert sources[0].table_bytes < short and long - short == pytest.approx(2000, abs=20)
+
+
+def test_different_runs_get_different_names_in_c():
+    network, _ = random_case(0, "plain")
+    runs = "watch", "Café", "часы", "слова", "2 words", "fedta", *(f"{'long' * 7}-{seed}" for seed in (0, 1))
+    names = [identifier(title_of(Path(run, "export/r2.net")), network) for run in runs]
+    assert names == [identifier(run, network, 2) for run in runs] and names[:2] == ["watch_r2", "cafe_r2"]
+    assert len(set(names)) == len(runs) and all(name.isascii() and name.isidentifier() for name in names)
 
 
 def test_a_clock_gives_its_nominal_rate():

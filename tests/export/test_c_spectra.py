@@ -130,7 +130,8 @@ def test_no_two_headers_of_the_runtime_use_one_name(tmp_path):
 
 
 def test_classify_tells_a_sounds_full_scale_by_its_values_and_not_their_spelling(tmp_path):
-    sources = c_sources(readout(WORDS), "sound", 16_000)
+    network = readout(WORDS)
+    sources = c_sources(replace(network, encoding=replace(network.encoding, longest_ns=MS)), "sound", 16_000)
     spy = '#include "sound.c"\n#define sound_push_double(state, x) (printf("%g ", (x) * 32768), SOUND_NONE)\n'
     for name, text in {**sources.files, "main.c": spy + render_project("classify.c", sources)}.items():
         (tmp_path / name).write_text(text)
@@ -141,9 +142,11 @@ def test_classify_tells_a_sounds_full_scale_by_its_values_and_not_their_spelling
         ("1 -1  0.25", "1 -1 8192", 0),  # two recordings
         ("2 0.5", "2", 2),
         ("0.5 300", "16384", 2),
+        (" ".join("7" * 33), " ".join("7" * 33), 0),  # over twice the longest recording of training
     ):
         done = subprocess.run([tmp_path / "classify"], input=samples.replace(" ", "\n"), capture_output=True, text=True)
         assert (done.stdout.strip(), done.returncode) == (pushed, status)
+        assert ("far longer" in done.stderr) == (len(samples.split()) > 32)
 
 
 def test_nan_in_a_sound_is_silence(program):

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from itertools import cycle
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from fedta.encoders import restored
 from fedta.encoders.signals import SignalEncoder
@@ -16,6 +18,15 @@ from fedta_hardware import IntegerNetwork
 
 PRODUCTS = ("classify", "classify.exe")  # of `make`
 LONGEST_STEM = 24
+RESOLUTION = r"(?:\b|_)r(\d+(?:\.\d+)?)(-continuous)?$"  # at the end of a file's name, as in r2.net
+
+
+def title_of(file: Path) -> str:
+    """Return what a netx file's export is named after. Every run has an r2.net, so that takes its run's name."""
+    folder = file.absolute().parent.resolve()
+    if folder.name == "export" and re.match(RESOLUTION, file.stem):
+        return f"{folder.parent.name}-{file.stem}"
+    return file.stem
 
 
 def identifier(title: str, network: IntegerNetwork, resolution: float | None = None) -> str:
@@ -23,12 +34,14 @@ def identifier(title: str, network: IntegerNetwork, resolution: float | None = N
 
     It always ends in a resolution, so it is no keyword, and its header hides none of the system's.
     """
-    encoding, ending = network.encoding, re.search(r"(?:\b|_)r(\d+(?:\.\d+)?)(-continuous)?$", title)
-    if ending and not resolution:  # as in r2.net
+    encoding, ending = network.encoding, re.search(RESOLUTION, title)
+    if ending and not resolution:
         title, resolution = title[: ending.start()], float(ending[1])
     resolution = resolution or encoding.dt_ns / (encoding.source_dt_ns or 1) or 1
-    letters = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
-    stem = re.sub("[^a-z0-9]+", "_", letters)[:LONGEST_STEM].strip("_")
+    letters = "".join(each for each in unicodedata.normalize("NFKD", title).lower() if not unicodedata.combining(each))
+    stem = re.sub("[^a-z0-9]+", "_", letters).strip("_")
+    if len(stem) > LONGEST_STEM or not letters.isascii():  # what is left out may be all that tells two runs apart
+        stem = f"{stem[:LONGEST_STEM].strip('_')}_{crc32(ascii(letters).encode()):08x}".strip("_")
     if not re.match("(?!fedta(_|$))[a-z]", stem):  # the runtime's own names begin with fedta
         stem = f"net_{stem}".strip("_")
     suffix = re.sub(r"\W", "_", f"r{resolution:g}") + ("_continuous" if network.output.continuous else "")
