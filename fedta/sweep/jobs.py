@@ -53,6 +53,8 @@ class ScoringJob:
         settings = config.model_dump(exclude_defaults=True, exclude=PATHS)
         if config.trains == "all":  # which was the only way, before that key existed
             settings["privacy"].pop("trains", None)
+        if private:  # it never weighs its classes, and its name is from before that key existed
+            settings.get("training", {}).pop("class_weights", None)
         filled = flatten(config.for_duration(0).model_dump())
         for dotted, original in FIRST_DEFAULTS.items():
             (section, key), value = dotted.split("."), filled[dotted]

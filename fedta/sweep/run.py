@@ -39,10 +39,12 @@ log = logging.getLogger(__name__)
 def run_sweep(sweep: Sweep, out: Path, device_name: str = "auto", shard: tuple[int, int] = (1, 1)) -> int:
     """Train and score what is missing in part `shard[0]` of `shard[1]`, and return the number of runs that failed."""
     data_fingerprint.cache_clear()
-    device, configs = choose_device(device_name), {_data_key(cell.config): cell.config for cell in sweep.cells}
+    device = choose_device(device_name)
+    # A baseline trains at other time steps than its cell, and the choice of encoder depends on them.
+    configs = {_data_key(job.training): job.training for cell in sweep.cells for job in jobs_of(cell)}
     opened = lru_cache(maxsize=1)(lambda key: open_data(configs[key]))
-    if len(configs) == 1:
-        opened(*configs)  # if this fails every run would, and that is bad input
+    if len({config.model_dump_json(include={"data", "clients"}) for config in configs.values()}) == 1:
+        opened(next(iter(configs)))  # if this fails every run would, and that is bad input
     runs: dict[str, list[tuple[str, ScoringJob]]] = defaultdict(list)
     for cell in sorted(sweep.cells, key=lambda cell: cell.config.seed):  # one whole table first, then more seeds
         for job in jobs_of(cell):
