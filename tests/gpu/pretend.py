@@ -21,8 +21,7 @@ from unittest.mock import Mock, patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
-from triton.runtime.interpreter import InterpretedFunction
+from triton.runtime.interpreter import InterpretedFunction, InterpreterOptions, interpreter_builder
 
 aten = torch.ops.aten
 COPIES = {aten.copy_, aten._to_copy}
@@ -135,19 +134,44 @@ class GpuTensor(torch.Tensor):
 class Mode(TorchDispatchMode):
     """Catches the operations that make a tensor on the device from none."""
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        """Nothing here is compiled, so no operation needs the wrapper that turns that off."""
+        return False
+
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         return dispatch(operation, arguments, keywords or {})
 
 
+def leaves(nested):
+    """Do as torch's `tree_leaves`. This and `mapped` run for every operation, and torch's are far slower."""
+    if isinstance(nested, dict):
+        return leaves(list(nested.values()))
+    if isinstance(nested, list | tuple):
+        return [leaf for part in nested for leaf in leaves(part)]
+    return [nested]
+
+
+def mapped(kind, change, nested):
+    """Return the same lists, tuples and dicts, with each value of this type changed."""
+    if isinstance(nested, kind):
+        return change(nested)
+    if isinstance(nested, dict):
+        return {key: mapped(kind, change, value) for key, value in nested.items()}
+    if isinstance(nested, list | tuple):
+        return type(nested)([mapped(kind, change, part) for part in nested])
+    return nested
+
+
 def dispatch(operation, arguments, keywords):
-    tensors = [value for value in tree_leaves((arguments, keywords)) if isinstance(value, torch.Tensor)]
+    tensors = [value for value in leaves((arguments, keywords)) if isinstance(value, torch.Tensor)]
     on_gpu, target = [tensor for tensor in tensors if isinstance(tensor, GpuTensor)], keywords.get("device")
     stays = bool(on_gpu) if target is None else target.type == DEVICE.type
     if not on_gpu and not stays:
         return operation(*arguments, **keywords)
     enforce_rules(operation, arguments, keywords, tensors, stays)
 
-    arguments_there, keywords_there = tree_map_only(GpuTensor, lambda tensor: tensor.memory, (arguments, keywords))
+    arguments_there, keywords_there = mapped(GpuTensor, lambda tensor: tensor.memory, (arguments, keywords))
     keywords_there |= {"device": torch.device("cpu")} if target else {}
     result = execute(operation, arguments_there, keywords_there)
     if torch.Tag.inplace_view in operation.tags:
@@ -164,7 +188,7 @@ def dispatch(operation, arguments, keywords):
     if not stays:
         return result
     given = {} if operation.is_view else {id(getattr(tensor, "memory", tensor)): tensor for tensor in tensors}
-    return tree_map_only(torch.Tensor, lambda new: given[id(new)] if id(new) in given else GpuTensor(new), result)
+    return mapped(torch.Tensor, lambda new: given[id(new)] if id(new) in given else GpuTensor(new), result)
 
 
 def enforce_rules(operation, arguments, keywords, tensors, stays):
@@ -211,10 +235,10 @@ def repetition(operation, arguments, keywords, result):
     """Return a function that does the operation again, from and into the same memory."""
     if gpu.recording is None:
         return None
-    arguments, keywords, result = tree_map_only(torch.Tensor, torch.Tensor.detach, (arguments, keywords, result))
+    arguments, keywords, result = mapped(torch.Tensor, torch.Tensor.detach, (arguments, keywords, result))
 
     def repeat():
-        for old, new in zip(tree_leaves(result), tree_leaves(execute(operation, arguments, keywords)), strict=True):
+        for old, new in zip(leaves(result), leaves(execute(operation, arguments, keywords)), strict=True):
             if old is not None and old.data_ptr() != new.data_ptr():
                 old.copy_(new)
 
@@ -245,9 +269,9 @@ def launch_triton(kernel, *arguments, grid, warmup, interpret=InterpretedFunctio
     for tensor in (value for value in arguments if isinstance(value, torch.Tensor)):
         if not isinstance(tensor, GpuTensor) or not tensor.is_contiguous():
             raise ValueError(f"the Triton kernel {kernel.__name__} got a tensor that is on the CPU, or has strides")
-    there = tree_map_only(GpuTensor, lambda tensor: tensor.memory.detach(), arguments)
+    there = mapped(GpuTensor, lambda tensor: tensor.memory.detach(), arguments)
     # Triton compiles for each pointer's type and alignment, and for the values of all else.
-    described = tree_map_only(torch.Tensor, lambda tensor: (str(tensor.dtype), tensor.data_ptr() % 16), there)
+    described = mapped(torch.Tensor, lambda tensor: (str(tensor.dtype), tensor.data_ptr() % 16), there)
     gpu.triton_launches.add((kernel.fn.__module__, kernel.__name__, described))
 
     def action():
@@ -290,6 +314,8 @@ def pretending():
         stack.enter_context(patch.object(kernels, "GPU_TYPE", DEVICE.type))
         stack.enter_context(patch.object(torch.Tensor, "pin_memory", pinned))
         stack.enter_context(patch.object(InterpretedFunction, "run", launch_triton))
+        # The interpreter would compute checks for overflow, which it asserts only when it debugs.
+        stack.enter_context(patch.object(interpreter_builder, "options", InterpreterOptions(sanitize_overflow=False)))
         stack.enter_context(torch.autograd.set_multithreading_enabled(False))
         stack.enter_context(Mode())
         torch._C._set_only_lift_cpu_tensors(True)
