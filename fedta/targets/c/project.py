@@ -25,7 +25,7 @@ def title_of(file: Path) -> str:
     """Return what a netx file's export is named after. Every run has an r2.net, so that takes its run's name."""
     folder = file.absolute().parent.resolve()
     if folder.name == "export" and re.match(RESOLUTION, file.stem):
-        return f"{folder.parent.name}-{file.stem}"
+        return f"{folder.parent.name}_{file.stem}"
     return file.stem
 
 
