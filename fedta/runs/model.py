@@ -35,7 +35,7 @@ class Model(GlobalModel):
     typical_ns: int | None = None  # their median duration
     temperature: float | None = None  # of the confidence, if there were validation data to fit it to
     rates_hz: Sequence[tuple[int, float]] = ()  # the clients' time steps, each with the sample rate of their files
-    column_order: Sequence[str] = ()  # the signals as the first training file has them, unless the config listed them
+    column_order: Sequence[str] = ()  # the signals as the first training file has them, if not as in the config
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "spec", network_spec(self.config, self.shape, len(self.classes)))

@@ -63,8 +63,8 @@ def fit(data: Dataset, settings: Config, store: Store | None = None, device: tor
     if settings.isolates_samples:
         log.info("Faults in private data are not reported here, as that would reveal them. fedta check lists them.")
     first = store.first_model(prepared)
-    if not settings.data.columns:  # the encoder has sorted them. A resumed run has their order in its checkpoint
-        first = replace(first, column_order=column_order(prepared.dataset))
+    if not first.column_order:  # a model that goes on from another keeps its rows
+        first = replace(first, column_order=column_order(prepared, settings.data.columns or ()))
     clients = make_clients(
         first, prepared.shards, store.ledger_file, device, (), prepared.respondents, prepared.held_out
     )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from math import prod
@@ -20,6 +20,7 @@ from fedta.data.joined import with_encoder
 from fedta.data.people import person_numbers
 from fedta.data.rates import usual_rate_hz
 from fedta.data.shards import MIN_SHARD
+from fedta.data.spelling import natural_order
 from fedta.data.windows import Windows
 from fedta.encoders.signals import SignalEncoder
 from fedta.privacy.mechanism import Respondent, asking
@@ -143,10 +144,18 @@ def prepare(config: Config, device: torch.device, dataset: Dataset | None = None
     return Prepared(config, dataset, shards, validation, longest_ns, typical_ns, respondents, held_out)
 
 
-def column_order(dataset: Dataset) -> tuple[str, ...]:
-    """Return the signals in the order of the files of the first client that trains on any."""
+def column_order(prepared: Prepared, stated: Sequence[str]) -> tuple[str, ...]:
+    """Return the signals in the order of the first client's files, or nothing if the encoder's own order holds.
+
+    That holds if the user has `stated` each signal, in an order of their own. One by name may be fedta's, as in a
+    run's config.toml, which must give the same rows again.
+    """
+    columns, dataset = tuple(prepared.config.data.columns or ()), prepared.dataset
+    if len(stated) == len(columns) and list(columns) != sorted(columns, key=natural_order):
+        return ()
     parts = dataset.clients.values() or [dataset]
-    return next((part.column_order() for part in parts if part.train and part.column_order), ())
+    order = next((part.column_order() for part in parts if part.train and part.column_order), ())
+    return () if order == columns else order
 
 
 def sample_rates(config: Config, dataset: Dataset) -> list[tuple[int, float]]:

@@ -11,9 +11,12 @@ import numpy as np
 import pytest
 
 import fedta as api
+from fedta.config import Config
 from fedta.data.rates import nominal_rate_hz
+from fedta.model.global_model import CPU
 from fedta.report import page
 from fedta.report.page import _page as whole_page
+from fedta.stages.prepare import column_order, prepare
 from fedta.targets.c import cortex, target
 from fedta.targets.c.project import identifier, title_of
 from fedta_export import read_netx, write_netx
@@ -99,6 +102,14 @@ def test_rows_keep_the_order_of_the_training_files(monkeypatch):
     wanted = [answer.label for answer in stream.push(rows) + stream.finish()]
     assert stream.columns == ("aft", "side", "up") and run.results["c_exports"][0]["columns"] == ["up", "aft", "side"]
     assert classify(lines(rows)).stdout.decode().split() == wanted and len(set(wanted)) == 3
+
+    for stated, order in (
+        (["*"], ("up", "aft", "side")),
+        (list(stream.columns), ("up", "aft", "side")),  # as in the run's config.toml
+        (["side", "up", "aft"], ()),
+    ):
+        config = Config.model_validate({"data": data | {"columns": stated}, "federation": training})
+        assert column_order(prepare(config, CPU), stated) == order
 
 
 def test_the_folder_is_an_arduino_library_and_a_cmake_project(fedta, no_compiler, monkeypatch):
