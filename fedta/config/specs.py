@@ -84,6 +84,7 @@ def client_spec(config: Config) -> ClientSpec:
         seed=config.seed,
         coarser_views=config.coarser_views,
         align_statistics=_aligns(config),
+        align_every_layer=config.encoder.kind == "bands",  # on other inputs, it has not been measured
     )
 
 

@@ -16,7 +16,7 @@ from fedta.federation.questions import NoisedSum
 from fedta.federation.readout import rate_moments
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.model.global_model import GlobalModel
-from fedta.model.statistics import BATCH_SIZE, align_first_norm, measure_statistics
+from fedta.model.statistics import BATCH_SIZE, align_norms, measure_statistics
 from fedta.neurons.base import State
 from fedta.secure import Group
 from fedta.support.seeds import seeded, thread_generator
@@ -34,6 +34,7 @@ class ClientSpec:
     local_epochs: int
     coarser_views: float
     align_statistics: bool = False
+    align_every_layer: bool = False  # and not only the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,4 +191,4 @@ class PlainClient(Client):
     def _align(self, trainer: Trainer) -> None:
         if self.spec.align_statistics:
             batches = self.samples.shuffled(trainer.spec.batch_size)
-            align_first_norm(trainer.network.train(), map(trainer.augmented_batch, batches))
+            align_norms(trainer.network.train(), map(trainer.augmented_batch, batches), self.spec.align_every_layer)

@@ -193,9 +193,9 @@ class Network(nn.Module):
         """Load a state that is for this time step. Statistics that it lacks are reset to their initial values."""
         self.load_state_dict(self._fresh_statistics | state)
         self.dt_ns = dt_ns
-        norm = self.layers[0].norm
-        if isinstance(norm, BatchNorm) and norm.alignment is not None:
-            norm.align_to(norm.mean, norm.variance)
+        for norm in (block.norm for block in self.blocks):
+            if isinstance(norm, BatchNorm) and norm.alignment is not None:
+                norm.align_to(norm.mean, norm.variance)
 
     def snapshot(self) -> State:
         """Return a copy of the network's state, on the CPU."""

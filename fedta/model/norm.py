@@ -60,6 +60,8 @@ class BatchNorm(Norm):
     def __init__(self, size: int, neurons: int) -> None:
         super().__init__(size, neurons)
         self.tracking = True  # whether training adds to the running statistics
+        self.aligning_to: tuple[Tensor, Tensor] | None = None  # a mean and variance, for `align_to` after each batch
+        self.detaches_mean = False  # whether the gradient treats a batch's mean as a constant
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("batches", torch.zeros(1))
@@ -82,6 +84,10 @@ class BatchNorm(Norm):
             variance = variance.view(-1, self.places).mean(1) + between
         if self.tracking:
             self._track(mean, variance)
+        if self.aligning_to:
+            self.align_to(*self.aligning_to)
+        if self.detaches_mean:
+            mean = mean.detach()
         if self.alignment is not None:
             mean, variance = mean + self.alignment[0], variance * self.alignment[1]
         return self._affine(mean, variance)

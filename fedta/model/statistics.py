@@ -22,24 +22,36 @@ ALIGN_SAMPLES = 256
 
 
 @torch.no_grad()
-def align_first_norm(network: Network, batches: Iterable[Batch]) -> None:
-    """Make the first layer train as if its batches were drawn from all clients' data, and not from these alone.
+def align_norms(network: Network, batches: Iterable[Batch], every_layer: bool = False) -> None:
+    """Make the first layer, or every one, train as if its batches were drawn from all clients' data.
 
     Batch norm would remove what sets a client apart, such as how its sensor is worn, and the shared model would never
     learn to cope with it. The network must hold the federation's statistics, and tracks the client's own from here on.
+
+    With `every_layer`, the gradient also skips the first layer's mean. Through it, a client would learn nothing from
+    its own mean input. All clients' mean input is near zero, so skipping it gives nearly the pooled gradient.
     """
-    layer, norm, seen = network.layers[0], network.layers[0].norm, 0
-    assert isinstance(norm, BatchNorm)
-    if not norm.batches:  # there are none before the first round. A CUDA graph needs the correction from the start
-        return norm.align_to(norm.mean, norm.variance)
-    mean, variance, layer.grid = norm.mean.clone(), norm.variance.clone(), None
-    norm.batches.zero_()
+    first, norms, seen = network.layers[0], [], 0
+    for block in network.blocks if every_layer else [first]:
+        assert isinstance(block.norm, BatchNorm)
+        block.grid, block.norm.detaches_mean = None, every_layer and block is first
+        block.norm.align_to(block.norm.mean, block.norm.variance)  # a CUDA graph needs a correction from the start
+        norms.append(block.norm)
+    if not norms[0].batches:  # there are no statistics before the first round
+        return
+    for norm in norms:
+        norm.aligning_to = norm.mean.clone(), norm.variance.clone()
+        norm.batches.zero_()
     for counts, lengths, _ in batches:
-        norm(layer.neuron.before_norm(layer.receive(counts, lengths), lengths))
+        if every_layer:
+            network(counts, lengths)
+        else:
+            first.norm(first.neuron.before_norm(first.receive(counts, lengths), lengths))
         seen += len(lengths)
         if seen >= ALIGN_SAMPLES:
             break
-    norm.align_to(mean, variance)
+    for norm in norms:
+        norm.aligning_to = None
 
 
 @torch.no_grad()

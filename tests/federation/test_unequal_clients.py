@@ -9,14 +9,14 @@ import torch
 
 import fedta
 from fedta.config.load import load_config
-from fedta.config.specs import server_spec
+from fedta.config.specs import client_spec, server_spec
 from fedta.data.batches import Batch
 from fedta.federation import rounds
 from fedta.federation.aggregators import make_aggregator
 from fedta.federation.aggregators.base import next_parameters, parameter_slots
 from fedta.federation.readout import SHRINKAGE, rate_moments, with_discriminant
 from fedta.federation.sums import RunningMeans
-from fedta.model.statistics import align_first_norm
+from fedta.model.statistics import align_norms
 from fedta.runs.model import Model
 from fedta.runs.model_file import load_model
 
@@ -69,11 +69,39 @@ def test_an_aligned_client_normalises_as_the_pooled_batch_does():
     federation = network.snapshot()
     alone = affine(*quiet)
     network.load(federation, model.dt_ns)
-    align_first_norm(network, [quiet])
+    align_norms(network, [quiet])
     torch.testing.assert_close(affine(*quiet), pooled, rtol=1e-2, atol=1e-2)
     assert not torch.allclose(alone[0], pooled[0], rtol=0.3)
     network.load(federation, model.dt_ns)  # the next client to borrow this network starts without the correction
     torch.testing.assert_close(affine(*quiet), alone)
+
+
+def test_a_client_that_aligns_every_layer_gets_the_logits_of_the_pooled_batch():
+    model, quiet, loud = new_model(), batch_of(1), batch_of(2, level=4)
+    network = model.network_at(model.dt_ns).train()
+    for block in network.blocks:
+        block.norm.batches.zero_()
+    pooled = network(*map(torch.cat, zip(quiet[:2], loud[:2], strict=True))).logits[:60]
+    federation = network.snapshot()
+    alone = network(*quiet[:2]).logits
+    network.load(federation, model.dt_ns)
+    align_norms(network, [quiet], every_layer=True)
+    torch.testing.assert_close(network(*quiet[:2]).logits, pooled, rtol=1e-2, atol=1e-2)
+    assert not torch.allclose(alone, pooled, atol=0.3)
+    network.load(federation, model.dt_ns)
+    torch.testing.assert_close(network(*quiet[:2]).logits, alone)
+
+
+@pytest.mark.parametrize(("encoder", "every_layer"), [("bands", True), ("value", False)])
+def test_only_with_bands_does_the_gradient_skip_the_first_layers_mean(encoder, every_layer):
+    spec = client_spec(load_config("muscle", {"data.encoder": encoder}).for_duration(260 * MS))
+    model, batch = new_model(), batch_of(1)
+    network = model.network_at(model.dt_ns).train()
+    layer = network.layers[0]
+    align_norms(network, [batch], spec.align_every_layer)
+    drive = layer.neuron.before_norm(layer.receive(*batch[:2]), batch.lengths)
+    _, _, shift = layer.norm(drive)
+    assert (torch.autograd.grad(shift.sum(), drive.mean, allow_unused=True)[0] is None) == every_layer
 
 
 def test_the_readout_from_the_clients_sums_is_the_discriminant_of_all_samples():

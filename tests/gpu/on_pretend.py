@@ -29,7 +29,7 @@ from fedta.config import load_config
 from fedta.config.specs import network_spec, training_spec
 from fedta.data.batches import Batch, FrameSamples
 from fedta.model.network import Network
-from fedta.model.statistics import align_first_norm, measure_statistics
+from fedta.model.statistics import align_norms, measure_statistics
 from fedta.neurons import NEURONS
 from fedta.stages.check import check
 from fedta.training import trainer
@@ -154,7 +154,7 @@ def test_windows_of_graded_input_train_without_a_wait(source, gpu):
 @pytest.mark.parametrize("neuron", ["loihi", "reset-free"])
 def test_a_step_has_few_launches(gpu, neuron):
     learner, batch = new_trainer(**{"model.neuron": neuron}), batch_of()
-    align_first_norm(learner.network, [batch])
+    align_norms(learner.network, [batch])
     with without_fallbacks():
         learner.step(batch, 0.1)
     gpu.launches.clear()
