@@ -86,7 +86,7 @@ MADE_UP = {
     "events": (events, {"source": "events"}, {"resolutions": [1, 2.5]}, "26 7fea7e734dd3"),
     "windows of events": (events, {"source": "events", "window": "400ms", "hop": "200ms"}, {}, "84 4c3dbe800a48"),
     "audio": (sounds, FLOAT_AUDIO | {"intervals": "*.txt"}, {}, "20 3ef372be274b"),
-    "audio in whole numbers": (sounds, {"source": "audio", "intervals": "*.txt"}, {}, "20 9f64a3635304"),
+    "audio in whole numbers": (sounds, {"source": "audio", "intervals": "*.txt"}, {}, "20 7861c34db801"),
     "audio without gain control": (
         sounds,
         FLOAT_AUDIO | {"intervals": "*.txt", "window": "200ms", "gain_control": False},
