@@ -41,6 +41,7 @@ TABLE = {
     "data": {"classes": ["0", "1", "2"], "duration": "220ms", "validation": 0.0},
     "model": {"hidden": [32]},
     "federation": {"rounds": 1, "local_epochs": 1, "refit_readout": False},
+    "training": {"class_weights": {}},  # or the classes would be counted in a sum before the first round
 }
 PRIVATE = {"privacy.epsilon": 50, "privacy.repeatable": True}
 METHODS = {"plain": {}, "DP-SGD": PRIVATE | {"privacy.trains": "all"}, "readout": PRIVATE}
