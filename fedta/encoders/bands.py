@@ -17,6 +17,7 @@ from fedta.encoders.fixed_point import (
     FRACTION_BITS,
     FRAME_BITS,
     LOG_PER_DB,
+    MISSING,
     band_level,
     clipped,
     level_gain,
@@ -25,7 +26,7 @@ from fedta.encoders.framing import LONGEST_FRAME, MOST_DOUBT, Framer, measured_r
 from fedta.encoders.means import held_means
 from fedta.encoders.scaling import Scaling
 from fedta.encoders.signals import SignalEncoder
-from fedta.encoders.spectrum import MISSING, Analysis, Band, reaches
+from fedta.encoders.spectrum import Analysis, Band, reaches
 from fedta.encoders.units import axis_triples
 from fedta_hardware.inputs import LEVELS
 

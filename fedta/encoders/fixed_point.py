@@ -10,6 +10,7 @@ from numba import njit
 
 from fedta_hardware.inputs import TOP_LEVEL
 
+MISSING = np.iinfo(np.int32).min  # in place of a sample, as `Scaling` gives it, or of a log power or a mean
 SAMPLE_BITS = 30  # a sample lies within ±2^30
 FRACTION_BITS = 15  # of windows, sines and band weights
 POWER_SHIFT = 14  # makes room for the band weights in 64 bits

@@ -9,7 +9,8 @@ from math import floor, log10
 
 import numpy as np
 
-from fedta.encoders.spectrum import MISSING, Analysis, spectrum_at
+from fedta.encoders.fixed_point import MISSING
+from fedta.encoders.spectrum import Analysis, spectrum_at
 from fedta.readers.recording import GAP_NS, GAP_SAMPLES, NO_TIMES, is_gap
 
 CHECKED_NS = 10**9  # after which a sample rate is measured again

@@ -10,11 +10,11 @@ from pydantic import Field, NonNegativeFloat
 from typing_extensions import override
 
 from fedta.encoders.base import Chunk, Encoder, Steps
-from fedta.encoders.fixed_point import LOG_PER_DB, band_level, level_gain, log_sum
+from fedta.encoders.fixed_point import LOG_PER_DB, MISSING, band_level, level_gain, log_sum
 from fedta.encoders.float_log_mel import RATE_HZ, FloatLogMel
 from fedta.encoders.framing import Framer
 from fedta.encoders.means import held_means, rounded, step_means
-from fedta.encoders.spectrum import MISSING, Analysis, Band
+from fedta.encoders.spectrum import Analysis, Band
 from fedta.readers.notes import Note
 
 FULL_SCALE_BITS = 24

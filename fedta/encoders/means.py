@@ -3,10 +3,9 @@
 import numpy as np
 from numba import njit
 
-from fedta.encoders.fixed_point import FRAME_BITS
+from fedta.encoders.fixed_point import FRAME_BITS, MISSING
 from fedta_hardware.inputs import TOP_LEVEL
 
-MISSING = np.iinfo(np.int32).min  # as `Scaling` gives it
 TIME_BITS = 31  # of a time within a step. A longer step counts in units of several nanoseconds
 SHARE_BITS = 30  # after the point, in how far a time lies between two samples
 LEVEL_BITS = 12  # after the point, in the size of a level

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fedta.encoders.fixed_point import FRACTION_BITS, log_gain, log_powers, window_means
+from fedta.encoders.fixed_point import FRACTION_BITS, MISSING, log_gain, log_powers, window_means
 
-MISSING = np.iinfo(np.int32).min  # in place of a log power or a mean
 FINEST_PLACE = 128  # a frame is placed to within this part of its length, even between two samples
 RATE_TOLERANCE = 0.02  # by which a device may be slower than it should be
 
