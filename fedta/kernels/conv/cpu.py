@@ -20,9 +20,8 @@ from fedta.kernels.arrays import Array, arrays, exact, exact_parallel
 from fedta.kernels.conv import reference
 from fedta.kernels.in_parts import MAX_PARTS, in_parts
 from fedta.kernels.lanes import WIDTH, load, multiply_add, padded, store
-from fedta.kernels.linear.cpu import list_events
 from fedta.kernels.linear.products import aligned
-from fedta.kernels.linear.rows import Rows
+from fedta.kernels.linear.rows import Rows, list_events
 from fedta_hardware import Geometry
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,12 +9,10 @@ from fedta.kernels.arrays import arrays
 from fedta.kernels.in_parts import in_parts
 from fedta.kernels.lanes import padded
 from fedta.kernels.linear.products import Gradient, gather, scatter
-from fedta.kernels.linear.rows import Rows, from_dense, from_entries, row_starts, transposed
+from fedta.kernels.linear.rows import Rows, list_events
+from fedta.kernels.linear.wide import is_wide, wide_product
 from fedta.kernels.moments import Drive, as_drive
 from fedta.kernels.moments.cpu import counted_rows, gradient_line, mean_and_variance
-
-DENSE_ABOVE = 0.4  # the share of non-zero inputs at which multiplying everything is as quick
-BLOCK = 512  # channels of a wide input whose weights are in cache at once
 
 
 def deliver(events: Rows, weight: Tensor, lengths: Tensor, measured: bool) -> tuple[Tensor, Tensor, Tensor]:
@@ -56,45 +53,15 @@ class _Narrow(torch.autograd.Function):
         return grad_weight, None, None, None
 
 
-class _Wide(torch.autograd.Function):
-    """The product for weights far larger than the cache, which pass through it only once in each direction."""
-
-    @staticmethod
-    def forward(ctx: Any, weight: Tensor, events: Rows, steps: int) -> Tensor:
-        drive, (rows,) = weight.new_empty(steps, weight.shape[1]), arrays(weight)
-        gather(events, rows, drive.numpy(), np.zeros(steps, bool), BLOCK)
-        ctx.events, ctx.channels = events, len(weight)
-        return drive
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        grad_weight, (rows,) = grad.new_empty(ctx.channels, grad.shape[1]), arrays(grad)
-        by_channel = transposed(ctx.events, len(grad), BLOCK)
-        gather(by_channel, rows, grad_weight.numpy(), np.zeros(ctx.channels, bool), len(grad))
-        return grad_weight, None, None
-
-
-def list_events(received: Tensor, block: int) -> Rows | None:
-    """List the non-zero inputs, in blocks of `block` channels. Return None if a dense product would be as quick."""
-    batch, steps, channels = received.shape
-    if received.is_sparse:
-        (sample, step, channel), values = arrays(received._indices(), received._values())
-        listed = (channel // block * batch + sample) * steps + step
-        return from_entries(listed, channel % block, values, -(-channels // block) * batch * steps)
-    (matrix,) = arrays(received.flatten(0, 1))
-    starts = row_starts(matrix, block)
-    return None if starts[-1] > DENSE_ABOVE * matrix.size else from_dense(matrix, starts, block)
-
-
 def linear(received: Tensor, weight: Tensor, lengths: Tensor, measured: bool = True) -> Drive:
     """Compute what `reference.linear` does. Input that is dense, or that needs a gradient, is multiplied densely."""
-    (batch, steps, channels), size = received.shape, weight.shape[1]
-    rows = batch * steps
-    block = BLOCK if channels > max(rows, BLOCK) else channels
-    if received.requires_grad or (events := list_events(received, block)) is None:
+    (_, steps, channels), size = received.shape, weight.shape[1]
+    drive = None
+    if not received.requires_grad:
+        if is_wide(received):
+            drive = wide_product(received, weight)
+        elif (events := list_events(received, channels)) is not None:
+            return trimmed(_Narrow.apply(padded(weight), events, lengths, measured), size)
+    if drive is None:
         drive = in_parts(torch.matmul, received.to_dense(), weight, steps * channels * size)
-    elif block == channels:
-        return trimmed(_Narrow.apply(padded(weight), events, lengths, measured), size)
-    else:
-        drive = _Wide.apply(padded(weight), events, rows).unflatten(0, (batch, steps))
     return trimmed(as_drive(drive, lengths, measured), size)

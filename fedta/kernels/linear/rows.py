@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import prange
+from torch import Tensor
 
-from fedta.kernels.arrays import Array, inner, parallel
+from fedta.kernels.arrays import Array, arrays, inner, parallel
 from fedta.kernels.lanes import WIDTH, bit_count, bits_nonzero, load, lowest_bit
+
+DENSE_ABOVE = 0.4  # the share of non-zero inputs at which multiplying everything is as quick
 
 
 class Rows(NamedTuple):
@@ -15,6 +18,18 @@ class Rows(NamedTuple):
     starts: Array
     columns: Array
     values: Array
+
+
+def list_events(received: Tensor, block: int) -> Rows | None:
+    """List the non-zero inputs, in blocks of `block` channels. Return None if a dense product would be as quick."""
+    batch, steps, channels = received.shape
+    if received.is_sparse:
+        (sample, step, channel), values = arrays(received._indices(), received._values())
+        listed = (channel // block * batch + sample) * steps + step
+        return from_entries(listed, channel % block, values, -(-channels // block) * batch * steps)
+    (matrix,) = arrays(received.flatten(0, 1))
+    starts = row_starts(matrix, block)
+    return None if starts[-1] > DENSE_ABOVE * matrix.size else from_dense(matrix, starts, block)
 
 
 @inner

@@ -7,9 +7,8 @@ from torch import Tensor
 from fedta.kernels.arrays import Array, arrays, exact, exact_parallel
 from fedta.kernels.lanes import WIDTH, filled, load, multiply_add, padded, store, total
 from fedta.kernels.linear import Received
-from fedta.kernels.linear.cpu import list_events
 from fedta.kernels.linear.products import Gradient, aligned, scatter
-from fedta.kernels.linear.rows import Rows
+from fedta.kernels.linear.rows import Rows, list_events
 from fedta.kernels.per_sample import SampleGradients, reference
 
 
