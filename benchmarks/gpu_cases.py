@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import fedta
-from fedta.kernels import fused_layer, leak, lif, moments, normalise, spike_rates, ssm, warp
+from fedta.kernels import fused_layer, leak, lif, moments, normalise, spike_rates, ssm, time_shares, warp
 from fedta.kernels.dispatch import Arguments, Operation, assert_agree
 from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
@@ -57,6 +57,8 @@ def kernel_cases(device: torch.device, shape: tuple[int, int, int]) -> Iterator[
     yield from ((warp.warp, arguments) for arguments in warp.examples(device, shape))
     yield from ((moments.moments, arguments) for arguments in moments.examples(device, shape))
     yield from ((normalise.normalise, arguments) for arguments in normalise.examples(device, shape[2]))
+    yield from ((normalise.batch_norm, arguments) for arguments in normalise.batch_examples(device, max(2, shape[0])))
+    yield from ((time_shares.time_shares, arguments) for arguments in time_shares.examples(device, shape))
     yield from ((ssm.ssm_scan, ssm.examples(device, shape, states)[0]) for states in (1, 4, 16, 64))
 
 

@@ -20,6 +20,7 @@ parallel = njit(fastmath=_MATH, parallel=_PRANGE, **_COMMON)
 # An `exact` function has no wrapper for Python, which spares compiling one. A call from Python would crash.
 exact = njit(forceinline=True, no_cpython_wrapper=True, **_COMMON)
 exact_parallel = njit(parallel=_PRANGE, **_COMMON)
+exact_serial = njit(**_COMMON)  # for small work that must round as its reference does
 
 
 def arrays(*tensors: Tensor) -> tuple[Array, ...]:

@@ -21,7 +21,7 @@ Arguments = Sequence[Any]
 GPU_TYPE = "cuda"  # the kind of device that Triton compiles for
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operation:
     """An operation is the function `name` in the modules `reference`, `cpu` and `gpu` of `package`.
 
@@ -32,7 +32,6 @@ class Operation:
     package: str
     name: str
     examples: Callable[[torch.device], Sequence[Arguments]] | None = None
-    has_cpu_kernel: bool = True
 
     def __call__(self, first: Tensor, *rest: Any) -> Any:
         """Run the fastest form for the first argument's device. Types other than float32 run the reference."""
@@ -48,7 +47,7 @@ class Operation:
 
 @cache
 def _fastest(operation: Operation, device: torch.device) -> Function:
-    if device.type == "cpu" and operation.has_cpu_kernel:
+    if device.type == "cpu":
         return operation.form("cpu")
     if device.type == GPU_TYPE and operation.examples and _has_triton():
         return checked_gpu_form(operation, device)
@@ -84,18 +83,29 @@ def checked_gpu_form(operation: Operation, device: torch.device) -> Function:
 
 
 def assert_agree(kernel: Function, reference: Function, arguments: Arguments) -> None:
-    """Compare the outputs, and the gradient of every argument that requires one, under the same random draws."""
+    """Compare the outputs, the gradients, and what is changed in place, under the same random draws."""
     leaves = [value for value in arguments if isinstance(value, Tensor) and value.requires_grad]
     results = []
     for function in (kernel, reference):
+        buffers: list[Tensor] = []
         with seeded(arguments[0].device, 0, "kernel check"):
-            returned = function(*arguments)
+            returned = function(*(_with_own_buffers(value, buffers) for value in arguments))
         outputs = returned if isinstance(returned, tuple) else (returned,)
         generator, learning = torch.Generator().manual_seed(0), outputs if leaves else ()
         weights = [torch.randn(output.shape, generator=generator).to(output.device) for output in learning]
         grads = torch.autograd.grad(learning, leaves, weights, materialize_grads=True) if leaves else ()
-        results.append([*outputs, *grads])
+        results.append([*outputs, *grads, *buffers])
     for found, expected in zip(*results, strict=True):
         scale = float(expected.detach().abs().max()) if expected.is_floating_point() else None
         rtol, atol = (0, 0) if scale is None else (1e-3, 1e-4 * scale + 1e-6)
         torch.testing.assert_close(found, expected, rtol=rtol, atol=atol)
+
+
+def _with_own_buffers(value: Any, copies: list[Tensor], nested: bool = False) -> Any:
+    """Copy the tensors within a tuple, which is how an operation takes those that it changes, and list the copies."""
+    if isinstance(value, tuple):
+        parts = [_with_own_buffers(part, copies, nested=True) for part in value]
+        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+    if nested and isinstance(value, Tensor) and not value.requires_grad:
+        copies.append(value := value.clone())
+    return value

@@ -182,7 +182,8 @@ class Network(nn.Module):
             if isinstance(neuron, Neuron) and self.spec.adaptation != "none":
                 dynamics = neuron.state_dict()
                 for name, value in neuron.adapt(dynamics, self.spec.adaptation, dt_ns / self.dt_ns).items():
-                    dynamics[name].copy_(value)
+                    if value is not dynamics[name]:
+                        dynamics[name].copy_(value)
         for block, grid in zip(self.blocks, grids, strict=True):
             block.grid = grid
             if isinstance(block.norm, BatchNorm):

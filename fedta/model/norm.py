@@ -1,18 +1,17 @@
 """Normalising a layer's drive. The scale and shift are handed to the next kernel, which applies them."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
+from fedta.kernels.dispatch import Operation
 from fedta.kernels.moments import Drive
-from fedta.kernels.normalise import normalise
+from fedta.kernels.normalise import Settings, batch_norm, normalise
 from fedta.kernels.normalise.reference import EPSILON, limited
 from fedta.model.roles import Role, part_of, placed_at
 from fedta.neurons.base import State
-
-MOMENTUM = 0.05
 
 
 class Norm(nn.Module):
@@ -30,9 +29,15 @@ class Norm(nn.Module):
 
     def forward(self, drive: Drive) -> tuple[Tensor, Tensor, Tensor]:
         """Return the drive's values [batch, time, neuron], and the scale and shift [neuron] that normalise them."""
-        affine = self._in_training(drive) if self.training else self.settled()
-        scale, shift = (part.repeat_interleave(self.places) if self.places > 1 else part for part in affine)
+        scale, shift = self._in_training(drive) if self.training else self.settled()
+        if self.places > 1:
+            scale, shift = scale.repeat_interleave(self.places), shift.repeat_interleave(self.places)
         return drive.values, scale, shift
+
+    def applied(self, values: Tensor) -> Tensor:
+        """Normalise values [batch, 1, channel] that have a single time step. The result is [batch, channel]."""
+        scale, shift = self.settled()
+        return torch.addcmul(shift, values.squeeze(1), scale)
 
     def settled(self) -> tuple[Tensor, Tensor]:
         """Return the scale and shift [channel] that apply outside training."""
@@ -73,35 +78,37 @@ class BatchNorm(Norm):
         alignment = torch.stack([mean - self.mean, (variance + EPSILON) / (self.variance + EPSILON)])
         self.alignment = alignment if self.alignment is None else self.alignment.copy_(alignment)
 
+    def settings(self) -> Settings:
+        """Return what the kernels are to do with a batch's statistics in training."""
+        running = (self.mean, self.variance, self.batches) if self.tracking else None
+        return Settings(self.max_shift, running, self.alignment, self.detaches_mean)
+
+    @override
+    def applied(self, values: Tensor) -> Tensor:
+        result: Tensor = self._trained_with(batch_norm, values) if self.training else super().applied(values)
+        return result
+
     @override
     def settled(self) -> tuple[Tensor, Tensor]:
-        return self._affine(self.mean, self.variance)
+        settings = Settings(self.max_shift)
+        affine: tuple[Tensor, Tensor] = normalise(self.mean, self.variance, self.scale, self.shift, settings)
+        return affine
 
     def _in_training(self, drive: Drive) -> tuple[Tensor, Tensor]:
         _, mean, variance = drive
         if self.places > 1:
             between, mean = torch.var_mean(mean.view(-1, self.places), dim=1, correction=0)
             variance = variance.view(-1, self.places).mean(1) + between
-        if self.tracking:
-            self._track(mean, variance)
-        if self.aligning_to:
-            self.align_to(*self.aligning_to)
-        if self.detaches_mean:
-            mean = mean.detach()
-        if self.alignment is not None:
-            mean, variance = mean + self.alignment[0], variance * self.alignment[1]
-        return self._affine(mean, variance)
-
-    @torch.no_grad()
-    def _track(self, mean: Tensor, variance: Tensor) -> None:
-        # A plain mean at first, or a short run would still be normalising by the initial values.
-        momentum = self.batches.add_(1).reciprocal().clamp(min=MOMENTUM)
-        self.mean.lerp_(mean, momentum)
-        self.variance.lerp_(variance, momentum)
-
-    def _affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-        affine: tuple[Tensor, Tensor] = normalise(mean, variance, self.scale, self.shift, self.max_shift)
+        affine: tuple[Tensor, Tensor] = self._trained_with(normalise, mean, variance)
         return affine
+
+    def _trained_with(self, operation: Operation, *batch: Tensor) -> Any:
+        settings = self.settings()
+        if self.aligning_to:  # the correction must follow from statistics that include this batch
+            operation(*batch, self.scale, self.shift, settings)
+            self.align_to(*self.aligning_to)
+            settings = self.settings()._replace(running=None)
+        return operation(*batch, self.scale, self.shift, settings)
 
 
 class Statistics(NamedTuple):

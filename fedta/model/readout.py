@@ -2,19 +2,17 @@
 
 from typing import ClassVar
 
-import torch
 from torch import Tensor
 
 from fedta.kernels.lif import NO_SPIKES
-from fedta.kernels.moments import Drive, as_drive
+from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import step_mask
+from fedta.kernels.time_shares import time_shares
 from fedta.model.layers import Block
-from fedta.model.norm import BatchNorm
 from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense
 from fedta.neurons.lif import DeltaLif, StandardLif
-from fedta.support.seeds import thread_generator
 
 STREAM_SHARE = 1 / 3
 
@@ -47,21 +45,12 @@ class RateReadout(Readout):
 
         In training, some windows are weighted as by a continuous network's leaks, so that one model serves both.
         """
-        steps = like.shape[1]
-        share = step_mask(lengths, steps) / lengths[:, None]
-        if self.training and self.stream_share:
-            lag = (lengths[:, None] - 1) / 4
-            age = (lengths[:, None] - 1 - torch.arange(steps, device=share.device)).clamp(min=0)
-            leaked = share * (age + 1) * (lag / (1 + lag)) ** age
-            drawn = torch.rand(len(share), 1, device=share.device, generator=thread_generator())
-            share = torch.where(drawn < self.stream_share, leaked / leaked.sum(1, keepdim=True), share)
-        return share.to(like.dtype)
+        shares: Tensor = time_shares(like, lengths, self.stream_share if self.training else 0)
+        return shares
 
     def logits(self, mean_drive: Tensor) -> Tensor:
         """Normalise each sample's mean drive [batch, 1, class]."""
-        lengths = torch.ones(len(mean_drive), dtype=torch.int64, device=mean_drive.device)
-        values, scale, shift = self.norm(as_drive(mean_drive, lengths, isinstance(self.norm, BatchNorm)))
-        return torch.addcmul(shift, values.squeeze(1), scale)
+        return self.norm.applied(mean_drive)
 
 
 class LeakyReadout(Readout):

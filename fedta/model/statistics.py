@@ -9,9 +9,9 @@ import torch
 
 from fedta.data.batches import Batch, Samples
 from fedta.data.resampling import resampled
-from fedta.kernels.normalise.reference import EPSILON
+from fedta.kernels.normalise.reference import EPSILON, MOMENTUM
 from fedta.model.network import Network
-from fedta.model.norm import MOMENTUM, BatchNorm, Statistics, by_norm, joined
+from fedta.model.norm import BatchNorm, Statistics, by_norm, joined
 from fedta.model.roles import Role
 from fedta.neurons.base import State
 

@@ -156,5 +156,7 @@ def decay_count(size: int, config: NeuronConfig) -> int:
 
 def for_each_neuron(values: Tensor, drive: Tensor) -> Tensor:
     """Expand the last axis of `values` to the neurons of `drive`, from one value or from one for each channel."""
-    channels = values.shape[-1]
-    return values[..., None].expand(*values.shape, drive.shape[-1] // channels).flatten(-2)
+    channels, neurons = values.shape[-1], drive.shape[-1]
+    if channels in (1, neurons):
+        return values if channels == neurons else values.expand(*values.shape[:-1], neurons)
+    return values[..., None].expand(*values.shape, neurons // channels).flatten(-2)

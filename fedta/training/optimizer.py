@@ -47,9 +47,8 @@ class OptimizerSpec:
 
 
 class _Group(NamedTuple):
-    peak_rate: float
+    rate: Tensor
     weight_decay: float
-    rate: Tensor  # on the device, where a CUDA graph can read it
     names: list[str]
 
 
@@ -63,28 +62,34 @@ class Optimizer:
         device, names = next(iter(trained.values())).device, defaultdict(list)
         for name in trained:
             names[_rate_and_decay(network.tensor_roles[name], spec, network.spec.max_delay_ns)].append(name)
-        self._groups = [_Group(*key, torch.tensor(key[0], device=device), own) for key, own in names.items()]
+        # The rates lie on the device, where a CUDA graph can read them. One operation sets all, and one counts a step.
+        self._peak_rates = torch.tensor([rate for rate, _ in names], device=device)
+        self._rates, self._steps = self._peak_rates.clone(), torch.zeros(len(trained), device=device)
+        self._groups = [_Group(self._rates[n], decay, own) for n, ((_, decay), own) in enumerate(names.items())]
         self._trained, self._spec = trained, spec
         self._keys = ("exp_avg", "exp_avg_sq", "step") if spec.optimizer == "adamw" else ("momentum_buffer",)
         self._large = sum(parameter.numel() for parameter in trained.values()) > MANY_PARAMETERS
         self.state: State = {
-            f"{name}/{key}": torch.zeros((), device=device) if key == "step" else torch.zeros_like(parameter)
-            for name, parameter in trained.items()
+            f"{name}/{key}": self._steps[number] if key == "step" else torch.zeros_like(parameter)
+            for number, (name, parameter) in enumerate(trained.items())
             for key in self._keys
         }
 
     def advance_to(self, progress: float) -> None:
         """Set the rates for this share of the way through all rounds."""
-        for group in self._groups:
-            group.rate.fill_(group.peak_rate * SCHEDULES[self._spec.schedule](progress))
+        torch.mul(self._peak_rates, SCHEDULES[self._spec.schedule](progress), out=self._rates)
 
     @torch.no_grad()
     def step(self) -> None:
         """Update the parameters that have gradients."""
+        every = {name: grad for name, parameter in self._trained.items() if (grad := parameter.grad) is not None}
+        if self._spec.optimizer == "adamw":
+            some = len(every) < len(self._trained)
+            for steps in [self.state[f"{name}/step"] for name in every] if some else [self._steps]:
+                steps.add_(1)
         with all_torch_threads() if self._large else nullcontext():  # each weight's update is its own
             for group in self._groups:
-                every = {name: self._trained[name].grad for name in group.names}
-                if grads := {name: grad for name, grad in every.items() if grad is not None}:
+                if grads := {name: every[name] for name in group.names if name in every}:
                     self._update(group, grads)
 
     def _update(self, group: _Group, grads: State) -> None:
@@ -96,7 +101,6 @@ class Optimizer:
             torch._fused_sgd_(*tensors, moments[0], **shared)
         else:
             shared |= {"beta1": ADAM_BETA1, "beta2": self._spec.beta2, "eps": ADAM_EPSILON, "amsgrad": False}
-            torch._foreach_add_(moments[2], 1)
             torch._fused_adamw_(*tensors, moments[0], moments[1], [], moments[2], **shared)
 
     def zero_grad(self) -> None:

@@ -130,17 +130,21 @@ class Trainer(BaseTrainer):
         self.optimizer.zero_grad()
         counts, borrowed = self.augmented(Batch(counts, lengths, labels))
         logits, events, _ = self.network(counts, lengths)
-        if self._offsets is not None:
-            logits = logits + self._offsets
-        losses = cross_entropy(logits, labels, reduction="none")
-        if borrowed is not None:
-            losses = losses.lerp(cross_entropy(logits, labels.roll(1), reduction="none"), borrowed)
-        loss = losses.mean()
+        loss = self._loss(logits, labels, borrowed)
         penalty = self.spec.activity_penalty
         (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward()
         self.apply_gradients()
         self.network.constrain()
         return Step(loss.detach(), events.detach(), lengths.sum(dtype=torch.float64))
+
+    def _loss(self, logits: Tensor, labels: Tensor, borrowed: Tensor | None) -> Tensor:
+        """Return the batch's mean loss. `borrowed` is the share of each sample that came from the one before."""
+        if self._offsets is not None:
+            logits = logits + self._offsets
+        if borrowed is None:
+            return cross_entropy(logits, labels)
+        own, lent = (cross_entropy(logits, each, reduction="none") for each in (labels, labels.roll(1)))
+        return own.lerp(lent, borrowed).mean()
 
     def _mean_rate_hz(self, events: Tensor, lengths: Tensor) -> Tensor:
         """Return the mean spike rate. Neurons are weighted by their outgoing synapses, since those cost the energy."""

@@ -101,7 +101,7 @@ def test_only_with_bands_does_the_gradient_skip_the_first_layers_mean(encoder, e
     align_norms(network, [batch], spec.align_every_layer)
     drive = layer.neuron.before_norm(layer.receive(*batch[:2]), batch.lengths)
     _, _, shift = layer.norm(drive)
-    assert (torch.autograd.grad(shift.sum(), drive.mean, allow_unused=True)[0] is None) == every_layer
+    assert torch.autograd.grad(shift.sum(), drive.mean, materialize_grads=True)[0].any() != every_layer
 
 
 def test_the_readout_from_the_clients_sums_is_the_discriminant_of_all_samples():

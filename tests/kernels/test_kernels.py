@@ -19,6 +19,7 @@ from fedta.kernels import (
     normalise,
     spike_rates,
     ssm,
+    time_shares,
     warp,
 )
 from fedta.kernels.axon import axon
@@ -96,7 +97,6 @@ def test_triton_norm_and_fused_layer(shape, monkeypatch):
     pytest.importorskip("triton")
     monkeypatch.setattr(dispatch, "_fastest", lambda operation, device: operation.form("reference"))
     cases = [(moments, arguments) for arguments in moments_package.examples(TRITON, shape)]
-    cases += [(normalise.normalise, arguments) for arguments in normalise.examples(TRITON, shape[2])]
     cases += [
         (fused_layer, arguments) for arguments in fused_layer_package.examples(TRITON, (min(shape[0], 2), *shape[1:]))
     ]
@@ -104,11 +104,37 @@ def test_triton_norm_and_fused_layer(shape, monkeypatch):
         assert_agree(operation.form("gpu"), operation.form("reference"), arguments)
 
 
+@pytest.mark.parametrize(("batch", "channels"), [(2, 1), (35, 37)])
+def test_normalise(form, batch, channels):
+    name, device = form
+    cases = [(normalise.normalise, arguments) for arguments in normalise.examples(device, 14 * channels)]
+    cases += [(normalise.batch_norm, arguments) for arguments in normalise.batch_examples(device, batch, channels)]
+    for operation, arguments in cases:
+        assert_agree(operation.form(name), operation.form("reference"), arguments)
+
+
 def test_the_norm_is_torchs():
-    mean, variance, scale, shift, _ = normalise.examples(CPU)[0]
-    drive, (a, b) = torch.randn(5, len(mean)), normalise.normalise(mean, variance, scale, shift, None)
+    mean, variance, scale, shift, plain = normalise.examples(CPU)[0]
+    drive, (a, b) = torch.randn(5, len(mean)), normalise.normalise(mean, variance, scale, shift, plain)
     expected = torch.nn.functional.batch_norm(drive, mean.detach(), variance.detach(), scale, shift)
     torch.testing.assert_close(a * drive + b, expected)
+    expected = torch.nn.functional.batch_norm(drive, None, None, scale, shift, training=True)
+    torch.testing.assert_close(normalise.batch_norm(drive[:, None], scale, shift, plain), expected)
+
+
+def test_a_kernel_that_forgets_to_track_is_caught():
+    def forgetful(*given):
+        return normalise.normalise(*given[:4], given[4]._replace(running=None))
+
+    with pytest.raises(AssertionError):
+        assert_agree(forgetful, normalise.normalise.form("reference"), normalise.examples(CPU)[2])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (4, 140, 1)])
+def test_time_shares(form, shape):
+    (name, device), operation = form, time_shares.time_shares
+    for arguments in time_shares.examples(device, shape):
+        assert_agree(operation.form(name), operation.form("reference"), arguments)
 
 
 def test_the_reference_follows_its_equations():

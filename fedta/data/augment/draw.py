@@ -66,96 +66,97 @@ class Changes(NamedTuple):
 def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns: int) -> Changes:
     """Draw the changes for this batch, whose frames have this shape and this time step."""
     size, steps, channels = batch.counts.shape
-    lengths = batch.lengths
-    with lengths.device:
-        borrowed = None
-        if spec.cutmix:
-            width = _uniform(size) * spec.cutmix_length / dt_ns * _chance(size, spec.cutmix)
-            borrowed = _interval(width, torch.minimum(lengths, lengths.roll(1)), steps)
+    lengths, draw, borrowed = batch.lengths, _Draws(size, batch.lengths.device), None
+    if spec.cutmix:
+        width = draw.uniform() * spec.cutmix_length / dt_ns * draw.chance(spec.cutmix)
+        borrowed = draw.interval(width, torch.minimum(lengths, lengths.roll(1)), steps)
 
-        in_a_row = len(shape) == 1 and channels >= MIN_AXIS
-        strengths = Strengths(float(spec.time_stretch), 0, 0.0, float(spec.gain), 0.0)
-        if in_a_row:
-            row = round(spec.channel_jitter * channels), float(spec.channel_stretch), float(spec.channel_gain)
-            strengths = strengths._replace(shift=row[0], channel_stretch=row[1], channel_gain=row[2])
-        warped = warp(_uniform(size, DRAWS), lengths, steps, channels if in_a_row else 1, strengths)
-        source_step, step_kept, source_channel, channel_gain = warped
-        source_step, shift = source_step if spec.time_stretch else None, None
-        if not (strengths.shift or strengths.channel_stretch):
-            source_channel = None
-        if not in_a_row:
-            shift, filled = _shift(size, shape, spec.channel_jitter)
-            channel_gain = channel_gain * filled
+    in_a_row = len(shape) == 1 and channels >= MIN_AXIS
+    row = round(spec.channel_jitter * channels), float(spec.channel_stretch), float(spec.channel_gain)
+    reach, channel_stretch, along_row = row if in_a_row else (0, 0.0, 0.0)
+    strengths = Strengths(float(spec.time_stretch), reach, channel_stretch, float(spec.gain), along_row)
+    warped = warp(draw.uniform(DRAWS), lengths, steps, channels if in_a_row else 1, strengths)
+    source_step, step_kept, source_channel, channel_gain = warped
+    source_step, shift = source_step if spec.time_stretch else None, None
+    if not (reach or channel_stretch):
+        source_channel = None
+    if not in_a_row:
+        shift, filled = draw.shift(shape, spec.channel_jitter)
+        channel_gain = channel_gain * filled
 
-        if spec.channel_mask:
-            channel_gain = channel_gain * ~_block(_uniform(size) * spec.channel_mask, shape)
-        if spec.drop_channels:
-            channel_gain = channel_gain * ~_block(spec.drop_channels * _chance(size, spec.drop_chance), shape)
-        if spec.time_mask:
-            step_kept &= ~_interval(_uniform(size) * spec.time_mask / dt_ns, lengths, steps)
-        if spec.drop_time:
-            step_kept &= ~_interval(spec.drop_time / dt_ns * _chance(size, spec.drop_chance), lengths, steps)
+    if spec.channel_mask:
+        channel_gain = channel_gain * ~draw.block(draw.uniform() * spec.channel_mask, shape)
+    if spec.drop_channels:
+        channel_gain = channel_gain * ~draw.block(spec.drop_channels * draw.chance(spec.drop_chance), shape)
+    if spec.time_mask:
+        step_kept &= ~draw.interval(draw.uniform() * spec.time_mask / dt_ns, lengths, steps)
+    if spec.drop_time:
+        step_kept &= ~draw.interval(spec.drop_time / dt_ns * draw.chance(spec.drop_chance), lengths, steps)
 
-        new_step = None
-        if spec.time_jitter:
-            jitter = torch.randn(size, steps, generator=thread_generator())
-            moved = torch.arange(steps) + _rounded(jitter * spec.time_jitter / dt_ns)
-            new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
-            if spec.encoder.graded:  # values that met in one step would add up, so each step takes a neighbour's
-                source_step, new_step = new_step if source_step is None else source_step.gather(1, new_step), None
+    new_step = None
+    if spec.time_jitter:
+        jitter = torch.randn(size, steps, device=draw.device, generator=thread_generator())
+        moved = draw.places(steps) + draw.rounded(jitter * spec.time_jitter / dt_ns)
+        new_step = torch.minimum(moved.clamp(min=0), lengths[:, None] - 1)
+        if spec.encoder.graded:  # values that met in one step would add up, so each step takes a neighbour's
+            source_step, new_step = new_step if source_step is None else source_step.gather(1, new_step), None
 
-        noise = _noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None
+    noise = draw.noise(lengths, steps, channels, spec.noise_hz * dt_ns / 1e9) if spec.noise_hz else None
     return Changes(borrowed, source_step, source_channel, shift, channel_gain, step_kept, new_step, noise)
 
 
-def _uniform(*size: int) -> Tensor:
-    return torch.rand(size, generator=thread_generator())
+class _Draws(NamedTuple):
+    """Random numbers and masks on a device. Their first axis is the batch."""
 
+    size: int
+    device: torch.device
 
-def _chance(size: int, probability: float) -> Tensor:
-    return (_uniform(size) < probability).float()
+    def places(self, count: int) -> Tensor:
+        return torch.arange(count, device=self.device)
 
+    def uniform(self, *each: int) -> Tensor:
+        return torch.rand((self.size, *each), device=self.device, generator=thread_generator())
 
-def _rounded(value: Tensor) -> Tensor:
-    return (value + _uniform(*value.shape)).floor().long()
+    def whole(self, low: int, high: int, *each: int) -> Tensor:
+        return torch.randint(low, high, (self.size, *each), device=self.device, generator=thread_generator())
 
+    def chance(self, probability: float) -> Tensor:
+        return (self.uniform() < probability).float()
 
-def _interval(width: Tensor, within: Tensor | int, size: int) -> Tensor:
-    """Return a mask [batch, size] that is true on a random interval of `width` [batch], which ends by `within`."""
-    width = _rounded(width).clamp(max=within)
-    start = (_uniform(len(width)) * (within - width + 1)).floor()
-    at = torch.arange(size)
-    return (at >= start[:, None]) & (at < (start + width)[:, None])
+    def rounded(self, value: Tensor) -> Tensor:
+        return (value + self.uniform(*value.shape[1:])).floor().long()
 
+    def interval(self, width: Tensor, within: Tensor | int, count: int) -> Tensor:
+        """Return a mask [batch, count] that is true on a random interval of `width` [batch], which ends by `within`."""
+        width = self.rounded(width).clamp(max=within)
+        start, at = (self.uniform() * (within - width + 1)).floor(), self.places(count)
+        return (at >= start[:, None]) & (at < (start + width)[:, None])
 
-def _block(share: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """Return a mask [batch, channel] that is true on a random box, which covers `share` [batch] of the frame."""
-    axes = [axis for axis, extent in enumerate(shape) if extent >= MIN_AXIS]
-    inside = {axis: _interval(share ** (1 / len(axes)) * shape[axis], shape[axis], shape[axis]) for axis in axes}
-    return _box(len(share), shape, inside) & bool(axes)
+    def block(self, share: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """Return a mask [batch, channel] that is true on a random box, which covers `share` [batch] of the frame."""
+        axes = {axis: extent for axis, extent in enumerate(shape) if extent >= MIN_AXIS}
+        inside = {axis: self.interval(share ** (1 / len(axes)) * n, n, n) for axis, n in axes.items()}
+        return self._box(shape, inside) & bool(axes)
 
+    def shift(self, shape: tuple[int, ...], share: float) -> tuple[Tensor | None, Tensor]:
+        """Draw each sample's shift in channel numbers. Also return a mask of the channels that the shift fills."""
+        moves, filled = [], {}
+        for axis, extent in enumerate(shape):
+            if extent >= MIN_AXIS and (reach := round(share * extent)):
+                move = self.whole(-reach, reach + 1)
+                source = self.places(extent) - move[:, None]
+                filled[axis] = (source >= 0) & (source < extent)
+                moves.append(move * prod(shape[axis + 1 :]))
+        return torch.stack(moves).sum(0) if moves else None, self._box(shape, filled)
 
-def _shift(size: int, shape: tuple[int, ...], share: float) -> tuple[Tensor | None, Tensor]:
-    """Draw each sample's shift in channel numbers. Also return a mask of the channels that the shift fills."""
-    moves, filled = [], {}
-    for axis, extent in enumerate(shape):
-        if extent >= MIN_AXIS and (reach := round(share * extent)):
-            move = torch.randint(-reach, reach + 1, (size,), generator=thread_generator())
-            source = torch.arange(extent) - move[:, None]
-            filled[axis] = (source >= 0) & (source < extent)
-            moves.append(move * prod(shape[axis + 1 :]))
-    return torch.stack(moves).sum(0) if moves else None, _box(size, shape, filled)
+    def noise(self, lengths: Tensor, steps: int, channels: int, per_bin: float) -> tuple[Tensor, Tensor, Tensor]:
+        most = ceil(per_bin * steps * channels)
+        counts = self.places(most) < self.rounded(lengths * per_bin * channels)[:, None]
+        step, channel = (self.whole(0, high, most) for high in (2**40, channels))
+        return step % lengths[:, None], channel, counts.float()
 
-
-def _box(size: int, shape: tuple[int, ...], inside: dict[int, Tensor]) -> Tensor:
-    box = torch.ones(size, *shape, dtype=torch.bool)
-    for axis, along in inside.items():
-        box &= along.view(size, *(extent if n == axis else 1 for n, extent in enumerate(shape)))
-    return box.flatten(1)
-
-
-def _noise(lengths: Tensor, steps: int, channels: int, per_bin: float) -> tuple[Tensor, Tensor, Tensor]:
-    size = len(lengths), ceil(per_bin * steps * channels)
-    counts = torch.arange(size[1]) < _rounded(lengths * per_bin * channels)[:, None]
-    step, channel = (torch.randint(high, size, generator=thread_generator()) for high in (2**40, channels))
-    return step % lengths[:, None], channel, counts.float()
+    def _box(self, shape: tuple[int, ...], inside: dict[int, Tensor]) -> Tensor:
+        box = torch.ones(self.size, *shape, dtype=torch.bool, device=self.device)
+        for axis, along in inside.items():
+            box &= along.view(self.size, *(extent if n == axis else 1 for n, extent in enumerate(shape)))
+        return box.flatten(1)
