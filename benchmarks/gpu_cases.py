@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import fedta
-from fedta.kernels import fused_layer, leak, lif, moments, normalise, spike_rates, ssm, time_shares, warp
+from fedta.kernels import fused_layer, leak, lif, moments, normalise, rearrange, spike_rates, ssm, time_shares, warp
 from fedta.kernels.dispatch import Arguments, Operation, assert_agree
 from fedta.support.seeds import seeded
 from fedta.support.terminal import recorded_warnings
@@ -55,6 +55,7 @@ def kernel_cases(device: torch.device, shape: tuple[int, int, int]) -> Iterator[
     yield from ((leak.leak, arguments) for arguments in leak.examples(device, shape))
     yield from ((spike_rates.spike_rates, arguments) for arguments in spike_rates.examples(device, shape))
     yield from ((warp.warp, arguments) for arguments in warp.examples(device, shape))
+    yield from ((rearrange.rearrange, arguments) for arguments in rearrange.examples(device, shape))
     yield from ((moments.moments, arguments) for arguments in moments.examples(device, shape))
     yield from ((normalise.normalise, arguments) for arguments in normalise.examples(device, shape[2]))
     yield from ((normalise.batch_norm, arguments) for arguments in normalise.batch_examples(device, max(2, shape[0])))

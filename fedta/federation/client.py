@@ -153,7 +153,7 @@ class PlainClient(Client):
                     taken.append(trainer.step(batch, (epoch + step / steps) / all_epochs, factor))
                 loss = float(torch.stack([step.loss for step in taken]).mean())
                 events += torch.stack([step.events for step in taken]).cpu().double().sum(0)
-                time_steps += int(torch.stack([step.time_steps for step in taken]).sum())
+                time_steps += int(torch.stack([step.time_steps for step in taken]).long().sum())
                 if not isfinite(loss):
                     break
                 self.on_epoch()

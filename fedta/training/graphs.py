@@ -115,7 +115,10 @@ class Graphs:
         if (graph := self._graphs.get(key)) is None:
             return self._step(*inputs, *arguments)
         _copy(inputs, graph.inputs)
-        return [result.clone() for result in graph.replay()]
+        results = graph.replay()
+        copies = [torch.empty_like(result) for result in results]
+        _copy(results, copies)
+        return copies
 
     def _buffered(self, inputs: Tensors) -> Tensors:
         """Copy the inputs into the buffers. A buffer at least doubles when it grows, as older graphs keep theirs."""
@@ -168,5 +171,7 @@ class Graphs:
 
 @torch.no_grad()
 def _copy(sources: Tensors, targets: Tensors) -> None:
-    for source, target in zip(sources, targets, strict=True):
-        target.copy_(source)
+    """Copy the tensors, in one launch for each type."""
+    for kind in dict.fromkeys(source.dtype for source in sources):
+        chosen = [number for number, source in enumerate(sources) if source.dtype == kind]
+        torch._foreach_copy_([targets[number] for number in chosen], [sources[number] for number in chosen])

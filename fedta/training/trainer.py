@@ -94,6 +94,7 @@ class Trainer(BaseTrainer):
         trained: State = {name: value for name, value in network.named_parameters() if value.requires_grad}
         device = network.readout.norm.scale.device
         self._offsets = logit_offsets(spec.class_weights).to(device) if spec.class_weights else None
+        self._one = torch.ones_like(network.readout.norm.scale[0])  # the loss's own gradient, to save a launch
         on_gpu = device.type != "cpu"
         if on_gpu and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
@@ -132,10 +133,10 @@ class Trainer(BaseTrainer):
         logits, events, _ = self.network(counts, lengths)
         loss = self._loss(logits, labels, borrowed)
         penalty = self.spec.activity_penalty
-        (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward()
+        (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward(self._one)
         self.apply_gradients()
         self.network.constrain()
-        return Step(loss.detach(), events.detach(), lengths.sum(dtype=torch.float64))
+        return Step(loss.detach(), events.detach(), lengths.sum(dtype=loss.dtype))
 
     def _loss(self, logits: Tensor, labels: Tensor, borrowed: Tensor | None) -> Tensor:
         """Return the batch's mean loss. `borrowed` is the share of each sample that came from the one before."""

@@ -17,6 +17,7 @@ from fedta.kernels import (
     lif,
     moments as moments_package,
     normalise,
+    rearrange,
     spike_rates,
     ssm,
     time_shares,
@@ -28,7 +29,7 @@ from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.fused_layer import fused_layer
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
-from fedta.kernels.rearrange import rearrange
+from fedta.kernels.rotate import rotate
 from fedta.support.seeds import seeded
 from fedta_hardware import Geometry
 
@@ -173,11 +174,16 @@ def test_conv(seed):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_rearrange(shape):
+def test_rearrange(form, shape):
+    (name, device), operation = form, rearrange.rearrange
+    assert_agree(operation.form(name), operation.form("reference"), *rearrange.examples(device, shape))
+
+
+def test_rotate():
     torch.manual_seed(0)
-    step, channel = (torch.randint(size, (shape[0], size)) for size in shape[1:])
-    arguments = torch.randn(shape), step, torch.rand(step.shape) < 0.7, channel, torch.rand(channel.shape)
-    torch.testing.assert_close(rearrange.form("cpu")(*arguments), rearrange.form("reference")(*arguments))
+    sensors = torch.tensor([6, 0, 2, 3, 5, 4]), torch.randn(6), 0.5 + torch.rand(6)
+    arguments = torch.randn(3, 5, 7), torch.tensor([5, 1, 3]), torch.randn(3, 3), 3 * torch.rand(3), *sensors
+    assert_agree(rotate.form("cpu"), rotate.form("reference"), arguments)
 
 
 def fused_layer_arguments(shape, outputs, mode, dropout, delayed):

@@ -13,7 +13,8 @@ from torch import Tensor
 from fedta.data.batches import Batch
 from fedta.encoders.base import Encoder
 from fedta.encoders.events import EventEncoder
-from fedta.kernels.warp import DRAWS, Strengths, warp
+from fedta.kernels.warp import Masks, Strengths, warp
+from fedta.kernels.warp.reference import interval
 from fedta.support.seeds import thread_generator
 
 MIN_AXIS = 5  # a shorter axis of a frame, such as polarity, is no direction to shift or cut along
@@ -75,7 +76,9 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
     row = round(spec.channel_jitter * channels), float(spec.channel_stretch), float(spec.channel_gain)
     reach, channel_stretch, along_row = row if in_a_row else (0, 0.0, 0.0)
     strengths = Strengths(float(spec.time_stretch), reach, channel_stretch, float(spec.gain), along_row)
-    warped = warp(draw.uniform(DRAWS), lengths, steps, channels if in_a_row else 1, strengths)
+    widths = (float(share * channels * in_a_row) for share in (spec.channel_mask, spec.drop_channels))
+    masks = Masks(spec.time_mask / dt_ns, spec.drop_time / dt_ns, *widths, float(spec.drop_chance))
+    warped = warp(draw.uniform(masks.draws), lengths, steps, channels if in_a_row else 1, strengths, masks)
     source_step, step_kept, source_channel, channel_gain = warped
     source_step, shift = source_step if spec.time_stretch else None, None
     if not (reach or channel_stretch):
@@ -83,15 +86,10 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
     if not in_a_row:
         shift, filled = draw.shift(shape, spec.channel_jitter)
         channel_gain = channel_gain * filled
-
-    if spec.channel_mask:
-        channel_gain = channel_gain * ~draw.block(draw.uniform() * spec.channel_mask, shape)
-    if spec.drop_channels:
-        channel_gain = channel_gain * ~draw.block(spec.drop_channels * draw.chance(spec.drop_chance), shape)
-    if spec.time_mask:
-        step_kept &= ~draw.interval(draw.uniform() * spec.time_mask / dt_ns, lengths, steps)
-    if spec.drop_time:
-        step_kept &= ~draw.interval(spec.drop_time / dt_ns * draw.chance(spec.drop_chance), lengths, steps)
+        if spec.channel_mask:
+            channel_gain = channel_gain * ~draw.block(draw.uniform() * spec.channel_mask, shape)
+        if spec.drop_channels:
+            channel_gain = channel_gain * ~draw.block(spec.drop_channels * draw.chance(spec.drop_chance), shape)
 
     new_step = None
     if spec.time_jitter:
@@ -128,9 +126,7 @@ class _Draws(NamedTuple):
 
     def interval(self, width: Tensor, within: Tensor | int, count: int) -> Tensor:
         """Return a mask [batch, count] that is true on a random interval of `width` [batch], which ends by `within`."""
-        width = self.rounded(width).clamp(max=within)
-        start, at = (self.uniform() * (within - width + 1)).floor(), self.places(count)
-        return (at >= start[:, None]) & (at < (start + width)[:, None])
+        return interval(width, self.uniform(2), within, count)
 
     def block(self, share: Tensor, shape: tuple[int, ...]) -> Tensor:
         """Return a mask [batch, channel] that is true on a random box, which covers `share` [batch] of the frame."""

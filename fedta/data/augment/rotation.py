@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fedta.data.batches import Batch
 from fedta.encoders.base import Encoder
+from fedta.kernels.rotate import rotate
 from fedta.support.seeds import thread_generator
 
 
@@ -17,16 +18,10 @@ def rotated(batch: Batch, encoder: Encoder, degrees: float) -> Tensor:
     columns, offsets, units = _constants(encoder, counts.device)
     if not len(columns):
         return counts
-    with counts.device:
-        axis = torch.nn.functional.normalize(torch.randn(len(counts), 1, 3, generator=thread_generator()), dim=2)
-        angle = torch.rand(len(counts), 1, 1, generator=thread_generator()) * radians(degrees)
-        cross = torch.linalg.cross(torch.eye(3)[None], axis)
-        turn = angle.sin() * cross + (1 - angle.cos()) * cross @ cross  # Rodrigues's matrix, less the identity
-        recorded = torch.arange(counts.shape[1]) < lengths[:, None]
-    # The offsets are added back first, since gravity turns too.
-    vectors = (counts.index_select(2, columns) * units + offsets).view(len(counts), -1, 3)
-    change = (vectors @ turn).view(*counts.shape[:2], -1) / units * recorded[..., None]
-    return counts.index_copy(2, columns, counts.index_select(2, columns) + change)
+    axes = torch.randn(len(counts), 3, device=counts.device, generator=thread_generator())
+    angles = torch.rand(len(counts), device=counts.device, generator=thread_generator()) * radians(degrees)
+    turned: Tensor = rotate(counts, lengths, axes, angles, columns, offsets, units)
+    return turned
 
 
 @cache
