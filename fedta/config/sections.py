@@ -244,7 +244,7 @@ class ModelConfig(Section):
     readout_gain: Positive = 15.0
     """Without batch norm: how much faster the readout learns. Mean spike rates vary little, so it needs a gain."""
     dropout: Share = 0.05
-    """The share of the hidden layers' outputs that is dropped in training."""
+    """The share of the hidden layers' outputs that is dropped in training; reset-free: for a whole sample."""
     readout: Literal["rate", "leaky"] | None = None
     """rate (linear in the mean spike rate) or leaky. If unset, leaky for the FedTA paper's neurons, else rate."""
     decay: Literal["layer", "neuron"] | None = None

@@ -8,11 +8,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 from torch import Tensor
 from torch.nn.functional import pad
+
+from fedta.kernels.arrays import Array
 
 WIDTH = 64
 CACHE_LINE = 16  # floats
@@ -40,6 +44,29 @@ def padded(values: Tensor) -> Tensor:
     """Pad the last axis with zeros, up to a multiple of `WIDTH`."""
     missing = -values.shape[-1] % WIDTH
     return pad(values, (0, missing)) if missing else values
+
+
+def empty_lanes(rows: int, size: int) -> Array:
+    """Return an uninitialised matrix with room for `size` columns, in whole lanes that straddle no cache line."""
+    count = rows * (size + -size % WIDTH)
+    room = np.empty(count + CACHE_LINE, np.float32)
+    skip = -room.__array_interface__["data"][0] // room.itemsize % CACHE_LINE
+    return room[skip : skip + count].reshape(rows, size + -size % WIDTH)
+
+
+def as_lanes(values: Tensor) -> Array:
+    """Return values as a matrix whose columns are their last axis, padded with zeros to whole lanes."""
+    matrix = values.numpy(force=True).reshape(-1, values.shape[-1])
+    if matrix.shape[1] % WIDTH == 0:
+        return np.ascontiguousarray(matrix)
+    result = empty_lanes(*matrix.shape)
+    result[:, : matrix.shape[1]], result[:, matrix.shape[1] :] = matrix, 0
+    return result
+
+
+def from_lanes(matrix: Array, shape: tuple[int, ...]) -> Tensor:
+    """Return a tensor of this shape that shares the matrix's memory. This undoes `as_lanes`."""
+    return torch.from_numpy(matrix.reshape(*shape[:-1], matrix.shape[-1])[..., : shape[-1]])
 
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any, **options: Any) -> Any:
@@ -107,6 +134,27 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def add_powers(_: Any, sums: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """Add lanes to `sums[row, column : column + WIDTH]`, and their squares to the row below.
+
+    The sums are float64, since a variance is their difference.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        wide = builder.fpext(values[3], ir.VectorType(ir.DoubleType(), WIDTH))
+        below = values[0], builder.add(values[1], values[1].type(1)), values[2]
+        first, second = (
+            builder.bitcast(_address(context, builder, signature, place), wide.type.as_pointer())
+            for place in (values, below)
+        )
+        builder.store(builder.fadd(builder.load(first, align=8), wide), first, align=8)
+        squares = _call(builder, f"fmuladd.v{WIDTH}f64", wide.type, wide, wide, builder.load(second, align=8))
+        builder.store(squares, second, align=8)
+
+    return (types.void(sums, row, column, _LANES), generate) if sums == types.float64[:, ::1] else None
+
+
+@intrinsic
 def filled(_: Any, value: Any) -> Any:
     """Return lanes that all hold this value."""
     return _on_lanes(lambda _, lanes: lanes, _LANES, value)
@@ -136,6 +184,17 @@ def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
 
     return _on_lanes(emit, _LANES, a, b, yes, no)
+
+
+@intrinsic
+def where_set(_: Any, word: Any, lanes: Any) -> Any:
+    """Keep lane `n` where bit `n` of a 64-bit word is set, and clear the other lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        mask = builder.bitcast(values[0], ir.VectorType(ir.IntType(1), WIDTH))
+        return builder.select(mask, _spread(context, builder, values[1], lanes), _VECTOR(None))
+
+    return _LANES(types.int64, lanes), generate
 
 
 @intrinsic

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from fedta.kernels.axon import axon
-from fedta.kernels.fused_layer import fused_layer
-from fedta.kernels.linear import Received
+from fedta.kernels.fused_layer import Arrived, fused_layer
+from fedta.kernels.linear import linear
 from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import total_before_padding
 from fedta.kernels.spike_rates import spike_rates
@@ -17,7 +17,7 @@ from fedta.model.roles import Role
 from fedta.model.spec import NetworkSpec
 from fedta.model.synapses import Dense, Pool, Synapses
 from fedta.neurons.base import Membrane, Neuron
-from fedta.neurons.reset_free import ResetFree
+from fedta.neurons.reset_free import ResetFree, Voltage
 from fedta.support.precision import full_float32
 from fedta_hardware.target import FORMATS
 from fedta_hardware.weights import weight_grid
@@ -55,10 +55,20 @@ class Block(nn.Module):
         self.norm.scale.div_(input_rms * self.synapses.weight.flatten(0, -2).norm(order, dim=0))
 
     @full_float32()
-    def receive(self, received: Tensor, lengths: Tensor) -> Drive:
-        """Pass input [batch, time, in] through the synapses, and return the drive."""
+    def receive(self, received: Tensor, lengths: Tensor, leaked: bool = False) -> Drive:
+        """Pass input [batch, time, in] through the synapses, and return the drive.
+
+        With `leaked`, return the `Voltage` instead where one kernel can compute it, so that no drive is stored.
+        """
+        log_rate = self.fused_leak() if leaked else None
+        if log_rate is not None:
+            return Voltage(*linear(received, self.weight(), lengths, self.norm.training, log_rate))
         drive: Drive = self.synapses(received, self.weight(), lengths, self.measures_drive)
         return drive
+
+    def fused_leak(self) -> Tensor | None:
+        """Return the rate of a leak that the kernel of the synapses can apply, or None."""
+        return None
 
     def gain(self) -> Tensor | float:
         """Return the factor that the chip's weights carry in addition to the folded norm."""
@@ -94,22 +104,26 @@ class HiddenLayer(Block):
         delays = torch.rand(synapses.outputs) * self.max_delay_seconds if max_delay_ns else None
         self.register_parameter("delay_seconds", None if delays is None else nn.Parameter(delays, spec.learn_delays))
 
-    def forward(self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int) -> tuple[Drive, Tensor, Received]:
+    def forward(
+        self, drive: Drive, target: Block, lengths: Tensor, dt_ns: int, leaked: bool = False
+    ) -> tuple[Drive, Tensor, Arrived]:
         """Run the neurons on this layer's drive, and send their output through the synapses of `target`.
 
         Return the drive of `target`, the sum of the outputs outside the padding, and the input that `target` received.
-        A layer runs the next layer's synapses so that one kernel can do both.
+        A layer runs the next layer's synapses so that one kernel can do both. `leaked` is as in `receive`.
         """
         values, *affine = self.norm(self.neuron.before_norm(drive, lengths))
         path = self.delay_steps(dt_ns), self.dropout * self.training
         if isinstance(self.neuron, Membrane) and isinstance(target.synapses, Dense):
             current, alpha = self.neuron.scan_arguments(values)
-            neurons, synapses = (alpha, *affine, self.neuron.mode), (target.weight(), lengths, target.measures_drive)
+            log_rate = target.fused_leak() if leaked else None
+            kind, measured = (Drive, target.measures_drive) if log_rate is None else (Voltage, target.norm.training)
+            neurons, synapses = (alpha, *affine, self.neuron.mode), (target.weight(), lengths, measured, log_rate)
             *sent, total, received = fused_layer(current, *neurons, *path, *synapses)
-            return Drive(*sent), total, received
+            return kind(*sent), total, received
         output = self.neuron.after_norm(values, *affine)
-        received = axon(output, *path)
-        return target.receive(received, lengths), total_before_padding(output, lengths), received
+        received = axon(output, *path, isinstance(self.neuron, ResetFree))
+        return target.receive(received, lengths, leaked), total_before_padding(output, lengths), received
 
     def rates(self, drive: Drive, shares: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Run reset-free neurons. Return their spikes, summed with these `shares` [batch, time], and their count."""
@@ -120,6 +134,10 @@ class HiddenLayer(Block):
     def output(self, drive: Drive, lengths: Tensor) -> Tensor:
         """Return the neurons' output for this drive, before dropout and delays."""
         return self.neuron.after_norm(*self.norm(self.neuron.before_norm(drive, lengths)))
+
+    @override
+    def fused_leak(self) -> Tensor | None:
+        return self.neuron.leak_rate() if type(self.neuron) is ResetFree and isinstance(self.synapses, Dense) else None
 
     @override
     @torch.no_grad()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fedta.data.batches import Batch, total_events
-from fedta.kernels.linear import Received
+from fedta.kernels.fused_layer import Arrived
 from fedta.kernels.moments.reference import step_mask
 from fedta.model.layers import Block, Grid, HiddenLayer
 from fedta.model.norm import BatchNorm
@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
     logits: Tensor  # [batch, class]
     events: Tensor  # [1 + hidden layer]: the batch's input events, and then each layer's spikes
-    flows: list[tuple[Received, Tensor]]  # each block's input and drive, for per-sample gradients
+    flows: list[tuple[Arrived, Tensor]]  # each block's input and drive or, with batch norm, its `Voltage`
 
 
 class Network(nn.Module):
@@ -108,15 +108,16 @@ class Network(nn.Module):
 
         The counts enter at the block whose index is `first`, and the output covers only that block and the later ones.
         """
-        blocks = self.blocks[first:]
+        # Only per-sample gradients need the drives before their leak, and batch norm rules those out.
+        blocks, leaked = self.blocks[first:], self.spec.batch_norm
         messages = total_events(counts != 0).to(counts.dtype) if self.spec.graded else total_events(counts)
-        events, drive = [messages], blocks[0].receive(counts, lengths)
-        flows: list[tuple[Received, Tensor]] = [(counts, drive.values)]
+        events, drive = [messages], blocks[0].receive(counts, lengths, leaked)
+        flows: list[tuple[Arrived, Tensor]] = [(counts, drive.values)]
         readout, last = self.readout, self.layers[-1]
         # A rate readout is linear, so the last layer's spikes can be added up before they pass its synapses.
         by_rates = isinstance(readout, RateReadout) and type(last.neuron) is ResetFree and len(blocks) > 1
         for layer, target in pairwise(blocks[:-1] if by_rates else blocks):
-            drive, total, received = layer(drive, target, lengths, self.dt_ns)
+            drive, total, received = layer(drive, target, lengths, self.dt_ns, leaked)
             flows.append((received, drive.values))
             events.append(total if self.spec.spiking else torch.zeros_like(total))
         if by_rates and isinstance(readout, RateReadout):

@@ -116,14 +116,15 @@ class Membrane(Neuron):
         """Return the current that enters the membrane. Without a current stage it is the drive itself."""
         return drive
 
-    def scan_arguments(self, drive: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the membrane's input, and each neuron's decay."""
+    def scan_arguments(self, drive: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the membrane's input, and each neuron's decay, or None if it keeps nothing from step to step."""
         alpha = for_each_neuron(self.decay(), drive)
         return self.current(drive), alpha
 
     @override
     def respond(self, drive: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         current, alpha = self.scan_arguments(drive)
+        alpha = torch.zeros_like(scale) if alpha is None else alpha
         output: Tensor = lif_scan(current, alpha, *leaky_input(alpha, scale, shift), self.mode)
         return output
 

@@ -10,7 +10,11 @@ from typing_extensions import override
 from fedta.kernels.leak import leak
 from fedta.kernels.lif import HARD_RESET, lif_scan
 from fedta.kernels.moments import Drive
-from fedta.neurons.base import MIN_DECAY, DeltaDecay, Membrane, NeuronConfig, decay_count, for_each_neuron
+from fedta.neurons.base import MIN_DECAY, DeltaDecay, Membrane, NeuronConfig, decay_count
+
+
+class Voltage(Drive):
+    """A drive that has passed its neurons' leak already, in the kernel of the synapses."""
 
 
 class ResetFree(DeltaDecay, Membrane):
@@ -36,11 +40,11 @@ class ResetFree(DeltaDecay, Membrane):
 
     @override
     def before_norm(self, drive: Drive, lengths: Tensor) -> Drive:
-        return self._leaked(drive.values, lengths)
+        return drive if isinstance(drive, Voltage) else self._leaked(drive.values, lengths)
 
     @override
-    def scan_arguments(self, drive: Tensor) -> tuple[Tensor, Tensor]:
-        return drive, drive.new_zeros(drive.shape[-1])
+    def scan_arguments(self, drive: Tensor) -> tuple[Tensor, None]:
+        return drive, None
 
     @override
     def after_norm(self, values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -52,11 +56,11 @@ class ResetFree(DeltaDecay, Membrane):
         lengths = torch.full(drive.shape[:1], drive.shape[1], device=drive.device)
         return self.after_norm(self._leaked(drive, lengths).values, scale, shift)
 
+    def leak_rate(self) -> Tensor:
+        """Return `log(−log α)`, as the `leak` kernel takes it."""
+        if type(self) is ResetFree:
+            return self.log_step + self.log_rate
+        return (-self.decay().clamp(min=MIN_DECAY).log()).log()  # a subclass may have a decay of its own
+
     def _leaked(self, drive: Tensor, lengths: Tensor) -> Drive:
-        # A subclass may have a decay of its own.
-        log_rate = (
-            self.log_step + self.log_rate
-            if type(self) is ResetFree
-            else (-self.decay().clamp(min=MIN_DECAY).log()).log()
-        )
-        return Drive(*leak(drive, for_each_neuron(log_rate, drive), lengths))
+        return Drive(*leak(drive, self.leak_rate(), lengths))

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
 from fedta.data.batches import Batch
+from fedta.kernels.fused_layer import Arrived
 from fedta.kernels.linear import Received
 from fedta.kernels.linear.rows import Rows
 from fedta.kernels.per_sample import SampleGradients, per_sample
@@ -30,7 +31,7 @@ def sample_gradients(network: Network, batch: Batch, first: int = 0) -> list[Sam
     with _only_first_weight(network):
         logits, _, flows = network(batch.counts, batch.lengths, first)
         blocks = zip(network.blocks[first:], flows, strict=True)
-        learning = [(block, received, drive) for block, (received, drive) in blocks if block.synapses.learns]
+        learning = [(block, _listed(received), drive) for block, (received, drive) in blocks if block.synapses.learns]
         loss = cross_entropy(logits, batch.labels, reduction="sum")
         grads = torch.autograd.grad(loss, [drive for _, _, drive in learning])
 
@@ -68,6 +69,10 @@ def _only_first_weight(network: Network) -> Iterator[None]:
     finally:
         for parameter, required in zip(network.parameters(), before, strict=True):
             parameter.requires_grad_(required)
+
+
+def _listed(received: Arrived) -> Received:
+    return received if isinstance(received, Tensor) else received.listed()
 
 
 def _in_range(values: Received, grad: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import sys
 from math import prod
 
 import numba
+import numpy as np
 import pytest
 import torch
 from numba import get_num_threads, set_num_threads
@@ -27,6 +28,7 @@ from fedta.kernels.axon import axon
 from fedta.kernels.conv import conv
 from fedta.kernels.dispatch import Operation, assert_agree, checked_gpu_form
 from fedta.kernels.fused_layer import fused_layer
+from fedta.kernels.fused_layer.bits import Spikes
 from fedta.kernels.linear import linear
 from fedta.kernels.moments import moments
 from fedta.kernels.rotate import rotate
@@ -161,6 +163,19 @@ def test_linear(shape, density):
         assert_agree(linear.form("cpu"), linear.form("reference"), (given, weight, lengths))
 
 
+@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33), (2, 7, 1301)])
+@pytest.mark.parametrize("rates", [1, 7, 259])
+def test_linear_with_a_leak(shape, rates):
+    torch.manual_seed(0)
+    received, weight = torch.randn(shape) * (torch.rand(shape) < 0.2), torch.randn(shape[2], 259, requires_grad=True)
+    lengths, log_rate = torch.randint(1, shape[1] + 1, shape[:1]), torch.linspace(-2, 3, rates, requires_grad=True)
+
+    def reference(received, weight, lengths, _, log_rate):
+        return leak.leak.form("reference")(received @ weight, log_rate, lengths)
+
+    assert_agree(linear.form("cpu"), reference, (received, weight, lengths, True, log_rate))
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_conv(seed):
     torch.manual_seed(seed)
@@ -211,8 +226,30 @@ def test_fused_layer(shape, outputs, mode, dropout, delayed):
     assert_agree(with_one_mask(fused_layer.form("cpu")), with_one_mask(fused_layer.form("reference")), arguments)
 
 
+def runs_arguments(shape, outputs, dropout, delayed):
+    """Neurons without a state, whose drive holds for some steps, and which send to a layer with a leak."""
+    drive, _, *rest = fused_layer_arguments(shape, outputs, lif.HARD_RESET, dropout, delayed)
+    held = drive.detach().repeat_interleave(5, dim=1)[:, : shape[1]].requires_grad_()
+    return held, None, *rest, True, torch.linspace(-2, 3, outputs, requires_grad=True)
+
+
+@pytest.mark.parametrize(("shape", "outputs"), [*zip(SHAPES, (1, 20, 259), strict=True), ((9, 70, 128), 64)])
+@pytest.mark.parametrize(("dropout", "delayed"), [(0, False), (0.3, True)])
+def test_fused_layer_on_runs_of_spikes(shape, outputs, dropout, delayed):
+    arguments = runs_arguments(shape, outputs, dropout, delayed)
+    assert_agree(with_one_mask(fused_layer.form("cpu")), with_one_mask(fused_layer.form("reference")), arguments)
+
+
+def test_a_run_of_spikes_takes_two_events_at_most():
+    firing = [0b0111, 0b0111, 0b1110, 0b0001, 0b0001, 0b0001]  # two samples of three steps
+    events, relative = Spikes(np.array(firing)[:, None], 2.0).changes(3)
+    assert relative.tolist() == [False, True, True, False, True, True]
+    assert events.starts.tolist() == [0, 3, 3, 5, 6, 6, 6]
+    assert (events.columns.tolist(), events.values.tolist()) == ([0, 1, 2, 0, 3, 0], [2, 2, 2, -2, 2, 2])
+
+
 def assert_one_thread_agrees_with_all():
-    arguments = fused_layer_arguments((5, 30, 70), 200, lif.HARD_RESET, 0.2, True)
+    arguments = runs_arguments((5, 30, 70), 200, 0.2, True)
     before, results = get_num_threads(), {}
     leaves = [value for value in arguments if getattr(value, "requires_grad", False)]
     try:
@@ -264,6 +301,14 @@ def test_dropout_is_fair_and_fresh():
     for one, other in ((first, second), (first[1:], first[:-1]), (first[..., 1:], first[..., :-1])):
         assert ((one == 0) & (other == 0)).float().mean() == pytest.approx(1 / 16, abs=0.005)
     assert first.mean() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["cpu", "reference"])
+def test_held_dropout_silences_a_neuron_for_a_whole_sample(name):
+    torch.manual_seed(0)
+    sent = axon.form(name)(torch.ones(100, 9, 64), None, 0.25, True)
+    assert torch.equal(sent, sent[:, :1].expand_as(sent)) and sent.mean() == pytest.approx(1, abs=0.03)
+    assert ((sent[1:] == 0) & (sent[:-1] == 0)).float().mean() == pytest.approx(1 / 16, abs=0.015)
 
 
 def test_a_gpu_kernel_is_checked_before_use(monkeypatch, caplog):

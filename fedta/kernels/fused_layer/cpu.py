@@ -6,52 +6,76 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedta.kernels.arrays import arrays
+from fedta.kernels.arrays import Array
 from fedta.kernels.axon.cpu import draw_key
 from fedta.kernels.fused_layer import scans
-from fedta.kernels.lanes import WIDTH, padded
+from fedta.kernels.fused_layer.bits import Spikes, binary_digits
+from fedta.kernels.lanes import WIDTH, as_lanes, empty_lanes, from_lanes
 from fedta.kernels.lif import HARD_RESET
-from fedta.kernels.lif.reference import leaky_input
-from fedta.kernels.linear.cpu import deliver, joined_gradient, trimmed
-from fedta.kernels.linear.products import scatter
-from fedta.kernels.linear.rows import from_bits
+from fedta.kernels.linear.drives import Integrator
+from fedta.kernels.linear.products import deliver, scatter
+
+
+def _whole_steps(delay: Tensor | None, size: int, steps: int) -> Array:
+    """Round the delays, and keep them from 0 to `steps` even if they are NaN, since the kernels check no index."""
+    whole = np.zeros(size, np.int64)
+    if delay is not None:
+        whole[: len(delay)] = np.fmin(np.fmax(delay.numpy(force=True).round(), 0), steps)
+    return whole
 
 
 class _FusedLayer(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, drive: Tensor, neurons: Tensor, delay: Tensor, weight: Tensor, lengths: Tensor, settings: tuple
-    ) -> tuple[Any, ...]:
-        (hard, dropout, measured), rows = settings, drive.flatten(0, 1)
-        whole = delay.nan_to_num(0).round().clamp(0, drive.shape[1]).long()  # the kernels check no index
-        (values, steps, weights), learn = arrays(neurons, whole, weight), ctx.needs_input_grad[2]
-        ctx.layer = scans.Layer(values, steps, hard, len(weight), draw_key(dropout), dropout, weights, learn)
-        arrived = np.zeros((len(rows), rows.shape[1] // WIDTH), np.int64)
-        fired = scans.fire(*arrays(rows, lengths), ctx.layer, arrived)
-        ctx.events = from_bits(arrived, 1 / (1 - dropout))
-        sent, mean, variance = deliver(ctx.events, weight, lengths, measured)
-        ctx.save_for_backward(drive, weight, sent, mean, lengths)
-        return sent, mean, variance, drive.new_tensor(fired.sum()), ctx.events
+    def forward(ctx: Any, *given: Any) -> tuple[Any, ...]:
+        drive, alpha, scale, shift, mode, delay, dropout, weight, lengths, measured, log_rate = given
+        (batch, steps, size), rows = drive.shape, as_lanes(drive)
+        ctx.integrator = integrator = Integrator((batch, steps, weight.shape[1]), lengths, measured, log_rate)
+        # An added neuron has no gain and no bias, so it never nears the threshold.
+        neurons, ctx.affine = empty_lanes(3, size), np.concatenate([as_lanes(scale), as_lanes(shift)])
+        neurons[scans.ALPHA] = 0 if alpha is None else as_lanes(alpha)
+        neurons[scans.GAIN :] = (1 - neurons[scans.ALPHA]) * ctx.affine
+        whole, bits = (
+            _whole_steps(delay, rows.shape[1], steps),
+            np.empty((3, len(rows), rows.shape[1] // WIDTH), np.int64),
+        )
+        ctx.layer = layer = scans.Layer(
+            *(rows, integrator.lengths, neurons, alpha is not None, mode == HARD_RESET, whole),
+            *(delay is not None and delay.requires_grad, size, draw_key(dropout), float(dropout), *bits),
+        )
+        fired = np.empty(batch, np.int64)
+        scans.fire(layer, binary_digits(whole), fired)
+        spikes = Spikes(layer.arrived, 1 / (1 - dropout))
+        ctx.listed, ctx.weight, ctx.value = spikes.changes(steps), as_lanes(weight), spikes.value
+        sent = integrator.results(deliver(*ctx.listed, ctx.weight, integrator.output))
+        return *sent, torch.from_numpy(np.array(fired.sum(), np.float32)), spikes
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        drive, weight, sent, mean, lengths = ctx.saved_tensors
-        gradient = joined_gradient(sent, mean, lengths, *grads[:3])
-        grad_drive, grad_weight = drive.new_empty(drive.shape), None
-        if ctx.needs_input_grad[3]:
-            grad_weight = weight.new_empty(weight.shape)
-            scatter(ctx.events, gradient, grad_weight.numpy())
+        layer, integrator, size = ctx.layer, ctx.integrator, len(ctx.weight)
+        (batch, steps, outputs), gradient = integrator.shape, integrator.gradient(*grads[:3])
+        grad_weight = grad_rate = None
+        if any(ctx.needs_input_grad[7:]):
+            rows, falls = scatter(*ctx.listed, gradient, size)
+            grad_weight, grad_rate = from_lanes(rows, (size, outputs)), integrator.rate_gradient(falls)
         # Each sample has its own sums, so that the result does not depend on the number of threads.
-        sums = np.zeros((len(drive), 4, drive.shape[2]), np.float32)
-        results = grad_drive.flatten(0, 1).numpy(), sums
-        scans.fire_backward(*arrays(drive.flatten(0, 1), lengths), ctx.layer, gradient, float(grads[3]), *results)
-        totals = torch.from_numpy(sums.sum(0))
-        return grad_drive, totals[:3], totals[3], grad_weight, None, None
+        grad_drive, sums = empty_lanes(*layer.drive.shape), np.zeros((batch, 4, layer.drive.shape[1]), np.float32)
+        factors = np.array([ctx.value, grads[3].item()], np.float32)
+        scans.fire_backward(layer, ctx.weight, gradient, factors, grad_drive, sums)
+        totals = sums.sum(0)
+        charges = totals[scans.GAIN : scans.DELAY]
+        totals[scans.ALPHA] -= (charges * ctx.affine).sum(0)
+        charges *= 1 - layer.neurons[scans.ALPHA]
+        grad_alpha, grad_scale, grad_shift, grad_delay = (torch.from_numpy(total[:size]) for total in totals)
+        return (
+            *(from_lanes(grad_drive, (batch, steps, size)), grad_alpha if layer.remembers else None),
+            *(grad_scale, grad_shift, None, grad_delay if layer.delays_learn else None, None),
+            *(grad_weight, None, None, grad_rate),
+        )
 
 
 def fused_layer(
     drive: Tensor,
-    alpha: Tensor,
+    alpha: Tensor | None,
     scale: Tensor,
     shift: Tensor,
     mode: int,
@@ -60,10 +84,10 @@ def fused_layer(
     weight: Tensor,
     lengths: Tensor,
     measured: bool = True,
+    log_rate: Tensor | None = None,
 ) -> tuple[Any, ...]:
-    """Compute what `reference.fused_layer` does. The spikes that arrived are `Rows`, and not a tensor."""
-    delay = torch.zeros_like(alpha) if delay is None else delay
-    # An added neuron has no gain and no bias, so it never nears the threshold.
-    tensors = map(padded, (drive, torch.stack([alpha, *leaky_input(alpha, scale, shift)]), delay, weight))
-    *sent, fired, events = _FusedLayer.apply(*tensors, lengths, (mode == HARD_RESET, float(dropout), measured))
-    return *trimmed(tuple(sent), weight.shape[1]), fired, events
+    """Compute what `reference.fused_layer` does. What arrived is `Spikes`, and not a tensor."""
+    results: tuple[Any, ...] = _FusedLayer.apply(
+        drive, alpha, scale, shift, mode, delay, dropout, weight, lengths, measured, log_rate
+    )
+    return results

@@ -123,9 +123,10 @@ def _unfire(
 class _Fire(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *given: Any) -> tuple[Tensor, Tensor]:
-        drive, alpha, scale, shift, delay, lengths, mode, dropout = given
+        drive, alpha, scale, shift, delay, lengths, mode, dropout, held = given
         drive, alpha, scale, shift, lengths = (tensor.contiguous() for tensor in (drive, alpha, scale, shift, lengths))
-        whole, draws = None if delay is None else delay.round(), dropout_draws(drive) if dropout else None
+        whole = None if delay is None else delay.round()
+        draws = dropout_draws(drive, held).expand_as(drive).contiguous() if dropout else None
         batch, steps, neurons = drive.shape
         voltage, sent, counts = torch.empty_like(drive), torch.empty_like(drive), drive.new_empty(batch, neurons)
         shared = drive, alpha, scale, shift, whole, draws, lengths, voltage
@@ -142,7 +143,7 @@ class _Fire(torch.autograd.Function):
         grad_drive, sums = torch.empty_like(drive), drive.new_empty(len(drive), 4, drive.shape[2])
         _unfire[ctx.grid](*ctx.saved_tensors, grad, grad_count, grad_drive, sums, *ctx.settings, learn_delays)
         *grad_neurons, grad_delay = sums.sum(0)
-        return grad_drive, *grad_neurons, grad_delay if learn_delays else None, None, None, None
+        return grad_drive, *grad_neurons, grad_delay if learn_delays else None, None, None, None, None
 
 
 fire = _Fire.apply
@@ -150,7 +151,7 @@ fire = _Fire.apply
 
 def fused_layer(
     drive: Tensor,
-    alpha: Tensor,
+    alpha: Tensor | None,
     scale: Tensor,
     shift: Tensor,
     mode: int,
@@ -159,7 +160,9 @@ def fused_layer(
     weight: Tensor,
     lengths: Tensor,
     measured: bool = True,
+    log_rate: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     """Compute what `reference.fused_layer` does. The synapses are left to a dense product."""
-    received, fired = fire(drive, alpha, scale, shift, delay, lengths, mode, dropout)
-    return *linear(received, weight, lengths, measured), fired, received
+    decay = torch.zeros_like(scale) if alpha is None else alpha
+    received, fired = fire(drive, decay, scale, shift, delay, lengths, mode, dropout, alpha is None)
+    return *linear(received, weight, lengths, measured, log_rate), fired, received

@@ -6,7 +6,9 @@ import numpy as np
 from numba import prange
 
 from fedta.kernels.arrays import Array, exact, exact_parallel
-from fedta.kernels.axon.cpu import survives
+from fedta.kernels.axon.cpu import mask_row
+from fedta.kernels.fused_layer.bits import postpone
+from fedta.kernels.fused_layer.dots import NEURONS, STEPS, block_of_dots
 from fedta.kernels.lanes import (
     WIDTH,
     Lanes,
@@ -19,25 +21,31 @@ from fedta.kernels.lanes import (
     multiply_add,
     prefetch,
     store,
-    total,
     where_above,
+    where_set,
 )
-from fedta.kernels.linear.products import Gradient, aligned, gradient_at
+from fedta.kernels.linear.drives import Gradient, drive_gradient
+from fedta.kernels.linear.products import aligned
 
 ALPHA, GAIN, BIAS, DELAY = range(4)
 
 
 class Layer(NamedTuple):
-    """The parameters and settings of one layer, in a form that numba can take."""
+    """One layer in a batch, in a form that numba can take."""
 
+    drive: Array
+    lengths: Array
     neurons: Array  # [3, neuron]: α, gain and bias
-    delay: Array  # [neuron], in steps
+    remembers: bool  # whether a neuron keeps its voltage from step to step
     hard: bool  # whether the reset is to zero, and not by subtraction
+    delay: Array  # [neuron], in steps
+    delays_learn: bool
     size: int  # the number of neurons, before padding
     key: int  # of the dropout mask
     dropout: float
-    weight: Array  # [neuron, next neuron]
-    delays_learn: bool
+    kept: Array  # bits that `fire` sets where dropout keeps a spike
+    arrived: Array  # bits that `fire` sets where a spike arrives
+    wanted: Array  # bits that `fire` sets where one would arrive whose surrogate gradient is not zero
 
 
 @exact
@@ -46,132 +54,142 @@ def _after_reset(voltage: Lanes, hard: bool) -> Lanes:
 
 
 @exact
-def _advance(before: Lanes, drive: Lanes, neurons: Array, n: int, hard: bool) -> Lanes:
-    charge = load(neurons, GAIN, n) * drive + load(neurons, BIAS, n)
-    return load(neurons, ALPHA, n) * _after_reset(before, hard) + charge
+def _charge(layer: Layer, row: int, n: int) -> Lanes:
+    return load(layer.neurons, GAIN, n) * load(layer.drive, row, n) + load(layer.neurons, BIAS, n)
 
 
 @exact
-def _fire_sample(drive: Array, first: int, steps: int, length: int, layer: Layer, arrived: Array) -> int:
-    neurons, delay, hard, size, key, dropout, _, _ = layer
-    voltages, fired = aligned(1, drive.shape[1]), 0
+def _advance(layer: Layer, before: Lanes, row: int, n: int) -> Lanes:
+    return load(layer.neurons, ALPHA, n) * _after_reset(before, layer.hard) + _charge(layer, row, n)
+
+
+@exact
+def _mask_row(layer: Layer, sample: int, steps: int, t: int) -> int:
+    """Return the row of `kept` for a time step. Neurons without a state hold their mask, which keeps runs whole."""
+    return sample * steps + t if layer.remembers and layer.dropout else sample
+
+
+@exact
+def _fire_sample(layer: Layer, sample: int, digits: Array) -> int:
+    steps, fired = len(layer.drive) // len(layer.lengths), 0
+    voltages, room = aligned(1, layer.drive.shape[1]), aligned(1, layer.drive.shape[1])
     for t in range(steps):
-        for n in range(0, drive.shape[1], WIDTH):
-            voltage = _advance(load(voltages, 0, n), load(drive, first + t, n), neurons, n, hard)
-            store(voltages, 0, n, voltage)
-            spikes = bits_above(voltage, 1)
-            fired += bit_count(spikes) * (t < length)
-            while spikes:
-                lane = lowest_bit(spikes)
-                spikes &= spikes - 1
-                if t + delay[n + lane] < steps:
-                    kept = survives(key + (first + t) * size + n + lane, dropout)
-                    arrived[first + t + delay[n + lane], n // WIDTH] |= np.int64(kept) << lane
+        row, drawn = sample * steps + t, _mask_row(layer, sample, steps, t)
+        if t == 0 or (layer.remembers and layer.dropout):
+            mask_row(layer.kept, drawn, layer.key + drawn * layer.size, layer.dropout, room)
+        for index in range(layer.arrived.shape[1]):
+            n = index * WIDTH
+            prefetch(layer.drive, row + 2, n)
+            if layer.remembers:
+                voltage = _advance(layer, load(voltages, 0, n), row, n)
+                store(voltages, 0, n, voltage)
+            else:
+                voltage = _charge(layer, row, n)
+            spikes, kept = bits_above(voltage, 1), layer.kept[drawn, index]
+            fired += bit_count(spikes) * (t < layer.lengths[sample])
+            layer.arrived[row, index] = spikes & kept
+            layer.wanted[row, index] = ~bits_above(magnitude(voltage - 1), 0.5) & kept
+    for words in (layer.arrived, layer.wanted):
+        postpone(words, sample * steps, steps, digits)
     return fired
 
 
 @exact_parallel
-def fire(drive: Array, lengths: Array, layer: Layer, arrived: Array) -> Array:
-    """Set a bit of `arrived` [sample·step, word] for each spike that arrives. Return each sample's spike count."""
-    steps, fired = len(drive) // len(lengths), np.empty(len(lengths), np.int64)
-    for b in prange(len(lengths)):
-        fired[b] = _fire_sample(drive, b * steps, steps, lengths[b], layer, arrived)
-    return fired
+def fire(layer: Layer, digits: Array, fired: Array) -> None:
+    """Fill in the layer's bits, and each sample's number of spikes. `digits` are the delays' `binary_digits`."""
+    for sample in prange(len(fired)):
+        fired[sample] = _fire_sample(layer, np.int64(sample), digits)
 
 
 @exact
-def _dot(rows: Array, row: int, weight: Array, neuron: int) -> np.float32:
-    """Return the dot product of `rows[row]` and `weight[neuron]`."""
-    lanes = load(rows, row, 0) * load(weight, neuron, 0)
-    for column in range(WIDTH, rows.shape[1], WIDTH):
-        lanes = multiply_add(load(rows, row, column), load(weight, neuron, column), lanes)
-    result: np.float32 = total(lanes)
-    return result
+def _edges(layer: Layer, first: int, steps: int, t: int, index: int) -> tuple[int, int]:
+    """Return the words of the spikes that arrive just before time step `t`, and just after it."""
+    before = layer.arrived[first + t - 1, index] if t else 0
+    return before, layer.arrived[first + t + 1, index] if t + 1 < steps else 0
 
 
 @exact
-def _list_step(bits: int, t: int, steps_of: Array, counts: Array) -> None:
-    """Append time step `t` to the list of each lane whose bit is set."""
-    while bits:
-        lane = lowest_bit(bits)
-        bits &= bits - 1
-        steps_of[lane, counts[lane]] = t
-        counts[lane] += 1
+def _spike_gradients(
+    layer: Layer, first: int, n: int, grad_sent: Array, weight: Array, grad_drive: Array, result: Array, sums: Array
+) -> None:
+    """Fill `result` [STEPS + step, lane] with the gradients of the spikes of 64 neurons, where they are wanted.
+
+    A neuron stays near its threshold for several steps, so a block of steps wastes little.
+    """
+    steps, index = len(grad_sent) - STEPS, n // WIDTH
+    listed, dots = np.empty(WIDTH + NEURONS, np.int64), np.empty((WIDTH + NEURONS, STEPS), np.float32)
+    for start in range(0, steps, STEPS):
+        word = count = 0
+        for t in range(start, min(start + STEPS, steps)):
+            store(result, STEPS + t, 0, filled(0))
+            word |= layer.wanted[first + t, index]
+            if layer.delays_learn:
+                before, after = _edges(layer, first, steps, t, index)
+                word |= before ^ after
+            prefetch(layer.drive, first + t, n)
+            prefetch(grad_drive, first + t, n)
+        while word:
+            listed[count] = n + lowest_bit(word)
+            word &= word - 1
+            count += 1
+        for at in range(count, count + NEURONS):
+            listed[at] = listed[0]  # fills up the last block
+        for at in range(0, count, NEURONS):
+            block_of_dots(grad_sent, start, weight, listed, dots, at)
+        for at in range(count):
+            neuron = np.uint64(listed[at])
+            sent, lane = STEPS + start - layer.delay[neuron], np.uint64(listed[at] - n)
+            for step in range(STEPS):
+                result[np.uint64(sent + step), lane] = dots[at, step]
+        for t in range(start, min(start + STEPS, steps) if layer.delays_learn else 0):
+            before, after = _edges(layer, first, steps, t, index)
+            for at in range(count):
+                bit = listed[at] - n
+                sums[DELAY, listed[at]] += dots[at, t - start] * ((before >> bit & 1) - (after >> bit & 1)) / 2
 
 
 @exact
 def _fire_sample_backward(
-    drive: Array,
-    first: int,
-    steps: int,
-    length: int,
-    layer: Layer,
-    gradient: Gradient,
-    spike_gradient: float,
-    grad_drive: Array,
-    sums: Array,
+    layer: Layer, sample: int, weight: Array, gradient: Gradient, factors: Array, grad_drive: Array, sums: Array
 ) -> None:
     """Run one sample backwards. Recomputing its voltages in cache costs less than storing them."""
-    neurons, delay, hard, size, key, dropout, weight, delays_learn = layer
-    grad_sent = aligned(steps + 2, weight.shape[1])  # with a row of zeros before and after
-    for t in range(steps):
+    drive, neurons, steps = layer.drive, layer.neurons, gradient.steps
+    first, grad_sent, state = sample * steps, aligned(steps + STEPS, weight.shape[1]), aligned(2, weight.shape[1])
+    for t in range(steps - 1, -1, -1):
         for column in range(0, weight.shape[1], WIDTH):
-            store(grad_sent, t + 1, column, gradient_at(gradient, first + t, column) * (1 / (1 - dropout)))
-    voltages, grad_spikes = aligned(steps + 1, WIDTH), aligned(steps, WIDTH)
-    near, fired = np.empty((WIDTH, steps), np.uint32), np.empty((WIDTH, steps), np.uint32)
-    near_counts, fired_counts = np.zeros(WIDTH, np.uint32), np.zeros(WIDTH, np.uint32)
+            store(grad_sent, t, column, drive_gradient(gradient, sample, t, column, state) * factors[0])
 
+    voltages, grad_spikes = aligned(steps + 1, WIDTH), aligned(steps + 2 * STEPS, WIDTH)
     for n in range(0, drive.shape[1], WIDTH):
-        voltage = filled(0)
-        for t in range(steps):
-            voltage = _advance(voltage, load(drive, first + t, n), neurons, n, hard)
-            store(voltages, t + 1, 0, voltage)
-            prefetch(grad_drive, first + t, n)
-            store(grad_spikes, t, 0, filled(spike_gradient * (t < length)))
-            _list_step(~bits_above(magnitude(voltage - 1), 0.5), t, near, near_counts)
-            if delays_learn:
-                _list_step(bits_above(voltage, 1), t, fired, fired_counts)
-
-        for lane in range(min(WIDTH, size - n)):  # neuron by neuron, so that its weights stay at hand
-            neuron, late = n + lane, delay[n + lane]
-            for index in range(near_counts[lane]):
-                t = near[lane, index]
-                if t + late < steps and survives(key + (first + t) * size + neuron, dropout):
-                    grad_spikes[t, lane] += _dot(grad_sent, t + late + 1, weight, neuron)
-            for index in range(fired_counts[lane]):
-                t = fired[lane, index]
-                if t + late < steps and survives(key + (first + t) * size + neuron, dropout):
-                    slope = _dot(grad_sent, t + late + 2, weight, neuron) - _dot(grad_sent, t + late, weight, neuron)
-                    sums[DELAY, neuron] += slope / 2
-        near_counts[:] = fired_counts[:] = 0
-
-        grad = filled(0)
+        _spike_gradients(layer, first, n, grad_sent, weight, grad_drive, grad_spikes, sums)
+        for t in range(steps if layer.remembers else 0):
+            store(voltages, t + 1, 0, _advance(layer, load(voltages, t, 0), first + t, n))
+        carried = filled(0)
         for t in range(steps - 1, -1, -1):
-            voltage, carried = load(voltages, t + 1, 0), grad * load(neurons, ALPHA, n)
-            prefetch(drive, first + t, n + WIDTH)
-            distance = magnitude(voltage - 1)
-            carried = where_above(voltage, 1, 0, carried) if hard else where_above(distance, 0.5, carried, 0)
-            grad = where_above(distance, 0.5, 0, load(grad_spikes, t, 0)) + carried
-            store(grad_drive, first + t, n, grad * load(neurons, GAIN, n))
-            store(sums, ALPHA, n, multiply_add(grad, _after_reset(load(voltages, t, 0), hard), load(sums, ALPHA, n)))
-            store(sums, GAIN, n, multiply_add(grad, load(drive, first + t, n), load(sums, GAIN, n)))
+            row, counted = first + t, factors[1] if t < layer.lengths[sample] else np.float32(0)
+            kept = layer.kept[_mask_row(layer, sample, steps, t), n // WIDTH]
+            grad = where_set(kept, load(grad_spikes, STEPS + t, 0)) + counted
+            if layer.remembers:
+                voltage = load(voltages, t + 1, 0)
+                distance = magnitude(voltage - 1)
+                carried = where_above(voltage, 1, 0, carried) if layer.hard else where_above(distance, 0.5, carried, 0)
+                grad = where_above(distance, 0.5, 0, grad) + carried
+                carried, rest = grad * load(neurons, ALPHA, n), _after_reset(load(voltages, t, 0), layer.hard)
+                store(sums, ALPHA, n, multiply_add(grad, rest, load(sums, ALPHA, n)))
+            else:
+                grad = where_above(magnitude(_charge(layer, row, n) - 1), 0.5, 0, grad)
+            store(grad_drive, row, n, grad * load(neurons, GAIN, n))
+            store(sums, GAIN, n, multiply_add(grad, load(drive, row, n), load(sums, GAIN, n)))
             store(sums, BIAS, n, grad + load(sums, BIAS, n))
 
 
 @exact_parallel
 def fire_backward(
-    drive: Array,
-    lengths: Array,
-    layer: Layer,
-    gradient: Gradient,
-    spike_gradient: float,
-    grad_drive: Array,
-    sums: Array,
+    layer: Layer, weight: Array, gradient: Gradient, factors: Array, grad_drive: Array, sums: Array
 ) -> None:
     """Fill `grad_drive`, and add the gradients of α, gain, bias and delay to `sums` [sample, 4, neuron].
 
-    `gradient` is that of the next layer's drive, and `spike_gradient` that of the number of spikes.
+    `gradient` is that of the next layer's drive. `factors` are a spike's value, and the gradient of their number.
     """
-    steps = len(drive) // len(lengths)
-    for b in prange(len(lengths)):
-        _fire_sample_backward(drive, b * steps, steps, lengths[b], layer, gradient, spike_gradient, grad_drive, sums[b])
+    for sample in prange(len(sums)):
+        _fire_sample_backward(layer, np.int64(sample), weight, gradient, factors, grad_drive, sums[sample])

@@ -7,74 +7,48 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from fedta.kernels.arrays import Array, arrays, exact_parallel
-from fedta.kernels.lanes import WIDTH, load, multiply_add, padded, prefetch, store
-from fedta.kernels.leak.reference import LEAST_LEAK
-from fedta.kernels.linear.cpu import joined_gradient, trimmed
-from fedta.kernels.linear.products import Gradient, aligned, gradient_at
-from fedta.kernels.moments.cpu import add_powers, mean_and_variance
+from fedta.kernels.arrays import Array, exact_parallel
+from fedta.kernels.lanes import WIDTH, as_lanes, empty_lanes, from_lanes, load, store
+from fedta.kernels.linear.drives import FALLS, Gradient, Integrator, Output, drive_gradient, put_drive
 
 
 @exact_parallel
-def _forward(drive: Array, alpha: Array, lengths: Array, voltage: Array, sums: Array) -> None:
-    steps = len(drive) // len(lengths)
-    for b in prange(len(lengths)):
-        last = aligned(1, drive.shape[1])
-        for t in range(steps):
-            row = np.int64(b) * steps + t
+def _forward(drive: Array, output: Output, sums: Array) -> None:
+    for b in prange(len(sums)):
+        sample, own = np.int64(b), sums[b]
+        for t in range(output.steps):
             for n in range(0, drive.shape[1], WIDTH):
-                kept = load(alpha, 0, n)
-                prefetch(drive, row + 1, n)
-                prefetch(voltage, row + 1, n)
-                lanes = kept * load(last, 0, n) + (1 - kept) * load(drive, row, n)
-                store(last, 0, n, lanes)
-                store(voltage, row, n, lanes)
-            if t < lengths[b]:
-                add_powers(last[0], sums[b, 0], sums[b, 1])
+                put_drive(output, sample, t, n, load(drive, sample * output.steps + t, n), own)
 
 
 @exact_parallel
-def _backward(gradient: Gradient, voltage: Array, alpha: Array, grad_drive: Array, falls: Array) -> None:
-    steps = len(voltage) // len(falls)
-    for b in prange(len(falls)):
-        later = aligned(1, voltage.shape[1])
+def _backward(gradient: Gradient, grad_drive: Array, states: Array) -> None:
+    steps = len(grad_drive) // len(states)
+    for b in prange(len(states)):
+        sample, state = np.int64(b), states[b]
         for t in range(steps - 1, -1, -1):
-            row = np.int64(b) * steps + t
-            for n in range(0, voltage.shape[1], WIDTH):
-                kept = load(alpha, 0, n)
-                prefetch(grad_drive, row - 1, n)
-                prefetch(gradient.direct, row - 1, n)  # `gradient_at` fetches ahead for those who read forwards
-                prefetch(voltage, row - 2, n)
-                grad = multiply_add(kept, load(later, 0, n), gradient_at(gradient, row, n))
-                store(later, 0, n, grad)
-                store(grad_drive, row, n, (1 - kept) * grad)
-                fall = load(voltage, row - 1, n) - load(voltage, row, n) if t else 0 - load(voltage, row, n)
-                store(falls, b, n, multiply_add(grad, fall, load(falls, b, n)))
+            for n in range(0, grad_drive.shape[1], WIDTH):
+                store(grad_drive, sample * steps + t, n, drive_gradient(gradient, sample, t, n, state))
 
 
 class _Leak(torch.autograd.Function):
+    """Each sample has its own sums, so that the result does not depend on the number of threads."""
+
     @staticmethod
     def forward(ctx: Any, drive: Tensor, log_rate: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        voltage, sums = drive.new_empty(drive.shape), np.zeros((len(drive), 2, drive.shape[2]))
-        ctx.rate = log_rate.exp()
-        ctx.alpha = torch.exp(-ctx.rate).numpy()[None]
-        rows, ends, result = arrays(drive.flatten(0, 1), lengths, voltage.flatten(0, 1))
-        _forward(rows, ctx.alpha, ends, result, sums)
-        mean, variance = mean_and_variance(sums.sum(0), ends)
-        ctx.save_for_backward(voltage, mean, lengths)
-        return voltage, mean, variance
+        ctx.integrator = integrator = Integrator(drive.shape, lengths, True, log_rate)
+        rows = as_lanes(drive)
+        sums = np.zeros((len(drive), 2, rows.shape[1]))
+        _forward(rows, integrator.output, sums)
+        return integrator.results(sums.sum(0))
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None]:
-        (voltage, mean, lengths), alpha = ctx.saved_tensors, ctx.alpha
-        # Each sample has its own sums, so that the result does not depend on the number of threads.
-        grad_drive, falls = voltage.new_empty(voltage.shape), np.zeros((len(voltage), alpha.size), np.float32)
-        gradient = joined_gradient(voltage, mean, lengths, *grads)
-        _backward(gradient, gradient.drive, alpha, grad_drive.flatten(0, 1).numpy(), falls)
-        slope = -alpha[0] * ctx.rate.numpy() / np.maximum(1 - alpha[0], LEAST_LEAK)
-        return grad_drive, torch.from_numpy(falls.sum(0) * slope), None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        integrator, gradient = ctx.integrator, ctx.integrator.gradient(*grads)
+        grad_drive = empty_lanes(*gradient.direct.shape)
+        states = np.zeros((integrator.shape[0], 2, grad_drive.shape[1]), np.float32)
+        _backward(gradient, grad_drive, states)
+        return from_lanes(grad_drive, integrator.shape), integrator.rate_gradient(states[:, FALLS].sum(0)), None
 
 
-def leak(drive: Tensor, log_rate: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Compute what `reference.leak` does."""
-    return trimmed(_Leak.apply(padded(drive), padded(log_rate), lengths), drive.shape[2])
+leak = _Leak.apply

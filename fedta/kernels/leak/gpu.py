@@ -98,4 +98,8 @@ class _Leak(torch.autograd.Function):
         return grad_drive, sums.sum(0), None
 
 
-leak = _Leak.apply
+def leak(drive: Tensor, log_rate: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Compute what `reference.leak` does."""
+    for_each_neuron = log_rate[:, None].expand(-1, drive.shape[2] // len(log_rate)).flatten()
+    results: tuple[Tensor, Tensor, Tensor] = _Leak.apply(drive, for_each_neuron, lengths)
+    return results

@@ -1,4 +1,4 @@
-"""Dense synapses for input that is mostly zeros, together with the statistics that batch norm needs of their output."""
+"""Dense synapses for input that is mostly zeros, together with the leak and the statistics that may follow them."""
 
 from typing import TYPE_CHECKING, TypeAlias
 

@@ -2,58 +2,39 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fedta.kernels.arrays import arrays
 from fedta.kernels.in_parts import in_parts
-from fedta.kernels.lanes import padded
-from fedta.kernels.linear.products import Gradient, gather, scatter
-from fedta.kernels.linear.rows import Rows, list_events
+from fedta.kernels.lanes import as_lanes, from_lanes
+from fedta.kernels.linear.drives import Integrator
+from fedta.kernels.linear.products import deliver, scatter
+from fedta.kernels.linear.reference import integrated
+from fedta.kernels.linear.rows import list_events
 from fedta.kernels.linear.wide import is_wide, wide_product
-from fedta.kernels.moments import Drive, as_drive
-from fedta.kernels.moments.cpu import counted_rows, gradient_line, mean_and_variance
-
-
-def deliver(events: Rows, weight: Tensor, lengths: Tensor, measured: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """Multiply `events`, listed by time step, with the weights. Return the drive, its mean and its variance."""
-    rows, ends = arrays(weight, lengths)
-    drive = weight.new_empty(len(ends), (len(events.starts) - 1) // len(ends), rows.shape[1])
-    sums = gather(events, rows, drive.flatten(0, 1).numpy(), counted_rows(ends * measured, drive.shape[1]), len(rows))
-    return drive, *mean_and_variance(sums, ends)
-
-
-def joined_gradient(drive: Tensor, mean: Tensor, lengths: Tensor, *grads: Tensor) -> Gradient:
-    """Combine the gradients of the three results of `deliver` into the gradient of the drive."""
-    direct, values, ends = arrays(grads[0].flatten(0, 1), drive.flatten(0, 1), lengths)
-    line = gradient_line(*arrays(mean), ends, *arrays(*grads[1:]))
-    # Where the statistics went unused, the drive need not be read again.
-    return Gradient(direct, values, line, counted_rows(ends * line.any(), drive.shape[1]))
-
-
-def trimmed(drive: tuple[Tensor, ...], size: int) -> Drive:
-    """Remove the neurons that `padded` added."""
-    return Drive(*(part if part.shape[-1] == size else part[..., :size] for part in drive))
+from fedta.kernels.moments import Drive
 
 
 class _Narrow(torch.autograd.Function):
-    """The product for weights that fit in the cache. It sums the statistics in the same pass."""
+    """The product for weights that fit in the cache. It applies the leak and sums the statistics in the same pass."""
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, events: Rows, lengths: Tensor, measured: bool) -> tuple[Tensor, ...]:
-        drive, mean, variance = deliver(events, weight, lengths, measured)
-        ctx.save_for_backward(drive, mean, lengths)
-        ctx.events, ctx.shape = events, weight.shape
-        return drive, mean, variance
+    def forward(ctx: Any, weight: Tensor, log_rate: Tensor | None, settings: tuple) -> tuple[Tensor, ...]:
+        events, (batch, steps, _), lengths, measured = settings
+        ctx.integrator = integrator = Integrator((batch, steps, weight.shape[1]), lengths, measured, log_rate)
+        ctx.listed, ctx.shape = (events, np.zeros(batch * steps, bool)), weight.shape
+        return integrator.results(deliver(*ctx.listed, as_lanes(weight), integrator.output))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        grad_weight = grads[0].new_empty(ctx.shape)
-        scatter(ctx.events, joined_gradient(*ctx.saved_tensors, *grads), grad_weight.numpy())
-        return grad_weight, None, None, None
+        grad_weight, falls = scatter(*ctx.listed, ctx.integrator.gradient(*grads), ctx.shape[0])
+        return from_lanes(grad_weight, ctx.shape), ctx.integrator.rate_gradient(falls), None
 
 
-def linear(received: Tensor, weight: Tensor, lengths: Tensor, measured: bool = True) -> Drive:
+def linear(
+    received: Tensor, weight: Tensor, lengths: Tensor, measured: bool = True, log_rate: Tensor | None = None
+) -> Drive:
     """Compute what `reference.linear` does. Input that is dense, or that needs a gradient, is multiplied densely."""
     (_, steps, channels), size = received.shape, weight.shape[1]
     drive = None
@@ -61,7 +42,7 @@ def linear(received: Tensor, weight: Tensor, lengths: Tensor, measured: bool = T
         if is_wide(received):
             drive = wide_product(received, weight)
         elif (events := list_events(received, channels)) is not None:
-            return trimmed(_Narrow.apply(padded(weight), events, lengths, measured), size)
+            return Drive(*_Narrow.apply(weight, log_rate, (events, received.shape, lengths, measured)))
     if drive is None:
         drive = in_parts(torch.matmul, received.to_dense(), weight, steps * channels * size)
-    return trimmed(as_drive(drive, lengths, measured), size)
+    return integrated(drive if drive.shape[2] == size else drive[..., :size], lengths, measured, log_rate)

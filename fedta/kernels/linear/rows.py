@@ -7,7 +7,7 @@ from numba import prange
 from torch import Tensor
 
 from fedta.kernels.arrays import Array, arrays, inner, parallel
-from fedta.kernels.lanes import WIDTH, bit_count, bits_nonzero, load, lowest_bit
+from fedta.kernels.lanes import WIDTH, bits_nonzero, load, lowest_bit
 
 DENSE_ABOVE = 0.4  # the share of non-zero inputs at which multiplying everything is as quick
 
@@ -158,22 +158,3 @@ def _place(part: Rows, ends: Array, first: int, columns: Array, values: Array) -
         ends[row] = first + part.starts[row + 1]
     for entry in range(len(columns)):
         columns[entry], values[entry] = part.columns[entry], part.values[entry]
-
-
-@inner
-def from_bits(words: Array, value: float) -> Rows:
-    """List the set bits of `words` [row, column / 64] as entries that all have this value."""
-    starts = np.zeros(len(words) + 1, np.int64)
-    for row in range(len(words)):
-        starts[row + 1] = starts[row]
-        for index in range(words.shape[1]):
-            starts[row + 1] += bit_count(words[row, index])
-    columns, entry = np.empty(starts[-1], np.uint32), 0
-    for row in range(len(words)):
-        for index in range(words.shape[1]):
-            word = words[row, index]
-            while word:
-                columns[entry] = index * WIDTH + lowest_bit(word)
-                word &= word - 1
-                entry += 1
-    return Rows(starts, columns, np.full(len(columns), value, np.float32))

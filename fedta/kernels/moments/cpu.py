@@ -42,14 +42,9 @@ def _backward(grad: Array, drive: Array, lengths: Array, slope: Array, offset: A
                 result[b, t, n] = grad[b, t, n]
 
 
-def mean_and_variance(sums: Array, lengths: Array) -> tuple[Tensor, Tensor]:
-    """Return the mean and the biased variance, from the sums [2, neuron] of the drive and of its square."""
-    mean, variance = _mean_and_variance(sums, lengths)
-    return torch.from_numpy(mean), torch.from_numpy(variance)
-
-
 @inner
-def _mean_and_variance(sums: Array, lengths: Array) -> tuple[Array, Array]:
+def mean_and_variance(sums: Array, lengths: Array) -> tuple[Array, Array]:
+    """Return the mean and the biased variance, from the sums [2, neuron] of the drive and of its square."""
     mean, variance, count = np.empty(sums.shape[1], np.float32), np.empty(sums.shape[1], np.float32), lengths.sum()
     for n in range(len(mean)):
         spread = sums[1, n] / count - (sums[0, n] / count) ** 2
@@ -66,21 +61,12 @@ def gradient_line(mean: Array, lengths: Array, grad_mean: Array, grad_variance: 
     return line
 
 
-@inner
-def counted_rows(lengths: Array, steps: int) -> Array:
-    """Return a mask [sample·step] that is false in the padding."""
-    counted = np.empty(len(lengths) * steps, np.bool_)
-    for row in range(len(counted)):
-        counted[row] = row % steps < lengths[row // steps]
-    return counted
-
-
 class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, drive: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         sums, (values, ends) = np.zeros((len(drive), 2, drive.shape[2])), arrays(drive, lengths)
         _sums(values, ends, sums)
-        mean, variance = mean_and_variance(sums.sum(0), ends)
+        mean, variance = map(torch.from_numpy, mean_and_variance(sums.sum(0), ends))
         ctx.save_for_backward(drive, lengths, mean)
         return drive.view_as(drive), mean, variance
 

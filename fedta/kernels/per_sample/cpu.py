@@ -5,9 +5,10 @@ from numba import get_num_threads, prange
 from torch import Tensor
 
 from fedta.kernels.arrays import Array, arrays, exact, exact_parallel
-from fedta.kernels.lanes import WIDTH, filled, load, multiply_add, padded, store, total
+from fedta.kernels.lanes import WIDTH, filled, from_lanes, load, multiply_add, padded, store, total
 from fedta.kernels.linear import Received
-from fedta.kernels.linear.products import Gradient, aligned, scatter
+from fedta.kernels.linear.drives import plain_gradient
+from fedta.kernels.linear.products import aligned, scatter
 from fedta.kernels.linear.rows import Rows, list_events
 from fedta.kernels.per_sample import SampleGradients, reference
 
@@ -58,9 +59,8 @@ def per_sample(grad: Tensor, received: Received, inputs: int) -> SampleGradients
     _squares(events, rows, inputs, squares.numpy(), get_num_threads())
 
     def weighted_sum(factors: Tensor) -> Tensor:
-        result = grad.new_empty(inputs, rows.shape[1])
         values = events.values * np.repeat(factors.numpy(), np.diff(events.starts[:: grad.shape[1]]))
-        scatter(events._replace(values=values), Gradient(rows, rows, rows, np.zeros(len(rows), bool)), result.numpy())
-        return result[:, : grad.shape[2]]
+        result, _ = scatter(events._replace(values=values), np.zeros(len(rows), bool), plain_gradient(rows), inputs)
+        return from_lanes(result, (inputs, grad.shape[2]))
 
     return SampleGradients(squares, weighted_sum)

@@ -11,5 +11,5 @@ def spike_rates(
     values: Tensor, scale: Tensor, shift: Tensor, dropout: float, shares: Tensor, lengths: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Compute what `reference.spike_rates` does."""
-    spikes, fired = fire(values, torch.zeros_like(scale), scale, shift, None, lengths, HARD_RESET, dropout)
+    spikes, fired = fire(values, torch.zeros_like(scale), scale, shift, None, lengths, HARD_RESET, dropout, True)
     return shares[:, None] @ spikes, fired

@@ -12,7 +12,8 @@ def spike_rates(
 ) -> tuple[Tensor, Tensor]:
     """Fire where `scale·values + shift > 1`, and return the rates [batch, 1, neuron] and the spikes before padding.
 
-    A rate is the sum of a neuron's spikes after dropout, each times its time step's entry in `shares` [batch, time].
+    A rate is the sum of a neuron's spikes, each times its time step's entry in `shares` [batch, time]. Dropout is held
+    for a whole sample, so it applies to the rates.
     """
     spikes = spike(scale * values + shift)
-    return shares[:, None] @ axon(spikes, None, dropout), total_before_padding(spikes, lengths)
+    return axon(shares[:, None] @ spikes, None, dropout), total_before_padding(spikes, lengths)
