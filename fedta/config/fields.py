@@ -1,13 +1,24 @@
 """The base class of a config's sections, and the validated types of their settings."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo
 from pydantic.fields import FieldInfo
 
-from fedta.support.units import format_duration, parse_duration, parse_length, plain, unit_named
+from fedta.support.units import (
+    as_setting,
+    format_duration,
+    format_energy,
+    format_size,
+    parse_duration,
+    parse_energy,
+    parse_length,
+    parse_size,
+    plain,
+    unit_named,
+)
 
 # The keys that are `stored_only`. Users are not shown them, and a run's config.toml lacks their earlier values.
 STORED_ONLY = ("data.validation_from", "privacy.isolate_samples")
@@ -58,6 +69,17 @@ def _on_both_axes(value: object) -> object:
     return value if isinstance(value, list) else [value, value]
 
 
+def _limit(parse: Callable[[object], float]) -> Any:
+    """Return a validator for a limit that "none" lifts, since TOML has no way to unset a key."""
+    return BeforeValidator(lambda text: None if str(text).lower() == "none" else parse(text))
+
+
+def _as_typed(written: Callable[[float], str]) -> Any:
+    return PlainSerializer(lambda value: as_setting(written(value)), when_used="unless-none")
+
+
+EnergyLimit = Annotated[float | None, _limit(parse_energy), _as_typed(format_energy)]
+SizeLimit = Annotated[int | None, _limit(parse_size), _as_typed(format_size)]
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[int, BeforeValidator(parse_length), PlainSerializer(format_duration)]
 Name = Annotated[str, AfterValidator(_printable)]

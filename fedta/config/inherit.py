@@ -28,7 +28,8 @@ FIXED = (
 )
 # Likewise, but these may change.
 OF_DATA = ("data.steady", "data.gravity", "data.integer_audio")
-INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", *OF_DATA)
+BUDGET = ("export.energy", "export.size")
+INHERITED = ("federation.adaptation", "federation.norm", "model.surrogate_height", *OF_DATA, *BUDGET)
 INPUT = ("model.input_rms", "model.input_mean", "model.input_limits", "model.input_limits_dt", "export.input_peak")
 LABELS = ("labels", "leave_out", "before")  # of [data]. A run inherits all or none
 LEARNING_RATE_SHARE = 0.125  # of the usual rate, which would undo what the model has learnt
@@ -45,7 +46,7 @@ def inheriting(table: Table, earlier: Config, origin: ConfigOrigin, name: str, f
     inherited: tuple[str, ...] = INHERITED + INPUT if "privacy" in table else INHERITED
     if new_readout := _trains_readout(given):  # it gets its layers with the model
         fixed = tuple(key for key in fixed if key.startswith("data."))
-        inherited = (*OF_DATA, *INPUT)
+        inherited = (*OF_DATA, *INPUT, *BUDGET)
     columns = given.get("data.columns")
     # Columns are matched by name, so their spelling and order do not matter.
     same_columns = isinstance(columns, list) and stand_for(list(map(str, columns)), earlier.data.columns or ())

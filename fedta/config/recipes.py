@@ -60,7 +60,7 @@ def dependent_keys() -> set[str]:
     """Return the keys to which `with_recipes` may give another default."""
     recipes = [PRIVATE, PRIVATE_READOUT, PLAIN_AVERAGING, *(encoder_class(kind).defaults for kind in ENCODERS)]
     keys = {f"{section}.{key}" for recipe in recipes for section, defaults in recipe.items() for key in defaults}
-    return keys | {"training.activity_penalty", "privacy.clip_norm"}
+    return keys | {"training.activity_penalty", "export.weight_bits", "privacy.clip_norm"}
 
 
 def with_recipes(config: AnyConfig, info: ValidationInfo) -> AnyConfig:

@@ -13,7 +13,8 @@ from fedta.config.schema import Config
 COMMON_KEYS = (
     *("seed", "data.source", "data.path", "data.dt", "model.neuron", "model.hidden"),
     *("federation.resolutions", "federation.split", "federation.rounds", "federation.local_epochs"),
-    *("training.batch_size", "training.learning_rate", "training.sparsity", "export.weight_bits"),
+    *("training.batch_size", "training.learning_rate"),
+    *("export.energy", "export.size", "export.weight_bits"),
     *("privacy.epsilon", "clients.name", "clients.path", "clients.dt"),
 )
 CUTTING_KEYS = ("data.files", "data.window", "data.hop", "data.test_people")

@@ -134,6 +134,9 @@ class Config(Section):
         for key in ("activity_penalty", "quantization_aware"):
             if getattr(training, key) and not self.spiking:
                 raise ValueError(f"training.{key} is for spiking neurons, and {model.neuron} does not spike")
+        for key in ("energy", "size"):
+            if getattr(self.export, key) and not self.spiking:
+                raise ValueError(f"export.{key} is a budget on the chip, where {model.neuron} neurons cannot run")
         return self
 
     @model_validator(mode="after")

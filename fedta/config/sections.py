@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from fedta.config.fields import (
     Count,
     Duration,
+    EnergyLimit,
     Margins,
     Name,
     NonNegative,
@@ -17,6 +18,7 @@ from fedta.config.fields import (
     Resolution,
     Section,
     Share,
+    SizeLimit,
     TimeUnit,
     one_of,
     stored_only,
@@ -338,7 +340,7 @@ class TrainingConfig(Section):
     sparsity: Share = 0.0
     """The share of each hidden neuron's weights that is pruned. It trades accuracy for energy; try 0.6."""
     activity_penalty: NonNegative = 0.0
-    """The loss that is added for each Hz of the hidden neurons' mean spike rate. The default is 0.03 × sparsity."""
+    """The loss for each Hz of the hidden neurons' mean rate. The default is 0.03 × sparsity, or suits export.energy."""
     quantization_aware: bool | None = None
     """Train with the weights quantized as on the chip. If unset, on where export.weight_bits is under 6."""
 
@@ -408,10 +410,14 @@ class PrivacyConfig(Section):
 
 
 class ExportConfig(Section):
-    """The [export] section says how the float model is quantized and checked."""
+    """The [export] section gives a budget, and says how the float model is quantized and checked."""
 
+    energy: EnergyLimit = None
+    """The most modelled energy for a sample, with Loihi's costs, such as "20uJ". Training prunes to stay within it."""
+    size: SizeLimit = None
+    """The most synapse memory on the chip, such as "50kB". Training takes fewer bits, and prunes, to stay within it."""
     weight_bits: Annotated[int, Field(ge=2, le=8)] = 8
-    """The number of bits in a weight, including its sign."""
+    """The number of bits in a weight, including its sign. With export.size, the default may be as low as 4."""
     input_peak: Positive | None = None
     """Without batch norm: the first layer's headroom, in thresholds. If unset, 96; [privacy] estimates it."""
     lava_samples: Annotated[int, Field(ge=8)] = 8

@@ -3,12 +3,13 @@
 All but `privacy_of` want a config whose defaults are filled in, as `Config.for_duration` returns it.
 """
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, TypeVar, cast
 
 from fedta.config.schema import Config
 from fedta.data.augment import AugmentSpec
 from fedta.federation.aggregators import make_aggregator
+from fedta.federation.chip_budget import ChipBudget
 from fedta.federation.client import ClientSpec
 from fedta.federation.server import ServerSpec
 from fedta.model.spec import ConvSpec, InputLimits, NetworkSpec, QuantizationSpec
@@ -64,6 +65,7 @@ def training_spec(config: Config, class_weights: tuple[float, ...] = ()) -> Trai
         augment=_spec(AugmentSpec, config.augment, encoder=config.encoder, swap_waves=_swapped_waves(config)),
         freeze_statistics=bool(config.training.freeze_statistics),
         class_weights=class_weights,
+        keeps_zeros=bool(config.training.sparsity or _pruning_budget(config)),
         quantization=QuantizationSpec(export.weight_bits, export.input_peak) if config.quantization_aware else None,
     )
 
@@ -99,12 +101,25 @@ def server_spec(config: Config) -> ServerSpec:
         aggregator=make_aggregator(federation.aggregator),
         remeasure=federation.remeasure and not config.training.freeze_statistics,
         sparsity=config.training.sparsity,
+        budget=_pruning_budget(config),
         align_statistics=_aligns(config),
         freeze_statistics=bool(config.training.freeze_statistics),
         refit_from_skew={True: 0.0, False: None, None: SKEWED if refits else None}[federation.refit_readout],
         secure_aggregation=config.secure_aggregation,
         inquiry=privacy_of(config).inquiry,
     )
+
+
+def chip_budget(config: Config) -> ChipBudget:
+    """Return the budget that [export] states, which may have neither limit."""
+    export, steps_ns = config.export, tuple(map(config.step_ns, config.resolutions))
+    return ChipBudget(export.energy, export.size, export.weight_bits, steps_ns, config.chip.limits())
+
+
+def _pruning_budget(config: Config) -> ChipBudget | None:
+    """Return the part of the budget that steers training. Private clients count no events, and fixed layers stay."""
+    budget = replace(chip_budget(config), joules=None) if config.privacy else chip_budget(config)
+    return budget if (budget.joules or budget.synapse_bytes) and config.trains != "readout" else None
 
 
 def _aligns(config: Config) -> bool:

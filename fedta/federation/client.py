@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from math import isfinite
 from time import perf_counter
 from typing import Any, Protocol, Self
@@ -12,8 +13,10 @@ import torch
 
 from fedta.data.batches import Samples
 from fedta.data.folds import split_fold
+from fedta.data.resampling import resampled
 from fedta.federation.questions import NoisedSum
 from fedta.federation.readout import rate_moments
+from fedta.model.activity import measure_activity
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.model.global_model import GlobalModel
 from fedta.model.statistics import BATCH_SIZE, align_norms, measure_statistics
@@ -23,6 +26,8 @@ from fedta.support.seeds import seeded, thread_generator
 from fedta.support.threads import one_torch_thread
 from fedta.training.pool import TrainerPool
 from fedta.training.trainer import Trainer
+
+ACTIVITY_BATCHES, FINAL_ACTIVITY_BATCHES = 6, 24
 
 
 @dataclass(frozen=True)
@@ -187,6 +192,22 @@ class PlainClient(Client):
             trainer.network.load(state, self.dt_ns)
             batches = self.samples.in_order(min(BATCH_SIZE, trainer.spec.batch_size))
             return rate_moments(trainer.network.eval(), map(trainer.augmented_batch, batches))
+
+    @one_torch_thread()
+    def activity(self, states: Mapping[int, State], is_final: bool) -> dict[int, State]:
+        """Count the events that some of the samples cause under each state. The keys are the states' time steps."""
+        measured, count = {}, FINAL_ACTIVITY_BATCHES if is_final else ACTIVITY_BATCHES
+        with self.trainers.lend() as trainer:
+            network, size = trainer.network, min(BATCH_SIZE, trainer.spec.batch_size)
+            for dt_ns, state in states.items():
+                network.load(state, dt_ns)
+                with seeded(self.samples.device, self.spec.seed, "activity", self.stream):
+                    if state.keys() != network.tensor_roles.keys():  # a new model has no statistics
+                        measure_statistics(network, self.samples, size, self.dt_ns, briefly=True)
+                    batches = islice(self.samples.shuffled(size), count)
+                    at_step = (resampled(batch, self.dt_ns, dt_ns, network.spec.graded) for batch in batches)
+                    measured[dt_ns] = measure_activity(network.eval(), at_step)
+        return measured
 
     def _align(self, trainer: Trainer) -> None:
         if self.spec.align_statistics:

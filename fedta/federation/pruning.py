@@ -1,27 +1,72 @@
 """Pruning the global model between rounds. A weight of zero costs the chip no synaptic operation."""
 
+import logging
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import ceil
 
 import torch
 from torch import Tensor
 
-from fedta.federation.server import Model
+from fedta.federation.chip_budget import ChipBudget, Cost
+from fedta.federation.server import Model, ServerSpec
+from fedta.neurons.base import State
+
+log = logging.getLogger(__name__)
 
 PRUNING_SHARE = 0.5  # of the rounds; the others train the weights that are left
+SLACK = 0.01  # of a budget for energy is left over, so that the last round seldom ends above it
+MOST_TRIMS = 3
+
+# What the clients measure under a model, by time step. It is empty if none answers.
+Activities = Callable[[Model], Mapping[int, State]]
 
 
-def pruned(model: Model, sparsity: float, rounds: int) -> Model:
-    """Return the model for its next round, with each hidden neuron's smallest weights set to zero.
+def pruned(model: Model, spec: ServerSpec, activities: Activities[Model]) -> Model:
+    """Return the model for its next round, with the weights set to zero that its sparsity or its budget demands.
 
-    Their share rises to `sparsity` on the cubic schedule of Zhu and Gupta (2017). Clients keep zeros at zero, so all
-    prune alike, and send nothing more.
+    Their share rises on the cubic schedule of Zhu and Gupta (2017). Clients keep zeros at zero, so all prune alike,
+    and send nothing more. What a budget allows is found anew in each round, since training changes the spike rates.
     """
-    last = min(ceil(PRUNING_SHARE * rounds), rounds - 1)
-    share = sparsity * (1 - (1 - model.rounds / last) ** 3) if model.rounds < last else sparsity
-    if not share:
+    last = min(ceil(PRUNING_SHARE * spec.rounds), spec.rounds - 1)
+    progress = 1 - (1 - model.rounds / last) ** 3 if model.rounds < last else 1.0
+    if not progress:
         return model
-    weights = {name: _without_smallest(model.parameters[name], share) for name in model.layout.prunable}
+    measured = activities(model) if spec.budget and spec.budget.joules else {}
+    if share := spec.sparsity * progress:
+        weights = {name: _without_smallest(model.parameters[name], share) for name in model.layout.prunable}
+        model = replace(model, parameters=model.parameters | weights)
+    return _toward_budget(model, Cost.highest(model, spec.budget, measured), progress) if spec.budget else model
+
+
+def trimmed(
+    model: Model, budget: ChipBudget, activities: Activities[Model], settled: Callable[[Model], Model]
+) -> tuple[Model, dict[str, float]]:
+    """Check the final model at every time step, prune what is still too much, and return it with its figures.
+
+    `settled` measures the statistics again. A model that no pruning could bring within the budget stays as it is.
+    """
+    for trims_left in range(MOST_TRIMS, -1, -1):
+        cost = Cost.highest(model, budget, activities(model) if budget.joules else {})
+        if (cost.excess <= 0).all() or not trims_left or (cost.excess > cost.most_saved).any():
+            break
+        model = settled(_toward_budget(model, cost, 1.0))
+    shares = (
+        float(model.parameters[name].count_nonzero() / model.parameters[name].numel()) for name in model.layout.prunable
+    )
+    log.info("Within the budget, the layers keep %s of their weights.", ", ".join(f"{share:.0%}" for share in shares))
+    return model, {"sample_joules": cost.joules, "energy_margin": cost.margin} if cost.joules else {}
+
+
+def _toward_budget(model: Model, cost: Cost, progress: float) -> Model:
+    """Prune each layer this share of the way from dense to what the budget allows it."""
+    if (cost.excess <= 0).all():
+        return model
+    weights = {}
+    for name, kept in cost.kept(SLACK).items():
+        weight = model.parameters[name]
+        removed = cost.rankings[name].order[round(kept + (1 - progress) * (weight.numel() - kept)) :]
+        weights[name] = weight.flatten().index_fill(0, torch.from_numpy(removed), 0).view_as(weight)
     return replace(model, parameters=model.parameters | weights)
 
 

@@ -18,6 +18,7 @@ from fedta.federation.client import Client, PlainClient, Update, view_factors
 from fedta.federation.readout import blank_rates, class_shares, class_skew
 from fedta.federation.server import ServerSpec, statistics_step
 from fedta.federation.sums import (
+    ACTIVITY,
     CLASSES,
     PARAMETERS,
     RATES,
@@ -30,15 +31,16 @@ from fedta.federation.sums import (
     Slots,
     fewest_in_slot,
 )
+from fedta.model.activity import blank_activity
 from fedta.model.global_model import GlobalModel
-from fedta.model.roles import Role
+from fedta.model.roles import Role, placed_at
 from fedta.model.statistics import add_squared_means, blank_statistics
 from fedta.neurons.base import State
 from fedta.secure import FixedPoint
 from fedta.secure.packing import ANY_SIZE
 from fedta.support.threads import one_torch_thread
 
-Kind = Literal["train", "measure", "classes", "skew", "rates"]
+Kind = Literal["train", "measure", "classes", "skew", "rates", "activity"]
 
 # A client's weight times its change is rounded to 2^-16 of the tensor's scale. That leaves room for a change of 13
 # scales on each of 10,000 clients with four million samples, and fewer or smaller clients have more.
@@ -54,6 +56,7 @@ class Request:
     spec: ServerSpec
     server: GlobalModel  # for its time step, layout and finished rounds; it needs no tensors
     # The model at the client's time step and, for `measure`, at multiples of it. For `skew`, all clients' classes.
+    # For `activity`, the model at the finest export's time step or, after the last round, at each export's.
     states: dict[int, State]
     steps_ns: tuple[int, ...]  # the federation's time steps
     group: tuple[int, ...] = ()  # the time step of each client in the sum, if it is masked. The sheet is without them
@@ -77,6 +80,9 @@ class Request:
         if kind == "measure" and spec.norm == "per-resolution":
             factors += view_factors(dt_ns, steps_ns)
         states = {dt_ns: given} if given else {dt_ns * factor: model.state_at(dt_ns * factor) for factor in factors}
+        if kind == ACTIVITY and spec.budget:
+            exported = sorted({*steps_ns, *spec.budget.steps_ns})
+            states = {step: model.state_at(step) for step in exported[: None if model.rounds == spec.rounds else 1]}
         server = GlobalModel(model.spec, model.layout, model.dt_ns, {}, {}, model.rounds)
         return cls(kind, spec, server, states, steps_ns, tuple(group))
 
@@ -89,6 +95,8 @@ class Request:
         if self.kind == "measure":
             measured = client.measure(self._at_other_steps(state, client.dt_ns) | self.states)
             slots = {self._slot(dt_ns): add_squared_means(statistics, 1) for dt_ns, statistics in measured.items()}
+        elif self.kind == ACTIVITY:
+            slots = {ACTIVITY: _by_step(client.activity(self.states, self.server.rounds == self.spec.rounds))}
         elif self.kind == RATES:
             slots = {RATES: client.rate_moments(state)}
         else:
@@ -118,6 +126,9 @@ class Request:
         if self.kind in (CLASSES, SKEW):
             blank = {"shares": torch.zeros(classes)} if self.kind == CLASSES else {"skew": torch.zeros(())}
             return Sheet({self.kind: _means(blank, PRECISE)})
+        if self.kind == ACTIVITY:  # all clients fill the one slot, whatever their own time step
+            blank = _by_step(dict.fromkeys(self.states, blank_activity(self.server.spec)))
+            return Sheet({ACTIVITY: _means(blank, PRECISE)})
         start, _ = layout.split(self.states[min(self.states)])
         if self.kind == RATES:
             return Sheet({RATES: _means(blank_rates(*start["readout.synapses.weight"].shape), PRECISE)})
@@ -171,6 +182,10 @@ class Request:
 
     def _slot(self, dt_ns: int) -> str:
         return str(statistics_step(self.spec, self.server, dt_ns))
+
+
+def _by_step(states: Mapping[int, State]) -> State:
+    return {name: value for dt_ns in sorted(states) for name, value in placed_at(str(dt_ns), states[dt_ns]).items()}
 
 
 def _means(blank: State, form: FixedPoint) -> dict[str, Mean]:

@@ -52,4 +52,6 @@ def blended(start: Model, trained: Model, share: float) -> Model:
         statistics[dt_ns] = {name: before[name].lerp(value, share) for name, value in state.items()}
         statistics[dt_ns] |= {name: before[name].maximum(state[name]) for name in trained.layout.named(Role.PEAK)}
     parameters = {name: start.parameters[name].lerp(value, share) for name, value in trained.parameters.items()}
+    for name in trained.layout.prunable if share else ():  # what training has pruned stays so
+        parameters[name] = parameters[name].where(trained.parameters[name] != 0, 0)
     return replace(trained, parameters=parameters, statistics=statistics)

@@ -13,14 +13,15 @@ from torch import Tensor
 
 from fedta.federation.history import RoundRecord
 from fedta.federation.progress import round_progress
-from fedta.federation.pruning import pruned
+from fedta.federation.pruning import pruned, trimmed
 from fedta.federation.questions import Answer, Survey
 from fedta.federation.readout import MAX_WIDTH, readout_shape, with_discriminant
 from fedta.federation.requests import Kind
 from fedta.federation.retention import with_offsets, without_offsets
 from fedta.federation.scores import Score
 from fedta.federation.server import Model, ServerSpec, aggregate, settle_statistics
-from fedta.federation.sums import CLASSES, RATES, SKEW, Pooled
+from fedta.federation.sums import ACTIVITY, CLASSES, RATES, SKEW, Pooled
+from fedta.model.roles import part_of
 from fedta.neurons.base import State
 from fedta.support.threads import one_torch_thread
 
@@ -88,6 +89,11 @@ class Federation(ABC, Generic[Model]):
         """Return the means of asking questions while the server has this model."""
         return Survey(partial(self.ask, model), partial(self.ask, model, everyone=True), self.share_left)
 
+    def activities(self, model: Model) -> dict[int, State]:
+        """Return the events that a mean sample of all clients causes, by time step, or nothing if none answers."""
+        means = self.gather(model, "activity").means.get(ACTIVITY, {})
+        return {int(step): part_of(means, step) for step in {name.partition(".")[0] for name in means}}
+
     def class_counts(self, model: Model) -> Tensor:
         """Return how many training samples each class has, over all clients that answer."""
         counted = self.gather(model, "classes")
@@ -115,8 +121,8 @@ def run_rounds(
                 log.warning("Training ends after round %d.", last.model.rounds)
                 break
             model, state, record = trained
-            if model.rounds == spec.rounds and model.spec.batch_norm and not spec.inquiry:
-                model = settle_statistics(spec, model, federation.gather(model, "measure"))
+            if model.rounds == spec.rounds:
+                model, record = _finished(spec, federation, model, record)
             record = federation.review(model, record)
             if model.rounds == spec.rounds:
                 trainers = {name for each in (*last.history, record) for name in each.clients}
@@ -160,7 +166,7 @@ def _train_round(
         on_done()
         record = RoundRecord(last.model.rounds + 1, 0, {name: {} for name in federation.answered()})
         return (*outcome, record) if outcome else None
-    before = pruned(last.model, spec.sparsity, spec.rounds)
+    before = pruned(last.model, spec, federation.activities)
     added = offsets(federation, before) if offsets else None
     sent = before if added is None else with_offsets(before, added)
     if (pooled := federation.train(sent, start)) is None:
@@ -170,6 +176,21 @@ def _train_round(
         return replace(before, rounds=before.rounds + 1), last.aggregator_state, record
     model, state = aggregate(spec, sent, pooled, last.aggregator_state)
     return model if added is None else without_offsets(model, before, added), state, record
+
+
+def _finished(
+    spec: ServerSpec, federation: Federation[Model], model: Model, record: RoundRecord
+) -> tuple[Model, RoundRecord]:
+    """Return the last round's model with statistics for its weights, and within any budget."""
+
+    def settled(model: Model) -> Model:
+        measures = model.spec.batch_norm and not spec.inquiry
+        return settle_statistics(spec, model, federation.gather(model, "measure")) if measures else model
+
+    if not spec.budget:
+        return settled(model), record
+    model, figures = trimmed(settled(model), spec.budget, federation.activities, settled)
+    return model, replace(record, group=(record.group or {}) | figures or None)
 
 
 def _refitted(spec: ServerSpec, federation: Federation[Model], model: Model, clients: int) -> Model | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from fedta.federation.aggregators.base import Aggregator, next_parameters
+from fedta.federation.chip_budget import ChipBudget
 from fedta.federation.client import Member
 from fedta.federation.questions import Inquiry
 from fedta.federation.sums import Pooled
@@ -29,6 +30,7 @@ class ServerSpec:
     norm: Literal["shared", "per-resolution", "averaged"]
     remeasure: bool
     sparsity: float = 0.0
+    budget: ChipBudget | None = None  # to which the model is pruned
     align_statistics: bool = False
     freeze_statistics: bool = False
     refit_from_skew: float | None = None  # the least `class_skew` at which the readout is fitted anew, if ever

@@ -24,6 +24,7 @@ from fedta.secure.packing import ANY_SIZE, COUNT, Field, Packing
 # Each slot is summed over the clients that fill it. Statistics have one for each time step, named by its nanoseconds.
 Slots = dict[str, State]
 PARAMETERS, TERMS, CLASSES, SKEW, RATES = "parameters", "terms", "classes", "skew", "rates"
+ACTIVITY = "activity"
 MEAN_METRICS, TOTAL_METRICS = ("loss", "clip_norm"), ("seconds", "macs", "additions", "energy_joules")
 
 # A maximum cannot be summed. The 16th root of a sum of 16th powers is never less, and at most n^(1/16) times as much.

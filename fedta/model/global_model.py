@@ -11,6 +11,7 @@ from fedta.model.spec import NetworkSpec
 from fedta.model.statistics import statistics_at
 from fedta.neurons.base import Neuron, State
 from fedta.support.seeds import seeded
+from fedta_hardware import IntegerNetwork
 
 CPU = torch.device("cpu")
 
@@ -69,6 +70,10 @@ class GlobalModel:
     def class_weights(self) -> tuple[float, ...]:
         """What a miss of each class costs in training, or nothing if all cost the same."""
         return ()
+
+    def integer_network(self, dt_ns: int) -> IntegerNetwork:
+        """Return the network that an export would write for this time step. That takes a model that knows its run."""
+        raise NotImplementedError
 
     def adapt(self, parameters: State, from_ns: int, to_ns: int) -> State:
         """Move parameters from one time step to another. Only the dynamics change, each by its neuron's rule."""

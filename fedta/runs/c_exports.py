@@ -22,7 +22,7 @@ class Limit(NamedTuple):
 
 
 LIMITS = (
-    Limit("flash_bytes", "bytes of flash", "Train again with a smaller model.hidden, or with training.sparsity."),
+    Limit("flash_bytes", "bytes of flash", "Train again with a smaller model.hidden, or with a lower export.size."),
     Limit(
         "ram_bytes",
         "bytes of RAM",
@@ -50,7 +50,7 @@ def findings_of(entry: CEntry, results: Results, folder: RunFolder) -> Iterator[
     if entry.check is None:
         advice = f"Where cc, gcc or clang is installed, run: {command}"
         yield Finding("unproven", f"{name} is unchecked, since {entry.unchecked}", advice)
-    yield from over_budget(entry, _budget(folder))
+    yield from over_budget(entry, folder.export_settings())
 
 
 def findings_of_run(results: Results, folder: RunFolder) -> Iterator[Finding]:
@@ -59,7 +59,7 @@ def findings_of_run(results: Results, folder: RunFolder) -> Iterator[Finding]:
     for path in sorted(set(folder.c_folder(1).parent.glob("r*-c")) - known):
         if re.fullmatch(r"r[\d.]+-c", path.name) and OwnFolder(path).hash_of("src"):
             yield Finding("unproven", f"No check of export/{path.name} is on record", "Export it again, or delete it.")
-    if not known and any(getattr(_budget(folder), limit.key) for limit in LIMITS):
+    if not known and any(getattr(folder.export_settings(), limit.key) for limit in LIMITS):
         yield Finding("unproven", "[export] states a budget, and there is no C export to hold to it", f"Run: {COMMAND}")
 
 
@@ -75,7 +75,3 @@ def over_budget(entry: CEntry, budget: ExportConfig) -> Iterator[Finding]:
         elif figure is not None and figure > most:
             takes = f"{'an estimated ' if key in entry.estimated else ''}{figure:,.0f} {words}"
             yield Finding("failed", f"the C export takes {takes}, and export.{key} allows {most:,.0f}", advice)
-
-
-def _budget(folder: RunFolder) -> ExportConfig:
-    return folder.read_config().export if folder.config_file.is_file() else ExportConfig()

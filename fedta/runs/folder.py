@@ -17,6 +17,7 @@ from fedta.config.reading import PER_COLUMN
 from fedta.config.recipes import is_unused
 from fedta.config.render import render_config
 from fedta.config.schema import PATHS
+from fedta.config.sections import ExportConfig
 from fedta.readers.column_patterns import stand_for
 from fedta.runs.migrate import stored_config, upgraded
 from fedta.runs.results import FORMAT, Results
@@ -138,6 +139,10 @@ class RunFolder:
     def read_config(self, overrides: Mapping[str, Any] | None = None) -> Config:
         """Read the run's config.toml, with these dotted keys changed."""
         return stored_config(read_config_table(self.config_file), str(self.config_file), overrides)
+
+    def export_settings(self) -> ExportConfig:
+        """Read the [export] section of the run's config.toml. A folder without one has the defaults."""
+        return self.read_config().export if self.config_file.is_file() else ExportConfig()
 
     def write_config(self, config: Config) -> None:
         """Write the run's config.toml."""

@@ -29,6 +29,7 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("data.before", "data.labels", "data.leave_out")),
     "model.input_delay": None,
     **dict.fromkeys(("export.flash_bytes", "export.ram_bytes", "export.instructions_per_second")),
+    **dict.fromkeys(("export.energy", "export.size")),
     **dict.fromkeys(("data.sheet", "data.units")),
     **dict.fromkeys(("data.person_column", "data.trial_column", "data.channel_column"), "none"),
     "federation.split": "even",

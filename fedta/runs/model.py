@@ -57,6 +57,10 @@ class Model(GlobalModel):
         weights = self.config.training.class_weights
         return tuple(weights.get(name, 1.0) for name in self.classes) if weights else ()
 
+    @override
+    def integer_network(self, dt_ns: int) -> IntegerNetwork:
+        return quantize(_folded(self, self.network_at(dt_ns), continuous=False), self.config.export.weight_bits)
+
     @classmethod
     def initial(
         cls,
@@ -93,9 +97,14 @@ def clamped_delays(network: Network) -> str | None:
 
 def to_folded_network(model: Model, dt_ns: int, continuous: bool = False) -> FoldedNetwork:
     """Return the network for this time step in the chip's form, with its weights still in float."""
-    network, config = model.network_at(dt_ns), model.config
+    network = model.network_at(dt_ns)
     if clamped := clamped_delays(network):
         log.warning("At a step of %s, %s.", format_duration(dt_ns), clamped)
+    return _folded(model, network, continuous)
+
+
+def _folded(model: Model, network: Network, continuous: bool) -> FoldedNetwork:
+    config, dt_ns = model.config, network.dt_ns
     read, duration_ns = config.reading_at(dt_ns), config.data.duration
     encoding = Encoding(
         model.shape,

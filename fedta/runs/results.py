@@ -721,6 +721,16 @@ class CEntry(JsonRecord):
     network_sha256: str  # of the netx file that it was made from
 
 
+class BudgetUse(JsonRecord):
+    """The budget that [export] states, and the most that any of the run's netx files takes."""
+
+    energy_joules: float | None
+    size_bytes: int | None
+    most_joules: float | None  # modelled, for a mean test sample
+    most_bytes: int | None
+    met: bool | None  # None while a figure is missing
+
+
 class Verdict(JsonRecord):
     """Whether a run's files are ready for a device. Each of the reasons against it says what to do."""
 
@@ -735,10 +745,11 @@ class Results(JsonRecord):
 
     absent_if_none: ClassVar[tuple[str, ...]] = ("other_resolutions", "trial_steps", "continuous", "started_from")
     absent_if_none += ("verdict", "comparison", "forest", "training_people", "secure_aggregation", "role")
-    absent_if_none += ("c_exports",)
+    absent_if_none += ("c_exports", "budget")
 
     format: int = FORMAT
     verdict: Verdict | None = None  # release 1.0.0 stored none
+    budget: BudgetUse | None = None
     train_seconds: float | None
     classes: list[str]
     resolutions: list[ResolutionEntry]  # the clients' and the server's

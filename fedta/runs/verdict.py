@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedta.readers.notes import listed
-from fedta.runs import c_exports
+from fedta.runs import c_exports, chip_budget
 from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.drift import described, harmful_drift, harmless_drift
 from fedta.runs.evidence import MORE_DATA, PUBLIC_DATA, Evidence, Finding, findings, validation_findings
@@ -32,6 +32,7 @@ def record_results(folder: RunFolder, results: Results) -> None:
     """Give the results their verdict, and write them."""
     for entry in results.entries:
         entry.record_derived(results.classes)
+    results.budget = chip_budget.budget_use(results, folder.export_settings())
     results.verdict = judge(results, folder)
     folder.write_results(results)
 
@@ -51,11 +52,12 @@ def rejudged(folder: RunFolder) -> Results:
 def judge(results: Results, folder: RunFolder) -> Verdict:
     """Judge a run. A finding that holds for several files is listed once, and failed checks come first."""
     places: Places = {}
+    settings = folder.export_settings()
     for entry in results.entries:
-        for finding in _of_entry(entry, results, folder):
+        for finding in (*_of_entry(entry, results, folder), *chip_budget.findings_of(entry, results, settings)):
             places.setdefault(finding, []).append(str(entry.resolution))
     for stream in results.continuous or ():
-        for finding in _of_stream(stream, results, folder):
+        for finding in (*_of_stream(stream, results, folder), *chip_budget.findings_of(stream, results, settings)):
             places.setdefault(finding, []).append(f"{stream.resolution} (continuous)")
     for export in results.c_exports or ():
         for finding in c_exports.findings_of(export, results, folder):
@@ -74,9 +76,9 @@ def judge(results: Results, folder: RunFolder) -> Verdict:
         summary += " Every file fits the chip's limits, and passes the check in Lava."
         if results.c_exports:
             summary += " Every C export equals the simulator, and is within any budget that is stated."
-    summary = " ".join(
-        filter(None, [summary, harmless_drift(results), *_protection(results, proven=UNPROVEN_EPSILON not in places)])
-    )
+    budget = chip_budget.budget_sentence(chip_budget.budget_use(results, settings))
+    protection = _protection(results, proven=UNPROVEN_EPSILON not in places)
+    summary = " ".join(filter(None, [summary, budget, harmless_drift(results), *protection]))
     return Verdict(ready=not found, status=status, summary=summary, reasons=reasons)
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 from functools import partial
+from math import inf
 
 import torch
 from torch import Tensor
@@ -31,7 +32,7 @@ CLEAR_GAIN = 2  # in held-out samples, for which a fit goes all the way after al
 
 def with_frozen_statistics(config: Config, earlier: Model, present: Collection[str], samples: int) -> Config:
     """Keep the earlier statistics if they still hold, and the new samples are too few or lack a class to give any."""
-    prunes = config.training.sparsity > earlier.config.training.sparsity
+    prunes = _prunes_further(config, earlier.config)
     hold = earlier.statistics and not prunes and not _has_new_steps(config, earlier)
     wanted = samples < FEW_SAMPLES or _absent_classes(config, earlier, present)
     if config.training.freeze_statistics is not None or not (hold and wanted):
@@ -62,6 +63,12 @@ def _absent_classes(config: Config, earlier: Model, present: Collection[str]) ->
     return [name for name in config.data.classes or () if name in earlier.classes and name not in present]
 
 
+def _prunes_further(config: Config, before: Config) -> bool:
+    limits = (config.export.energy, before.export.energy), (config.export.size, before.export.size)
+    is_tighter = any((new or inf) < (old or inf) for new, old in limits)
+    return is_tighter or config.training.sparsity > before.training.sparsity
+
+
 def _has_new_steps(config: Config, earlier: Model) -> bool:
     return any(needs_calibration(earlier, config.step_ns(resolution)) for resolution in config.trained_resolutions)
 
@@ -71,7 +78,7 @@ def _required_change(config: Config, earlier: Model, present: Collection[str]) -
     before = earlier.config
     if new := [name for name in present if name not in earlier.classes]:
         return f"learning {listed(new)}"
-    if config.training.sparsity > before.training.sparsity:
+    if _prunes_further(config, before):
         return "pruning further"
     if config.training.activity_penalty > before.training.activity_penalty:
         return "a higher training.activity_penalty"

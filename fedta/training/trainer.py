@@ -33,7 +33,7 @@ class TrainingSpec:
     activity_penalty: float
     quantization: QuantizationSpec | None  # set for quantization-aware training
     freeze_statistics: bool = False
-    sparsity: float = 0.0
+    keeps_zeros: bool = False  # whether the server prunes
     class_weights: tuple[float, ...] = ()  # in the readout's order, if the classes are weighted
 
 
@@ -54,7 +54,7 @@ class BaseTrainer:
     optimizer: Optimizer
 
     def __post_init__(self) -> None:
-        self._pruned: list[Tensor] = list(self.network.prunable_weights().values()) if self.spec.sparsity else []
+        self._pruned: list[Tensor] = list(self.network.prunable_weights().values()) if self.spec.keeps_zeros else []
         self._masks = [torch.ones_like(weight) for weight in self._pruned]
 
     def start_round(self, state: State, dt_ns: int, moments: State) -> None:

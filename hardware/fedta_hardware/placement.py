@@ -68,6 +68,15 @@ def place(network: IntegerNetwork, target: Target = LOIHI_2) -> Placement:
     return Placement(tuple(cores), np.array(usage), tuple(routes), recurrent)
 
 
+def row_bytes(layer: Layer, target: Target) -> tuple[float, float]:
+    """Return the bytes of one channel's weights as a dense row, and those of each weight in a sparse row.
+
+    A sparse row stores only the weights that are not zero, but each with the index of its neuron on the core.
+    """
+    bits = layer.weight_bits + target.formats.delay_bits * (layer.delay is not None)
+    return layer.stored_weights[0].size * bits / 8, (bits + (target.neurons - 1).bit_length()) / 8
+
+
 def _tile_of(core: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
     """Return how far east and north each core's tile lies. Further chips continue the mesh to the east."""
     return np.divmod(core // target.cores_per_tile, target.tiles_north_south)
@@ -77,21 +86,17 @@ def _demand(layer: Layer, order: np.ndarray, target: Target) -> Callable[[int, i
     """Return a function that gives what the neurons `order[start:stop]` take of each resource."""
     if isinstance(layer, InputLayer):
         return lambda start, stop: np.array([stop - start, 0, stop - start, 1])
-    row = layer.stored_weights[0].size
-    bits = layer.weight_bits + target.formats.delay_bits * (layer.delay is not None)
-    row_bytes = row * bits / 8
+    row, (dense, sparse_weight) = layer.stored_weights[0].size, row_bytes(layer, target)
     if layer.geometry is None:
-        # A sparse row stores only the weights that are not zero, but each with the index of its neuron on the core.
-        index_bits = (target.neurons - 1).bit_length()
-        sparse_bytes = np.count_nonzero(layer.stored_weights, axis=1) * (bits + index_bits) / 8
-        ends = np.cumsum([0, *min(np.full(layer.outputs, row_bytes), sparse_bytes, key=np.sum)])
+        sparse_bytes = np.count_nonzero(layer.stored_weights, axis=1) * sparse_weight
+        ends = np.cumsum([0, *min(np.full(layer.outputs, dense), sparse_bytes, key=np.sum)])
         return lambda start, stop: np.array([stop - start, ends[stop] - ends[start], row, 1])
     sources = sparse.csr_array(layer.synapses.T)[order]
 
     def demand(start: int, stop: int) -> np.ndarray:
         axons = np.count_nonzero(np.bincount(sources.indices[sources.indptr[start] : sources.indptr[stop]]))
         kernels = min(stop - start, layer.shape[0])  # a core stores each kernel once
-        return np.array([stop - start, kernels * row_bytes, axons, 1])
+        return np.array([stop - start, kernels * dense, axons, 1])
 
     return demand
 

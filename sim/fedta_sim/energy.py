@@ -35,7 +35,7 @@ class Activity:
     """The totals of a simulation that its event counts follow from. Those of several batches can be added."""
 
     samples: int
-    steps: int
+    steps: float
     spikes: tuple[Indices, ...]  # of each input channel, and then of each layer's neurons, where a value counts once
     filled_bins: Indices  # of each input channel: the steps in which it had any event
 

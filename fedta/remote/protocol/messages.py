@@ -28,7 +28,9 @@ from fedta_sim.energy import LayerCounts
 VERSION = 3
 INLINE_BYTES = 48 << 10  # tensors up to this size travel within the record, in one piece
 
-TaskKind = Literal["summarise", "train", "measure", "classes", "skew", "rates", "validate", "answer", "finish"]
+TaskKind = Literal[
+    "summarise", "train", "measure", "classes", "skew", "rates", "activity", "validate", "answer", "finish"
+]
 Cause = Literal["fault", "budget", "other session", "needs a new sum"]
 CountKind = Literal["estimated", "estimated_graded", "simulated", "simulated_graded"]
 SHARED_COUNTS = get_args(CountKind)

@@ -137,8 +137,9 @@ class RemoteFederation(Federation[Model]):
     @override
     def gather(self, model: Model, kind: Kind, given: State | None = None) -> Pooled:
         (wanted, sheet), asked = self._contributions(kind, model, given), self._members(model, self.roster.trainers())
-        if kind != "measure":  # a run can do without a summary for the readout, but not without statistics
-            return _pooled(sheet, self._from_any(wanted, asked, "The summary for the readout leaves"))
+        if kind != "measure":  # a run can do without a summary, but not without statistics
+            what = "The count of events" if kind == "activity" else "The summary for the readout"
+            return _pooled(sheet, self._from_any(wanted, asked, f"{what} leaves"))
 
         def collect(exchange: Exchange[Any]) -> bool:
             exchange.run(asked, self.sums.fewest, self.rules.deadline_seconds)

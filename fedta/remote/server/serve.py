@@ -33,6 +33,7 @@ from fedta.runs.results import Origin, Results
 from fedta.runs.verdict import record_results
 from fedta.secure import Group
 from fedta.stages.balance import with_class_weights
+from fedta.stages.chip_budget import planned
 from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
 from fedta.stages.fixed_model import first_model, log_unused, with_structure_of
 from fedta.stages.load import with_agreed_encoder, with_units
@@ -117,7 +118,8 @@ def _trained(
 def _begin(roster: Roster, folder: RunFolder, hosting: Hosting, start: Path | None) -> Start:
     """Wait for the first devices, and build the initial model for their data."""
     earlier = earlier_model(start) if start else None
-    weights = roster.config.training.class_weights  # the devices' config has none where they are unset
+    stated = roster.config  # the devices' config no longer tells which keys are unset
+    weights = stated.training.class_weights
     sums = Sums(roster, Journal(folder), hosting.rules.deadline_seconds)
     log_unused(roster.config)
     members, named = _first_members(sums, hosting, earlier)
@@ -144,19 +146,21 @@ def _begin(roster: Roster, folder: RunFolder, hosting: Hosting, start: Path | No
         return RemoteFederation(sums, hosting.rules, fresh, notes).class_counts(fresh).long().tolist()
 
     config = with_class_weights(config.changed("training", class_weights=weights), layout.classes, class_sizes)
+    reach = partial(RemoteFederation, sums, hosting.rules, notes=notes)
     if start and earlier:
         if config.trains == "readout":
-            config, fitting = with_structure_of(config, earlier.config), None
+            config, counts = with_structure_of(config, earlier.config), None
         else:
             present, counted = _present_classes(config, layout.classes, named, class_sizes)
             samples = counted or sum(about.samples or 0 for about in trainers)
             config = with_frozen_statistics(config, earlier, present, samples)
-            fitting = plan_fitting(config, earlier, present, samples)
-        model = started_from(Model.initial(config, *data), earlier, str(start))
+            counts = present, samples
+        model = planned(started_from(Model.initial(config, *data), earlier, str(start)), stated, reach)
+        fitting = plan_fitting(model.config, earlier, *counts) if counts else None
         save_start(folder, model, origin_of(start, earlier, fitting))
         notes["earlier_people"] = [*earlier_training(RunFolder(start)).people]
     else:
-        model = first_model(config, *data)
+        model = planned(first_model(config, *data), stated, reach)
         folder.start_file.unlink(missing_ok=True)  # of a run that was stopped before it began
     roster.config, roster.typical_ns = model.config, typical_ns
     federation = RemoteFederation(sums, hosting.rules, model, notes)
