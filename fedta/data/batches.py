@@ -12,12 +12,15 @@ from torch.nn.functional import pad
 
 from fedta.data.fingerprints import of_frames, of_images
 from fedta.data.windows import Windows
+from fedta.kernels.linear.rows import from_sparse
+from fedta.kernels.rearrange.events import Spans, as_entries, merged
 from fedta.support.seeds import thread_generator
 from fedta_sim.frames import Binned, Frames, Indices, filled_bins
 
 # Frames stay on the device as one dense array while that takes at most this many times their sparse size.
 CPU_DENSE_ALLOWANCE, GPU_DENSE_ALLOWANCE = 2, 16
-SPARSE_BELOW = 0.1  # otherwise a batch leaves the host as a list of events, if no more than this share is filled
+SPARSE_BELOW = 0.2  # otherwise a batch leaves the host as a list of events, if no more than this share is filled
+LARGE_SAMPLE = 1 << 15  # bins, from which a CPU is quicker with such a list than with a dense batch
 
 
 class Batch(NamedTuple):
@@ -36,14 +39,13 @@ class Batch(NamedTuple):
             return self
         size, steps, channels = self.counts.shape
         if self.counts.is_sparse:
-            sample, step, channel = self.counts._indices()
-            shape = size, -(-steps // factor), channels
-            counts = sparse_counts(torch.stack([sample, step // factor, channel]), self.counts._values(), shape)
+            counts = from_spans(merged(from_sparse(self.counts), steps, channels, factor), size, channels)
         else:
-            counts = pad(self.counts, (0, 0, 0, -steps % factor)).unflatten(1, (-1, factor)).sum(2)
+            whole = pad(self.counts, (0, 0, 0, -steps % factor)) if steps % factor else self.counts
+            counts = whole.unflatten(1, (-1, factor)).sum(2)
         if graded:
-            merged = (self.lengths[:, None] - torch.arange(0, steps, factor, device=counts.device)).clamp(1, factor)
-            counts = counts / merged[..., None]
+            parts = (self.lengths[:, None] - torch.arange(0, steps, factor, device=counts.device)).clamp(1, factor)
+            counts = counts / parts[..., None]
         return Batch(counts, -(-self.lengths // factor), self.labels)
 
 
@@ -106,9 +108,14 @@ class FrameSamples(Samples):
 
     def __init__(self, frames: Binned, labels: Indices, device: torch.device, graded: bool = False) -> None:
         super().__init__(frames.lengths, labels, int(filled_bins(frames).sum()), device)
-        rows, self._graded, self.fingerprints = frames.counts, graded, of_frames(frames)
-        steps = len(frames) * int(self.lengths.max()) if isinstance(frames, Frames) else rows.shape[0]
+        rows, self.fingerprints = frames.counts, of_frames(frames)
+        longest = int(self.lengths.max(initial=0))
+        steps = len(frames) * longest if isinstance(frames, Frames) else rows.shape[0]
         allowed_bytes = (CPU_DENSE_ALLOWANCE if device.type == "cpu" else GPU_DENSE_ALLOWANCE) * 8 * rows.nnz
+        listed = not graded and (device.type != "cpu" or longest * frames.channels >= LARGE_SAMPLE)
+        self._sparse_below = SPARSE_BELOW if listed else 0
+        if listed and device.type == "cpu":
+            allowed_bytes = min(allowed_bytes, int(rows.nnz / SPARSE_BELOW))
         self._frames: Binned | Tensor = frames
         self._starts: Tensor | None = None
         kind = np.int8 if graded else np.uint8
@@ -121,7 +128,7 @@ class FrameSamples(Samples):
 
     def _counts(self, chosen: Indices, on_device: Tensor) -> Tensor:
         if not isinstance(self._frames, Tensor):
-            return _as_tensor(self._frames.select(chosen), self.device, 0 if self._graded else SPARSE_BELOW)
+            return _as_tensor(self._frames, chosen, self.device, self._sparse_below)
         steps = int(self.lengths[chosen].max())
         if self._starts is None:
             return self._frames[:, :steps].index_select(0, on_device).float()
@@ -152,22 +159,29 @@ def sparse_counts(indices: Tensor, values: Tensor, shape: Sequence[int]) -> Tens
     return torch.sparse_coo_tensor(indices, values, tuple(shape), check_invariants=False)
 
 
+def from_spans(spans: Spans, samples: int, channels: int) -> Tensor:
+    """Return these rows as a sparse tensor [batch, time, channel]."""
+    steps = len(spans.sizes) // samples
+    return sparse_counts(*as_entries(spans, steps), (samples, steps, channels))
+
+
 def total_events(counts: Tensor) -> Tensor:
     """Add up dense or sparse counts."""
     return (counts._values() if counts.is_sparse else counts).sum()
 
 
-def _as_tensor(frames: Frames, device: torch.device, sparse_below: float) -> Tensor:
-    """Return the frames as a batch. Only the CPU's kernels gain from a list of events, so a GPU makes it dense."""
-    shape, rows = (len(frames), int(frames.lengths.max()), frames.channels), frames.counts
-    if rows.nnz >= sparse_below * prod(shape):
-        return send(torch.from_numpy(frames.padded(np.float32)), device)
-    per_row = np.diff(rows.indptr)
-    sample = np.repeat(np.arange(len(frames)), frames.lengths)
-    step = np.arange(len(sample)) - frames.offsets[sample]
-    values = send(torch.from_numpy(rows.data.astype(np.float32)), device)
+def _as_tensor(frames: Binned, chosen: Indices, device: torch.device, sparse_below: float) -> Tensor:
+    """Return these samples as a batch. Only the CPU's kernels gain from a list of events, so a GPU makes it dense."""
+    lengths, rows = frames.lengths[chosen, None], frames.counts
+    step = np.arange(lengths.max())
+    shape, starts = (len(chosen), len(step), frames.channels), frames.starts[chosen, None]
+    firsts, ends = (rows.indptr[starts + np.minimum(at, lengths)].astype(np.int64).ravel() for at in (step, step + 1))
+    sizes = ends - firsts
+    if sizes.sum() >= sparse_below * prod(shape):
+        return send(torch.from_numpy(frames.select(chosen).padded(np.float32)), device)
     if device.type == "cpu":
-        indices = np.stack([np.repeat(sample, per_row), np.repeat(step, per_row), rows.indices])
-        return sparse_counts(torch.from_numpy(indices), values, shape)
-    places = np.repeat((sample * shape[1] + step) * shape[2], per_row) + rows.indices
+        return from_spans(Spans(firsts, sizes, rows.indices, rows.data), len(chosen), frames.channels)
+    rows = frames.select(chosen).counts
+    values = send(torch.from_numpy(rows.data.astype(np.float32)), device)
+    places = np.repeat(np.arange(len(sizes)) * frames.channels, sizes) + rows.indices
     return values.new_zeros(prod(shape)).scatter_add_(0, send(torch.from_numpy(places), device), values).view(shape)

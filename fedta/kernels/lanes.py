@@ -155,6 +155,19 @@ def add_powers(_: Any, sums: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch_item(_: Any, vector: Any, index: Any) -> Any:
+    """Ask for the cache line that holds `vector[index]`, of any type. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = context.cast(builder, values[1], index, types.intp)
+        item = builder.gep(context.make_array(vector)(context, builder, values[0]).data, [place])
+        start = builder.bitcast(item, _FLOAT.as_pointer())
+        _call(builder, "prefetch.p0", ir.VoidType(), start, *map(_INDEX, (0, 2, 1)))
+
+    return types.void(vector, index), generate
+
+
+@intrinsic
 def filled(_: Any, value: Any) -> Any:
     """Return lanes that all hold this value."""
     return _on_lanes(lambda _, lanes: lanes, _LANES, value)

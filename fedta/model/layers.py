@@ -9,6 +9,7 @@ from typing_extensions import override
 from fedta.kernels.axon import axon
 from fedta.kernels.fused_layer import Arrived, fused_layer
 from fedta.kernels.linear import linear
+from fedta.kernels.linear.wide import is_wide
 from fedta.kernels.moments import Drive
 from fedta.kernels.moments.reference import total_before_padding
 from fedta.kernels.spike_rates import spike_rates
@@ -36,12 +37,12 @@ class Block(nn.Module):
         self.input_scale = 1.0
         self.measures_drive = batch_norm  # false where the norm measures something else, such as the drive after a leak
 
-    def weight(self) -> Tensor:
-        """Return the weights for a forward pass, with the input scale and, in training, any quantization error."""
+    def weight(self, scaled: bool = True) -> Tensor:
+        """Return the weights for a forward pass, `scaled` by the input scale. Training adds any quantization error."""
         weight = self.synapses.weight
         if self.grid is not None and self.training:
             weight = weight + self.weight_error(*self.grid)  # the gradient passes straight through
-        return weight if self.input_scale == 1 else weight * self.input_scale
+        return weight * self.input_scale if scaled and self.input_scale != 1 else weight
 
     def folded_norm(self) -> tuple[Tensor, Tensor]:
         """Return the factor on each channel's stored weights, and each channel's bias, as an export uses them."""
@@ -61,10 +62,14 @@ class Block(nn.Module):
         With `leaked`, return the `Voltage` instead where one kernel can compute it, so that no drive is stored.
         """
         log_rate = self.fused_leak() if leaked else None
-        if log_rate is not None:
-            return Voltage(*linear(received, self.weight(), lengths, self.norm.training, log_rate))
-        drive: Drive = self.synapses(received, self.weight(), lengths, self.measures_drive)
-        return drive
+        # Wide synapses have far more weights than their drive has values, so the drive takes the input scale.
+        scale = self.input_scale if isinstance(self.synapses, Dense) and is_wide(received) else 1
+        drive: Drive
+        if log_rate is None:
+            drive = self.synapses(received, self.weight(scale == 1), lengths, self.measures_drive)
+        else:
+            drive = Voltage(*linear(received, self.weight(scale == 1), lengths, self.norm.training, log_rate))
+        return drive if scale == 1 else type(drive)(drive.values * scale, drive.mean * scale, drive.variance * scale**2)
 
     def fused_leak(self) -> Tensor | None:
         """Return the rate of a leak that the kernel of the synapses can apply, or None."""

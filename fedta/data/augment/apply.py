@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fedta.data.augment.draw import Changes
-from fedta.data.batches import sparse_counts
+from fedta.data.batches import from_spans
+from fedta.kernels.arrays import arrays
+from fedta.kernels.linear.rows import Rows, from_entries, from_sparse
 from fedta.kernels.rearrange import rearrange
+from fedta.kernels.rearrange.events import ChannelMoves, moved
 
 
 class Augmented(NamedTuple):
@@ -47,52 +51,40 @@ def _on_dense(counts: Tensor, changes: Changes) -> Augmented:
 
 
 def _on_events(counts: Tensor, changes: Changes) -> Augmented:
-    (size, steps, channels), share = counts.shape, None
-    (sample, step, channel), values = counts._indices(), counts._values()
+    """Find where each frame and each channel goes, and let one kernel take the events there."""
+    (size, steps, channels), events, share = counts.shape, from_sparse(counts), None
+    sources = targets = torch.arange(size * steps).view(size, steps)
     if changes.borrowed is not None:
-        following = (sample + 1) % size
-        stay = (~changes.borrowed[sample, step]).nonzero()[:, 0]
-        lent = changes.borrowed[following, step].nonzero()[:, 0]
-        sample, both = torch.cat([sample[stay], following[lent]]), torch.cat([stay, lent])
-        step, channel, values = step[both], channel[both], values[both]
-        totals = values.new_zeros(size * steps).scatter_add_(0, sample * steps + step, values)
-        share = _share(totals.view(size, steps), changes.borrowed)
+        sources = torch.where(changes.borrowed, sources.roll(1, 0), sources)
+        share = _share(_row_totals(events)[sources], changes.borrowed)
     if changes.source_step is not None:
-        events, step = _taken(sample, step, changes.source_step)
-        sample, channel, values = sample[events], channel[events], values[events]
-    if changes.source_channel is not None:
-        events, channel = _taken(sample, channel, changes.source_channel)
-        sample, step, values = sample[events], step[events], values[events]
-    kept = changes.step_kept[sample, step]
-    if changes.channel_shift is not None:
-        moved = channel + changes.channel_shift[sample]
-        channel = moved.clamp(0, channels - 1)
-        kept &= moved == channel
-    values = values * changes.channel_gain[sample, channel]
-    kept &= values != 0
+        sources = sources.gather(1, changes.source_step)
     if changes.new_step is not None:
-        step = changes.new_step[sample, step]
-    chosen = kept.nonzero()[:, 0]
-    indices, values = torch.stack([part[chosen] for part in (sample, step, channel)]), values[chosen]
-    if changes.noise is not None:
-        step, channel, added = changes.noise
-        sample = torch.arange(size, device=step.device)[:, None].expand_as(step)
-        indices = torch.cat([indices, torch.stack([sample, step, channel]).flatten(1)], dim=1)
-        values = torch.cat([values, added.flatten()])
-    return Augmented(sparse_counts(indices, values, counts.shape), share)
+        targets = targets.gather(1, changes.new_step)
+
+    edges = torch.zeros(size, 0, dtype=torch.int64)
+    if changes.source_channel is not None:  # it never falls along a row, so the copies of a channel lie side by side
+        edges = torch.searchsorted(changes.source_channel, torch.arange(channels + 1).repeat(size, 1))
+    shift = torch.zeros(size, dtype=torch.int64) if changes.channel_shift is None else changes.channel_shift
+    moves = ChannelMoves(*arrays(edges, shift, changes.channel_gain.expand(size, channels)))
+    frames = arrays(sources[changes.step_kept], targets[changes.step_kept])
+    return Augmented(from_spans(moved(events, *frames, moves, _noise_events(changes)), size, channels), share)
 
 
-def _taken(sample: Tensor, place: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the index of each event, once for each place that `source` [batch, place] copies it to, and that place.
+def _row_totals(events: Rows) -> Tensor:
+    totals, filled = np.zeros(len(events.starts) - 1, np.float32), np.flatnonzero(np.diff(events.starts))
+    totals[filled] = np.add.reduceat(events.values, events.starts[filled])
+    return torch.from_numpy(totals)
 
-    `source` never falls along a row, so the places that take one event lie side by side.
-    """
-    edges = torch.arange(source.shape[1] + 1, device=source.device).repeat(len(source), 1)
-    starts = torch.searchsorted(source, edges)
-    copies = starts.diff()[sample, place]
-    events = torch.repeat_interleave(copies)
-    first = starts[sample, place] - (copies.cumsum(0) - copies)
-    return events, first[events] + torch.arange(len(events), device=source.device)
+
+def _noise_events(changes: Changes) -> Rows:
+    size, steps = changes.step_kept.shape
+    if changes.noise is None:
+        return Rows(np.zeros(size * steps + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32))
+    step, channel, added = changes.noise
+    rows = step + steps * torch.arange(size)[:, None]
+    events: Rows = from_entries(*arrays(rows.flatten(), channel.flatten(), added.flatten()), size * steps)
+    return events
 
 
 def _share(events: Tensor, borrowed: Tensor) -> Tensor:

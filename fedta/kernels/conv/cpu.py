@@ -136,7 +136,7 @@ class _Conv(torch.autograd.Function):
 
 def conv(received: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
     """Compute what `reference.conv` does. Input that is dense is convolved densely."""
-    if (events := list_events(received, received.shape[2])) is None:
+    if (events := list_events(received)) is None:
         product = partial(reference.conv, geometry=geometry)
         return in_parts(product, received, weight, received.shape[1] * geometry.connections)
     drive: Tensor = _Conv.apply(received, _stamps(weight, geometry), weight.detach(), events, geometry)

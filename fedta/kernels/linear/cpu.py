@@ -41,7 +41,7 @@ def linear(
     if not received.requires_grad:
         if is_wide(received):
             drive = wide_product(received, weight)
-        elif (events := list_events(received, channels)) is not None:
+        elif (events := list_events(received)) is not None:
             return Drive(*_Narrow.apply(weight, log_rate, (events, received.shape, lengths, measured)))
     if drive is None:
         drive = in_parts(torch.matmul, received.to_dense(), weight, steps * channels * size)

@@ -10,10 +10,9 @@ import numpy as np
 from numba import get_num_threads, prange
 
 from fedta.kernels.arrays import Array, exact, exact_parallel
-from fedta.kernels.lanes import CACHE_LINE, WIDTH, empty_lanes, filled, load, multiply_add, prefetch, store
-from fedta.kernels.linear.drives import AHEAD, FALLS, Gradient, Output, drive_gradient, put_drive
+from fedta.kernels.lanes import CACHE_LINE, WIDTH, empty_lanes, filled, load, multiply_add, store
+from fedta.kernels.linear.drives import FALLS, Gradient, Output, drive_gradient, put_drive
 from fedta.kernels.linear.rows import Rows, transposed_chunks
-from fedta.kernels.moments.cpu import add_powers
 
 CACHED_VALUES = 1 << 16  # what a core's second-level cache surely holds
 MIN_CHUNK, MAX_CHUNK = 64, 1024  # rows, whose lanes fit in the first-level cache, and in the second
@@ -115,40 +114,3 @@ def _scatter(
 ) -> None:
     for band in prange(len(bands) - 1):
         _scatter_band(chunks, relative, gradient, result, falls, chunk, bands[band], bands[band + 1])
-
-
-def gather(events: Rows, dense: Array, result: Array, counted: Array, block: int) -> Array:
-    """Compute `result = events @ dense`, from events that are listed in blocks of this many columns.
-
-    Return the sums [2, column] of the `counted` rows and of their squares.
-    """
-    sums = np.zeros((2, dense.shape[1]))
-    _gather(events, dense, result, counted, block, sums, _bands(block, dense.shape[1]))
-    return sums
-
-
-@exact
-def _gather_row(events: Rows, listed: int, packed: Array, result: Array, row: int, first: int, fresh: bool) -> None:
-    starts, sources, values = events
-    for at in range(0, packed.shape[1], WIDTH):
-        prefetch(result, row + AHEAD, first + at)
-        lanes = filled(0) if fresh else load(result, row, first + at)
-        for event in range(np.uint64(starts[listed]), np.uint64(starts[listed + 1])):
-            lanes = multiply_add(values[event], load(packed, sources[event], at), lanes)
-        store(result, row, first + at, lanes)
-
-
-@exact_parallel
-def _gather(events: Rows, dense: Array, result: Array, counted: Array, block: int, sums: Array, bands: Array) -> None:
-    for band in prange(len(bands) - 1):
-        first, last = bands[band], bands[band + 1]
-        packed = aligned(block, last - first)
-        for low in range(0, len(dense), block):
-            for row in range(low, min(low + block, len(dense))):
-                for column in range(first, last, WIDTH):
-                    prefetch(dense, row + AHEAD, column)
-                    store(packed, row - low, column - first, load(dense, row, column))
-            for row in range(len(result)):
-                _gather_row(events, low // block * len(result) + row, packed, result, row, first, low == 0)
-                if counted[row] and low + block >= len(dense):
-                    add_powers(result[row, first:last], sums[0, first:last], sums[1, first:last])

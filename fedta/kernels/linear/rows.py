@@ -20,16 +20,55 @@ class Rows(NamedTuple):
     values: Array
 
 
-def list_events(received: Tensor, block: int) -> Rows | None:
-    """List the non-zero inputs, in blocks of `block` channels. Return None if a dense product would be as quick."""
-    batch, steps, channels = received.shape
+def list_events(received: Tensor) -> Rows | None:
+    """List the non-zero inputs by sample and step. Return None if a dense product would be as quick."""
     if received.is_sparse:
-        (sample, step, channel), values = arrays(received._indices(), received._values())
-        listed = (channel // block * batch + sample) * steps + step
-        return from_entries(listed, channel % block, values, -(-channels // block) * batch * steps)
+        return from_sparse(received)
     (matrix,) = arrays(received.flatten(0, 1))
-    starts = row_starts(matrix, block)
-    return None if starts[-1] > DENSE_ABOVE * matrix.size else from_dense(matrix, starts, block)
+    starts = row_starts(matrix)
+    return None if starts[-1] > DENSE_ABOVE * matrix.size else from_dense(matrix, starts)
+
+
+def from_sparse(counts: Tensor) -> Rows:
+    """List a sparse tensor [batch, time, channel] by sample and step. That is quickest if it is in that order."""
+    (batch, steps, _), (indices, values) = counts.shape, arrays(counts._indices(), counts._values())
+    events = Rows(np.zeros(batch * steps + 1, np.int64), np.empty(len(values), np.uint32), values)
+    if _read_in_order(indices, steps, events):
+        return events
+    return from_entries(indices[0] * steps + indices[1], indices[2], values, batch * steps)
+
+
+@parallel
+def _read_in_order(indices: Array, steps: int, events: Rows) -> bool:
+    """Fill in the starts and the columns as if the entries were in the order of their rows. Tell whether they were."""
+    starts, columns, _ = events
+    _find_starts(indices, steps, starts)
+    misplaced = 0
+    for row in prange(len(starts) - 1):
+        misplaced += _read_row(indices, np.int64(row) // steps, np.int64(row) % steps, starts[row:], columns)
+    return misplaced == 0
+
+
+@inner
+def _find_starts(indices: Array, steps: int, starts: Array) -> None:
+    for row in range(1, len(starts)):
+        low, high = starts[row - 1], indices.shape[1]
+        while low < high:
+            middle = (low + high) // 2
+            if indices[0, middle] * steps + indices[1, middle] < row:
+                low = middle + 1
+            else:
+                high = middle
+        starts[row] = low
+
+
+@inner
+def _read_row(indices: Array, sample: int, step: int, bounds: Array, columns: Array) -> int:
+    differences = 0
+    for entry in range(np.uint64(bounds[0]), np.uint64(bounds[1])):
+        differences |= (indices[0, entry] ^ sample) | (indices[1, entry] ^ step)
+        columns[entry] = indices[2, entry]
+    return int(differences != 0)
 
 
 @inner
@@ -41,13 +80,11 @@ def _count(values: Array) -> int:
 
 
 @parallel
-def row_starts(matrix: Array, block: int) -> Array:
-    """Return `Rows.starts` for a matrix that is cut into blocks of `block` columns, listed one under another."""
-    blocks = -(-matrix.shape[1] // block)
-    starts = np.zeros(blocks * len(matrix) + 1, np.int64)
+def row_starts(matrix: Array) -> Array:
+    """Return `Rows.starts` for a matrix."""
+    starts = np.zeros(len(matrix) + 1, np.int64)
     for row in prange(len(matrix)):
-        for index in range(blocks):
-            starts[index * len(matrix) + np.int64(row) + 1] = _count(matrix[row, index * block : (index + 1) * block])
+        starts[np.int64(row) + 1] = _count(matrix[row])
     _accumulate(starts)
     return starts
 
@@ -59,33 +96,31 @@ def _accumulate(counts: Array) -> None:
 
 
 @inner
-def _list_row(matrix: Array, row: int, first: int, columns: Array, values: Array) -> None:
-    """Fill `columns` and `values` with the row's entries from column `first` on, counting columns from there."""
-    found, at = np.uint64(0), first
+def _list_row(matrix: Array, row: int, columns: Array, values: Array) -> None:
+    """Fill `columns` and `values` with the row's non-zero entries."""
+    found, at = np.uint64(0), 0
     while found < np.uint64(len(columns)) and at + WIDTH <= matrix.shape[1]:
         word = bits_nonzero(load(matrix, row, at))
         while word:
-            columns[found] = at - first + lowest_bit(word)
+            columns[found] = at + lowest_bit(word)
             word &= word - 1
             found += np.uint64(1)
         at += WIDTH
     while found < np.uint64(len(columns)):  # writing every candidate avoids a branch that cannot be predicted
-        columns[found] = at - first
+        columns[found] = at
         found += np.uint64(matrix[row, at] != 0)
         at += 1
-    block = matrix[row, first:]
     for event in range(len(columns)):
-        values[event] = block[columns[event]]
+        values[event] = matrix[row, columns[event]]
 
 
 @parallel
-def from_dense(matrix: Array, starts: Array, block: int) -> Rows:
-    """List a matrix's non-zero entries, given its `row_starts` for the same `block`, a whole row or whole lanes."""
+def from_dense(matrix: Array, starts: Array) -> Rows:
+    """List a matrix's non-zero entries, given its `row_starts`."""
     columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
     for row in prange(len(matrix)):
-        for index in range(-(-matrix.shape[1] // block)):
-            first, last = starts[index * len(matrix) + row], starts[index * len(matrix) + row + 1]
-            _list_row(matrix, np.int64(row), index * block, columns[first:last], values[first:last])
+        first, last = starts[row], starts[np.int64(row) + 1]
+        _list_row(matrix, np.int64(row), columns[first:last], values[first:last])
     return Rows(starts, columns, values)
 
 
@@ -101,20 +136,6 @@ def from_entries(rows: Array, columns: Array, values: Array, count: int) -> Rows
         result.columns[free[row]], result.values[free[row]] = columns[entry], values[entry]
         free[row] += 1
     return result
-
-
-@parallel
-def transposed(blocks: Rows, rows: int, block: int) -> Rows:
-    """Transpose a matrix of this many rows that is listed in blocks. Each block is sorted within the cache."""
-    count = (len(blocks.starts) - 1) // rows
-    starts, columns, values = np.zeros(count * block + 1, np.int64), blocks.columns.copy(), blocks.values.copy()
-    for index in prange(count):
-        bounds = blocks.starts[index * rows : (index + 1) * rows + 1]
-        first, last = bounds[0], bounds[-1]
-        _number_rows(bounds, columns)
-        by_column = from_entries(blocks.columns[first:last], columns[first:last], values[first:last], block)
-        _place(by_column, starts[index * block + 1 :], first, columns[first:last], values[first:last])
-    return Rows(starts, columns, values)
 
 
 @parallel
@@ -144,17 +165,3 @@ def _transpose(matrix: Rows, bounds: Array, starts: Array, columns: Array, value
             starts[matrix.columns[entry]] -= 1
             place = np.uint64(starts[matrix.columns[entry]])
             columns[place], values[place] = row, matrix.values[entry]
-
-
-@inner
-def _number_rows(starts: Array, numbers: Array) -> None:
-    for row in range(len(starts) - 1):
-        numbers[starts[row] : starts[row + 1]] = row
-
-
-@inner
-def _place(part: Rows, ends: Array, first: int, columns: Array, values: Array) -> None:
-    for row in range(len(part.starts) - 1):
-        ends[row] = first + part.starts[row + 1]
-    for entry in range(len(columns)):
-        columns[entry], values[entry] = part.columns[entry], part.values[entry]

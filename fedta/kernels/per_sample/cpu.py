@@ -51,7 +51,7 @@ def _squares(events: Rows, grad: Array, inputs: int, result: Array, parts: int) 
 
 def per_sample(grad: Tensor, received: Received, inputs: int) -> SampleGradients:
     """Compute what `reference.per_sample` does from a list of events. Input that is too dense goes to the reference."""
-    events = received if isinstance(received, Rows) else list_events(received, inputs)
+    events = received if isinstance(received, Rows) else list_events(received)
     if events is None:
         assert isinstance(received, Tensor)
         return reference.per_sample(grad, received, inputs)
