@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-AT_HAND := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+AT_HAND := $(if $(PEERS),.venv-bench/bin/python,$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)))
 PIP := -m pip install --quiet --constraint constraints.txt
 INSTALL := $(BIN)/python $(PIP) --editable
 # TORCH_INDEX=URL takes torch from another index, such as that of its CPU builds. The rest still comes from pip's own.
@@ -28,8 +28,8 @@ pytest: .venv/.dev
 resolve: .venv/.dev
 	$(BIN)/python .ci/resolve.py
 
-# It installs nothing, so that it runs without a network, with the torch that is there.
-gpu-check:
+# Without PEERS=1 it installs nothing, so that it runs without a network, with the torch that is there.
+gpu-check: $(if $(PEERS),.venv-bench/.ready)
 	@$(AT_HAND) -c 'import importlib.util, sys; sys.exit(None if importlib.util.find_spec("torch") else "There is no GPU to check, as torch is not installed. Run: make setup")'
 	PYTHONPATH=.:hardware:export:sim $(AT_HAND) benchmarks/gpu_check.py $(if $(DATA),--data "$(DATA)") $(if $(RESULTS),--out "$(RESULTS)")
 

@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -44,6 +45,14 @@ Figures = dict[str, Any]
 
 KERNEL_SHAPES = [(1, 1, 1), (2, 101, 33), (70, 7, 512)]
 SHD_SAMPLES = 8156
+PEER_PACKAGES = {
+    "SpikingJelly": "spikingjelly",
+    "snnTorch": "snntorch",
+    "Norse, compiled": "norse",
+    "plain loop": "torch",
+}
+PRIVATE = {"data.dt": "10ms", "privacy.epsilon": 15}
+DP_SGD = PRIVATE | {"privacy.trains": "all", "federation.rounds": 10, "model.input_rms": 1}
 
 
 def kernels(device: torch.device, _: Path) -> Figures:
@@ -88,7 +97,7 @@ def unequal_recordings(device: torch.device, _: Path) -> Figures:
     return {"reserved_mb": reserved}
 
 
-def trained(preset: str, settings: dict[str, Any], least_accuracy: float, folder: Path) -> Figures:
+def trained(preset: str | dict[str, Any], settings: dict[str, Any], least_accuracy: float, folder: Path) -> Figures:
     """Train a preset on the GPU. Its best resolution must reach this accuracy."""
     started = perf_counter()
     results = fedta.run(preset, folder / "run", settings=settings, device="cuda", export=False).results
@@ -98,28 +107,48 @@ def trained(preset: str, settings: dict[str, Any], least_accuracy: float, folder
     return {"accuracy": accuracy} | {name: round(value, 1) for name, value in seconds.items()}
 
 
-def paper_sized(data: Path | None, folder: Path) -> Figures:
-    """Train 2 × 512 neurons for 200 epochs with the FedTA paper's settings for SHD."""
+def on_frames(
+    data: Path | None, preset: str | dict[str, Any], settings: dict[str, Any], least_accuracy: float, folder: Path
+) -> Figures:
+    """Train on the user's frames, or else on synthetic ones of SHD's size."""
     if data:
-        settings = {"data.source": "frames", "data.path": str(data)}
+        source = {"data.source": "frames", "data.path": str(data)}
     else:
-        settings = synthetic_frames(folder / "frames.npz", (SHD_SAMPLES, STEPS, CHANNELS), 0.2, CLASSES)
-    return {"data": data.name if data else "synthetic"} | trained("paper-shd", settings, 0.5, folder)
+        source = synthetic_frames(folder / "frames.npz", (SHD_SAMPLES, STEPS, CHANNELS), 0.2, CLASSES)
+    return {"data": data.name if data else "synthetic"} | trained(preset, settings | source, least_accuracy, folder)
 
 
-def step_time(data: Path | None, device: torch.device, _: Path) -> Figures:
-    """Time a training step of 140-512-512-20 beside a plain PyTorch loop, and count its kernel launches."""
+def steps_of(names: list[str], data: Path | None, device: torch.device) -> dict[str, Callable[[], object]]:
+    """Return a training step of 140-512-512-20 for each of these rivals."""
     counts, labels = (torch.from_numpy(array).to(device) for array in frames(data, 64))
-    steps = {}
-    for name in ("fedta", "fedta, loihi", "plain loop"):
-        lay_out, step = rivals.RIVALS[name]([CHANNELS, *HIDDEN, CLASSES], device)
-        steps[name] = partial(step, lay_out(counts.float()), labels)
-    ms = {name: round(1e3 * float(np.median(seconds)), 3) for name, seconds in in_turns(steps, 30).items()}
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        steps["fedta"]()
-        torch.cuda.synchronize()
-    launches = sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())
-    return {"ms": ms, "speed_up": round(ms["plain loop"] / ms["fedta"], 1), "launches": launches}
+    made = {name: rivals.RIVALS[name]([CHANNELS, *HIDDEN, CLASSES], device) for name in names}
+    return {name: partial(step, lay_out(counts.float()), labels) for name, (lay_out, step) in made.items()}
+
+
+def launches(data: Path | None, device: torch.device, _: Path) -> Figures:
+    """Count the kernels and copies that the profiler sees in a step."""
+    counted = {}
+    for name, step in steps_of(["fedta", "fedta, loihi"], data, device).items():
+        step()  # which records the graph
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            step()
+            torch.cuda.synchronize()
+        counted[name] = sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())
+    return counted
+
+
+def beside(peer: str, data: Path | None, device: torch.device, _: Path) -> Figures:
+    """Time our step and a peer's, in turns. SpikingJelly must run its fused kernels."""
+    steps, figures = steps_of(["fedta", "fedta, loihi", peer], data, device), {}
+    if peer == "SpikingJelly":
+        from spikingjelly.activation_based.functional import neuron_implementation
+
+        chosen = neuron_implementation("plif", device)
+        assert chosen["implementation"] in ("cuda", "triton"), f"SpikingJelly has no fused kernels here: {chosen}"
+        figures["kernels"] = chosen["implementation"]
+    ms = {name: 1e3 * float(np.median(seconds)) for name, seconds in in_turns(steps, 30).items()}
+    rounded = {name: round(value, 3) for name, value in ms.items()}
+    return figures | {"ms": rounded, "speed_up": round(ms[peer] / ms["fedta"], 2)}
 
 
 def attempt(name: str, check: Callable[[Path], Figures], fallbacks: bool = False) -> Figures:
@@ -147,20 +176,31 @@ def main() -> None:
     device = choose_device("cuda")
     machine = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__, "python": platform.python_version()}
     print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
+    absent = [peer for peer, package in PEER_PACKAGES.items() if not find_spec(package)]
+    if absent:
+        print(f"Not installed, and so not timed: {'; '.join(absent)}. `make gpu-check PEERS=1` installs them.")
     checks = {
         "kernels": partial(kernels, device),
         **{f"run: {name}": partial(small_run, name) for name in RUNS},
         "full float32": partial(precision, device),
         "unequal recordings": partial(unequal_recordings, device),
         "demo": partial(trained, "demo", {}, 0.95),
-        "paper's size": partial(paper_sized, options.data),
-        "step": partial(step_time, options.data, device),
+        "paper's size": partial(on_frames, options.data, "paper-shd", {}, 0.5),
+        "private readout": partial(on_frames, options.data, {}, PRIVATE, 0.5),
+        "private by DP-SGD": partial(on_frames, options.data, {}, DP_SGD, 0.15),
+        "launches": partial(launches, options.data, device),
+        **{
+            f"beside {peer}": partial(beside, peer, options.data, device)
+            for peer in PEER_PACKAGES
+            if peer not in absent
+        },
         "failed graph": partial(failed_graph, device),  # last, in case it leaves the GPU unusable
     }
     results = {}
     for name, check in checks.items():
         results[name] = attempt(name, check, fallbacks=name == "failed graph")
-        write_text(options.out, json.dumps({"format": 1, "machine": machine, "checks": results}, indent=1))
+        report = {"format": 1, "machine": machine, "peers_not_installed": absent, "checks": results}
+        write_text(options.out, json.dumps(report, indent=1))
     failed = [name for name, result in results.items() if not result["passed"]]
     print(f"{len(results) - len(failed)} of {len(results)} checks passed. The results are in {options.out}")
     sys.exit(bool(failed))
