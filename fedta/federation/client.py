@@ -158,7 +158,7 @@ class PlainClient(Client):
                     taken.append(trainer.step(batch, (epoch + step / steps) / all_epochs, factor))
                 loss = float(torch.stack([step.loss for step in taken]).mean())
                 events += torch.stack([step.events for step in taken]).cpu().double().sum(0)
-                time_steps += int(torch.stack([step.time_steps for step in taken]).long().sum())
+                time_steps += int(torch.cat([step.lengths for step in taken]).sum())
                 if not isfinite(loss):
                     break
                 self.on_epoch()

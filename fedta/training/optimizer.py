@@ -67,6 +67,7 @@ class Optimizer:
         self._rates, self._steps = self._peak_rates.clone(), torch.zeros(len(trained), device=device)
         self._groups = [_Group(self._rates[n], decay, own) for n, ((_, decay), own) in enumerate(names.items())]
         self._trained, self._spec = trained, spec
+        self._one = next(iter(trained.values())).new_ones(())
         self._keys = ("exp_avg", "exp_avg_sq", "step") if spec.optimizer == "adamw" else ("momentum_buffer",)
         self._large = sum(parameter.numel() for parameter in trained.values()) > MANY_PARAMETERS
         self.state: State = {
@@ -78,6 +79,14 @@ class Optimizer:
     def advance_to(self, progress: float) -> None:
         """Set the rates for this share of the way through all rounds."""
         torch.mul(self._peak_rates, SCHEDULES[self._spec.schedule](progress), out=self._rates)
+
+    def backward(self, loss: Tensor) -> None:
+        """Set each parameter's `grad`. `loss.backward` would copy a gradient that two parameters share."""
+        parameters = list(self._trained.values())
+        grads = torch.autograd.grad(loss, parameters, self._one, allow_unused=True)
+        for parameter, grad in zip(parameters, grads, strict=True):
+            alike = grad is None or grad.stride() == parameter.stride()  # as the fused kernels need
+            parameter.grad = grad if alike else torch.empty_like(parameter).copy_(grad)
 
     @torch.no_grad()
     def step(self) -> None:

@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
     loss: Tensor
     events: Tensor  # as in the network's output
-    time_steps: Tensor  # of all its samples
+    lengths: Tensor  # of its samples, at the time step that it took
 
 
 @dataclass(eq=False)
@@ -94,7 +94,6 @@ class Trainer(BaseTrainer):
         trained: State = {name: value for name, value in network.named_parameters() if value.requires_grad}
         device = network.readout.norm.scale.device
         self._offsets = logit_offsets(spec.class_weights).to(device) if spec.class_weights else None
-        self._one = torch.ones_like(network.readout.norm.scale[0])  # the loss's own gradient, to save a launch
         on_gpu = device.type != "cpu"
         if on_gpu and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
@@ -113,9 +112,12 @@ class Trainer(BaseTrainer):
         """Learn from one batch, `progress` of the way through all rounds, at `factor` times its own step."""
         self.optimizer.advance_to(progress)
         batch = self._padded(batch) if self._pads else batch
+        lengths = batch.lengths if factor == 1 else -(-batch.lengths // factor)
         if self._graphs is None or (self.network.readout.grid and factor == 1):  # a graph would keep one epoch's grid
-            return self._learn(*batch, factor)
-        return Step(*self._graphs(self.network.dt_ns, batch, factor))
+            loss, events = self._learn(*batch, factor)
+        else:
+            loss, events = self._graphs(self.network.dt_ns, batch, factor)
+        return Step(loss, events, lengths)
 
     def _padded(self, batch: Batch) -> Batch:
         """Round the steps up to one of four lengths in each octave, so that few graphs serve unequal recordings."""
@@ -123,20 +125,20 @@ class Trainer(BaseTrainer):
         padding = min(-steps % max(MIN_PADDING_STEP, 1 << steps.bit_length() >> 3), self._longest - steps)
         return batch._replace(counts=pad(batch.counts, (0, 0, 0, padding))) if padding > 0 else batch
 
-    def _learn(self, counts: Tensor, lengths: Tensor, labels: Tensor, factor: int) -> Step:
+    def _learn(self, counts: Tensor, lengths: Tensor, labels: Tensor, factor: int) -> tuple[Tensor, Tensor]:
         with self.network.coarser(factor):
             return self._update(*Batch(counts, lengths, labels).coarsened(factor, self.network.spec.graded))
 
-    def _update(self, counts: Tensor, lengths: Tensor, labels: Tensor) -> Step:
+    def _update(self, counts: Tensor, lengths: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         self.optimizer.zero_grad()
         counts, borrowed = self.augmented(Batch(counts, lengths, labels))
         logits, events, _ = self.network(counts, lengths)
         loss = self._loss(logits, labels, borrowed)
         penalty = self.spec.activity_penalty
-        (loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss).backward(self._one)
+        self.optimizer.backward(loss + penalty * self._mean_rate_hz(events, lengths) if penalty else loss)
         self.apply_gradients()
         self.network.constrain()
-        return Step(loss.detach(), events.detach(), lengths.sum(dtype=loss.dtype))
+        return loss.detach(), events.detach()
 
     def _loss(self, logits: Tensor, labels: Tensor, borrowed: Tensor | None) -> Tensor:
         """Return the batch's mean loss. `borrowed` is the share of each sample that came from the one before."""

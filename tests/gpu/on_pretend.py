@@ -219,7 +219,7 @@ def test_many_lengths_need_few_graphs(gpu, monkeypatch):
 
     def note(self, counts, *rest):
         shapes.add(counts.shape[1])
-        return counts.sum(), counts.sum(), counts.sum()
+        return counts.sum(), counts.sum()
 
     monkeypatch.setattr(trainer.Trainer, "_learn", note)
     learner, graphs_before = new_trainer(), gpu.graphs

@@ -184,6 +184,8 @@ def dispatch(operation, arguments, keywords):
         gpu.launch(None, spoil)
         spoil()
     elif not operation.is_view and operation is not aten._unsafe_view.default:
+        if "_foreach_" in str(operation) and len({tensor.dtype for tensor in tensors}) > 1:
+            gpu.launches["foreach on several types"] += len(arguments[0]) - 1  # which CUDA takes one by one
         gpu.launch(str(operation.overloadpacket), repetition(operation, arguments_there, keywords_there, result))
     if not stays:
         return result
