@@ -103,6 +103,8 @@ def test_triton_norm_and_fused_layer(shape, monkeypatch):
     cases += [
         (fused_layer, arguments) for arguments in fused_layer_package.examples(TRITON, (min(shape[0], 2), *shape[1:]))
     ]
+    halves = (torch.arange(shape[2], device=TRITON) / 2).requires_grad_()  # torch rounds them to even numbers
+    cases.append((fused_layer, (*cases[-1][1][:5], halves, *cases[-1][1][6:])))
     for operation, arguments in cases:
         assert_agree(operation.form("gpu"), operation.form("reference"), arguments)
 

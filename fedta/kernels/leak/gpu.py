@@ -14,7 +14,7 @@ from fedta.kernels.moments.gpu import pooled
 LEAST_LEAK = tl.constexpr(reference.LEAST_LEAK)
 
 
-@triton.jit(do_not_specialize=["steps", "neurons"])
+@triton.jit(do_not_specialize=["steps", "neurons", "group"])
 def _forward(
     drives: tl.tensor,
     log_rates: tl.tensor,
@@ -23,11 +23,12 @@ def _forward(
     parts: tl.tensor,
     steps: tl.tensor,
     neurons: tl.tensor,
+    group: tl.tensor,
     block: tl.constexpr,
 ) -> None:
     sample, n = tl.program_id(0).to(tl.int64), tl.program_id(1) * block + tl.arange(0, block)
     live, length = n < neurons, tl.load(lengths + sample)
-    alpha, at = tl.exp(-tl.exp(tl.load(log_rates + n, live, other=0.0))), sample * steps * neurons + n
+    alpha, at = tl.exp(-tl.exp(tl.load(log_rates + n // group, live, other=0.0))), sample * steps * neurons + n
     zeros = tl.zeros([block], tl.float32)
     voltage, mean, squares = zeros, zeros, zeros
     for step in tl.range(steps, num_stages=STAGES):
@@ -41,7 +42,7 @@ def _forward(
     tl.store(parts + (2 * sample + 1) * neurons + n, squares, live)
 
 
-@triton.jit(do_not_specialize=["steps", "neurons"])
+@triton.jit(do_not_specialize=["steps", "neurons", "group"])
 def _backward(
     grads: tl.tensor,
     grad_means: tl.tensor,
@@ -55,12 +56,13 @@ def _backward(
     sums: tl.tensor,
     steps: tl.tensor,
     neurons: tl.tensor,
+    group: tl.tensor,
     block: tl.constexpr,
 ) -> None:
     sample, n = tl.program_id(0).to(tl.int64), tl.program_id(1) * block + tl.arange(0, block)
     live, length, count = n < neurons, tl.load(lengths + sample), tl.load(counts)
     offset, slope = tl.load(grad_means + n, live) / count, 2 * tl.load(grad_variances + n, live) / count
-    rate, mean = tl.exp(tl.load(log_rates + n, live, other=0.0)), tl.load(means + n, live)
+    rate, mean = tl.exp(tl.load(log_rates + n // group, live, other=0.0)), tl.load(means + n, live)
     alpha, at = tl.exp(-rate), ((sample + 1) * steps - 1) * neurons + n
     zeros = tl.zeros([block], tl.float32)
     grad, later, falls = zeros, zeros, zeros
@@ -83,23 +85,20 @@ class _Leak(torch.autograd.Function):
         drive, log_rate, lengths = (tensor.contiguous() for tensor in (drive, log_rate, lengths))
         batch, steps, neurons = drive.shape
         voltage, parts = torch.empty_like(drive), drive.new_empty(batch, 2, neurons)
-        _forward[batch, triton.cdiv(neurons, BLOCK)](drive, log_rate, lengths, voltage, parts, steps, neurons, BLOCK)
+        ctx.sizes = steps, neurons, neurons // len(log_rate), BLOCK  # a group of neurons shares a rate
+        _forward[batch, triton.cdiv(neurons, BLOCK)](drive, log_rate, lengths, voltage, parts, *ctx.sizes)
         mean, variance, count = pooled(parts, lengths)
         ctx.save_for_backward(voltage, log_rate, lengths, mean, count)
         return voltage, mean, variance
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None]:
-        voltage, *_ = saved = ctx.saved_tensors
-        batch, steps, neurons = voltage.shape
+        voltage, log_rate, *_ = saved = ctx.saved_tensors
+        batch, _, neurons = voltage.shape
         grad_drive, sums = torch.empty_like(voltage), voltage.new_empty(batch, neurons)
         given = [grad.contiguous() for grad in grads]
-        _backward[batch, triton.cdiv(neurons, BLOCK)](*given, *saved, grad_drive, sums, steps, neurons, BLOCK)
-        return grad_drive, sums.sum(0), None
+        _backward[batch, triton.cdiv(neurons, BLOCK)](*given, *saved, grad_drive, sums, *ctx.sizes)
+        return grad_drive, sums.view(batch, len(log_rate), -1).sum((0, 2)), None
 
 
-def leak(drive: Tensor, log_rate: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Compute what `reference.leak` does."""
-    for_each_neuron = log_rate[:, None].expand(-1, drive.shape[2] // len(log_rate)).flatten()
-    results: tuple[Tensor, Tensor, Tensor] = _Leak.apply(drive, for_each_neuron, lengths)
-    return results
+leak = _Leak.apply
