@@ -19,6 +19,8 @@ parallel = njit(fastmath=_MATH, parallel=_PRANGE, **_COMMON)
 # These two are for code that uses `lanes`. It fuses explicitly, and must otherwise round as the references do.
 # An `exact` function has no wrapper for Python, which spares compiling one. A call from Python would crash.
 exact = njit(forceinline=True, no_cpython_wrapper=True, **_COMMON)
+# For a function in an inner loop, which then cannot allocate. Numba would count references to its arrays at each call.
+borrowing = njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_COMMON)
 exact_parallel = njit(parallel=_PRANGE, **_COMMON)
 exact_serial = njit(**_COMMON)  # for small work that must round as its reference does
 

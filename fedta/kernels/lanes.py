@@ -2,6 +2,8 @@
 
 Numba's own vectoriser keeps a running sum in memory and checks every short loop for overlap. With this type a
 sum over events stays in registers. Its arithmetic is strict, so it rounds as the references do.
+
+Only one such value fits in sixteen registers, so longer formulas take a cache line of 16 floats at a time.
 """
 
 import operator
@@ -22,22 +24,25 @@ WIDTH = 64
 CACHE_LINE = 16  # floats
 
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, WIDTH)
 Lanes = Any  # exists only inside compiled code
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("lanes")
+    def __init__(self, width: int) -> None:
+        super().__init__(f"lanes{width}")
+        self.vector = ir.VectorType(_FLOAT, width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LanesType, (self.vector.count,)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, front_type: Any) -> None:
-        super().__init__(manager, front_type, _VECTOR)
+        super().__init__(manager, front_type, front_type.vector)
 
 
-_LANES = _LanesType()
+_LANES, _LINE = _LanesType(WIDTH), _LanesType(CACHE_LINE)
 
 
 def padded(values: Tensor) -> Tensor:
@@ -74,84 +79,107 @@ def _call(builder: Any, name: str, returns: Any, *arguments: Any, **options: Any
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments, **options)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _LANES:
+def _overloaded(builder: Any, name: str, *vectors: Any) -> Any:
+    """Call the form of an LLVM function that takes and returns vectors like these."""
+    kind = vectors[0].type
+    return _call(builder, f"{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType) -> Any:
+    if kind == lanes:
         return value
-    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, WIDTH)(None))
+    first = builder.insert_element(lanes.vector(None), context.cast(builder, value, kind, types.float32), _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, lanes.vector.count)(None))
 
 
-def _on_lanes(emit: Callable[..., Any], returns: Any, *kinds: Any) -> tuple[Any, Callable[..., Any]]:
+def _on_lanes(emit: Callable[..., Any], *kinds: Any, returns: Any = None) -> tuple[Any, Callable[..., Any]]:
     """Return an intrinsic's signature and code. A number among its arguments stands for that value in every lane."""
+    lanes = _LINE if _LINE in kinds else _LANES
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return emit(builder, *(_spread(context, builder, *pair) for pair in zip(values, kinds, strict=True)))
+        return emit(builder, *(_spread(context, builder, *pair, lanes) for pair in zip(values, kinds, strict=True)))
 
-    return returns(*kinds), generate
+    return (returns or lanes)(*kinds), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, target: Any) -> Any:
     kind, *index_kinds = signature.args[:3]
     index = [context.cast(builder, *pair, types.intp) for pair in zip(values[1:3], index_kinds, strict=True)]
     array = context.make_array(kind)(context, builder, values[0])
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, index), _VECTOR.as_pointer())
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, index), target.as_pointer())
 
 
 def _is_matrix(kind: Any) -> bool:
     return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
 
 
+def _loading(lanes: _LanesType, matrix: Any, *index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, lanes.vector), align=4)
+
+    return (lanes(matrix, *index), generate) if _is_matrix(matrix) else None
+
+
+def _prefetching(floats: int, matrix: Any, *index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = _address(context, builder, signature, values, _FLOAT)
+        for lane in range(0, floats, CACHE_LINE):
+            _call(builder, "prefetch.p0", ir.VoidType(), builder.gep(start, [_INDEX(lane)]), *map(_INDEX, (0, 2, 1)))
+
+    return (types.void(matrix, *index), generate) if _is_matrix(matrix) else None
+
+
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Load `matrix[row, column : column + WIDTH]`, without checking the bounds."""
+    return _loading(_LANES, matrix, row, column)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=4)
 
-    return (_LANES(matrix, row, column), generate) if _is_matrix(matrix) else None
+@intrinsic
+def load_line(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Load `matrix[row, column : column + CACHE_LINE]`, without checking the bounds."""
+    return _loading(_LINE, matrix, row, column)
 
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """Store lanes in `matrix[row, column : column + WIDTH]`, without checking the bounds."""
+    """Store lanes in `matrix[row]`, from `column` on, without checking the bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values), align=4)
+        builder.store(values[3], _address(context, builder, signature, values, lanes.vector), align=4)
 
-    return (types.void(matrix, row, column, _LANES), generate) if _is_matrix(matrix) else None
+    return (types.void(matrix, row, column, lanes), generate) if _is_matrix(matrix) else None
 
 
 @intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Ask for lanes ahead of their use, since the CPU does not foresee a walk down a column. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        start = builder.bitcast(_address(context, builder, signature, values), _FLOAT.as_pointer())
-        for lane in range(0, WIDTH, CACHE_LINE):
-            _call(builder, "prefetch.p0", ir.VoidType(), builder.gep(start, [_INDEX(lane)]), *map(_INDEX, (0, 2, 1)))
-
-    return (types.void(matrix, row, column), generate) if _is_matrix(matrix) else None
+    return _prefetching(WIDTH, matrix, row, column)
 
 
 @intrinsic
-def add_powers(_: Any, sums: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """Add lanes to `sums[row, column : column + WIDTH]`, and their squares to the row below.
+def prefetch_line(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Ask for one cache line ahead of its use."""
+    return _prefetching(CACHE_LINE, matrix, row, column)
+
+
+@intrinsic
+def add_powers(_: Any, sums: Any, column: Any, lanes: Any) -> Any:
+    """Add lanes to `sums[0]` from `column` on, and their squares to `sums[1]`.
 
     The sums are float64, since a variance is their difference.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        wide = builder.fpext(values[3], ir.VectorType(ir.DoubleType(), WIDTH))
-        below = values[0], builder.add(values[1], values[1].type(1)), values[2]
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        wide = builder.fpext(values[2], ir.VectorType(ir.DoubleType(), lanes.vector.count))
+        indexing = types.void(sums, types.int32, column)
         first, second = (
-            builder.bitcast(_address(context, builder, signature, place), wide.type.as_pointer())
-            for place in (values, below)
+            _address(context, builder, indexing, (values[0], _INDEX(row), values[1]), wide.type) for row in range(2)
         )
         builder.store(builder.fadd(builder.load(first, align=8), wide), first, align=8)
-        squares = _call(builder, f"fmuladd.v{WIDTH}f64", wide.type, wide, wide, builder.load(second, align=8))
-        builder.store(squares, second, align=8)
+        builder.store(_overloaded(builder, "fmuladd", wide, wide, builder.load(second, align=8)), second, align=8)
 
-    return (types.void(sums, row, column, _LANES), generate) if sums == types.float64[:, ::1] else None
+    return (types.void(sums, column, lanes), generate) if sums == types.float64[:, ::1] else None
 
 
 @intrinsic
@@ -170,13 +198,19 @@ def prefetch_item(_: Any, vector: Any, index: Any) -> Any:
 @intrinsic
 def filled(_: Any, value: Any) -> Any:
     """Return lanes that all hold this value."""
-    return _on_lanes(lambda _, lanes: lanes, _LANES, value)
+    return _on_lanes(lambda _, lanes: lanes, value)
+
+
+@intrinsic
+def filled_line(_: Any, value: Any) -> Any:
+    """Return a cache line of lanes that all hold this value."""
+    return _LINE(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, _LINE)
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return `a·b + c`, with a single rounding where the CPU has a fused instruction."""
-    return _on_lanes(lambda builder, *lanes: _call(builder, f"fmuladd.v{WIDTH}f32", _VECTOR, *lanes), _LANES, a, b, c)
+    return _on_lanes(lambda builder, *lanes: _overloaded(builder, "fmuladd", *lanes), a, b, c)
 
 
 @intrinsic
@@ -186,7 +220,7 @@ def total(_: Any, lanes: Any) -> Any:
     def emit(builder: Any, vector: Any) -> Any:
         return _call(builder, f"vector.reduce.fadd.v{WIDTH}f32", _FLOAT, _FLOAT(-0.0), vector, fastmath=("reassoc",))
 
-    return _on_lanes(emit, types.float32, lanes)
+    return _on_lanes(emit, lanes, returns=types.float32)
 
 
 @intrinsic
@@ -196,7 +230,7 @@ def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
 
-    return _on_lanes(emit, _LANES, a, b, yes, no)
+    return _on_lanes(emit, a, b, yes, no)
 
 
 @intrinsic
@@ -204,10 +238,11 @@ def where_set(_: Any, word: Any, lanes: Any) -> Any:
     """Keep lane `n` where bit `n` of a 64-bit word is set, and clear the other lanes."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        mask = builder.bitcast(values[0], ir.VectorType(ir.IntType(1), WIDTH))
-        return builder.select(mask, _spread(context, builder, values[1], lanes), _VECTOR(None))
+        count = lanes.vector.count
+        mask = builder.bitcast(builder.trunc(values[0], ir.IntType(count)), ir.VectorType(ir.IntType(1), count))
+        return builder.select(mask, values[1], lanes.vector(None))
 
-    return _LANES(types.int64, lanes), generate
+    return lanes(types.int64, lanes), generate
 
 
 @intrinsic
@@ -217,7 +252,7 @@ def bits_above(_: Any, a: Any, b: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any) -> Any:
         return builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(WIDTH))
 
-    return _on_lanes(emit, types.int64, a, b)
+    return _on_lanes(emit, a, b, returns=types.int64)
 
 
 @intrinsic
@@ -225,15 +260,15 @@ def bits_nonzero(_: Any, lanes: Any) -> Any:
     """Return a 64-bit word whose bit `n` is set where lane `n` is not zero. NaN is not zero."""
 
     def emit(builder: Any, vector: Any) -> Any:
-        return builder.bitcast(builder.fcmp_unordered("!=", vector, _VECTOR(None)), ir.IntType(WIDTH))
+        return builder.bitcast(builder.fcmp_unordered("!=", vector, vector.type(None)), ir.IntType(WIDTH))
 
-    return _on_lanes(emit, types.int64, lanes)
+    return _on_lanes(emit, lanes, returns=types.int64)
 
 
 @intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
     """Return the absolute value of each lane."""
-    return _on_lanes(lambda builder, vector: _call(builder, f"fabs.v{WIDTH}f32", _VECTOR, vector), _LANES, lanes)
+    return _on_lanes(lambda builder, vector: _overloaded(builder, "fabs", vector), lanes)
 
 
 @intrinsic
@@ -253,10 +288,10 @@ def _define(function: Callable[..., Any], instruction: str) -> None:
 
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
-        return _on_lanes(lambda builder, *lanes: getattr(builder, instruction)(*lanes), _LANES, a, b)
+        return _on_lanes(lambda builder, *lanes: getattr(builder, instruction)(*lanes), a, b)
 
     # Numba wants an overload's two signatures to be alike, annotations included.
-    overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
+    overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if {_LANES, _LINE} & {a, b} else None)
 
 
 _define(operator.add, "fadd")

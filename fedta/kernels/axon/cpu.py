@@ -43,6 +43,13 @@ def _drop(row: Array, key: int, dropout: float) -> None:
 
 
 @inner
+def drop_rows(values: Array, size: int, key: int, dropout: float) -> None:
+    """Apply dropout in place to the first `size` columns of a matrix."""
+    for row in range(len(values)):
+        _drop(values[row, :size], key + row * size, dropout)
+
+
+@inner
 def _shifted(source: Array, step: int, shift: Array, row: Array) -> None:
     for n in range(len(row)):
         at = np.uint64(step + shift[n])  # a step before the first wraps to a large one

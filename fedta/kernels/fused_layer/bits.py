@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from fedta.kernels.arrays import Array, exact, exact_parallel, inner
+from fedta.kernels.arrays import Array, borrowing, exact_parallel, inner
 from fedta.kernels.lanes import WIDTH, bit_count, lowest_bit
 from fedta.kernels.linear.rows import Rows
 
@@ -67,7 +67,7 @@ def binary_digits(delay: Array) -> Array:
     return np.packbits(digits, axis=1, bitorder="little").view(np.int64)
 
 
-@exact
+@borrowing
 def postpone(words: Array, first: int, steps: int, digits: Array) -> None:
     """Delay the bits of the sample that starts at row `first`. A pass for each digit moves 64 neurons at once."""
     for digit in range(len(digits)):

@@ -58,7 +58,8 @@ class _FusedLayer(torch.autograd.Function):
             rows, falls = scatter(*ctx.listed, gradient, size)
             grad_weight, grad_rate = from_lanes(rows, (size, outputs)), integrator.rate_gradient(falls)
         # Each sample has its own sums, so that the result does not depend on the number of threads.
-        grad_drive, sums = empty_lanes(*layer.drive.shape), np.zeros((batch, 4, layer.drive.shape[1]), np.float32)
+        grad_drive, sums = empty_lanes(*layer.drive.shape), empty_lanes(4 * batch, size).reshape(batch, 4, -1)
+        sums.fill(0)
         factors = np.array([ctx.value, grads[3].item()], np.float32)
         scans.fire_backward(layer, ctx.weight, gradient, factors, grad_drive, sums)
         totals = sums.sum(0)

@@ -5,17 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from fedta.kernels.arrays import Array, exact, exact_parallel
+from fedta.kernels.arrays import Array, borrowing, exact, exact_parallel
 from fedta.kernels.axon.cpu import mask_row
 from fedta.kernels.fused_layer.bits import postpone
 from fedta.kernels.fused_layer.dots import NEURONS, STEPS, block_of_dots
 from fedta.kernels.lanes import (
+    CACHE_LINE,
     WIDTH,
     Lanes,
     bit_count,
     bits_above,
     filled,
     load,
+    load_line,
     lowest_bit,
     magnitude,
     multiply_add,
@@ -25,7 +27,7 @@ from fedta.kernels.lanes import (
     where_set,
 )
 from fedta.kernels.linear.drives import Gradient, drive_gradient
-from fedta.kernels.linear.products import aligned
+from fedta.kernels.linear.products import aligned, uncleared
 
 ALPHA, GAIN, BIAS, DELAY = range(4)
 
@@ -48,22 +50,22 @@ class Layer(NamedTuple):
     wanted: Array  # bits that `fire` sets where one would arrive whose surrogate gradient is not zero
 
 
-@exact
+@borrowing
 def _after_reset(voltage: Lanes, hard: bool) -> Lanes:
     return where_above(voltage, 1, 0, voltage) if hard else where_above(voltage, 1, voltage - 1, voltage)
 
 
-@exact
+@borrowing
 def _charge(layer: Layer, row: int, n: int) -> Lanes:
     return load(layer.neurons, GAIN, n) * load(layer.drive, row, n) + load(layer.neurons, BIAS, n)
 
 
-@exact
+@borrowing
 def _advance(layer: Layer, before: Lanes, row: int, n: int) -> Lanes:
     return load(layer.neurons, ALPHA, n) * _after_reset(before, layer.hard) + _charge(layer, row, n)
 
 
-@exact
+@borrowing
 def _mask_row(layer: Layer, sample: int, steps: int, t: int) -> int:
     """Return the row of `kept` for a time step. Neurons without a state hold their mask, which keeps runs whole."""
     return sample * steps + t if layer.remembers and layer.dropout else sample
@@ -101,7 +103,7 @@ def fire(layer: Layer, digits: Array, fired: Array) -> None:
         fired[sample] = _fire_sample(layer, np.int64(sample), digits)
 
 
-@exact
+@borrowing
 def _edges(layer: Layer, first: int, steps: int, t: int, index: int) -> tuple[int, int]:
     """Return the words of the spikes that arrive just before time step `t`, and just after it."""
     before = layer.arrived[first + t - 1, index] if t else 0
@@ -138,9 +140,9 @@ def _spike_gradients(
             block_of_dots(grad_sent, start, weight, listed, dots, at)
         for at in range(count):
             neuron = np.uint64(listed[at])
-            sent, lane = STEPS + start - layer.delay[neuron], np.uint64(listed[at] - n)
+            place = (STEPS + start - layer.delay[neuron]) * WIDTH + listed[at] - n
             for step in range(STEPS):
-                result[np.uint64(sent + step), lane] = dots[at, step]
+                result[0, np.uint64(place + step * WIDTH)] = dots[at, step]
         for t in range(start, min(start + STEPS, steps) if layer.delays_learn else 0):
             before, after = _edges(layer, first, steps, t, index)
             for at in range(count):
@@ -148,39 +150,71 @@ def _spike_gradients(
                 sums[DELAY, listed[at]] += dots[at, t - start] * ((before >> bit & 1) - (after >> bit & 1)) / 2
 
 
+@borrowing
+def _to_drive(
+    layer: Layer,
+    sample: int,
+    tile: int,
+    grad_spikes: Array,
+    grad_count: float,
+    grad_drive: Array,
+    sums: Array,
+    voltages: Array,
+) -> None:
+    """Take the gradients of the spikes of 64 neurons back to their drive and their parameters.
+
+    `voltages` [1 + step + 1, lane] starts with a row of zeros. Its last row carries the gradient from step to step.
+    """
+    drive, neurons, steps = layer.drive, layer.neurons, len(voltages) - 2
+    for t in range(steps if layer.remembers else 0):
+        store(voltages, t + 1, 0, _advance(layer, load(voltages, t, 0), sample * steps + t, tile))
+    store(voltages, steps + 1, 0, filled(0))
+    for t in range(steps - 1, -1, -1):
+        row, counted = sample * steps + t, grad_count if t < layer.lengths[sample] else np.float32(0)
+        kept = layer.kept[_mask_row(layer, sample, steps, t), tile // WIDTH]
+        for lane in range(0, WIDTH, CACHE_LINE):
+            n = tile + lane
+            value, gain = load_line(drive, row, n), load_line(neurons, GAIN, n)
+            voltage = (
+                load_line(voltages, t + 1, lane) if layer.remembers else gain * value + load_line(neurons, BIAS, n)
+            )
+            distance = magnitude(voltage - 1)
+            grad = where_set(kept >> lane, load_line(grad_spikes, STEPS + t, lane)) + counted
+            grad = where_above(distance, 0.5, 0, grad)
+            if layer.remembers:
+                later, rest = (
+                    load_line(voltages, steps + 1, lane),
+                    _after_reset(load_line(voltages, t, lane), layer.hard),
+                )
+                later = where_above(voltage, 1, 0, later) if layer.hard else where_above(distance, 0.5, later, 0)
+                grad = grad + later
+                store(voltages, steps + 1, lane, grad * load_line(neurons, ALPHA, n))
+                store(sums, ALPHA, n, multiply_add(grad, rest, load_line(sums, ALPHA, n)))
+            store(grad_drive, row, n, grad * gain)
+            store(sums, GAIN, n, multiply_add(grad, value, load_line(sums, GAIN, n)))
+            store(sums, BIAS, n, grad + load_line(sums, BIAS, n))
+
+
+@borrowing
+def _sent_gradient(gradient: Gradient, sample: int, value: float, result: Array, state: Array) -> None:
+    for t in range(gradient.steps - 1, -1, -1):
+        for column in range(0, result.shape[1], CACHE_LINE):
+            store(result, t, column, drive_gradient(gradient, sample, t, column, state) * value)
+
+
 @exact
 def _fire_sample_backward(
     layer: Layer, sample: int, weight: Array, gradient: Gradient, factors: Array, grad_drive: Array, sums: Array
 ) -> None:
     """Run one sample backwards. Recomputing its voltages in cache costs less than storing them."""
-    drive, neurons, steps = layer.drive, layer.neurons, gradient.steps
-    first, grad_sent, state = sample * steps, aligned(steps + STEPS, weight.shape[1]), aligned(2, weight.shape[1])
-    for t in range(steps - 1, -1, -1):
-        for column in range(0, weight.shape[1], WIDTH):
-            store(grad_sent, t, column, drive_gradient(gradient, sample, t, column, state) * factors[0])
-
-    voltages, grad_spikes = aligned(steps + 1, WIDTH), aligned(steps + 2 * STEPS, WIDTH)
-    for n in range(0, drive.shape[1], WIDTH):
-        _spike_gradients(layer, first, n, grad_sent, weight, grad_drive, grad_spikes, sums)
-        for t in range(steps if layer.remembers else 0):
-            store(voltages, t + 1, 0, _advance(layer, load(voltages, t, 0), first + t, n))
-        carried = filled(0)
-        for t in range(steps - 1, -1, -1):
-            row, counted = first + t, factors[1] if t < layer.lengths[sample] else np.float32(0)
-            kept = layer.kept[_mask_row(layer, sample, steps, t), n // WIDTH]
-            grad = where_set(kept, load(grad_spikes, STEPS + t, 0)) + counted
-            if layer.remembers:
-                voltage = load(voltages, t + 1, 0)
-                distance = magnitude(voltage - 1)
-                carried = where_above(voltage, 1, 0, carried) if layer.hard else where_above(distance, 0.5, carried, 0)
-                grad = where_above(distance, 0.5, 0, grad) + carried
-                carried, rest = grad * load(neurons, ALPHA, n), _after_reset(load(voltages, t, 0), layer.hard)
-                store(sums, ALPHA, n, multiply_add(grad, rest, load(sums, ALPHA, n)))
-            else:
-                grad = where_above(magnitude(_charge(layer, row, n) - 1), 0.5, 0, grad)
-            store(grad_drive, row, n, grad * load(neurons, GAIN, n))
-            store(sums, GAIN, n, multiply_add(grad, load(drive, row, n), load(sums, GAIN, n)))
-            store(sums, BIAS, n, grad + load(sums, BIAS, n))
+    steps, outputs = gradient.steps, weight.shape[1]
+    grad_sent, grad_spikes = uncleared(steps + STEPS, outputs), uncleared(steps + 2 * STEPS, WIDTH)
+    grad_sent[steps:].fill(0)
+    _sent_gradient(gradient, sample, factors[0], grad_sent, aligned(2, outputs))
+    voltages = aligned(steps + 2, WIDTH)
+    for tile in range(0, grad_drive.shape[1], WIDTH):
+        _spike_gradients(layer, sample * steps, tile, grad_sent, weight, grad_drive, grad_spikes, sums)
+        _to_drive(layer, sample, tile, grad_spikes, factors[1], grad_drive, sums, voltages)
 
 
 @exact_parallel

@@ -8,7 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from fedta.kernels.arrays import Array, exact_parallel
-from fedta.kernels.lanes import WIDTH, as_lanes, empty_lanes, from_lanes, load, store
+from fedta.kernels.lanes import CACHE_LINE, as_lanes, empty_lanes, from_lanes, load_line, store
 from fedta.kernels.linear.drives import FALLS, Gradient, Integrator, Output, drive_gradient, put_drive
 
 
@@ -17,8 +17,8 @@ def _forward(drive: Array, output: Output, sums: Array) -> None:
     for b in prange(len(sums)):
         sample, own = np.int64(b), sums[b]
         for t in range(output.steps):
-            for n in range(0, drive.shape[1], WIDTH):
-                put_drive(output, sample, t, n, load(drive, sample * output.steps + t, n), own)
+            for n in range(0, drive.shape[1], CACHE_LINE):
+                put_drive(output, sample, t, n, load_line(drive, sample * output.steps + t, n), own)
 
 
 @exact_parallel
@@ -27,7 +27,7 @@ def _backward(gradient: Gradient, grad_drive: Array, states: Array) -> None:
     for b in prange(len(states)):
         sample, state = np.int64(b), states[b]
         for t in range(steps - 1, -1, -1):
-            for n in range(0, grad_drive.shape[1], WIDTH):
+            for n in range(0, grad_drive.shape[1], CACHE_LINE):
                 store(grad_drive, sample * steps + t, n, drive_gradient(gradient, sample, t, n, state))
 
 

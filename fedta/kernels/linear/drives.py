@@ -1,6 +1,6 @@
 """What follows a layer's synapses in the same pass: a leak, if the layer has one, and the statistics for batch norm.
 
-The compiled functions take one time step of 64 neurons, so any kernel that makes a drive, or needs its gradient, can
+The compiled functions take one time step of 16 neurons, so any kernel that makes a drive, or needs its gradient, can
 call them while the values are in registers.
 """
 
@@ -10,23 +10,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedta.kernels.arrays import Array, exact
+from fedta.kernels.arrays import Array, borrowing
 from fedta.kernels.lanes import (
     Lanes,
     add_powers,
     as_lanes,
     empty_lanes,
-    filled,
+    filled_line,
     from_lanes,
-    load,
+    load_line,
     multiply_add,
-    prefetch,
+    prefetch_line,
     store,
 )
 from fedta.kernels.leak.reference import LEAST_LEAK
 from fedta.kernels.moments.cpu import gradient_line, mean_and_variance
 
-AHEAD = 4  # rows
+AHEAD = 8  # rows
 CARRIED, FALLS = range(2)  # the rows of the state of `drive_gradient`
 
 
@@ -53,22 +53,21 @@ class Gradient(NamedTuple):
     alpha: Array
 
 
-@exact
+@borrowing
 def put_drive(output: Output, sample: int, t: int, column: int, drive: Lanes, sums: Array) -> None:
     """Store the output for this drive, and add it and its square to `sums` [2, neuron]. Time must go forward."""
     values, steps, counted, leaks, alpha = output
     row = sample * steps + t
-    prefetch(values, row + AHEAD, column)
     if leaks:
-        drive = (1 - load(alpha, 0, column)) * drive
+        drive = (1 - load_line(alpha, 0, column)) * drive
         if t:
-            drive = load(alpha, 0, column) * load(values, row - 1, column) + drive
+            drive = load_line(alpha, 0, column) * load_line(values, row - 1, column) + drive
     store(values, row, column, drive)
     if t < counted[sample]:
-        add_powers(sums, 0, column, load(values, row, column))
+        add_powers(sums, column, drive)
 
 
-@exact
+@borrowing
 def drive_gradient(gradient: Gradient, sample: int, t: int, column: int, state: Array) -> Lanes:
     """Return the gradient of the drive before the leak. Time must go backward, from a `state` [2, neuron] of zeros.
 
@@ -76,23 +75,21 @@ def drive_gradient(gradient: Gradient, sample: int, t: int, column: int, state: 
     """
     direct, line, values, steps, counted, leaks, alpha = gradient
     row = sample * steps + t
-    prefetch(direct, row - AHEAD, column)
-    grad = load(direct, row, column)
+    prefetch_line(direct, row - AHEAD, column)
+    grad = load_line(direct, row, column)
+    if not leaks and t >= counted[sample]:
+        return grad
+    prefetch_line(values, row - AHEAD, column)
+    value = load_line(values, row, column)
     if t < counted[sample]:
-        grad = grad + multiply_add(load(line, 0, column), load(values, row, column), load(line, 1, column))
-    if leaks or counted[sample]:
-        prefetch(values, row - AHEAD, column)
+        grad = grad + multiply_add(load_line(line, 0, column), value, load_line(line, 1, column))
     if not leaks:
         return grad
-    grad = grad + load(state, CARRIED, column)
-    if t:
-        store(state, CARRIED, column, load(alpha, 0, column) * grad)
-        fall = load(values, row - 1, column) - load(values, row, column)
-        store(state, FALLS, column, multiply_add(grad, fall, load(state, FALLS, column)))
-    else:
-        store(state, CARRIED, column, filled(0))
-        store(state, FALLS, column, load(state, FALLS, column) - grad * load(values, row, column))
-    return (1 - load(alpha, 0, column)) * grad
+    grad, kept = grad + load_line(state, CARRIED, column), load_line(alpha, 0, column)
+    carried, before = (kept * grad, load_line(values, row - 1, column)) if t else (filled_line(0), filled_line(0))
+    store(state, CARRIED, column, carried)
+    store(state, FALLS, column, multiply_add(grad, before - value, load_line(state, FALLS, column)))
+    return (1 - kept) * grad
 
 
 def plain_gradient(rows: Array) -> Gradient:

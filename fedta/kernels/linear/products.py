@@ -9,9 +9,20 @@ A time step may be listed by how it differs from the one before. `relative` [sam
 import numpy as np
 from numba import get_num_threads, prange
 
-from fedta.kernels.arrays import Array, exact, exact_parallel
-from fedta.kernels.lanes import CACHE_LINE, WIDTH, empty_lanes, filled, load, multiply_add, store
-from fedta.kernels.linear.drives import FALLS, Gradient, Output, drive_gradient, put_drive
+from fedta.kernels.arrays import Array, borrowing, exact, exact_parallel
+from fedta.kernels.lanes import (
+    CACHE_LINE,
+    WIDTH,
+    Lanes,
+    empty_lanes,
+    filled,
+    load,
+    load_line,
+    multiply_add,
+    prefetch,
+    store,
+)
+from fedta.kernels.linear.drives import AHEAD, FALLS, Gradient, Output, drive_gradient, put_drive
 from fedta.kernels.linear.rows import Rows, transposed_chunks
 
 CACHED_VALUES = 1 << 16  # what a core's second-level cache surely holds
@@ -46,32 +57,57 @@ def scatter(events: Rows, relative: Array, gradient: Gradient, inputs: int) -> t
 
 
 @exact
-def aligned(rows: int, columns: int) -> Array:
-    """Return a matrix of zeros whose lanes do not straddle cache lines."""
-    room = np.zeros(rows * columns + CACHE_LINE, np.float32)
+def uncleared(rows: int, columns: int) -> Array:
+    """Return an uninitialised matrix whose lanes do not straddle cache lines."""
+    room = np.empty(rows * columns + CACHE_LINE, np.float32)
     skip = -np.int64(room.ctypes.data) % 64 // 4
     return room[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@exact
+def aligned(rows: int, columns: int) -> Array:
+    """Return a matrix of zeros whose lanes do not straddle cache lines."""
+    matrix = uncleared(rows, columns)
+    matrix.fill(0)
+    return matrix
+
+
+@borrowing
+def _sum_rows(events: Rows, listed: int, packed: Array, lanes: Lanes) -> Lanes:
+    """Add the rows of `packed` that one list of events names."""
+    starts, sources, values = events
+    for event in range(np.uint64(starts[listed]), np.uint64(starts[listed + 1])):
+        lanes = multiply_add(values[event], load(packed, 0, sources[event] * WIDTH), lanes)
+    return lanes
+
+
+@borrowing
+def _deliver_sample(
+    events: Rows, relative: Array, packed: Array, output: Output, sums: Array, sample: int, first: int, last: int
+) -> None:
+    values, steps, tiles = output.values, output.steps, (last - first) // WIDTH
+    for tile in range(tiles):
+        rows, drive = packed[tile * len(packed) // tiles :], filled(0)
+        for row in range(sample * steps, (sample + 1) * steps):
+            prefetch(values, row + AHEAD, first + tile * WIDTH)
+            drive = _sum_rows(events, row, rows, drive if relative[row] else filled(0))
+            store(values, row, first + tile * WIDTH, drive)
+    for t in range(steps if output.leaks else output.counted[sample]):
+        for column in range(first, last, CACHE_LINE):
+            put_drive(output, sample, t, column, load_line(values, sample * steps + t, column), sums)
 
 
 @exact
 def _deliver_band(
     events: Rows, relative: Array, weight: Array, output: Output, sums: Array, first: int, last: int
 ) -> None:
-    (starts, sources, values), size, tiles = events, len(weight), (last - first) // WIDTH
-    packed = aligned(tiles * size, WIDTH)  # each tile's rows are together
+    size, tiles = len(weight), (last - first) // WIDTH
+    packed = uncleared(tiles * size, WIDTH)  # each tile's rows are together
     for source in range(size):
         for tile in range(tiles):
             store(packed, tile * size + source, 0, load(weight, source, first + tile * WIDTH))
     for sample in range(len(output.counted)):
-        for tile in range(tiles):
-            drive = filled(0)
-            for t in range(output.steps):
-                row = sample * output.steps + t
-                if not relative[row]:
-                    drive = filled(0)
-                for event in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                    drive = multiply_add(values[event], load(packed, tile * size + sources[event], 0), drive)
-                put_drive(output, sample, t, first + tile * WIDTH, drive, sums)
+        _deliver_sample(events, relative, packed, output, sums, sample, first, last)
 
 
 @exact_parallel
@@ -80,27 +116,40 @@ def _deliver(events: Rows, relative: Array, weight: Array, output: Output, sums:
         _deliver_band(events, relative, weight, output, sums, bands[band], bands[band + 1])
 
 
+@borrowing
+def _pack_gradient(
+    gradient: Gradient, relative: Array, low: int, first: int, packed: Array, state: Array, later: Array
+) -> None:
+    """Fill `packed` [tile·step, lane] with the gradients of the events in a chunk that starts at row `low`.
+
+    An event acts until the next step that is listed whole, so it has the sum of the drive's gradients until then.
+    """
+    chunk = len(packed) // len(later)
+    for row in range(min(low + chunk, len(relative)) - 1, low - 1, -1):
+        sample, t = divmod(row, gradient.steps)
+        for tile in range(len(later)):
+            for lane in range(0, WIDTH, CACHE_LINE):
+                grad = drive_gradient(gradient, sample, t, first + tile * WIDTH + lane, state)
+                if row + 1 < len(relative) and relative[row + 1]:
+                    grad = grad + load_line(later, tile, lane)
+                store(packed, tile * chunk + row - low, lane, grad)
+                if relative[row]:
+                    store(later, tile, lane, grad)
+
+
 @exact
 def _scatter_band(
     chunks: Rows, relative: Array, gradient: Gradient, result: Array, falls: Array, chunk: int, first: int, last: int
 ) -> None:
-    (starts, sources, values), size, tiles = chunks, len(result), (last - first) // WIDTH
-    packed, totals = aligned(tiles * chunk, WIDTH), aligned(tiles * size, WIDTH)  # each tile's rows are together
+    size, tiles = len(result), (last - first) // WIDTH
+    packed, totals = uncleared(tiles * chunk, WIDTH), aligned(tiles * size, WIDTH)  # each tile's rows are together
     state, later = aligned(2, result.shape[1]), aligned(tiles, WIDTH)
     for index in range((len(relative) - 1) // chunk, -1, -1):
-        low = index * chunk
-        for row in range(min(low + chunk, len(relative)) - 1, low - 1, -1):
-            sample, t = divmod(row, gradient.steps)
-            for tile in range(tiles):
-                # An event acts until the next step that is listed whole, so it has the gradients of all until then.
-                lanes = drive_gradient(gradient, sample, t, first + tile * WIDTH, state) + load(later, tile, 0)
-                store(packed, tile * chunk + row - low, 0, lanes)
-                store(later, tile, 0, lanes if relative[row] else filled(0))
+        _pack_gradient(gradient, relative, index * chunk, first, packed, state, later)
         for tile in range(tiles):
+            rows = packed[tile * chunk :]
             for target in range(size):
-                lanes, listed = load(totals, tile * size + target, 0), index * size + target
-                for event in range(np.uint64(starts[listed]), np.uint64(starts[listed + 1])):
-                    lanes = multiply_add(values[event], load(packed, tile * chunk + sources[event], 0), lanes)
+                lanes = _sum_rows(chunks, index * size + target, rows, load(totals, tile * size + target, 0))
                 store(totals, tile * size + target, 0, lanes)
     for tile in range(tiles):
         store(falls, 0, first + tile * WIDTH, load(state, FALLS, first + tile * WIDTH))

@@ -7,23 +7,24 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from fedta.kernels.arrays import Array, exact, exact_parallel
-from fedta.kernels.axon.cpu import draw_key, mask_row
+from fedta.kernels.arrays import Array, arrays, borrowing, exact_parallel
+from fedta.kernels.axon.cpu import draw_key, drop_rows
 from fedta.kernels.lanes import (
+    CACHE_LINE,
     WIDTH,
-    Lanes,
     as_lanes,
     bit_count,
     bits_above,
     empty_lanes,
     from_lanes,
     load,
+    load_line,
     magnitude,
     multiply_add,
     prefetch,
+    prefetch_line,
     store,
     where_above,
-    where_set,
 )
 
 SCALE, SHIFT = range(2)
@@ -35,54 +36,45 @@ class Layer(NamedTuple):
 
     values: Array  # [sample·step, neuron]
     affine: Array  # [2, neuron]: scale and shift
-    shares: Array  # [sample, step]: what a spike that dropout keeps adds to its rate
+    shares: Array  # [sample, step]: what a spike adds to its rate
     lengths: Array
-    kept: Array  # [sample, neuron / 64]: bits that the forward pass sets where dropout keeps a neuron
 
 
-@exact
-def _voltage(layer: Layer, row: int, n: int) -> Lanes:
-    prefetch(layer.values, row + AHEAD, n)
-    return load(layer.affine, SCALE, n) * load(layer.values, row, n) + load(layer.affine, SHIFT, n)
-
-
-@exact
+@borrowing
 def _add_spikes(layer: Layer, sample: int, rates: Array) -> int:
-    steps, fired = layer.shares.shape[1], 0
+    (values, affine, shares, lengths), steps, fired = layer, layer.shares.shape[1], 0
     for t in range(steps):
-        row = sample * steps + t
-        for index in range(layer.kept.shape[1]):
-            n = index * WIDTH
-            spikes = bits_above(_voltage(layer, row, n), 1)
-            fired += bit_count(spikes) * (t < layer.lengths[sample])
-            added = where_set(spikes & layer.kept[sample, index], layer.shares[sample, t])
-            store(rates, sample, n, load(rates, sample, n) + added)
+        row, share = sample * steps + t, shares[sample, t]
+        for n in range(0, values.shape[1], WIDTH):
+            prefetch(values, row + AHEAD, n)
+            voltage = load(affine, SCALE, n) * load(values, row, n) + load(affine, SHIFT, n)
+            fired += bit_count(bits_above(voltage, 1)) * (t < lengths[sample])
+            store(rates, sample, n, load(rates, sample, n) + where_above(voltage, 1, share, 0))
     return fired
 
 
-@exact
+@borrowing
 def _pass_back(
     layer: Layer, sample: int, grad_rates: Array, grad_fired: float, grad_values: Array, sums: Array
 ) -> None:
-    steps = layer.shares.shape[1]
+    (values, affine, shares, lengths), steps = layer, layer.shares.shape[1]
     for t in range(steps):
-        row, counted = sample * steps + t, np.float32(grad_fired * (t < layer.lengths[sample]))
-        for index in range(layer.kept.shape[1]):
-            n = index * WIDTH
-            prefetch(grad_values, row + AHEAD, n)
-            grad = where_set(layer.kept[sample, index], load(grad_rates, sample, n)) * layer.shares[sample, t] + counted
-            grad = where_above(magnitude(_voltage(layer, row, n) - 1), 0.5, 0, grad)
-            store(grad_values, row, n, grad * load(layer.affine, SCALE, n))
-            store(sums, SCALE, n, multiply_add(grad, load(layer.values, row, n), load(sums, SCALE, n)))
-            store(sums, SHIFT, n, grad + load(sums, SHIFT, n))
+        row, share, counted = sample * steps + t, shares[sample, t], np.float32(grad_fired * (t < lengths[sample]))
+        for n in range(0, values.shape[1], CACHE_LINE):
+            prefetch_line(values, row + AHEAD, n)
+            prefetch_line(grad_values, row + AHEAD, n)
+            value, scale = load_line(values, row, n), load_line(affine, SCALE, n)
+            distance = magnitude(scale * value + load_line(affine, SHIFT, n) - 1)
+            grad = where_above(distance, 0.5, 0, multiply_add(load_line(grad_rates, sample, n), share, counted))
+            store(grad_values, row, n, grad * scale)
+            store(sums, SCALE, n, multiply_add(grad, value, load_line(sums, SCALE, n)))
+            store(sums, SHIFT, n, grad + load_line(sums, SHIFT, n))
 
 
 @exact_parallel
-def _forward(layer: Layer, size: int, key: int, dropout: float, rates: Array, fired: Array) -> None:
-    for b in prange(len(fired)):
-        sample = np.int64(b)
-        mask_row(layer.kept, sample, key + sample * size, dropout, np.empty((1, rates.shape[1]), np.float32))
-        fired[b] = _add_spikes(layer, sample, rates)
+def _forward(layer: Layer, rates: Array, fired: Array) -> None:
+    for sample in prange(len(fired)):
+        fired[sample] = _add_spikes(layer, np.int64(sample), rates)
 
 
 @exact_parallel
@@ -98,11 +90,11 @@ class _SpikeRates(torch.autograd.Function):
         batch, _, size = ctx.shape = values.shape
         affine, rates, fired = empty_lanes(2, size), empty_lanes(batch, size), np.empty(batch, np.int64)
         affine[SCALE], affine[SHIFT], rates[:] = as_lanes(scale), as_lanes(shift), 0
-        weights = np.divide(shares.numpy(force=True), np.float32(1 - dropout), order="C")
-        kept = np.empty((batch, rates.shape[1] // WIDTH), np.int64)
-        ctx.layer = Layer(as_lanes(values), affine, weights, np.ascontiguousarray(lengths.numpy()), kept)
-        _forward(ctx.layer, size, draw_key(dropout), float(dropout), rates, fired)
-        return from_lanes(rates, (batch, 1, size)), torch.from_numpy(np.array(fired.sum(), np.float32))
+        ctx.layer, ctx.mask = Layer(as_lanes(values), affine, *arrays(shares, lengths)), np.ones_like(rates)
+        _forward(ctx.layer, rates, fired)
+        if dropout:
+            drop_rows(ctx.mask, size, draw_key(dropout), float(dropout))
+        return from_lanes(rates * ctx.mask, (batch, 1, size)), torch.from_numpy(np.array(fired.sum(), np.float32))
 
     @staticmethod
     def backward(ctx: Any, grad_rates: Tensor, grad_fired: Tensor) -> tuple[Tensor | None, ...]:
@@ -110,7 +102,7 @@ class _SpikeRates(torch.autograd.Function):
         # Each sample has its own sums, so that the result does not depend on the number of threads.
         sums = empty_lanes(2 * batch, size).reshape(batch, 2, -1)
         sums.fill(0)
-        _backward(ctx.layer, as_lanes(grad_rates), grad_fired.item(), grad_values, sums)
+        _backward(ctx.layer, as_lanes(grad_rates) * ctx.mask, grad_fired.item(), grad_values, sums)
         return from_lanes(grad_values, ctx.shape), *map(torch.from_numpy, sums.sum(0)[:, :size]), None, None, None
 
 
