@@ -151,15 +151,16 @@ def test_windows_of_graded_input_train_without_a_wait(source, gpu):
     assert (gpu.waits, gpu.graphs) == (waits, graphs + 1)
 
 
-@pytest.mark.parametrize("neuron", ["loihi", "reset-free"])
-def test_a_step_has_few_launches(gpu, neuron):
+@pytest.mark.parametrize(("neuron", "launches"), [("reset-free", 54), ("loihi", 70)])
+def test_a_step_has_few_launches(gpu, neuron, launches):
+    """docs/architecture.md states these numbers."""
     learner, batch = new_trainer(**{"model.neuron": neuron}), batch_of()
     align_norms(learner.network, [batch])
     with without_fallbacks():
         learner.step(batch, 0.1)
     gpu.launches.clear()
     learner.step(batch, 0.1)
-    assert gpu.launches.total() <= 120, gpu.launches
+    assert gpu.launches.total() <= launches, gpu.launches
 
 
 def fail_with(plant, monkeypatch):

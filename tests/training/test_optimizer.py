@@ -25,6 +25,9 @@ def test_the_steps_are_torchs(name):
     for step in range(3):
         for optimizer, weights in zip(optimizers, (ours, theirs), strict=True):
             optimizer.zero_grad()
-            sum(weight.sin().sum() for weight in list(weights.values())[step:]).backward()  # some get no gradient
+            loss = sum(
+                weight.T.contiguous().sin().sum() for weight in list(weights.values())[step:]
+            )  # some get no gradient
+            optimizer.backward(loss) if weights is ours else loss.backward()
             optimizer.step()
     torch.testing.assert_close(ours, theirs)
