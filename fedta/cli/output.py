@@ -72,6 +72,8 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
         stdout.print(tables.evidence_table(entries))
         stdout.print(tables.interval_meaning(len(tables.people_table(entries).rows)), end="\n\n")
     stdout.print(tables.summary_table(entries), MODELLED)
+    if config.export.energy or config.export.size:
+        stdout.print("", tables.budget_table(entries, config.export))
     if results.continuous:
         stdout.print()
         stdout.print(tables.continuous_table(results.continuous))
@@ -160,6 +162,8 @@ def show_forecast(forecast: "Forecast") -> None:
             print(f"  {problem.message}")
     else:
         print("The model sends no spikes, so it has no form on the chip.")
+    if forecast.plan:
+        stdout.print(forecast.plan, soft_wrap=True)
     if len(forecast.clients) > 1:
         print(_masking(forecast.secure_aggregation))
     if budget := forecast.privacy:

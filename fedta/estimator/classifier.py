@@ -25,11 +25,11 @@ from fedta.runs.noise import NoiseLevel, budget_warnings
 from fedta.stages import pipeline
 from fedta.stages.prepare import choose_device
 from fedta.stages.time_steps import step_warnings
-from fedta.support.units import resolution_of, step_ns
+from fedta.support.units import format_energy, resolution_of, rounded_up, step_ns
 from fedta.targets import target_named
 from fedta.targets.base import DeviceOptions
-from fedta_hardware import InputError
-from fedta_hardware.fit import check_fit
+from fedta_hardware import InputError, IntegerNetwork
+from fedta_hardware.fit import Fit, check_fit
 from fedta_hardware.placement import place
 from fedta_hardware.quantize import quantize
 from fedta_sim.score import score
@@ -47,6 +47,8 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         steps, or with "bands" about 10 ms. Without `rate_hz` too, 10 ms.
     hidden : The neurons in each hidden layer. If unset, [128, 128]. With `epsilon`, fixed layers take their place.
     resolutions : The time steps to train for, as multiples of `dt`. The clients take them in turn.
+    energy, size : The most modelled energy for a sample with Loihi's costs, such as "20uJ", and the most synapse
+        memory, such as "50kB". Training prunes, and takes fewer bits, to stay within them at all `resolutions`.
     seed : It decides every random draw, but for the noise of a private fit.
     epsilon : The privacy budget of each call of `fit`. It protects one sample or, if `settings` has
         {"privacy.unit": "person"}, each of the `clients` whole. It needs `classes`.
@@ -71,6 +73,8 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
     classes_ : The labels, in the order of `predict_proba`'s columns.
     encoder_, columns_, rate_hz_ : What was given for these, or else chosen. Counts have no columns.
     epsilon_ : The most that any client has spent, or None if the fit is not private.
+    energy_joules_ : With `energy` and no `epsilon`, what a training sample takes at the costliest resolution.
+    size_bytes_ : The synapse memory at the resolution that takes the most.
     history_ : A record of each round, with the clients' losses and the validation accuracy.
     model_ : The float model, from which each resolution's integer network is made.
     """
@@ -82,6 +86,8 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         dt: str | None = None,
         hidden: Sequence[int] | None = None,
         resolutions: Sequence[float] = (1,),
+        energy: str | None = None,
+        size: str | int | None = None,
         seed: int = 0,
         epsilon: float | None = None,
         rounds: int | None = None,
@@ -97,6 +103,7 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         self.rate_hz, self.dt, self.hidden, self.resolutions = rate_hz, dt, hidden, resolutions
         self.seed, self.epsilon, self.rounds, self.epochs = seed, epsilon, rounds, epochs
         self.encoder, self.columns, self.scale, self.classes = encoder, columns, scale, classes
+        self.energy, self.size = energy, size
         self.settings, self.device, self.verbose = settings, device, verbose
 
     def fit(self, X: Any, y: ArrayLike, clients: ArrayLike | None = None) -> Self:
@@ -127,7 +134,18 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         self.epsilon_ = store.privacy and (store.privacy.epsilon if store.privacy.private else inf)
         self._dt_ns, self._resolution = dt_ns, checked_resolutions(self.resolutions)[0]
         self._shape, self._names = samples[0].shape[1:], columns
+        self.energy_joules_ = (self.history_[-1].group or {}).get("sample_joules") if self.history_ else None
+        if (most := config.export.energy) and (self.energy_joules_ or 0) > most:
+            taken = format_energy(rounded_up(self.energy_joules_ or 0))
+            warnings.warn(f"a training sample takes {taken}, over the budget. Try a narrower hidden.", stacklevel=2)
         return self
+
+    @property
+    def size_bytes_(self) -> int:
+        """The synapse memory at the resolution that takes the most."""
+        config = self.model_.config
+        networks = (to_integer_network(self.model_, config.step_ns(resolution)) for resolution in config.resolutions)
+        return max(self._fit_of(network).synapse_bytes for network in networks)
 
     def predict(self, X: Any, *, rate_hz: float | None = None, resolution: float | None = None) -> np.ndarray:
         """Return each sample's label. `rate_hz` is that of this X, and `resolution` is by default the first."""
@@ -175,9 +193,13 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         writer.check(file)
         config, folded = self.model_.config, to_folded_network(self.model_, dt_ns)
         if target != "c":
-            network, chip = quantize(folded, config.export.weight_bits), config.chip.limits()
-            for problem in check_fit(network, place(network, chip), chip).problems:
+            fit = self._fit_of(quantize(folded, config.export.weight_bits))
+            for problem in fit.problems:
                 warnings.warn(f"{file} does not fit the chip: {problem.message}", stacklevel=2)
+            if fit.synapse_bytes > (config.export.size or inf):
+                warnings.warn(f"{file} takes {fit.synapse_bytes:,} bytes of synapses, over the budget", stacklevel=2)
+        if config.export.energy and dt_ns < config.step_ns(config.resolutions[0]):
+            warnings.warn(f"{file} may exceed the budget for energy, which was met at longer time steps", stacklevel=2)
         writer.write(folded, file, config.export.weight_bits)
         return file
 
@@ -185,6 +207,10 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array, tags.non_deterministic = True, self.epsilon is not None
         return tags
+
+    def _fit_of(self, network: IntegerNetwork) -> Fit:
+        chip = self.model_.config.chip.limits()
+        return check_fit(network, place(network, chip), chip)
 
     def _step_ns(self, resolution: float | None) -> int:
         """Return the time step of a resolution, and warn if the model may do badly there."""

@@ -34,11 +34,20 @@ KEYS = {
     "resolutions": "federation.resolutions",
     "seed": "seed",
     "epsilon": "privacy.epsilon",
+    "energy": "export.energy",
+    "size": "export.size",
     "hidden": "model.hidden",
     "rounds": "federation.rounds",
     "epochs": "federation.local_epochs",
 }
-ALSO_IN_SETTINGS = ("hidden", "rounds", "epochs", "scale")  # the others are needed before there is a config
+ALSO_IN_SETTINGS = (
+    "hidden",
+    "rounds",
+    "epochs",
+    "scale",
+    "energy",
+    "size",
+)  # the others are needed before there is a config
 FOR_FILES = re.compile(
     r"clients|data\.(source|path|files|(label|person|trial|channel)_column|intervals|window|test_people)"
     r"|data\.(labels|leave_out|before)"

@@ -8,6 +8,7 @@ from operator import itemgetter
 import rich.box
 import rich.table
 
+from fedta.config.sections import ExportConfig
 from fedta.runs.confidence_intervals import wilson_interval
 from fedta.runs.measures import Confusion, balanced_accuracy, macro_f1
 from fedta.runs.results import (
@@ -19,7 +20,7 @@ from fedta.runs.results import (
     StreamCheck,
 )
 from fedta.runs.verdict import broken_limits
-from fedta.support.units import format_duration
+from fedta.support.units import format_duration, format_energy, format_size, rounded_up
 from fedta_hardware.fit import Fit
 from fedta_hardware.target import FORMATS
 
@@ -173,6 +174,26 @@ def fit_table(entries: Sequence[ResolutionEntry]) -> Table:
             sizes = fit.cores, fit.chips, fit.neurons, f"{fit.synapse_bytes / 1000:,.1f} kB"
             rows.append([entry.resolution, entry.weight_bits, fits, *sizes])
     return Table(["r", "Bits", "Fits", "Cores", "Chips", "Neurons", "Synapse\nmemory"], rows)
+
+
+def budget_table(entries: Sequence[ResolutionEntry], budget: ExportConfig) -> Table:
+    """Tabulate what each resolution takes of the energy and the size that [export] states."""
+    energies = [entry.energy.simulated_loihi for entry in entries]
+    sizes = [entry.fit.synapse_bytes if entry.fit else None for entry in entries]
+    limits = (
+        ("Loihi\nsimul.", budget.energy, format_energy, energies),
+        ("Synapse\nmemory", budget.size, format_size, sizes),
+    )
+    columns: dict[str, list[object]] = {"r": [entry.resolution for entry in entries]}
+    for header, most, written, figures in limits:
+        if most:
+            columns[header] = [figure and written(rounded_up(figure)) for figure in figures]
+            columns[f"Of the budget\nof {written(most)}"] = [figure and _used(figure / most) for figure in figures]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _used(share: float) -> str:
+    return f"{'OVER: ' if share > 1 else ''}{ceil(100 * share)}%"
 
 
 def continuous_table(entries: Sequence[ContinuousEntry]) -> Table:

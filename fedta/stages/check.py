@@ -30,6 +30,7 @@ from fedta.runs.evidence import MIN_SAMPLES, NEW_SHARE, also_in
 from fedta.runs.model import Model, to_integer_network
 from fedta.runs.results import JsonRecord
 from fedta.stages.check_budget import BudgetForecast, check_budget
+from fedta.stages.chip_budget import plan_sentence, planned_locally
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.fixed_model import first_model, log_unused
 from fedta.stages.prepare import Prepared, choose_device, prepare
@@ -99,6 +100,7 @@ class Forecast(JsonRecord):
     tables: list[TableSummary]  # each client's first
     clients: list[ClientData]
     fit: ExpectedFit | None  # a network that sends no spikes has none
+    plan: str | None = None  # how the run will meet export.energy and export.size
     secure_aggregation: bool
     privacy: BudgetForecast | None = None
     device: str
@@ -111,7 +113,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
     """Open the data, build the untrained model, and time a few training steps."""
     with recorded_warnings() as warnings:
         device = choose_device(device_name)
-        undecided = isinstance(config.encoder, Undecided)
+        stated, undecided = config, isinstance(config.encoder, Undecided)
         prepared = prepare(config, device)  # a private run's estimates are made in memory, and on no ledger
         log_unused(config)
         config, dataset, data = prepared.config, prepared.dataset, prepared.config.data
@@ -126,6 +128,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
         model = first_model(config, dataset.shape, dataset.classes, prepared.longest_ns, prepared.typical_ns)
         encoding = data.model_dump(include=set(SignalEncoding.model_fields))
         with seeded(device, config.seed, "check"), compiling_ahead(device):
+            model = planned_locally(model, stated, prepared, device)
             budget = check_budget(model, prepared, device)
             # Where whole people are protected, a client may have no samples.
             prepared = replace(prepared, shards={index: shard for index, shard in prepared.shards.items() if shard})
@@ -140,6 +143,7 @@ def check(config: Config, device_name: str = "auto") -> Forecast:
                 tables=list(dataset.tables),
                 clients=[_client(prepared, index) for index in prepared.shards],
                 fit=_fit(model, prepared, device) if config.spiking else None,
+                plan=plan_sentence(model.config),
                 secure_aggregation=config.secure_aggregation,
                 privacy=budget,
                 device=device.type,

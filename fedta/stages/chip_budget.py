@@ -59,6 +59,17 @@ def planned(first: Model, stated: Config, reach: Reach) -> Model:
     return first
 
 
+def plan_sentence(config: Config) -> str | None:
+    """Say how a planned run will meet its budget, or return None if no budget steers it."""
+    if not (budget := server_spec(config).budget):
+        return None
+    limits = [format_energy(budget.joules) + " a sample"] if budget.joules else []
+    limits += [format_size(budget.synapse_bytes) + " of synapses"] if budget.synapse_bytes else []
+    penalty = config.training.activity_penalty
+    means = f"{budget.weight_bits}-bit weights" + (f" and an activity penalty of {penalty:g}" if penalty else "")
+    return f"To stay within {' and '.join(limits)}, the run takes {means}, and prunes as far as it must."
+
+
 def _with_bits(first: Model, stated: Config) -> Model:
     """Give the model the most bits at which it fits the size without pruning, or else `FEWEST_BITS`."""
     config, most = first.config, first.config.export.weight_bits

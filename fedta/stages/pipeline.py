@@ -16,7 +16,7 @@ from fedta.federation.rounds import Checkpoint
 from fedta.model.global_model import CPU
 from fedta.runs.model import Model
 from fedta.runs.results import Privacy
-from fedta.stages.chip_budget import planned_locally
+from fedta.stages.chip_budget import plan_sentence, planned_locally
 from fedta.stages.clients import make_clients
 from fedta.stages.compile_ahead import compiling_ahead
 from fedta.stages.fixed_model import first_model, log_unused
@@ -64,6 +64,8 @@ def fit(data: Dataset, settings: Config, store: Store | None = None, device: tor
     if settings.isolates_samples:
         log.info("Faults in private data are not reported here, as that would reveal them. fedta check lists them.")
     first = planned_locally(store.first_model(prepared), settings, prepared, device)
+    if plan := plan_sentence(first.config):
+        log.info("%s", plan)
     if not first.column_order:  # a model that goes on from another keeps its rows
         first = replace(first, column_order=column_order(prepared, settings.data.columns or ()))
     clients = make_clients(

@@ -67,6 +67,15 @@ def test_a_device_cannot_outweigh_the_size_that_it_stated(serve, monkeypatch):
     assert weights
 
 
+def test_masked_devices_meet_a_budget_with_the_weights_of_one_process(serve):
+    settings = {"federation.rounds": 2, "federation.local_epochs": 1, "export.energy": "90nJ", "export.size": 800}
+    results = serve(settings)
+    clients = [{"name": name, "path": f"{name}.npz", "dt": "10ms"} for name in "abc"]
+    train(load_config("3.toml", settings | {"clients": clients}), RunFolder(Path("local")))
+    torch.testing.assert_close(*(load_file(f"{run}/model.safetensors") for run in ("server", "local")), rtol=0, atol=0)
+    assert results["secure_aggregation"] and results["budget"]["met"] and results["budget"]["most_joules"] > 70e-9
+
+
 def test_a_task_that_reached_a_replaced_process_is_sent_again(serve):
     strays = [(Declined(reason="has joined twice", cause="other session"), {})]
     rounds = serve({}, lambda name, task: strays and strays.pop(), names="ab")["rounds"]

@@ -33,7 +33,7 @@ from fedta.runs.results import Origin, Results
 from fedta.runs.verdict import record_results
 from fedta.secure import Group
 from fedta.stages.balance import with_class_weights
-from fedta.stages.chip_budget import planned
+from fedta.stages.chip_budget import plan_sentence, planned
 from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
 from fedta.stages.fixed_model import first_model, log_unused, with_structure_of
 from fedta.stages.load import with_agreed_encoder, with_units
@@ -162,6 +162,8 @@ def _begin(roster: Roster, folder: RunFolder, hosting: Hosting, start: Path | No
     else:
         model = planned(first_model(config, *data), stated, reach)
         folder.start_file.unlink(missing_ok=True)  # of a run that was stopped before it began
+    if plan := plan_sentence(model.config):
+        log.info("%s", plan)
     roster.config, roster.typical_ns = model.config, typical_ns
     federation = RemoteFederation(sums, hosting.rules, model, notes)
     # Saved now, so that devices find the same run after a stop in its first round.
