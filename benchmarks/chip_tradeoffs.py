@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fedta
+from fedta.config.load import parse_overrides
 from fedta.support.system import keep_freed_memory
 from fedta.sweep.plots import COLOURS
 
@@ -38,6 +39,7 @@ def measure(options: argparse.Namespace, name: str) -> np.ndarray:
     runs, met = [], []
     for seed in seeds:
         out, given = options.out / f"{name}-{seed}", settings | {"data.path": options.data, "seed": seed}
+        given |= parse_overrides(options.set)
         run = (
             fedta.load(out) if (out / "report.html").is_file() else fedta.run(CONFIG, out, settings=given, resume=True)
         )
@@ -80,6 +82,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("runs/tradeoffs"))
     parser.add_argument("--only", nargs="+", default=list(VARIANTS), metavar="VARIANT")
     parser.add_argument("--seeds", nargs="+", type=int, help="for every row, in place of its usual ones")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="changes to the reference run")
     options = parser.parse_args()
     keep_freed_memory()
     print("| Variant | Seeds | Accuracy at r = 1, 2, 4 | µJ | Synapses, kB | Bits | Lava mismatches | Budgets met |")

@@ -50,10 +50,12 @@ def ranked(weight: Floats, events: Floats, importance: Floats) -> Ranking:
 def importance_of_inputs(weight: Floats, events: Floats, importance: Floats) -> Floats:
     """Divide each neuron's importance among its inputs, by their shares of its variance.
 
-    So a neuron that seldom fires, or that the next layer hardly heeds, is the first to lose its own weights.
+    So a neuron that seldom fires, or that the next layer hardly heeds, is the first to lose its own weights. The
+    square root tempers that, since training can still make such a neuron useful.
     """
     variances = np.square(weight) * _power(events)[:, None]
-    return np.asarray((importance * variances / np.maximum(variances.sum(axis=0), TINY)).sum(axis=1))
+    roots = np.sqrt((importance * variances / np.maximum(variances.sum(axis=0), TINY)).sum(axis=1))
+    return np.asarray(roots / max(roots.sum(), TINY))
 
 
 def counts_to_try(ranking: Ranking) -> Indices:

@@ -14,7 +14,9 @@ from fedta.neurons.base import State
 
 log = logging.getLogger(__name__)
 
-PRUNING_SHARE = 0.5  # of the rounds; the others train the weights that are left
+# The share of the rounds in which weights go. The others train those that are left. A budget takes longer, since the
+# spike rates fall in training, which leaves room for more weights.
+SPARSITY_SHARE, BUDGET_SHARE = 0.5, 0.75
 SLACK = 0.01  # of a budget for energy is left over, so that the last round seldom ends above it
 MOST_TRIMS = 3
 
@@ -28,15 +30,13 @@ def pruned(model: Model, spec: ServerSpec, activities: Activities[Model]) -> Mod
     Their share rises on the cubic schedule of Zhu and Gupta (2017). Clients keep zeros at zero, so all prune alike,
     and send nothing more. What a budget allows is found anew in each round, since training changes the spike rates.
     """
-    last = min(ceil(PRUNING_SHARE * spec.rounds), spec.rounds - 1)
-    progress = 1 - (1 - model.rounds / last) ** 3 if model.rounds < last else 1.0
-    if not progress:
-        return model
-    measured = activities(model) if spec.budget and spec.budget.joules else {}
-    if share := spec.sparsity * progress:
+    progress = _progress(model.rounds, spec.rounds, BUDGET_SHARE)
+    budget = spec.budget if progress else None
+    measured = activities(model) if budget and budget.joules else {}
+    if share := spec.sparsity * _progress(model.rounds, spec.rounds, SPARSITY_SHARE):
         weights = {name: _without_smallest(model.parameters[name], share) for name in model.layout.prunable}
         model = replace(model, parameters=model.parameters | weights)
-    return _toward_budget(model, Cost.highest(model, spec.budget, measured), progress) if spec.budget else model
+    return _toward_budget(model, Cost.highest(model, budget, measured), progress) if budget else model
 
 
 def trimmed(
@@ -54,8 +54,16 @@ def trimmed(
     shares = (
         float(model.parameters[name].count_nonzero() / model.parameters[name].numel()) for name in model.layout.prunable
     )
-    log.info("Within the budget, the layers keep %s of their weights.", ", ".join(f"{share:.0%}" for share in shares))
+    log.info(
+        "For the budget, the hidden layers keep %s of their weights.", ", ".join(f"{share:.0%}" for share in shares)
+    )
     return model, {"sample_joules": cost.joules, "energy_margin": cost.margin} if cost.joules else {}
+
+
+def _progress(finished: int, rounds: int, share: float) -> float:
+    """Return how far pruning has come after these many rounds, if it takes this share of all."""
+    last = min(ceil(share * rounds), rounds - 1)
+    return 1 - (1 - finished / last) ** 3 if finished < last else 1.0
 
 
 def _toward_budget(model: Model, cost: Cost, progress: float) -> Model:
