@@ -67,7 +67,8 @@ class Optimizer:
         self._rates, self._steps = self._peak_rates.clone(), torch.zeros(len(trained), device=device)
         self._groups = [_Group(self._rates[n], decay, own) for n, ((_, decay), own) in enumerate(names.items())]
         self._trained, self._spec = trained, spec
-        self._one = next(iter(trained.values())).new_ones(())
+        # The loss's own gradient. Passing it saves a GPU a launch, but makes torch import SymPy, which is slow.
+        self._one = None if device.type == "cpu" else torch.ones((), device=device)
         self._keys = ("exp_avg", "exp_avg_sq", "step") if spec.optimizer == "adamw" else ("momentum_buffer",)
         self._large = sum(parameter.numel() for parameter in trained.values()) > MANY_PARAMETERS
         self.state: State = {
