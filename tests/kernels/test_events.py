@@ -15,7 +15,7 @@ from fedta.model.network import Network
 from fedta_sim.frames import Frames, OverlappingFrames
 
 CPU = torch.device("cpu")
-SHAPE = 3, 101, 1301  # more than one block of steps, and of channels, and neither is whole
+SHAPE = 3, 101, 2101  # more than one block of steps, and of channels, and neither is whole
 
 
 def events(count, ordered):
@@ -24,7 +24,7 @@ def events(count, ordered):
     indices = torch.stack(
         [torch.randint(low, high, (count,), generator=generator) for low, high in zip((0, 1, 0), SHAPE, strict=True)]
     )
-    indices[:, : count // 50] = torch.tensor([[2], [100], [1300]])
+    indices[:, : count // 50] = torch.tensor([[2], [100], [2100]])
     if ordered:
         indices = indices[:, (indices[0] * SHAPE[1] + indices[1]).argsort(stable=True)]
     return sparse_counts(indices, torch.randint(1, 5, (count,), generator=generator).float(), SHAPE)

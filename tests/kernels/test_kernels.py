@@ -150,7 +150,7 @@ def test_the_reference_follows_its_equations():
     assert scan(drive, half, half, zero, lif.SOFT_RESET).flatten().tolist() == [0, 1, 1, 1, 1]
 
 
-@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33), (2, 7, 1301)])
+@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33), (2, 7, 2101)])
 @pytest.mark.parametrize("density", [0, 0.1, 0.9])
 def test_linear(shape, density):
     torch.manual_seed(0)
@@ -165,7 +165,7 @@ def test_linear(shape, density):
         assert_agree(linear.form("cpu"), linear.form("reference"), (given, weight, lengths))
 
 
-@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33), (2, 7, 1301)])
+@pytest.mark.parametrize("shape", [*SHAPES, (5, 301, 33), (2, 7, 2101)])
 @pytest.mark.parametrize("rates", [1, 7, 259])
 def test_linear_with_a_leak(shape, rates):
     torch.manual_seed(0)

@@ -30,8 +30,9 @@ from fedta.kernels.linear.products import aligned
 from fedta.kernels.linear.rows import Rows, list_events
 
 BLOCK = 256  # rows, which one byte can number
-MIN_CHANNELS = 512  # up to which the weights stay in the cache
+MIN_CHANNELS = 2048  # up to which one lane of all weights stays in the second-level cache
 LISTS_AHEAD, ROWS_AHEAD = 2, 8  # how early a sum, and a row from memory, are asked for
+LINES_AHEAD = 3  # cache lines of a list that are asked for before it is filled
 ONE = np.uint64(1)  # numba checks a signed index for wrapping
 
 
@@ -71,18 +72,17 @@ class _Wide(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        steps, threads = len(grad), get_num_threads()
-        tiles = grad.unflatten(1, (-1, WIDTH)).transpose(0, 1).reshape(-1, WIDTH)
-        largest = int((ctx.by_step.starts[:, -1] - ctx.by_step.starts[:, 0]).max())
-        rooms = [_empty_lists(-(-steps // BLOCK), BLOCK, largest) for _ in range(threads)]
-        result = empty_lanes(*ctx.shape)
-        _backward(ctx.by_step, *arrays(tiles), result, Lists(*map(np.stack, zip(*rooms, strict=True))))
+        starts, result = ctx.by_step.starts, empty_lanes(*ctx.shape)
+        tiles = grad.unflatten(1, (-1, WIDTH)).transpose(0, 1).reshape(-1, WIDTH)  # each tile's rows are together
+        largest, threads = int((starts[:, -1] - starts[:, 0]).max()), min(get_num_threads(), len(starts))
+        _backward(ctx.by_step, *arrays(tiles), result, _empty_lists(-(-len(grad) // BLOCK), BLOCK, largest, threads))
         return torch.from_numpy(result), None
 
 
-def _empty_lists(blocks: int, targets: int, events: int) -> Lists:
-    order, starts = np.zeros((blocks, targets + LISTS_AHEAD), np.uint32), np.empty((blocks, targets + 1), np.uint32)
-    return Lists(order, starts, np.empty(events, np.uint8), np.empty(events, np.float32))
+def _empty_lists(blocks: int, targets: int, events: int, *copies: int) -> Lists:
+    order = np.zeros((*copies, blocks, targets + LISTS_AHEAD), np.uint32)
+    starts = np.empty((*copies, blocks, targets + 1), np.uint32)
+    return Lists(order, starts, np.empty((*copies, events), np.uint8), np.empty((*copies, events), np.float32))
 
 
 def _by_step(events: Rows, channels: int) -> Lists:
@@ -143,8 +143,8 @@ def _fill_step(events: Rows, step: int, free: Array, lists: Lists) -> None:
     while event < last:
         block = channels[event] // np.uint32(BLOCK)
         place, later = np.uint64(free[block, step]), free[block, following]
-        prefetch_item(lists.sources, later)
-        for line in range(3):
+        prefetch_item(lists.sources, later)  # the lists lie far apart, and each store would wait for memory
+        for line in range(LINES_AHEAD):
             prefetch_item(lists.values, later + line * CACHE_LINE)
         while event < last and channels[event] // np.uint32(BLOCK) == block:
             lists.sources[place], lists.values[place] = channels[event] % np.uint32(BLOCK), values[event]
@@ -225,6 +225,7 @@ def _backward_blocks(by_step: Lists, tiles: Array, result: Array, by_channel: Li
 
 @exact_parallel
 def _backward(by_step: Lists, tiles: Array, result: Array, rooms: Lists) -> None:
+    """Each thread has a room for one block's lists. They take blocks in turn, as events crowd in parts of an image."""
     for thread in prange(len(rooms.starts)):
         room = Lists(rooms.targets[thread], rooms.starts[thread], rooms.sources[thread], rooms.values[thread])
         _backward_blocks(by_step, tiles, result, room, np.int64(thread), len(rooms.starts))
