@@ -119,9 +119,24 @@ class Pool(Synapses):
 
     @override
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
-        images = received.to_dense().reshape(-1, *self.geometry.input_shape)
-        sums = nn.functional.avg_pool2d(images, self.geometry.kernel, divisor_override=1)
+        if received.is_sparse:
+            sums = self._pooled_events(received)
+        else:
+            images = received.reshape(-1, *self.geometry.input_shape)
+            sums = nn.functional.avg_pool2d(images, self.geometry.kernel, divisor_override=1)
         return as_drive((sums * weight[0, 0, 0, :, None, None]).reshape(*received.shape[:2], -1), lengths, measured)
+
+    def _pooled_events(self, counts: Tensor) -> Tensor:
+        """Add each event to its pool. Pixels past the last whole pool go to a margin, which is cut off."""
+        (batch, steps, _), (sample, step, pixel) = counts.shape, counts._indices()
+        channels, height, width = self.shape
+        channel, y, x = (torch.arange(extent, device=counts.device) for extent in self.geometry.input_shape)
+        y, x = y // self.geometry.kernel[0], x // self.geometry.kernel[1]
+        pools = ((channel[:, None, None] * (height + 1) + y[:, None]) * (width + 1) + x).flatten()
+        sums = counts._values().new_zeros(batch * steps, channels, height + 1, width + 1)
+        frame = sums.stride(0)
+        places = pools.index_select(0, pixel).add_(step, alpha=frame).add_(sample, alpha=steps * frame)
+        return sums.view(-1).scatter_add_(0, places, counts._values()).view_as(sums)[..., :height, :width]
 
 
 def conv_synapses(spec: ConvSpec) -> Synapses:

@@ -90,3 +90,11 @@ def test_a_wide_layers_input_scale_acts_as_smaller_input(neuron):
         drive = layer.receive(given, torch.tensor([101, 7, 101]), leaked=True)
         results.append([*drive, *torch.autograd.grad(drive, layer.synapses.weight, drive)])
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_a_pool_adds_up_events_as_it_does_dense_counts(side):
+    config = load_config("demo", {"model.conv": [{"pool": side}]}).for_duration(10**9)
+    pool, lengths = Network(network_spec(config, (2, 11, 14), 3)).layers[0], torch.tensor([5, 5, 5])
+    counts = torch.poisson(torch.full((3, 5, 2 * 11 * 14), 0.2))
+    assert torch.equal(*(pool.receive(given, lengths).values for given in (counts.to_sparse(), counts)))

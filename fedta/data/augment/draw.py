@@ -85,11 +85,13 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
         source_channel = None
     if not in_a_row:
         shift, filled = draw.shift(shape, spec.channel_jitter)
-        channel_gain = channel_gain * filled
+        channel_gain = channel_gain.view(size, *(1 for _ in shape)) * filled
         if spec.channel_mask:
-            channel_gain = channel_gain * ~draw.block(draw.uniform() * spec.channel_mask, shape)
+            channel_gain = channel_gain * draw.outside_block(draw.uniform() * spec.channel_mask, shape)
         if spec.drop_channels:
-            channel_gain = channel_gain * ~draw.block(spec.drop_channels * draw.chance(spec.drop_chance), shape)
+            share = spec.drop_channels * draw.chance(spec.drop_chance)
+            channel_gain = channel_gain * draw.outside_block(share, shape)
+        channel_gain = channel_gain.expand(size, *shape).contiguous().flatten(1)
 
     new_step = None
     if spec.time_jitter:
@@ -128,14 +130,14 @@ class _Draws(NamedTuple):
         """Return a mask [batch, count] that is true on a random interval of `width` [batch], which ends by `within`."""
         return interval(width, self.uniform(2), within, count)
 
-    def block(self, share: Tensor, shape: tuple[int, ...]) -> Tensor:
-        """Return a mask [batch, channel] that is true on a random box, which covers `share` [batch] of the frame."""
+    def outside_block(self, share: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """Return factors that are 0 on a random box, which covers `share` [batch] of the frame, and 1 elsewhere."""
         axes = {axis: extent for axis, extent in enumerate(shape) if extent >= MIN_AXIS}
         inside = {axis: self.interval(share ** (1 / len(axes)) * n, n, n) for axis, n in axes.items()}
-        return self._box(shape, inside) & bool(axes)
+        return 1 - self._box(shape, inside) * bool(axes)
 
     def shift(self, shape: tuple[int, ...], share: float) -> tuple[Tensor | None, Tensor]:
-        """Draw each sample's shift in channel numbers. Also return a mask of the channels that the shift fills."""
+        """Draw each sample's shift in channel numbers. Also return the `_box` of channels that the shift fills."""
         moves, filled = [], {}
         for axis, extent in enumerate(shape):
             if extent >= MIN_AXIS and (reach := round(share * extent)):
@@ -152,7 +154,8 @@ class _Draws(NamedTuple):
         return step % lengths[:, None], channel, counts.float()
 
     def _box(self, shape: tuple[int, ...], inside: dict[int, Tensor]) -> Tensor:
-        box = torch.ones(self.size, *shape, dtype=torch.bool, device=self.device)
+        """Return ones in a box and zeros outside, which broadcast to [batch, *shape]. Booleans would be slower."""
+        box = torch.ones(self.size, *(1 for _ in shape), device=self.device)
         for axis, along in inside.items():
-            box &= along.view(self.size, *(extent if n == axis else 1 for n, extent in enumerate(shape)))
-        return box.flatten(1)
+            box = box * along.view(self.size, *(extent if n == axis else 1 for n, extent in enumerate(shape)))
+        return box
