@@ -67,8 +67,8 @@ def _on_events(counts: Tensor, changes: Changes) -> Augmented:
         edges = torch.searchsorted(changes.source_channel, torch.arange(channels + 1).repeat(size, 1))
     shift = torch.zeros(size, dtype=torch.int64) if changes.channel_shift is None else changes.channel_shift
     moves = ChannelMoves(*arrays(edges, shift, changes.channel_gain.expand(size, channels)))
-    frames = arrays(sources[changes.step_kept], targets[changes.step_kept])
-    return Augmented(from_spans(moved(events, *frames, moves, _noise_events(changes)), size, channels), share)
+    taken, reached = arrays(sources[changes.step_kept], targets[changes.step_kept])
+    return Augmented(from_spans(moved(events, taken, reached, moves, _noise_events(changes)), size, channels), share)
 
 
 def _row_totals(events: Rows) -> Tensor:

@@ -163,9 +163,9 @@ def _transpose(by_step: Lists, block: int, sizes: Array, by_channel: Lists) -> N
         for event in range(np.uint64(starts[rank]), np.uint64(starts[rank + 1])):
             sizes[part, channels[event]] += 1
     _lay_out(sizes, by_channel)
-    for step, rank in enumerate(ranks):  # in this order, the lists that are being filled stay in the cache
+    for step, own in enumerate(ranks):  # in this order, the lists that are being filled stay in the cache
         free = sizes[step // BLOCK]
-        for event in range(np.uint64(starts[rank]), np.uint64(starts[rank + ONE])):
+        for event in range(np.uint64(starts[own]), np.uint64(starts[own + ONE])):
             place = free[channels[event]]
             free[channels[event]] = place + np.uint32(1)
             by_channel.sources[place], by_channel.values[place] = step % BLOCK, values[event]
