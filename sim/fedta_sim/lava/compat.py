@@ -1,4 +1,4 @@
-"""What Lava needs in order to run on a current Python and NumPy. None of it touches its arithmetic."""
+"""What Lava needs in order to run on a current Python and NumPy, and to run sooner. None of it changes a result."""
 
 import dataclasses
 import importlib
@@ -6,12 +6,13 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from multiprocessing import parent_process
 from multiprocessing.process import BaseProcess
 from threading import Thread
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -81,6 +82,37 @@ def shorten_startup() -> None:
     deferred = ModuleType("signal")
     vars(deferred)["__getattr__"] = lambda name: getattr(importlib.import_module("scipy.signal"), name)
     vars(importlib.import_module("scipy"))["signal"] = deferred
+
+
+def shorten_delayed_steps() -> None:
+    """Spare Lava's delayed synapses the work that would be most of a check.
+
+    In every time step, they sort all weights by delay again, and multiply them by all inputs. Here Lava's own code
+    sorts them once, and is given only the inputs that are not zero.
+    """
+    builder = importlib.import_module("lava.magma.compiler.builders.py_builder").PyProcessBuilder
+    build = builder.build
+
+    def build_with_short_steps(self: Any) -> Any:
+        model = build(self)
+        if hasattr(model, "get_delay_wgts_mat"):
+            model.calc_act = _on_active_inputs(model)
+        return model
+
+    builder.build = build_with_short_steps
+
+
+def _on_active_inputs(model: Any) -> Callable[[np.ndarray], np.ndarray]:
+    @cache  # on first use, since Lava rounds the weights in its first step
+    def by_input() -> np.ndarray:
+        return np.ascontiguousarray(model.get_delay_wgts_mat(model.weights, model.delays, model.a_buff.shape[-1] - 1).T)
+
+    def calc_act(inputs: np.ndarray) -> Any:
+        active = np.flatnonzero(inputs)
+        part = SimpleNamespace(**vars(model), get_delay_wgts_mat=lambda *_: by_input()[active].T)
+        return type(model).calc_act(part, inputs[active])
+
+    return calc_act
 
 
 def link_process_exits() -> None:

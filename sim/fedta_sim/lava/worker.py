@@ -12,7 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fedta_sim.lava.compat import allow_more_files, link_process_exits, patch_lava, shorten_startup
+from fedta_sim.lava.compat import (
+    allow_more_files,
+    link_process_exits,
+    patch_lava,
+    shorten_delayed_steps,
+    shorten_startup,
+)
 from fedta_sim.system import when_input_closes
 
 
@@ -56,6 +62,7 @@ def run_job(folder: Path) -> None:
 if __name__ in ("__main__", "__mp_main__"):
     patch_lava()
     shorten_startup()
+    shorten_delayed_steps()
     link_process_exits()
 
 if __name__ == "__main__":
