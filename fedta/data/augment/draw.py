@@ -76,8 +76,9 @@ def draw_changes(batch: Batch, spec: AugmentSpec, shape: tuple[int, ...], dt_ns:
     row = round(spec.channel_jitter * channels), float(spec.channel_stretch), float(spec.channel_gain)
     reach, channel_stretch, along_row = row if in_a_row else (0, 0.0, 0.0)
     strengths = Strengths(float(spec.time_stretch), reach, channel_stretch, float(spec.gain), along_row)
-    widths = (float(share * channels * in_a_row) for share in (spec.channel_mask, spec.drop_channels))
-    masks = Masks(spec.time_mask / dt_ns, spec.drop_time / dt_ns, *widths, float(spec.drop_chance))
+    in_row = float(channels * in_a_row)  # an image's blocks are drawn below
+    widths = spec.time_mask / dt_ns, spec.drop_time / dt_ns, spec.channel_mask * in_row, spec.drop_channels * in_row
+    masks = Masks(*widths, float(spec.drop_chance))
     warped = warp(draw.uniform(masks.draws), lengths, steps, channels if in_a_row else 1, strengths, masks)
     source_step, step_kept, source_channel, channel_gain = warped
     source_step, shift = source_step if spec.time_stretch else None, None

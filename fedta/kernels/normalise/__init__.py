@@ -13,7 +13,7 @@ def examples(device: torch.device, channels: int = 37) -> list[Arguments]:
     """Return arguments for `normalise`: without settings, and with all of them early and late in training."""
     generator = torch.Generator().manual_seed(0)
     tensors = [torch.rand(channels, generator=generator).to(device).requires_grad_() for _ in range(4)]
-    cases = [(*tensors, Settings())]
+    cases: list[Arguments] = [(*tensors, Settings())]
     for batches in (2, 90):
         mean, variance, alignment = (torch.rand(*rows, channels, generator=generator) for rows in ((), (), (2,)))
         running = mean.to(device), variance.to(device), torch.full((1,), float(batches), device=device)
