@@ -1,3 +1,3 @@
 """This release's version. It stands here, and not in the package's metadata, so that a bare checkout knows it."""
 
-VERSION = "1.2.0.dev0"
+VERSION = "1.2.0"
