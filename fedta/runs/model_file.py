@@ -22,7 +22,7 @@ from fedta.runs.model import Model
 from fedta_export.atomic import write_bytes
 from fedta_hardware import InputError
 
-FORMAT = 1
+FORMAT = 2  # its config has keys that a reader of format 1 would take for damage
 OPTIONAL = ("typical_ns", "temperature", "rates_hz", "column_order")  # in the header
 AGGREGATOR = "aggregator"  # the group of a checkpoint's tensors that is the aggregator's state
 

@@ -27,7 +27,7 @@ from fedta_sim.frames import Indices
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2  # a reader of format 1 would judge the run again, and miss its drift, budgets and C exports
 COST_TABLES = {"45nm": CMOS_45NM, "loihi": LOIHI_2.costs}
 COSTS = ("macs", "additions", "energy_joules", "seconds")  # of training
 

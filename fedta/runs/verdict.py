@@ -13,7 +13,7 @@ from fedta.runs.folder import RunFolder, file_hash
 from fedta.runs.guarantee import guarantee_sentences, server_sentence
 from fedta.runs.measures import are_unbalanced
 from fedta.runs.noise import budget_findings, cost_sentence
-from fedta.runs.results import ContinuousEntry, Precision, Privacy, ResolutionEntry, Results, Verdict
+from fedta.runs.results import FORMAT, ContinuousEntry, Precision, Privacy, ResolutionEntry, Results, Verdict
 from fedta_hardware.fit import Fit
 
 MAX_LOSS = 0.03  # of accuracy, from one form of the network to the next
@@ -33,7 +33,7 @@ def record_results(folder: RunFolder, results: Results) -> None:
     for entry in results.entries:
         entry.record_derived(results.classes)
     results.budget = chip_budget.budget_use(results, folder.export_settings())
-    results.verdict = judge(results, folder)
+    results.format, results.verdict = FORMAT, judge(results, folder)
     folder.write_results(results)
 
 

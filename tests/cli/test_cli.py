@@ -34,7 +34,7 @@ def test_the_demo_keeps_its_promises(demo):
         ["config.toml", "fingerprints.npz", "model.safetensors", "report.html", "results.json", *for_each]
     )
     results = results_of(demo)
-    assert results["format"] == 1 and results["train_seconds"] > 0
+    assert results["format"] == 2 and results["train_seconds"] > 0
     assert [(entry["resolution"], entry["dt_seconds"]) for entry in results["resolutions"]] == [
         (1, 0.01),
         (2, 0.02),
