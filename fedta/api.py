@@ -154,13 +154,10 @@ def run_stages(
 
     from fedta.runs.folder import RunFolder, default_folder
     from fedta.stages.compare import compare_training
-    from fedta.stages.export import export_if_spiking
     from fedta.stages.train import train
 
     folder = RunFolder(out or default_folder(given if isinstance(given, str) else "run", resume))
-    train(loaded, folder, device, resume, start=start)
-    if export:
-        export_if_spiking(folder)
+    train(loaded, folder, device, resume, start=start, export=export)
     if compare:
         compare_training(folder, device)
     return folder

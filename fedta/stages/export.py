@@ -45,24 +45,25 @@ class ExportOptions:
     continuous: bool = False  # write the networks that run without resets
 
 
-def export_if_spiking(folder: RunFolder) -> Results:
+def export_if_spiking(folder: RunFolder, scored: Dataset | None = None) -> Results:
     """Export the run at its resolutions, unless its network sends no spikes, and return its results."""
     config = folder.read_config()
     if config.spiking:
-        return export_netx(folder, ExportOptions())
+        return export_netx(folder, ExportOptions(), scored)
     log.info("Skipping the export and Lava: %s.", no_chip_form(config))
     return folder.read_results()
 
 
-def export_netx(folder: RunFolder, options: ExportOptions) -> Results:
+def export_netx(folder: RunFolder, options: ExportOptions, scored: Dataset | None = None) -> Results:
     """Write and check a netx file for each resolution, and return the run's updated results.
 
-    Another export of the same run is awaited, since each reads the results and writes them back.
+    Another export of the same run is awaited, since each reads the results and writes them back. `scored` are the
+    run's data, if its training has just scored the float model on them.
     """
     folder.read_results()  # refuse a wrong folder before taking its lock
     REPORT.check_replaceable(folder.report_file)  # which every caller writes afterwards
     with folder.held(wait=True):
-        export = Export(folder, options)
+        export = Export(folder, options, scored)
         export.check_paths()
         export.write(models_of(folder, export.trained, options))
         return export.results
@@ -75,10 +76,11 @@ class Export:
     the new entry is recorded. So wherever the process is stopped, no entry describes another file than is there.
     """
 
-    def __init__(self, folder: RunFolder, options: ExportOptions) -> None:
+    def __init__(self, folder: RunFolder, options: ExportOptions, scored: Dataset | None = None) -> None:
         self.folder, self.options, self._keeps_settings = folder, options, bool(options.overrides)
         self.results, self.trained = folder.read_results(), _opened(folder, options)
-        config, dataset = self.trained.config, _test_data(self.trained, options)
+        config, dataset = self.trained.config, scored or _test_data(self.trained, options)
+        self._has_float_scores = scored is not None
         self.dataset, self.resolutions = dataset, sorted(set(options.resolutions)) or config.resolutions
         self.test: Windows | None = None
         self.test_in_training: int | None = None
@@ -117,8 +119,10 @@ class Export:
     def _windowed(self, model: Model, resolution: float) -> None:
         """Replace the file that is reset for each sample."""
         path, earlier = self.folder.export_file(resolution), self.results.entry_at(resolution)
+        is_current = self._has_float_scores and model is self.trained
+        scores = earlier.model_copy(deep=True) if is_current and earlier and not earlier.fit else None
         with replacing(path) as staged:
-            entry, raster = exported_entry(model, resolution, path, staged, self.test)
+            entry, raster = exported_entry(model, resolution, path, staged, self.test, scores)
             entry.calibrated, entry.test_in_training = model is not self.trained, self.test_in_training
             entry.drift = self.drift
             # Release 1.0.0 recorded no hash, so its entries are taken to describe the file that is there.

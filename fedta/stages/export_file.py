@@ -33,11 +33,20 @@ SYNTHETIC = "no test data were at hand, so the file is not scored, and its input
 
 
 def exported_entry(
-    model: Model, resolution: float, path: Path, staged: Path, test: Windows | None, install_lava: bool = True
+    model: Model,
+    resolution: float,
+    path: Path,
+    staged: Path,
+    test: Windows | None,
+    scores: ResolutionEntry | None = None,
+    install_lava: bool = True,
 ) -> tuple[ResolutionEntry, Raster | None]:
-    """Write the file that will be `path` to `staged`, and return all that can be measured with the test data."""
+    """Write the file that will be `path` to `staged`, and return all that can be measured with the test data.
+
+    `scores` is the model's `float_entry` on those data, if that is known already.
+    """
     config, dt_ns, raster = model.config, model.config.step_ns(resolution), None
-    entry, folded = float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
+    entry, folded = scores or float_entry(model, resolution, test, CPU), to_folded_network(model, dt_ns)
     measurer = _written(folded, staged, entry, config)
     entry.calibrated = False
     entry.decays = [Decay.model_validate(row) for row in compare_decays(folded, measurer.network)]

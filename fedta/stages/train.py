@@ -26,6 +26,7 @@ from fedta.runs.training_data import TrainingData
 from fedta.runs.verdict import record_results
 from fedta.stages import pipeline
 from fedta.stages.clients import check_ledgers
+from fedta.stages.export import export_if_spiking
 from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
 from fedta.stages.fixed_model import with_structure_of
 from fedta.stages.pipeline import Federation, Store, about_data
@@ -64,19 +65,29 @@ def train(
     resume: bool = False,
     dataset: Dataset | None = None,
     start: Path | None = None,
+    export: bool = False,
 ) -> Results:
     """Train a run into its folder, or resume it, and return its results. Give `dataset` if it is open already.
 
     A new run takes its first model from the run `start`, if there is one. Its config must then be `inheriting`.
+    With `export`, the run is then exported, without reading its data or scoring its float model a second time.
     """
-    device, store = choose_device(device_name), RunStore(folder)
+    scored = _trained(config, folder, choose_device(device_name), resume, dataset, start)
+    return export_if_spiking(folder, scored) if export else folder.read_results()
+
+
+def _trained(
+    config: Config, folder: RunFolder, device: torch.device, resume: bool, dataset: Dataset | None, start: Path | None
+) -> Dataset | None:
+    """Finish the run's training, and return the data that it was just scored on, if an export can take them over."""
+    store = RunStore(folder)
     if resume and folder.has_begun():
         config, dataset = open_again(folder, config, dataset)
         if folder.results_file.is_file():
             check_unchanged(folder, training_data(prepare(config, device, dataset)))
             log.info("%s has finished training.", folder.path)
             folder.follow_data(config)
-            return folder.read_results()
+            return None
         store = ResumedStore(folder)
     else:
         folder.check_free()
@@ -91,7 +102,7 @@ def train(
                 dataset = with_classes(dataset, tuple(config.data.classes or ()))
     with store.lock:
         pipeline.fit(dataset, config, store, device)
-        return folder.read_results()
+    return None if config.privacy else store.prepared.dataset  # private data were opened before their estimates
 
 
 class RunStore(Store):

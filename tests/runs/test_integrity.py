@@ -37,6 +37,16 @@ def assert_entries_describe_their_files(folder):
             assert (len(np.unique(read_netx(file).layers[0].weight)) <= 4) == (entry.weight_bits == 2)
 
 
+def test_a_runs_own_export_reuses_its_data_and_scores_and_equals_a_later_one(small_config, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr("fedta.stages.export.open_data")
+        patch.delattr("fedta.stages.export_file.float_entry")
+        run = api.run(small_config, tmp_path, settings={"federation.resolutions": [2, 4], "federation.rounds": 1})
+    at_once = run.results
+    export_netx(RunFolder(run.path), ExportOptions())
+    assert run.results == at_once
+
+
 def test_an_export_that_is_stopped_at_any_write_leaves_true_entries(exported, tmp_path, monkeypatch):
     whole, outcomes = atomic.rename, set()
     for stop in range(1, 8):
