@@ -27,7 +27,7 @@ class Dataset:
     summary: Summary | None = None  # of its signals, by which clients agree on an encoder
     # Private signals have no frames until their encoder has been estimated. This then opens them again.
     reopen: Callable[[SignalEncoder], "Dataset"] | None = None
-    column_order: Callable[[], tuple[str, ...]] | None = None  # reads the order of its signals in its first file
+    column_order: Callable[[], tuple[str, ...]] | None = None  # gives the order of its signals in its first file
     test_people_are_new: bool = False  # of frames: their own test split names its people, and they are others
     trainees: tuple[str, ...] = ()  # whom the names of the training files name, even if those give no sample
     labels: frozenset[str] = frozenset()  # as its recordings write them, before any are merged or left out

@@ -26,7 +26,7 @@ from fedta.encoders.framing import LONGEST_FRAME, MOST_DOUBT, Framer, measured_r
 from fedta.encoders.means import held_means
 from fedta.encoders.scaling import Scaling
 from fedta.encoders.signals import SignalEncoder
-from fedta.encoders.spectrum import Analysis, Band, reaches
+from fedta.encoders.spectrum import Analysis, Band, Decibels, reaches
 from fedta.encoders.units import axis_triples
 from fedta_hardware.inputs import LEVELS
 
@@ -41,7 +41,6 @@ FAINT_DB = 40  # under its usual power, at which a column is as good as silent
 MOST_VALUES = 1 << 16  # that are encoded at once
 
 Milliseconds = Annotated[float, Field(ge=0, le=60_000)]
-Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
 
 
 class State(NamedTuple):

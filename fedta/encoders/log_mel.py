@@ -14,15 +14,13 @@ from fedta.encoders.fixed_point import LOG_PER_DB, MISSING, band_level, level_ga
 from fedta.encoders.float_log_mel import RATE_HZ, FloatLogMel
 from fedta.encoders.framing import Framer
 from fedta.encoders.means import held_means, rounded, step_means
-from fedta.encoders.spectrum import Analysis, Band
+from fedta.encoders.spectrum import Analysis, Band, Decibels
 from fedta.readers.notes import Note
 
 FULL_SCALE_BITS = 24
 LOUDEST = 1 << 16  # times full scale. Only floats can exceed it, such as 16-bit samples that were saved unscaled
 FULL_SCALE_LOG = round(10 * np.log10(4**FULL_SCALE_BITS / 2) * LOG_PER_DB)  # a sine's log power
 GAIN_CONTROLLED_FLOOR_DB = -60.0
-
-Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
 
 
 @dataclass(frozen=True)

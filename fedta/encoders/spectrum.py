@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import ceil
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import njit
+from pydantic import Field
 
 from fedta.encoders.fixed_point import FRACTION_BITS, MISSING, log_gain, log_powers, window_means
 
 FINEST_PLACE = 128  # a frame is placed to within this part of its length, even between two samples
 RATE_TOLERANCE = 0.02  # by which a device may be slower than it should be
+
+Decibels = Annotated[float, Field(gt=-1000, lt=1000)]
 
 
 class Band(NamedTuple):

@@ -69,9 +69,10 @@ class Model(GlobalModel):
         classes: tuple[str, ...],
         longest_ns: int,
         typical_ns: int | None = None,
+        network: Network | None = None,
     ) -> Self:
-        """Return the model before the first round."""
-        network = initial_network(network_spec(config, shape, len(classes)), config.seed)
+        """Return the model before the first round. Its weights are those of `network`, or else of the config's seed."""
+        network = network or initial_network(network_spec(config, shape, len(classes)), config.seed)
         layout = StateLayout.of(network)
         parameters, _ = layout.split(network.snapshot())
         about = config, shape, classes, longest_ns, typical_ns

@@ -32,12 +32,13 @@ def first_model(
     design = design_for(shape, config.data.source != "signals")
     duration_ns = config.data.window or config.data.duration or typical_ns or longest_ns
     config = _with_settings(config, design.settings(shape, duration_ns, config.data.dt, config.encoder.graded))
-    model = Model.initial(config, shape, classes, longest_ns, typical_ns)
     network = initial_network(network_spec(config.changed("model", input_rms=1.0), shape, len(classes)), config.seed)
-    network.spec = model.spec  # its scales are for standardised input, and a design may read the real size
+    # Its scales are for standardised input, and a design may read the real size.
+    network.spec = network_spec(config, shape, len(classes))
     with torch.no_grad(), seeded(CPU, config.seed, "fixed layers"):
         design.fill(network)
     standardise(network)
+    model = Model.initial(config, shape, classes, longest_ns, typical_ns, network)
     return replace(model, parameters=model.adapt(network.snapshot(), config.data.dt, model.dt_ns))
 
 

@@ -44,6 +44,7 @@ class SignalLoader(Loader):
     def __init__(self, name: str, files: Sequence[RecordingFile], reading: Reading) -> None:
         super().__init__(name, files, reading)
         self._peeked = dict[int, Recording]()
+        self._leading: tuple[tuple[bool, bool, int], Recording] | None = None  # decides the order of the columns
         self._summary: Summary | None = None  # from which the encoder was fitted
         if reading.private and not self.encoder.columns:
             tested = [n for n in range(len(files)) if not self.is_private(n)]
@@ -69,6 +70,9 @@ class SignalLoader(Loader):
         recording = select(whole, self.encoder.columns, self.options, self.is_private(index), self._leaks)
         if not len(recording.times_ns):
             return recording
+        rank = self.is_private(index), not self.files[index].trains, index
+        if not self._leading or rank < self._leading[0]:
+            self._leading = rank, replace(whole, values=None)
         timing, usual = recording.timing, self._without_sentinels(recording)
         if usual is not recording.values:
             timing = recording.with_values(usual).timing
@@ -125,12 +129,9 @@ class SignalLoader(Loader):
 
     def _column_order(self) -> tuple[str, ...]:
         """Return the signals in the order of the first training file or, under privacy, of a public one."""
-        columns, files = self.encoder.columns, self.files
-        for index in sorted(range(len(files)), key=lambda n: (self.is_private(n), not files[n].trains)):
-            recording = files[index].read(self.options)
-            if len(recording.times_ns):
-                return tuple(name for _, name in sorted(zip(recording.columns_of(columns), columns, strict=True)))
-        return columns
+        columns = self.encoder.columns
+        places = self._leading[1].columns_of(columns) if self._leading else range(len(columns))
+        return tuple(name for _, name in sorted(zip(places, columns, strict=True)))
 
     def _moments(self, spans: Spans) -> np.ndarray:
         found = np.empty((len(spans), 3, len(self.encoder.columns)))
