@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from io import TextIOWrapper
 from typing import Annotated
@@ -43,6 +45,7 @@ def main() -> None:
     """Run the command line. The exit status is 0 on success, 2 for bad input, and 1 for any other failure."""
     if isinstance(sys.stdout, TextIOWrapper):  # a redirected config must be UTF-8, and a terminal may lack µ or ε
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    atexit.register(gc.freeze)  # or Python would search all of torch's objects for garbage as it exits
     try:
         app(prog_name="fedta")
     except (InputError, RunError, OSError, MemoryError) as error:

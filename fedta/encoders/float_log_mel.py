@@ -5,8 +5,8 @@ from math import gcd, inf
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy  # it imports `signal` on first use
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import signal
 
 from fedta.encoders.base import Chunk
 
@@ -30,7 +30,7 @@ class Resampler:
             return samples
         taps, kept = _low_pass(self._up, self._down), np.r_[self._kept, samples]
         ready = -(-len(kept) * self._up // self._down)
-        output = signal.upfirdn(taps, kept, self._up, self._down)[self._sent : ready]
+        output = scipy.signal.upfirdn(taps, kept, self._up, self._down)[self._sent : ready]
         cycles = max(len(kept) - len(taps) // self._up - 2, 0) // self._down  # after which the filter's phase repeats
         self._kept, self._sent = kept[cycles * self._down :], ready - cycles * self._up
         return np.asarray(output)
@@ -83,7 +83,7 @@ class FloatLogMel:
 @cache
 def _low_pass(up: int, down: int) -> np.ndarray:
     slower = max(up, down)
-    return np.asarray(up * signal.firwin(2 * ZERO_CROSSINGS * slower + 1, 1 / slower, window=("kaiser", 5.0)))
+    return np.asarray(up * scipy.signal.firwin(2 * ZERO_CROSSINGS * slower + 1, 1 / slower, window=("kaiser", 5.0)))
 
 
 @cache
@@ -92,7 +92,7 @@ def _analysis(encoder: "LogMelEncoder", frame: int) -> tuple[np.ndarray, np.ndar
 
     They are scaled so that the bands of a sine at full scale add up to a power of 1.
     """
-    window, size = signal.get_window("hann", frame), 1 << (frame - 1).bit_length()
+    window, size = scipy.signal.get_window("hann", frame), 1 << (frame - 1).bit_length()
     corners, frequencies = encoder.corners_hz, np.fft.rfftfreq(size, 1 / RATE_HZ)
     filters = np.stack([np.interp(frequencies, corners[n : n + 3], [0, 1, 0]) for n in range(encoder.bands)], axis=1)
     return window, filters * 4 / (size * np.square(window).sum())

@@ -1,7 +1,7 @@
 """A quick linear classifier, which shows whether some features of the samples tell their classes apart."""
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # it imports `stats` on first use
 
 FOLDS = 3
 MOST_FEATURES = 32  # the most telling are kept, so that a hum in one column is not lost among many others
@@ -32,7 +32,8 @@ def error_of(features: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> flo
 
     Features [sample, feature] are replaced by their ranks, so that neither a unit nor an outlier matters.
     """
-    ranks = np.nan_to_num(rankdata(features, axis=0, nan_policy="omit") / (np.isfinite(features).sum(0) + 1), nan=0.5)
+    ranks = scipy.stats.rankdata(features, axis=0, nan_policy="omit")
+    ranks = np.nan_to_num(ranks / (np.isfinite(features).sum(0) + 1), nan=0.5)
     classes, wrong = np.unique(labels), np.zeros(len(labels), bool)
     for fold in set(folds):
         tested = folds == fold

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import scipy  # it imports `stats` on first use, which takes half a second
 from numpy.random import Generator
-from scipy.stats import dlaplace
 
 from fedta.data.shards import MIN_SHARD
 from fedta.privacy.accountant import noise_for, spent
@@ -75,7 +75,7 @@ class Ledger:
             size_epsilon, size, answers_mu = stored.size_epsilon, stored.size, stored.answers_mu
         else:
             size_epsilon = SIZE_SHARE * epsilon
-            size = max(MIN_SHARD, samples + int(dlaplace.rvs(size_epsilon, random_state=rng)))
+            size = max(MIN_SHARD, samples + int(scipy.stats.dlaplace.rvs(size_epsilon, random_state=rng)))
         per_epoch = max(1, round((size or samples) / batch_size))
         return cls(path, Plan(epsilon, delta, 1 / per_epoch, per_epoch * epochs, size_epsilon, size, answers_mu))
 

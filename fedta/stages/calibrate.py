@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import entropy
+import scipy  # it imports `stats` on first use
 
 from fedta.config.specs import privacy_of
 from fedta.data import Reading
@@ -112,7 +112,7 @@ def _check_balance(folder: RunFolder, model: Model, chosen: Windows, path: str) 
 
 def _perplexity(sizes: np.ndarray) -> float:
     """Return the number of equal classes that would be as varied as classes of these sizes."""
-    return float(np.exp(entropy(sizes)))
+    return float(np.exp(scipy.stats.entropy(sizes)))
 
 
 def _keep_earlier(file: Path) -> None:

@@ -36,8 +36,12 @@ class Frames:
     @classmethod
     def from_dense(cls, samples: NDArray[np.generic]) -> Self:
         """Build frames from whole numbers [sample, step, ...]."""
-        count, steps = samples.shape[:2]
-        return cls.from_rows(samples.reshape(count * steps, prod(samples.shape[2:])), np.full(count, steps))
+        (count, steps), channels, values = samples.shape[:2], prod(samples.shape[2:]), samples.ravel()
+        # SciPy's own conversion, which goes through pairs of coordinates, takes several times as long.
+        filled, starts = np.flatnonzero(values != 0), np.arange(count * steps + 1) * channels
+        pointers = np.searchsorted(filled, starts)
+        rows = values[filled].astype(np.int32), filled - np.repeat(starts[:-1], np.diff(pointers)), pointers
+        return cls.from_rows(sparse.csr_array(rows, (count * steps, channels)), np.full(count, steps))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Frames"]) -> Self:

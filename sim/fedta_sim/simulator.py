@@ -11,7 +11,7 @@ from scipy import sparse
 from fedta_hardware import InputError, IntegerNetwork, Layer
 from fedta_hardware.neurons.base import Integers
 from fedta_sim import kernels
-from fedta_sim.frames import Binned, Frames, Indices
+from fedta_sim.frames import Binned, Frames, Indices, OverlappingFrames
 from fedta_sim.trace import Trace
 
 
@@ -86,7 +86,8 @@ class Simulator:
         stream = as_input(self.network, with_lead(self.network, frames, before))
         trace, _ = self._advance(stream.with_length(interval), self._rest(len(stream)), stream.lengths, chained=True)
         kept = np.arange(len(stream) - len(frames), len(stream))
-        spikes = tuple(layer.select(kept).with_length(frames.lengths) for layer in trace.spikes)
+        own_steps = np.minimum(stream.lengths, interval)
+        spikes = tuple(OverlappingFrames(layer.counts, layer.starts, own_steps).select(kept) for layer in trace.spikes)
         return Trace(spikes, trace.readout[kept])
 
     def one_by_one(self, frames: Binned, interval: int) -> Iterator[Trace]:

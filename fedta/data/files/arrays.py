@@ -82,7 +82,7 @@ def to_frames(counts: np.ndarray, name: str, reading: Reading) -> Frames:
             if wrong.any():
                 sample, step = np.argwhere(wrong)[0][:2]
                 raise InputError(f"{name} holds {what} in sample {start + sample}, step {step}{hint}")
-        parts.append(Frames.from_dense(part.astype(np.int32)))
+        parts.append(Frames.from_dense(part))
     return Frames.concatenate(parts)
 
 

@@ -1,8 +1,8 @@
 """Made-up sensor signals: smooth noise of many speeds and sizes, around an offset for each sample and column."""
 
 import numpy as np
+import scipy  # it imports `signal` on first use
 import torch
-from scipy.signal import lfilter
 from torch import Tensor
 
 from fedta_hardware.inputs import LEVELS, TOP_LEVEL
@@ -28,6 +28,6 @@ def frames(shape: tuple[int, ...], steps: int, random: np.random.Generator) -> t
 def _sample(columns: int, steps: int, random: np.random.Generator) -> np.ndarray:
     """Return values [step, column], with one step before the sample's start."""
     decay = np.exp(-1 / (steps * np.exp(random.uniform(*np.log(TIME_CONSTANTS)))))
-    noise = lfilter([1], np.poly([decay, decay]), random.normal(size=(4 * steps, columns)), axis=0)
+    noise = scipy.signal.lfilter([1], np.poly([decay, decay]), random.normal(size=(4 * steps, columns)), axis=0)
     sizes = SIZE * np.exp(random.normal(0, SAMPLE_SPREAD) + random.normal(0, COLUMN_SPREAD, columns))
     return np.asarray(sizes * noise[-steps - 1 :] / noise.std() + random.normal(0, OFFSET, columns))
