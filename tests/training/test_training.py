@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -83,6 +85,31 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(neuron, monkeypatch):
     trainer.optimizer.step = lambda: None  # the fused AdamW has no meta form
     whole = torch.ones(4, dtype=torch.long, device=meta)
     assert trainer.step(Batch(torch.ones(4, 5, 12, device=meta), whole, whole), 0.5).loss.device == meta
+
+
+@pytest.mark.parametrize("neuron", ["reset-free", "loihi"])
+def test_the_kernels_together_give_the_gradients_of_plain_layers(neuron):
+    """In float64 every operation runs its reference. The plain layers also keep each leak apart from its synapses."""
+    settings = {"model.hidden": [70, 20, 9], "model.neuron": neuron, "model.dropout": 0.0, "model.learn_delays": True}
+    torch.manual_seed(0)
+    network = Network(network_spec(load_config("demo", settings).for_duration(230 * MS), (12,), 3))
+    plain, counts, lengths = (
+        deepcopy(network).double(),
+        torch.poisson(torch.full((4, 23, 12), 0.3)),
+        23 - torch.arange(4),
+    )
+    for layer in plain.layers:
+        layer.fused_leak = lambda: None
+    results = []
+    for model, given in ((network, counts), (plain, counts.double())):
+        logits, events, _ = model(given, lengths)
+        loss = logits[torch.arange(4), torch.tensor([0, 1, 2, 0])].sum() + 1e-3 * events.sum()
+        results.append([logits, events, *torch.autograd.grad(loss, list(model.parameters()))])
+    assert results[0][1].min() > 50
+    for found, expected in zip(*results, strict=True):
+        torch.testing.assert_close(
+            found.double(), expected, rtol=0, atol=1e-4 * float(expected.detach().abs().max()) + 1e-6
+        )
 
 
 def test_the_demo_needs_timing(tmp_path):

@@ -34,17 +34,25 @@ class _FusedLayer(torch.autograd.Function):
         neurons, ctx.affine = empty_lanes(3, size), np.concatenate([as_lanes(scale), as_lanes(shift)])
         neurons[scans.ALPHA] = 0 if alpha is None else as_lanes(alpha)
         neurons[scans.GAIN :] = (1 - neurons[scans.ALPHA]) * ctx.affine
-        whole, bits = (
-            _whole_steps(delay, rows.shape[1], steps),
-            np.empty((3, len(rows), rows.shape[1] // WIDTH), np.int64),
-        )
+        kept, arrived, wanted = np.empty((3, len(rows), rows.shape[1] // WIDTH), np.int64)
         ctx.layer = layer = scans.Layer(
-            *(rows, integrator.lengths, neurons, alpha is not None, mode == HARD_RESET, whole),
-            *(delay is not None and delay.requires_grad, size, draw_key(dropout), float(dropout), *bits),
+            drive=rows,
+            lengths=integrator.lengths,
+            neurons=neurons,
+            remembers=alpha is not None,
+            hard=mode == HARD_RESET,
+            delay=_whole_steps(delay, rows.shape[1], steps),
+            delays_learn=delay is not None and delay.requires_grad,
+            size=size,
+            key=draw_key(dropout),
+            dropout=float(dropout),
+            kept=kept,
+            arrived=arrived,
+            wanted=wanted,
         )
         fired = np.empty(batch, np.int64)
-        scans.fire(layer, binary_digits(whole), fired)
-        spikes = Spikes(layer.arrived, 1 / (1 - dropout))
+        scans.fire(layer, binary_digits(layer.delay), fired)
+        spikes = Spikes(arrived, 1 / (1 - dropout))
         ctx.listed, ctx.weight, ctx.value = spikes.changes(steps), as_lanes(weight), spikes.value
         sent = integrator.results(deliver(*ctx.listed, ctx.weight, integrator.output))
         return *sent, torch.from_numpy(np.array(fired.sum(), np.float32)), spikes
@@ -54,7 +62,7 @@ class _FusedLayer(torch.autograd.Function):
         layer, integrator, size = ctx.layer, ctx.integrator, len(ctx.weight)
         (batch, steps, outputs), gradient = integrator.shape, integrator.gradient(*grads[:3])
         grad_weight = grad_rate = None
-        if any(ctx.needs_input_grad[7:]):
+        if any(ctx.needs_input_grad[7:]):  # the weight or the leak
             rows, falls = scatter(*ctx.listed, gradient, size)
             grad_weight, grad_rate = from_lanes(rows, (size, outputs)), integrator.rate_gradient(falls)
         # Each sample has its own sums, so that the result does not depend on the number of threads.
@@ -63,15 +71,14 @@ class _FusedLayer(torch.autograd.Function):
         factors = np.array([ctx.value, grads[3].item()], np.float32)
         scans.fire_backward(layer, ctx.weight, gradient, factors, grad_drive, sums)
         totals = sums.sum(0)
+        # From the gain and the bias, which are `1 − α` times the scale and the shift, back to those three.
         charges = totals[scans.GAIN : scans.DELAY]
         totals[scans.ALPHA] -= (charges * ctx.affine).sum(0)
         charges *= 1 - layer.neurons[scans.ALPHA]
         grad_alpha, grad_scale, grad_shift, grad_delay = (torch.from_numpy(total[:size]) for total in totals)
-        return (
-            *(from_lanes(grad_drive, (batch, steps, size)), grad_alpha if layer.remembers else None),
-            *(grad_scale, grad_shift, None, grad_delay if layer.delays_learn else None, None),
-            *(grad_weight, None, None, grad_rate),
-        )
+        of_neurons = grad_alpha if layer.remembers else None, grad_scale, grad_shift, None
+        of_axons = grad_delay if layer.delays_learn else None, None
+        return from_lanes(grad_drive, (batch, steps, size)), *of_neurons, *of_axons, grad_weight, None, None, grad_rate
 
 
 def fused_layer(

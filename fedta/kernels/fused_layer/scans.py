@@ -116,7 +116,8 @@ def _spike_gradients(
 ) -> None:
     """Fill `result` [STEPS + step, lane] with the gradients of the spikes of 64 neurons, where they are wanted.
 
-    A neuron stays near its threshold for several steps, so a block of steps wastes little.
+    Blocks are cut by the time of arrival, where neurons share the rows of `grad_sent`. A neuron stays near its
+    threshold for several steps, so a block wastes little. A block may reach before a delayed neuron's first step.
     """
     steps, index = len(grad_sent) - STEPS, n // WIDTH
     listed, dots = np.empty(WIDTH + NEURONS, np.int64), np.empty((WIDTH + NEURONS, STEPS), np.float32)
@@ -128,7 +129,7 @@ def _spike_gradients(
             if layer.delays_learn:
                 before, after = _edges(layer, first, steps, t, index)
                 word |= before ^ after
-            prefetch(layer.drive, first + t, n)
+            prefetch(layer.drive, first + t, n)  # for `_to_drive`, while the products keep the core busy
             prefetch(grad_drive, first + t, n)
         while word:
             listed[count] = n + lowest_bit(word)
@@ -174,20 +175,15 @@ def _to_drive(
         kept = layer.kept[_mask_row(layer, sample, steps, t), tile // WIDTH]
         for lane in range(0, WIDTH, CACHE_LINE):
             n = tile + lane
-            value, gain = load_line(drive, row, n), load_line(neurons, GAIN, n)
-            voltage = (
-                load_line(voltages, t + 1, lane) if layer.remembers else gain * value + load_line(neurons, BIAS, n)
-            )
+            value, gain, bias = load_line(drive, row, n), load_line(neurons, GAIN, n), load_line(neurons, BIAS, n)
+            voltage = load_line(voltages, t + 1, lane) if layer.remembers else gain * value + bias
             distance = magnitude(voltage - 1)
             grad = where_set(kept >> lane, load_line(grad_spikes, STEPS + t, lane)) + counted
             grad = where_above(distance, 0.5, 0, grad)
             if layer.remembers:
-                later, rest = (
-                    load_line(voltages, steps + 1, lane),
-                    _after_reset(load_line(voltages, t, lane), layer.hard),
-                )
+                later = load_line(voltages, steps + 1, lane)
                 later = where_above(voltage, 1, 0, later) if layer.hard else where_above(distance, 0.5, later, 0)
-                grad = grad + later
+                grad, rest = grad + later, _after_reset(load_line(voltages, t, lane), layer.hard)
                 store(voltages, steps + 1, lane, grad * load_line(neurons, ALPHA, n))
                 store(sums, ALPHA, n, multiply_add(grad, rest, load_line(sums, ALPHA, n)))
             store(grad_drive, row, n, grad * gain)
@@ -197,6 +193,7 @@ def _to_drive(
 
 @borrowing
 def _sent_gradient(gradient: Gradient, sample: int, value: float, result: Array, state: Array) -> None:
+    """Fill `result` [step, next neuron] with the gradient of the next layer's drive, times a spike's value."""
     for t in range(gradient.steps - 1, -1, -1):
         for column in range(0, result.shape[1], CACHE_LINE):
             store(result, t, column, drive_gradient(gradient, sample, t, column, state) * value)

@@ -11,9 +11,12 @@ from fedta.kernels.lanes import as_lanes, from_lanes
 from fedta.kernels.linear.drives import Integrator
 from fedta.kernels.linear.products import deliver, scatter
 from fedta.kernels.linear.reference import integrated
-from fedta.kernels.linear.rows import list_events
+from fedta.kernels.linear.rows import DENSE_ABOVE, list_events
 from fedta.kernels.linear.wide import is_wide, wide_product
 from fedta.kernels.moments import Drive
+
+# With so few channels, the weights of 64 neurons about fit in the first-level cache, and events pay for longer.
+FEW_CHANNELS, FEW_DENSE_ABOVE = 160, 0.6
 
 
 class _Narrow(torch.autograd.Function):
@@ -37,11 +40,11 @@ def linear(
 ) -> Drive:
     """Compute what `reference.linear` does. Input that is dense, or that needs a gradient, is multiplied densely."""
     (_, steps, channels), size = received.shape, weight.shape[1]
-    drive = None
+    drive, limit = None, FEW_DENSE_ABOVE if channels <= FEW_CHANNELS else DENSE_ABOVE
     if not received.requires_grad:
         if is_wide(received):
             drive = wide_product(received, weight)
-        elif (events := list_events(received)) is not None:
+        elif (events := list_events(received, limit)) is not None:
             return Drive(*_Narrow.apply(weight, log_rate, (events, received.shape, lengths, measured)))
     if drive is None:
         drive = in_parts(torch.matmul, received.to_dense(), weight, steps * channels * size)

@@ -1,7 +1,7 @@
 """What follows a layer's synapses in the same pass: a leak, if the layer has one, and the statistics for batch norm.
 
 The compiled functions take one time step of 16 neurons, so any kernel that makes a drive, or needs its gradient, can
-call them while the values are in registers.
+call them while a sample is in the cache.
 """
 
 from typing import NamedTuple
@@ -71,7 +71,7 @@ def put_drive(output: Output, sample: int, t: int, column: int, drive: Lanes, su
 def drive_gradient(gradient: Gradient, sample: int, t: int, column: int, state: Array) -> Lanes:
     """Return the gradient of the drive before the leak. Time must go backward, from a `state` [2, neuron] of zeros.
 
-    The state's row `FALLS` sums what `Integrator.rate_gradient` needs.
+    The state's row `FALLS` sums the gradient times `v[t−1] − v[t]`, for `Integrator.rate_gradient`.
     """
     direct, line, values, steps, counted, leaks, alpha = gradient
     row = sample * steps + t

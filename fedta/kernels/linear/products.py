@@ -92,7 +92,7 @@ def _deliver_sample(
             prefetch(values, row + AHEAD, first + tile * WIDTH)
             drive = _sum_rows(events, row, rows, drive if relative[row] else filled(0))
             store(values, row, first + tile * WIDTH, drive)
-    for t in range(steps if output.leaks else output.counted[sample]):
+    for t in range(steps if output.leaks or output.counted[sample] else 0):
         for column in range(first, last, CACHE_LINE):
             put_drive(output, sample, t, column, load_line(values, sample * steps + t, column), sums)
 

@@ -20,13 +20,13 @@ class Rows(NamedTuple):
     values: Array
 
 
-def list_events(received: Tensor) -> Rows | None:
+def list_events(received: Tensor, dense_above: float = DENSE_ABOVE) -> Rows | None:
     """List the non-zero inputs by sample and step. Return None if a dense product would be as quick."""
     if received.is_sparse:
         return from_sparse(received)
     (matrix,) = arrays(received.flatten(0, 1))
     starts = row_starts(matrix)
-    return None if starts[-1] > DENSE_ABOVE * matrix.size else from_dense(matrix, starts)
+    return None if starts[-1] > dense_above * matrix.size else from_dense(matrix, starts)
 
 
 def from_sparse(counts: Tensor) -> Rows:
