@@ -53,8 +53,9 @@ class _FusedLayer(torch.autograd.Function):
         fired = np.empty(batch, np.int64)
         scans.fire(layer, binary_digits(layer.delay), fired)
         spikes = Spikes(arrived, 1 / (1 - dropout))
-        ctx.listed, ctx.weight, ctx.value = spikes.changes(steps), as_lanes(weight), spikes.value
-        sent = integrator.results(deliver(*ctx.listed, ctx.weight, integrator.output))
+        ctx.events, ctx.relative = spikes.changes(steps)
+        ctx.weight, ctx.value = as_lanes(weight), spikes.value
+        sent = integrator.results(deliver(ctx.events, ctx.relative, ctx.weight, integrator.output))
         return *sent, torch.from_numpy(np.array(fired.sum(), np.float32)), spikes
 
     @staticmethod
@@ -63,7 +64,7 @@ class _FusedLayer(torch.autograd.Function):
         (batch, steps, outputs), gradient = integrator.shape, integrator.gradient(*grads[:3])
         grad_weight = grad_rate = None
         if any(ctx.needs_input_grad[7:]):  # the weight or the leak
-            rows, falls = scatter(*ctx.listed, gradient, size)
+            rows, falls = scatter(ctx.events, ctx.relative, gradient, size)
             grad_weight, grad_rate = from_lanes(rows, (size, outputs)), integrator.rate_gradient(falls)
         # Each sample has its own sums, so that the result does not depend on the number of threads.
         grad_drive, sums = empty_lanes(*layer.drive.shape), empty_lanes(4 * batch, size).reshape(batch, 4, -1)

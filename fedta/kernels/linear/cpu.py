@@ -26,12 +26,12 @@ class _Narrow(torch.autograd.Function):
     def forward(ctx: Any, weight: Tensor, log_rate: Tensor | None, settings: tuple) -> tuple[Tensor, ...]:
         events, (batch, steps, _), lengths, measured = settings
         ctx.integrator = integrator = Integrator((batch, steps, weight.shape[1]), lengths, measured, log_rate)
-        ctx.listed, ctx.shape = (events, np.zeros(batch * steps, bool)), weight.shape
-        return integrator.results(deliver(*ctx.listed, as_lanes(weight), integrator.output))
+        ctx.events, ctx.relative, ctx.shape = events, np.zeros(batch * steps, bool), weight.shape
+        return integrator.results(deliver(ctx.events, ctx.relative, as_lanes(weight), integrator.output))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        grad_weight, falls = scatter(*ctx.listed, ctx.integrator.gradient(*grads), ctx.shape[0])
+        grad_weight, falls = scatter(ctx.events, ctx.relative, ctx.integrator.gradient(*grads), ctx.shape[0])
         return from_lanes(grad_weight, ctx.shape), ctx.integrator.rate_gradient(falls), None
 
 
