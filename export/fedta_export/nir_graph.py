@@ -34,7 +34,7 @@ def write_nir(network: FoldedNetwork, path: Path, for_snntorch: bool = False) ->
     """
     nir, encoding, first = import_nir(), network.encoding, network.layers[0]
     if any(layer.delay is not None and layer.delay.any() for layer in network.layers):
-        private = ' and privacy.trains = "all"' if first.delay is not None else ""
+        private = ' and privacy.trains = "all"' if first.delay is not None and first.delay.ndim > 1 else ""
         cause = "the network has delays, which neither snnTorch nor Norse imports. "
         cause += f'Train with model.max_delay = "0ms"{private}'
         if for_snntorch:

@@ -17,7 +17,7 @@ from fedta_hardware import InputError
 ENCODER = ("data.encoder", "data.columns", "data.offset", "data.scale", "data.threshold")
 STRUCTURE = (
     *("neuron", "conv", "hidden", "batch_norm", "scale_input", "readout", "decay", "states"),
-    *("max_delay", "input_delay"),
+    *("max_delay", "input_delay", "channel_delay", "receptive_field"),
 )
 FIXED = (
     *ENCODER,

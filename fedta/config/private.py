@@ -18,6 +18,9 @@ def check_private(config: AnyConfig) -> AnyConfig:
         "training.activity_penalty: it is a mean over the batch's samples": config.training.activity_penalty,
         "training.class_weights: private training weighs all classes alike": config.training.class_weights,
         "model.learn_delays: only the weights are clipped and trained": model.learn_delays,
+        "model.channel_delay: DP-SGD takes each sample's gradient from the input as it is": (
+            model.channel_delay and config.trains == "all"
+        ),
     }
     for reason, asked in refused.items():
         if asked:

@@ -41,7 +41,7 @@ PRIVATE_READOUT: Recipe = {
 UNUSED_BY_READOUT: dict[str, tuple[str, ...] | None] = {
     "model": (
         *("conv", "hidden", "batch_norm", "scale_input", "readout_gain", "dropout", "readout", "decay", "states"),
-        *("time_constant", "max_delay", "input_delay", "learn_delays"),
+        *("time_constant", "max_delay", "input_delay", "channel_delay", "receptive_field", "learn_delays"),
     ),
     "federation": ("norm", "remeasure", "local_epochs", "aggregator", "align_statistics", "refit_readout", "weighting"),
     "training": None,

@@ -30,6 +30,7 @@ from fedta.secure.group import FEWEST_MASKED
 from fedta.support.units import format_duration, resolution_of, step_ns
 from fedta_hardware.target import FORMATS
 
+RECEPTIVE_FIELD = 0.33
 CHANNEL_JITTER = 0.06  # the default of augment.channel_jitter, except for signals
 PATHS: dict[str, Any] = {"data": {"path"}, "clients": {"__all__": {"path"}}}  # `exclude` this to dump no paths
 
@@ -422,6 +423,17 @@ class Config(Section):
         if model.max_delay is None:
             wanted_ns = duration_ns * 24 // 100 if NEURONS[model.neuron].delays else 0
             model.max_delay = min(wanted_ns, self.longest_delay_ns)
+        in_bands = filled._sees_bands()
+        if model.receptive_field is None:
+            model.receptive_field = RECEPTIVE_FIELD if in_bands else 1.0
+        if model.channel_delay is None:  # a single hidden layer has no other delays, and some tools import none
+            model.channel_delay = model.max_delay // 3 if in_bands and len(model.hidden) > 1 else 0
         if augment.cutmix_length is None:
             augment.cutmix_length = duration_ns // 2
         return filled
+
+    def _sees_bands(self) -> bool:
+        """Tell whether the default neuron gets events from channels in a meaningful order, as a cochlea's are."""
+        events = not (self.encoder.graded or self.data.source in STILL_IMAGES or self.model.conv)
+        usual = self.model.neuron == DEFAULT_NEURON and self.batch_norm and not self.privacy
+        return bool(events and usual and self.augment.channel_jitter)

@@ -261,6 +261,10 @@ class ModelConfig(Section):
     """The height of dp-lif's surrogate gradient, the privacy paper's C_surr. For the other neurons it is 1."""
     max_delay: Duration | None = None
     """The longest axonal delay between dense layers. If unset, 24% of a typical recording (papers' neurons: 0)."""
+    receptive_field: Annotated[float, Field(gt=0, le=1)] | None = None
+    """In a row of 64 or more channels: the share that a first-layer neuron sees. If unset, 1/3 for events, else 1."""
+    channel_delay: Duration | None = None
+    """In such a row, channels are delayed by 0, half and all of this in turn. If unset, max_delay / 3 for events."""
     learn_delays: bool = False
     """Train the delays. Otherwise they keep their random initial values."""
 

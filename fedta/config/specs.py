@@ -21,6 +21,7 @@ from fedta.training.optimizer import OptimizerSpec
 from fedta.training.trainer import TrainingSpec
 
 Spec = TypeVar("Spec")
+LEAST_ROW = 64  # channels, from which neighbours are alike enough to stand in for each other
 SWAPPED_WAVES = 0.8  # of the samples, where single pulses are labelled and some kinds are rare
 SKEWED = 0.25  # the `class_skew` from which a readout that is fitted in closed form tends to beat the averaged one
 
@@ -32,6 +33,7 @@ def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> Networ
     for block in config.model.conv:
         geometry = block.geometry(conv[-1].geometry.shape if conv else shape)
         conv.append(ConvSpec(geometry, "pool" if block.pool else block.filters or "learned"))
+    is_row = len(shape) == 1 and shape[0] >= LEAST_ROW
     return _spec(
         NetworkSpec,
         config.model,
@@ -46,6 +48,8 @@ def network_spec(config: Config, shape: tuple[int, ...], classes: int) -> Networ
         adaptation=config.adaptation,
         max_delay_ns=config.model.max_delay,
         input_delay_ns=config.model.input_delay or 0,
+        receptive_field=config.model.receptive_field if is_row else 1.0,
+        channel_delay_ns=config.model.channel_delay if is_row else 0,
         graded=config.encoder.graded,
         input_rms=config.model.input_rms or 1.0,
         input_mean=config.model.input_mean or 0.0,

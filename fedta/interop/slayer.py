@@ -37,27 +37,36 @@ def slayer_blocks(network: IntegerNetwork) -> nn.Sequential:
 
     Each layer must have one threshold, and a delay must be the same for all synapses from one neuron of a dense layer.
     """
-    if network.layers[0].delay is not None:
+    first = network.layers[0].delay
+    if first is not None and (first != first[0]).any():
         raise InputError(
             "this private network has a delay for each synapse, which SLAYER lacks. "
             'Use fedta.to_norse, or train with privacy.trains = "all".'
         )
     slayer, blocks = import_slayer(), list[Any]()
     with torch.random.fork_rng([]):
+        if first is not None:
+            blocks.append(_delay(slayer, first[0]))
         for layer, following in zip(network.layers, [*network.layers[1:], None], strict=True):
             if (
                 layer.geometry is None
-                and (not blocks or len(blocks[-1].shape) > 1)
                 and len(network.encoding.shape) == 3
+                and (not blocks or len(blocks[-1].shape) > 1)
             ):
                 blocks.append(slayer.block.cuba.Flatten())
                 blocks[-1].shape = [layer.inputs]
             blocks.append(_block(slayer, layer, last=following is None))
             if following is not None and following.delay is not None:
                 # netx keeps a delay with the layer that receives, and SLAYER with the one that sends.
-                blocks[-1].delay = slayer.axon.Delay(max_delay=FORMATS.max_delay_steps)
-                blocks[-1].delay.delay.data, blocks[-1].delay.init = _tensor(following.delay[0]), True
+                blocks[-1].delay = _delay(slayer, following.delay[0])
     return nn.Sequential(*blocks)
+
+
+def _delay(slayer: ModuleType, steps: np.ndarray) -> Any:
+    """Return the module that delays each channel by its number of time steps."""
+    module = slayer.axon.Delay(max_delay=FORMATS.max_delay_steps)
+    module.delay.data, module.init = _tensor(steps), True
+    return module
 
 
 def _block(slayer: ModuleType, layer: Layer, last: bool) -> Any:

@@ -36,7 +36,7 @@ def fold_layers(network: Network, input_peak: float | None, measured_ns: int = 0
     decide. `measured_ns` is the time step at which the peaks were measured, if it is not the network's.
     """
     own = network.layers[0].synapses.delay_steps()
-    layers, delay = [], None if own is None else _array(own.T).astype(np.int32)
+    layers, delay = [], None if own is None else _array(own).T.astype(np.int32)
     for layer in network.layers:
         alpha, beta = (None if decay is None else _array(decay) for decay in layer.chip_decays())
         assert alpha is not None

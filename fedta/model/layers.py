@@ -61,7 +61,7 @@ class Block(nn.Module):
 
         With `leaked`, return the `Voltage` instead where one kernel can compute it, so that no drive is stored.
         """
-        log_rate = self.fused_leak() if leaked else None
+        received, log_rate = self.synapses.arriving(received), self.fused_leak() if leaked else None
         # Wide synapses have far more weights than their drive has values, so the drive takes the input scale.
         scale = self.input_scale if isinstance(self.synapses, Dense) and is_wide(received) else 1
         drive: Drive

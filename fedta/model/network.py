@@ -17,7 +17,7 @@ from fedta.model.norm import BatchNorm
 from fedta.model.readout import RateReadout, make_readout
 from fedta.model.roles import Role, declared_roles
 from fedta.model.spec import NetworkSpec
-from fedta.model.synapses import Delayed, Dense, Synapses, band_filters, conv_synapses
+from fedta.model.synapses import Delayed, Dense, Staggered, Synapses, band_filters, conv_synapses, receptive_fields
 from fedta.neurons.base import Neuron, State
 from fedta.neurons.reset_free import ResetFree
 from fedta.support.precision import full_float32
@@ -55,8 +55,7 @@ class Network(nn.Module):
         for conv in spec.conv:  # netx ignores a conv's delays
             shape = append(conv_synapses(conv))
         for number, size in enumerate(spec.hidden, start=1):
-            delayed = spec.input_delay_ns and not self.layers
-            synapses = Delayed(prod(shape), size, spec.input_delay_ns) if delayed else Dense(prod(shape), size)
+            synapses = Dense(prod(shape), size) if self.layers else _input_synapses(spec, size)
             # A delay before the readout, which sums over time, could only lose spikes.
             shape = append(synapses, spec.max_delay_ns if number < len(spec.hidden) else 0)
         self.hidden = nn.ModuleList(self.layers)
@@ -66,6 +65,9 @@ class Network(nn.Module):
         self._fresh_statistics = {n: v.clone() for n, v in self.state_dict().items() if self.tensor_roles[n].measured}
         if not spec.batch_norm:
             self._initialise_without_batch_norm()
+        if spec.receptive_field < 1:  # training keeps these zeros, as it keeps pruned weights
+            weight = self.layers[0].synapses.weight.data
+            weight *= receptive_fields(len(weight), weight.shape[1], spec.receptive_field)
 
     @torch.no_grad()
     def _initialise_without_batch_norm(self) -> None:
@@ -202,3 +204,12 @@ class Network(nn.Module):
     def snapshot(self) -> State:
         """Return a copy of the network's state, on the CPU."""
         return {name: value.to("cpu", copy=True) for name, value in self.state_dict().items()}
+
+
+def _input_synapses(spec: NetworkSpec, size: int) -> Synapses:
+    """Build the dense synapses from the input to a first layer of this size."""
+    if spec.input_delay_ns:
+        return Delayed(prod(spec.shape), size, spec.input_delay_ns)
+    if spec.channel_delay_ns:
+        return Staggered(prod(spec.shape), size, spec.channel_delay_ns)
+    return Dense(prod(spec.shape), size)

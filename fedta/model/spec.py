@@ -50,6 +50,8 @@ class NetworkSpec:
     ordered: bool = True  # neighbouring channels are related
     for_streams: bool = False  # the samples are windows, and the model may run without resets
     input_delay_ns: int = 0  # if set, the first layer's synapses are fixed, and each has a delay up to this
+    receptive_field: float = 1.0
+    channel_delay_ns: int = 0
     input_mean: float = 0.0
     input_limits: InputLimits | None = None
 

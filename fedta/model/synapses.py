@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
+from fedta.data.batches import sparse_counts
 from fedta.kernels.conv import conv
 from fedta.kernels.delayed import delayed
 from fedta.kernels.linear import linear
@@ -21,6 +22,7 @@ from fedta_hardware.target import FORMATS
 PHASES = 4  # an edge and a line detector, each with both signs, since a spike has no sign
 WAVELENGTH, WIDTH = 0.8, 0.22  # as shares of the kernel. Never change them: model files do not store the filters
 BAND_WIDTH, BAND_FREQUENCY = 0.043, 1.2  # as a share of the channels, and in radians per band width
+TURNS = 3  # the delays that `Staggered` deals out
 
 
 class Synapses(nn.Module, ABC):
@@ -44,8 +46,12 @@ class Synapses(nn.Module, ABC):
         return isinstance(self.weight, nn.Parameter)
 
     def delay_steps(self, limit: int | None = FORMATS.max_delay_steps) -> Tensor | None:
-        """Return each synapse's own delay [in, out] in whole time steps, or None."""
+        """Return the delay of each input [in] or of each synapse [in, out] in whole time steps, or None."""
         return None
+
+    def arriving(self, received: Tensor) -> Tensor:
+        """Return the input as `forward` takes it, which is after any delays that a whole input has."""
+        return received
 
     @abstractmethod
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
@@ -63,6 +69,40 @@ class Dense(Synapses):
     def forward(self, received: Tensor, weight: Tensor, lengths: Tensor, measured: bool) -> Drive:
         drive: Drive = linear(received, weight, lengths, measured)
         return drive
+
+
+class Staggered(Dense):
+    """Dense synapses whose inputs are delayed by nothing, by half of `max_delay_ns` and by all of it, in turn.
+
+    Neighbouring channels carry nearly the same signal. So a neuron sees each part of the row at three times, as if
+    each synapse had a delay of its own, for the cost of one product.
+    """
+
+    def __init__(self, inputs: int, outputs: int, max_delay_ns: int) -> None:
+        super().__init__(inputs, outputs)
+        self.max_delay_ns = max_delay_ns
+
+    def _lags(self, limit: int | None = FORMATS.max_delay_steps) -> list[int]:
+        """Return the three delays in time steps. Half a step is rounded up."""
+        lags = [(turn * self.max_delay_ns + self.dt_ns) // (2 * self.dt_ns) for turn in range(TURNS)]
+        return lags if limit is None else [min(lag, limit) for lag in lags]
+
+    @override
+    def delay_steps(self, limit: int | None = FORMATS.max_delay_steps) -> Tensor:
+        return torch.tensor(self._lags(limit))[torch.arange(self.inputs) % TURNS]
+
+    @override
+    def arriving(self, received: Tensor) -> Tensor:
+        steps = received.shape[1]
+        if received.is_sparse:
+            sample, step, channel = received._indices()
+            step = step + self.delay_steps()[channel]
+            indices = torch.stack([sample, step, channel])
+            return sparse_counts(indices[:, step < steps], received._values()[step < steps], received.shape)
+        late = torch.zeros_like(received)
+        for turn, lag in enumerate(self._lags()):
+            late[:, lag:, turn::TURNS] = received[:, : max(steps - lag, 0), turn::TURNS]
+        return late
 
 
 class Delayed(Synapses):
@@ -159,6 +199,15 @@ def gabor_filters(channels: int, inputs: int, height: int, width: int) -> Tensor
     filters = window * (wave - (window * wave).sum((1, 2), keepdim=True) / window.sum())
     filters = filters[:, None].expand(-1, inputs, -1, -1)
     return filters / filters.square().sum((1, 2, 3), keepdim=True).sqrt()
+
+
+def receptive_fields(inputs: int, outputs: int, share: float) -> Tensor:
+    """Return a mask [in, out] that gives each neuron a band of this share of a row of channels, or less at its ends.
+
+    A neuron that sees only a band cannot tell a speaker by the whole spectrum, so the network generalises better.
+    """
+    places, centres = ((torch.arange(size) + 0.5) / size for size in (inputs, outputs))
+    return (places[:, None] - centres).abs() <= max(share, 1.01 / inputs) / 2  # at least the nearest channel
 
 
 def band_filters(inputs: int, outputs: int) -> Tensor:

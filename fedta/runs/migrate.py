@@ -28,6 +28,8 @@ ADDED_KEYS: dict[str, Any] = {
     **dict.fromkeys(("model.input_mean", "model.input_limits", "model.input_limits_dt", "privacy.unclear")),
     **dict.fromkeys(("data.before", "data.labels", "data.leave_out")),
     "model.input_delay": None,
+    "model.receptive_field": 1.0,
+    "model.channel_delay": "0ms",
     **dict.fromkeys(("export.flash_bytes", "export.ram_bytes", "export.instructions_per_second")),
     **dict.fromkeys(("export.energy", "export.size")),
     **dict.fromkeys(("data.sheet", "data.units")),

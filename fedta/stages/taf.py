@@ -24,6 +24,7 @@ def measure_taf(config: Config, step_counts: Sequence[int], samples: int) -> lis
     typical_ns = int(np.median(train.select(chosen).frames(data.dt, data.duration).lengths)) * data.dt
     config = config.with_found(dataset.reading)
     # Batch norm leaves no sample a gradient of its own, and an ANN has no delays and no leaky readout.
-    config = config.changed("model", batch_norm=False, max_delay=0, readout="rate").for_duration(typical_ns)
+    config = config.changed("model", batch_norm=False, max_delay=0, channel_delay=0, readout="rate")
+    config = config.for_duration(typical_ns)
     snn = Model.initial(config, dataset.shape, dataset.classes, typical_ns).network_at(data.dt)
     return compare_gradients(snn, config.model.surrogate_height, dataset, chosen, data.duration, step_counts)

@@ -54,7 +54,9 @@ class BaseTrainer:
     optimizer: Optimizer
 
     def __post_init__(self) -> None:
-        self._pruned: list[Tensor] = list(self.network.prunable_weights().values()) if self.spec.keeps_zeros else []
+        weights = list(self.network.prunable_weights().values())
+        in_bands = weights[:1] if self.network.spec.receptive_field < 1 else []
+        self._pruned: list[Tensor] = weights if self.spec.keeps_zeros else in_bands
         self._masks = [torch.ones_like(weight) for weight in self._pruned]
 
     def start_round(self, state: State, dt_ns: int, moments: State) -> None:
@@ -68,7 +70,7 @@ class BaseTrainer:
             mask.copy_(weight != 0)
 
     def apply_gradients(self) -> None:
-        """Update the parameters. A weight that the server has pruned stays zero."""
+        """Update the parameters. A weight that is pruned, or outside its receptive field, stays zero."""
         self.optimizer.step()
         if self._pruned:
             with torch.no_grad():

@@ -26,6 +26,7 @@ MS, SHAPE = 10**6, (2, 9, 14)
 CONV = [{"channels": 3, "kernel": [3, 2], "stride": [1, 2], "padding": [1, 0]}, {"pool": [2, 3]}]
 MODELS = {
     "dense": {},
+    "row": {"model.receptive_field": 0.5, "model.channel_delay": "40ms"},
     "conv": {
         "model.conv": CONV,
         "model.neuron": "loihi",
@@ -59,6 +60,10 @@ def images(tmp_path_factory):
 def run(request, small_config, images, tmp_path_factory):
     folder = RunFolder(tmp_path_factory.mktemp(request.param))
     settings = {"data.path": str(images), "model.time_constant": "40ms", "model.max_delay": "80ms"}
+    if request.param == "row":
+        arrays = {name: x.reshape(*x.shape[:2], -1) if x.ndim > 1 else x for name, x in np.load(images).items()}
+        np.savez(path := tmp_path_factory.mktemp("rows") / "rows.npz", **arrays)
+        settings["data.path"] = str(path)
     with pytest.MonkeyPatch.context() as patch:  # for a small layer with a delay for each synapse
         patch.setattr("fedta.model.fixed.images", bands)
         patch.setattr(bands, "FOR_COUNTS", bands.FOR_COUNTS._replace(neurons=48, thresholds=(0.3, 2)))
@@ -120,7 +125,7 @@ def test_slayer_gives_our_simulators_spikes_and_can_train_on(lava, run, frames):
         return
     network, blocks = to_integer_network(load_model(run.model_file).model, 20 * MS), to_slayer(run.path, 2)
     trace, counts = Simulator(network).run(frames), slayer_input(network, frames)
-    assert {type(block).__module__ for block in blocks} == {"lava.lib.dl.slayer.block.cuba"}
+    assert {type(block).__module__ for block in blocks[-3:]} == {"lava.lib.dl.slayer.block.cuba"}
     seen, voltage = spikes_of(
         [block.neuron for block in blocks[:-1] if hasattr(block, "neuron")], lambda: blocks(counts)
     )
@@ -144,7 +149,7 @@ def test_norse_gives_the_float_models_spikes(run, frames):
     norse = pytest.importorskip("norse.torch")
     (spikes, logits), model = float_run(run, frames), to_norse(run.path, 2)
     cells = [module for module in model if isinstance(module, norse.LIFBoxCell)]
-    seen, outputs = spikes_of(cells, lambda: run_in_steps(model, frames, SHAPE))
+    seen, outputs = spikes_of(cells, lambda: run_in_steps(model, frames, load_model(run.model_file).model.shape))
     for steps, ours in zip(seen, spikes, strict=True):
         assert torch.equal(torch.stack([fired.flatten(1) for fired, _ in steps], dim=1), ours)
     torch.testing.assert_close(outputs.mean(1), logits, atol=1e-4, rtol=1e-4)
