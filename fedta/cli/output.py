@@ -72,7 +72,7 @@ def show_summary(folder: RunFolder, results: Results, report: bool = True, stric
         stdout.print(tables.evidence_table(entries))
         stdout.print(tables.interval_meaning(len(tables.people_table(entries).rows)), end="\n\n")
     stdout.print(tables.summary_table(entries), MODELLED)
-    if config.export.energy or config.export.size:
+    if config.export.has_budget:
         stdout.print("", tables.budget_table(entries, config.export))
     if results.continuous:
         stdout.print()

@@ -433,6 +433,11 @@ class ExportConfig(Section):
     instructions_per_second: Positive | None = None
     """The most Cortex-M4 instructions that a C export may take for each second of input."""
 
+    @property
+    def has_budget(self) -> bool:
+        """Whether an energy or a size is stated, which then steers training."""
+        return bool(self.energy or self.size)
+
 
 class ChipConfig(Section):
     """The [chip] section gives the limits that an exported network must fit."""

@@ -12,7 +12,7 @@ ROOM = 0.95  # on a budget that is suggested, since the next run will differ
 
 def budget_use(results: Results, export: ExportConfig) -> BudgetUse | None:
     """Return the budget with the most that any file takes of it, or None if the run has none."""
-    if not (export.energy or export.size):
+    if not export.has_budget:
         return None
     files = [entry for entry in (*results.entries, *(results.continuous or ())) if entry.fit]
     energies = [entry.energy.simulated_loihi for entry in results.entries]

@@ -26,6 +26,7 @@ from fedta_hardware import InputError
 NOT_DATA = {".md", ".toml", ".py", ".json", ".html", ".safetensors", ".net", ".nir", ".lock", ".log"}
 HOUR_NS = 3600 * 10**9
 FOUND = PATHS | {"clients": {"__all__": {"path", "test_only"}}}  # a run may fill these in
+PLANNED = ("export.weight_bits", "training.activity_penalty", "training.quantization_aware")  # by a budget, if unset
 
 
 class Measurement(Cost):
@@ -55,6 +56,8 @@ class ScoringJob:
             settings["privacy"].pop("trains", None)
         if private:  # it never weighs its classes, and its name is from before that key existed
             settings.get("training", {}).pop("class_weights", None)
+        if config.export.has_budget:  # a default that is stated keeps the budget from choosing
+            settings["planned"] = _planned(config)
         filled = flatten(config.for_duration(0).model_dump())
         for dotted, original in FIRST_DEFAULTS.items():
             (section, key), value = dotted.split("."), filled[dotted]
@@ -145,6 +148,8 @@ def jobs_of(cell: Cell) -> list[ScoringJob]:
 
 def _shared(config: Config) -> Config:
     """Return the plainest config that trains the same model, so that such cells get the same run."""
+    if config.export.has_budget:  # pruning depends on every export
+        return config
     rule, server = config.adaptation, config.server_resolution
     if config.federation.adapt_when == "end":
         rule = "none"
@@ -161,6 +166,12 @@ def _without_export(config: Config) -> Config:
     return config.changed("training", quantization_aware=None).model_copy(update={"export": ExportConfig()})
 
 
+def _planned(config: Config) -> list[str]:
+    """Return the keys whose values the run's budget chooses."""
+    stated = flatten(config.model_dump(exclude_unset=True, exclude_none=True))
+    return [key for key in PLANNED if config.export.has_budget and key not in stated]
+
+
 def _fixed_settings(config: Config) -> dict[str, Any]:
     """Return the settings that decide training, with their defaults, except those that are found from the data."""
     short, long = (flatten(config.for_duration(ns).model_dump(exclude=FOUND)) for ns in (0, HOUR_NS))
@@ -169,6 +180,7 @@ def _fixed_settings(config: Config) -> dict[str, Any]:
     found = [f"model.{key}" for key in designed if config.trains == "readout"]
     stated = flatten(config.model_dump(exclude_unset=True, exclude_none=True))
     found.append("training.class_weights")  # stated ones have longer keys
+    found += _planned(config)
     found += [key for key in (*INPUT, "data.validation", "privacy.unclear") if config.privacy and key not in stated]
     return {
         key: value

@@ -135,7 +135,8 @@ def _finish(jobs: list[ScoringJob], out: Path, dataset: Dataset, device: torch.d
 
 def _score(job: ScoringJob, out: Path, dataset: Dataset, device: torch.device, by_f1: bool) -> float:
     model = load_model(job.folder(out).model_file).model
-    config = model.config.changed("federation", adaptation=job.adaptation).model_copy(update={"export": job.export})
+    export = model.config.export if job.export.has_budget else job.export  # a budget may have chosen the bits
+    config = model.config.changed("federation", adaptation=job.adaptation).model_copy(update={"export": export})
     model, dt_ns = replace(model, config=config), config.step_ns(job.resolution)
     if job.metric == "validation":
         samples = samples_of(validation_split(dataset, config)[1], config, job.resolution, device)

@@ -207,6 +207,14 @@ def test_a_private_run_of_an_earlier_release_is_not_repeated_by_the_new_default(
     assert "0 are to do" in fedta("sweep", path, "--out", tmp_path, *old).stderr
 
 
+def test_each_budget_trains_its_own_run_once(fedta, sweep_file, tmp_path):
+    path = sweep_file('[grid]\nexport.size = ["500B", "950B"]\n')
+    assert fedta("sweep", path, "--out", tmp_path / "out").returncode == 0
+    found = [job for cell in load_sweep(str(path)).cells for job in jobs_of(cell)]
+    assert {job.folder(tmp_path / "out").read_config().export.weight_bits for job in found} == {4, 7}
+    assert not any(job.is_outdated(tmp_path / "out") for job in found)
+
+
 def test_only_narrows_an_axis():
     narrow = load_sweep("table1", seeds=1, only=["scenario=A", "method=FedAvg, FedTA-Δ", "neuron=Δ-LIF"])
     assert len(narrow.cells) == 3 * 2 and runs_of(narrow) < runs_of(load_sweep("table1", seeds=1))
