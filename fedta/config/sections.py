@@ -297,7 +297,7 @@ class FederationConfig(Section):
     aggregator: Annotated[str, one_of(AGGREGATORS)] = "fedexp"
     """fedavg (the weighted mean), or fedexp (a step beyond it). The default is fedavg unless batch norm is shared."""
     align_statistics: bool | None = None
-    """Normalise the first layer as for all clients' data. If unset, on for signals' values, except with fedavg."""
+    """Normalise as for all clients' data. If unset, on for graded signals, except with fedavg."""
     refit_readout: bool | None = None
     """Fit the readout in closed form at the end. If unset, where the clients' classes differ, except with fedavg."""
     weighting: Literal["size", "equal"] = "size"

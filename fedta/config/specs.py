@@ -90,7 +90,8 @@ def client_spec(config: Config) -> ClientSpec:
         seed=config.seed,
         coarser_views=config.coarser_views,
         align_statistics=_aligns(config),
-        align_every_layer=config.encoder.kind == "bands",  # on other inputs, it has not been measured
+        # Later layers' gaps do harm if they date from other clients' rounds, or come from a few clients' rare classes.
+        align_every_layer=config.federation.participation == 1 and not config.training.class_weights,
     )
 
 

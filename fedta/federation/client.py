@@ -19,6 +19,7 @@ from fedta.federation.readout import rate_moments
 from fedta.model.activity import measure_activity
 from fedta.model.counts import estimate_counts, training_cost
 from fedta.model.global_model import GlobalModel
+from fedta.model.roles import part_of, placed_at
 from fedta.model.statistics import BATCH_SIZE, align_norms, measure_statistics
 from fedta.neurons.base import State
 from fedta.secure import Group
@@ -73,7 +74,7 @@ class Client(ABC):
     samples: Samples
     views: Sequence[int] = ()  # the coarser time steps that it also trains at, as multiples of its own
     on_epoch: Callable[[], None] = lambda: None
-    moments: State = field(default_factory=dict)  # the optimiser's, kept from round to round
+    moments: State = field(default_factory=dict)  # the optimiser's and, if it aligns, the norms', from its last round
     name: str = ""
 
     def __post_init__(self) -> None:
@@ -147,7 +148,7 @@ class PlainClient(Client):
         ):
             network, batch_size = trainer.network, trainer.spec.batch_size
             trainer.start_round(state, self.dt_ns, self.moments)
-            self._align(trainer)
+            self._align(trainer, part_of(self.moments, _sent_in(round_index - 1)))
             steps, all_epochs = self.samples.steps_per_epoch(batch_size), epochs * self.spec.rounds
             events, time_steps = torch.zeros(len(network.layers) + 1, dtype=torch.float64), 0
             for epoch in range(round_index * epochs, (round_index + 1) * epochs):
@@ -163,6 +164,9 @@ class PlainClient(Client):
                     break
                 self.on_epoch()
             self.moments, trained = trainer.optimizer.moments(), network.snapshot()
+            if self.spec.align_statistics:
+                statistics = {name: value for name, value in trained.items() if network.tensor_roles[name].measured}
+                self.moments |= placed_at(_sent_in(round_index), statistics)
             cost = training_cost(estimate_counts(network, time_steps, events.tolist()))
         return Update(trained, self.stated_size, {"loss": loss, "seconds": perf_counter() - started, **cost})
 
@@ -209,7 +213,12 @@ class PlainClient(Client):
                     measured[dt_ns] = measure_activity(network.eval(), at_step)
         return measured
 
-    def _align(self, trainer: Trainer) -> None:
+    def _align(self, trainer: Trainer, sent: State | None = None) -> None:
         if self.spec.align_statistics:
-            batches = self.samples.shuffled(trainer.spec.batch_size)
-            align_norms(trainer.network.train(), map(trainer.augmented_batch, batches), self.spec.align_every_layer)
+            batches = map(trainer.augmented_batch, self.samples.shuffled(trainer.spec.batch_size))
+            align_norms(trainer.network.train(), batches, sent, self.spec.align_every_layer)
+
+
+def _sent_in(round_index: int) -> str:
+    """Return the path of the statistics that a client sent in this round. They serve only in the very next one."""
+    return f"round {round_index}"

@@ -22,26 +22,36 @@ ALIGN_SAMPLES = 256
 
 
 @torch.no_grad()
-def align_norms(network: Network, batches: Iterable[Batch], every_layer: bool = False) -> None:
-    """Make the first layer, or every one, train as if its batches were drawn from all clients' data.
+def align_norms(
+    network: Network, batches: Iterable[Batch], sent: State | None = None, every_layer: bool = True
+) -> None:
+    """Make every norm, or only the first, train as if its batches were drawn from all clients' data.
 
     Batch norm would remove what sets a client apart, such as how its sensor is worn, and the shared model would never
-    learn to cope with it. The network must hold the federation's statistics, and tracks the client's own from here on.
+    learn to cope with it. So each batch's statistics are corrected by the gap between the federation's and the
+    client's. The network must hold the federation's, and tracks the client's own from here on.
 
-    With `every_layer`, the gradient also skips the first layer's mean. Through it, a client would learn nothing from
-    its own mean input. All clients' mean input is near zero, so skipping it gives nearly the pooled gradient.
+    `sent` is the client's part in the federation's statistics, if it has one. The gap is then taken from that, and all
+    clients' gaps cancel. A gap to a new measurement also holds what averaging has done to the statistics since.
+
+    The gradient skips the first layer's mean. Through it, a client would learn nothing from its own mean input. All
+    clients' mean input is near zero, so skipping it gives nearly the pooled gradient.
     """
-    first, norms, seen = network.layers[0], [], 0
-    for block in network.blocks if every_layer else [first]:
-        assert isinstance(block.norm, BatchNorm)
-        block.grid, block.norm.detaches_mean = None, every_layer and block is first
-        block.norm.align_to(block.norm.mean, block.norm.variance)  # a CUDA graph needs a correction from the start
-        norms.append(block.norm)
-    if not norms[0].batches:  # there are no statistics before the first round
+    first, blocks = network.layers[0], network.blocks if every_layer else network.layers[:1]
+    aligned = [block.norm for block in blocks]
+    norms = {path: norm for path, norm in network.named_modules() if isinstance(norm, BatchNorm) and norm in aligned}
+    federation = {path: (norm.mean.clone(), norm.variance.clone()) for path, norm in norms.items()}
+    for block in blocks:
+        block.grid = None
+    for path, norm in norms.items():
+        norm.detaches_mean = norm is first.norm
+        norm.align_to(*federation[path])  # a CUDA graph needs a correction from the start
+    if not all(norm.batches for norm in norms.values()):  # there are no statistics before the first round
         return
-    for norm in norms:
-        norm.aligning_to = norm.mean.clone(), norm.variance.clone()
+    for path, norm in norms.items():
+        norm.aligning_to = federation[path]
         norm.batches.zero_()
+    seen = 0
     for counts, lengths, _ in batches:
         if every_layer:
             network(counts, lengths)
@@ -50,8 +60,13 @@ def align_norms(network: Network, batches: Iterable[Batch], every_layer: bool = 
         seen += len(lengths)
         if seen >= ALIGN_SAMPLES:
             break
-    for norm in norms:
+    for path, norm in norms.items():
         norm.aligning_to = None
+        if sent:
+            (mean, variance), own = federation[path], by_norm(sent)[path]
+            growth = (norm.variance + EPSILON) / (own.variance.to(mean.device) + EPSILON)
+            gap = (mean - own.mean.to(mean.device)) * growth.sqrt()
+            norm.align_to(norm.mean + gap, (variance + EPSILON) * growth - EPSILON)
 
 
 @torch.no_grad()

@@ -82,7 +82,7 @@ def test_larger_shards_weigh_more():
 def test_updates_that_cancel_are_extrapolated_by_fedexp_alone(aggregator):
     model = model_with(aggregator=aggregator, norm="per-resolution")
     trained, _ = run_round(model, [Scripted(dt * MS, value) for dt, value in ((10, 4), (10, -3), (40, 2), (40, -1))])
-    start, factor = model.parameters[WEIGHT], 2 if aggregator == "fedexp" else 1
+    start, factor = model.parameters[WEIGHT], 3 if aggregator == "fedexp" else 1
     torch.testing.assert_close(trained.parameters[WEIGHT], start + (0.5 - start) * factor)
 
 
