@@ -54,7 +54,8 @@ def test_masked_people_keep_their_scales_and_get_the_model_of_one_process(tmp_pa
     monkeypatch.chdir(write_people(tmp_path, 4, files=2))
     monkeypatch.setattr("fedta.privacy.readout.algorithm.STEPS", 3)
     clients = [{"name": f"p{n}", "path": str(tmp_path / f"p{n}"), "dt": "20ms"} for n in (1, 2, 3, 4)]
-    settings = private | {"federation.rounds": 1, "data.classes": ["lie", "sit", "stand"], "data.hop": "400ms"}
+    settings = private | {"data.classes": ["lie", "sit", "stand"], "data.hop": "400ms"}
+    settings["federation.rounds"] = 1 if private else 2  # the second aligns by what was sent in the first
     told, about = [], Device.about
     monkeypatch.setattr(Device, "about", lambda *arguments: told.append(about(*arguments)) or told[-1])
     with ExitStack() as held:
