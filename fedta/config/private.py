@@ -17,6 +17,7 @@ def check_private(config: AnyConfig) -> AnyConfig:
         "augment.swap_waves: it lets one sample change another's gradient": config.augment.swap_waves,
         "training.activity_penalty: it is a mean over the batch's samples": config.training.activity_penalty,
         "training.class_weights: private training weighs all classes alike": config.training.class_weights,
+        "training.label_smoothing: private training takes the labels as they are": config.training.label_smoothing,
         "model.learn_delays: only the weights are clipped and trained": model.learn_delays,
         "model.channel_delay: DP-SGD takes each sample's gradient from the input as it is": (
             model.channel_delay and config.trains == "all"

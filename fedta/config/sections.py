@@ -337,6 +337,8 @@ class TrainingConfig(Section):
     """The peak learning rate for learned delays, as a share of model.max_delay."""
     class_weights: dict[str, Annotated[float, Field(ge=1e-6, le=1e6)]] | None = None
     """What a miss of each class costs, such as { fall = 10 }; {} for none. If unset, a rare class costs more."""
+    label_smoothing: Share | None = None
+    """The share of a label that is spread over all classes. If unset, 0.1 with receptive fields and equal classes."""
     coarser_views: Share | None = None
     """The share of batches that a client bins to a coarser client's time step. If unset, 0.4 (papers' neurons: 0)."""
     freeze_statistics: bool | None = None

@@ -69,6 +69,7 @@ def training_spec(config: Config, class_weights: tuple[float, ...] = ()) -> Trai
         augment=_spec(AugmentSpec, config.augment, encoder=config.encoder, swap_waves=_swapped_waves(config)),
         freeze_statistics=bool(config.training.freeze_statistics),
         class_weights=class_weights,
+        label_smoothing=config.training.label_smoothing,
         keeps_zeros=bool(config.training.sparsity or _pruning_budget(config)),
         quantization=QuantizationSpec(export.weight_bits, export.input_peak) if config.quantization_aware else None,
     )

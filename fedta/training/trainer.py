@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -20,6 +21,7 @@ from fedta.training.graphs import Capture, Graphs, cuda_capture
 from fedta.training.optimizer import Optimizer, OptimizerSpec
 
 MIN_PADDING_STEP = 16
+LABEL_SMOOTHING = 0.1
 FLOAT_SHARE = 0.25  # of training comes before the weights are quantized, while their scale still moves
 
 
@@ -35,6 +37,7 @@ class TrainingSpec:
     freeze_statistics: bool = False
     keeps_zeros: bool = False  # whether the server prunes
     class_weights: tuple[float, ...] = ()  # in the readout's order, if the classes are weighted
+    label_smoothing: float | None = None  # None leaves it to the trainer, which knows the network
 
 
 class Step(NamedTuple):
@@ -96,6 +99,9 @@ class Trainer(BaseTrainer):
         trained: State = {name: value for name, value in network.named_parameters() if value.requires_grad}
         device = network.readout.norm.scale.device
         self._offsets = logit_offsets(spec.class_weights).to(device) if spec.class_weights else None
+        # Weights would multiply the share that smoothing gives a rare class in every sample, and so raise false alarms.
+        usual = LABEL_SMOOTHING if network.spec.receptive_field < 1 and not spec.class_weights else 0.0
+        self._smoothing = usual if spec.label_smoothing is None else spec.label_smoothing
         on_gpu = device.type != "cpu"
         if on_gpu and os.environ.get("FEDTA_CUDA_GRAPHS") != "0":
             capture = cuda_capture()
@@ -146,9 +152,10 @@ class Trainer(BaseTrainer):
         """Return the batch's mean loss. `borrowed` is the share of each sample that came from the one before."""
         if self._offsets is not None:
             logits = logits + self._offsets
+        loss = partial(cross_entropy, logits, label_smoothing=self._smoothing)
         if borrowed is None:
-            return cross_entropy(logits, labels)
-        own, lent = (cross_entropy(logits, each, reduction="none") for each in (labels, labels.roll(1)))
+            return loss(labels)
+        own, lent = (loss(each, reduction="none") for each in (labels, labels.roll(1)))
         return own.lerp(lent, borrowed).mean()
 
     def _mean_rate_hz(self, events: Tensor, lengths: Tensor) -> Tensor:
