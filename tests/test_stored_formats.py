@@ -13,6 +13,7 @@ import fedta as api
 from fedta.config import load_config
 from fedta.config.sections import ClientConfig
 from fedta.model.global_model import CPU
+from fedta.privacy.answer_ledger import read_answers
 from fedta.privacy.budget import Budget
 from fedta.remote.device.answers import Device
 from fedta.remote.protocol.certificates import new_key
@@ -20,6 +21,7 @@ from fedta.remote.protocol.keys import Keys, read_invite
 from fedta.remote.server import serve
 from fedta.remote.server.federation import RoundPolicy
 from fedta.runs.folder import RunFolder
+from fedta.runs.model_file import load_model
 from fedta.runs.training_data import TrainingData
 from fedta.sweep import jobs
 from tests.support.direct_link import Link
@@ -27,6 +29,7 @@ from tests.support.networks import simulate_jobs
 
 pytestmark = pytest.mark.usefixtures("stored")
 from_1_1 = pytest.mark.parametrize("stored", ["format-2"], indirect=True)
+from_1_2 = pytest.mark.parametrize("stored", ["format-3"], indirect=True)
 
 
 @pytest.fixture
@@ -41,7 +44,7 @@ def all_entries(results):
     return results["resolutions"] + results["other_resolutions"]
 
 
-@pytest.mark.parametrize("stored", ["format-1", "format-2"], indirect=True)
+@pytest.mark.parametrize("stored", ["format-1", "format-2", "format-3"], indirect=True)
 def test_stored_results_are_read_and_written_whole():
     folder = RunFolder(Path("finished"))
     stored = json.loads(folder.results_file.read_text())
@@ -164,3 +167,89 @@ def test_a_stopped_federation_with_corrections(monkeypatch):
 def test_a_file_for_audio(fedta):
     pytest.importorskip("soundfile")
     assert fedta("simulate", "audio/r2.net", "--data", "audio/high.wav").stdout == "high\n"
+
+
+@from_1_2
+@pytest.mark.parametrize(
+    ("name", "data"), [("finished", "logs"), ("bands", "hums"), ("rhythm", "beats"), ("audio", "tones")]
+)
+def test_each_encoder_gives_the_recorded_frames_and_spikes(fedta, name, data):
+    if name == "audio":
+        pytest.importorskip("soundfile")
+    run = api.load(name)
+    stored = json.loads(Path(name, "results.json").read_text())
+    assert stored["verdict"]["status"] == run.results["verdict"]["status"] and run.report().is_file()
+    (entry,) = stored["resolutions"]
+    found = json.loads(fedta("simulate", f"{name}/export/r1.net", "--data", data, "--json").stdout)
+    assert found["confusion"] == entry["confusion"]["quantized"] and found["accuracy"] > 0.8
+    for layer, recorded in zip(found["counts"]["simulated"], entry["counts"]["simulated"], strict=True):
+        assert layer == pytest.approx(recorded)
+    # This compares each training sample's frames with their stored fingerprint.
+    assert "has finished training" in fedta("train", f"{name}/config.toml", "--out", name, "--resume").stderr
+    run.export(1)
+    assert run.results["resolutions"][0]["accuracy"] == pytest.approx(entry["accuracy"], abs=0.03)
+
+
+@from_1_2
+def test_a_run_with_a_budget_and_a_c_export(fedta):
+    run = api.load("finished")
+    stored = run.results
+    assert stored["budget"]["met"] and stored["forest"] and stored["c_exports"][0]["check"]["spikes"]
+    done = fedta("simulate", "finished/export/r1-continuous.net", "--data", "logs", "--json")
+    assert json.loads(done.stdout)["accuracy"] == stored["continuous"][0]["accuracy"]
+    run.export(1)
+    assert run.results["budget"] == pytest.approx(stored["budget"], rel=0.02)
+    source = next(Path("finished/export/r1-c/src").glob("*.c"))
+    source.write_text(source.read_text() + "\n")
+    assert "src has changed" in str(run.results["verdict"]) and "src has changed" not in str(stored["verdict"])
+
+
+@from_1_2
+def test_a_stopped_run_goes_on_pruning_to_its_budget(fedta):
+    done = fedta("run", "stopped/config.toml", "--out", "stopped", "--resume")
+    results = api.load("stopped").results
+    assert "Resuming after round 1" in done.stderr and len(results["rounds"]) == 3
+    assert results["budget"]["most_bytes"] <= results["budget"]["size_bytes"] == 170
+
+
+@from_1_2
+@pytest.mark.parametrize(("name", "trains"), [("private", "readout"), ("dp-sgd", "all")])
+def test_a_stopped_private_run_spends_only_the_rest_of_its_budget(fedta, name, trains):
+    ledger = Path(name, "privacy/client-0.json")
+    _, spent = read_answers(ledger)
+    done = fedta("train", f"{name}/config.toml", "--out", name, "--resume")
+    results = api.load(name).results
+    assert "Resuming after round 1" in done.stderr and len(results["rounds"]) == 2
+    assert results["privacy"]["trains"] == trains and 29 < results["privacy"]["epsilon"] <= 30
+    assert spent and read_answers(ledger)[1][: len(spent)] == spent
+
+
+@from_1_2
+def test_a_run_that_protects_people():
+    run = api.load("person")
+    stored = json.loads(Path("person/results.json").read_text())
+    assert run.results == stored and "each whole person is protected" in run.report().read_text()
+    budget, answers = read_answers(Path("person/privacy/client-0.json"))
+    assert budget == (30, 1e-5) and sum(answer.share for answer in answers) == pytest.approx(1)
+    assert load_model(Path("person/model.safetensors")).model.config.unit == "person"
+    run.export(1)
+    assert run.results["resolutions"][0]["confusion"]["float"] == stored["resolutions"][0]["confusion"]["float"]
+
+
+@from_1_2
+@pytest.mark.parametrize("name", ["served", "served-private"])
+def test_a_stopped_federation_with_masks(monkeypatch, name):
+    asked, steps = set(), {"a": "50ms", "b": "50ms", "c": "100ms"}
+    with ExitStack() as held:
+        own = [ClientConfig(name=client, path=f"logs/{client}", dt=dt) for client, dt in steps.items()]
+        devices = [
+            Device(c, Budget(Path(name, f"budget-{c.name}"), None), Path(name, f"device-{c.name}"), CPU, held)
+            for c in own
+        ]
+        monkeypatch.setattr(serve, "SuperLink", lambda _: Link(devices, lambda _, task: asked.add(task.kind)))
+        hosting, folder = serve.Hosting(None, None, 3, RoundPolicy(None, 60)), RunFolder(Path(name, "server"))
+        served = serve.serve(load_config(str(folder.config_file)), folder, hosting, resume=True)
+    assert served.secure_aggregation and [sorted(entry.clients) for entry in served.rounds] == [[*steps]] * 2
+    assert asked and "train" not in asked  # one has the last round's sum stored, and the other only asks
+    device = api.load(f"{name}/device-c").results
+    assert device["role"] == "device" and (name == "served" or 29 < device["privacy"]["epsilon"] <= 30)
