@@ -1,8 +1,9 @@
 """The training time to 90% on the digits at r = 1, beside a peer: python benchmarks/time_to_accuracy.py digits.npz
 
-Both train 140-256-256-20 with delays on one machine, with the same batches, augmentation, optimiser and schedule. Each
-takes the learning rate that validates best after one epoch. The schedule is then made longer, starting afresh each
-time, until the float network reaches 90% on the test set. Only that last training counts, without compiling.
+Both train the reference run's network on one machine, with the same receptive fields, delays, batches, augmentation,
+loss, optimiser and schedule. Each takes the learning rate that validates best after one epoch. The schedule is then
+made longer, starting afresh each time, until the float network reaches 90% on the test set. Only that last training
+counts, without compiling.
 """
 
 import argparse
@@ -21,12 +22,13 @@ from fedta.data.augment import augment
 from fedta.data.batches import FrameSamples
 from fedta.kernels.axon.reference import axon
 from fedta.model.global_model import CPU
+from fedta.model.synapses import Staggered, receptive_fields
 from fedta.runs.model import Model
 from fedta.support.seeds import seeded
 from fedta.support.system import keep_freed_memory
 from fedta.support.threads import one_torch_thread
 from fedta.training.optimizer import trapezoid
-from fedta.training.trainer import Trainer
+from fedta.training.trainer import LABEL_SMOOTHING, Trainer
 from fedta_sim import Frames
 
 CONFIG = Path(__file__).parent.parent / "examples/digits.toml"
@@ -37,12 +39,12 @@ class Ours:
     """fedta's default neuron, which trains at this resolution and is adapted to r = 1."""
 
     def __init__(self, config, resolution):
-        self.model, self.factor = Model.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 0), resolution
+        self.model = Model.initial(config, (CHANNELS,), tuple(map(str, range(CLASSES))), 0)
         self.trainer = Trainer(self.model.network_at(config.step_ns(resolution)).train(), training_spec(config))
 
     @one_torch_thread()
     def step(self, batch, progress):
-        self.trainer.step(batch.coarsened(self.factor), progress)
+        self.trainer.step(batch, progress)
 
     def scorer(self):
         state, trained_ns = self.trainer.network.snapshot(), self.trainer.network.dt_ns
@@ -69,21 +71,32 @@ class Peer:
         self.network.neurons[0] = nn.Sequential(
             self.network.neurons[0], Delays(hidden[0], config.model.max_delay / self.dt_ns)
         )
+        self.input = Staggered(CHANNELS, 1, config.model.channel_delay)
+        self.input.dt_ns, self.fields = self.dt_ns, receptive_fields(CHANNELS, hidden[0], config.model.receptive_field)
+        self.keep_fields()
         for block in self.network.blocks[:-1]:
             nn.init.constant_(block[1].weight, 2)  # as fedta's norms start, so that enough neurons fire
         settings = self.spec.optimizer
         betas, decay = (0.9, settings.beta2), settings.weight_decay
         self.optimizer = torch.optim.AdamW(self.network.parameters(), betas=betas, weight_decay=decay, fused=True)
 
+    def keep_fields(self):
+        self.network.blocks[0][0].weight.data *= self.fields.T
+
+    def logits(self, counts):
+        return self.network(self.input.arriving(counts).transpose(0, 1).contiguous())
+
     def step(self, batch, progress):
         self.optimizer.param_groups[0]["lr"] = self.spec.optimizer.learning_rate * trapezoid(progress)
         counts = augment(batch, self.spec.augment, (CHANNELS,), self.dt_ns).counts
-        nn.functional.cross_entropy(self.network(counts.transpose(0, 1).contiguous()), batch.labels).backward()
+        nn.functional.cross_entropy(self.logits(counts), batch.labels, label_smoothing=LABEL_SMOOTHING).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
+        self.keep_fields()
 
     def scorer(self):
-        return lambda batch: self.network.eval()(batch.counts.transpose(0, 1))
+        self.network.eval()
+        return lambda batch: self.logits(batch.counts)
 
 
 def attempt(kind, choice, rate, epochs, train, held_out, seed):
@@ -110,21 +123,25 @@ def main():
     keep_freed_memory()
     arrays = dict(np.load(options.data))
     order = np.random.default_rng(0).permutation(len(arrays["y_train"]))
-    held, kept = np.split(order, [len(order) - len(order) * 9 // 10 // 32 * 32])  # whole batches compile once
-    train, validation, test = (
-        FrameSamples(Frames.from_dense(arrays[f"x_{split}"][chosen]), arrays[f"y_{split}"][chosen].astype(int), CPU)
-        for split, chosen in (("train", kept), ("train", held), ("test", slice(None)))
-    )
+    size = load_config(CONFIG).training.batch_size
+    held, kept = np.split(order, [len(order) - len(order) * 9 // 10 // size * size])  # whole batches compile once
+
+    def samples(split, chosen, resolution=1):
+        frames = Frames.from_dense(arrays[f"x_{split}"][chosen]).coarsen(resolution)
+        return FrameSamples(frames, arrays[f"y_{split}"][chosen].astype(int), CPU)
+
+    validation, test = samples("train", held), samples("test", slice(None))
     print(hardware(CPU))
-    for name, rival in {
-        "fedta at r = 4": (Ours, 4),
-        "fedta at r = 1": (Ours, 1),
-        options.peer: (Peer, options.peer),
+    for name, (resolution, *rival) in {
+        "fedta at r = 4": (4, Ours, 4),
+        "fedta at r = 1": (1, Ours, 1),
+        options.peer: (1, Peer, options.peer),
     }.items():
+        train = samples("train", kept, resolution)
         rate = max(RATES, key=lambda rate: attempt(*rival, rate, 1, train, validation, options.seed)[1])
         for epochs in EPOCHS:
             seconds, accuracy = attempt(*rival, rate, epochs, train, test, options.seed)
-            print(f"{name}, learning rate {rate}: {accuracy:.1%} after {epochs} epochs, {seconds:.1f} s", flush=True)
+            print(f"{name}, learning rate {rate}: {accuracy:.1%} after {epochs} epochs, {seconds:.2f} s", flush=True)
             if accuracy >= TARGET or seconds > options.limit:
                 break
 

@@ -24,6 +24,7 @@ from fedta.support.precision import full_float32
 from fedta_hardware.inputs import LEVELS
 
 QUIET_BIAS = 0.95  # the largest bias, in thresholds, that fires no spike without input, even after rounding
+BAND_SCALE = 0.55  # on the initial scales, with receptive fields: more of the drive then gets a surrogate gradient
 SPIKE_RMS = 0.3  # what a layer without batch norm expects: a spike in about a tenth of the steps
 
 
@@ -65,9 +66,16 @@ class Network(nn.Module):
         self._fresh_statistics = {n: v.clone() for n, v in self.state_dict().items() if self.tensor_roles[n].measured}
         if not spec.batch_norm:
             self._initialise_without_batch_norm()
-        if spec.receptive_field < 1:  # training keeps these zeros, as it keeps pruned weights
-            weight = self.layers[0].synapses.weight.data
-            weight *= receptive_fields(len(weight), weight.shape[1], spec.receptive_field)
+        if spec.receptive_field < 1:
+            self._initialise_in_bands()
+
+    @torch.no_grad()
+    def _initialise_in_bands(self) -> None:
+        """Give the first layer its receptive fields. Training keeps their zeros, as it keeps pruned weights."""
+        weight = self.layers[0].synapses.weight
+        weight.mul_(receptive_fields(len(weight), weight.shape[1], self.spec.receptive_field))
+        for layer in self.layers:
+            layer.norm.scale.mul_(BAND_SCALE)
 
     @torch.no_grad()
     def _initialise_without_batch_norm(self) -> None:

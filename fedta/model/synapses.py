@@ -206,7 +206,7 @@ def receptive_fields(inputs: int, outputs: int, share: float) -> Tensor:
 
     A neuron that sees only a band cannot tell a speaker by the whole spectrum, so the network generalises better.
     """
-    places, centres = ((torch.arange(size) + 0.5) / size for size in (inputs, outputs))
+    places, centres = (torch.arange(inputs) + 0.5) / inputs, torch.linspace(share / 3, 1 - share / 3, outputs)
     return (places[:, None] - centres).abs() <= max(share, 1.01 / inputs) / 2  # at least the nearest channel
 
 

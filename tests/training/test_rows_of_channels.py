@@ -31,7 +31,11 @@ def test_staggered_channels_are_synapses_with_those_delays(dt_ms, lags, sparse):
 
 
 def test_fields_are_bands_that_cover_the_row():
-    assert receptive_fields(8, 2, 0.5).T.tolist() == [[True] * 4 + [False] * 4, [False] * 4 + [True] * 4]
+    assert receptive_fields(8, 3, 0.5).T.int().tolist() == [
+        [1, 1, 1, 0, 0, 0, 0, 0],
+        [0, 0, 1, 1, 1, 1, 0, 0],
+        [0, 0, 0, 0, 0, 1, 1, 1],
+    ]
     assert receptive_fields(64, 16, 1e-6).any(0).all()
 
 
