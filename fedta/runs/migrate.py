@@ -37,7 +37,7 @@ ADDED_KEYS: dict[str, Any] = {
     "federation.split": "even",
     "data.validation_from": "share",
     "training.sparsity": 0.0,
-    "training.label_smoothing": 0.0,
+    "training.label_smoothing": None,
     "training.class_weights": {},
     "augment.rotation": 0.0,
     "augment.swap_waves": None,

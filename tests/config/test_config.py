@@ -59,9 +59,8 @@ def test_init_prints_the_common_keys_and_those_that_are_set(fedta):
 def test_a_setting_for_events_does_not_switch_the_encoder(settings):
     with pytest.raises(InputError, match=r'set data\.encoder = "delta"'):
         load_config({"data": {"source": "signals"}}, settings)
-    config = load_config(
-        {"data": {"source": "signals", "encoder": "delta"}, "training": {"class_weights": {}}}, settings
-    )
+    as_then = {"training": {"class_weights": {}}, "model": {"receptive_field": 1, "channel_delay": "0ms"}}
+    config = load_config({"data": {"source": "signals", "encoder": "delta"}} | as_then, settings)
     stored = config.model_dump(exclude_none=True, exclude={"data": {"encoder"}})  # as release 1.1.0 did
     assert stored_config(stored, "a run") == config
 

@@ -78,7 +78,7 @@ def earlier(tmp_path_factory):
 
 @pytest.mark.parametrize(("each", "check"), [(5, "folds"), (300, "validation")])
 def test_a_newcomer_is_learnt_and_an_absent_class_is_kept(earlier, tmp_path, each, check):
-    settings = BRISK | ({"federation.local_epochs": 2} if each > 5 else {})
+    settings = BRISK | ({"federation.local_epochs": 10} if each > 5 else {})
     run = trained(write(tmp_path / "new.npz", NEWCOMER, "ab", each, 1), tmp_path / "run", earlier, settings)
     assert_fitted(run)
     fitting = run.results["started_from"]["fitting"]

@@ -10,6 +10,7 @@ from fedta.config.specs import network_spec
 from fedta.kernels.delayed.reference import delayed
 from fedta.model.synapses import Staggered, receptive_fields
 from fedta.runs.folder import RunFolder
+from fedta.runs.migrate import stored_config
 from fedta.runs.model_file import load_model
 from fedta_export import read_netx
 
@@ -66,3 +67,8 @@ def test_a_federation_keeps_its_fields_and_exports_its_delays(small_config, tmp_
     weight = load_model(folder.model_file).model.parameters["hidden.0.synapses.weight"]
     assert torch.equal(weight != 0, receptive_fields(CHANNELS, 24, 0.33))
     assert (read_netx(folder.export_file(2)).layers[0].delay == np.arange(CHANNELS) % 3).all()
+
+
+def test_a_stored_run_leaves_the_smoothing_to_the_trainer_as_it_was():
+    config = load_config("demo").for_duration(1000 * MS)
+    assert stored_config(config.model_dump(exclude_none=True), "a run").training.label_smoothing is None
