@@ -40,6 +40,13 @@ def with_frozen_statistics(config: Config, earlier: Model, present: Collection[s
     return config.changed("training", freeze_statistics=True)
 
 
+def with_plain_labels(config: Config, earlier: Model, present: Collection[str]) -> Config:
+    """Smooth no labels if a class has no samples. Its logit is masked, so no training could give it its share."""
+    if config.training.label_smoothing is None and _absent_classes(config, earlier, present):
+        return config.changed("training", label_smoothing=0.0)
+    return config
+
+
 def plan_fitting(config: Config, earlier: Model, present: Collection[str], samples: int) -> Fitting:
     """Decide how to fit the earlier model to this many samples, among which are the `present` classes.
 
@@ -91,6 +98,8 @@ def _required_change(config: Config, earlier: Model, present: Collection[str]) -
 def _unlearning_setting(config: Config) -> str | None:
     if config.batch_norm and not config.training.freeze_statistics:
         return "training.freeze_statistics = false"
+    if config.training.label_smoothing:
+        return "training.label_smoothing"
     return "federation.refit_readout" if config.federation.refit_readout else None
 
 

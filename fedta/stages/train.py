@@ -27,7 +27,15 @@ from fedta.runs.verdict import record_results
 from fedta.stages import pipeline
 from fedta.stages.clients import check_ledgers
 from fedta.stages.export import export_if_spiking
-from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
+from fedta.stages.fit import (
+    chosen_model,
+    cross_validate,
+    offsets_for,
+    plan_fitting,
+    save_start,
+    with_frozen_statistics,
+    with_plain_labels,
+)
 from fedta.stages.fixed_model import with_structure_of
 from fedta.stages.pipeline import Federation, Store, about_data
 from fedta.stages.prepare import Prepared, choose_device, open_tested, prepare
@@ -253,6 +261,7 @@ class InheritingStore(RunStore):
             config = with_structure_of(config, self.earlier.config)
         else:
             config = with_frozen_statistics(config, self.earlier, self._present_classes(), size)
+            config = with_plain_labels(config, self.earlier, self._present_classes())
         return started_from(Model.initial(config, *about_data(prepared)), self.earlier, str(self.start))
 
     @override

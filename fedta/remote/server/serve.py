@@ -34,7 +34,15 @@ from fedta.runs.verdict import record_results
 from fedta.secure import Group
 from fedta.stages.balance import with_class_weights
 from fedta.stages.chip_budget import plan_sentence, planned
-from fedta.stages.fit import chosen_model, cross_validate, offsets_for, plan_fitting, save_start, with_frozen_statistics
+from fedta.stages.fit import (
+    chosen_model,
+    cross_validate,
+    offsets_for,
+    plan_fitting,
+    save_start,
+    with_frozen_statistics,
+    with_plain_labels,
+)
 from fedta.stages.fixed_model import first_model, log_unused, with_structure_of
 from fedta.stages.load import with_agreed_encoder, with_units
 from fedta.stages.prepare import NOISED_VALIDATION, check_network
@@ -153,7 +161,7 @@ def _begin(roster: Roster, folder: RunFolder, hosting: Hosting, start: Path | No
         else:
             present, counted = _present_classes(config, layout.classes, named, class_sizes)
             samples = counted or sum(about.samples or 0 for about in trainers)
-            config = with_frozen_statistics(config, earlier, present, samples)
+            config = with_plain_labels(with_frozen_statistics(config, earlier, present, samples), earlier, present)
             counts = present, samples
         model = planned(started_from(Model.initial(config, *data), earlier, str(start)), stated, reach)
         fitting = plan_fitting(model.config, earlier, *counts) if counts else None
