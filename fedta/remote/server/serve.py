@@ -142,7 +142,9 @@ def _begin(roster: Roster, folder: RunFolder, hosting: Hosting, start: Path | No
         raise RunError("all devices that train have gone. The answers so far are saved. Go on with --resume.")
     warn_if_unlike(durations)
     typical_ns, longest_ns = overall(durations)
-    config, data = roster.config.for_duration(typical_ns), (layout.shape, layout.classes, longest_ns, typical_ns)
+    row = {key: getattr(stated.model, key) for key in ("receptive_field", "channel_delay")}
+    config = roster.config.changed("model", **row).for_duration(typical_ns)
+    data = layout.shape, layout.classes, longest_ns, typical_ns
     notes: dict[str, Any] = {"run": roster.run, "first_clients": len(trainers)}
     notes["masked_throughout"] = roster.expects_masks and sums.masked
     if config.trains != "readout":
