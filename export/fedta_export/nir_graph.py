@@ -36,7 +36,8 @@ def write_nir(network: FoldedNetwork, path: Path, for_snntorch: bool = False) ->
     if any(layer.delay is not None and layer.delay.any() for layer in network.layers):
         private = ' and privacy.trains = "all"' if first.delay is not None and first.delay.ndim > 1 else ""
         cause = "the network has delays, which neither snnTorch nor Norse imports. "
-        cause += f'Train with model.max_delay = "0ms"{private}'
+        staggered = ", model.channel_delay unset" if first.delay is not None and not private else ""
+        cause += f'Train with model.max_delay = "0ms"{private}{staggered}'
         if for_snntorch:
             raise InputError(cause + ".")
         log.warning("%s, or use fedta.to_norse.", cause.replace("the", "The", 1))

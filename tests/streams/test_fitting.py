@@ -214,3 +214,12 @@ def test_private_devices_keep_an_unnamed_class_and_are_not_compared(serve, tmp_p
 
     with pytest.raises(RefusalError, match="does not cross-validate"):
         serve(first, tmp_path / "asked", private, means, in_a_fold)
+
+
+def test_a_fit_that_lacks_a_class_does_not_smooth_its_labels(earlier, tmp_path):
+    """Smoothing would pull at the logit that is masked, and undo the others."""
+    data = write(tmp_path / "new.npz", NEWCOMER, "ab", 5, 1)
+    with pytest.raises(InputError, match=r"training\.label_smoothing"):
+        trained(data, tmp_path / "stated", earlier, {"training.label_smoothing": 0.1})
+    run = trained(data, tmp_path / "unset", earlier, {"federation.rounds": 1})
+    assert RunFolder(run.path).read_config().training.label_smoothing == 0
