@@ -17,7 +17,7 @@ from fedta.sweep.plots import COLOURS
 
 CONFIG = Path(__file__).parent.parent / "examples/digits.toml"
 # Each variant's number of seeds.
-VARIANTS = {"0": 3, "0.5": 1, "0.6": 3, "0.7": 3, "0.85": 1, "0.95": 1, "4-bit": 1, "20uJ": 1, "8uJ": 1, "50kB": 1}
+VARIANTS = {"0": 3, "0.6": 1, "0.85": 1, "0.95": 1, "4-bit": 1, "20uJ": 1, "10uJ": 1, "50kB": 1}
 
 
 def setting(word: str) -> tuple[str, float | str]:
